@@ -1,0 +1,45 @@
+/* A borrowed run of bytes. Keys and row values may hold any byte, NUL included. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef struct {
+    const uint8_t *data;
+    size_t len;
+} Bytes;
+
+static inline Bytes bytes_of(const void *data, size_t len)
+{
+    return (Bytes){data, len};
+}
+
+static inline Bytes bytes_of_text(const char *text)
+{
+    return bytes_of(text, strlen(text));
+}
+
+static inline Bytes bytes_of_string(const GString *string)
+{
+    return bytes_of(string->str, string->len);
+}
+
+static inline bool bytes_equal(Bytes a, Bytes b)
+{
+    return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+static inline void bytes_append(GString *out, Bytes bytes)
+{
+    if (bytes.len > 0)
+        g_string_append_len(out, (const char *)bytes.data, (gssize)bytes.len);
+}
+
+/* Valid UTF-8 that is safe in a log or a terminal: a backslash is doubled, and control characters
+ * and bytes that are not UTF-8 become \xNN. The caller frees it. */
+char *bytes_printable(Bytes bytes);
+
+/* The same for a whole message, whose backslashes stay as they are. */
+void bytes_append_harmless(GString *out, Bytes bytes);

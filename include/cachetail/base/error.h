@@ -1,0 +1,20 @@
+/* The one GError domain. Context is added on the way up, and the error is logged once. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#define CACHETAIL_ERROR error_domain()
+
+typedef enum {
+    ERROR_FAILED, /* may pass later: exit status 1 */
+    ERROR_CONFIG, /* wrong usage or configuration, so retrying is pointless: exit status 2 */
+} ErrorCode;
+
+GQuark error_domain(void);
+
+/* Both set *error and return false, so that `return error_fail(error, ...)` ends a function. */
+bool error_fail(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+bool error_config(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+bool error_is_config(const GError *error);

@@ -1,0 +1,18 @@
+/* One line per message on standard error, from any thread. Control characters are escaped, so row
+ * data cannot forge a line. A warning or error that repeats is logged once a minute, with a count.
+ */
+#pragma once
+
+#include <glib.h>
+
+typedef enum {
+    LOG_LEVEL_ERROR = 3, /* syslog's numbers */
+    LOG_LEVEL_WARNING = 4,
+    LOG_LEVEL_INFO = 6,
+} LogLevel;
+
+void log_write(LogLevel level, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+#define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
+#define log_warning(...) log_write(LOG_LEVEL_WARNING, __VA_ARGS__)
+#define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)

@@ -1,0 +1,96 @@
+/* The configuration file, validated. Nothing in it changes once it is loaded. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct Mapping Mapping;
+
+typedef struct {
+    char *host; /* a name, an address without brackets, or the path of a Unix socket */
+    unsigned port;
+    char *label;     /* "host:port", for messages */
+    unsigned weight; /* on a ring */
+    char *alias;     /* on a ring, or NULL */
+} Endpoint;
+
+typedef struct {
+    Endpoint *items;
+    size_t count;
+} Endpoints;
+
+/* When it is on, the certificate and the host name are always verified. */
+typedef struct {
+    bool enabled;
+    char *ca_file; /* NULL: the system's */
+    char *cert_file;
+    char *key_file;
+} TlsConfig;
+
+typedef struct {
+    Endpoints hosts; /* candidates for the source */
+    char *user;
+    char *password; /* or NULL */
+    TlsConfig tls;
+    Endpoints replicas;
+    int64_t replica_timeout;     /* how long a replica that is behind may hold back the rest */
+    int64_t blind_replica_delay; /* the lag assumed of a replica that gives no sign of it */
+} MysqlConfig;
+
+typedef struct {
+    char *brokers;     /* NULL: the journal is in SQLite */
+    char **properties; /* "name=value" for librdkafka, which may hold secrets; never NULL */
+    char *user;        /* SASL, or NULL */
+    char *password;
+    TlsConfig tls;
+    unsigned partitions; /* of a topic that we create */
+} KafkaConfig;
+
+typedef enum {
+    REDIS_SINGLE,
+    REDIS_CLUSTER,
+    REDIS_SENTINEL,
+    REDIS_RING,
+    REDIS_ALL,
+} RedisMode;
+
+typedef struct {
+    RedisMode mode;
+    Endpoints nodes; /* the server, the cluster's seeds, the sentinels, or every node */
+    char *user;      /* or NULL */
+    char *password;  /* or NULL */
+    unsigned db;
+    TlsConfig tls;
+    int64_t timeout; /* for a connection, and for a reply */
+    char *master;    /* the name that the sentinels know */
+    char *sentinel_user;
+    char *sentinel_password;
+    char *hash;     /* on a ring: twemproxy's name for it */
+    char *hash_tag; /* on a ring: two characters, or NULL */
+} RedisConfig;
+
+typedef struct {
+    char *path;
+    char *name;
+    char *state_dir;
+    int64_t settle;
+    int64_t sweep_rate;  /* keys a second */
+    int64_t delete_rate; /* keys a second, or 0 for no limit */
+    int64_t give_up_after;
+    int64_t auto_replay; /* or NEVER */
+    MysqlConfig mysql;
+    KafkaConfig kafka;
+    RedisConfig redis;
+    GPtrArray *ignore_tables; /* of TablePattern */
+    GPtrArray *mappings;      /* of Mapping */
+} Config;
+
+/* `path` may be NULL: $CACHETAIL_CONFIG, then /etc/cachetail/cachetail.conf. The error is an
+ * ERROR_CONFIG with a line for each problem: file, line, cause and remedy. */
+Config *config_load(const char *path, GError **error);
+void config_free(Config *config);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)
+
+/* NULL if there is none, with an error that lists the names that there are. */
+const Mapping *config_find_mapping(const Config *config, const char *name, GError **error);

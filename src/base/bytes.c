@@ -1,0 +1,29 @@
+#include "cachetail/base/bytes.h"
+
+static void append_escaped(GString *out, Bytes bytes, bool double_backslashes)
+{
+    for (size_t i = 0; i < bytes.len;) {
+        const char *at = (const char *)bytes.data + i;
+        gunichar c = g_utf8_get_char_validated(at, (gssize)(bytes.len - i));
+        if (!g_unichar_validate(c) || !g_unichar_isprint(c)) {
+            g_string_append_printf(out, "\\x%02x", bytes.data[i++]);
+            continue;
+        }
+        if (c == '\\' && double_backslashes)
+            g_string_append_c(out, '\\');
+        g_string_append_unichar(out, c);
+        i += (size_t)(g_utf8_next_char(at) - at);
+    }
+}
+
+char *bytes_printable(Bytes bytes)
+{
+    GString *out = g_string_sized_new(bytes.len);
+    append_escaped(out, bytes, true);
+    return g_string_free(out, FALSE);
+}
+
+void bytes_append_harmless(GString *out, Bytes bytes)
+{
+    append_escaped(out, bytes, false);
+}

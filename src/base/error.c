@@ -1,0 +1,29 @@
+#include "cachetail/base/error.h"
+
+GQuark error_domain(void)
+{
+    return g_quark_from_static_string("cachetail");
+}
+
+bool error_fail(GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_propagate_error(error, g_error_new_valist(CACHETAIL_ERROR, ERROR_FAILED, format, arguments));
+    va_end(arguments);
+    return false;
+}
+
+bool error_config(GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_propagate_error(error, g_error_new_valist(CACHETAIL_ERROR, ERROR_CONFIG, format, arguments));
+    va_end(arguments);
+    return false;
+}
+
+bool error_is_config(const GError *error)
+{
+    return g_error_matches(error, CACHETAIL_ERROR, ERROR_CONFIG);
+}

@@ -1,0 +1,107 @@
+#include "cachetail/base/worker.h"
+
+#include "cachetail/base/clock.h"
+
+#include <stdatomic.h>
+
+struct Worker {
+    char *name;
+    GThread *thread;
+    Waker *waker;
+    void (*run)(Worker *, void *);
+    void *data;
+    atomic_bool stopping;
+    /* The loop raises a flag and the watchdog reads the clock, which keeps hot loops cheap. */
+    atomic_bool alive;
+    atomic_bool asleep;
+    int64_t seen_alive_at;
+};
+
+static GMutex lock;
+static GSList *workers;
+
+static void *thread_main(void *data)
+{
+    Worker *worker = data;
+    worker->run(worker, worker->data);
+    worker->asleep = true;
+    return NULL;
+}
+
+Worker *worker_start(const char *name, void (*run)(Worker *, void *), void *data)
+{
+    Worker *worker = g_new(Worker, 1);
+    *worker = (Worker){.name = g_strdup(name),
+                       .waker = waker_new(),
+                       .run = run,
+                       .data = data,
+                       .seen_alive_at = clock_now()};
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    workers = g_slist_prepend(workers, worker);
+    worker->thread = g_thread_new(name, thread_main, worker);
+    return worker;
+}
+
+void worker_stop(Worker *worker)
+{
+    worker->stopping = true;
+    waker_wake(worker->waker);
+}
+
+void worker_join(Worker *worker)
+{
+    if (worker == NULL)
+        return;
+    worker_stop(worker);
+    g_thread_join(worker->thread);
+    g_mutex_lock(&lock);
+    workers = g_slist_remove(workers, worker);
+    g_mutex_unlock(&lock);
+    waker_free(worker->waker);
+    g_free(worker->name);
+    g_free(worker);
+}
+
+bool worker_stopping(Worker *worker)
+{
+    atomic_store_explicit(&worker->alive, true, memory_order_relaxed);
+    return worker->stopping;
+}
+
+Waker *worker_waker(Worker *worker)
+{
+    return worker->waker;
+}
+
+bool worker_wait(Worker *worker, int64_t deadline)
+{
+    if (worker_stopping(worker))
+        return false;
+    worker->asleep = true;
+    waker_wait(worker->waker, deadline);
+    worker->asleep = false;
+    return !worker_stopping(worker);
+}
+
+bool worker_sleep(Worker *worker, int64_t duration)
+{
+    int64_t deadline = clock_now() + duration;
+    while (worker_wait(worker, deadline))
+        if (clock_now() >= deadline)
+            return true;
+    return false;
+}
+
+char *worker_find_stuck(int64_t limit)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    int64_t now = clock_now();
+    for (GSList *link = workers; link != NULL; link = link->next) {
+        Worker *worker = link->data;
+        if (atomic_exchange(&worker->alive, false) || worker->asleep)
+            worker->seen_alive_at = now;
+        else if (now - worker->seen_alive_at > limit)
+            return g_strdup(worker->name);
+    }
+    return NULL;
+}
