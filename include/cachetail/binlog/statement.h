@@ -1,0 +1,96 @@
+/* What a logged statement can have done to tables. This is no SQL parser: it trusts that a server
+ * ran the text, and says STATEMENT_UNKNOWN where it cannot tell. */
+#pragma once
+
+#include "cachetail/base/bytes.h"
+
+typedef enum {
+    STATEMENT_UNKNOWN, /* may have changed any table's rows and definition */
+    STATEMENT_BEGIN,
+    STATEMENT_COMMIT,
+    STATEMENT_ROLLBACK, /* ROLLBACK TO is harmless */
+    STATEMENT_XA_START,
+    STATEMENT_XA_END,
+    STATEMENT_XA_COMMIT,
+    STATEMENT_XA_ROLLBACK,
+    STATEMENT_HARMLESS, /* changes no row and no column of any lasting table */
+    STATEMENT_WRITE,    /* changes rows, and no row events follow */
+    STATEMENT_DDL,
+} StatementKind;
+
+typedef enum {
+    TABLE_CREATED,  /* new and empty */
+    TABLE_ROWS,     /* its rows change, and its definition stays */
+    TABLE_REPLACED, /* gone, or the name now means another table */
+    TABLE_ALTERED,  /* see `columns` and `flags` */
+} TableEffect;
+
+typedef enum {
+    ALTER_CHANGES_ROWS = 1 << 0, /* whatever the column operations say */
+    ALTER_CONVERTS_CHARSET = 1 << 1,
+    ALTER_ADDS_FOREIGN_KEY = 1 << 2,
+    ALTER_DROPS_CONSTRAINT = 1 << 3, /* a foreign key, or a constraint that may be one */
+    ALTER_VERSIONING = 1 << 4,       /* adds or drops system versioning, and so hidden columns */
+    ALTER_NOT_UNDERSTOOD = 1 << 5,   /* anything may have happened to this table */
+} AlterFlag;
+
+typedef enum {
+    COLUMN_OP_ADD,
+    COLUMN_OP_DROP,
+    COLUMN_OP_MODIFY, /* also CHANGE */
+    COLUMN_OP_RENAME,
+} ColumnOpKind;
+
+typedef enum {
+    COLUMN_IN_PLACE, /* an added column goes last */
+    COLUMN_FIRST,
+    COLUMN_AFTER,
+} ColumnPlace;
+
+/* Servers do not apply one ALTER's operations in turn. DROP, MODIFY and RENAME all name columns as
+ * they were before the statement (RENAME a TO b, RENAME b TO a swaps them), and are applied first.
+ * Then columns are added and moved in the order written, and `after` is a new name. */
+typedef struct {
+    ColumnOpKind kind;
+    char *name;
+    char *new_name; /* MODIFY and RENAME: never NULL, and equal to `name` if that stays */
+    ColumnPlace place;
+    char *after;
+    bool conditional; /* IF EXISTS, or for ADD, IF NOT EXISTS */
+    /* What the new definition says, for ADD and MODIFY. */
+    bool not_null; /* also by PRIMARY KEY or SERIAL */
+    bool auto_increment;
+    bool generated;
+} ColumnOp;
+
+/* Names are UTF-8, in the case in which they were written. */
+typedef struct {
+    char *database;
+    char *table; /* NULL for every table of a dropped database */
+    TableEffect effect;
+    bool if_not_exists; /* CREATED: a table that was there already stays as it was */
+    unsigned flags;     /* ALTERED: AlterFlags; none, with no column operation, is harmless */
+    ColumnOp *columns;  /* ALTERED: in the order written */
+    size_t column_count;
+} TableChange;
+
+typedef struct {
+    StatementKind kind;
+    char *xid;               /* XA: "X'6162',X'',1", with the digits in lower case */
+    bool starts_transaction; /* CREATE TABLE ... START TRANSACTION: rows and a commit follow */
+    /* DDL: at least one, in the order written; a table may come more than once.
+     * WRITE: the tables that the text writes, as TABLE_ROWS; none if the text does not prove which.
+     * Triggers, views and stored functions can write to others. CREATE ... SELECT is a WRITE whose
+     * one change is TABLE_REPLACED, since it also makes a definition. */
+    TableChange *changes;
+    size_t change_count;
+} Statement;
+
+/* `database` is the session's default, in UTF-8, or empty. `collation` and `sql_mode` are those of
+ * the query event: the id for character_set_client (0 for UTF-8), and the whole mode.
+ * BEGIN and COMMIT allocate nothing. Use as `g_auto(Statement) statement =
+ * statement_classify(...)`. */
+Statement statement_classify(Bytes text, Bytes database, unsigned collation, uint64_t sql_mode);
+
+void statement_clear(Statement *statement);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Statement, statement_clear)
