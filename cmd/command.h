@@ -1,0 +1,31 @@
+/* What the commands share. Each is a file: arguments in, text out. */
+#pragma once
+
+#include "cachetail/config/config.h"
+
+#include <jansson.h>
+
+enum {
+    EXIT_DONE = 0,
+    EXIT_FAILED = 1, /* failed or found something; may pass later */
+    EXIT_USAGE = 2,  /* wrong usage or configuration */
+};
+
+/* Each gets its own name as argv[0], and returns the exit status. */
+int command_run(int argc, char **argv);
+
+typedef struct {
+    const char *arguments;       /* for --help: "list|replay|drop", or NULL if it takes none */
+    const char *description;     /* for --help */
+    const GOptionEntry *options; /* besides -c and --help, or NULL */
+} CommandLine;
+
+/* Reads the options, answers --help, and loads the configuration. What is left of the arguments
+ * stays in argv, from argv[1]. */
+Config *command_begin(const CommandLine *line, int *argc, char ***argv, GError **error);
+
+/* Prints the error, and returns the exit status that goes with it. */
+int command_fail(const GError *error);
+
+/* Prints one line of JSON, and releases `value`. */
+void command_print_json(json_t *value);

@@ -1,0 +1,118 @@
+/* The journal: partitions of records in order, and two small shelves of named values. One
+ * interface over Kafka and SQLite.
+ *
+ * A Journal may be used from many threads. No call blocks for more than about ten seconds, none
+ * retries for longer, and a call that failed may or may not have taken effect. After an
+ * ERROR_FAILED the same Journal works again once its store does. */
+#pragma once
+
+#include "cachetail/base/bytes.h"
+#include "cachetail/base/waker.h"
+#include "cachetail/config/config.h"
+
+/* The most bytes that one record may have. */
+#define JOURNAL_RECORD_LIMIT 900000
+
+typedef struct Journal Journal;
+
+typedef enum {
+    JOURNAL_READ,   /* creates and changes nothing; a journal that does not exist is an error */
+    JOURNAL_WRITE,  /* for commands: the same, but may append and put */
+    JOURNAL_CREATE, /* for the service: creates what is missing */
+} JournalAccess;
+
+Journal *journal_open(const Config *config, JournalAccess access, GError **error);
+void journal_close(Journal *journal);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Journal, journal_close)
+
+/* Makes the calls in progress, and all later ones, fail soon. For a prompt stop. */
+void journal_interrupt(Journal *journal);
+
+/* Offsets mean something only beside this id: records that are lost and begun anew get another. */
+const char *journal_id(const Journal *journal);
+unsigned journal_partitions(const Journal *journal);
+
+/* True once the records, or the shelves, have been lost under this open Journal. Its calls then
+ * fail for good: the service closes it and starts again. */
+bool journal_is_lost(Journal *journal);
+
+typedef struct {
+    unsigned partition;
+    int64_t offset; /* from 0, rising, perhaps with gaps; journal_append() fills it in */
+    Bytes record;
+} JournalEntry;
+
+/* Returns once all are durable. Those of one partition keep their order. */
+bool journal_append(Journal *journal, JournalEntry *entries, size_t count, GError **error);
+
+/* The first offset that is still kept, and the one that the next record will get. */
+bool journal_bounds(Journal *journal, unsigned partition, int64_t *first, int64_t *end,
+                    GError **error);
+
+/* Says that records before `offset` are settled. The store may drop them, though it keeps recent
+ * ones, so that a Redis that goes back in time can be mended without a sweep. */
+void journal_release(Journal *journal, unsigned partition, int64_t offset);
+
+/* ---- Shelves ---- */
+
+typedef enum {
+    SHELF_STATE,   /* checkpoint, progress, controls: few values, cheap to read again and again */
+    SHELF_LETTERS, /* dead letters: perhaps millions */
+} Shelf;
+
+typedef struct {
+    Bytes name;
+    Bytes value; /* with NULL data, the name is removed */
+} ShelfItem;
+
+/* Returns once all are durable. A value over 1 MB even when compressed is an ERROR_CONFIG. */
+bool journal_put(Journal *journal, Shelf shelf, const ShelfItem *items, size_t count,
+                 GError **error);
+
+/* From SHELF_STATE, and no older than any put that had returned before the call, in any process.
+ * *value is NULL if there is none. */
+bool journal_get(Journal *journal, const char *name, GBytes **value, GError **error);
+
+/* Visits the current items whose names start with `prefix`, as fresh as journal_get(), in any
+ * order, until `visit` returns false. `visit` may append and put. */
+bool journal_each(Journal *journal, Shelf shelf, Bytes prefix,
+                  bool (*visit)(const ShelfItem *item, void *data), void *data, GError **error);
+
+/* ---- Cursors: each belongs to one thread, and reads any set of partitions ---- */
+
+typedef struct JournalCursor JournalCursor;
+
+typedef enum {
+    CURSOR_ENTRY, /* the entry's bytes live until the next call */
+    CURSOR_IDLE,  /* nothing now, or the store is down: the waker is woken when there is more */
+    CURSOR_GAP,   /* records of entry->partition were lost; reading goes on at entry->offset */
+} CursorResult;
+
+JournalCursor *journal_cursor_new(Journal *journal, Waker *waker, GError **error);
+void journal_cursor_free(JournalCursor *cursor);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(JournalCursor, journal_cursor_free)
+
+/* Starts to read a partition at `offset`, or moves there. */
+void journal_cursor_seek(JournalCursor *cursor, unsigned partition, int64_t offset);
+void journal_cursor_drop(JournalCursor *cursor, unsigned partition);
+
+/* Never blocks. A caller may stop calling for any length of time; read-ahead is a few MB. */
+CursorResult journal_cursor_next(JournalCursor *cursor, JournalEntry *entry);
+
+/* ---- Claims: which process does what ---- */
+
+typedef struct JournalClaim JournalClaim;
+
+typedef enum {
+    ROLE_TAIL,  /* one process holds partition 0, and the others stand by */
+    ROLE_APPLY, /* the processes share the partitions */
+} Role;
+
+/* On SQLite a second process in the same role is an ERROR_CONFIG. The waker is woken whenever
+ * what is held changes. Two processes may briefly both believe that they hold a partition. */
+JournalClaim *journal_claim(Journal *journal, Role role, Waker *waker, GError **error);
+void journal_claim_free(JournalClaim *claim);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(JournalClaim, journal_claim_free)
+
+/* Cheap, and from any thread. */
+bool journal_claim_holds(JournalClaim *claim, unsigned partition);
