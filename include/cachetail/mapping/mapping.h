@@ -1,0 +1,84 @@
+/* Which keys a row has. Once built, a mapping is immutable and may be shared between threads.
+ *
+ * `values` and `columns` are arrays with an element for each of the mapping's inputs, in order. */
+#pragma once
+
+#include "cachetail/binlog/column.h"
+#include "cachetail/binlog/value.h"
+#include "cachetail/mapping/lookup.h"
+#include "cachetail/mapping/table_pattern.h"
+#include "cachetail/mapping/template.h"
+#include "record.pb-c.h"
+
+/* So that callers can keep the arrays on the stack. */
+#define MAX_INPUTS 64
+
+/* A column that the mapping reads. Names ignore case. */
+typedef struct {
+    char *name;
+    /* In a key or the field. With `keys_from`, such a value comes from the result if that has a
+     * column of this name, so the table need not have it. */
+    bool in_key;
+    bool in_when;   /* always from the row */
+    bool in_lookup; /* always from the row */
+} MappingInput;
+
+typedef struct Mapping {
+    char *name;
+    char *file;
+    unsigned line;
+    TablePattern *table;
+    Template **keys;
+    size_t key_count;
+    Template *field;   /* or NULL */
+    Lookup *keys_from; /* or NULL */
+    /* NULL-terminated, or NULL. An UPDATE that changes none of these columns and none of the
+     * inputs is skipped. They are not inputs themselves. */
+    char **watch;
+    char **spare; /* Redis globs; NULL-terminated, or NULL */
+    MappingInput inputs[MAX_INPUTS];
+    size_t input_count;
+    GPtrArray *when; /* private; NULL if there is no `when` */
+} Mapping;
+
+/* Building. The mapping takes `table`, and owns whatever is stored in `watch` and `spare`. */
+Mapping *mapping_new(const char *name, TablePattern *table, const char *file, unsigned line);
+bool mapping_add_key(Mapping *mapping, const char *template, GError **error);
+bool mapping_set_field(Mapping *mapping, const char *template, GError **error);
+bool mapping_set_keys_from(Mapping *mapping, const char *select, GError **error);
+/* Adds `text` to the values that `column` may have. */
+bool mapping_add_when(Mapping *mapping, const char *column, const char *text, bool is_number,
+                      GError **error);
+void mapping_free(Mapping *mapping);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mapping, mapping_free)
+
+/* The place of a column among the inputs, or -1. */
+int mapping_find_input(const Mapping *mapping, const char *column);
+
+/* False only if the row certainly fails `when`, under any collation. `columns`, or any of its
+ * elements, may be NULL. Allocates nothing. */
+bool mapping_selects(const Mapping *mapping, const Value *values, const Column *const *columns);
+
+typedef enum {
+    RENDERED_KEY,
+    RENDERED_NONE,    /* a NULL with no default, or a key that the mapping spares */
+    RENDERED_PARTIAL, /* a value is unknown, or the template has {*}: call mapping_sweep() */
+} Rendered;
+
+/* On RENDERED_KEY, has appended key number `key` to `out`, then the field if the mapping has one,
+ * and set *key_len to the key's own length. Otherwise `out` is as it was. Allocates nothing once
+ * `out` has grown. Does not look at `when`. */
+Rendered mapping_render(const Mapping *mapping, size_t key, const TableMatch *table,
+                        const Value *values, GString *out, size_t *key_len);
+
+/* The sweep of every key that template number `key` could give, as narrow as the known values and
+ * the unknown ones' types allow. Free it with sweep_free(). NULL if the row has no key.
+ *
+ * A NULL `values` is all unknown. A NULL `table` is any table of the pattern. A NULL `columns`, or
+ * element of it, is a column of any type, which matches any text: avoid that. */
+Pb__Sweep *mapping_sweep(const Mapping *mapping, size_t key, const TableMatch *table,
+                         const Value *values, const Column *const *columns, const char *reason);
+
+/* Whether a key must never be touched: it starts with "cachetail", or matches a `spare` glob.
+ * `mapping` may be NULL, for one that is no longer configured. */
+bool mapping_spares(const Mapping *mapping, Bytes key);

@@ -1,0 +1,33 @@
+/* `database.table`, with SQL's backticks where needed. Outside backticks, * matches any text. */
+#pragma once
+
+#include "cachetail/base/bytes.h"
+
+#define MAX_CAPTURES 9
+
+typedef struct {
+    char *text; /* as written */
+    /* Each name, cut at its stars: "wp_*_posts" is {"wp_", "_posts", NULL}. */
+    char **database;
+    char **table;
+    size_t stars; /* 0: the names are database[0] and table[0] */
+} TablePattern;
+
+/* One table that a pattern matched. It borrows the names given to table_pattern_match(). */
+typedef struct {
+    Bytes database;
+    Bytes table;
+    Bytes captures[MAX_CAPTURES]; /* what each star matched, the earlier ones as little as can be */
+} TableMatch;
+
+TablePattern *table_pattern_parse(const char *text, GError **error);
+void table_pattern_free(TablePattern *pattern);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TablePattern, table_pattern_free)
+
+/* `fold_case` is for a server whose lower_case_table_names is not 0. `match` may be NULL. */
+bool table_pattern_match(const TablePattern *pattern, const char *database, const char *table,
+                         bool fold_case, TableMatch *match);
+
+/* Whether some table of `database` could match, as DROP DATABASE needs to know. */
+bool table_pattern_match_database(const TablePattern *pattern, const char *database,
+                                  bool fold_case);
