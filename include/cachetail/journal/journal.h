@@ -25,6 +25,10 @@ Journal *journal_open(const Config *config, JournalAccess access, GError **error
 void journal_close(Journal *journal);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Journal, journal_close)
 
+/* Whether the service could use the store, even if the journal is not there yet. Changes nothing.
+ * Returns a line for people about what it found, which the caller frees, or NULL. */
+char *journal_probe(const Config *config, GError **error);
+
 /* Makes the calls in progress, and all later ones, fail soon. For a prompt stop. */
 void journal_interrupt(Journal *journal);
 
@@ -32,8 +36,12 @@ void journal_interrupt(Journal *journal);
 const char *journal_id(const Journal *journal);
 unsigned journal_partitions(const Journal *journal);
 
-/* True once the records, or the shelves, have been lost under this open Journal. Its calls then
- * fail for good: the service closes it and starts again. */
+/* Where a key's records go. The same in every release, for a given number of partitions. */
+unsigned journal_partition_of(const Journal *journal, Bytes key);
+
+/* True once the records, or the shelves, have been lost under this open Journal, or partitions were
+ * added. Its calls then fail for good: the service closes it and starts again. Cheap, and to be
+ * asked every few seconds. */
 bool journal_is_lost(Journal *journal);
 
 typedef struct {

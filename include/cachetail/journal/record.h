@@ -1,0 +1,34 @@
+/* Reading the journal's records, which anyone who can write to its store may have made. */
+#pragma once
+
+#include "cachetail/base/bytes.h"
+
+#include "record.pb-c.h"
+
+/* The most bytes that a key, or a field, may have. */
+#define RECORD_KEY_LIMIT 65536
+
+/* In place of a field: the whole key is meant. An empty field has data that is not NULL. */
+#define NO_FIELD ((Bytes){NULL, 0})
+
+/* NULL if it is malformed. Otherwise its kind is known, its lengths add up and are within the
+ * limit, every sweep has a shape for its key, and `redo` is in order. It does not point into
+ * `bytes`. */
+Pb__Record *record_unpack(Bytes bytes, GError **error);
+void record_free(Pb__Record *record);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pb__Record, record_free)
+
+size_t record_count_keys(const Pb__Record *record);
+
+/* for (RecordKeys keys = {.record = record}; record_next_key(&keys);) use(keys.key); */
+typedef struct {
+    const Pb__Record *record;
+    const char *mapping; /* these three point into the record */
+    Bytes key;
+    Bytes field;  /* or NO_FIELD */
+    size_t group; /* the key's index in record->keys */
+    size_t next_key;
+    size_t next_byte;
+} RecordKeys;
+
+bool record_next_key(RecordKeys *keys);
