@@ -1,10 +1,93 @@
-# Targets for developers: tests and linters.
+# Targets for developers: tests, linters and the demo. docs/testing.md describes them.
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cachetail
+VENV := $(CACHE)/venv
+PYTHON := PYTHONPATH=tests $(VENV)/bin/python
+INSTALL_DEPENDENCIES := tests/install-dependencies $(VENV)
+JOBS ?= $(shell nproc)
+# Scenarios mostly wait, so a worker more than there are cores; each has its own servers.
+WORKERS ?= $(shell echo $$(($(JOBS) < 5 ? $(JOBS) + 1 : 6)))
+PYTEST = $(VENV)/bin/pytest -c tests/pyproject.toml -q
+PYTEST_PARALLEL = $(PYTEST) -n $(WORKERS) --dist worksteal --durations 10 $(ARGS)
+# pkg-config is asked as a recipe is expanded, so whatever follows an installation is a sub-make.
+SUBMAKE = $(MAKE) --no-print-directory
+JOURNAL ?= sqlite
+
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*_test.c))
+DRIVERS := $(patsubst tests/drivers/%.c,$(BUILD)/tests/%,$(wildcard tests/drivers/*.c))
 FILES ?= $(SOURCES) $(COMMANDS) $(wildcard tests/*/*.c)
+HEADERS := $(wildcard include/cachetail/*/*.h src/*/*.h cmd/*.h tests/*/*.h)
 
-.PHONY: tidy
+.PHONY: test test-dependencies test-build test-programs test-unit test-scenarios test-matrix \
+	test-oracle-client lint lint-format lint-warnings lint-layers lint-python tidy demo
 
-$(BUILD)/tests/%_test: $(BUILD)/tests/unit/%_test.o $(BUILD)/libcachetail.a
-	$(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+# Goes on after a step fails, so that one run shows every failure.
+test: test-build
+	@$(SUBMAKE) -j1 -k SANITIZE=1 test-unit test-scenarios test-oracle-client lint
+
+test-dependencies:
+	@$(INSTALL_DEPENDENCIES) build servers kafka python test
+
+# Tests of memory use need the plain binary. The servers download while the compiler works.
+test-build: test-dependencies
+	@$(PYTHON) -m stack.prepare & \
+	$(SUBMAKE) -j$(JOBS) SANITIZE=1 test-programs && $(SUBMAKE) -j$(JOBS) SANITIZE= all; \
+	built=$$?; wait $$! && exit $$built
+
+test-programs: $(BUILD)/cachetail $(UNIT_TESTS) $(DRIVERS)
+
+$(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/tests/unit/%.o $(BUILD)/libcachetail.a
+	@$(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+$(DRIVERS): $(BUILD)/tests/%: $(BUILD)/tests/drivers/%.o $(BUILD)/libcachetail.a
+	@$(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+test-unit: $(UNIT_TESTS)
+	@status=0; for test in $^; do \
+	    if G_SLICE=always-malloc timeout 300 $$test >$$test.log 2>&1; \
+	    then echo "$$test: $$(grep -c '^ok' $$test.log) passed"; \
+	    else cat $$test.log; echo "$$test: FAILED"; status=1; fi; \
+	done; exit $$status
+
+test-scenarios:
+	$(PYTEST_PARALLEL) -m 'not matrix' tests/scenarios
+
+test-matrix: test-build
+	$(PYTEST_PARALLEL) -m matrix tests/scenarios
+
+# Only the library itself is linked from conda-forge's prefix, which has its own OpenSSL and zlib.
+test-oracle-client:
+	@prefix=$$($(PYTHON) -m stack.prepare --oracle-client) || exit; [ -n "$$prefix" ] || exit 0; \
+	$(SUBMAKE) -j$(JOBS) SANITIZE= BUILD=build/oracle CFLAGS='-O0 -Werror' \
+	    MYSQL_CFLAGS="-I$$prefix/include/mysql" \
+	    MYSQL_LIBS="$$prefix/lib/libmysqlclient.so -Wl,-rpath,$$prefix/lib" all && \
+	CACHETAIL_BIN=build/oracle/cachetail $(PYTEST) tests/scenarios/test_client_library.py
+
+lint: test-dependencies
+	@$(SUBMAKE) -k lint-format lint-warnings lint-layers lint-python tidy
+
+lint-format:
+	@clang-format --dry-run --Werror $(FILES) $(HEADERS)
+
+lint-warnings: $(GENERATED)
+	@printf '%s\n' $(SOURCES) $(COMMANDS) | \
+	    xargs -P$(JOBS) -n8 $(CC) $(COMPILE) -Werror -fsyntax-only
+
+lint-layers:
+	@$(PYTHON) tests/check_layers.py
+
+lint-python:
+	@$(VENV)/bin/ruff check --quiet --no-cache tests
+	@$(VENV)/bin/ruff format --quiet --no-cache --diff tests
+	@$(VENV)/bin/mypy --config-file tests/pyproject.toml --cache-dir build/mypy tests/stack
 
 tidy: $(GENERATED)
-	@clang-tidy --quiet $(FILES) -- $(COMPILE)
+	@printf '%s\n' $(FILES) | \
+	    xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- $(COMPILE) -fno-caret-diagnostics
+
+demo:
+	$(if $(filter sqlite kafka,$(JOURNAL)),,$(error JOURNAL is "$(JOURNAL)": use sqlite or kafka))
+	@$(INSTALL_DEPENDENCIES) build servers python $(filter kafka,$(JOURNAL))
+	@$(SUBMAKE) -s -j$(JOBS) SANITIZE= all
+	@$(PYTHON) tests/demo.py $(JOURNAL)
+
+include $(wildcard tests/*/rules.mk)

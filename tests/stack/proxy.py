@@ -1,0 +1,87 @@
+"""A TCP proxy that breaks the link to a server while the server stays up."""
+
+import contextlib
+import socket
+import threading
+from typing import Self
+
+from .ports import HOST, Port
+
+
+def _hang_up(link: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        link.shutdown(socket.SHUT_RDWR)
+
+
+class Proxy:
+    """Forwards `port` to the loopback port `target`, which may be changed for new connections."""
+
+    host = HOST
+
+    def __init__(self, target: int) -> None:
+        self.target = target
+        self._port = Port()
+        self.port = self._port.number
+        self.address = f"{HOST}:{self.port}"
+        self._listener = socket.create_server((HOST, self.port))
+        self._lock = threading.Lock()
+        self._links: set[socket.socket] = set()
+        self._is_cut = False
+        self._flowing = threading.Event()
+        self._flowing.set()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _hang_up(self._listener)
+        self._listener.close()
+        self.cut()
+        self._port.release()
+
+    def cut(self) -> None:
+        """Closes every connection, and each new one, until `heal`."""
+        with self._lock:
+            self._is_cut = True
+            for link in self._links:
+                _hang_up(link)
+        self._flowing.set()
+
+    def black_hole(self) -> None:
+        """Passes nothing, not even a close, until `heal` delivers it late or `cut` loses it."""
+        self._flowing.clear()
+
+    def heal(self) -> None:
+        with self._lock:
+            self._is_cut = False
+        self._flowing.set()
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                threading.Thread(target=self._serve, args=[client], daemon=True).start()
+
+    def _serve(self, client: socket.socket) -> None:
+        with contextlib.suppress(OSError), client, socket.socket() as server:
+            server.connect((HOST, self.target))
+            with self._lock:
+                if self._is_cut:
+                    return
+                self._links |= {client, server}
+            replies = threading.Thread(target=self._pump, args=[server, client], daemon=True)
+            replies.start()
+            self._pump(client, server)
+            replies.join()
+            with self._lock:
+                self._links -= {client, server}
+
+    def _pump(self, source: socket.socket, sink: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(1 << 16):
+                self._flowing.wait()
+                sink.sendall(data)
+        self._flowing.wait()
+        _hang_up(sink)
