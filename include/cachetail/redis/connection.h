@@ -1,0 +1,69 @@
+/* A blocking connection to one Redis server, for one thread. Every wait ends after
+ * config->timeout. A call that fails closes the connection and drops what was queued; what it had
+ * sent may or may not have run. */
+#pragma once
+
+#include "cachetail/base/bytes.h"
+#include "cachetail/config/config.h"
+
+#include <hiredis/hiredis.h>
+
+typedef struct RedisConnection RedisConnection;
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(redisReply, freeReplyObject)
+
+/* Not yet connected. `config` must outlive it. */
+RedisConnection *redis_connection_new(const RedisConfig *config);
+void redis_connection_free(RedisConnection *connection);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(RedisConnection, redis_connection_free)
+
+/* From any thread: the call in progress and all later ones fail at once. For a prompt stop. */
+void redis_interrupt(RedisConnection *connection);
+
+/* Connects, logs in, selects the database, and refuses a replica. It does nothing if already
+ * connected to `endpoint`, so call it before each batch with the node's present endpoint. */
+bool redis_connect(RedisConnection *connection, const Endpoint *endpoint, GError **error);
+void redis_disconnect(RedisConnection *connection);
+
+/* 0 while closed, and otherwise a number that is new for each time that it connected. */
+uint64_t redis_session(const RedisConnection *connection);
+
+/* Both are "" where the ACL denies INFO. */
+typedef struct {
+    char run_id[41];
+    char replication_id[41]; /* master_replid */
+} RedisIdentity;
+
+/* As of the last redis_connect() that connected, or redis_identify(). */
+const RedisIdentity *redis_identity(const RedisConnection *connection);
+
+/* Reads the identity again, and fails if the server has become a replica. */
+bool redis_identify(RedisConnection *connection, GError **error);
+
+/* One command, in hiredis's format (%s, %b, %lld), with nothing else queued. An error reply becomes
+ * an error too, and closes the connection only if it is a REDIS_FAULT_NOT_MASTER. */
+redisReply *redis_call(RedisConnection *connection, GError **error, const char *format, ...);
+
+/* ---- Pipelines: queue up to about 1,000 commands, then read a reply for each ---- */
+
+void redis_queue(RedisConnection *connection, const char *format, ...);
+
+/* The same without allocating: a command of `count` words, and then each word. */
+void redis_queue_command(RedisConnection *connection, size_t count);
+void redis_queue_word(RedisConnection *connection, Bytes word);
+
+/* Sends what is queued, and returns the next reply, which may be an error reply. */
+redisReply *redis_read(RedisConnection *connection, GError **error);
+
+/* ---- Error replies ---- */
+
+typedef enum {
+    REDIS_FAULT_RETRY,      /* may pass later; so does whatever is not known */
+    REDIS_FAULT_NOT_MASTER, /* reconnect, after router_refresh() */
+    REDIS_FAULT_MOVED,      /* another node owns the slot: router_refresh() */
+    REDIS_FAULT_ASK,        /* the slot is migrating, and the key is not here */
+    REDIS_FAULT_SPLIT,      /* the slot is migrating, and only some of the keys are here */
+    REDIS_FAULT_REFUSED,    /* for good, until someone changes the ACL or the key */
+} RedisFault;
+
+RedisFault redis_classify(const char *message);

@@ -1,0 +1,16 @@
+/* A key's guard is its sibling in the same hash slot, kept on the same node, which holds a lease:
+ * cachetail:{KEY}, or cachetail:KEY if the key has a hash tag. */
+#pragma once
+
+#include "cachetail/base/bytes.h"
+
+/* Every key of ours starts with it, and no mapping owns one that does. */
+#define OWN_KEY_PREFIX "cachetail"
+#define GUARD_PREFIX OWN_KEY_PREFIX ":"
+
+/* Replaces the contents of `guard`. False if the key can have none: it is empty, or has a `}` but
+ * no hash tag. */
+bool guard_name(Bytes key, GString *guard);
+
+/* The keys whose guard this is, and how many: "a" and "{a}" share one. They lie inside `guard`. */
+size_t guard_keys(Bytes guard, Bytes keys[2]);

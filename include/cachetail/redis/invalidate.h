@@ -1,0 +1,35 @@
+/* Removes keys, with their guards, from one node. */
+#pragma once
+
+#include "cachetail/redis/connection.h"
+
+typedef enum {
+    OUTCOME_DONE,    /* it is gone, or never was there */
+    OUTCOME_RETRY,   /* try again later */
+    OUTCOME_MOVED,   /* another node has it: router_refresh(), and route it again */
+    OUTCOME_REFUSED, /* retrying is pointless until someone changes the ACL */
+} Outcome;
+
+typedef struct {
+    Bytes key;
+    Bytes field; /* unless its data is NULL, only this field of the hash goes */
+    bool alone;  /* leave the guard */
+    /* Set by invalidate(). */
+    Outcome outcome;
+    const char *message; /* why it is not done; lasts until the next call */
+} Invalidation;
+
+/* Holds the buffers that calls reuse. It belongs to its connection's thread. */
+typedef struct Invalidator Invalidator;
+
+/* The connection must outlive it. redis_interrupt() on it ends invalidate() too. */
+Invalidator *invalidator_new(RedisConnection *connection);
+void invalidator_free(Invalidator *invalidator);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Invalidator, invalidator_free)
+
+/* Gives every item an outcome, and returns whether all are done. Any number may be given; some
+ * thousands are fastest. It never sleeps, and never reconnects: if the connection is closed or
+ * breaks, or the server is no longer a master, what is left is OUTCOME_RETRY and redis_session() is
+ * 0. It follows keys whose slot is migrating. A key is done once it is gone, even if the ACL denies
+ * its guard. A field of a key that is no hash is done, and the key stays. */
+bool invalidate(Invalidator *invalidator, Invalidation *items, size_t count);

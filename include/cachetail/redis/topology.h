@@ -1,0 +1,38 @@
+/* Which masters there are and which of them holds a key, for a single server, a cluster, Sentinel,
+ * a ring or `all`. A Topology never changes, so threads may share it. */
+#pragma once
+
+#include "cachetail/base/bytes.h"
+#include "cachetail/config/config.h"
+
+typedef struct Topology Topology;
+
+typedef struct {
+    /* The same after a failover and in every process, so it may be stored. Under Sentinel it is the
+     * master's name. On a cluster it is "shard N", after one of the node's slots, and resharding
+     * now and then ends one label and begins another. Otherwise it is "host:port". */
+    char *label;
+    Endpoint endpoint; /* of its master */
+} RedisNode;
+
+Topology *topology_ref(Topology *topology);
+void topology_unref(Topology *topology);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Topology, topology_unref)
+
+/* At least one. An index means something only in its own Topology. */
+size_t topology_count(const Topology *topology);
+const RedisNode *topology_node(const Topology *topology, size_t index);
+
+enum {
+    TOPOLOGY_NO_NODE = -1,    /* no such label, or no node serves the key's slot just now */
+    TOPOLOGY_EVERY_NODE = -2, /* with `all` */
+};
+
+/* Both return a node's index, or one of the above. Neither allocates. */
+int topology_find(const Topology *topology, const char *label);
+int topology_route(const Topology *topology, Bytes key);
+
+/* A key of ours for `name`, such as "watermark/shop/0", that this node accepts. It starts with
+ * "cachetail", is no key's guard, and is the same for as long as the label is. The caller frees
+ * it. */
+char *topology_own_key(const Topology *topology, size_t index, const char *name);
