@@ -2,7 +2,8 @@
  * ran the text, and says STATEMENT_UNKNOWN where it cannot tell. */
 #pragma once
 
-#include "cachetail/base/bytes.h"
+#include "cachetail/binlog/event.h"
+#include "cachetail/binlog/gtid.h"
 
 typedef enum {
     STATEMENT_UNKNOWN, /* may have changed any table's rows and definition */
@@ -86,11 +87,8 @@ typedef struct {
     size_t change_count;
 } Statement;
 
-/* `database` is the session's default, in UTF-8, or empty. `collation` and `sql_mode` are those of
- * the query event: the id for character_set_client (0 for UTF-8), and the whole mode.
- * BEGIN and COMMIT allocate nothing. Use as `g_auto(Statement) statement =
- * statement_classify(...)`. */
-Statement statement_classify(Bytes text, Bytes database, unsigned collation, uint64_t sql_mode);
+/* BEGIN and COMMIT allocate nothing. Hold the result in a g_auto(Statement). */
+Statement statement_classify(const QueryEvent *query, Flavor flavor);
 
 void statement_clear(Statement *statement);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Statement, statement_clear)
