@@ -54,7 +54,7 @@ test-scenarios:
 test-matrix: test-build
 	$(PYTEST_PARALLEL) -m matrix tests/scenarios
 
-# Only the library itself is linked from conda-forge's prefix, which has its own OpenSSL and zlib.
+# With no prefix to be had, stack.prepare has said so.
 test-oracle-client:
 	@prefix=$$($(PYTHON) -m stack.prepare --oracle-client) || exit; [ -n "$$prefix" ] || exit 0; \
 	$(SUBMAKE) -j$(JOBS) SANITIZE= BUILD=build/oracle CFLAGS='-O0 -Werror' \
@@ -88,6 +88,6 @@ demo:
 	$(if $(filter sqlite kafka,$(JOURNAL)),,$(error JOURNAL is "$(JOURNAL)": use sqlite or kafka))
 	@$(INSTALL_DEPENDENCIES) build servers python $(filter kafka,$(JOURNAL))
 	@$(SUBMAKE) -s -j$(JOBS) SANITIZE= all
-	@$(PYTHON) tests/demo.py $(JOURNAL)
+	@CACHETAIL_BIN=build/cachetail $(PYTHON) tests/demo.py $(JOURNAL)
 
 include $(wildcard tests/*/rules.mk)

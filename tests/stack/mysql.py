@@ -123,6 +123,8 @@ class MySQL(Server):
             *STORAGE_FLAGS,
             *init_flags,
         ]
+        if version == "mysql-5.7":  # conda-forge's build looks for its error messages elsewhere
+            self.command.append(f"--lc-messages-dir={find_server(version).parents[1]}/share/mysql")
         if gtids and not self.is_mariadb:
             self.command += ["--gtid-mode=ON", "--enforce-gtid-consistency=ON"]
         self.command += flags
@@ -216,8 +218,6 @@ class MySQL(Server):
         self.sql("SET foreign_key_checks = 0")
         for name in {name for (name,) in self.sql("SHOW DATABASES")} - SYSTEM_DATABASES:
             self.sql(f"DROP DATABASE `{name.replace('`', '``')}`")
-            # SELECT INTO OUTFILE leaves files there.
-            shutil.rmtree(self.data / name, ignore_errors=True)
         self.sql("CREATE DATABASE app CHARACTER SET utf8mb4")
         self.end_session()
 
