@@ -60,7 +60,9 @@ def conda(name: str, package: str) -> Path:
     """Returns the prefix of an environment that holds one package of conda-forge."""
 
     def install(prefix: Path) -> None:
-        micromamba = program("micromamba")
+        micromamba = find_program("micromamba")
+        if not micromamba:
+            raise UnavailableError(f"{name} comes through micromamba, which is not installed")
         print(f"Downloading {package} from conda-forge into {prefix}", file=sys.stderr)
         channel = ("--override-channels", "--channel", "conda-forge")
         run(micromamba, "create", "--yes", "--quiet", "--prefix", prefix, *channel, package)
