@@ -80,9 +80,10 @@ lint-python:
 	@$(VENV)/bin/ruff format --quiet --no-cache --diff tests
 	@$(VENV)/bin/mypy --config-file tests/pyproject.toml --cache-dir build/mypy tests/stack
 
+# Clang 14 calls a variable unused if only its clean-up uses it; lint-warnings finds the real ones.
 tidy: $(GENERATED)
-	@printf '%s\n' $(FILES) | \
-	    xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- $(COMPILE) -fno-caret-diagnostics
+	@printf '%s\n' $(FILES) | xargs -P$(JOBS) -I{} \
+	    clang-tidy --quiet {} -- $(COMPILE) -Wno-unused-variable -fno-caret-diagnostics
 
 demo:
 	$(if $(filter sqlite kafka,$(JOURNAL)),,$(error JOURNAL is "$(JOURNAL)": use sqlite or kafka))
