@@ -89,7 +89,7 @@ typedef struct {
     uint64_t column_count;
     Bytes before_columns; /* bitmaps of the columns in each image; empty if there is no image */
     Bytes after_columns;
-    Bytes data; /* for row_reader_start(); empty if the event only ends a statement */
+    Bytes data; /* for row_reader_start(); may be empty, with or without a row in it */
 } RowsEvent;
 
 typedef struct {

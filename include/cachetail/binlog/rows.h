@@ -42,6 +42,7 @@ typedef struct {
     const RowLayout *layout;
     const RowsEvent *event;
     Bytes rest;
+    bool more;
     size_t before_count;
     size_t after_count;
 } RowReader;

@@ -1,0 +1,221 @@
+/* Reads information_schema's description of a column. */
+#include "cachetail/binlog/column.h"
+
+enum {
+    NUMBER_LIMIT = 1 << 20, /* far above any length that a server takes */
+    DISPLAY_WIDTH_LIMIT = 255,
+    FLOAT_DISPLAY_WIDTH = 12,
+    DOUBLE_DISPLAY_WIDTH = 22,
+};
+
+static const struct {
+    const char *name;
+    ColumnType type;
+    unsigned length;
+} types[] = {
+    {"tinyint", COLUMN_INTEGER, 1},
+    {"smallint", COLUMN_INTEGER, 2},
+    {"mediumint", COLUMN_INTEGER, 3},
+    {"int", COLUMN_INTEGER, 4},
+    {"bigint", COLUMN_INTEGER, 8},
+    {"decimal", COLUMN_DECIMAL, 0},
+    {"float", COLUMN_FLOAT, 0},
+    {"double", COLUMN_DOUBLE, 0},
+    {"bit", COLUMN_BIT, 1},
+    {"year", COLUMN_YEAR, 4},
+    {"date", COLUMN_DATE, 0},
+    {"time", COLUMN_TIME, 0},
+    {"datetime", COLUMN_DATETIME, 0},
+    {"timestamp", COLUMN_TIMESTAMP, 0},
+    {"char", COLUMN_CHAR, 1},
+    {"varchar", COLUMN_VARCHAR, 0},
+    {"tinytext", COLUMN_TEXT, 1},
+    {"text", COLUMN_TEXT, 2},
+    {"mediumtext", COLUMN_TEXT, 3},
+    {"longtext", COLUMN_TEXT, 4},
+    {"binary", COLUMN_BINARY, 1},
+    {"varbinary", COLUMN_VARBINARY, 0},
+    {"tinyblob", COLUMN_BLOB, 1},
+    {"blob", COLUMN_BLOB, 2},
+    {"mediumblob", COLUMN_BLOB, 3},
+    {"longblob", COLUMN_BLOB, 4},
+    {"enum", COLUMN_ENUM, 0},
+    {"set", COLUMN_SET, 0},
+    {"uuid", COLUMN_UUID, 0},
+    {"inet4", COLUMN_INET4, 0},
+    {"inet6", COLUMN_INET6, 0},
+    {"json", COLUMN_JSON, 0},
+    {"vector", COLUMN_VECTOR, 0},
+    {"geometry", COLUMN_GEOMETRY, 0},
+    {"point", COLUMN_GEOMETRY, 0},
+    {"linestring", COLUMN_GEOMETRY, 0},
+    {"polygon", COLUMN_GEOMETRY, 0},
+    {"multipoint", COLUMN_GEOMETRY, 0},
+    {"multilinestring", COLUMN_GEOMETRY, 0},
+    {"multipolygon", COLUMN_GEOMETRY, 0},
+    {"geometrycollection", COLUMN_GEOMETRY, 0},
+    {"geomcollection", COLUMN_GEOMETRY, 0},
+};
+
+/* The read_ functions return where they stopped, or NULL at text that they do not understand. */
+
+static const char *read_type_name(Column *column, const char *at)
+{
+    size_t len = strcspn(at, "( ");
+    for (size_t i = 0; i < G_N_ELEMENTS(types); i++) {
+        if (strlen(types[i].name) == len && g_ascii_strncasecmp(at, types[i].name, len) == 0) {
+            column->type = types[i].type;
+            column->length = types[i].length;
+            return at + len;
+        }
+    }
+    return NULL;
+}
+
+static char unescape(char letter)
+{
+    switch (letter) {
+    case '0':
+        return '\0';
+    case 'n':
+        return '\n';
+    case 'r':
+        return '\r';
+    default:
+        return letter;
+    }
+}
+
+static const char *read_quoted(const char *at, GString *text)
+{
+    if (*at++ != '\'')
+        return NULL;
+    for (; *at; at++) {
+        if (*at == '\'' && *++at != '\'')
+            return at;
+        g_string_append_c(text, *at == '\\' && at[1] ? unescape(*++at) : *at);
+    }
+    return NULL;
+}
+
+/* The catalog is in utf8mb3, and shows '?' for what that cannot hold. */
+static bool may_be_mangled(const Column *column, const GString *label)
+{
+    bool binary = !column->charset || g_str_equal(column->charset, "binary");
+    bool wide = binary || !column->encoding || charset_max_bytes(column->encoding) == 4;
+    for (size_t i = 0; i < label->len; i++) {
+        char byte = label->str[i];
+        if ((wide && byte == '?') || (binary && (byte == '\\' || byte & 0x80)))
+            return true;
+    }
+    return false;
+}
+
+static const char *read_labels(Column *column, const char *at)
+{
+    GArray *labels = g_array_new(false, false, sizeof(Bytes));
+    g_autoptr(GString) text = g_string_new(NULL);
+    while (at && *at == (labels->len == 0 ? '(' : ',')) {
+        bool hex = at[1] == 'x'; /* MySQL's form for some binary labels */
+        at = read_quoted(at + 1 + hex, g_string_truncate(text, 0));
+        Bytes label = {0};
+        if (!hex && !may_be_mangled(column, text))
+            label = bytes_of(g_memdup2(text->str, text->len + 1), text->len);
+        g_array_append_val(labels, label);
+    }
+    column->label_count = labels->len;
+    column->labels = (void *)g_array_free(labels, false);
+    return at && *at == ')' ? at + 1 : NULL;
+}
+
+static const char *read_number(const char *at, unsigned *number)
+{
+    char *end;
+    guint64 value = g_ascii_strtoull(at, &end, 10);
+    *number = value;
+    return end > at && value <= NUMBER_LIMIT ? end : NULL;
+}
+
+/* Reads "(M)" or "(M,D)". */
+static const char *read_numbers(Column *column, const char *at, unsigned *display_width)
+{
+    unsigned first;
+    at = read_number(at + 1, &first);
+    if (at && *at == ',')
+        at = read_number(at + 1, &column->scale);
+    if (!at || *at != ')')
+        return NULL;
+    switch (column->type) {
+    case COLUMN_INTEGER:
+        *display_width = first;
+        break;
+    case COLUMN_DECIMAL:
+    case COLUMN_FLOAT:
+    case COLUMN_DOUBLE:
+        column->precision = first;
+        *display_width = first + (column->type == COLUMN_DECIMAL && column->scale > 0);
+        break;
+    case COLUMN_TIME:
+    case COLUMN_DATETIME:
+    case COLUMN_TIMESTAMP:
+        column->scale = first;
+        break;
+    default:
+        column->length = first;
+    }
+    return at + 1;
+}
+
+static bool read_column_type(Column *column)
+{
+    const char *at = read_type_name(column, column->column_type);
+    unsigned display_width = column->type == COLUMN_FLOAT    ? FLOAT_DISPLAY_WIDTH
+                             : column->type == COLUMN_DOUBLE ? DOUBLE_DISPLAY_WIDTH
+                                                             : 0;
+    if (at && (column->type == COLUMN_ENUM || column->type == COLUMN_SET))
+        at = read_labels(column, at);
+    else if (at && *at == '(')
+        at = read_numbers(column, at, &display_width);
+    if (!at)
+        return false;
+    column->is_unsigned = strstr(at, "unsigned");
+    column->compressed = column->mariadb && strstr(at, "COMPRESSED");
+    if (!strstr(at, "zerofill"))
+        return true;
+    column->zerofill = display_width;
+    return display_width > 0 && display_width <= DISPLAY_WIDTH_LIMIT;
+}
+
+static char *copy_unless_empty(const char *text)
+{
+    return text && *text ? g_strdup(text) : NULL;
+}
+
+Column *column_new(const char *name, const char *column_type, const char *charset,
+                   const char *collation, bool mariadb)
+{
+    Column *column = g_new0(Column, 1);
+    column->name = g_strdup(name);
+    column->column_type = g_strdup(column_type);
+    column->charset = copy_unless_empty(charset);
+    column->collation = copy_unless_empty(collation);
+    column->mariadb = mariadb;
+    column->encoding = charset_find(column->charset);
+    if (!read_column_type(column))
+        column->type = COLUMN_OTHER;
+    return column;
+}
+
+void column_free(Column *column)
+{
+    if (!column)
+        return;
+    for (size_t i = 0; i < column->label_count; i++)
+        g_free((void *)column->labels[i].data);
+    g_free(column->labels);
+    g_free(column->name);
+    g_free(column->column_type);
+    g_free(column->charset);
+    g_free(column->collation);
+    g_free(column);
+}

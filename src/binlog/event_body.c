@@ -1,0 +1,345 @@
+#include "event_body.h"
+
+#include "cachetail/binlog/charset.h"
+#include "cursor.h"
+#include "inflate.h"
+
+#include <inttypes.h>
+
+enum {
+    FLAG_IGNORABLE = 0x80,
+
+    STATUS_FLAGS = 0,
+    STATUS_SQL_MODE = 1,
+    STATUS_AUTO_INCREMENT = 3,
+    STATUS_CHARSET = 4,
+    STATUS_CATALOG = 6,
+    MODE_ANSI_QUOTES = 1 << 2,
+    MODE_NO_BACKSLASH_ESCAPES = 1 << 20,
+
+    MARIADB_STANDALONE = 1,
+    MARIADB_HAS_COMMIT_ID = 2,
+    MARIADB_XA_PREPARE = 64,
+    MARIADB_XA_COMPLETE = 128,
+
+    ROWS_END_OF_STATEMENT = 1,
+    ROWS_NO_FOREIGN_KEY_CHECKS = 2,
+    ROWS_CASCADES_LOGGED = 16,
+};
+
+/* Ways in which types that share a reader differ. */
+enum {
+    COMPRESSED = 1 << 0,
+    LOAD_DATA = 1 << 1,
+    ANONYMOUS = 1 << 2,
+    VERSION_2 = 1 << 3,
+    PARTIAL_JSON = 1 << 4,
+    BEFORE_IMAGE = 1 << 5,
+    AFTER_IMAGE = 1 << 6,
+    BOTH_IMAGES = BEFORE_IMAGE | AFTER_IMAGE,
+};
+
+typedef struct {
+    Cursor in;
+    unsigned traits;
+    BodyContext *context;
+} Body;
+
+static Bytes read_rest(Body *body)
+{
+    if (!(body->traits & COMPRESSED))
+        return body->in.rest;
+    if (!inflate_mariadb(body->in.rest, body->context->inflated))
+        cursor_fail(&body->in);
+    return bytes_of_string(body->context->inflated);
+}
+
+static Bytes read_terminated(Cursor *in, size_t len)
+{
+    Bytes name = cursor_take(in, len);
+    if (cursor_byte(in) != '\0')
+        cursor_fail(in);
+    return name;
+}
+
+static void read_nothing(G_GNUC_UNUSED Body *body, G_GNUC_UNUSED Event *event)
+{
+}
+
+static void read_rotate(Body *body, Event *event)
+{
+    event->position.offset = cursor_le(&body->in, 8);
+    event->position.file = body->in.rest;
+    if (event->position.file.len == 0)
+        cursor_fail(&body->in);
+}
+
+static void read_heartbeat(Body *body, Event *event)
+{
+    bool past_4_gb = body->context->mariadb && event->end_position == 0;
+    event->position.offset = past_4_gb ? cursor_le(&body->in, 8) : event->end_position;
+    event->position.file = body->in.rest;
+}
+
+static void read_heartbeat_2(Body *body, Event *event)
+{
+    event->position = (EventPosition){.offset = event->end_position};
+    for (uint64_t field; body->in.rest.len > 0 && (field = cursor_packed(&body->in)) != 0;) {
+        Cursor value = cursor_of(cursor_packed_bytes(&body->in));
+        if (field == 1)
+            event->position.file = value.rest;
+        else if (field == 2)
+            event->position.offset = cursor_packed(&value);
+    }
+}
+
+/* Every server writes the character set before any variable that is not listed here. */
+static void read_status(Cursor in, QueryEvent *query)
+{
+    while (in.rest.len > 0) {
+        switch (cursor_byte(&in)) {
+        case STATUS_FLAGS:
+        case STATUS_AUTO_INCREMENT:
+            cursor_take(&in, 4);
+            break;
+        case STATUS_SQL_MODE: {
+            uint64_t mode = cursor_le(&in, 8);
+            query->ansi_quotes = mode & MODE_ANSI_QUOTES;
+            query->no_backslash_escapes = mode & MODE_NO_BACKSLASH_ESCAPES;
+            break;
+        }
+        case STATUS_CATALOG:
+            cursor_take(&in, cursor_byte(&in));
+            break;
+        case STATUS_CHARSET:
+            query->charset = charset_of_collation(cursor_le(&in, 2));
+            return;
+        default:
+            return;
+        }
+    }
+}
+
+static void read_query(Body *body, Event *event)
+{
+    Cursor *in = &body->in;
+    event->query = (QueryEvent){0};
+    cursor_take(in, 8); /* thread id, duration */
+    size_t database_len = cursor_byte(in);
+    cursor_take(in, 2); /* error code */
+    size_t status_len = cursor_le(in, 2);
+    if (body->traits & LOAD_DATA)
+        cursor_take(in, 13); /* which file, and where the text names it */
+    read_status(cursor_of(cursor_take(in, status_len)), &event->query);
+    event->query.database = read_terminated(in, database_len);
+    event->query.text = read_rest(body);
+}
+
+static void read_gtid(Body *body, Event *event)
+{
+    Cursor *in = &body->in;
+    GtidEvent *gtid = &event->gtid;
+    *gtid = (GtidEvent){
+        .kind = body->traits & ANONYMOUS ? GTID_EVENT_ANONYMOUS : GTID_EVENT_MYSQL,
+        .tag = "",
+    };
+    cursor_byte(in); /* flags */
+    Bytes uuid = cursor_take(in, sizeof gtid->uuid);
+    memcpy(gtid->uuid, uuid.data, uuid.len);
+    gtid->number = cursor_le(in, 8);
+
+    /* Older servers end the event early. The time's top bit says that another follows. */
+    Cursor optional = *in;
+    cursor_take(&optional, 17); /* the logical clock */
+    gtid->commit_time = cursor_le(&optional, 7) & ~(UINT64_C(1) << 55);
+}
+
+/* The first byte ends in a 1 for each byte that follows. */
+static uint64_t read_varint(Cursor *in)
+{
+    uint8_t first = cursor_byte(in);
+    int more = __builtin_ctz(~(unsigned)first);
+    uint64_t high = cursor_le(in, more);
+    return more == 8 ? high : high << (7 - more) | first >> (more + 1);
+}
+
+/* Steps over the number that precedes a field of a tagged GTID. */
+static Cursor *at_field(Cursor *in, uint64_t id)
+{
+    if (read_varint(in) != id)
+        cursor_fail(in);
+    return in;
+}
+
+static void read_tagged_gtid(Body *body, Event *event)
+{
+    Cursor *in = &body->in;
+    GtidEvent *gtid = &event->gtid;
+    char *tag = body->context->tag;
+    *gtid = (GtidEvent){.kind = GTID_EVENT_MYSQL, .tag = tag};
+    for (int i = 0; i < 3; i++)
+        read_varint(in);          /* version, size, last field that a reader must know */
+    read_varint(at_field(in, 0)); /* flags */
+    at_field(in, 1);
+    for (size_t i = 0; i < sizeof gtid->uuid; i++)
+        gtid->uuid[i] = read_varint(in);
+    gtid->number = read_varint(at_field(in, 2)) >> 1; /* the lowest bit is a sign */
+
+    Bytes text = cursor_take(in, read_varint(at_field(in, 3)));
+    if (text.len > GTID_TAG_LIMIT) {
+        cursor_fail(in);
+        return;
+    }
+    memcpy(tag, text.data, text.len);
+    tag[text.len] = '\0';
+
+    read_varint(at_field(in, 4)); /* the logical clock */
+    read_varint(at_field(in, 5));
+    gtid->commit_time = read_varint(at_field(in, 6)) & INT64_MAX;
+}
+
+static const char *read_xid(Body *body, size_t length_bytes)
+{
+    uint32_t format = cursor_le(&body->in, 4);
+    size_t lengths[2];
+    for (int part = 0; part < 2; part++)
+        lengths[part] = cursor_le(&body->in, length_bytes);
+    if (lengths[0] > XID_PART_LIMIT || lengths[1] > XID_PART_LIMIT)
+        cursor_fail(&body->in);
+
+    char *at = body->context->xid;
+    for (int part = 0; part < 2; part++) {
+        Bytes bytes = cursor_take(&body->in, lengths[part]);
+        at = g_stpcpy(at, "X'");
+        for (size_t i = 0; i < bytes.len; i++)
+            at += g_snprintf(at, sizeof "ff", "%02x", bytes.data[i]);
+        at = g_stpcpy(at, "',");
+    }
+    g_snprintf(at, sizeof "4294967295", "%" PRIu32, format);
+    return body->context->xid;
+}
+
+static void read_mariadb_gtid(Body *body, Event *event)
+{
+    GtidEvent *gtid = &event->gtid;
+    *gtid = (GtidEvent){.kind = GTID_EVENT_MARIADB, .tag = "", .server = event->server_id};
+    gtid->number = cursor_le(&body->in, 8);
+    gtid->domain = cursor_le(&body->in, 4);
+    uint8_t flags = cursor_byte(&body->in);
+    gtid->standalone = flags & MARIADB_STANDALONE;
+    gtid->xa_prepare = flags & MARIADB_XA_PREPARE;
+    gtid->xa_complete = flags & MARIADB_XA_COMPLETE;
+    if (flags & MARIADB_HAS_COMMIT_ID)
+        cursor_take(&body->in, 8);
+    if (gtid->xa_prepare || gtid->xa_complete)
+        gtid->xid = read_xid(body, 1);
+}
+
+static void read_xa_prepare(Body *body, Event *event)
+{
+    event->xa_prepare.one_phase = cursor_byte(&body->in);
+    event->xa_prepare.xid = read_xid(body, 4);
+}
+
+static void read_table_map(Body *body, Event *event)
+{
+    Cursor *in = &body->in;
+    TableMapEvent *map = &event->table_map;
+    map->table_id = cursor_le(in, 6);
+    cursor_take(in, 2); /* flags */
+    map->database = read_terminated(in, cursor_byte(in));
+    map->table = read_terminated(in, cursor_byte(in));
+    map->body = in->rest;
+}
+
+static void read_rows(Body *body, Event *event)
+{
+    Cursor *in = &body->in;
+    RowsEvent *rows = &event->rows;
+    unsigned images = body->traits & BOTH_IMAGES;
+    *rows = (RowsEvent){
+        .action = images == BOTH_IMAGES   ? ROWS_UPDATE
+                  : images == AFTER_IMAGE ? ROWS_INSERT
+                                          : ROWS_DELETE,
+        .partial_json = body->traits & PARTIAL_JSON,
+        .table_id = cursor_le(in, 6),
+    };
+    uint16_t flags = cursor_le(in, 2);
+    rows->ends_statement = flags & ROWS_END_OF_STATEMENT;
+    rows->no_foreign_key_checks = flags & ROWS_NO_FOREIGN_KEY_CHECKS;
+    rows->cascades_logged = !body->context->mariadb && (flags & ROWS_CASCADES_LOGGED);
+    if (body->traits & VERSION_2)
+        cursor_take(in, cursor_le(in, 2) - 2); /* extra data, whose length counts itself */
+    rows->column_count = cursor_packed(in);
+    if (images & BEFORE_IMAGE)
+        rows->before_columns = cursor_bitmap(in, rows->column_count);
+    if (images & AFTER_IMAGE)
+        rows->after_columns = cursor_bitmap(in, rows->column_count);
+    rows->data = read_rest(body);
+}
+
+/* Format descriptions (15) and payloads (40) change how later bytes are read: event.c has them. */
+static const struct {
+    void (*read)(Body *body, Event *event);
+    EventKind kind;
+    unsigned traits;
+} types[UINT8_MAX + 1] = {
+    [2] = {read_query, EVENT_QUERY, 0},
+    [3] = {read_nothing, EVENT_IGNORABLE, 0}, /* the server stopped */
+    [4] = {read_rotate, EVENT_ROTATE, 0},
+    [5] = {read_nothing, EVENT_IGNORABLE, 0},  /* a statement's insert id */
+    [9] = {read_nothing, EVENT_IGNORABLE, 0},  /* more of LOAD DATA's file */
+    [11] = {read_nothing, EVENT_IGNORABLE, 0}, /* LOAD DATA's file goes unused */
+    [13] = {read_nothing, EVENT_IGNORABLE, 0}, /* a statement's random seed */
+    [14] = {read_nothing, EVENT_IGNORABLE, 0}, /* a statement's user variable */
+    [16] = {read_nothing, EVENT_XID, 0},
+    [17] = {read_nothing, EVENT_IGNORABLE, 0}, /* the start of LOAD DATA's file */
+    [18] = {read_query, EVENT_QUERY, LOAD_DATA},
+    [19] = {read_table_map, EVENT_TABLE_MAP, 0},
+    [23] = {read_rows, EVENT_ROWS, AFTER_IMAGE},
+    [24] = {read_rows, EVENT_ROWS, BOTH_IMAGES},
+    [25] = {read_rows, EVENT_ROWS, BEFORE_IMAGE},
+    [26] = {read_nothing, EVENT_INCIDENT, 0},
+    [27] = {read_heartbeat, EVENT_HEARTBEAT, 0},
+    [28] = {read_nothing, EVENT_IGNORABLE, 0}, /* ignorable by definition */
+    [29] = {read_nothing, EVENT_IGNORABLE, 0}, /* the SQL behind row events */
+    [30] = {read_rows, EVENT_ROWS, VERSION_2 | AFTER_IMAGE},
+    [31] = {read_rows, EVENT_ROWS, VERSION_2 | BOTH_IMAGES},
+    [32] = {read_rows, EVENT_ROWS, VERSION_2 | BEFORE_IMAGE},
+    [33] = {read_gtid, EVENT_GTID, 0},
+    [34] = {read_gtid, EVENT_GTID, ANONYMOUS},
+    [35] = {read_nothing, EVENT_IGNORABLE, 0}, /* the GTIDs of earlier files */
+    [36] = {read_nothing, EVENT_IGNORABLE, 0}, /* Group Replication's write set */
+    [37] = {read_nothing, EVENT_IGNORABLE, 0}, /* Group Replication's change of members */
+    [38] = {read_xa_prepare, EVENT_XA_PREPARE, 0},
+    [39] = {read_rows, EVENT_ROWS, VERSION_2 | BOTH_IMAGES | PARTIAL_JSON},
+    [41] = {read_heartbeat_2, EVENT_HEARTBEAT, 0},
+    [42] = {read_tagged_gtid, EVENT_GTID, 0},
+
+    /* MariaDB's own */
+    [160] = {read_nothing, EVENT_IGNORABLE, 0}, /* the SQL behind row events */
+    [161] = {read_nothing, EVENT_IGNORABLE, 0}, /* where crash recovery starts */
+    [162] = {read_mariadb_gtid, EVENT_GTID, 0},
+    [163] = {read_nothing, EVENT_IGNORABLE, 0}, /* the GTIDs of earlier files */
+    [164] = {read_nothing, EVENT_IGNORABLE,
+             0}, /* the file is encrypted, though the stream is not */
+    [165] = {read_query, EVENT_QUERY, COMPRESSED},
+    [166] = {read_rows, EVENT_ROWS, COMPRESSED | AFTER_IMAGE},
+    [167] = {read_rows, EVENT_ROWS, COMPRESSED | BOTH_IMAGES},
+    [168] = {read_rows, EVENT_ROWS, COMPRESSED | BEFORE_IMAGE},
+    [169] = {read_rows, EVENT_ROWS, COMPRESSED | VERSION_2 | AFTER_IMAGE},
+    [170] = {read_rows, EVENT_ROWS, COMPRESSED | VERSION_2 | BOTH_IMAGES},
+    [171] = {read_rows, EVENT_ROWS, COMPRESSED | VERSION_2 | BEFORE_IMAGE},
+};
+
+bool event_body_read(BodyContext *context, Bytes body, Event *event)
+{
+    if (!types[event->type].read) {
+        event->kind = event->flags & FLAG_IGNORABLE ? EVENT_IGNORABLE : EVENT_UNKNOWN;
+        return true;
+    }
+    Body reading = {cursor_of(body), types[event->type].traits, context};
+    event->kind = types[event->type].kind;
+    types[event->type].read(&reading, event);
+    return !reading.in.failed;
+}

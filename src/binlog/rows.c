@@ -1,0 +1,152 @@
+#include "cachetail/binlog/rows.h"
+
+#include "cursor.h"
+#include "temporal.h"
+
+enum {
+    OPTION_PARTIAL_JSON = 1,
+};
+
+typedef struct {
+    uint8_t width;
+    uint8_t prefix;
+    bool json;
+    bool unmeasurable;
+} Shape;
+
+struct RowLayout {
+    size_t count;
+    size_t json_count;
+    Shape shapes[];
+};
+
+static Shape shape_of(const WireColumn *wire, const Column *column, bool mariadb)
+{
+    Shape shape = {.width = wire->width, .prefix = wire->prefix, .json = wire->type == WIRE_JSON};
+    if (mariadb && temporal_is_old(wire->type)) {
+        bool known = column && column->type != COLUMN_OTHER && column_fits_wire(column, wire);
+        shape.width = known ? temporal_width(wire->type, column->scale) : 0;
+        shape.unmeasurable = shape.width == 0;
+    }
+    return shape;
+}
+
+RowLayout *row_layout_new(const TableMap *map, const Column *const *columns)
+{
+    RowLayout *layout = g_malloc0(sizeof *layout + map->count * sizeof(Shape));
+    layout->count = map->count;
+    for (size_t i = 0; i < map->count; i++) {
+        layout->shapes[i] = shape_of(&map->columns[i], columns ? columns[i] : NULL, map->mariadb);
+        layout->json_count += layout->shapes[i].json;
+    }
+    return layout;
+}
+
+void row_layout_free(RowLayout *layout)
+{
+    g_free(layout);
+}
+
+/* The bits that pad the last byte may be set. */
+static size_t count_bits(Bytes bitmap, size_t bits)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < bitmap.len; i++, bits -= 8)
+        count += __builtin_popcount(bitmap.data[i] & ((1U << MIN(bits, 8)) - 1));
+    return count;
+}
+
+void row_reader_start(RowReader *reader, const RowLayout *layout, const RowsEvent *event)
+{
+    *reader = (RowReader){
+        .layout = layout,
+        .event = event,
+        .rest = event->data,
+        .before_count = count_bits(event->before_columns, event->column_count),
+        .after_count = count_bits(event->after_columns, event->column_count),
+    };
+    /* An INSERT of nothing but defaults has a MINIMAL image of no bytes at all. */
+    bool no_columns = event->column_count > 0 && reader->before_count + reader->after_count == 0;
+    reader->more = event->data.len > 0 || no_columns;
+    if (reader->more && event->column_count != layout->count)
+        reader->problem = "it has another number of columns than its table map";
+    else if (no_columns && event->data.len > 0)
+        reader->problem = "it has rows but no columns";
+}
+
+static inline size_t read_length(Cursor *in, uint8_t prefix)
+{
+    /* Constant sizes compile to plain loads. */
+    switch (prefix) {
+    case 1:
+        return cursor_le(in, 1);
+    case 2:
+        return cursor_le(in, 2);
+    case 3:
+        return cursor_le(in, 3);
+    default:
+        return cursor_le(in, 4);
+    }
+}
+
+/* The image's NULL bitmap has a bit only for each of the `count` columns that it holds. */
+static void read_image(RowReader *reader, Bytes columns, size_t count, Cell *restrict cells)
+{
+    const Shape *shapes = reader->layout->shapes;
+    size_t total = reader->layout->count;
+    Cursor in = cursor_of(reader->rest);
+    Bytes nulls = cursor_bitmap(&in, count);
+    for (size_t i = 0, held = 0; i < total; i++) {
+        Shape shape = shapes[i];
+        if (count != total && !bitmap_has(columns, i)) {
+            cells[i] = (Cell){.state = CELL_ABSENT};
+        } else if (bitmap_has(nulls, held++)) {
+            cells[i] = (Cell){.state = CELL_NULL};
+        } else if (G_UNLIKELY(shape.unmeasurable)) {
+            reader->problem = "the width of a time in MariaDB's old format is not known";
+            return;
+        } else {
+            size_t len = shape.prefix ? read_length(&in, shape.prefix) : shape.width;
+            cells[i] = (Cell){CELL_PRESENT, cursor_take(&in, len)};
+        }
+    }
+    reader->rest = in.rest;
+    if (in.failed)
+        reader->problem = "a row runs past its end";
+}
+
+/* It starts with a bit for each JSON column of the table, whether the image holds it or not. */
+static void read_partial_image(RowReader *reader, Cell *cells)
+{
+    const RowLayout *layout = reader->layout;
+    Cursor in = cursor_of(reader->rest);
+    uint64_t options = cursor_packed(&in);
+    Bytes partial = cursor_bitmap(&in, options == OPTION_PARTIAL_JSON ? layout->json_count : 0);
+    if (in.failed || options > OPTION_PARTIAL_JSON) {
+        reader->problem = "a row has options that are not known";
+        return;
+    }
+    reader->rest = in.rest;
+    read_image(reader, reader->event->after_columns, reader->after_count, cells);
+    for (size_t i = 0, json = 0; i < layout->count && !reader->problem; i++) {
+        if (layout->shapes[i].json && bitmap_has(partial, json++) && cells[i].state == CELL_PRESENT)
+            cells[i].state = CELL_PARTIAL;
+    }
+}
+
+bool row_reader_next(RowReader *reader, Cell *before, Cell *after)
+{
+    const RowsEvent *event = reader->event;
+    if (reader->problem || !reader->more)
+        return false;
+    if (event->action != ROWS_INSERT)
+        read_image(reader, event->before_columns, reader->before_count, before);
+    if (event->action != ROWS_DELETE && !reader->problem) {
+        if (event->partial_json)
+            read_partial_image(reader, after);
+        else
+            read_image(reader, event->after_columns, reader->after_count, after);
+    }
+    reader->more = reader->rest.len > 0;
+    return !reader->problem;
+}
