@@ -1,0 +1,28 @@
+/* The binlog as a server streams it to a replica. */
+#pragma once
+
+#include "cachetail/mysql/server.h"
+
+/* An idle stream brings a heartbeat this often. */
+#define DUMP_HEARTBEAT (100 * MILLISECOND)
+
+/* Where the first event of a file lies. */
+#define FIRST_EVENT_OFFSET 4
+
+typedef struct Dump Dump;
+
+/* On a connection of its own. Starts after `from`: by GTID if both it and the server have them,
+ * else by file and offset. A stream that is silent for `timeout` is dead. */
+Dump *dump_open(const MysqlConfig *config, const Server *server, const Position *from,
+                int64_t timeout, GError **error);
+void dump_close(Dump *dump);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Dump, dump_close)
+
+/* For event_decoder_new(). */
+bool dump_has_checksums(const Dump *dump);
+
+/* The next event, which lasts until the next call. */
+bool dump_next(Dump *dump, Bytes *event, GError **error);
+
+/* Whether dump_next() failed because the server cannot give its log from there on. */
+bool dump_was_refused(const Dump *dump);

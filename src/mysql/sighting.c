@@ -1,0 +1,115 @@
+#include "sighting.h"
+
+static Sighting *sighting_new(void)
+{
+    Sighting *sighting = g_new(Sighting, 1);
+    *sighting = (Sighting){
+        clock_now(), g_ptr_array_new_with_free_func((GDestroyNotify)position_free), INT64_MIN};
+    return sighting;
+}
+
+void sighting_free(Sighting *sighting)
+{
+    if (sighting != NULL)
+        g_ptr_array_unref(sighting->positions);
+    g_free(sighting);
+}
+
+static Position *add_applied(Sighting *sighting, Server *server, GError **error)
+{
+    g_autoptr(GtidSet) applied = server_applied(server, error);
+    if (applied == NULL)
+        return NULL;
+    Position *position = position_new(server->flavor, server->identity, NULL, 0);
+    position->has_gtids = true;
+    gtid_set_union(position->gtids, applied);
+    g_ptr_array_add(sighting->positions, position);
+    return position;
+}
+
+/* MariaDB's GTID position moves before a commit is visible; that of its snapshots does not. */
+static bool add_snapshot(Position *position, Server *server, GError **error)
+{
+    g_autoptr(SqlResult) rows =
+        sql_query(server->sql, error, "SHOW STATUS LIKE 'Binlog\\_snapshot\\_%%'");
+    if (rows == NULL)
+        return false;
+    g_free(position->file);
+    position->file = g_strdup(sql_text(rows, 0, 1));
+    position->offset = sql_number(rows, 1, 1);
+    return true;
+}
+
+/* MySQL without GTIDs has no sign of visibility. A commit is held up for long only where the
+ * process list shows it, and ages there are whole seconds. */
+static bool watch_commits(Sighting *sighting, Server *server, GError **error)
+{
+    g_autoptr(SqlResult) row = sql_query(
+        server->sql, error,
+        "SELECT COALESCE(MAX(GREATEST(TIME, 0)) + 1, 0) FROM information_schema.PROCESSLIST "
+        "WHERE STATE LIKE 'Waiting for semi-sync ACK%%' OR (TIME > 0 AND USER <> 'system user' "
+        "AND STATE IN ('waiting for handler commit', 'query end'))");
+    if (row != NULL)
+        sighting->visible_before = sighting->taken_at - (int64_t)sql_number(row, 0, 0) * SECOND;
+    return row != NULL;
+}
+
+Sighting *sighting_of_source(Server *server, bool by_file, GError **error)
+{
+    g_autoptr(Sighting) sighting = sighting_new();
+    Position *applied = add_applied(sighting, server, error);
+    bool seen = applied != NULL && (server->flavor == FLAVOR_MARIADB
+                                        ? add_snapshot(applied, server, error)
+                                        : !by_file || watch_commits(sighting, server, error));
+    return seen ? g_steal_pointer(&sighting) : NULL;
+}
+
+static const char *channel_text(const SqlResult *rows, size_t row, const char *name,
+                                const char *older_name)
+{
+    return sql_text(rows, row, MIN(sql_field_index(rows, name), sql_field_index(rows, older_name)));
+}
+
+static bool add_channels(Sighting *sighting, Server *server, GError **error)
+{
+    g_autoptr(SqlResult) rows = server_replica_status(server, error);
+    for (size_t i = 0; rows != NULL && i < rows->row_count; i++) {
+        const char *offset = channel_text(rows, i, "Exec_Source_Log_Pos", "Exec_Master_Log_Pos");
+        g_ptr_array_add(
+            sighting->positions,
+            position_new(FLAVOR_MYSQL, channel_text(rows, i, "Source_UUID", "Master_UUID"),
+                         channel_text(rows, i, "Relay_Source_Log_File", "Relay_Master_Log_File"),
+                         g_ascii_strtoull(offset, NULL, 10)));
+    }
+    return rows != NULL;
+}
+
+Sighting *sighting_of_replica(Server *server, bool by_file, int64_t blind_delay, GError **error)
+{
+    g_autoptr(Sighting) sighting = sighting_new();
+    sighting->visible_before = sighting->taken_at - blind_delay;
+    /* A reader on the source's own storage, such as Aurora's, applies no binlog. */
+    if (g_str_equal(server_variable(server, "innodb_read_only"), "ON"))
+        return g_steal_pointer(&sighting);
+    bool seen =
+        add_applied(sighting, server, error) != NULL &&
+        (!by_file || server->flavor == FLAVOR_MARIADB || add_channels(sighting, server, error));
+    return seen ? g_steal_pointer(&sighting) : NULL;
+}
+
+static bool is_comparable(const Position *have, const Position *wanted)
+{
+    return (have->has_gtids && wanted->has_gtids) ||
+           (*have->file != '\0' && g_str_equal(have->server, wanted->server));
+}
+
+bool sighting_shows(const Sighting *sighting, const Position *position, int64_t known_at)
+{
+    /* An older look may be of a history that has since been reset. */
+    if (sighting->taken_at < known_at)
+        return false;
+    for (size_t i = 0; i < sighting->positions->len; i++)
+        if (is_comparable(sighting->positions->pdata[i], position))
+            return position_reached(sighting->positions->pdata[i], position);
+    return known_at <= sighting->visible_before;
+}
