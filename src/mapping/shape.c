@@ -1,0 +1,189 @@
+#include "cachetail/mapping/shape.h"
+
+#include "cachetail/base/error.h"
+#include "cachetail/mapping/glob.h"
+#include "matcher.h"
+#include "message.h"
+
+#define MAX_PARTS 4096
+#define SHORT_KEY 512
+/* Redis's matching takes time that grows with the key's length to the power of the stars. */
+#define MAX_GLOB_STARS 3
+
+struct Shape {
+    Pb__Shape *message;
+    Matcher *matchers;
+    size_t count;
+    size_t first_unknown; /* `count` if there is none */
+    GString *prefix;
+    GString *glob;
+    GString *text;
+};
+
+static bool is_literal(const Pb__Part *part)
+{
+    return part->kind == PB__PART__KIND__LITERAL;
+}
+
+static void build_glob(Shape *shape)
+{
+    Pb__Part **parts = shape->message->parts;
+    size_t suffix = shape->count;
+    while (suffix > 0 && is_literal(parts[suffix - 1]))
+        suffix--;
+    size_t stars = 0;
+    for (size_t i = 0; i < shape->count; i++) {
+        if (is_literal(parts[i])) {
+            if (stars < MAX_GLOB_STARS || i >= suffix)
+                glob_append_escaped(shape->glob, bytes_of_binary(parts[i]->literal));
+        } else if (stars < MAX_GLOB_STARS && (i == 0 || is_literal(parts[i - 1]))) {
+            g_string_append_c(shape->glob, '*');
+            stars++;
+        }
+    }
+}
+
+Shape *shape_compile(const Pb__Shape *message, GError **error)
+{
+    if (!message || message->n_parts > MAX_PARTS || message->base.n_unknown_fields > 0) {
+        error_fail(error, "the shape is missing, has over %d parts, or is from a later release",
+                   MAX_PARTS);
+        return NULL;
+    }
+    g_autoptr(Shape) shape = g_new(Shape, 1);
+    *shape = (Shape){.message = message_copy(&message->base),
+                     .matchers = g_new(Matcher, message->n_parts),
+                     .count = message->n_parts,
+                     .prefix = g_string_new(NULL),
+                     .glob = g_string_new(NULL),
+                     .text = g_string_new(NULL)};
+    for (size_t i = 0; i < shape->count; i++) {
+        Pb__Part *part = shape->message->parts[i];
+        if (!matcher_init(&shape->matchers[i], part, error))
+            return NULL;
+        if (shape->first_unknown == i && is_literal(part)) {
+            bytes_append(shape->prefix, bytes_of_binary(part->literal));
+            shape->first_unknown++;
+        }
+    }
+    build_glob(shape);
+    message_describe_shape(shape->text, message);
+    return g_steal_pointer(&shape);
+}
+
+void shape_free(Shape *shape)
+{
+    if (!shape)
+        return;
+    pb__shape__free_unpacked(shape->message, NULL);
+    g_string_free(shape->prefix, TRUE);
+    g_string_free(shape->glob, TRUE);
+    g_string_free(shape->text, TRUE);
+    g_free(shape->matchers);
+    g_free(shape);
+}
+
+static bool has_prefix(const Shape *shape, Bytes text)
+{
+    return text.len >= shape->prefix->len &&
+           bytes_equal(shape_prefix(shape), bytes_of(text.data, shape->prefix->len));
+}
+
+bool shape_fits(const Shape *shape, Bytes key)
+{
+    if (key.len == 0)
+        key = bytes_of_text("");
+    if (!has_prefix(shape, key))
+        return false;
+    Bytes rest = bytes_of(key.data + shape->prefix->len, key.len - shape->prefix->len);
+    size_t places = rest.len + 1;
+    bool short_marks[2 * SHORT_KEY];
+    g_autofree bool *long_marks = places > SHORT_KEY ? g_new(bool, 2 * places) : NULL;
+    bool *starts = long_marks ? long_marks : short_marks;
+    bool *ends = starts + places;
+    memset(starts, false, places);
+    starts[0] = true;
+    for (size_t i = shape->first_unknown; i < shape->count; i++) {
+        memset(ends, false, places);
+        matcher_step(&shape->matchers[i], rest, starts, ends);
+        bool *spent = starts;
+        starts = ends;
+        ends = spent;
+    }
+    bool fits = starts[rest.len];
+    for (size_t i = 0; fits && i < shape->message->n_spare; i++)
+        fits = !glob_match(bytes_of_binary(shape->message->spare[i]), key);
+    return fits;
+}
+
+static bool spares_no_more(const Pb__Shape *broad, const Pb__Shape *narrow)
+{
+    bool same = broad->n_spare <= narrow->n_spare;
+    for (size_t i = 0; same && i < broad->n_spare; i++)
+        same = bytes_equal(bytes_of_binary(broad->spare[i]), bytes_of_binary(narrow->spare[i]));
+    return same;
+}
+
+/* A shape as a text to be matched has a place for each literal byte and each unknown part. */
+static size_t width_as_text(const Pb__Part *part)
+{
+    return is_literal(part) ? part->literal.len : 1;
+}
+
+static void step_over_shape(const Matcher *matcher, const Shape *narrow, size_t places,
+                            const bool *starts, bool *ends)
+{
+    const Pb__Part *part = matcher->part;
+    if (part->kind == PB__PART__KIND__ANY && part->width == 0) {
+        for (size_t at = 0; at < places; at++)
+            ends[at] = starts[at] || (at > 0 && ends[at - 1]);
+        return;
+    }
+    for (size_t i = 0, at = 0; i < narrow->count; i++) {
+        const Pb__Part *other = narrow->matchers[i].part;
+        if (!is_literal(other))
+            ends[at + 1] |= starts[at] && parts_equal(part, other);
+        else if (other->literal.len > 0)
+            matcher_step(matcher, bytes_of_binary(other->literal), starts + at, ends + at);
+        at += width_as_text(other);
+    }
+}
+
+bool shape_covers(const Shape *broad, const Shape *narrow)
+{
+    if (!has_prefix(broad, shape_prefix(narrow)) ||
+        !spares_no_more(broad->message, narrow->message))
+        return false;
+    size_t places = 1;
+    for (size_t i = 0; i < narrow->count; i++)
+        places += width_as_text(narrow->matchers[i].part);
+    g_autofree bool *starts = g_new0(bool, places);
+    g_autofree bool *ends = g_new(bool, places);
+    starts[broad->prefix->len] = true;
+    for (size_t i = broad->first_unknown; i < broad->count; i++) {
+        memset(ends, false, places);
+        step_over_shape(&broad->matchers[i], narrow, places, starts, ends);
+        memcpy(starts, ends, places);
+    }
+    return starts[places - 1];
+}
+
+Bytes shape_prefix(const Shape *shape)
+{
+    return bytes_of_string(shape->prefix);
+}
+
+Bytes shape_glob(const Shape *shape)
+{
+    return bytes_of_string(shape->glob);
+}
+
+const char *shape_text(const Shape *shape)
+{
+    return shape->text->str;
+}
+
+bool shape_is_exact(const Shape *shape)
+{
+    return shape->first_unknown == shape->count;
+}

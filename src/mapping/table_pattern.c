@@ -1,0 +1,120 @@
+#include "cachetail/mapping/table_pattern.h"
+
+#include "cachetail/base/error.h"
+#include "names.h"
+
+/* Reads up to a dot or the end. */
+static char **parse_name(const char **at, GError **error)
+{
+    g_autoptr(GStrvBuilder) pieces = g_strv_builder_new();
+    g_autoptr(GString) piece = g_string_new(NULL);
+    glong characters = 0;
+    for (;;) {
+        char c = **at;
+        if (c == '`') {
+            if (!name_read_quoted(at, piece, error))
+                return NULL;
+        } else if (c == '*' || c == '.' || c == '\0') {
+            characters += g_utf8_strlen(piece->str, -1);
+            g_strv_builder_add(pieces, piece->str);
+            g_string_truncate(piece, 0);
+            if (c != '*')
+                break;
+            ++*at;
+        } else if (g_ascii_iscntrl(c) || strchr(" ,%?[]{}\\'\"", c)) {
+            error_config(error,
+                         "\"%c\" has no meaning in a table's name; write one database.table, with "
+                         "* for any text, and put an unusual name in backticks",
+                         c);
+            return NULL;
+        } else {
+            g_string_append_c(piece, *(*at)++);
+        }
+    }
+    if (characters > MAX_NAME_CHARACTERS) {
+        error_config(error, "a name is longer than MySQL's limit of %d characters",
+                     MAX_NAME_CHARACTERS);
+        return NULL;
+    }
+    return g_strv_builder_end(pieces);
+}
+
+static bool is_empty(char **pieces)
+{
+    return pieces[0][0] == '\0' && !pieces[1];
+}
+
+static bool parse(TablePattern *pattern, GError **error)
+{
+    const char *at = pattern->text;
+    if (!g_utf8_validate(at, -1, NULL))
+        return error_config(error, "the name is not UTF-8");
+    pattern->database = parse_name(&at, error);
+    if (!pattern->database)
+        return false;
+    if (*at++ != '.')
+        return error_config(error, "the database is missing; write database.table, with the dot "
+                                   "outside any backticks");
+    pattern->table = parse_name(&at, error);
+    if (!pattern->table)
+        return false;
+    if (*at != '\0')
+        return error_config(error, "there is more than one dot; write database.table, and put a "
+                                   "name that holds a dot in backticks");
+    if (is_empty(pattern->database) || is_empty(pattern->table))
+        return error_config(error, "a name is empty; write database.table, with * for any");
+    pattern->stars = g_strv_length(pattern->database) + g_strv_length(pattern->table) - 2;
+    return pattern->stars <= MAX_CAPTURES ||
+           error_config(error, "there are more stars than the limit of %d", MAX_CAPTURES);
+}
+
+TablePattern *table_pattern_parse(const char *text, GError **error)
+{
+    g_autoptr(TablePattern) pattern = g_new0(TablePattern, 1);
+    pattern->text = g_strdup(text);
+    return parse(pattern, error) ? g_steal_pointer(&pattern) : NULL;
+}
+
+void table_pattern_free(TablePattern *pattern)
+{
+    if (!pattern)
+        return;
+    g_free(pattern->text);
+    g_strfreev(pattern->database);
+    g_strfreev(pattern->table);
+    g_free(pattern);
+}
+
+/* Taking each piece at its first occurrence never loses a match, so nothing is tried twice. */
+static bool match_name(char **pieces, const char *name, bool fold_case, Bytes *captures)
+{
+    const char *at = name_skip(name, pieces[0], fold_case);
+    for (size_t i = 1; at && pieces[i]; i++) {
+        const char *start = at;
+        const char *after = name_skip(at, pieces[i], fold_case);
+        while (*at && (!after || (!pieces[i + 1] && *after)))
+            after = name_skip(++at, pieces[i], fold_case);
+        captures[i - 1] = bytes_of(start, (size_t)(at - start));
+        at = after;
+    }
+    return at && *at == '\0';
+}
+
+bool table_pattern_match(const TablePattern *pattern, const char *database, const char *table,
+                         bool fold_case, TableMatch *match)
+{
+    TableMatch found = {.database = bytes_of_text(database), .table = bytes_of_text(table)};
+    Bytes *table_captures = found.captures + g_strv_length(pattern->database) - 1;
+    if (!match_name(pattern->database, database, fold_case, found.captures) ||
+        !match_name(pattern->table, table, fold_case, table_captures))
+        return false;
+    if (match)
+        *match = found;
+    return true;
+}
+
+bool table_pattern_match_database(const TablePattern *pattern, const char *database, bool fold_case)
+{
+    Bytes captures[MAX_CAPTURES];
+    return match_name(pattern->database, database, fold_case, captures);
+}

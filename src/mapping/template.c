@@ -1,0 +1,210 @@
+#include "cachetail/base/error.h"
+#include "cachetail/base/suggest.h"
+#include "names.h"
+#include "segment.h"
+
+#define MAX_TEMPLATE_BYTES 4096
+#define MAX_SEGMENTS 128
+
+static Segment *add_segment(Template *template, SegmentKind kind)
+{
+    template->segments = g_renew(Segment, template->segments, template->count + 1);
+    template->segments[template->count] = (Segment){.kind = kind};
+    return &template->segments[template->count++];
+}
+
+static void add_literal(Template *template, const char *text, size_t len)
+{
+    if (template->count == 0 || template->segments[template->count - 1].kind != SEGMENT_LITERAL)
+        add_segment(template, SEGMENT_LITERAL)->literal = g_string_new(NULL);
+    bytes_append(template->segments[template->count - 1].literal, bytes_of(text, len));
+}
+
+static bool parse_table_name(Segment *segment, const char **at, size_t stars, GError **error)
+{
+    static const char *const names[] = {"@database", "@table", "@1"};
+    size_t len = strcspn(*at, "|}");
+    g_autofree char *name = g_strstrip(g_strndup(*at, len));
+    *at += len;
+    guint64 number = 0;
+    if (g_ascii_strcasecmp(name, names[0]) == 0) {
+        segment->kind = SEGMENT_DATABASE;
+    } else if (g_ascii_strcasecmp(name, names[1]) == 0) {
+        segment->kind = SEGMENT_TABLE;
+    } else if (!g_ascii_string_to_unsigned(name + 1, 10, 0, G_MAXINT, &number, NULL)) {
+        g_autofree char *remedy = suggest_remedy(name, names, G_N_ELEMENTS(names));
+        return error_config(error, "there is no {%s}; %s", name, remedy);
+    } else if (number < 1 || number > stars) {
+        return error_config(error,
+                            "{%s} stands for what a * in \"table\" matched, counting from 1, but "
+                            "\"table\" has %zu of them",
+                            name, stars);
+    } else {
+        segment->kind = SEGMENT_CAPTURE;
+        segment->index = number - 1;
+    }
+    return true;
+}
+
+static bool spell_default(Segment *segment, GError **error)
+{
+    for (size_t i = 0; i < segment->filter_count; i++) {
+        const Filter *filter = &segment->filters[i];
+        if (filter->kind != FILTER_DEFAULT)
+            continue;
+        Bytes text = bytes_of_text(filter->to);
+        if (segment->if_null)
+            return error_config(error, "a placeholder has two defaults; keep one");
+        if (!filters_apply(filter, segment->filter_count - i, &text))
+            return error_config(error,
+                                "the default \"%s\" does not suit the filters after it; put "
+                                "\"default\" last",
+                                filter->to);
+        segment->if_null = g_string_new_len((const char *)text.data, (gssize)text.len);
+    }
+    return true;
+}
+
+static bool parse_filters(Segment *segment, const char **at, GError **error)
+{
+    while (**at == '|') {
+        if (segment->filter_count == MAX_FILTERS)
+            return error_config(error, "a placeholder has more filters than the limit of %d",
+                                MAX_FILTERS);
+        segment->filters = g_renew(Filter, segment->filters, segment->filter_count + 1);
+        Filter *filter = &segment->filters[segment->filter_count++];
+        *filter = (Filter){0};
+        ++*at;
+        if (!filter_parse(filter, at, error))
+            return false;
+    }
+    return spell_default(segment, error);
+}
+
+/* From after the "{" to after the "}". */
+static bool parse_placeholder(Template *template, const char **at, size_t stars, GError **error)
+{
+    *at += strspn(*at, " ");
+    if (**at == '\'') {
+        const char *end = strstr(*at + 1, "'}");
+        if (!end || end == *at + 1)
+            return error_config(error, "quoted text is empty or not closed; write {'TEXT'}");
+        add_literal(template, *at + 1, (size_t)(end - *at - 1));
+        *at = end + 1;
+    } else if (**at == '*') {
+        add_segment(template, SEGMENT_WILDCARD);
+        *at += 1 + strspn(*at + 1, " ");
+        if (**at != '}')
+            return error_config(error, "{*} takes no name and no filter; write just {*}");
+    } else {
+        Segment *segment = add_segment(template, SEGMENT_COLUMN);
+        if (**at == '@') {
+            if (!parse_table_name(segment, at, stars, error))
+                return false;
+        } else {
+            segment->column = name_read_column(at, error);
+            if (!segment->column)
+                return false;
+        }
+        if (!parse_filters(segment, at, error))
+            return false;
+    }
+    return *(*at)++ == '}' ||
+           error_config(error, "a \"{\" is not closed; add \"}\", or write \"{{\" for a brace");
+}
+
+static bool parse_next(Template *template, const char **at, size_t stars, GError **error)
+{
+    const char *here = (*at)++;
+    if ((*here == '{' || *here == '}') && here[1] == *here) {
+        ++*at;
+    } else if (*here == '{') {
+        return parse_placeholder(template, at, stars, error);
+    } else if (*here == '}') {
+        return error_config(error,
+                            "a \"}\" closes nothing; remove it, or write \"}}\" for a brace");
+    } else if (*here == '*') {
+        return error_config(error, "a bare * is no wildcard; write {*} for a part that only the "
+                                   "application knows, or {'*'} for a star");
+    } else if (here[1] == '{' && here[2] != '{' &&
+               (*here == '$' || (*here == '#' && here > template->text && here[-1] == ':'))) {
+        int len = (int)strcspn(here + 1, "}");
+        return error_config(error,
+                            "the \"%c\" of %c%.*s} would be part of the key; did you mean %.*s}? "
+                            "If the key has one, write {'%c'}",
+                            *here, *here, len, here + 1, len, here + 1, *here);
+    }
+    add_literal(template, here, 1);
+    return true;
+}
+
+static bool parse(Template *template, size_t stars, GError **error)
+{
+    const char *text = template->text;
+    if (*text == '\0')
+        return error_config(error, "the template is empty; write one such as \"user:{id}\"");
+    if (strlen(text) > MAX_TEMPLATE_BYTES)
+        return error_config(error, "the template is longer than the limit of %d bytes",
+                            MAX_TEMPLATE_BYTES);
+    if (!g_utf8_validate(text, -1, NULL))
+        return error_config(error, "the template is not UTF-8");
+    while (*text) {
+        if (!parse_next(template, &text, stars, error))
+            return false;
+        if (template->count > MAX_SEGMENTS)
+            return error_config(error, "the template has more parts than the limit of %d",
+                                MAX_SEGMENTS);
+    }
+    return true;
+}
+
+Template *template_parse(const char *text, TemplateRole role, size_t stars, GError **error)
+{
+    g_autoptr(Template) template = g_new0(Template, 1);
+    template->text = g_strdup(text);
+    if (!parse(template, stars, error) || !template_check_slips(template, error) ||
+        (role == TEMPLATE_KEY && !template_check_key(template, error)))
+        return NULL;
+    return g_steal_pointer(&template);
+}
+
+void template_free(Template *template)
+{
+    if (!template)
+        return;
+    for (size_t i = 0; i < template->count; i++) {
+        Segment *segment = &template->segments[i];
+        for (size_t j = 0; j < segment->filter_count; j++)
+            filter_clear(&segment->filters[j]);
+        if (segment->literal)
+            g_string_free(segment->literal, TRUE);
+        if (segment->if_null)
+            g_string_free(segment->if_null, TRUE);
+        g_free(segment->filters);
+        g_free(segment->column);
+    }
+    g_free(template->segments);
+    g_free(template->text);
+    g_free(template);
+}
+
+const char *template_text(const Template *template)
+{
+    return template->text;
+}
+
+bool template_has_wildcard(const Template *template)
+{
+    for (size_t i = 0; i < template->count; i++)
+        if (template->segments[i].kind == SEGMENT_WILDCARD)
+            return true;
+    return false;
+}
+
+bool template_uses(const Template *template, size_t input)
+{
+    for (size_t i = 0; i < template->count; i++)
+        if (template->segments[i].kind == SEGMENT_COLUMN && template->segments[i].index == input)
+            return true;
+    return false;
+}
