@@ -17,6 +17,9 @@ RedisConnection *redis_connection_new(const RedisConfig *config);
 void redis_connection_free(RedisConnection *connection);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(RedisConnection, redis_connection_free)
 
+/* Another, which is interrupted whenever `other` is. `other` must outlive it. */
+RedisConnection *redis_connection_beside(const RedisConnection *other);
+
 /* From any thread: the call in progress and all later ones fail at once. For a prompt stop. */
 void redis_interrupt(RedisConnection *connection);
 

@@ -8,8 +8,10 @@
 #define OWN_KEY_PREFIX "cachetail"
 #define GUARD_PREFIX OWN_KEY_PREFIX ":"
 
-/* Replaces the contents of `guard`. False if the key can have none: it is empty, or has a `}` but
- * no hash tag. */
+/* A key can have none if it is empty, or has a `}` but no hash tag. */
+bool guard_exists(Bytes key);
+
+/* Replaces the contents of `guard`. False if the key can have none. */
 bool guard_name(Bytes key, GString *guard);
 
 /* The keys whose guard this is, and how many: "a" and "{a}" share one. They lie inside `guard`. */

@@ -33,3 +33,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Invalidator, invalidator_free)
  * 0. It follows keys whose slot is migrating. A key is done once it is gone, even if the ACL denies
  * its guard. A field of a key that is no hash is done, and the key stays. */
 bool invalidate(Invalidator *invalidator, Invalidation *items, size_t count);
+
+/* How many keys, guards and fields Redis has said that it removed, over all calls. */
+uint64_t invalidator_removed(const Invalidator *invalidator);

@@ -4,6 +4,7 @@
 
 #include "cachetail/base/bytes.h"
 #include "cachetail/config/config.h"
+#include "cachetail/redis/slot.h"
 
 typedef struct Topology Topology;
 
@@ -31,6 +32,9 @@ enum {
 /* Both return a node's index, or one of the above. Neither allocates. */
 int topology_find(const Topology *topology, const char *label);
 int topology_route(const Topology *topology, Bytes key);
+
+/* Only on a cluster. */
+void topology_slots(const Topology *topology, size_t index, SlotSet *slots);
 
 /* A key of ours for `name`, such as "watermark/shop/0", that this node accepts. It starts with
  * "cachetail", is no key's guard, and is the same for as long as the label is. The caller frees

@@ -1,0 +1,17 @@
+/* What one node of a cluster says of itself, which no other node knows as soon. */
+#pragma once
+
+#include "cachetail/redis/connection.h"
+#include "cachetail/redis/slot.h"
+
+typedef struct {
+    SlotSet owned;
+    SlotSet leaving; /* owned, but some of their keys may be on another node already */
+    uint64_t epoch;  /* rises when a slot that was elsewhere becomes this node's */
+} ClusterHolding;
+
+bool cluster_holding(RedisConnection *connection, ClusterHolding *holding, GError **error);
+
+/* Connects `target` to the node that a slot is leaving for. Fails if it no longer is. */
+bool cluster_connect_importer(RedisConnection *source, unsigned slot, RedisConnection *target,
+                              GError **error);

@@ -1,0 +1,222 @@
+#include "cachetail/base/error.h"
+#include "endpoint.h"
+#include "wire.h"
+
+/* Stands for an integer reply that went into the connection's `count`. Never written. */
+static redisReply counted = {.type = REDIS_REPLY_INTEGER};
+
+static void *build_integer(const redisReadTask *task, long long value)
+{
+    RedisConnection *connection = task->privdata;
+    if (!connection->counting || task->parent != NULL)
+        return connection->stock_builders->createInteger(task, value);
+    connection->count = value;
+    return &counted;
+}
+
+RedisConnection *redis_connection_new(const RedisConfig *config)
+{
+    RedisConnection *connection = g_new(RedisConnection, 1);
+    *connection =
+        (RedisConnection){.config = config, .stop = waker_new(), .output = g_string_new(NULL)};
+    return connection;
+}
+
+RedisConnection *redis_connection_beside(const RedisConnection *other)
+{
+    RedisConnection *connection = redis_connection_new(other->config);
+    waker_free(connection->stop);
+    connection->stop = other->stop;
+    connection->borrows_stop = true;
+    return connection;
+}
+
+void redis_connection_free(RedisConnection *connection)
+{
+    if (connection == NULL)
+        return;
+    redis_disconnect(connection);
+    if (!connection->borrows_stop)
+        waker_free(connection->stop);
+    endpoint_release(&connection->endpoint);
+    g_string_free(connection->output, true);
+    g_free(connection);
+}
+
+void redis_interrupt(RedisConnection *connection)
+{
+    waker_wake(connection->stop);
+}
+
+void redis_disconnect(RedisConnection *connection)
+{
+    g_clear_pointer(&connection->socket, socket_close);
+    g_clear_pointer(&connection->reader, redisReaderFree);
+    g_string_truncate(connection->output, 0);
+}
+
+uint64_t redis_session(const RedisConnection *connection)
+{
+    return connection->socket != NULL ? connection->sessions : 0;
+}
+
+bool wire_fail(RedisConnection *connection, GError **error)
+{
+    redis_disconnect(connection);
+    if (connection->endpoint.label != NULL)
+        g_prefix_error(error, "Redis %s: ", connection->endpoint.label);
+    return false;
+}
+
+bool wire_open(RedisConnection *connection, const Endpoint *endpoint, GError **error)
+{
+    const RedisConfig *config = connection->config;
+    redis_disconnect(connection);
+    endpoint_assign(&connection->endpoint, endpoint->host, endpoint->port);
+    connection->socket =
+        socket_open(&connection->endpoint, &config->tls, config->timeout, connection->stop, error);
+    if (connection->socket == NULL)
+        return wire_fail(connection, error);
+    connection->sessions++;
+    redisReader *reader = connection->reader = redisReaderCreate();
+    connection->stock_builders = reader->fn;
+    connection->builders = *reader->fn;
+    connection->builders.createInteger = build_integer;
+    reader->fn = &connection->builders;
+    reader->privdata = connection;
+    return true;
+}
+
+/* Appends a line such as "$12\r\n", and makes room for `extra` bytes after it. */
+static char *queue_header(GString *output, char mark, size_t number, size_t extra)
+{
+    size_t digits = 1;
+    for (size_t rest = number; rest >= 10; rest /= 10)
+        digits++;
+    size_t start = output->len;
+    size_t end = start + digits + 3 + extra;
+    if (end < output->allocated_len)
+        output->len = end;
+    else
+        g_string_set_size(output, end);
+    char *line = output->str + start;
+    line[0] = mark;
+    for (size_t i = digits; i > 0; i--, number /= 10)
+        line[i] = (char)('0' + number % 10);
+    line[digits + 1] = '\r';
+    line[digits + 2] = '\n';
+    return line + digits + 3;
+}
+
+void redis_queue_command(RedisConnection *connection, size_t count)
+{
+    queue_header(connection->output, '*', count, 0);
+}
+
+void redis_queue_word(RedisConnection *connection, Bytes word)
+{
+    char *room = queue_header(connection->output, '$', word.len, word.len + 2);
+    if (word.len > 0)
+        memcpy(room, word.data, word.len);
+    room[word.len] = '\r';
+    room[word.len + 1] = '\n';
+}
+
+static void queue_formatted(RedisConnection *connection, const char *format, va_list arguments)
+{
+    char *command = NULL;
+    int length = redisvFormatCommand(&command, format, arguments);
+    if (length < 0)
+        g_error("cannot format the Redis command \"%s\"", format);
+    g_string_append_len(connection->output, command, length);
+    redisFreeCommand(command);
+}
+
+void redis_queue(RedisConnection *connection, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    queue_formatted(connection, format, arguments);
+    va_end(arguments);
+}
+
+static bool receive(RedisConnection *connection, void **reply, GError **error)
+{
+    if (connection->socket == NULL)
+        return error_fail(error, "not connected");
+    if (connection->output->len > 0) {
+        if (!socket_write(connection->socket, bytes_of_string(connection->output), error))
+            return false;
+        g_string_truncate(connection->output, 0);
+    }
+    while (redisReaderGetReply(connection->reader, reply) == REDIS_OK) {
+        if (*reply != NULL)
+            return true;
+        char buffer[16384];
+        size_t got = socket_read(connection->socket, buffer, sizeof buffer, error);
+        if (got == 0)
+            return false;
+        redisReaderFeed(connection->reader, buffer, got);
+    }
+    return error_fail(error, "it does not answer as Redis does: %s", connection->reader->errstr);
+}
+
+redisReply *redis_read(RedisConnection *connection, GError **error)
+{
+    void *reply = NULL;
+    if (!receive(connection, &reply, error))
+        wire_fail(connection, error);
+    return reply;
+}
+
+bool wire_read_count(RedisConnection *connection, uint64_t *sum, redisReply **other, GError **error)
+{
+    connection->counting = true;
+    redisReply *reply = redis_read(connection, error);
+    connection->counting = false;
+    if (reply == &counted)
+        *sum += connection->count;
+    *other = reply == &counted ? NULL : reply;
+    return reply != NULL;
+}
+
+redisReply *redis_call(RedisConnection *connection, GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    queue_formatted(connection, format, arguments);
+    va_end(arguments);
+    g_autoptr(redisReply) reply = redis_read(connection, error);
+    if (reply == NULL || reply->type != REDIS_REPLY_ERROR)
+        return g_steal_pointer(&reply);
+    error_fail(error, "Redis %s: %s", connection->endpoint.label, reply->str);
+    if (redis_classify(reply->str) == REDIS_FAULT_NOT_MASTER)
+        redis_disconnect(connection);
+    return NULL;
+}
+
+RedisFault redis_classify(const char *message)
+{
+    static const struct {
+        const char *start;
+        RedisFault fault;
+    } known[] = {
+        {"MOVED ", REDIS_FAULT_MOVED},         {"ASK ", REDIS_FAULT_ASK},
+        {"TRYAGAIN ", REDIS_FAULT_SPLIT},      {"NOPERM ", REDIS_FAULT_REFUSED},
+        {"WRONGTYPE ", REDIS_FAULT_REFUSED},   {"CROSSSLOT ", REDIS_FAULT_REFUSED},
+        {"READONLY ", REDIS_FAULT_NOT_MASTER}, {"MASTERDOWN ", REDIS_FAULT_NOT_MASTER},
+        {"REDIRECT ", REDIS_FAULT_NOT_MASTER}, {"NOAUTH ", REDIS_FAULT_NOT_MASTER},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(known); i++)
+        if (g_str_has_prefix(message, known[i].start))
+            return known[i].fault;
+    return REDIS_FAULT_RETRY;
+}
+
+const char *wire_find_value(const redisReply *reply, const char *name)
+{
+    for (size_t i = 0; reply != NULL && i + 1 < reply->elements; i += 2)
+        if (g_strcmp0(reply->element[i]->str, name) == 0)
+            return reply->element[i + 1]->str;
+    return NULL;
+}

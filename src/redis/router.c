@@ -1,0 +1,202 @@
+#include "cachetail/redis/router.h"
+
+#include "cachetail/base/clock.h"
+#include "cachetail/base/error.h"
+#include "cachetail/base/log.h"
+#include "cachetail/base/worker.h"
+#include "layout.h"
+
+#define CLUSTER_PERIOD (2 * SECOND)
+#define SENTINEL_PERIOD (200 * MILLISECOND)
+#define LEAST_PAUSE (20 * MILLISECOND) /* however often a refresh is asked for */
+/* An older epoch is believed once no sentinel has upheld the newer one for this long, as after the
+ * sentinels were set up anew. */
+#define EPOCH_LIFE (10 * SECOND)
+
+/* A thread that asks: one for each sentinel, so that a hung one hides no failover, or one for the
+ * whole cluster. */
+typedef struct {
+    Router *router;
+    const Endpoint *sentinel;
+    RedisConnection *connection;
+    Worker *worker;
+} Scout;
+
+struct Router {
+    const RedisConfig *config;
+    Waker *waker;
+    Scout *scouts;
+    size_t scout_count;
+
+    GMutex lock;
+    GCond news;
+    Topology *topology;
+    GError *failure;      /* the latest */
+    size_t seeds_untried; /* of config->nodes */
+    int64_t epoch;
+    int64_t epoch_upheld_at;
+};
+
+static void log_changes(const Topology *before, const Topology *after)
+{
+    for (size_t i = 0; i < topology_count(after); i++) {
+        const RedisNode *node = topology_node(after, i);
+        int old = topology_find(before, node->label);
+        if (old < 0 ||
+            strcmp(topology_node(before, old)->endpoint.label, node->endpoint.label) != 0)
+            log_info("Redis: the master of %s is now %s", node->label, node->endpoint.label);
+    }
+}
+
+static void publish(Router *router, Topology *topology, int64_t epoch)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&router->lock);
+    bool same = router->topology != NULL && topology_equal(router->topology, topology);
+    bool stale = epoch < router->epoch && clock_now() - router->epoch_upheld_at < EPOCH_LIFE;
+    if (stale)
+        return;
+    router->epoch = epoch;
+    router->epoch_upheld_at = clock_now();
+    if (same)
+        return;
+    if (router->topology != NULL)
+        log_changes(router->topology, topology);
+    topology_unref(router->topology);
+    router->topology = topology_ref(topology);
+    g_cond_broadcast(&router->news);
+    if (router->waker != NULL)
+        waker_wake(router->waker);
+}
+
+static void note_failure(Scout *scout, Worker *worker, const GError *error, bool first_try)
+{
+    Router *router = scout->router;
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&router->lock);
+    g_clear_error(&router->failure);
+    router->failure = g_error_copy(error);
+    router->seeds_untried -= first_try;
+    g_cond_broadcast(&router->news);
+    /* Until there is a topology, those who ask for one get the error. */
+    if (router->topology != NULL && !worker_stopping(worker))
+        log_warning("cannot ask which Redis is master: %s", error->message);
+}
+
+static bool rest(Worker *worker, int64_t period)
+{
+    int64_t deadline = clock_now() + period;
+    return worker_wait(worker, deadline) &&
+           (clock_now() >= deadline || worker_sleep(worker, LEAST_PAUSE));
+}
+
+static void watch_sentinel(Worker *worker, void *data)
+{
+    Scout *scout = data;
+    bool first_try = true;
+    do {
+        g_autoptr(GError) error = NULL;
+        int64_t epoch = 0;
+        g_autoptr(Topology) topology =
+            sentinel_discover(scout->connection, scout->sentinel, &epoch, &error);
+        if (topology != NULL)
+            publish(scout->router, topology, epoch);
+        else
+            note_failure(scout, worker, error, first_try);
+        first_try = false;
+    } while (rest(worker, SENTINEL_PERIOD));
+}
+
+/* Stays with one node, since views differ while news spreads. When it fails or is out of touch, the
+ * turn passes through the seeds and then the known masters. */
+static void watch_cluster(Worker *worker, void *data)
+{
+    Scout *scout = data;
+    const Endpoints *seeds = &scout->router->config->nodes;
+    size_t turn = 0;
+    size_t misses = 0;
+    while (!worker_stopping(worker)) {
+        g_autoptr(Topology) known = router_topology(scout->router, NULL);
+        size_t candidates = seeds->count + (known != NULL ? topology_count(known) : 0);
+        size_t index = turn % candidates;
+        const Endpoint *endpoint = index < seeds->count
+                                       ? &seeds->items[index]
+                                       : &topology_node(known, index - seeds->count)->endpoint;
+        g_autoptr(GError) error = NULL;
+        bool healthy = false;
+        g_autoptr(Topology) topology =
+            cluster_discover(scout->connection, endpoint, &healthy, &error);
+        if (topology != NULL)
+            publish(scout->router, topology, 0);
+        else
+            note_failure(scout, worker, error, turn < seeds->count);
+        if (topology == NULL || !healthy)
+            turn++;
+        if (topology == NULL && ++misses < candidates)
+            continue;
+        misses = 0;
+        rest(worker, topology != NULL && healthy ? CLUSTER_PERIOD : CLUSTER_PERIOD / 4);
+    }
+}
+
+Router *router_new(const RedisConfig *config, Waker *waker)
+{
+    Router *router = g_new(Router, 1);
+    *router = (Router){.config = config, .waker = waker, .seeds_untried = config->nodes.count};
+    g_mutex_init(&router->lock);
+    g_cond_init(&router->news);
+    bool sentinels = config->mode == REDIS_SENTINEL;
+    if (!sentinels && config->mode != REDIS_CLUSTER) {
+        router->topology = topology_of_config(config);
+        return router;
+    }
+    router->scout_count = sentinels ? config->nodes.count : 1;
+    router->scouts = g_new(Scout, router->scout_count);
+    for (size_t i = 0; i < router->scout_count; i++) {
+        Scout *scout = &router->scouts[i];
+        *scout = (Scout){router, &config->nodes.items[i], redis_connection_new(config), NULL};
+        scout->worker = worker_start("router", sentinels ? watch_sentinel : watch_cluster, scout);
+    }
+    return router;
+}
+
+void router_free(Router *router)
+{
+    if (router == NULL)
+        return;
+    for (size_t i = 0; i < router->scout_count; i++) {
+        worker_stop(router->scouts[i].worker);
+        redis_interrupt(router->scouts[i].connection);
+        worker_join(router->scouts[i].worker);
+        redis_connection_free(router->scouts[i].connection);
+    }
+    g_free(router->scouts);
+    topology_unref(router->topology);
+    g_clear_error(&router->failure);
+    g_mutex_clear(&router->lock);
+    g_cond_clear(&router->news);
+    g_free(router);
+}
+
+Topology *router_topology(Router *router, GError **error)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&router->lock);
+    if (router->topology != NULL)
+        return topology_ref(router->topology);
+    error_fail(error, "the Redis masters are not known yet%s%s", router->failure ? ": " : "",
+               router->failure ? router->failure->message : "");
+    return NULL;
+}
+
+Topology *router_await(Router *router, GError **error)
+{
+    g_mutex_lock(&router->lock);
+    while (router->topology == NULL && router->seeds_untried > 0)
+        g_cond_wait(&router->news, &router->lock);
+    g_mutex_unlock(&router->lock);
+    return router_topology(router, error);
+}
+
+void router_refresh(Router *router)
+{
+    for (size_t i = 0; i < router->scout_count; i++)
+        waker_wake(worker_waker(router->scouts[i].worker));
+}

@@ -1,0 +1,209 @@
+#include "socket.h"
+
+#include "cachetail/base/clock.h"
+#include "cachetail/base/error.h"
+#include "tls.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+struct Socket {
+    int fd;
+    SSL *ssl;
+    int64_t timeout;
+    Waker *stop;
+};
+
+static bool await(const Socket *stream, int fd, short events, GError **error)
+{
+    struct pollfd polled[] = {{fd, events, 0}, {waker_fd(stream->stop), POLLIN, 0}};
+    int ready = 0;
+    do
+        ready = poll(polled, 2, (int)MIN(stream->timeout / MILLISECOND + 1, INT_MAX));
+    while (ready < 0 && errno == EINTR);
+    if (ready < 0)
+        return error_fail(error, "%s", g_strerror(errno));
+    if (polled[1].revents != 0)
+        return error_fail(error, "interrupted");
+    if (ready > 0)
+        return true;
+    g_autofree char *timeout = duration_format(stream->timeout);
+    return error_fail(error, "no answer in %s", timeout);
+}
+
+/* After a call that returned `result` and did nothing: waits if it may be made again. */
+static bool await_again(const Socket *stream, ssize_t result, short events, GError **error)
+{
+    if (stream->ssl != NULL) {
+        int why = SSL_get_error(stream->ssl, (int)result);
+        if (why != SSL_ERROR_WANT_READ && why != SSL_ERROR_WANT_WRITE)
+            return tls_fail(stream->ssl, error);
+        events = why == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
+    } else if (result == 0) {
+        return error_fail(error, "the server closed the connection");
+    } else if (errno != EAGAIN && errno != EINTR) {
+        return error_fail(error, "%s", g_strerror(errno));
+    }
+    return await(stream, stream->fd, events, error);
+}
+
+/* SSL_get_error() and tls_fail() would take an older fault for the next call's. */
+static SSL *fresh_ssl(const Socket *stream)
+{
+    ERR_clear_error();
+    errno = 0;
+    return stream->ssl;
+}
+
+/* getaddrinfo() has no time-out and cannot be interrupted, so it runs on a thread that may be left
+ * behind. */
+typedef struct {
+    char *host;
+    char port[12];
+    Waker *done;
+    struct addrinfo *addresses;
+    atomic_int status;
+} Resolution;
+
+static void resolution_clear(void *data)
+{
+    Resolution *resolution = data;
+    g_free(resolution->host);
+    waker_free(resolution->done);
+    if (resolution->addresses != NULL)
+        freeaddrinfo(resolution->addresses);
+}
+
+static void resolution_unref(Resolution *resolution)
+{
+    g_atomic_rc_box_release_full(resolution, resolution_clear);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Resolution, resolution_unref)
+
+static void *resolve(void *data)
+{
+    g_autoptr(Resolution) resolution = data;
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    resolution->status =
+        getaddrinfo(resolution->host, resolution->port, &hints, &resolution->addresses);
+    waker_wake(resolution->done);
+    return NULL;
+}
+
+static bool connect_address(Socket *stream, const struct sockaddr *address, socklen_t size,
+                            GError **error)
+{
+    if (stream->fd >= 0)
+        close(stream->fd);
+    stream->fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fault = stream->fd < 0 || connect(stream->fd, address, size) != 0 ? errno : 0;
+    if (fault == EINPROGRESS) {
+        if (!await(stream, stream->fd, POLLOUT, error))
+            return false;
+        getsockopt(stream->fd, SOL_SOCKET, SO_ERROR, &fault, &(socklen_t){sizeof fault});
+    }
+    return fault == 0 || error_fail(error, "%s", g_strerror(fault));
+}
+
+static bool connect_unix(Socket *stream, const char *path, GError **error)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (g_strlcpy(address.sun_path, path, sizeof address.sun_path) >= sizeof address.sun_path)
+        return error_fail(error, "a socket's path may have %zu bytes", sizeof address.sun_path - 1);
+    return connect_address(stream, (struct sockaddr *)&address, sizeof address, error);
+}
+
+static bool connect_tcp(Socket *stream, const Endpoint *endpoint, GError **error)
+{
+    g_autoptr(Resolution) resolution = g_atomic_rc_box_new0(Resolution);
+    resolution->host = g_strdup(endpoint->host);
+    resolution->done = waker_new();
+    g_snprintf(resolution->port, sizeof resolution->port, "%u", endpoint->port);
+    if (g_hostname_is_ip_address(endpoint->host))
+        resolve(g_atomic_rc_box_acquire(resolution));
+    else
+        g_thread_unref(g_thread_new("resolve", resolve, g_atomic_rc_box_acquire(resolution)));
+    if (!await(stream, waker_fd(resolution->done), POLLIN, error)) {
+        g_prefix_error(error, "looking up its name: ");
+        return false;
+    }
+    if (resolution->status != 0)
+        return error_fail(error, "%s", gai_strerror(resolution->status));
+    for (const struct addrinfo *at = resolution->addresses; at != NULL; at = at->ai_next) {
+        if (connect_address(stream, at->ai_addr, at->ai_addrlen, at->ai_next ? NULL : error)) {
+            setsockopt(stream->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool shake_hands(Socket *stream, const TlsConfig *tls, const char *host, GError **error)
+{
+    stream->ssl = tls_new(tls, host, stream->fd, error);
+    if (stream->ssl == NULL)
+        return false;
+    for (int result; (result = SSL_connect(fresh_ssl(stream))) != 1;)
+        if (!await_again(stream, result, POLLIN, error))
+            return false;
+    return true;
+}
+
+Socket *socket_open(const Endpoint *endpoint, const TlsConfig *tls, int64_t timeout, Waker *stop,
+                    GError **error)
+{
+    g_autoptr(Socket) stream = g_new(Socket, 1);
+    *stream = (Socket){.fd = -1, .timeout = timeout, .stop = stop};
+    bool connected = endpoint->host[0] == '/' ? connect_unix(stream, endpoint->host, error)
+                                              : connect_tcp(stream, endpoint, error);
+    if (!connected || (tls->enabled && !shake_hands(stream, tls, endpoint->host, error)))
+        return NULL;
+    return g_steal_pointer(&stream);
+}
+
+void socket_close(Socket *stream)
+{
+    if (stream == NULL)
+        return;
+    SSL_free(stream->ssl);
+    if (stream->fd >= 0)
+        close(stream->fd);
+    g_free(stream);
+}
+
+bool socket_write(Socket *stream, Bytes bytes, GError **error)
+{
+    while (bytes.len > 0) {
+        int size = (int)MIN(bytes.len, INT_MAX);
+        ssize_t sent = stream->ssl != NULL ? SSL_write(fresh_ssl(stream), bytes.data, size)
+                                           : send(stream->fd, bytes.data, size, MSG_NOSIGNAL);
+        if (sent > 0)
+            bytes = bytes_of(bytes.data + sent, bytes.len - sent);
+        else if (!await_again(stream, sent, POLLOUT, error))
+            return false;
+    }
+    return true;
+}
+
+size_t socket_read(Socket *stream, void *buffer, size_t size, GError **error)
+{
+    /* Waiting first saves a call for each round trip, and notices `stop` however busy we are. */
+    if ((stream->ssl == NULL || !SSL_has_pending(stream->ssl)) &&
+        !await(stream, stream->fd, POLLIN, error))
+        return 0;
+    for (;;) {
+        ssize_t got = stream->ssl != NULL ? SSL_read(fresh_ssl(stream), buffer, (int)size)
+                                          : recv(stream->fd, buffer, size, 0);
+        if (got > 0)
+            return got;
+        if (!await_again(stream, got, POLLIN, error))
+            return 0;
+    }
+}

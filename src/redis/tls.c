@@ -1,0 +1,85 @@
+#include "tls.h"
+
+#include "cachetail/base/error.h"
+
+#include <errno.h>
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+#include <signal.h>
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SSL_CTX, SSL_CTX_free)
+
+static const char *take_reason(void)
+{
+    unsigned long code = ERR_get_error();
+    ERR_clear_error();
+    if (code == 0)
+        return errno != 0 ? g_strerror(errno) : "the server closed the connection";
+    if (ERR_GET_LIB(code) == ERR_LIB_SYS)
+        return g_strerror(ERR_GET_REASON(code));
+    const char *reason = ERR_reason_error_string(code);
+    return reason != NULL ? reason : "unknown fault";
+}
+
+static bool load_files(SSL_CTX *context, const TlsConfig *config, GError **error)
+{
+    if (config->ca_file == NULL)
+        SSL_CTX_set_default_verify_paths(context);
+    else if (SSL_CTX_load_verify_locations(context, config->ca_file, NULL) != 1)
+        return error_fail(error, "TLS: cannot load %s: %s", config->ca_file, take_reason());
+    if (config->cert_file == NULL)
+        return true;
+    if (SSL_CTX_use_certificate_chain_file(context, config->cert_file) != 1)
+        return error_fail(error, "TLS: cannot load %s: %s", config->cert_file, take_reason());
+    /* With no passphrase at all, OpenSSL would ask the terminal for one. */
+    SSL_CTX_set_default_passwd_cb_userdata(context, "");
+    const char *key_file = config->key_file != NULL ? config->key_file : config->cert_file;
+    if (SSL_CTX_use_PrivateKey_file(context, key_file, SSL_FILETYPE_PEM) != 1)
+        return error_fail(error, "TLS: cannot load %s: %s", key_file, take_reason());
+    return true;
+}
+
+static bool expect_name(SSL *ssl, const char *host)
+{
+    if (g_hostname_is_ip_address(host))
+        return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host) == 1;
+    SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    return SSL_set1_host(ssl, host) == 1 && SSL_set_tlsext_host_name(ssl, host) == 1;
+}
+
+SSL *tls_new(const TlsConfig *config, const char *host, int fd, GError **error)
+{
+    /* OpenSSL writes without MSG_NOSIGNAL. */
+    signal(SIGPIPE, SIG_IGN);
+    ERR_clear_error();
+    g_autoptr(SSL_CTX) context = SSL_CTX_new(TLS_client_method());
+    if (context == NULL) {
+        error_fail(error, "TLS: %s", take_reason());
+        return NULL;
+    }
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    if (!load_files(context, config, error))
+        return NULL;
+    SSL *ssl = SSL_new(context);
+    if (ssl == NULL || SSL_set_fd(ssl, fd) != 1 || !expect_name(ssl, host)) {
+        error_fail(error, "TLS: %s", take_reason());
+        SSL_free(ssl);
+        return NULL;
+    }
+    return ssl;
+}
+
+bool tls_fail(const SSL *ssl, GError **error)
+{
+    const char *reason = take_reason();
+    long verdict = SSL_get_verify_result(ssl);
+    if (verdict == X509_V_OK)
+        return error_fail(error, "TLS: %s", reason);
+    bool name =
+        verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH;
+    return error_fail(error, "TLS: the server's certificate is refused: %s; %s",
+                      X509_verify_cert_error_string(verdict),
+                      name ? "connect by a name that it lists"
+                           : "it must be in date, and signed by a CA in redis.tls.ca_file");
+}

@@ -1,0 +1,160 @@
+#include "cachetail/redis/guard.h"
+#include "cachetail/redis/slot.h"
+#include "endpoint.h"
+#include "layout.h"
+#include "ring.h"
+
+/* Odd, so that its multiples visit every slot, and near the golden section, so that they spread. */
+#define SLOT_STRIDE 10125
+
+typedef struct {
+    RedisNode node;
+    unsigned anchor; /* on a cluster: the slot that gives it its label */
+} Member;
+
+struct Topology {
+    RedisMode mode;
+    GArray *members;
+    Ring *ring;
+    int16_t *owners; /* on a cluster: a member for each slot */
+};
+
+static Member *member_at(const Topology *topology, size_t index)
+{
+    return &g_array_index(topology->members, Member, index);
+}
+
+static void member_clear(void *data)
+{
+    Member *member = data;
+    g_free(member->node.label);
+    endpoint_release(&member->node.endpoint);
+}
+
+static Topology *topology_new(RedisMode mode)
+{
+    Topology *topology = g_atomic_rc_box_new0(Topology);
+    topology->mode = mode;
+    topology->members = g_array_new(false, false, sizeof(Member));
+    g_array_set_clear_func(topology->members, member_clear);
+    return topology;
+}
+
+static void add_member(Topology *topology, const char *label, const Endpoint *at, unsigned anchor)
+{
+    Member member = {.node.label = g_strdup(label), .anchor = anchor};
+    endpoint_assign(&member.node.endpoint, at->host, at->port);
+    g_array_append_val(topology->members, member);
+}
+
+Topology *topology_of_config(const RedisConfig *config)
+{
+    Topology *topology = topology_new(config->mode);
+    for (size_t i = 0; i < config->nodes.count; i++)
+        add_member(topology, config->nodes.items[i].label, &config->nodes.items[i], 0);
+    if (config->mode == REDIS_RING)
+        topology->ring = ring_new(config);
+    return topology;
+}
+
+Topology *topology_of_master(const char *name, const Endpoint *master)
+{
+    Topology *topology = topology_new(REDIS_SENTINEL);
+    add_member(topology, name, master, 0);
+    return topology;
+}
+
+/* A node is named after the first of its slots in a fixed, scattered order. That needs no memory of
+ * earlier topologies, and a range of slots that moves seldom changes it. */
+Topology *topology_of_slots(const Endpoint *masters, const int16_t *owners)
+{
+    Topology *topology = topology_new(REDIS_CLUSTER);
+    topology->owners = g_new(int16_t, SLOT_COUNT);
+    g_autofree uint16_t *numbers = g_new0(uint16_t, SLOT_COUNT); /* of each master, from 1 */
+    for (unsigned step = 1; step <= SLOT_COUNT; step++) {
+        unsigned slot = step * SLOT_STRIDE % SLOT_COUNT;
+        int master = owners[slot];
+        if (master != TOPOLOGY_NO_NODE && numbers[master] == 0) {
+            g_autofree char *label = g_strdup_printf("shard %u", slot);
+            add_member(topology, label, &masters[master], slot);
+            numbers[master] = topology->members->len;
+        }
+        topology->owners[slot] = master == TOPOLOGY_NO_NODE ? master : numbers[master] - 1;
+    }
+    return topology;
+}
+
+Topology *topology_ref(Topology *topology)
+{
+    return g_atomic_rc_box_acquire(topology);
+}
+
+static void topology_clear(void *data)
+{
+    Topology *topology = data;
+    g_array_unref(topology->members);
+    ring_free(topology->ring);
+    g_free(topology->owners);
+}
+
+void topology_unref(Topology *topology)
+{
+    if (topology != NULL)
+        g_atomic_rc_box_release_full(topology, topology_clear);
+}
+
+bool topology_equal(const Topology *a, const Topology *b)
+{
+    if (topology_count(a) != topology_count(b))
+        return false;
+    for (size_t i = 0; i < topology_count(a); i++)
+        if (!endpoint_same(&topology_node(a, i)->endpoint, &topology_node(b, i)->endpoint))
+            return false;
+    return a->owners == NULL || memcmp(a->owners, b->owners, SLOT_COUNT * sizeof *a->owners) == 0;
+}
+
+size_t topology_count(const Topology *topology)
+{
+    return topology->members->len;
+}
+
+const RedisNode *topology_node(const Topology *topology, size_t index)
+{
+    return &member_at(topology, index)->node;
+}
+
+int topology_find(const Topology *topology, const char *label)
+{
+    for (size_t i = 0; i < topology_count(topology); i++)
+        if (strcmp(topology_node(topology, i)->label, label) == 0)
+            return (int)i;
+    return TOPOLOGY_NO_NODE;
+}
+
+int topology_route(const Topology *topology, Bytes key)
+{
+    switch (topology->mode) {
+    case REDIS_CLUSTER:
+        return topology->owners[slot_of(key)];
+    case REDIS_RING:
+        return (int)ring_locate(topology->ring, key);
+    case REDIS_ALL:
+        return TOPOLOGY_EVERY_NODE;
+    default:
+        return 0;
+    }
+}
+
+void topology_slots(const Topology *topology, size_t index, SlotSet *slots)
+{
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
+        slot_set_put(slots, slot, topology->owners[slot] == (int)index);
+}
+
+char *topology_own_key(const Topology *topology, size_t index, const char *name)
+{
+    if (topology->mode != REDIS_CLUSTER)
+        return g_strconcat(OWN_KEY_PREFIX "/", name, NULL);
+    return g_strdup_printf(OWN_KEY_PREFIX "/{%u}/%s", slot_tag(member_at(topology, index)->anchor),
+                           name);
+}
