@@ -1,0 +1,15 @@
+/* What the apply role has stored about a partition: see schemas/progress.proto. */
+#pragma once
+
+#include "cachetail/journal/journal.h"
+
+#include "progress.pb-c.h"
+
+/* *progress is NULL if there is none. One that cannot be read, or whose `journal` is not
+ * journal_id(), comes back with nothing in it but `journal`. */
+bool progress_load(Journal *journal, unsigned partition, Pb__Progress **progress, GError **error);
+void progress_free(Pb__Progress *progress);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pb__Progress, progress_free)
+
+/* Its name on SHELF_STATE. The caller frees it. */
+char *progress_name(unsigned partition);

@@ -1,0 +1,11 @@
+/* The apply role's half of `cachetail wait`. */
+#pragma once
+
+#include "cachetail/journal/journal.h"
+
+/* Succeeds once every record that the journal holds now has had both passes, every node's watermark
+ * has been found sound since the call, and no sweep, dead letter or replica is still owed for them.
+ * With `mapping`, only that mapping's sweeps and letters count. `deadline` is a clock_now(). It
+ * fails sooner on dead letters that nothing will replay by then. The error says what is owed. */
+bool apply_wait(const Config *config, Journal *journal, const char *mapping, int64_t deadline,
+                GError **error);
