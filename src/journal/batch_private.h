@@ -1,0 +1,38 @@
+/* What batch.c, which fills a batch, shares with pack.c, which turns it into records. */
+#pragma once
+
+#include "cachetail/journal/batch.h"
+
+typedef struct {
+    uint32_t hash;  /* of the key alone */
+    uint32_t group; /* twice the mapping's quark, and one more if there is a field */
+    uint32_t start; /* in the text, where the field follows the key */
+    uint32_t key_length;
+    uint32_t field_length;
+} BatchKey;
+
+struct Batch {
+    GString *text;
+    BatchKey *keys;
+    size_t key_count;
+    size_t key_room;
+    uint32_t *slots;   /* an open-addressed set of indexes into `keys`, from 1 */
+    size_t slot_count; /* in use; twice key_room are allocated */
+
+    GPtrArray *sweeps;     /* of Pb__Sweep */
+    GHashTable *sweep_set; /* of GString: each of them packed, without its reason */
+    GString *packed_sweep;
+    size_t sweep_size;
+};
+
+/* Appends all of the batch to one partition, in records that are otherwise like `header`. */
+bool batch_publish_to(Batch *batch, Journal *journal, unsigned partition, const Pb__Record *header,
+                      GError **error);
+
+/* Packs `message` onto the end of `out`. */
+static inline void message_append(GString *out, const ProtobufCMessage *message)
+{
+    size_t start = out->len;
+    g_string_set_size(out, start + protobuf_c_message_get_packed_size(message));
+    protobuf_c_message_pack(message, (uint8_t *)out->str + start);
+}

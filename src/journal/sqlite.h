@@ -1,0 +1,92 @@
+/* The SQLite store: one partition, in one database in the state folder. */
+#pragma once
+
+#include "store.h"
+
+#include "cachetail/base/worker.h"
+
+#include <sqlite3.h>
+#include <sys/stat.h>
+
+#define SQLITE_FILE "journal.db"
+#define SQLITE_BELL "journal.bell" /* whoever appends opens and closes it, and inotify tells all \
+                                    */
+#define SQLITE_PAGE 4096
+
+/* ---- sqlite_db.c: a connection ---- */
+
+typedef struct {
+    GMutex lock; /* held around every use */
+    sqlite3 *handle;
+    GHashTable *statements; /* by the address of their text */
+    Journal *journal;
+    char *path;
+    int64_t busy_since;
+    bool out_of_room; /* the last failure may be a full disk */
+} Db;
+
+/* Never creates the file. */
+bool db_open(Db *db, Journal *journal, const char *path, bool writable, GError **error);
+void db_close(Db *db);
+
+/* Describes the connection's last failure, and returns false. */
+bool db_fail(Db *db, GError **error);
+
+bool db_script(Db *db, const char *sql, GError **error);
+
+/* `sql` is a literal, and is prepared once. Declare the result g_autoptr(Query), which resets it:
+ * a statement that is left running would keep the write-ahead log from being reused. */
+typedef sqlite3_stmt Query;
+Query *db_query(Db *db, const char *sql, GError **error);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Query, sqlite3_reset)
+
+/* Runs a query to its first row, if it has any. */
+bool db_step(Db *db, Query *query, GError **error);
+
+/* For a query with one number as its answer. */
+bool db_number(Db *db, const char *sql, int64_t *number, GError **error);
+
+void db_bind_bytes(Query *query, int index, Bytes bytes);
+Bytes db_column_bytes(Query *query, int index);
+
+/* ---- sqlite.c: opening, and the folder ---- */
+
+typedef struct {
+    Journal base;
+    char *folder;
+    char *bell;
+    char *wal;
+    struct stat database_file; /* as they were when opened */
+    struct stat wal_file;
+    Db writer; /* not open under JOURNAL_READ */
+    Db reader;
+
+    Worker *keeper;
+    int inotify;
+    GMutex lock;
+    GSList *wakers; /* of the cursors */
+    _Atomic int64_t released;
+    atomic_bool trim_due;
+} SqliteJournal;
+
+/* ---- sqlite_write.c ---- */
+
+bool sqlite_append(Journal *journal, JournalEntry *entries, size_t count, GError **error);
+bool sqlite_put(Journal *journal, Shelf shelf, const ShelfItem *items, size_t count,
+                GError **error);
+
+/* Drops the released records that are not recent, and gives spare pages back. */
+bool sqlite_trim(SqliteJournal *sqlite, GError **error);
+
+/* ---- sqlite_read.c ---- */
+
+bool sqlite_bounds(Journal *journal, unsigned partition, int64_t *first, int64_t *end,
+                   GError **error);
+bool sqlite_each(Journal *journal, Shelf shelf, Bytes prefix, ShelfVisitor visit, void *data,
+                 GError **error);
+JournalCursor *sqlite_cursor_new(Journal *journal, Waker *waker, GError **error);
+void sqlite_cursor_free(JournalCursor *base);
+void sqlite_cursor_seek(JournalCursor *base, unsigned partition, int64_t offset);
+void sqlite_cursor_drop(JournalCursor *base, unsigned partition);
+CursorResult sqlite_cursor_next(JournalCursor *base, JournalEntry *entry);
+void sqlite_wake_cursors(SqliteJournal *sqlite);

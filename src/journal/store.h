@@ -1,0 +1,72 @@
+/* What a store provides. journal.c checks arguments and state before it calls any of these. Each
+ * store's journal, cursor and claim begin with the structures below. */
+#pragma once
+
+#include "cachetail/base/clock.h"
+#include "cachetail/base/error.h"
+#include "cachetail/journal/journal.h"
+
+#include <stdatomic.h>
+
+/* How long a call waits for its store. */
+#define STORE_PATIENCE (8 * SECOND)
+
+typedef bool (*ShelfVisitor)(const ShelfItem *item, void *data);
+
+typedef struct {
+    Journal *(*open)(const Config *config, JournalAccess access, GError **error);
+    char *(*probe)(const Config *config, GError **error);
+    void (*close)(Journal *journal);
+    void (*look_for_loss)(Journal *journal); /* NULL if it looks by itself */
+    bool (*append)(Journal *journal, JournalEntry *entries, size_t count, GError **error);
+    bool (*bounds)(Journal *journal, unsigned partition, int64_t *first, int64_t *end,
+                   GError **error);
+    void (*release)(Journal *journal, int64_t offset); /* NULL if it has a retention of its own */
+    bool (*put)(Journal *journal, Shelf shelf, const ShelfItem *items, size_t count,
+                GError **error);
+    bool (*each)(Journal *journal, Shelf shelf, Bytes prefix, ShelfVisitor visit, void *data,
+                 GError **error);
+    JournalCursor *(*cursor_new)(Journal *journal, Waker *waker, GError **error);
+    void (*cursor_free)(JournalCursor *cursor);
+    void (*cursor_seek)(JournalCursor *cursor, unsigned partition, int64_t offset);
+    void (*cursor_drop)(JournalCursor *cursor, unsigned partition);
+    CursorResult (*cursor_next)(JournalCursor *cursor, JournalEntry *entry);
+    JournalClaim *(*claim)(Journal *journal, Role role, Waker *waker, GError **error);
+    void (*claim_free)(JournalClaim *claim);
+    bool (*claim_holds)(JournalClaim *claim, unsigned partition);
+} Store;
+
+extern const Store sqlite_store;
+extern const Store kafka_store;
+
+struct Journal {
+    const Store *store;
+    JournalAccess access;
+    char *id;
+    unsigned partitions;
+    atomic_bool interrupted;
+    char *_Atomic loss; /* what was lost, or NULL */
+};
+
+struct JournalCursor {
+    Journal *journal;
+};
+
+struct JournalClaim {
+    Journal *journal;
+};
+
+/* Fails once the journal is interrupted or lost. */
+bool store_is_usable(Journal *journal, GError **error);
+
+void store_mark_lost(Journal *journal, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* For a store that has not been set up, when the access is not JOURNAL_CREATE. */
+bool store_fail_absent(GError **error, const char *place);
+
+const char *store_role_name(Role role);
+
+static inline bool store_has_prefix(Bytes name, Bytes prefix)
+{
+    return name.len >= prefix.len && bytes_equal(bytes_of(name.data, prefix.len), prefix);
+}
