@@ -140,7 +140,8 @@ static void keep(Worker *worker, void *data)
             trim_at = clock_now() + TRIM_INTERVAL;
         }
         int64_t pause = sqlite->trim_due ? TRIM_INTERVAL : 10 * SECOND;
-        poll(polled, G_N_ELEMENTS(polled), (int)(pause / MILLISECOND));
+        if (!worker_stopping(worker)) /* trimming may have used up the wake-up */
+            poll(polled, G_N_ELEMENTS(polled), (int)(pause / MILLISECOND));
     }
 }
 
