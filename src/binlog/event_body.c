@@ -16,6 +16,7 @@ enum {
     STATUS_CATALOG = 6,
     MODE_ANSI_QUOTES = 1 << 2,
     MODE_NO_BACKSLASH_ESCAPES = 1 << 20,
+    MODE_STRICT = 3 << 21,
 
     MARIADB_STANDALONE = 1,
     MARIADB_HAS_COMMIT_ID = 2,
@@ -106,6 +107,7 @@ static void read_status(Cursor in, QueryEvent *query)
             uint64_t mode = cursor_le(&in, 8);
             query->ansi_quotes = mode & MODE_ANSI_QUOTES;
             query->no_backslash_escapes = mode & MODE_NO_BACKSLASH_ESCAPES;
+            query->strict = mode & MODE_STRICT;
             break;
         }
         case STATUS_CATALOG:

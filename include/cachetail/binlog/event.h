@@ -59,6 +59,7 @@ typedef struct {
     const char *charset; /* the client's, such as "latin1"; NULL if not logged or not known */
     bool ansi_quotes;
     bool no_backslash_escapes;
+    bool strict; /* either of the strict modes */
 } QueryEvent;
 
 typedef struct {

@@ -23,7 +23,7 @@ typedef enum {
     TABLE_CREATED,  /* new and empty */
     TABLE_ROWS,     /* its rows change, and its definition stays */
     TABLE_REPLACED, /* gone, or the name now means another table */
-    TABLE_ALTERED,  /* see `columns` and `flags` */
+    TABLE_ALTERED,  /* see `columns` and `flags`; harmless if it has neither */
 } TableEffect;
 
 typedef enum {
@@ -50,7 +50,8 @@ typedef enum {
 
 /* Servers do not apply one ALTER's operations in turn. DROP, MODIFY and RENAME all name columns as
  * they were before the statement (RENAME a TO b, RENAME b TO a swaps them), and are applied first.
- * Then columns are added and moved in the order written, and `after` is a new name. */
+ * Then columns are added and moved in the order written, and `after` is a new name.
+ * MariaDB also lets MODIFY name a column that the same statement adds. */
 typedef struct {
     ColumnOpKind kind;
     char *name;
@@ -59,7 +60,7 @@ typedef struct {
     char *after;
     bool conditional; /* IF EXISTS, or for ADD, IF NOT EXISTS */
     /* What the new definition says, for ADD and MODIFY. */
-    bool not_null; /* also by PRIMARY KEY or SERIAL */
+    bool not_null; /* also by PRIMARY KEY, SERIAL, or TIMESTAMP without NULL */
     bool auto_increment;
     bool generated;
 } ColumnOp;
@@ -70,7 +71,7 @@ typedef struct {
     char *table; /* NULL for every table of a dropped database */
     TableEffect effect;
     bool if_not_exists; /* CREATED: a table that was there already stays as it was */
-    unsigned flags;     /* ALTERED: AlterFlags; none, with no column operation, is harmless */
+    unsigned flags;     /* ALTERED: AlterFlags */
     ColumnOp *columns;  /* ALTERED: in the order written */
     size_t column_count;
 } TableChange;

@@ -2,21 +2,16 @@
  */
 #pragma once
 
-#include "cachetail/base/bytes.h"
-
-/* Bits of sql_mode, as query events carry it. */
-#define SQL_MODE_ANSI_QUOTES (UINT64_C(1) << 2)
-#define SQL_MODE_MSSQL (UINT64_C(1) << 10) /* MariaDB then reads [name] */
-#define SQL_MODE_NO_BACKSLASH_ESCAPES (UINT64_C(1) << 20)
-#define SQL_MODE_STRICT (UINT64_C(3) << 21) /* either of the two strict modes */
+#include "cachetail/binlog/event.h"
+#include "cachetail/binlog/gtid.h"
 
 typedef enum {
     TOKEN_END,
-    TOKEN_WORD,   /* a keyword, a bare name, or digits */
-    TOKEN_QUOTED, /* a name in quotes */
+    TOKEN_WORD, /* a keyword, a bare name, or a number */
+    TOKEN_NAME, /* cannot be a keyword: it is in quotes, next to a dot, or after @ */
     TOKEN_STRING,
     TOKEN_SYMBOL, /* any other single byte */
-    TOKEN_BROKEN, /* a quote or comment that never ends */
+    TOKEN_BROKEN, /* a quote or comment whose end is missing or in doubt */
 } TokenKind;
 
 typedef struct {
@@ -24,19 +19,19 @@ typedef struct {
     Bytes text; /* as written, with its quotes */
 } Token;
 
-/* Only `token` is for callers. A copy of the struct is a bookmark to go back to. */
+/* A copy of the struct is a bookmark to go back to. */
 typedef struct {
+    const QueryEvent *query;
+    Flavor flavor;
     Token token; /* the current one */
-    const uint8_t *next, *end;
-    unsigned collation;
-    uint64_t sql_mode;
-    int pairing;
+
+    /* Private. */
+    const struct DoubleBytes *double_bytes;
     bool in_versioned_comment;
 } Tokenizer;
 
-/* Borrows the text and reads its first token. `collation` is the id of any collation of the
- * client's character set, or 0 for UTF-8. */
-void token_start(Tokenizer *tokens, Bytes text, unsigned collation, uint64_t sql_mode);
+/* Borrows the query, and reads its first token. */
+Tokenizer token_start(const QueryEvent *query, Flavor flavor);
 
 /* Skips comments, but reads the inside of versioned ones: servers blank the mark of those that
  * they did not run before they log a statement. Stays at TOKEN_END or TOKEN_BROKEN. */
@@ -51,9 +46,15 @@ bool token_done(const Tokenizer *tokens);
 bool token_is(const Tokenizer *tokens, const char *pattern);
 bool token_accept(Tokenizer *tokens, const char *pattern);
 
+/* Moves past the next place where the pattern fits, at any depth; else to the end, and is false. */
+bool token_find(Tokenizer *tokens, const char *pattern);
+
 /* Moves past the current token, or past the whole group if it opens a parenthesis. */
 void token_skip(Tokenizer *tokens);
 
 /* Takes a bare or quoted name, and returns it in UTF-8 for the caller to free. NULL if the token is
  * no name, or cannot be converted exactly. */
 char *token_take_name(Tokenizer *tokens);
+
+/* Takes "table", or "database.table". The caller frees both names; a failure sets neither. */
+bool token_take_table(Tokenizer *tokens, Bytes default_database, char **database, char **table);

@@ -1,0 +1,88 @@
+#include "cachetail/binlog/foreign_key.h"
+
+#include "cachetail/base/error.h"
+#include "cachetail/binlog/token.h"
+
+static void free_key(void *foreign_key)
+{
+    ForeignKey *key = foreign_key;
+    g_strfreev(key->columns);
+    g_free(key->parent_database);
+    g_free(key->parent_table);
+    g_strfreev(key->parent_columns);
+    g_free(key);
+}
+
+static bool take_columns(Tokenizer *tokens, char ***columns)
+{
+    if (!token_accept(tokens, "("))
+        return false;
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+    do {
+        g_autofree char *name = token_take_name(tokens);
+        if (!name)
+            return false;
+        g_strv_builder_add(names, name);
+    } while (token_accept(tokens, ","));
+    *columns = g_strv_builder_end(names);
+    return token_accept(tokens, ")");
+}
+
+static bool take_action(Tokenizer *tokens, ForeignKeyAction *action)
+{
+    static const char *const words[] = {
+        [FOREIGN_KEY_NONE] = "RESTRICT|NO ACTION",
+        [FOREIGN_KEY_CASCADE] = "CASCADE",
+        [FOREIGN_KEY_SET_NULL] = "SET NULL",
+        [FOREIGN_KEY_SET_DEFAULT] = "SET DEFAULT",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
+        if (token_accept(tokens, words[i])) {
+            *action = (ForeignKeyAction)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool take_key(Tokenizer *tokens, const char *database, ForeignKey *key)
+{
+    bool taken = take_columns(tokens, &key->columns) && token_accept(tokens, "REFERENCES") &&
+                 token_take_table(tokens, bytes_of_text(database), &key->parent_database,
+                                  &key->parent_table) &&
+                 take_columns(tokens, &key->parent_columns) &&
+                 g_strv_length(key->columns) == g_strv_length(key->parent_columns);
+    while (taken && !token_is(tokens, ",|)")) {
+        if (token_accept(tokens, "ON DELETE"))
+            taken = take_action(tokens, &key->on_delete);
+        else if (token_accept(tokens, "ON UPDATE"))
+            taken = take_action(tokens, &key->on_update);
+        else
+            taken = token_accept(tokens, "MATCH FULL|MATCH PARTIAL|MATCH SIMPLE");
+    }
+    return taken;
+}
+
+GPtrArray *foreign_keys_parse(Bytes create_table, const char *database, GError **error)
+{
+    /* Whatever the sql_mode, servers print strings in single quotes and with backslash escapes. */
+    QueryEvent query = {.text = create_table, .charset = "utf8mb4", .ansi_quotes = true};
+    Tokenizer tokens = token_start(&query, FLAVOR_MYSQL);
+    g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(free_key);
+    while (token_find(&tokens, "FOREIGN KEY")) {
+        ForeignKey *key = g_new0(ForeignKey, 1);
+        g_ptr_array_add(keys, key);
+        if (!take_key(&tokens, database, key)) {
+            error_fail(error,
+                       "foreign key %u of SHOW CREATE TABLE does not read as (columns) REFERENCES "
+                       "table (columns) [ON DELETE action] [ON UPDATE action]",
+                       keys->len);
+            return NULL;
+        }
+    }
+    if (tokens.token.kind == TOKEN_BROKEN) {
+        error_fail(error, "SHOW CREATE TABLE gave a quote or comment that never ends");
+        return NULL;
+    }
+    return g_steal_pointer(&keys);
+}
