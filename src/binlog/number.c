@@ -198,7 +198,8 @@ bool number_append_real(GString *out, Bytes raw, const Column *column)
     if (in.failed || !isfinite(value) || column->scale > REAL_SCALE_LIMIT)
         return false;
 
-    if (signbit(value))
+    bool hides_sign = value == 0 && column->mariadb && column->precision == 0;
+    if (signbit(value) && !hides_sign)
         g_string_append_c(out, '-');
     value = fabs(value);
     if (column->precision > 0)
