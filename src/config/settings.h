@@ -1,0 +1,61 @@
+/* Every setting, and the types that they have. */
+#pragma once
+
+#include "reader.h"
+
+/* For a Config. */
+extern const Setting file_settings[];
+
+/* The settings of one mapping that depend on others, to be built in order. */
+typedef struct {
+    char *name;
+    const Node *table;
+    const Node *key;
+    const Node *field;
+    const Node *when;
+    const Node *keys_from;
+    char **watch;
+    char **spare;
+} MappingDraft;
+
+extern const Setting mapping_settings[];
+
+/* Each type, and what it stores. */
+ReadValue read_text;           /* char *: one line, not empty */
+ReadValue read_name;           /* char *: letters, digits, and . _ - */
+ReadValue read_path;           /* char *: absolute */
+ReadValue read_readable_path;  /* char *: absolute, perhaps of a credential */
+ReadValue read_password;       /* char *: NULL if empty */
+ReadValue read_password_file;  /* char *: what the file holds */
+ReadValue read_texts;          /* char ** */
+ReadValue read_properties;     /* char **: each "name=value" */
+ReadValue read_unsigned;       /* unsigned */
+ReadValue read_integer;        /* int64_t */
+ReadValue read_duration;       /* int64_t: may be "never" if `most` is NEVER */
+ReadValue read_group;          /* the struct of its members */
+ReadValue read_tls;            /* TlsConfig */
+ReadValue read_node;           /* const Node * */
+ReadValue read_port;           /* nothing: the addresses beside it look it up */
+ReadValue read_host;           /* Endpoints: just one */
+ReadValue read_endpoints;      /* Endpoints */
+ReadValue read_ring;           /* Endpoints, with weights and aliases */
+ReadValue read_brokers;        /* char *: divided by commas */
+ReadValue read_table_patterns; /* GPtrArray * of TablePattern */
+ReadValue read_mappings;       /* GPtrArray * of Mapping */
+
+/* One line of UTF-8 that is not empty; or NULL, after reporting why. */
+const char *value_text(Reader *reader, const Setting *setting, const Node *node);
+
+/* False, after reporting why, if it is no whole number in the setting's range. */
+bool value_integer(Reader *reader, const Setting *setting, const Node *node, int64_t *number);
+
+/* False, after reporting why, if a list is shorter than `least`, or too long. */
+bool value_check_count(Reader *reader, const Setting *setting, const Node *node);
+
+void endpoints_clear(Endpoints *endpoints);
+
+/* The whole of a file or pipe, up to `limit` bytes. The error names the cause, and not the file. */
+GString *file_read(const char *path, size_t limit, GError **error);
+
+/* What no single setting shows: those that exclude or need one another. */
+void rules_apply(Reader *reader, const Node *root, Config *config);
