@@ -18,7 +18,8 @@ static const Setting tls_settings[] = {
 
 #define PASSWORD_SETTINGS(Type, field)                                                             \
     {#field, read_password, offsetof(Type, field), "the password", .secret = true},                \
-    {#field "_file", read_password_file, offsetof(Type, field), "a file that holds the password"}
+    {#field "_file", read_password_file, offsetof(Type, field),                            \
+     .description = "a file that holds the password"}
 
 #define TLS_SETTING(Type)                                                                          \
     {"tls", read_tls, offsetof(Type, tls), "whether to use TLS", .members = tls_settings}
