@@ -253,7 +253,7 @@ static bool take_mariadb(const char **text, GtidSet *set)
 
 GtidSet *gtid_set_parse(Flavor flavor, const char *text, GError **error)
 {
-    g_autoptr(GtidSet) set = gtid_set_new(flavor);
+    GtidSet *set = gtid_set_new(flavor);
     bool mysql = flavor == FLAVOR_MYSQL;
     for (skip_spaces(&text); *text;) {
         const char *item = text;
@@ -262,11 +262,12 @@ GtidSet *gtid_set_parse(Flavor flavor, const char *text, GError **error)
             g_autofree char *found = bytes_printable(bytes_of(item, strnlen(item, 100)));
             error_fail(error, "found \"%s\" in a GTID set, but expected %s", found,
                        mysql ? "UUID[:TAG]:FIRST[-LAST]" : "DOMAIN-SERVER-SEQUENCE");
+            gtid_set_free(set);
             return NULL;
         }
     }
     normalize(set);
-    return g_steal_pointer(&set);
+    return set;
 }
 
 static void format_mysql(GString *out, const Range *range, const Gtid *before)

@@ -264,8 +264,9 @@ bool token_accept(Tokenizer *tokens, const char *pattern)
 {
     while (!accept_alternative(tokens, pattern)) {
         pattern = strchr(pattern, '|');
-        if (!pattern++)
+        if (!pattern)
             return false;
+        pattern++;
     }
     return true;
 }

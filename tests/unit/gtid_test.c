@@ -60,7 +60,7 @@ static void test_bad_text(void)
                            A ":1" B,
                            A ":9223372036854775807",
                            A ":a23456789012345678901234567890123:1"};
-    const char *mariadb[] = {A ":1", "0-1", "0-1-", "4294967296-1-1", "0-1-18446744073709551616"};
+    const char *mariadb[] = {A, "0-1", "0-1-", "4294967296-1-1", "0-1-18446744073709551616"};
     for (size_t i = 0; i < G_N_ELEMENTS(mysql); i++)
         assert_refused(FLAVOR_MYSQL, mysql[i]);
     for (size_t i = 0; i < G_N_ELEMENTS(mariadb); i++)
