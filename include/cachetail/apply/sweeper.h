@@ -1,6 +1,7 @@
 /* Runs sweeps, for the worker that holds partition 0, with a thread for each Redis node. Every
  * sweep gets a whole scan that began after it was added, and errors are retried for ever. Any
- * thread may call these functions, and none but sweeper_free() waits for a server. */
+ * thread may call these functions. None waits for Redis; sweeper_add() reads the journal when
+ * thousands of sweeps are pending, and sweeper_free() waits for a read that is in progress. */
 #pragma once
 
 #include "cachetail/journal/journal.h"

@@ -1,0 +1,82 @@
+#include "sweep_index.h"
+
+typedef struct {
+    Bytes prefix; /* first, so that a Bytes can stand for a bucket in a look-up */
+    GSList *values;
+} Bucket;
+
+struct SweepIndex {
+    GHashTable *buckets;
+    GArray *lengths; /* of size_t, rising */
+};
+
+static guint hash_prefix(const void *data)
+{
+    const Bytes *prefix = data;
+    guint hash = 0;
+    for (size_t i = 0; i < prefix->len; i++)
+        hash = hash * 131 + prefix->data[i];
+    return hash;
+}
+
+static gboolean same_prefix(const void *a, const void *b)
+{
+    return bytes_equal(*(const Bytes *)a, *(const Bytes *)b);
+}
+
+static void bucket_free(void *data)
+{
+    Bucket *bucket = data;
+    g_slist_free(bucket->values);
+    g_free(bucket);
+}
+
+SweepIndex *sweep_index_new(void)
+{
+    SweepIndex *index = g_new(SweepIndex, 1);
+    index->buckets = g_hash_table_new_full(hash_prefix, same_prefix, bucket_free, NULL);
+    index->lengths = g_array_new(false, false, sizeof(size_t));
+    return index;
+}
+
+void sweep_index_free(SweepIndex *index)
+{
+    if (index == NULL)
+        return;
+    g_hash_table_unref(index->buckets);
+    g_array_unref(index->lengths);
+    g_free(index);
+}
+
+void sweep_index_add(SweepIndex *index, Bytes prefix, void *value)
+{
+    Bucket *bucket = g_hash_table_lookup(index->buckets, &prefix);
+    if (bucket == NULL) {
+        bucket = g_memdup2(&(Bucket){prefix, NULL}, sizeof(Bucket));
+        g_hash_table_add(index->buckets, bucket);
+    }
+    bucket->values = g_slist_prepend(bucket->values, value);
+
+    unsigned place = 0;
+    while (place < index->lengths->len && g_array_index(index->lengths, size_t, place) < prefix.len)
+        place++;
+    if (place == index->lengths->len || g_array_index(index->lengths, size_t, place) != prefix.len)
+        g_array_insert_val(index->lengths, place, prefix.len);
+}
+
+bool sweep_index_next(SweepSearch *search)
+{
+    const GArray *lengths = search->index->lengths;
+    while (search->rest == NULL) {
+        if (search->next_length == lengths->len)
+            return false;
+        Bytes prefix = {search->key.data, g_array_index(lengths, size_t, search->next_length++)};
+        if (prefix.len > search->key.len)
+            return false;
+        const Bucket *bucket = g_hash_table_lookup(search->index->buckets, &prefix);
+        search->rest = bucket != NULL ? bucket->values : NULL;
+    }
+    search->value = search->rest->data;
+    search->rest = search->rest->next;
+    return true;
+}

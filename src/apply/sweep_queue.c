@@ -1,0 +1,421 @@
+#include "sweep_queue.h"
+
+#include "cachetail/base/clock.h"
+#include "cachetail/mapping/sweep.h"
+#include "sweep_index.h"
+#include "sweep_log.h"
+
+/* Both keep the saved set well under a shelf's limit, and the memory to a few megabytes. */
+#define ENTRY_LIMIT 4096
+#define BYTE_LIMIT 700000
+#define ENTRY_OVERHEAD 64
+/* Looking for a sweep that covers a new one only saves room, so it must stay cheap. */
+#define COVER_TRIES 8
+#define ERRORS_SAVED 100
+
+/* The sweeps of one shape that can end together. */
+typedef struct {
+    uint64_t scan;         /* the first that counts for them */
+    int64_t settle_offset; /* the lowest, or NEVER */
+} Debt;
+
+/* A shape that comes again once its scan has begun goes into `later`. Were it to push `first` back
+ * instead, a steady stream of it would hold the watermark and `wait` for ever. */
+typedef struct {
+    SweepTarget *target;
+    char *node;     /* or NULL */
+    SlotSet *units; /* NULL: all */
+    uint64_t id;
+    int64_t since;
+    int64_t last_offset;
+    size_t size;
+    Debt first;
+    Debt later; /* with the same scan as `first` if there is none */
+    bool doomed;
+} Entry;
+
+struct SweepQueue {
+    GPtrArray *entries;    /* oldest first */
+    GHashTable *by_shape;  /* the same, by sweep and node */
+    SweepIndex *unstarted; /* some of those that wait for the next scan */
+    size_t size;
+    size_t slack; /* by how much the limits are stretched, since collapsing did not help */
+    uint64_t last_id;
+    uint64_t next_scan;
+    unsigned unit_count;
+    uint64_t *scanned; /* for each unit, its latest whole scan */
+    SweepLog log;
+};
+
+static guint entry_hash(const void *entry)
+{
+    return sweep_hash(((const Entry *)entry)->target->sweep);
+}
+
+static gboolean entry_equal(const void *left, const void *right)
+{
+    const Entry *a = left;
+    const Entry *b = right;
+    return g_strcmp0(a->node, b->node) == 0 && sweep_equal(a->target->sweep, b->target->sweep);
+}
+
+static void entry_free(void *data)
+{
+    Entry *entry = data;
+    entry->target->dropped = true;
+    sweep_target_unref(entry->target);
+    g_free(entry->node);
+    g_free(entry->units);
+    g_free(entry);
+}
+
+SweepQueue *sweep_queue_new(unsigned unit_count)
+{
+    SweepQueue *queue = g_new(SweepQueue, 1);
+    *queue = (SweepQueue){
+        .entries = g_ptr_array_new(),
+        .by_shape = g_hash_table_new_full(entry_hash, entry_equal, entry_free, NULL),
+        .unstarted = sweep_index_new(),
+        .next_scan = 1,
+        .unit_count = unit_count,
+        .scanned = g_new0(uint64_t, unit_count),
+    };
+    return queue;
+}
+
+void sweep_queue_free(SweepQueue *queue)
+{
+    sweep_log_flush(&queue->log);
+    sweep_index_free(queue->unstarted);
+    g_ptr_array_unref(queue->entries);
+    g_hash_table_unref(queue->by_shape);
+    g_free(queue->scanned);
+    g_free(queue);
+}
+
+bool sweep_queue_is_empty(const SweepQueue *queue)
+{
+    return queue->entries->len == 0;
+}
+
+void sweep_queue_skip_ids(SweepQueue *queue, uint64_t last_id)
+{
+    queue->last_id = MAX(queue->last_id, last_id);
+}
+
+static void log_entry(SweepQueue *queue, const Entry *entry, const char *event)
+{
+    sweep_log_write(&queue->log, entry->id, entry->target, entry->node, event);
+}
+
+static void list_as_unstarted(SweepQueue *queue, Entry *entry)
+{
+    if (entry->node == NULL && entry->later.scan == queue->next_scan)
+        sweep_index_add(queue->unstarted, shape_prefix(entry->target->key), entry);
+}
+
+/* Frees the doomed, and brings the index up to date. */
+static void tidy(SweepQueue *queue)
+{
+    sweep_index_free(queue->unstarted);
+    queue->unstarted = sweep_index_new();
+    unsigned kept = 0;
+    for (unsigned i = 0; i < queue->entries->len; i++) {
+        Entry *entry = queue->entries->pdata[i];
+        if (entry->doomed) {
+            queue->size -= entry->size;
+            g_hash_table_remove(queue->by_shape, entry);
+        } else {
+            queue->entries->pdata[kept++] = entry;
+            list_as_unstarted(queue, entry);
+        }
+    }
+    g_ptr_array_set_size(queue->entries, (int)kept);
+    if (kept == 0)
+        queue->slack = 0;
+}
+
+static void owe(SweepQueue *queue, Entry *entry, int64_t settle_offset, int64_t last_offset)
+{
+    entry->last_offset = MAX(entry->last_offset, last_offset);
+    Debt *debt = entry->first.scan == queue->next_scan ? &entry->first : &entry->later;
+    debt->settle_offset = MIN(debt->settle_offset, settle_offset);
+    if (entry->later.scan != queue->next_scan) {
+        entry->later.scan = queue->next_scan;
+        list_as_unstarted(queue, entry);
+    }
+}
+
+/* One that has begun will not do: it would have to run again, and evict more than is needed. */
+static Entry *find_cover(const SweepQueue *queue, const SweepTarget *target)
+{
+    SweepSearch search = {.index = queue->unstarted, .key = shape_prefix(target->key)};
+    for (int tries = 0; tries < COVER_TRIES && sweep_index_next(&search); tries++)
+        if (sweep_target_covers(((Entry *)search.value)->target, target))
+            return search.value;
+    return NULL;
+}
+
+static Entry *insert(SweepQueue *queue, SweepTarget *target, const Pb__PendingSweep *request)
+{
+    Entry *entry = g_new(Entry, 1);
+    *entry = (Entry){
+        .target = sweep_target_ref(target),
+        .node = request->node[0] != '\0' ? g_strdup(request->node) : NULL,
+        .units = g_memdup2(request->slots.data, request->slots.len),
+        .id = request->id != 0 ? request->id : ++queue->last_id,
+        .since = request->since != 0 ? request->since : clock_wall(),
+        .last_offset = request->last_offset,
+        .size = pb__sweep__get_packed_size(target->sweep) + request->slots.len + ENTRY_OVERHEAD,
+        .first = {queue->next_scan, NEVER},
+        .later = {queue->next_scan, NEVER},
+    };
+    queue->size += entry->size;
+    g_ptr_array_add(queue->entries, entry);
+    g_hash_table_add(queue->by_shape, entry);
+    list_as_unstarted(queue, entry);
+    log_entry(queue, entry, request->id != 0 ? "goes on" : "begins");
+    return entry;
+}
+
+static void widen(Entry *entry, ProtobufCBinaryData units)
+{
+    if (units.len == 0)
+        g_clear_pointer(&entry->units, g_free);
+    for (size_t i = 0; entry->units != NULL && i < units.len; i++)
+        entry->units->bits[i] |= units.data[i];
+}
+
+void sweep_queue_add(SweepQueue *queue, SweepTarget *target, const Pb__PendingSweep *request)
+{
+    Entry probe = {.target = target, .node = request->node[0] != '\0' ? request->node : NULL};
+    Entry *entry = g_hash_table_lookup(queue->by_shape, &probe);
+    if (entry != NULL)
+        widen(entry, request->slots);
+    else if (probe.node == NULL)
+        entry = find_cover(queue, target);
+    if (entry == NULL)
+        entry = insert(queue, target, request);
+    owe(queue, entry, request->settles ? request->settle_offset : NEVER, request->last_offset);
+}
+
+/* How full it is, where ENTRY_LIMIT is full by either measure. */
+static size_t load(const SweepQueue *queue)
+{
+    return MAX(queue->entries->len, queue->size * ENTRY_LIMIT / BYTE_LIMIT);
+}
+
+bool sweep_queue_overflows(const SweepQueue *queue)
+{
+    return load(queue) > ENTRY_LIMIT + queue->slack;
+}
+
+static int64_t lowest_of(const Entry *entry)
+{
+    return MIN(entry->first.settle_offset, entry->later.settle_offset);
+}
+
+static GPtrArray *find_covered(const SweepQueue *queue, const SweepTarget *broad)
+{
+    GPtrArray *covered = g_ptr_array_new();
+    for (unsigned i = 0; i < queue->entries->len; i++) {
+        Entry *entry = queue->entries->pdata[i];
+        if (entry->node == NULL && !sweep_equal(entry->target->sweep, broad->sweep) &&
+            sweep_target_covers(broad, entry->target))
+            g_ptr_array_add(covered, entry);
+    }
+    return covered;
+}
+
+/* False if nothing was to be gained. */
+static bool collapse_most_numerous(SweepQueue *queue, GPtrArray *broad)
+{
+    g_autoptr(GPtrArray) most = g_ptr_array_new();
+    SweepTarget *target = NULL;
+    for (unsigned i = 0; i < broad->len; i++) {
+        g_autoptr(GPtrArray) covered = find_covered(queue, broad->pdata[i]);
+        if (covered->len > MAX(most->len, 1)) {
+            g_ptr_array_unref(most);
+            most = g_steal_pointer(&covered);
+            target = broad->pdata[i];
+        }
+    }
+    if (target == NULL)
+        return false;
+    Entry *heir = g_hash_table_lookup(queue->by_shape, &(Entry){.target = target});
+    if (heir == NULL)
+        heir = insert(queue, target, &(Pb__PendingSweep){.node = ""});
+    for (unsigned i = 0; i < most->len; i++) {
+        Entry *entry = most->pdata[i];
+        owe(queue, heir, lowest_of(entry), entry->last_offset);
+        heir->since = MIN(heir->since, entry->since);
+        entry->doomed = true;
+    }
+    tidy(queue);
+    return true;
+}
+
+void sweep_queue_collapse(SweepQueue *queue, GPtrArray *broad)
+{
+    const size_t comfortable = ENTRY_LIMIT * 3 / 4;
+    while (load(queue) > comfortable && collapse_most_numerous(queue, broad))
+        continue;
+    queue->slack = load(queue) > comfortable ? load(queue) - comfortable : 0;
+}
+
+static Pb__PendingSweep describe(const Entry *entry)
+{
+    Pb__PendingSweep pending = PB__PENDING_SWEEP__INIT;
+    pending.id = entry->id;
+    pending.sweep = entry->target->sweep;
+    if (entry->node != NULL)
+        pending.node = entry->node;
+    if (entry->units != NULL)
+        pending.slots = (ProtobufCBinaryData){sizeof *entry->units, entry->units->bits};
+    pending.settles = lowest_of(entry) != NEVER;
+    pending.settle_offset = pending.settles ? lowest_of(entry) : 0;
+    pending.last_offset = entry->last_offset;
+    pending.since = entry->since;
+    pending.scanned = entry->target->scanned;
+    pending.deleted = entry->target->deleted;
+    return pending;
+}
+
+static void end_entry(SweepQueue *queue, Entry *entry, const char *how)
+{
+    char event[128];
+    g_snprintf(event, sizeof event,
+               "%s, with %" G_GUINT64_FORMAT " scanned and %" G_GUINT64_FORMAT " deleted", how,
+               (uint64_t)entry->target->scanned, (uint64_t)entry->target->deleted);
+    log_entry(queue, entry, event);
+    entry->doomed = true;
+}
+
+bool sweep_queue_cancel(SweepQueue *queue, const SweepControls *controls)
+{
+    bool any = false;
+    for (unsigned i = 0; i < queue->entries->len; i++) {
+        Pb__PendingSweep pending = describe(queue->entries->pdata[i]);
+        if (sweep_controls_cancelled(controls, &pending)) {
+            end_entry(queue, queue->entries->pdata[i], "is cancelled");
+            any = true;
+        }
+    }
+    if (any)
+        tidy(queue);
+    return any;
+}
+
+/* The oldest of the latest scans of the units that are in both sets, where NULL is all. */
+static uint64_t oldest_scan(const SweepQueue *queue, const SlotSet *a, const SlotSet *b)
+{
+    uint64_t oldest = UINT64_MAX;
+    for (unsigned unit = 0; unit < queue->unit_count; unit++)
+        if ((a == NULL || slot_set_has(a, unit)) && (b == NULL || slot_set_has(b, unit)))
+            oldest = MIN(oldest, queue->scanned[unit]);
+    return oldest;
+}
+
+/* for (Walk walk = walk_start(queue, units); walk_next(&walk);) visits every entry, along with the
+ * scan that it has had on all of `units`. */
+typedef struct {
+    const SweepQueue *queue;
+    const SlotSet *units;
+    uint64_t common;
+    unsigned next;
+    Entry *entry;
+    uint64_t had;
+} Walk;
+
+static Walk walk_start(const SweepQueue *queue, const SlotSet *units)
+{
+    return (Walk){.queue = queue, .units = units, .common = oldest_scan(queue, units, NULL)};
+}
+
+static bool walk_next(Walk *walk)
+{
+    if (walk->next == walk->queue->entries->len)
+        return false;
+    walk->entry = walk->queue->entries->pdata[walk->next++];
+    const SlotSet *own = walk->entry->units;
+    walk->had = own != NULL ? oldest_scan(walk->queue, walk->units, own) : walk->common;
+    return true;
+}
+
+bool sweep_queue_needs_scan(const SweepQueue *queue, const SlotSet *units)
+{
+    for (Walk walk = walk_start(queue, units); walk_next(&walk);)
+        if (walk.had < walk.entry->later.scan)
+            return true;
+    return false;
+}
+
+GPtrArray *sweep_queue_begin(SweepQueue *queue, const SlotSet *units, uint64_t *scan)
+{
+    GPtrArray *targets = g_ptr_array_new_with_free_func((GDestroyNotify)sweep_target_unref);
+    for (Walk walk = walk_start(queue, units); walk_next(&walk);)
+        if (walk.had < walk.entry->later.scan)
+            g_ptr_array_add(targets, sweep_target_ref(walk.entry->target));
+    *scan = queue->next_scan++;
+    tidy(queue);
+    return targets;
+}
+
+void sweep_queue_repeat(SweepQueue *queue, const SweepTarget *target)
+{
+    for (unsigned i = 0; i < queue->entries->len; i++) {
+        Entry *entry = queue->entries->pdata[i];
+        if (entry->target == target) {
+            entry->first = (Debt){queue->next_scan, lowest_of(entry)};
+            entry->later = (Debt){queue->next_scan, NEVER};
+        }
+    }
+}
+
+void sweep_queue_finish(SweepQueue *queue, const SlotSet *units, uint64_t scan)
+{
+    for (unsigned unit = 0; unit < queue->unit_count; unit++)
+        if (slot_set_has(units, unit))
+            queue->scanned[unit] = MAX(queue->scanned[unit], scan);
+    for (Walk walk = walk_start(queue, NULL); walk_next(&walk);) {
+        Entry *entry = walk.entry;
+        if (walk.had >= entry->later.scan) {
+            end_entry(queue, entry, "has ended");
+        } else if (walk.had >= entry->first.scan) {
+            entry->first = entry->later;
+            entry->later.settle_offset = NEVER;
+        }
+    }
+    tidy(queue);
+}
+
+int64_t sweep_queue_lowest_offset(const SweepQueue *queue, const SlotSet *units)
+{
+    int64_t lowest = NEVER;
+    for (Walk walk = walk_start(queue, units); walk_next(&walk);) {
+        if (walk.had < walk.entry->first.scan)
+            lowest = MIN(lowest, walk.entry->first.settle_offset);
+        if (walk.had < walk.entry->later.scan)
+            lowest = MIN(lowest, walk.entry->later.settle_offset);
+    }
+    return lowest;
+}
+
+Pb__SweepSet *sweep_queue_save(const SweepQueue *queue, bool paused, const char *error)
+{
+    Pb__SweepSet set = PB__SWEEP_SET__INIT;
+    set.last_id = queue->last_id;
+    set.paused = paused;
+    set.n_pending = queue->entries->len;
+    g_autofree Pb__PendingSweep *values = g_new(Pb__PendingSweep, set.n_pending);
+    g_autofree Pb__PendingSweep **pointers = g_new(Pb__PendingSweep *, set.n_pending);
+    set.pending = pointers;
+    for (size_t i = 0; i < set.n_pending; i++) {
+        values[i] = describe(queue->entries->pdata[i]);
+        if (error != NULL && i < ERRORS_SAVED)
+            values[i].error = (char *)error;
+        pointers[i] = &values[i];
+    }
+    g_autofree uint8_t *packed = g_malloc(pb__sweep_set__get_packed_size(&set) + 1);
+    return pb__sweep_set__unpack(NULL, pb__sweep_set__pack(&set, packed), packed);
+}
