@@ -117,35 +117,38 @@ static bool read_optional_metadata(Cursor *in, TableMap *map)
     return !in->failed;
 }
 
-TableMap *table_map_parse(Bytes body, bool mariadb, GError **error)
+static bool read_map(TableMap *map, Bytes body, GError **error)
 {
     Cursor in = cursor_of(body);
     Bytes types = cursor_packed_bytes(&in);
     Cursor metadata = cursor_of(cursor_packed_bytes(&in));
     Bytes nullable = cursor_bitmap(&in, types.len);
 
-    g_autoptr(TableMap) map = g_new0(TableMap, 1);
-    map->mariadb = mariadb;
     map->count = types.len;
     map->columns = g_new0(WireColumn, map->count);
     for (size_t i = 0; i < map->count; i++) {
         WireColumn *column = &map->columns[i];
         column->type = types.data[i];
         column->nullable = bitmap_has(nullable, i);
-        if (!read_metadata(&metadata, column)) {
-            error_fail(error,
-                       "column %zu of the table map has type %u, in a form that is not known",
-                       i + 1, types.data[i]);
-            return NULL;
-        }
+        if (!read_metadata(&metadata, column))
+            return error_fail(
+                error, "column %zu of the table map has type %u, in a form that is not known",
+                i + 1, types.data[i]);
     }
     if (map->count == 0 || metadata.failed || metadata.rest.len > 0 ||
-        !read_optional_metadata(&in, map)) {
-        error_fail(error, "the table map is corrupt: its lengths do not fit its %zu columns",
-                   map->count);
-        return NULL;
-    }
-    return g_steal_pointer(&map);
+        !read_optional_metadata(&in, map))
+        return error_fail(error, "the table map is corrupt: its lengths do not fit its %zu columns",
+                          map->count);
+    return true;
+}
+
+TableMap *table_map_parse(Bytes body, bool mariadb, GError **error)
+{
+    TableMap *map = g_new0(TableMap, 1);
+    map->mariadb = mariadb;
+    if (!read_map(map, body, error))
+        g_clear_pointer(&map, table_map_free);
+    return map;
 }
 
 void table_map_free(TableMap *map)

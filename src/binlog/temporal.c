@@ -87,6 +87,7 @@ static uint64_t trim_fraction(uint64_t stored, unsigned scale)
 static uint64_t read_packed(Cursor *in, unsigned scale, Fields *fields)
 {
     size_t width = in->rest.len;
+    g_assert(width >= 1 && width <= sizeof(uint64_t));
     uint64_t number = split_sign(fields, cursor_be(in, width), UINT64_C(1) << (8 * width - 1));
     fields->fraction = trim_fraction(split(&number, 1U << 8 * fraction_width(scale)), scale);
     return split_clock(fields, number, 64);

@@ -18,8 +18,10 @@ static Value known(Bytes text)
     return (Value){VALUE_KNOWN, text};
 }
 
-static void append_integer(GString *out, Bytes raw, const Column *column)
+static bool append_integer(GString *out, Bytes raw, const Column *column)
 {
+    if (raw.len == 0 || raw.len > sizeof(uint64_t))
+        return false;
     Cursor in = cursor_of(raw);
     uint64_t value = raw.len == 4 ? cursor_le(&in, 4) : cursor_le(&in, raw.len);
     uint64_t sign = UINT64_C(1) << (8 * raw.len - 1);
@@ -28,6 +30,7 @@ static void append_integer(GString *out, Bytes raw, const Column *column)
         value = 2 * sign - value;
     }
     number_append(out, value, 0);
+    return true;
 }
 
 static void append_year(GString *out, uint8_t stored, unsigned digits)
@@ -187,8 +190,7 @@ static bool append_value(GString *out, Bytes raw, const WireColumn *wire, const 
 {
     switch (column->type) {
     case COLUMN_INTEGER:
-        append_integer(out, raw, column);
-        return true;
+        return append_integer(out, raw, column);
     case COLUMN_DECIMAL:
         return number_append_decimal(out, raw, wire);
     case COLUMN_FLOAT:

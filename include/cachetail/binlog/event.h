@@ -84,7 +84,7 @@ typedef struct {
     RowsAction action;
     uint64_t table_id;
     bool ends_statement;
-    bool no_foreign_key_checks; /* so nothing cascaded */
+    bool no_foreign_key_checks; /* so it cascades nowhere; logged cascades have it set too */
     bool cascades_logged;       /* what foreign keys changed has row events of its own */
     bool partial_json;
     uint64_t column_count;
