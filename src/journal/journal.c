@@ -6,7 +6,7 @@
 
 static const Store *store_for(const Config *config)
 {
-    return config->kafka.brokers != NULL ? NULL : &sqlite_store;
+    return config->kafka.brokers != NULL ? &kafka_store : &sqlite_store;
 }
 
 bool store_is_usable(Journal *journal, GError **error)

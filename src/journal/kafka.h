@@ -1,0 +1,153 @@
+/* The Kafka store: a topic of records, and a compacted topic for each shelf. */
+#pragma once
+
+#include "store.h"
+
+#include "cachetail/base/worker.h"
+
+#include <librdkafka/rdkafka.h>
+
+/* librdkafka's blocking calls cannot be interrupted, so they are made for this long at a time. */
+#define KAFKA_SLICE_MS 1000
+
+/* A consumer stops fetching while it holds this much. */
+#define KAFKA_READ_AHEAD_KB 2000
+#define KAFKA_READ_AHEAD_RECORDS 5000
+
+typedef enum {
+    TOPIC_RECORDS,
+    TOPIC_STATE,
+    TOPIC_LETTERS,
+    TOPIC_COUNT,
+} TopicKind;
+
+typedef struct {
+    char *name;
+    rd_kafka_topic_t *handle; /* the producer's */
+    unsigned partitions;      /* of a shelf's, only the first is used */
+    int64_t *ends;            /* the highest seen of each partition, under the journal's lock */
+} Topic;
+
+typedef struct Reader Reader;
+
+typedef struct {
+    Journal base;
+    char *name;
+    char *brokers;
+    rd_kafka_conf_t *settings; /* what all clients start from */
+    GPtrArray *secrets;
+    rd_kafka_t *producer; /* which also asks for metadata and offsets */
+    Topic topics[TOPIC_COUNT];
+    Worker *keeper;
+    atomic_bool is_open;
+    atomic_bool all_brokers_down; /* looked at only until it is open */
+
+    GMutex lock;
+    char *problem; /* the last that librdkafka logged */
+    int64_t problem_at;
+    GCond delivered;
+    GSList *deliveries;
+    size_t messages_sent;
+
+    GMutex state_lock; /* over SHELF_STATE's copy */
+    Reader *state_reader;
+    GHashTable *state; /* GBytes to GBytes */
+    int64_t state_next;
+    int64_t state_read_at;
+    _Atomic int64_t letters_empty_at; /* an end of that topic at which it held no letter */
+} KafkaJournal;
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_topic_partition_list_t,
+                              rd_kafka_topic_partition_list_destroy)
+
+/* ---- kafka_client.c ---- */
+
+bool kafka_configure(KafkaJournal *kafka, const KafkaConfig *config, GError **error);
+
+/* For a name and value that are known to be good. */
+void kafka_set(rd_kafka_conf_t *settings, const char *name, const char *value);
+
+/* Takes over `settings`, a copy of the journal's. */
+rd_kafka_t *kafka_client_new(KafkaJournal *kafka, rd_kafka_type_t type, rd_kafka_conf_t *settings,
+                             GError **error);
+
+/* "cannot VERB OBJECT", with the error and what librdkafka last logged. Returns false. */
+bool kafka_fail(KafkaJournal *kafka, GError **error, const char *verb, const char *object,
+                rd_kafka_resp_err_t cause);
+
+/* After a failure: pauses briefly, and says whether another try is worth it. */
+bool kafka_try_again(KafkaJournal *kafka, rd_kafka_resp_err_t cause, int64_t deadline);
+
+/* ---- kafka_topics.c ---- */
+
+typedef struct {
+    unsigned brokers;
+    unsigned missing;                 /* topics */
+    unsigned partitions[TOPIC_COUNT]; /* 0 for one that is missing */
+} Cluster;
+
+bool kafka_survey(KafkaJournal *kafka, Cluster *cluster, GError **error);
+
+/* Creates the topics that are missing, and updates `cluster`; or only asks whether it could. */
+bool kafka_create_topics(KafkaJournal *kafka, Cluster *cluster, unsigned partitions, bool dry_run,
+                         GError **error);
+
+/* Refuses a topic whose settings would lose what is stored in it. */
+bool kafka_check_topics(KafkaJournal *kafka, const Cluster *cluster, GError **error);
+
+/* `which` is RD_KAFKA_OFFSET_BEGINNING or RD_KAFKA_OFFSET_END. */
+bool kafka_find_offset(KafkaJournal *kafka, TopicKind topic, unsigned partition, int64_t which,
+                       int64_t *offset, GError **error);
+
+/* ---- kafka.c ---- */
+
+/* An end that lies below one seen *before it was asked for* shows that messages were lost. */
+int64_t kafka_known_end(KafkaJournal *kafka, TopicKind topic, unsigned partition);
+bool kafka_note_end(KafkaJournal *kafka, TopicKind topic, unsigned partition, int64_t known,
+                    int64_t end, GError **error);
+
+/* ---- kafka_write.c ---- */
+
+bool kafka_start_producer(KafkaJournal *kafka, GError **error);
+bool kafka_append(Journal *journal, JournalEntry *entries, size_t count, GError **error);
+bool kafka_put(Journal *journal, Shelf shelf, const ShelfItem *items, size_t count, GError **error);
+
+/* ---- kafka_reader.c: a consumer of one topic, outside any group ---- */
+
+typedef enum {
+    READ_MESSAGE, /* *message lives until the next call */
+    READ_NOTHING,
+    READ_END,   /* there is nothing before (*message)->offset that has not been read */
+    READ_GAP,   /* the offset that was sought is gone: reading goes on at (*message)->offset */
+    READ_ERROR, /* (*message)->err; reading goes on if it can */
+} ReadResult;
+
+/* With a waker it waits for messages to come. Without, it is for those that are already there. */
+Reader *reader_new(KafkaJournal *kafka, TopicKind topic, Waker *waker, GError **error);
+void reader_free(Reader *reader);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reader, reader_free)
+void reader_seek(Reader *reader, unsigned partition, int64_t offset);
+void reader_drop(Reader *reader, unsigned partition);
+ReadResult reader_next(Reader *reader, int timeout_ms, const rd_kafka_message_t **message);
+
+/* Visits the first partition's messages from *next up to `end` or later, and moves *next on. */
+bool reader_scan(Reader *reader, int64_t *next, int64_t end,
+                 bool (*visit)(const rd_kafka_message_t *message, void *data), void *data,
+                 GError **error);
+
+JournalCursor *kafka_cursor_new(Journal *journal, Waker *waker, GError **error);
+void kafka_cursor_free(JournalCursor *cursor);
+void kafka_cursor_seek(JournalCursor *cursor, unsigned partition, int64_t offset);
+void kafka_cursor_drop(JournalCursor *cursor, unsigned partition);
+CursorResult kafka_cursor_next(JournalCursor *cursor, JournalEntry *entry);
+
+/* ---- kafka_shelf.c ---- */
+
+bool kafka_each(Journal *journal, Shelf shelf, Bytes prefix, ShelfVisitor visit, void *data,
+                GError **error);
+
+/* ---- kafka_claim.c ---- */
+
+JournalClaim *kafka_claim(Journal *journal, Role role, Waker *waker, GError **error);
+void kafka_claim_free(JournalClaim *base);
+bool kafka_claim_holds(JournalClaim *base, unsigned partition);

@@ -1,0 +1,193 @@
+/* A role is a consumer group, used only for its election: its members fetch nothing.
+ *
+ * Joining takes three seconds on a default broker, and six after a crash, while the dead member's
+ * session runs out. So a process that finds no other live member starts on everything at once, and
+ * takes what the group gives it when that comes. */
+#include "kafka.h"
+
+#include "cachetail/base/log.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+typedef struct {
+    JournalClaim base;
+    Waker *waker;
+    char *group;
+    char *machine; /* how the client ids of processes that we can see begin; the pid follows */
+    rd_kafka_t *client;
+    Worker *worker;
+    unsigned partitions;
+    atomic_bool *held;
+    enum {
+        JOINING,
+        HEAD_START, /* joining, and holding everything meanwhile */
+        MEMBER,
+        REFUSED,
+    } standing;
+} KafkaClaim;
+
+static KafkaJournal *journal_of(const KafkaClaim *claim)
+{
+    return (KafkaJournal *)claim->base.journal;
+}
+
+static bool has_partition(const rd_kafka_topic_partition_list_t *list, unsigned partition)
+{
+    for (int i = 0; i < list->cnt; i++)
+        if (list->elems[i].partition == (int32_t)partition)
+            return true;
+    return false;
+}
+
+static void hold_all(KafkaClaim *claim, bool held)
+{
+    for (unsigned i = 0; i < claim->partitions; i++)
+        claim->held[i] = held;
+    waker_wake(claim->waker);
+}
+
+static void take_rebalance(KafkaClaim *claim, rd_kafka_event_t *event)
+{
+    const rd_kafka_topic_partition_list_t *changed = rd_kafka_event_topic_partition_list(event);
+    bool gained = rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+    for (unsigned i = 0; i < claim->partitions; i++)
+        if (has_partition(changed, i))
+            claim->held[i] = gained;
+        else if (claim->standing != MEMBER)
+            claim->held[i] = false;
+    claim->standing = !gained && rd_kafka_assignment_lost(claim->client) ? JOINING : MEMBER;
+    waker_wake(claim->waker);
+
+    g_autoptr(rd_kafka_topic_partition_list_t) none = rd_kafka_topic_partition_list_new(0);
+    rd_kafka_error_destroy(gained ? rd_kafka_incremental_assign(claim->client, none)
+                                  : rd_kafka_incremental_unassign(claim->client, none));
+}
+
+static void take_error(KafkaClaim *claim, rd_kafka_resp_err_t cause)
+{
+    if (cause <= 0)
+        return; /* the client's own, which it has logged */
+    log_error("Kafka: cannot join the group %s: %s; docs/journal.md says what it needs",
+              claim->group, rd_kafka_err2str(cause));
+    /* There will be no election, and every process would keep its head start. */
+    if (claim->standing != MEMBER && (cause == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED ||
+                                      cause == RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT ||
+                                      cause == RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL)) {
+        claim->standing = REFUSED;
+        hold_all(claim, false);
+    }
+}
+
+static bool is_rival(const KafkaClaim *claim, const char *client_id)
+{
+    if (!g_str_has_prefix(client_id, claim->machine))
+        return true;
+    pid_t pid = (pid_t)g_ascii_strtoll(client_id + strlen(claim->machine), NULL, 10);
+    return pid <= 0 || (pid != getpid() && (kill(pid, 0) == 0 || errno != ESRCH));
+}
+
+static void try_head_start(KafkaClaim *claim)
+{
+    const struct rd_kafka_group_list *found = NULL;
+    bool alone = rd_kafka_list_groups(journal_of(claim)->producer, claim->group, &found,
+                                      KAFKA_SLICE_MS) == 0;
+    for (int i = 0; alone && i < found->group_cnt; i++) {
+        const struct rd_kafka_group_info *group = &found->groups[i];
+        alone = group->err == 0;
+        for (int j = 0; alone && j < group->member_cnt; j++)
+            alone = !is_rival(claim, group->members[j].client_id);
+    }
+    if (found != NULL)
+        rd_kafka_group_list_destroy(found);
+    if (alone) {
+        claim->standing = HEAD_START;
+        hold_all(claim, true);
+    }
+}
+
+static void take_events(KafkaClaim *claim, rd_kafka_queue_t *queue, int timeout_ms)
+{
+    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(queue, timeout_ms)) != NULL;) {
+        if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_REBALANCE)
+            take_rebalance(claim, event);
+        else
+            take_error(claim, rd_kafka_event_error(event));
+        rd_kafka_event_destroy(event);
+    }
+}
+
+static void keep_claim(Worker *worker, void *data)
+{
+    KafkaClaim *claim = data;
+    rd_kafka_queue_t *queue = rd_kafka_queue_get_consumer(claim->client);
+    rd_kafka_queue_io_event_enable(queue, waker_fd(worker_waker(worker)), &(uint64_t){1},
+                                   sizeof(uint64_t));
+    do {
+        take_events(claim, queue, 0);
+        if (claim->standing == JOINING)
+            try_head_start(claim);
+    } while (worker_wait(worker, clock_now() + (claim->standing == JOINING ? 1 : 10) * SECOND / 2));
+    rd_kafka_queue_io_event_enable(queue, -1, NULL, 0);
+    rd_kafka_queue_destroy(queue);
+}
+
+static bool join(KafkaClaim *claim, TopicKind topic, GError **error)
+{
+    KafkaJournal *kafka = journal_of(claim);
+    g_autofree char *client_id = g_strdup_printf("%s%d", claim->machine, getpid());
+    rd_kafka_conf_t *settings = rd_kafka_conf_dup(kafka->settings);
+    kafka_set(settings, "group.id", claim->group);
+    kafka_set(settings, "client.id", client_id);
+    rd_kafka_conf_set_events(settings, RD_KAFKA_EVENT_REBALANCE);
+    claim->client = kafka_client_new(kafka, RD_KAFKA_CONSUMER, settings, error);
+    if (claim->client == NULL)
+        return false;
+    rd_kafka_poll_set_consumer(claim->client);
+    g_autoptr(rd_kafka_topic_partition_list_t) topics = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(topics, kafka->topics[topic].name, RD_KAFKA_PARTITION_UA);
+    rd_kafka_resp_err_t cause = rd_kafka_subscribe(claim->client, topics);
+    return cause == 0 || kafka_fail(kafka, error, "join", claim->group, cause);
+}
+
+JournalClaim *kafka_claim(Journal *journal, Role role, Waker *waker, GError **error)
+{
+    g_autofree char *namespace = g_file_read_link("/proc/self/ns/pid", NULL);
+    unsigned partitions = role == ROLE_TAIL ? 1 : journal->partitions;
+    KafkaClaim *claim = g_new(KafkaClaim, 1);
+    *claim = (KafkaClaim){
+        .base = {journal},
+        .waker = waker,
+        .group = g_strconcat(((KafkaJournal *)journal)->name, ".", store_role_name(role), NULL),
+        .machine = g_strdup_printf("cachetail-%s-%08x-", g_get_host_name(),
+                                   namespace != NULL ? g_str_hash(namespace) : g_random_int()),
+        .partitions = partitions,
+        .held = g_new0(atomic_bool, partitions),
+    };
+    if (!join(claim, role == ROLE_TAIL ? TOPIC_STATE : TOPIC_RECORDS, error)) {
+        kafka_claim_free(&claim->base);
+        return NULL;
+    }
+    try_head_start(claim);
+    claim->worker = worker_start("claim", keep_claim, claim);
+    return &claim->base;
+}
+
+void kafka_claim_free(JournalClaim *base)
+{
+    KafkaClaim *claim = (KafkaClaim *)base;
+    worker_join(claim->worker);
+    if (claim->client != NULL)
+        rd_kafka_destroy(claim->client); /* leaves the group, so the others need not wait */
+    g_free(claim->group);
+    g_free(claim->machine);
+    g_free(claim->held);
+    g_free(claim);
+}
+
+bool kafka_claim_holds(JournalClaim *base, unsigned partition)
+{
+    KafkaClaim *claim = (KafkaClaim *)base;
+    return partition < claim->partitions && claim->held[partition];
+}
