@@ -2,7 +2,8 @@
  *
  * librdkafka before 2.3 cannot tell a topic from a later one of the same name. So the journal's id
  * is "FINGERPRINT-LOSSES": a digest of its very first record, and a count of the times that records
- * or dead letters were found missing. The state shelf keeps it, for when that record has expired. */
+ * or dead letters were found missing. The state shelf keeps it, for when that record has expired.
+ */
 #include "kafka.h"
 
 #include "cachetail/journal/batch.h"

@@ -126,11 +126,10 @@ static bool set_property(KafkaJournal *kafka, const char *property, size_t numbe
         rd_kafka_conf_set(kafka->settings, name, value, unsafe, sizeof unsafe);
     if (result == RD_KAFKA_CONF_OK)
         return true;
-    return error_config(error, "kafka.properties: librdkafka %s %s \"%s\"; see its CONFIGURATION.md",
-                        rd_kafka_version_str(),
-                        result == RD_KAFKA_CONF_UNKNOWN ? "has no property"
-                                                        : "does not accept the value of",
-                        name);
+    return error_config(
+        error, "kafka.properties: librdkafka %s %s \"%s\"; see its CONFIGURATION.md",
+        rd_kafka_version_str(),
+        result == RD_KAFKA_CONF_UNKNOWN ? "has no property" : "does not accept the value of", name);
 }
 
 static bool setting_contains(const KafkaJournal *kafka, const char *name, const char *text)

@@ -77,7 +77,8 @@ static bool update_state(KafkaJournal *kafka, int64_t end, GError **error)
         kafka->state_next = 0;
     }
     Pass pass = {.visit = copy_state, .data = kafka->state};
-    if (!read_through(kafka, TOPIC_STATE, kafka->state_reader, &kafka->state_next, end, pass, error))
+    if (!read_through(kafka, TOPIC_STATE, kafka->state_reader, &kafka->state_next, end, pass,
+                      error))
         return false;
     kafka->state_read_at = clock_now();
     return true;

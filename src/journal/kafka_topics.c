@@ -50,9 +50,9 @@ bool kafka_survey(KafkaJournal *kafka, Cluster *cluster, GError **error)
     int64_t deadline = clock_now() + STORE_PATIENCE;
     const rd_kafka_metadata_t *metadata = NULL;
     rd_kafka_resp_err_t cause;
-    while ((cause = rd_kafka_metadata(kafka->producer, false, NULL, &metadata, KAFKA_SLICE_MS)) != 0)
-        if ((!kafka->is_open && kafka->all_brokers_down &&
-             cause == RD_KAFKA_RESP_ERR__TRANSPORT) ||
+    while ((cause = rd_kafka_metadata(kafka->producer, false, NULL, &metadata, KAFKA_SLICE_MS)) !=
+           0)
+        if ((!kafka->is_open && kafka->all_brokers_down && cause == RD_KAFKA_RESP_ERR__TRANSPORT) ||
             !kafka_try_again(kafka, cause, deadline))
             return kafka_fail(kafka, error, "reach", kafka->brokers, cause);
     bool done = read_metadata(kafka, metadata, cluster, error);
@@ -226,7 +226,8 @@ bool kafka_find_offset(KafkaJournal *kafka, TopicKind topic, unsigned partition,
         asked->offset = which;
         cause = rd_kafka_offsets_for_times(kafka->producer, list, KAFKA_SLICE_MS);
         if (cause == 0)
-            cause = asked->err == 0 && asked->offset < 0 ? RD_KAFKA_RESP_ERR__NO_OFFSET : asked->err;
+            cause =
+                asked->err == 0 && asked->offset < 0 ? RD_KAFKA_RESP_ERR__NO_OFFSET : asked->err;
         if (cause == 0) {
             *offset = asked->offset;
             return which != RD_KAFKA_OFFSET_END ||

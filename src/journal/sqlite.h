@@ -9,8 +9,9 @@
 #include <sys/stat.h>
 
 #define SQLITE_FILE "journal.db"
-#define SQLITE_BELL "journal.bell" /* whoever appends opens and closes it, and inotify tells all \
-                                    */
+#define SQLITE_BELL                                                              \
+    "journal.bell" /* whoever appends opens and closes it, and inotify tells all \
+                    */
 #define SQLITE_PAGE 4096
 
 /* ---- sqlite_db.c: a connection ---- */
