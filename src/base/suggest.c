@@ -45,7 +45,10 @@ const char *suggest_nearest(const char *name, const char *const *candidates, siz
         size_t distance = edit_distance(name, name_len, candidates[i], len);
         size_t shared = MIN(len, name_len);
         bool is_prefix = shared >= 4 && g_ascii_strncasecmp(name, candidates[i], shared) == 0;
-        if ((is_prefix || distance <= MAX(name_len / 3, 1)) && distance < least) {
+        /* On a tie the longer wins: leaving a letter out is the commonest slip. */
+        bool is_nearer =
+            !nearest || distance < least || (distance == least && len > strlen(nearest));
+        if ((is_prefix || distance <= MAX(name_len / 3, 1)) && is_nearer) {
             nearest = candidates[i];
             least = distance;
         }

@@ -139,6 +139,10 @@ static void step_over_shape(const Matcher *matcher, const Shape *narrow, size_t 
             ends[at] = starts[at] || (at > 0 && ends[at - 1]);
         return;
     }
+    bool can_be_empty = false;
+    matcher_step(matcher, bytes_of_text(""), &(bool){true}, &can_be_empty);
+    if (can_be_empty)
+        memcpy(ends, starts, places);
     for (size_t i = 0, at = 0; i < narrow->count; i++) {
         const Pb__Part *other = narrow->matchers[i].part;
         if (!is_literal(other))
