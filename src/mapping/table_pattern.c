@@ -104,7 +104,7 @@ bool table_pattern_match(const TablePattern *pattern, const char *database, cons
                          bool fold_case, TableMatch *match)
 {
     TableMatch found = {.database = bytes_of_text(database), .table = bytes_of_text(table)};
-    Bytes *table_captures = found.captures + g_strv_length(pattern->database) - 1;
+    Bytes *table_captures = found.captures + (g_strv_length(pattern->database) - 1);
     if (!match_name(pattern->database, database, fold_case, found.captures) ||
         !match_name(pattern->table, table, fold_case, table_captures))
         return false;

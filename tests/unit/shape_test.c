@@ -174,7 +174,7 @@ static char *random_template(GRand *random)
     };
     static const char *const joints[] = {"", ":", "1", "-", ":{@table|upper}:", "{@1}", "?"};
     GString *text = g_string_new("k");
-    for (char name = 'a'; name <= 'c'; name++) {
+    for (int name = 'a'; name <= 'c'; name++) {
         g_string_append_printf(text, "%s{%c", PICK(random, joints), name);
         for (int count = g_rand_int_range(random, 0, 4); count > 0; count--)
             g_string_append_printf(text, "|%s", PICK(random, filters));
