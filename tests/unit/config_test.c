@@ -4,21 +4,30 @@
 #include "cachetail/base/error.h"
 #include "cachetail/mapping/mapping.h"
 
+#include <ftw.h>
+
 #define MYSQL "mysql = { host = \"db\"; };\n"
 #define REDIS "redis = { host = \"cache\"; };\n"
 #define USER "name = \"user\"; table = \"shop.users\"; key = \"user:{id}\";"
 #define MAPPINGS "mappings = ({ " USER " });\n"
 #define VALID MYSQL REDIS MAPPINGS
 
-/* Each test has its own folder, which GLib removes. */
+static char *scratch;
+
 static char *write_file(const char *name, const char *text, gssize len)
 {
-    char *path = g_build_filename(g_get_user_config_dir(), name, NULL);
+    char *path = g_build_filename(scratch, name, NULL);
     g_autofree char *folder = g_path_get_dirname(path);
     g_mkdir_with_parents(folder, 0700);
-    remove(path);
+    remove(path); /* some GLibs do not truncate it */
     g_assert_true(g_file_set_contents_full(path, text, len, G_FILE_SET_CONTENTS_NONE, 0600, NULL));
     return path;
+}
+
+static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *status,
+                        G_GNUC_UNUSED int kind, G_GNUC_UNUSED struct FTW *place)
+{
+    return remove(path);
 }
 
 static Config *try_load(const char *text, gssize len, GError **error)
@@ -276,7 +285,8 @@ static void test_manual_examples_load(void)
 
 int main(int argc, char **argv)
 {
-    g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+    g_test_init(&argc, &argv, NULL);
+    scratch = g_dir_make_tmp("config-test-XXXXXX", NULL);
     g_test_add_func("/config/defaults", test_defaults);
     g_test_add_func("/config/values", test_values);
     g_test_add_func("/config/as-editors-save-it", test_as_editors_save_it);
@@ -286,5 +296,8 @@ int main(int argc, char **argv)
     g_test_add_func("/config/damage-drops-nothing", test_damage_drops_nothing);
     g_test_add_func("/config/manual-names-every-setting", test_manual_names_every_setting);
     g_test_add_func("/config/manual-examples-load", test_manual_examples_load);
-    return g_test_run();
+    int status = g_test_run();
+    nftw(scratch, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    g_free(scratch);
+    return status;
 }
