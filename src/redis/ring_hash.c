@@ -110,17 +110,69 @@ static uint32_t murmur(Bytes key)
     return state ^ state >> 15;
 }
 
+/* Hsieh's SuperFastHash, started from 0. */
+static uint32_t hsieh(Bytes key)
+{
+    uint32_t state = 0;
+    const uint8_t *at = key.data;
+    for (; at + 4 <= key.data + key.len; at += 4) {
+        state += little_endian(at, 2);
+        state ^= state << 16 ^ little_endian(at + 2, 2) << 11;
+        state += state >> 11;
+    }
+    static const uint8_t tail_shifts[4][2] = {{0}, {10, 1}, {11, 17}, {16, 11}};
+    size_t tail = key.len % 4;
+    if (tail > 0) {
+        state += little_endian(at, MIN(tail, 2));
+        state ^= state << tail_shifts[tail][0] ^ (tail == 3 ? widen(at[2]) << 18 : 0);
+        state += state >> tail_shifts[tail][1];
+    }
+    static const uint8_t last_shifts[3][2] = {{3, 5}, {4, 17}, {25, 6}};
+    for (size_t i = 0; i < G_N_ELEMENTS(last_shifts); i++) {
+        state ^= state << last_shifts[i][0];
+        state += state >> last_shifts[i][1];
+    }
+    return state;
+}
+
+static uint32_t rotate(uint32_t word, unsigned bits)
+{
+    return word << bits | word >> (32 - bits);
+}
+
+/* Jenkins's lookup3, seeded with 13. */
+static uint32_t jenkins(Bytes key)
+{
+    static const uint8_t mixing[] = {4, 6, 8, 16, 19, 4};
+    static const uint8_t finishing[] = {14, 11, 25, 16, 4, 14, 24};
+    uint32_t seed = 0xdeadbeefU + (uint32_t)key.len + 13;
+    uint32_t state[3] = {seed, seed, seed};
+    for (size_t at = 0; at < key.len;) {
+        for (size_t i = 0; i < 3 && at < key.len; i++, at += 4)
+            state[i] += little_endian(key.data + at, MIN(key.len - at, 4));
+        for (size_t i = 0; at < key.len && i < sizeof mixing; i++) {
+            uint32_t *previous = &state[(i + 2) % 3];
+            state[i % 3] = (state[i % 3] - *previous) ^ rotate(*previous, mixing[i]);
+            *previous += state[(i + 1) % 3];
+        }
+    }
+    for (size_t i = 0; i < sizeof finishing; i++) {
+        uint32_t previous = state[(i + 1) % 3];
+        state[(i + 2) % 3] = (state[(i + 2) % 3] ^ previous) - rotate(previous, finishing[i]);
+    }
+    return state[2];
+}
+
 RingHash ring_hash_find(const char *name)
 {
     static const struct {
         const char *name;
         RingHash hash;
     } hashes[] = {
-        {"fnv1a_64", fnv1a_64}, {"fnv1_64", fnv1_64},
-        {"fnv1a_32", fnv1a_32}, {"fnv1_32", fnv1_32},
-        {"md5", md5},           {"crc16", slot_crc},
-        {"crc32", crc32_top},   {"crc32a", crc32_whole},
-        {"murmur", murmur},     {"one_at_a_time", one_at_a_time},
+        {"fnv1a_64", fnv1a_64},  {"fnv1_64", fnv1_64}, {"fnv1a_32", fnv1a_32},
+        {"fnv1_32", fnv1_32},    {"md5", md5},         {"hsieh", hsieh},
+        {"jenkins", jenkins},    {"crc16", slot_crc},  {"crc32", crc32_top},
+        {"crc32a", crc32_whole}, {"murmur", murmur},   {"one_at_a_time", one_at_a_time},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(hashes); i++)
         if (strcmp(hashes[i].name, name) == 0)

@@ -106,6 +106,31 @@ class Redis(Server):
         )
 
 
+class Migration:
+    """A slot on its way from `source` to `target`."""
+
+    def __init__(self, slot: int, source: Redis, target: Redis) -> None:
+        self.slot, self.source, self.target = slot, source, target
+        self._set(target, "IMPORTING", source)
+        self._set(source, "MIGRATING", target)
+
+    def _set(self, node: Redis, state: str, other: Redis) -> None:
+        name = other.client.execute_command("CLUSTER", "MYID")
+        node.client.execute_command("CLUSTER", "SETSLOT", self.slot, state, name)
+
+    def move(self, *keys: str) -> None:
+        target = self.target
+        self.source.client.migrate(target.host, target.port, keys, 0, 5000, auth=target.password)
+
+    def finish(self) -> None:
+        while keys := self.source.client.execute_command(
+            "CLUSTER", "GETKEYSINSLOT", self.slot, 500
+        ):
+            self.move(*keys)
+        for node in self.target, self.source:
+            self._set(node, "NODE", self.target)
+
+
 class Cluster(Group):
     """A Redis Cluster of `masters`, each with `replicas`. In `nodes` the masters come first."""
 
@@ -158,6 +183,18 @@ class Cluster(Group):
 
     def masters(self) -> list[Redis]:
         return [node for node in self.nodes if node.running and node.is_master]
+
+    def begin_migration(self, key: str) -> Migration:
+        """Starts to move the key's slot to the next master."""
+        masters = self.masters()
+        slot = masters[0].client.execute_command("CLUSTER", "KEYSLOT", key)
+
+        def owns(node: Redis) -> bool:
+            ranges = node.client.execute_command("CLUSTER", "SLOTS")
+            return any(a <= slot <= b and owner[1] == node.port for a, b, owner, *_ in ranges)
+
+        index = next(index for index, node in enumerate(masters) if owns(node))
+        return Migration(slot, masters[index], masters[(index + 1) % len(masters)])
 
     def connect(self) -> Any:
         """A redis-py client that follows redirections."""

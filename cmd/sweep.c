@@ -1,0 +1,269 @@
+#include "command.h"
+
+#include "cachetail/apply/progress.h"
+#include "cachetail/apply/sweep_control.h"
+#include "cachetail/base/clock.h"
+#include "cachetail/base/error.h"
+#include "cachetail/journal/record.h"
+#include "cachetail/mapping/sweep.h"
+
+#include <stdio.h>
+
+/* How long a command waits for a running service to obey. Its change is durable before that. */
+#define PATIENCE (5 * SECOND)
+#define POLL (20 * MILLISECOND)
+
+typedef struct {
+    const Config *config;
+    Journal *journal;
+    const char *mapping; /* or NULL */
+    bool json;
+} Request;
+
+/* The sweeps as the service last stored them, and the controls, which it may not have seen yet. */
+typedef struct {
+    Pb__Progress *progress;
+    const Pb__SweepSet *set;
+    SweepControls *controls;
+} View;
+
+static void view_clear(View *view)
+{
+    g_clear_pointer(&view->progress, progress_free);
+    g_clear_pointer(&view->controls, sweep_controls_free);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(View, view_clear)
+
+static bool view_load(View *view, Journal *journal, GError **error)
+{
+    static const Pb__SweepSet none = PB__SWEEP_SET__INIT;
+    view_clear(view);
+    if (!progress_load(journal, 0, &view->progress, error))
+        return false;
+    view->set = view->progress && view->progress->sweeps ? view->progress->sweeps : &none;
+    view->controls = sweep_controls_read(journal, error);
+    return view->controls != NULL;
+}
+
+static bool is_live(const View *view, const Pb__PendingSweep *pending)
+{
+    return pending->sweep != NULL && !sweep_controls_cancelled(view->controls, pending);
+}
+
+static bool is_of(const Pb__Sweep *sweep, const char *mapping)
+{
+    return sweep != NULL && (mapping == NULL || strcmp(sweep->mapping, mapping) == 0);
+}
+
+static bool is_obeyed(const View *view)
+{
+    for (size_t i = 0; i < view->set->n_pending; i++)
+        if (!is_live(view, view->set->pending[i]))
+            return false;
+    return view->set->n_pending == 0 || view->set->paused == sweep_controls_paused(view->controls);
+}
+
+static bool report_when_obeyed(Journal *journal, const char *outcome, GError **error)
+{
+    g_auto(View) view = {0};
+    int64_t deadline = clock_now() + PATIENCE;
+    for (; view_load(&view, journal, error); g_usleep(POLL)) {
+        if (is_obeyed(&view) || clock_now() >= deadline) {
+            printf("%s%s\n", outcome,
+                   is_obeyed(&view) ? "" : " No service has confirmed it yet; it is stored.");
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool start(const Request *request, GError **error)
+{
+    g_autoptr(Pb__Record) shapes = sweep_shapes_read(request->journal, error);
+    g_autoptr(SweepControls) controls =
+        shapes ? sweep_controls_read(request->journal, error) : NULL;
+    if (controls == NULL)
+        return false;
+    g_autofree Pb__Sweep *values = g_new(Pb__Sweep, shapes->n_sweeps);
+    g_autofree Pb__Sweep **pointers = g_new(Pb__Sweep *, shapes->n_sweeps);
+    Pb__Record record = PB__RECORD__INIT;
+    record.time = clock_wall();
+    record.sweeps = pointers;
+    for (size_t i = 0; i < shapes->n_sweeps; i++) {
+        values[i] = *shapes->sweeps[i];
+        values[i].reason = "asked for with `cachetail sweep start`";
+        if (is_of(&values[i], request->mapping))
+            pointers[record.n_sweeps++] = &values[i];
+    }
+    if (record.n_sweeps == 0)
+        return error_fail(
+            error,
+            "the service has never seen a table of mapping \"%s\", so the shape of its "
+            "keys is not known; create the table, and start `cachetail run` with this "
+            "mapping",
+            request->mapping);
+    g_autofree uint8_t *packed = g_malloc(pb__record__get_packed_size(&record));
+    JournalEntry entry = {.record = bytes_of(packed, pb__record__pack(&record, packed))};
+    if (!journal_append(request->journal, &entry, 1, error))
+        return false;
+    for (size_t i = 0; i < record.n_sweeps; i++) {
+        g_autofree char *keys = sweep_text(pointers[i]);
+        printf("Queued a sweep of %s\n", keys);
+    }
+    if (sweep_controls_paused(controls))
+        puts("Sweeps are paused, until `cachetail sweep resume`.");
+    return true;
+}
+
+static const char *state_of(const View *view, const Pb__PendingSweep *pending)
+{
+    return sweep_controls_paused(view->controls) ? "paused"
+           : pending->error[0] != '\0'           ? "retrying"
+                                                 : "running";
+}
+
+/* Anyone who can write to the journal may have chosen these bytes. */
+static char *harmless(const char *text)
+{
+    GString *out = g_string_new(NULL);
+    bytes_append_harmless(out, bytes_of_text(text));
+    return g_string_free(out, false);
+}
+
+static void print_sweep(const View *view, const Pb__PendingSweep *pending, bool json)
+{
+    g_autofree char *mapping = harmless(pending->sweep->mapping);
+    g_autofree char *reason = harmless(pending->sweep->reason);
+    g_autofree char *node = pending->node[0] != '\0' ? harmless(pending->node) : NULL;
+    g_autofree char *problem = pending->error[0] != '\0' ? harmless(pending->error) : NULL;
+    g_autofree char *keys = sweep_text(pending->sweep);
+    int64_t now = clock_wall();
+    int64_t since = CLAMP(pending->since, 0, now);
+    if (json) {
+        g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(since / SECOND);
+        g_autofree char *stamp = g_date_time_format_iso8601(time);
+        command_print_json(
+            json_pack("{sI ss ss ss ss ss? ss sI sI ss?}", "id", (json_int_t)pending->id, "mapping",
+                      mapping, "state", state_of(view, pending), "shape", keys, "reason", reason,
+                      "node", node, "since", stamp, "scanned", (json_int_t)pending->scanned,
+                      "deleted", (json_int_t)pending->deleted, "error", problem));
+        return;
+    }
+    g_autofree char *age = duration_format((now - since) / SECOND * SECOND);
+    printf("%" G_GUINT64_FORMAT "  %s  %s%s%s\n    %s, %s old, %" G_GUINT64_FORMAT
+           " scanned, %" G_GUINT64_FORMAT " deleted\n    reason: %s\n",
+           pending->id, mapping, keys, node ? "  on " : "", node ? node : "",
+           state_of(view, pending), age, pending->scanned, pending->deleted, reason);
+    if (problem != NULL)
+        printf("    error: %s\n", problem);
+}
+
+static bool list(const Request *request, GError **error)
+{
+    g_auto(View) view = {0};
+    if (!view_load(&view, request->journal, error))
+        return false;
+    size_t shown = 0;
+    for (size_t i = 0; i < view.set->n_pending; i++) {
+        const Pb__PendingSweep *pending = view.set->pending[i];
+        if (is_live(&view, pending) && is_of(pending->sweep, request->mapping)) {
+            print_sweep(&view, pending, request->json);
+            shown++;
+        }
+    }
+    if (!request->json && shown == 0)
+        puts("No sweeps are pending.");
+    if (!request->json && sweep_controls_paused(view.controls))
+        puts("Sweeps are paused, until `cachetail sweep resume`.");
+    return true;
+}
+
+static bool pause_all(const Request *request, GError **error)
+{
+    return sweep_controls_pause(request->journal, true, error) &&
+           report_when_obeyed(request->journal,
+                              "Sweeps are paused. Their keys stay stale until you resume.", error);
+}
+
+static bool resume_all(const Request *request, GError **error)
+{
+    return sweep_controls_pause(request->journal, false, error) &&
+           report_when_obeyed(request->journal, "Sweeps are resumed.", error);
+}
+
+static bool cancel(const Request *request, GError **error)
+{
+    g_auto(View) view = {0};
+    if (!view_load(&view, request->journal, error))
+        return false;
+    size_t count = 0;
+    for (size_t i = 0; i < view.set->n_pending; i++)
+        count += is_live(&view, view.set->pending[i]) &&
+                 is_of(view.set->pending[i]->sweep, request->mapping);
+    /* A mapping that has left the file may still have sweeps. */
+    if (count == 0 && request->mapping != NULL &&
+        config_find_mapping(request->config, request->mapping, error) == NULL)
+        return false;
+    g_autofree char *outcome = g_strdup_printf(
+        "Cancelled %zu pending %s, and any still in the journal. Their keys may stay stale.", count,
+        count == 1 ? "sweep" : "sweeps");
+    return sweep_controls_cancel(request->journal, request->mapping, view.set->last_id, error) &&
+           report_when_obeyed(request->journal, outcome, error);
+}
+
+typedef struct {
+    const char *name;
+    bool (*run)(const Request *request, GError **error);
+    int least_mappings;
+    int most_mappings;
+} Action;
+
+static const Action *choose_action(int argc, char **argv, bool json, GError **error)
+{
+    static const Action actions[] = {
+        {"start", start, 1, 1},       {"list", list, 0, 1},     {"pause", pause_all, 0, 0},
+        {"resume", resume_all, 0, 0}, {"cancel", cancel, 0, 1},
+    };
+    for (const Action *action = actions; action < actions + G_N_ELEMENTS(actions); action++) {
+        if (argc < 2 || strcmp(argv[1], action->name) != 0)
+            continue;
+        if (argc - 2 < action->least_mappings)
+            error_config(error, "`sweep %s` needs the name of a mapping", action->name);
+        else if (argc - 2 > action->most_mappings)
+            error_config(error, "unexpected argument \"%s\"; see `cachetail sweep --help`",
+                         argv[2 + action->most_mappings]);
+        else if (json && action->run != list)
+            error_config(error, "only `sweep list` takes --json");
+        else
+            return action;
+        return NULL;
+    }
+    error_config(error, "expected start MAPPING, list, pause, resume or cancel after `sweep`");
+    return NULL;
+}
+
+int command_sweep(int argc, char **argv)
+{
+    gboolean json = false;
+    const GOptionEntry options[] = {
+        {"json", 0, 0, G_OPTION_ARG_NONE, &json, "With list: one JSON object a line", NULL},
+        {0},
+    };
+    const CommandLine line = {
+        "start MAPPING | list [MAPPING] | pause | resume | cancel [MAPPING]",
+        "Evicts a mapping's keys, and shows and controls all sweeps. Exact deletes keep running.",
+        options};
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Config) config = command_begin(&line, &argc, &argv, &error);
+    const Action *action = config != NULL ? choose_action(argc, argv, json, &error) : NULL;
+    if (action == NULL)
+        return command_fail(error);
+    const char *mapping = argc > 2 ? argv[2] : NULL;
+    if (mapping != NULL && action->run != cancel && !config_find_mapping(config, mapping, &error))
+        return command_fail(error);
+    g_autoptr(Journal) journal =
+        journal_open(config, action->run == list ? JOURNAL_READ : JOURNAL_WRITE, &error);
+    if (journal == NULL || !action->run(&(Request){config, journal, mapping, json}, &error))
+        return command_fail(error);
+    return EXIT_DONE;
+}
