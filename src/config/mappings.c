@@ -3,6 +3,7 @@
 #include "settings.h"
 
 #define MAX_KEYS 100
+#define MAX_SPARE_BYTES 65536 /* in all: each sweep carries them in its journal record */
 
 typedef bool SetText(Mapping *mapping, const char *text, GError **error);
 
@@ -90,7 +91,9 @@ static void read_when(Reader *reader, const Node *when, Mapping *mapping)
 
 static void check_spare(Reader *reader, const Node *group, char **spare)
 {
+    size_t total = 0;
     for (; spare && *spare; spare++) {
+        total += strlen(*spare);
         const char *cause = NULL;
         if ((*spare)[strspn(*spare, "*")] == '\0')
             cause = "it spares every key; narrow it, or remove the mapping";
@@ -99,6 +102,10 @@ static void check_spare(Reader *reader, const Node *group, char **spare)
         if (cause)
             reader_problem(reader, node_member(group, "spare"), "spare \"%s\": %s", *spare, cause);
     }
+    if (total > MAX_SPARE_BYTES)
+        reader_problem(reader, node_member(group, "spare"),
+                       "spare: the globs are longer in all than the limit of %d bytes",
+                       MAX_SPARE_BYTES);
 }
 
 /* After a problem it gives a pattern that suits any template, so that those are checked too. */
