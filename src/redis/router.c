@@ -116,6 +116,7 @@ static void watch_cluster(Worker *worker, void *data)
     while (!worker_stopping(worker)) {
         g_autoptr(Topology) known = router_topology(scout->router, NULL);
         size_t candidates = seeds->count + (known != NULL ? topology_count(known) : 0);
+        g_assert(candidates > 0);
         size_t index = turn % candidates;
         const Endpoint *endpoint = index < seeds->count
                                        ? &seeds->items[index]

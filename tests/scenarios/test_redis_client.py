@@ -192,7 +192,7 @@ def test_a_cluster_loses_no_delete_while_a_slot_migrates(own, client, version):
 
     assert client.invalidate(cluster.settings(), *keys, "{moving}:absent") == {}
 
-    assert [key for node in cluster.nodes for key in node.client.keys()] == ["{moving}:kept"]
+    assert [key for node in cluster.nodes for key in node.client.keys("*")] == ["{moving}:kept"]
 
 
 def test_labels_and_own_keys_outlast_a_cluster_failover(own, client):

@@ -1,0 +1,240 @@
+"""How sweeps run, and the commands that control them."""
+
+import json
+
+import pytest
+
+from stack import Cluster, Redis, Sentinels, mapping, until
+
+USERS = mapping("users", "user:{id}")
+ORDERS = mapping("orders", "order:{id}")
+
+
+@pytest.fixture(autouse=True)
+def tables(mysql):
+    mysql.sql("CREATE TABLE users (id INT PRIMARY KEY)", "CREATE TABLE orders (id INT PRIMARY KEY)")
+
+
+def users(count):
+    return [f"user:{n}" for n in range(count)]
+
+
+def pending(cachetail):
+    lines = cachetail.run("sweep", "list", "--json").stdout.splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def calls(redis, command):
+    return redis.client.info("commandstats").get(f"cmdstat_{command}", {"calls": 0})["calls"]
+
+
+def test_a_truncate_takes_a_million_keys_while_deletes_stay_prompt(mysql, redis, cachetail):
+    others = {"user:42:session", "user:admins", "user:007"}
+    cachetail.start(USERS, ORDERS, sweep_rate=300000)
+    redis.client.eval("for n = 1, 1e6 do redis.call('SET', 'user:' .. n, 'x') end", 0)
+    redis.plant(*others, "order:1")
+
+    mysql.sql("TRUNCATE users")
+    until(lambda: redis.client.dbsize() < 1000000)
+    mysql.sql("INSERT INTO orders VALUES (1)")
+    until(lambda: not redis.client.exists("order:1"))
+    assert redis.client.dbsize() > 1000
+    cachetail.wait(timeout=120)
+
+    assert redis.keys() == others
+    assert "1000000 deleted" in cachetail.log
+
+
+def test_row_values_widen_no_sweep(mysql, redis, cachetail):
+    mysql.sql("CREATE TABLE tags (name VARCHAR(9) PRIMARY KEY)")
+    cachetail.start(mapping("tags", "tag:{name}:page:{*}"))
+    names = ["*", "?", "[a-z]", "\\"]
+    redis.plant(*(f"tag:{name}:page:1" for name in names), "tag:a:page:1", "tag::page:1")
+
+    for name in names:
+        mysql.sql(f"INSERT INTO tags VALUES (0x{name.encode().hex()})")
+        cachetail.wait()
+
+    assert redis.keys() == {"tag:a:page:1", "tag::page:1"}
+
+
+def test_spared_keys_and_other_keys_guards_stay(mysql, redis, cachetail):
+    cachetail.start(
+        mapping("users", "u:{*}", spare=["u:*:session", "u:*:orders"]),
+        mapping("orders", "u:{id}:orders", spare=["u:locks:*"]),
+    )
+    kept = ["u:1:session", "u:locks:1", "cachetail:{u:1:session}", "cachetail:{x}"]
+    redis.plant(*kept, "u:1:orders", "u:1", "u:{2}", "cachetail:{u:3}", "cachetail:u:{2}")
+
+    mysql.sql("TRUNCATE users")
+    cachetail.wait()
+    assert set(redis.client.keys("*u:*")) == {*kept[:3], "u:1:orders"}
+
+    # What one mapping spares because it is another's still goes with that one's table.
+    mysql.sql("TRUNCATE orders")
+    cachetail.wait()
+    assert not redis.client.exists("u:1:orders")
+    assert redis.client.exists(*kept) == len(kept)
+
+
+def test_a_sweep_of_fields_leaves_the_others(mysql, redis, cachetail):
+    cachetail.start(
+        mapping("users", "users", field="{id}"), mapping("orders", "orders:{*}", field="o{id}")
+    )
+    redis.client.hset("users", mapping=dict.fromkeys([*range(3000), "count"], "x"))
+    redis.client.hset("orders:a", mapping={"o1": "x", "1": "x"})
+    redis.plant("orders:text")
+
+    mysql.sql("TRUNCATE users")
+    cachetail.wait()
+    assert redis.client.hkeys("users") == ["count"]
+    assert calls(redis, "scan") == 0
+
+    mysql.sql("TRUNCATE orders")
+    cachetail.wait()
+    assert redis.client.hkeys("orders:a") == ["1"]
+    assert redis.client.exists("orders:text")
+
+
+def test_thousands_of_narrow_sweeps_share_scans(mysql, redis, cachetail):
+    cachetail.start(mapping("users", "user:{id}:page:{*}"))
+    redis.plant(*(f"user:{n}:page:1" for n in range(501)))
+
+    for start in range(0, 2000, 100):
+        rows = ", ".join(f"({n})" for n in range(start, start + 100) if n != 500)
+        mysql.sql(f"INSERT INTO users VALUES {rows}")
+    cachetail.wait()
+
+    assert redis.keys() == {"user:500:page:1"}
+    assert calls(redis, "scan") < 200
+    assert cachetail.log.count("\n") < 100
+
+
+def test_pause_outlasts_a_restart_and_holds_no_delete(mysql, redis, cachetail, journal):
+    cachetail.start(USERS, ORDERS)
+    redis.plant("user:1", "order:1")
+    cachetail.run("sweep", "pause")
+    cachetail.run("sweep", "start", "users")
+    until(lambda: pending(cachetail))
+    cachetail.kill()
+    cachetail.start()
+
+    mysql.sql("INSERT INTO orders VALUES (1)")
+    until(lambda: redis.keys() == {"user:1"})
+    cachetail.wait(timeout=1, status=1)
+    assert [(s["mapping"], s["state"]) for s in pending(cachetail)] == [("users", "paused")]
+    assert redis.keys() == {"user:1"}
+
+    cachetail.run("sweep", "resume")
+    cachetail.wait()
+    assert redis.keys() == set()
+    assert "No sweeps" in cachetail.run("sweep", "list").stdout
+
+
+def test_cancel_drops_both_passes_of_one_mapping(mysql, redis, cachetail, journal):
+    cachetail.start(USERS, ORDERS, settle="2s")
+    redis.plant("user:1", "order:1")
+    cachetail.run("sweep", "pause")
+    mysql.sql("TRUNCATE users", "TRUNCATE orders")
+    until(lambda: len(pending(cachetail)) == 2)
+
+    assert "Cancelled 1 " in cachetail.run("sweep", "cancel", "users").stdout
+    cachetail.run("sweep", "resume")
+    cachetail.wait()
+    assert redis.keys() == {"user:1"}
+
+    mysql.sql("TRUNCATE users")
+    until(lambda: not redis.keys())
+
+
+def test_a_paced_sweep_shows_its_counts_and_can_be_cancelled(mysql, redis, cachetail):
+    cachetail.start(USERS, sweep_rate=20)
+    redis.plant(*users(2000))
+    mysql.sql("TRUNCATE users")
+
+    [sweep] = until(lambda: [s for s in pending(cachetail) if s["deleted"] > 0])
+    assert "TRUNCATE" in sweep["reason"].upper()
+    cachetail.run("sweep", "cancel")
+    cachetail.wait()
+    assert len(redis.keys()) > 1000
+
+
+def test_the_command_names_its_mistakes(cachetail):
+    cachetail.start(USERS, mapping("absent", "absent:{id}"))
+    assert "never seen" in cachetail.run("sweep", "start", "absent", status=1).stderr
+    for words in [], ["start"], ["start", "nobody"], ["cancel", "nobody"], ["pause", "users"]:
+        cachetail.run("sweep", *words, status=2)
+
+
+def test_a_denied_scan_is_shown_and_a_denied_key_is_a_dead_letter(mysql, redis, cachetail):
+    def allow(*rules):
+        redis.client.execute_command("ACL SETUSER", "app", *rules)
+
+    allow("on", ">secret", "+@all", "-scan", "~user:1*", "~cachetail*")
+    cachetail.start(USERS, redis={"user": "app", "password": "secret"})
+    redis.plant("user:1", "user:2")
+    mysql.sql("TRUNCATE users")
+    until(lambda: any("NOPERM" in (sweep["error"] or "") for sweep in pending(cachetail)))
+
+    allow("+scan")
+    until(lambda: not pending(cachetail))
+    assert redis.keys() == {"user:2"}
+    assert [letter["key"] for letter in cachetail.dead_letters()] == ["user:2"]
+
+
+def test_a_dead_node_delays_no_other(mysql, own, new_cachetail):
+    nodes = [own(Redis()), own(Redis())]
+    cachetail = new_cachetail(mysql=mysql, redis={"all": [node.address for node in nodes]})
+    cachetail.start(USERS)
+    cachetail.wait()
+    for node in nodes:
+        node.plant("user:1", "other")
+    nodes[0].pause()
+
+    mysql.sql("TRUNCATE users")
+    until(lambda: nodes[1].keys() == {"other"})
+    cachetail.wait(timeout=1, status=1)
+    nodes[0].resume()
+    cachetail.wait()
+    assert nodes[0].keys() == {"other"}
+
+
+def test_no_key_slips_to_a_node_that_was_already_swept(mysql, own, new_cachetail):
+    cluster = own(Cluster(2))
+    cachetail = new_cachetail(mysql=mysql, redis=cluster)
+    cachetail.start(mapping("users", "{{u}}:{id}"), settle="1h", sweep_rate=500)
+    cluster.plant(*(f"{{u}}:{n}" for n in range(1500)), "{u}:kept")
+
+    mysql.sql("TRUNCATE users")
+    until(lambda: len(cluster.keys()) < 1400)
+    cluster.begin_migration("{u}").finish()
+
+    until(lambda: cluster.keys() == {"{u}:kept"})
+
+
+def test_a_sweep_ends_though_a_migration_stays_open(mysql, own, new_cachetail):
+    cluster = own(Cluster(3))
+    cachetail = new_cachetail(mysql=mysql, redis=cluster)
+    cachetail.start(mapping("users", "{{u}}:{id}"), mapping("users", "{{u}}", "all", field="{id}"))
+    cluster.plant("{u}:1", "{u}:2", "{u}:kept")
+    with cluster.connect() as client:
+        client.hset("{u}", "1", "x")
+    cluster.begin_migration("{u}").move("{u}:2", "{u}")
+
+    mysql.sql("TRUNCATE users")
+    cachetail.wait()
+
+    assert cluster.keys() == {"{u}:kept"}
+
+
+def test_a_sweep_starts_again_on_the_new_master(mysql, own, new_cachetail):
+    group = own(Sentinels())
+    cachetail = new_cachetail(mysql=mysql, redis=group)
+    cachetail.start(USERS, settle="1h", sweep_rate=1000)
+    group.plant(*users(3000), "other")
+
+    mysql.sql("TRUNCATE users")
+    until(lambda: len(group.keys()) < 3000)
+    group.fail_over()
+
+    until(lambda: group.keys() == {"other"})
