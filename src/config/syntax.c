@@ -13,6 +13,7 @@ typedef struct {
     const char *at;
     unsigned line;
     GString *out;
+    unsigned unwritten_lines;
     unsigned depth;
     unsigned long_string_line; /* of the first string that runs over a line's end, or 0 */
     GError **error;
@@ -23,11 +24,18 @@ static bool scan_value(Scanner *scanner, const char *name, bool in_list);
 static void advance(Scanner *scanner, size_t len)
 {
     for (; len > 0; len--) {
-        if (*scanner->at++ == '\n') {
-            scanner->line++;
-            g_string_append_c(scanner->out, '\n');
-        }
+        bool ends_line = *scanner->at++ == '\n';
+        scanner->line += ends_line;
+        scanner->unwritten_lines += ends_line;
     }
+}
+
+/* libconfig gives a list's item the line of the token after it, so line ends wait until a name or
+ * a value starts. */
+static void write_lines(Scanner *scanner)
+{
+    for (; scanner->unwritten_lines > 0; scanner->unwritten_lines--)
+        g_string_append_c(scanner->out, '\n');
 }
 
 static bool starts_with(const char *text, const char *prefix)
@@ -231,6 +239,7 @@ static bool scan_setting(Scanner *scanner, GHashTable *seen)
         return error_config(scanner->error, "a group has more settings than the limit of %d",
                             MAX_GROUP_SETTINGS);
     scanner->at++;
+    write_lines(scanner);
     g_string_append_printf(scanner->out, NAME_MARK "%s=", name);
     return skip_blanks(scanner) && scan_value(scanner, name, false);
 }
@@ -258,6 +267,7 @@ static bool scan_group(Scanner *scanner, const char *name)
 
 static bool scan_value(Scanner *scanner, const char *name, bool in_list)
 {
+    write_lines(scanner);
     char first = *scanner->at;
     if (first == '"')
         return scan_strings(scanner, name, in_list);

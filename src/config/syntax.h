@@ -1,5 +1,6 @@
 /* libconfig drops or changes some input silently, and calls the rest "syntax error". So the text is
- * checked first, and libconfig gets a plain form of it, with every token on the line that it had.
+ * checked first, and libconfig gets a plain form of it, with every name and value on the line that
+ * it had.
  */
 #pragma once
 

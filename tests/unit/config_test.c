@@ -138,6 +138,8 @@ static void test_problems(void)
         {VALID "sweep_rate = 010;", "4: *octal"},
         {VALID "sweep_rate = 1.5;", "4: sweep_rate: found a fraction"},
         {VALID "ignore_tables = [\"a.b\" \"c.d\"];", "4: *no comma"},
+        {VALID "ignore_tables = [\"a\",\n\"b\"\n];",
+         "4: ignore_tables \"a\"*:5: ignore_tables \"b\""},
         {VALID "retry.auto_replay = \"1m\";", "4: *retry = { auto_replay"},
         {VALID "@include \"/\"", "4: @include is not supported"},
         {VALID "settle = 5;", "4: *no unit; did you mean \"5s\""},
