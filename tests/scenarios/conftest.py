@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from journal_support import CREATE, Driver
 from stack import Cachetail, Kafka, MySQL, Redis, UnavailableError
 from stack.cachetail import BINARY
 from stack.mysql import find_server
@@ -137,3 +138,16 @@ def driver():
         return path
 
     return find
+
+
+@pytest.fixture
+def open_journal(own, driver):
+    """open_journal(instance): one more process that has its journal open, unless access is None."""
+
+    def start(instance, access=CREATE):
+        process = own(Driver(driver("journal"), instance))
+        if access is not None:
+            process.opened = process.open(access)
+        return process
+
+    return start
