@@ -11,12 +11,21 @@ void progress_free(Pb__Progress *progress)
         pb__progress__free_unpacked(progress, NULL);
 }
 
+void progress_append(GByteArray *packed, const Pb__Progress *progress)
+{
+    size_t start = packed->len;
+    g_byte_array_set_size(packed, start + pb__progress__get_packed_size(progress));
+    if (packed->len > start)
+        pb__progress__pack(progress, packed->data + start);
+}
+
 static Pb__Progress *blank_progress(char *journal)
 {
     Pb__Progress blank = PB__PROGRESS__INIT;
     blank.journal = journal;
-    g_autofree uint8_t *packed = g_malloc(pb__progress__get_packed_size(&blank) + 1);
-    return pb__progress__unpack(NULL, pb__progress__pack(&blank, packed), packed);
+    g_autoptr(GByteArray) packed = g_byte_array_sized_new(64);
+    progress_append(packed, &blank);
+    return pb__progress__unpack(NULL, packed->len, packed->data);
 }
 
 bool progress_load(Journal *journal, unsigned partition, Pb__Progress **progress, GError **error)

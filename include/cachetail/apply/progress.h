@@ -13,3 +13,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pb__Progress, progress_free)
 
 /* Its name on SHELF_STATE. The caller frees it. */
 char *progress_name(unsigned partition);
+
+/* Packs it onto the end of `packed`. Messages that are joined like this read as one. */
+void progress_append(GByteArray *packed, const Pb__Progress *progress);

@@ -1,0 +1,69 @@
+/* A queue, a thread and a connection for one Redis server. It tries each job once and hands it
+ * back: retries, routing and all other decisions are its caller's. */
+#pragma once
+
+#include "cachetail/base/waker.h"
+#include "cachetail/config/config.h"
+#include "cachetail/journal/record.h"
+#include "key_set.h"
+
+typedef struct Lane Lane;
+
+/* Shared by the lanes, for delete_rate. Zeroed, it sets no limit. */
+typedef struct {
+    int64_t rate; /* keys a second */
+    GMutex lock;
+    int64_t free_at;
+} Pacer;
+
+typedef enum {
+    JOB_DELETE,
+    JOB_PROBE, /* reads the watermark, and replaces it if all is as expected */
+    JOB_PING,
+} JobKind;
+
+/* Starts a larger structure of the caller's. The lane allocates what it fills in. */
+typedef struct {
+    JobKind kind;
+    char *error;       /* filled in, if it is worth trying again */
+    bool disconnected; /* filled in */
+} Job;
+
+typedef struct {
+    Job job;
+    const Pb__Record *record;
+    KeySet *keys; /* those that are done or refused are taken out */
+    /* Filled in. */
+    bool any_done;
+    KeySet *refused;
+    char *refusal;
+} DeleteJob;
+
+typedef struct {
+    Job job;
+    char *key;
+    char *expected_identity;
+    char *expected;
+    char *replacement;
+    /* Filled in. */
+    char *identity;
+    char *found;  /* "" for none, NULL if it may not be read */
+    char *denial; /* why it could not be read, or replaced */
+    bool replaced;
+} ProbeJob;
+
+/* Copies the endpoint. The waker is woken when jobs are done. */
+Lane *lane_new(const RedisConfig *config, const Endpoint *endpoint, Pacer *pacer, Waker *waker);
+
+/* Ends the thread at once. Every job is then done, for lane_collect(), if only by failing. */
+void lane_close(Lane *lane);
+void lane_free(Lane *lane);
+
+/* Deletes run in order. Other jobs go ahead of those that have not begun. */
+void lane_submit(Lane *lane, Job *job);
+
+/* The next job that is done, in the order in which the server ran them, or NULL. */
+Job *lane_collect(Lane *lane);
+
+/* Since when the server has owed an answer, or NEVER. */
+int64_t lane_waiting_since(const Lane *lane);

@@ -1,0 +1,76 @@
+#include "watermark.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define NUMBERS 4
+
+char *watermark_format(const char *journal, const Watermark *watermark)
+{
+    return g_strdup_printf("%s %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, journal,
+                           watermark->settled, watermark->sweeps_from, watermark->owed_from,
+                           watermark->repayments);
+}
+
+/* Words after the last number are left to later releases. */
+bool watermark_parse(const char *text, const char *journal, Watermark *watermark)
+{
+    if (!g_str_has_prefix(text, journal) || text[strlen(journal)] != ' ')
+        return false;
+    g_auto(GStrv) words = g_strsplit(text + strlen(journal) + 1, " ", NUMBERS + 2);
+    gint64 numbers[NUMBERS];
+    for (size_t i = 0; i < NUMBERS; i++)
+        if (words[i] == NULL ||
+            !g_ascii_string_to_signed(words[i], 10, 0, INT64_MAX, &numbers[i], NULL))
+            return false;
+    *watermark = (Watermark){numbers[0], numbers[1], numbers[2], numbers[3]};
+    return true;
+}
+
+static bool absence_is_innocent(const Evidence *evidence)
+{
+    /* Evicted or flushed. */
+    if (g_str_equal(evidence->identity, evidence->old_identity))
+        return true;
+    /* Without either sign, every new connection would look like a loss. */
+    if (g_str_has_prefix(evidence->identity, HIDDEN_IDENTITY) && evidence->old_identity[0] != '\0')
+        return evidence->old_watermark[0] == '\0';
+    return evidence->old_identity[0] == '\0' && evidence->is_new;
+}
+
+/* A server that is still the same has kept what it acknowledged, unless someone has loaded older
+ * data into it. Its watermark may lag for as long as it cannot be written. */
+static bool has_kept_everything(const Evidence *evidence, const Watermark *found)
+{
+    if (evidence->old_identity[0] == '\0')
+        return evidence->is_new;
+    if (!g_str_equal(evidence->identity, evidence->old_identity))
+        return false;
+    Watermark old;
+    return !watermark_parse(evidence->old_watermark, evidence->journal, &old) ||
+           (found->settled >= old.settled && found->sweeps_from >= old.sweeps_from &&
+            found->repayments >= old.repayments);
+}
+
+Verdict watermark_judge(const Evidence *evidence)
+{
+    if (evidence->watermark == NULL || evidence->watermark[0] == '\0')
+        return (Verdict){.kind = absence_is_innocent(evidence) ? VERDICT_SOUND : VERDICT_VANISHED};
+
+    Watermark found;
+    if (!watermark_parse(evidence->watermark, evidence->journal, &found)) {
+        /* It has been swept for already, and could not be replaced. */
+        bool known = g_str_equal(evidence->watermark, evidence->old_watermark) &&
+                     g_str_equal(evidence->identity, evidence->old_identity);
+        return (Verdict){.kind = known ? VERDICT_SOUND : VERDICT_FOREIGN};
+    }
+    if (has_kept_everything(evidence, &found))
+        return (Verdict){.kind = VERDICT_SOUND};
+
+    int64_t keys_from = found.repayments < evidence->repayments
+                            ? MIN(found.settled, found.owed_from)
+                            : found.settled;
+    int64_t sweeps_from = MIN(keys_from, found.sweeps_from);
+    return (Verdict){sweeps_from < evidence->acknowledged ? VERDICT_REWIND : VERDICT_SOUND,
+                     keys_from, sweeps_from};
+}

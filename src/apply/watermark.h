@@ -1,0 +1,53 @@
+/* What a node's watermark says, and what follows from finding it. No I/O. docs/failures.md gives
+ * the reasons for these rules. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* An identity that starts with this stands for one connection to a server that hides its own. */
+#define HIDDEN_IDENTITY "?"
+
+typedef struct {
+    int64_t settled;     /* the keys before this offset are deleted, or are dead letters */
+    int64_t sweeps_from; /* the sweeps before this one have ended */
+    int64_t owed_from;   /* nothing before this one is owed to a replica */
+    int64_t repayments;  /* how many ranges had been settled again for replicas */
+} Watermark;
+
+/* The caller frees it. */
+char *watermark_format(const char *journal, const Watermark *watermark);
+
+/* False if it is not a watermark of this journal. */
+bool watermark_parse(const char *text, const char *journal, Watermark *watermark);
+
+/* What we last knew of a node, and what it says now. */
+typedef struct {
+    const char *journal;
+    int64_t repayments; /* those that have begun */
+
+    const char *old_identity;  /* "" if it has never been seen */
+    const char *old_watermark; /* "" if it had none */
+    int64_t acknowledged;      /* it has done work for records before this offset */
+    bool is_new;               /* if never seen: it cannot have lost anything of ours */
+
+    const char *identity;
+    const char *watermark; /* "" if it has none, and NULL if we may not read it */
+} Evidence;
+
+typedef enum {
+    VERDICT_SOUND,
+    VERDICT_REWIND,
+    VERDICT_FOREIGN,  /* sweep: the watermark is another journal's */
+    VERDICT_VANISHED, /* sweep: another server, and nothing says how far back it is */
+} VerdictKind;
+
+typedef struct {
+    VerdictKind kind;
+    /* To rewind, apply the keys and the sweeps from these offsets up to `acknowledged`. */
+    int64_t keys_from;
+    int64_t sweeps_from;
+} Verdict;
+
+Verdict watermark_judge(const Evidence *evidence);
