@@ -56,7 +56,7 @@ typedef struct {
     Topology *topology; /* when it was last found sound, or NULL */
     int64_t probed_at;  /* these three are of the last probe */
     int64_t probed_settled;
-    int64_t probed_repayments;
+    int64_t probed_extras;
     char *error; /* why that failed, on a server that answers */
     bool probe_now;
     bool is_probing;

@@ -132,7 +132,10 @@ static bool read_watermark(Lane *lane, ProbeJob *probe, GError **error)
         return false;
     if (reply->type != REDIS_REPLY_ERROR) {
         const char *text = reply->str != NULL ? reply->str : "";
-        probe->found = g_utf8_make_valid(text, (gssize)strnlen(text, LONGEST_WATERMARK));
+        /* Someone else's value is not worth keeping: the script takes "*" to match it. */
+        bool is_text =
+            reply->len <= LONGEST_WATERMARK && g_utf8_validate(text, (gssize)reply->len, NULL);
+        probe->found = g_strdup(is_text ? text : "*");
         return true;
     }
     /* After an ASK it is on its way to another node, for however long the migration takes. */

@@ -139,6 +139,13 @@ static char *next_watermark(const Partition *partition, const Witness *witness, 
     return watermark_format(journal_id(engine->journal), &watermark);
 }
 
+/* Rises when a watermark may have more to say though the settled offset has not moved. */
+static int64_t count_extras(const Partition *partition)
+{
+    return partition->repayments_ended +
+           (partition->number == 0 ? (int64_t)partition->engine->sweeper_version : 0);
+}
+
 static void send_probe(Partition *partition, Witness *witness, size_t index, int64_t settled)
 {
     Engine *engine = partition->engine;
@@ -156,7 +163,7 @@ static void send_probe(Partition *partition, Witness *witness, size_t index, int
     witness->probe_now = false;
     witness->probed_at = engine->now;
     witness->probed_settled = settled;
-    witness->probed_repayments = partition->repayments_ended;
+    witness->probed_extras = count_extras(partition);
     lane_submit(((Node *)engine->nodes->pdata[index])->lane, &probe->job.job);
 }
 
@@ -270,7 +277,7 @@ static bool wants_probe(Partition *partition, const Witness *witness, int64_t se
         (witness->probed_settled < partition->barrier_end && partition->barrier_end <= settled))
         return true;
     bool is_behind =
-        witness->verified < settled || witness->probed_repayments != partition->repayments_ended;
+        witness->verified < settled || witness->probed_extras != count_extras(partition);
     return engine_is_due(partition->engine, witness->probed_at + (is_behind ? TICK : BEAT));
 }
 
