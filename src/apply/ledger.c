@@ -24,6 +24,7 @@ struct Ledger {
     Journal *journal;
     unsigned partition;
     uint64_t drop_mark;
+    int64_t end; /* of the partition, when the letters were read */
     GHashTable *entries;
     GHashTable *counts; /* of entries, by mapping */
     GHashTable *ranges; /* by node */
@@ -106,12 +107,19 @@ static Range *remember_range(Ledger *ledger, const Letter *letter)
     return range;
 }
 
-static bool remember(const Letter *letter, void *data)
+static bool remember(const Letter *stored, void *data)
 {
-    if (letter->kind == LETTER_KEY)
-        remember_key(data, letter);
-    else if (letter->kind == LETTER_RANGE)
-        remember_range(data, letter);
+    Ledger *ledger = data;
+    Letter letter = *stored;
+    /* It has outlived its records, whose loss caused a sweep. Any replay may clear it. */
+    if (MAX(letter.offset, letter.to) > ledger->end) {
+        letter.offset = letter.to = 0;
+        letter.from = NEVER;
+    }
+    if (letter.kind == LETTER_KEY)
+        remember_key(ledger, &letter);
+    else if (letter.kind == LETTER_RANGE)
+        remember_range(ledger, &letter);
     return true;
 }
 
@@ -120,7 +128,9 @@ static bool read_letters(Ledger *ledger, uint64_t drop_mark, GError **error)
     g_hash_table_remove_all(ledger->entries);
     g_hash_table_remove_all(ledger->counts);
     g_hash_table_remove_all(ledger->ranges);
-    if (!letters_each(ledger->journal, ledger->partition, remember, ledger, error))
+    int64_t first = 0;
+    if (!journal_bounds(ledger->journal, ledger->partition, &first, &ledger->end, error) ||
+        !letters_each(ledger->journal, ledger->partition, remember, ledger, error))
         return false;
     ledger->drop_mark = drop_mark;
     return true;

@@ -18,7 +18,6 @@ typedef struct {
     int64_t deadline;
     unsigned count;
     int64_t *ends; /* the offset after each partition's barrier */
-    bool *is_verified;
     bool *is_done;
     int64_t sweeps_end; /* partition 0 must also reach the sweeps that recoveries have appended */
 
@@ -143,12 +142,9 @@ static uint64_t check_partition(Wait *wait, unsigned partition, const Pb__Progre
         return 0;
     }
     int64_t end = wait->ends[partition];
-    /* Recoveries after the first good look are none of this call's business. */
-    if (progress->verified >= end && !wait->is_verified[partition]) {
-        wait->is_verified[partition] = true;
-        if (progress->recovery_end > wait->sweeps_end)
-            wait->is_done[0] = false;
-        wait->sweeps_end = MAX(wait->sweeps_end, progress->recovery_end);
+    if (progress->recovery_end > wait->sweeps_end) {
+        wait->sweeps_end = progress->recovery_end;
+        wait->is_done[0] = false;
     }
     if (partition == 0)
         end = MAX(end, wait->sweeps_end);
@@ -215,7 +211,6 @@ bool apply_wait(const Config *config, Journal *journal, const char *mapping, int
         return false;
     unsigned count = journal_partitions(journal);
     g_autofree int64_t *ends = g_new0(int64_t, count);
-    g_autofree bool *is_verified = g_new0(bool, count);
     g_autofree bool *is_done = g_new0(bool, count);
     g_autoptr(GString) owed = g_string_new(NULL);
     Wait wait = {.journal = journal,
@@ -223,7 +218,6 @@ bool apply_wait(const Config *config, Journal *journal, const char *mapping, int
                  .deadline = deadline,
                  .count = count,
                  .ends = ends,
-                 .is_verified = is_verified,
                  .is_done = is_done,
                  .owed = owed};
     return run(&wait, error);

@@ -1,0 +1,91 @@
+#include "../../src/apply/watermark.h"
+
+typedef struct {
+    const char *name;
+    const char *old_identity, *old_watermark;
+    const char *identity, *watermark;
+    Verdict verdict;
+    bool is_new;
+    int64_t repayments;
+} Case;
+
+#define SOUND               \
+    {                       \
+        VERDICT_SOUND, 0, 0 \
+    }
+#define VANISHED               \
+    {                          \
+        VERDICT_VANISHED, 0, 0 \
+    }
+#define FOREIGN               \
+    {                         \
+        VERDICT_FOREIGN, 0, 0 \
+    }
+#define REWIND(keys, sweeps)         \
+    {                                \
+        VERDICT_REWIND, keys, sweeps \
+    }
+
+/* The node has acknowledged the records before 100. */
+static const Case cases[] = {
+    {"first-start", "", "", "A", "", SOUND, true, 0},
+    {"first-start-on-a-used-redis", "", "", "A", "other 5 5 5 0", FOREIGN, true, 0},
+    {"unknown-node", "", "", "A", "", VANISHED, false, 0},
+    {"same-server-under-a-new-label", "", "", "A", "j 5 5 5 0", SOUND, true, 0},
+    {"unchanged", "A", "j 100 100 100 0", "A", "j 100 100 100 0", SOUND, false, 0},
+    {"cannot-be-written", "A", "j 5 5 5 0", "A", "j 5 5 5 0", SOUND, false, 0},
+    {"evicted", "A", "j 100 100 100 0", "A", "", SOUND, false, 0},
+    {"denied", "A", "", "A", NULL, SOUND, false, 0},
+    {"denied-and-restarted", "A", "", "B", NULL, VANISHED, false, 0},
+    {"denied-with-info", "?1", "", "?2", NULL, SOUND, false, 0},
+    {"vanished-without-info", "?1", "j 100 100 100 0", "?2", "", VANISHED, false, 0},
+    {"restarted-empty", "A", "j 100 100 100 0", "B", "", VANISHED, false, 0},
+    {"restarted-whole", "A", "j 100 100 100 0", "B", "j 100 100 100 0", SOUND, false, 0},
+    {"old-snapshot", "A", "j 100 100 100 0", "B", "j 40 40 40 0", REWIND(40, 40), false, 0},
+    {"old-data-loaded", "A", "j 100 100 100 0", "A", "j 40 40 40 0", REWIND(40, 40), false, 0},
+    {"lost-since-last-written", "A", "j 90 90 90 0", "B", "j 90 90 90 0", REWIND(90, 90), false, 0},
+    {"lost-a-sweep", "A", "j 100 100 100 0", "B", "j 100 7 100 0", REWIND(100, 7), false, 0},
+    {"owes-a-replica", "A", "j 100 100 7 3", "B", "j 100 100 7 3", SOUND, false, 3},
+    {"lost-a-repayment", "A", "j 100 100 7 3", "B", "j 100 100 7 3", REWIND(7, 7), false, 4},
+    {"longer-id", "A", "", "A", "j2 100 100 100 0", FOREIGN, false, 0},
+    {"too-few-numbers", "A", "", "A", "j 100 100", FOREIGN, false, 0},
+    {"negative", "A", "", "A", "j -1 0 0 0", FOREIGN, false, 0},
+    {"foreign-and-swept-for", "A", "other 1", "A", "other 1", SOUND, false, 0},
+    {"from-a-later-release", "A", "", "B", "j 100 100 100 0 more", SOUND, false, 0},
+};
+
+static void check(const void *data)
+{
+    const Case *c = data;
+    Verdict verdict = watermark_judge(&(Evidence){.journal = "j",
+                                                  .repayments = c->repayments,
+                                                  .old_identity = c->old_identity,
+                                                  .old_watermark = c->old_watermark,
+                                                  .acknowledged = 100,
+                                                  .is_new = c->is_new,
+                                                  .identity = c->identity,
+                                                  .watermark = c->watermark});
+    g_assert_cmpint(verdict.kind, ==, c->verdict.kind);
+    if (verdict.kind == VERDICT_REWIND) {
+        g_assert_cmpint(verdict.keys_from, ==, c->verdict.keys_from);
+        g_assert_cmpint(verdict.sweeps_from, ==, c->verdict.sweeps_from);
+    }
+}
+
+/* It outlives the release that wrote it. */
+static void format_is_fixed(void)
+{
+    g_autofree char *text = watermark_format("j", &(Watermark){4, 3, 2, INT64_MAX});
+    g_assert_cmpstr(text, ==, "j 4 3 2 9223372036854775807");
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/watermark/format", format_is_fixed);
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *path = g_strconcat("/watermark/", cases[i].name, NULL);
+        g_test_add_data_func(path, &cases[i], check);
+    }
+    return g_test_run();
+}
