@@ -48,7 +48,7 @@ def test_topics_made_beforehand_are_used_if_their_settings_are_safe(instance, op
 
     admin.create(f"{instance.name}.invalidations", 7)
     admin.create(f"{instance.name}.checkpoint", 3, cleanup_policy="compact,delete")
-    with pytest.raises(ConfigError, match="checkpoint has cleanup.policy=compact,delete"):
+    with pytest.raises(ConfigError, match=r"checkpoint has cleanup\.policy=compact,delete"):
         process.probe()
     with pytest.raises(ConfigError, match="needs compact"):
         process.open(CREATE)
