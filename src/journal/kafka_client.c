@@ -3,8 +3,10 @@
 
 #include "cachetail/base/log.h"
 
+#include <sys/prctl.h>
 #include <syslog.h>
 
+#define TIMER_SLACK_NS 3000000UL
 #define PROBLEM_LIFE (40 * SECOND) /* librdkafka repeats a problem that lasts every 30 s */
 
 typedef struct {
@@ -222,7 +224,11 @@ rd_kafka_t *kafka_client_new(KafkaJournal *kafka, rd_kafka_type_t type, rd_kafka
                              GError **error)
 {
     char problem[512];
+    /* A client's main thread rounds each sleep down to a millisecond and spins through the rest,
+     * which is most of what an idle service would cost. It inherits leave to oversleep instead. */
+    prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
     rd_kafka_t *client = rd_kafka_new(type, settings, problem, sizeof problem);
+    prctl(PR_SET_TIMERSLACK, 0UL); /* back to this thread's default */
     if (client == NULL) {
         rd_kafka_conf_destroy(settings);
         g_autofree char *safe = redact(kafka, problem);
