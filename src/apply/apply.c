@@ -38,6 +38,7 @@ static void turn(Engine *engine)
     collect_errands(engine);
     partitions_follow_claim(engine);
     passes_tend(engine);
+    debts_announce(engine);
     redos_tend(engine);
     recoveries_tend(engine);
     replays_tend(engine);
@@ -81,6 +82,8 @@ static void wind_up(Engine *engine)
     replayer_free(engine->replayer);
     router_free(engine->router);
     visibility_free(engine->visibility);
+    g_free(engine->left_out);
+    g_free(engine->announced_left_out);
     g_free(engine->partitions);
 }
 
@@ -128,6 +131,8 @@ Apply *apply_start(const Config *config, Journal *journal, GError **error)
     engine->partition_count = journal_partitions(journal);
     engine->partitions = g_new0(Partition *, engine->partition_count);
     engine->visibility = visibility_new(&config->mysql, engine->waker);
+    engine->left_out = g_new0(bool, config->mysql.replicas.count);
+    engine->announced_left_out = g_new0(bool, config->mysql.replicas.count);
     engine->router = router_new(&config->redis, engine->waker);
     engine->clerk = clerk_new(journal, engine->claim, engine->waker);
     engine->replayer = replayer_new(config, journal, engine->router, engine->waker);

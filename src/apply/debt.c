@@ -65,14 +65,6 @@ static void tend_debt(Partition *partition, size_t replica)
 {
     Creditor *creditor = &partition->creditors[replica];
     Debt debt = gates_debt(partition->gates, replica);
-    const char *label = replicas_of(partition)->items[replica].label;
-    if (debt.left_out && !creditor->was_left_out)
-        log_warning("replica %s is behind by more than mysql.replica_timeout, and is left out; "
-                    "its keys are deleted again as it catches up",
-                    label);
-    else if (!debt.left_out && creditor->was_left_out)
-        log_info("replica %s has caught up with partition %u", label, partition->number);
-    creditor->was_left_out = debt.left_out;
     if (debt.from < debt.to && creditor->owed_since == 0)
         creditor->owed_since = clock_wall();
 
@@ -97,6 +89,20 @@ static void tend_debt(Partition *partition, size_t replica)
         plan.from = debt.from;
         plan.to = payable;
         redo_start(&plan);
+    }
+}
+
+void debts_announce(Engine *engine)
+{
+    const Endpoints *replicas = &engine->config->mysql.replicas;
+    for (size_t i = 0; i < replicas->count; i++) {
+        if (engine->left_out[i] && !engine->announced_left_out[i])
+            log_warning("replica %s is behind by more than mysql.replica_timeout, and is left out; "
+                        "its keys are deleted again as it catches up",
+                        replicas->items[i].label);
+        else if (!engine->left_out[i] && engine->announced_left_out[i])
+            log_info("replica %s has caught up", replicas->items[i].label);
+        engine->announced_left_out[i] = engine->left_out[i];
     }
 }
 

@@ -69,7 +69,6 @@ typedef struct {
 typedef struct {
     bool is_surveying;
     bool is_repaying;
-    bool was_left_out;
     int64_t tended_at;
     int64_t owed_since; /* by clock_wall(); 0 if nothing is owed */
 } Creditor;
@@ -185,6 +184,8 @@ struct Engine {
     Waker *waker;
     JournalClaim *claim;
     Visibility *visibility;
+    bool *left_out; /* of each replica */
+    bool *announced_left_out;
     Router *router;
     Clerk *clerk;
     Replayer *replayer;
@@ -270,6 +271,8 @@ void redos_abandon(Partition *partition);
 
 void debts_restore(Partition *partition, const Pb__Progress *stored);
 void debts_tend(Partition *partition);
+/* Logs the replicas that have been left out, or have caught up. */
+void debts_announce(Engine *engine);
 /* The first offset that is owed to a replica, or NEVER. */
 int64_t debts_lowest(const Partition *partition, bool recent_only);
 /* As progress_append(). */

@@ -19,7 +19,6 @@ typedef struct {
 } Line;
 
 typedef struct {
-    bool left_out;
     int64_t from;
     int64_t to;
     int64_t surveyed;
@@ -122,7 +121,7 @@ static void forgive(Replica *replica)
 {
     line_clear(&replica->line);
     g_queue_clear_full(&replica->read_times, gate_free);
-    *replica = (Replica){.left_out = replica->left_out};
+    *replica = (Replica){0};
 }
 
 void gates_free(Gates *gates)
@@ -173,7 +172,7 @@ void gates_owe(Gates *gates, size_t replica, int64_t from, int64_t to, int64_t n
     Replica *debtor = &gates->replicas[replica];
     if (debtor->from == debtor->to)
         debtor->from = debtor->surveyed = debtor->line.open = from;
-    debtor->left_out = true;
+    gates->setup.left_out[replica] = true;
     debtor->to = MAX(debtor->to, to);
     enqueue(gates, &debtor->read_times, debtor->to, NULL, now);
 }
@@ -189,7 +188,7 @@ static bool replica_shows(Gates *gates, size_t replica, const Gate *gate, int64_
     if (!shows(gates, replica + 1, gate))
         return false;
     if (now - gate->last_at <= gates->setup.replica_timeout / 2)
-        gates->replicas[replica].left_out = false;
+        gates->setup.left_out[replica] = false;
     return true;
 }
 
@@ -206,7 +205,7 @@ static bool is_visible(Gates *gates, const Gate *gate, int64_t now, int64_t *dea
     int64_t limit = MAX(gate->last_at, gates->source_caught_up_at) + gates->setup.replica_timeout;
     bool awaited = false;
     for (size_t i = 0; i < gates->setup.replicas; i++)
-        awaited |= !replica_shows(gates, i, gate, now) && !gates->replicas[i].left_out;
+        awaited |= !replica_shows(gates, i, gate, now) && !gates->setup.left_out[i];
     if (!on_source)
         return false;
     if (awaited && now < limit) {
@@ -256,8 +255,7 @@ int64_t gates_open(const Gates *gates)
 Debt gates_debt(const Gates *gates, size_t replica)
 {
     const Replica *debtor = &gates->replicas[replica];
-    return (Debt){.left_out = debtor->left_out,
-                  .from = debtor->from,
+    return (Debt){.from = debtor->from,
                   .to = debtor->to,
                   .payable = debtor->line.open,
                   .surveyed = debtor->surveyed,

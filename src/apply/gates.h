@@ -12,6 +12,7 @@ typedef struct {
     int64_t settle;
     int64_t replica_timeout;
     size_t replicas;
+    bool *left_out; /* of each replica; partitions share it, so that only one of them waits */
     /* As visibility_shows(): the source is server 0. */
     bool (*shows)(void *data, size_t server, const Position *position, int64_t known_at);
     void *data;
@@ -40,7 +41,6 @@ int64_t gates_open(const Gates *gates);
 /* A replica may stay behind for weeks, so the positions that it lacks are not kept here. They are
  * read from the journal again, some at a time, as it catches up: that is a survey. */
 typedef struct {
-    bool left_out;
     int64_t from; /* it is owed from <= offset < to, or nothing if they are equal */
     int64_t to;
     int64_t payable; /* it has shown the records before this for long enough */

@@ -97,6 +97,7 @@ static void take_up(Partition *partition, const Errand *errand)
     partition->gates = gates_new(&(GatesSetup){.settle = config->settle,
                                                .replica_timeout = config->mysql.replica_timeout,
                                                .replicas = config->mysql.replicas.count,
+                                               .left_out = engine->left_out,
                                                .shows = server_shows,
                                                .data = engine->visibility},
                                  stored->settled);
@@ -108,6 +109,7 @@ static void take_up(Partition *partition, const Errand *errand)
     journal_cursor_seek(engine->first_cursor, partition->number, stored->settled);
     journal_cursor_seek(engine->settle_cursor, partition->number, stored->settled);
     partition->is_loaded = partition->changed = true;
+    log_info("applying partition %u from offset %" PRId64, partition->number, stored->settled);
     replays_request(partition);
     if (loss != NULL)
         recovery_request(partition, NULL, loss);
@@ -137,6 +139,7 @@ void partitions_follow_claim(Engine *engine)
     for (unsigned i = 0; i < engine->partition_count; i++) {
         bool holds = journal_claim_holds(engine->claim, i);
         if (!holds && engine->partitions[i] != NULL) {
+            log_info("partition %u is no longer ours", i);
             partition_drop(engine->partitions[i]);
         } else if (holds && engine->partitions[i] == NULL) {
             Partition *partition = engine->partitions[i] = g_rc_box_new0(Partition);

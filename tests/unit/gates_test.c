@@ -8,6 +8,7 @@
 /* Record n is the transaction that ends at offset n + 1 of one binlog. */
 typedef struct {
     Gates *gates;
+    bool left_out;
     uint64_t shown[2]; /* by the source and the replica */
 } World;
 
@@ -19,8 +20,9 @@ static bool shows(void *data, size_t server, const Position *position,
 
 static void set_up(World *world, const void *replicas)
 {
-    world->gates =
-        gates_new(&(GatesSetup){SETTLE, TIMEOUT, GPOINTER_TO_SIZE(replicas), shows, world}, 0);
+    world->gates = gates_new(
+        &(GatesSetup){SETTLE, TIMEOUT, GPOINTER_TO_SIZE(replicas), &world->left_out, shows, world},
+        0);
 }
 
 static void tear_down(World *world, G_GNUC_UNUSED const void *data)
@@ -84,7 +86,7 @@ static void replica_is_not_blamed_for_the_source(World *world, G_GNUC_UNUSED con
     g_assert_cmpint(open_at(world, 0), ==, 0);
     world->shown[0] = 1;
     g_assert_cmpint(gates_advance(world->gates, HOUR), ==, HOUR + TIMEOUT);
-    g_assert_false(gates_debt(world->gates, REPLICA).left_out);
+    g_assert_false(world->left_out);
 }
 
 static void stopped_replica_is_left_out_and_repaid(World *world, G_GNUC_UNUSED const void *data)
@@ -101,7 +103,7 @@ static void stopped_replica_is_left_out_and_repaid(World *world, G_GNUC_UNUSED c
     survey(world, 10);
     gates_advance(world->gates, DAY);
     Debt debt = gates_debt(world->gates, REPLICA);
-    g_assert_true(debt.left_out && debt.from == 0 && debt.to == 2 && debt.payable == 0);
+    g_assert_true(world->left_out && debt.from == 0 && debt.to == 2 && debt.payable == 0);
 
     world->shown[1] = 2;
     g_assert_cmpint(gates_advance(world->gates, DAY), ==, DAY + SETTLE);
@@ -114,7 +116,7 @@ static void stopped_replica_is_left_out_and_repaid(World *world, G_GNUC_UNUSED c
     gates_add(world->gates, 3, at(3), 2 * DAY);
     gates_advance(world->gates, 2 * DAY);
     debt = gates_debt(world->gates, REPLICA);
-    g_assert_true(!debt.left_out && debt.from == debt.to);
+    g_assert_true(!world->left_out && debt.from == debt.to);
 }
 
 static void lost_history_releases_gates_and_debts(World *world, G_GNUC_UNUSED const void *data)
