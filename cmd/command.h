@@ -13,6 +13,7 @@ enum {
 
 /* Each gets its own name as argv[0], and returns the exit status. */
 int command_run(int argc, char **argv);
+int command_wait(int argc, char **argv);
 int command_sweep(int argc, char **argv);
 int command_dlq(int argc, char **argv);
 

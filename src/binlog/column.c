@@ -206,6 +206,12 @@ Column *column_new(const char *name, const char *column_type, const char *charse
     return column;
 }
 
+Column *column_copy(const Column *column)
+{
+    return column_new(column->name, column->column_type, column->charset, column->collation,
+                      column->mariadb);
+}
+
 void column_free(Column *column)
 {
     if (!column)

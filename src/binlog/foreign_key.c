@@ -3,7 +3,7 @@
 #include "cachetail/base/error.h"
 #include "cachetail/binlog/token.h"
 
-static void free_key(void *foreign_key)
+void foreign_key_free(void *foreign_key)
 {
     ForeignKey *key = foreign_key;
     g_strfreev(key->columns);
@@ -68,7 +68,7 @@ GPtrArray *foreign_keys_parse(Bytes create_table, const char *database, GError *
     /* Whatever the sql_mode, servers print strings in single quotes and with backslash escapes. */
     QueryEvent query = {.text = create_table, .charset = "utf8mb4", .ansi_quotes = true};
     Tokenizer tokens = token_start(&query, FLAVOR_MYSQL);
-    g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(free_key);
+    g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(foreign_key_free);
     while (token_find(&tokens, "FOREIGN KEY")) {
         ForeignKey *key = g_new0(ForeignKey, 1);
         g_ptr_array_add(keys, key);

@@ -151,6 +151,15 @@ bool server_check_binlog(Server *server, GError **error)
     return check_replicated_changes(server, error);
 }
 
+bool server_restrict(Server *server, int64_t limit, GError **error)
+{
+    bool mariadb = server->flavor == FLAVOR_MARIADB;
+    return sql_execute(server->sql, error, "SET SESSION TRANSACTION READ ONLY") &&
+           sql_execute(server->sql, error, "SET %s = %" G_GINT64_FORMAT,
+                       mariadb ? "max_statement_time" : "max_execution_time",
+                       limit / (mariadb ? SECOND : MILLISECOND));
+}
+
 static GtidSet *select_gtids(Server *server, const char *variable, GError **error)
 {
     g_autoptr(SqlResult) row = sql_query(server->sql, error, "SELECT @@GLOBAL.%s", variable);

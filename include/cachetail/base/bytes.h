@@ -26,6 +26,11 @@ static inline Bytes bytes_of_string(const GString *string)
     return bytes_of(string->str, string->len);
 }
 
+static inline Bytes bytes_of_block(GBytes *block)
+{
+    return bytes_of(g_bytes_get_data(block, NULL), g_bytes_get_size(block));
+}
+
 static inline bool bytes_equal(Bytes a, Bytes b)
 {
     return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);

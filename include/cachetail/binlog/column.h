@@ -58,6 +58,7 @@ typedef struct {
  * information_schema.COLUMNS, read over a utf8mb4 connection. Never fails. */
 Column *column_new(const char *name, const char *column_type, const char *charset,
                    const char *collation, bool mariadb);
+Column *column_copy(const Column *column);
 void column_free(Column *column);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Column, column_free)
 

@@ -20,6 +20,8 @@ typedef struct {
     ForeignKeyAction on_update;
 } ForeignKey;
 
+void foreign_key_free(void *foreign_key);
+
 /* `create_table` is UTF-8, with names in any kind of quotes; `database` holds the table. Returns
  * an array that owns its ForeignKey pointers, or NULL and an error. */
 GPtrArray *foreign_keys_parse(Bytes create_table, const char *database, GError **error);

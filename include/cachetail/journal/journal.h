@@ -68,6 +68,9 @@ typedef enum {
     SHELF_LETTERS, /* dead letters: perhaps millions */
 } Shelf;
 
+/* Under this name the tail keeps a record with a sweep of every mapping. */
+#define SHAPES_NAME "shapes"
+
 typedef struct {
     Bytes name;
     Bytes value; /* with NULL data, the name is removed */

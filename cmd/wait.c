@@ -1,0 +1,52 @@
+#include "command.h"
+
+#include "cachetail/apply/wait.h"
+#include "cachetail/base/clock.h"
+#include "cachetail/base/error.h"
+#include "cachetail/tail/tail.h"
+
+#define OPEN_INTERVAL (200 * MILLISECOND)
+
+/* The service may be starting, or the journal's store coming back. */
+static Journal *open_journal(const Config *config, int64_t deadline, GError **error)
+{
+    for (;; g_usleep(OPEN_INTERVAL)) {
+        g_autoptr(GError) failure = NULL;
+        Journal *journal = journal_open(config, JOURNAL_WRITE, &failure);
+        if (journal != NULL)
+            return journal;
+        if (error_is_config(failure) || clock_now() >= deadline) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            return NULL;
+        }
+    }
+}
+
+int command_wait(int argc, char **argv)
+{
+    g_autofree char *timeout = NULL, *mapping = NULL;
+    const GOptionEntry options[] = {
+        {"timeout", 0, 0, G_OPTION_ARG_STRING, &timeout, "Give up after this long; default: 30s",
+         "DURATION"},
+        {"mapping", 0, 0, G_OPTION_ARG_STRING, &mapping,
+         "Do not wait for other mappings' sweeps and dead letters", "NAME"},
+        {0},
+    };
+    const CommandLine line = {NULL,
+                              "Exits 0 once all that was committed before the call has had both "
+                              "passes, sweeps included.\nOtherwise says what is owed, and exits 1.",
+                              options};
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Config) config = command_begin(&line, &argc, &argv, &error);
+    int64_t patience = 30 * SECOND;
+    if (config == NULL || (timeout != NULL && !duration_parse(timeout, &patience, &error)) ||
+        (mapping != NULL && config_find_mapping(config, mapping, &error) == NULL))
+        return command_fail(error);
+
+    int64_t deadline = clock_now() + patience;
+    g_autoptr(Journal) journal = open_journal(config, deadline, &error);
+    if (journal == NULL || !tail_wait(config, journal, deadline, &error) ||
+        !apply_wait(config, journal, mapping, deadline, &error))
+        return command_fail(error);
+    return EXIT_DONE;
+}

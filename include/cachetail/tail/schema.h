@@ -1,0 +1,104 @@
+/* The mapped tables, and those whose changes cascade to them, at the tail's place in the binlog.
+ *
+ * The server's catalog shows the present, which may be many DDL statements ahead. So the order of
+ * columns is followed through the statements themselves, and whatever has to be read from the
+ * server is doubted until the tail has reached the end that the binlog had at the time: the
+ * horizon. DDL that alters something doubted shows that it may have been misread, and sweeps.
+ *
+ * Functions that take `sweeps` add to it the sweeps that they find to be needed. */
+#pragma once
+
+#include "cachetail/binlog/statement.h"
+#include "cachetail/journal/batch.h"
+#include "cachetail/tail/table.h"
+
+typedef struct {
+    const Config *config;
+    bool folds_names;
+    GHashTable *tables;   /* of Table */
+    GHashTable *results;  /* a mapping's name to the Slots of its `keys_from` result */
+    GHashTable *failures; /* and to why the server refused that statement */
+    GHashTable *children; /* see schema_children(); NULL until it is needed */
+    GPtrArray *due;       /* the tables with something due */
+    bool results_due;
+    bool logs_faults;    /* of each table that is read */
+    Position *horizon;   /* NULL if nothing is doubted */
+    unsigned generation; /* changes whenever a pointer into the schema may have become invalid */
+} Schema;
+
+Schema *schema_new(const Config *config, bool folds_names);
+void schema_free(Schema *schema);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Schema, schema_free)
+
+Table *schema_find(const Schema *schema, const char *database, const char *name);
+
+/* Finds the table, or adds it with nothing known. */
+Table *schema_add(Schema *schema, const char *database, const char *name);
+
+/* Finds the table, or adds it as due if a mapping names it. Otherwise NULL. */
+Table *schema_track(Schema *schema, const char *database, const char *name);
+
+void schema_mark_due(Schema *schema, Table *table, unsigned due);
+void schema_changed(Schema *schema);
+
+typedef struct {
+    Table *table;
+    const ForeignKey *key;
+} Child;
+
+/* The foreign keys by which a change to `parent` changes other rows: a GArray of Child, or NULL. */
+const GArray *schema_children(Schema *schema, const Table *parent);
+
+/* The Slots of the mapping's `keys_from` result, or NULL. */
+const GPtrArray *schema_result(const Schema *schema, const Mapping *mapping);
+
+/* ---- Sweeps (schema_sweep.c) ---- */
+
+/* The types that shape the mapping's keys, one for each input. False if one is not known: no key
+ * can then be proved to be the mapping's. */
+bool schema_key_columns(const Schema *schema, const Table *table, const Mapping *mapping,
+                        const Column **columns);
+
+void schema_sweep_use(const Schema *schema, Table *table, const Use *use, const char *reason,
+                      Batch *sweeps);
+void schema_sweep_table(const Schema *schema, Table *table, const char *reason, Batch *sweeps);
+void schema_sweep_all(const Schema *schema, const char *reason, Batch *sweeps);
+
+/* ---- DDL (alter.c). No I/O: what must be read becomes due. ---- */
+
+void schema_apply(Schema *schema, const TableChange *change, Batch *sweeps);
+
+/* For when anything may have happened: sweeps all, and makes all due. */
+void schema_distrust(Schema *schema, const char *reason, Batch *sweeps);
+
+/* ---- Reading the server (schema_read.c) ---- */
+
+/* Makes due the mapped tables that are not tracked yet, and sets the horizon. */
+bool schema_discover(Schema *schema, Server *server, GError **error);
+
+/* Makes due the tables whose rows were missed, since a GRANT or a new table may have mended it. */
+void schema_retry(Schema *schema);
+
+/* Reads some of what is due: call it while schema_is_due(), also after an error. */
+bool schema_refresh(Schema *schema, Server *server, Batch *sweeps, GError **error);
+
+static inline bool schema_is_due(const Schema *schema)
+{
+    return schema->due->len > 0 || schema->results_due;
+}
+
+/* Call once the tail has reached the horizon, with nothing due. */
+void schema_confirm(Schema *schema, Batch *sweeps);
+
+/* Why the mapping cannot be applied to the table in full, or NULL. The caller frees it. */
+char *schema_find_fault(const Schema *schema, const Table *table, const Mapping *mapping);
+
+/* Logs them all, and each mapping that has no table. */
+void schema_log_faults(const Schema *schema);
+
+/* ---- Storage (schema_store.c) ---- */
+
+GBytes *schema_pack(const Schema *schema, bool mariadb);
+
+/* Into an empty schema. False if the bytes are malformed. */
+bool schema_unpack(Schema *schema, GBytes *packed);

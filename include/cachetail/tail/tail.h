@@ -1,0 +1,21 @@
+/* The tail role: from the binlog, through the mappings, into the journal. */
+#pragma once
+
+#include "cachetail/tail/tally.h"
+
+typedef struct Tail Tail;
+
+/* Starts its threads. With a journal it publishes there; a dry run has a tally instead, and begins
+ * at the present. `waker` is woken when tail_is_ready() may have changed. */
+Tail *tail_start(const Config *config, Journal *journal, Tally *tally, Waker *waker);
+
+/* Publishes what it has read and stores its checkpoint, if the journal is quick to take them. */
+void tail_stop(Tail *tail);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tail, tail_stop)
+
+/* True once a start position is durable. False with an error if the tail has given up, which it
+ * only does before that, and only for an ERROR_CONFIG. */
+bool tail_is_ready(Tail *tail, GError **error);
+
+/* Waits until the journal holds the keys of all that was committed before the call. */
+bool tail_wait(const Config *config, Journal *journal, int64_t deadline, GError **error);

@@ -1,0 +1,171 @@
+#include "binding.h"
+
+Fit binding_fit(const Table *table, const TableMap *map)
+{
+    if (table->problem != NULL || table->slots->len > map->count)
+        return FIT_NONE;
+    for (unsigned i = 0; i < table->slots->len; i++) {
+        const Slot *slot = table->slots->pdata[i];
+        const WireColumn *wire = &map->columns[i];
+        if (map->has_names && !catalog_same_column(slot->name, wire->name))
+            return FIT_NONE;
+        if (slot->column != NULL && !slot->doubted && !column_fits_wire(slot->column, wire))
+            return FIT_NONE;
+    }
+    return table->slots->len == map->count ? FIT_EXACT : FIT_PREFIX;
+}
+
+/* The table whose rows are logged, and how they are laid out. */
+typedef struct {
+    const Table *table;
+    const TableMap *map;
+    bool fits;
+} Root;
+
+static int find_wire(const Root *root, const char *name)
+{
+    if (root->fits)
+        return slots_index(root->table->slots, name);
+    for (size_t i = 0; root->map->has_names && i < root->map->count; i++)
+        if (catalog_same_column(root->map->columns[i].name, name))
+            return (int)i;
+    return -1;
+}
+
+static Source find_source(const Root *root, const char *name)
+{
+    int wire = name != NULL ? find_wire(root, name) : -1;
+    const Slot *slot = wire >= 0 ? slots_find(root->table->slots, name) : NULL;
+    if (slot == NULL || slot->column == NULL ||
+        !column_fits_wire(slot->column, &root->map->columns[wire]))
+        return (Source){.wire = -1};
+    return (Source){.wire = wire, .column = slot->column};
+}
+
+/* A column that cannot be found may be the one that changed, so then every UPDATE counts. */
+static void add_trigger(Route *route, const Root *root, const char *name)
+{
+    int wire = find_wire(root, name);
+    if (wire < 0)
+        g_clear_pointer(&route->triggers, g_array_unref);
+    else if (route->triggers != NULL)
+        g_array_append_val(route->triggers, wire);
+}
+
+static void set_triggers(Route *route, const Root *root)
+{
+    const Mapping *mapping = route->use->mapping;
+    char *const *names = route->cascade != NULL ? route->cascade->triggers : mapping->watch;
+    if (names == NULL || root->table->versioned)
+        return;
+    route->triggers = g_array_new(FALSE, FALSE, sizeof(int));
+    for (; *names != NULL; names++)
+        add_trigger(route, root, *names);
+    for (size_t i = 0; route->cascade == NULL && i < mapping->input_count; i++) {
+        const MappingInput *input = &mapping->inputs[i];
+        if (!route->sources[i].from_result || input->in_when || input->in_lookup)
+            add_trigger(route, root, input->name);
+    }
+}
+
+static char *explain(const Route *route, const Root *root)
+{
+    const Table *table = root->table;
+    if (route->cascade != NULL)
+        return g_strdup_printf("a foreign key cascades from %s.%s to rows that are not logged",
+                               table->database, table->name);
+    if (!root->fits)
+        return g_strdup_printf("rows of %s.%s do not fit its definition", table->database,
+                               table->name);
+    return g_strdup_printf("a row of %s.%s does not give every part of the key", table->database,
+                           table->name);
+}
+
+static Route *route_new(Schema *schema, const Root *root, Table *table, const Use *use,
+                        const Cascade *cascade)
+{
+    const Mapping *mapping = use->mapping;
+    Route *route = g_new0(Route, 1);
+    route->table = table;
+    route->use = use;
+    route->mapping_name = g_quark_from_string(mapping->name);
+    route->cascade = cascade;
+    route->typed = schema_key_columns(schema, table, mapping, route->key_columns);
+    route->reason = explain(route, root);
+    route->last_swept = g_string_new(NULL);
+    for (size_t i = 0; i < mapping->input_count; i++) {
+        const char *name = mapping->inputs[i].name;
+        const Link *link = cascade != NULL ? cascade_find_link(cascade, name) : NULL;
+        Source *source = &route->sources[i];
+        *source = find_source(root, cascade == NULL ? name : link != NULL ? link->root : NULL);
+        source->becomes = link != NULL ? link->becomes : BECOMES_ROOT;
+        source->from_result = slots_find(schema_result(schema, mapping), name) != NULL;
+        const Slot *slot = slots_find(table->slots, name);
+        route->row_columns[i] = slot != NULL ? slot->column : NULL;
+    }
+    set_triggers(route, root);
+    return route;
+}
+
+static void route_free(void *data)
+{
+    Route *route = data;
+    g_clear_pointer(&route->triggers, g_array_unref);
+    g_free(route->reason);
+    g_string_free(route->last_swept, TRUE);
+    g_free(route);
+}
+
+static void add_routes(Binding *binding, Schema *schema, const Root *root, Table *table,
+                       const Cascade *cascade)
+{
+    for (unsigned i = 0; i < table->uses->len; i++) {
+        const Use *use = &g_array_index(table->uses, Use, i);
+        if (cascade == NULL || cascade_matters(cascade, use->mapping))
+            g_ptr_array_add(binding->routes, route_new(schema, root, table, use, cascade));
+    }
+}
+
+Binding *binding_new(Schema *schema, Table *table, TableMap *map)
+{
+    Root root = {table, map, binding_fit(table, map) != FIT_NONE};
+    Binding *binding = g_new(Binding, 1);
+    *binding = (Binding){.map = map,
+                         .before = g_new0(Cell, map->count),
+                         .after = g_new0(Cell, map->count),
+                         .generated = g_array_new(FALSE, FALSE, sizeof(int)),
+                         .cascades = cascades_from(schema, table),
+                         .routes = g_ptr_array_new_with_free_func(route_free)};
+    g_autofree const Column **columns = g_new0(const Column *, map->count);
+    for (unsigned i = 0; i < table->slots->len; i++) {
+        const Slot *slot = table->slots->pdata[i];
+        int wire = root.fits ? (int)i : find_wire(&root, slot->name);
+        if (wire >= 0 && slot->column != NULL &&
+            column_fits_wire(slot->column, &map->columns[wire]))
+            columns[wire] = slot->column;
+        if (wire >= 0 && slot->generated)
+            g_array_append_val(binding->generated, wire);
+    }
+    binding->layout = row_layout_new(map, columns);
+
+    add_routes(binding, schema, &root, table, NULL);
+    for (unsigned i = 0; i < binding->cascades->len; i++) {
+        const Cascade *cascade = binding->cascades->pdata[i];
+        add_routes(binding, schema, &root, cascade->table, cascade);
+    }
+    return binding;
+}
+
+void binding_free(Binding *binding)
+{
+    if (binding == NULL)
+        return;
+    g_ptr_array_unref(binding->routes);
+    g_ptr_array_unref(binding->cascades);
+    g_array_unref(binding->generated);
+    g_free(binding->before);
+    g_free(binding->after);
+    row_layout_free(binding->layout);
+    table_map_free(binding->map);
+    g_free(binding);
+}

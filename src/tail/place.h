@@ -1,0 +1,44 @@
+/* Where the tail is in the binlog. No I/O. */
+#pragma once
+
+#include "cachetail/binlog/event.h"
+#include "cachetail/mysql/history.h"
+
+typedef enum {
+    TRANSACTION_NONE,
+    TRANSACTION_ANONYMOUS,
+    TRANSACTION_GTID,
+} TransactionId;
+
+typedef struct {
+    Position *at; /* after the last whole transaction: where to go on after a break */
+    Anchor anchor;
+    bool moved; /* `at` has changed; for the owner to clear */
+
+    uint64_t offset; /* in at->file, after the last event that was read */
+    bool started;    /* this connection has named its file */
+    bool in_transaction;
+    bool needs_commit; /* otherwise it ends with its first statement */
+    /* These describe the last transaction, also once it has ended. */
+    TransactionId id;
+    Gtid gtid;
+    int64_t time;
+} Place;
+
+void place_clear(Place *place);
+
+/* Takes the position, and forgets all else. */
+void place_jump(Place *place, Position *position);
+
+/* For a new connection to the server with this identity. */
+void place_resume(Place *place, const char *server);
+
+/* Call first for every event; `raw` is what was fed to the decoder. False if the log has gone back
+ * to an earlier file, which only a reset does. */
+bool place_advance(Place *place, const Event *event, Bytes raw);
+
+/* Call after the event that ends a transaction. */
+void place_commit(Place *place, Bytes raw);
+
+/* Extends `cover` to the last transaction. `is_new` says that it stands for nothing yet. */
+void place_cover(const Place *place, Position *cover, bool is_new);

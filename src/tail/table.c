@@ -1,0 +1,118 @@
+#include "cachetail/tail/table.h"
+
+Slot *slot_new(const char *name)
+{
+    Slot *slot = g_new0(Slot, 1);
+    slot->name = g_strdup(name);
+    return slot;
+}
+
+void slot_free(Slot *slot)
+{
+    if (slot == NULL)
+        return;
+    g_free(slot->name);
+    column_free(slot->column);
+    g_free(slot);
+}
+
+void slot_take_type(Slot *slot, const CatalogColumn *from)
+{
+    column_free(slot->column);
+    *slot = (Slot){.name = slot->name,
+                   .column = column_copy(from->column),
+                   .nullable = from->nullable,
+                   .generated = from->generated,
+                   .auto_increment = from->auto_increment};
+}
+
+GPtrArray *slots_new(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)slot_free);
+}
+
+int slots_index(const GPtrArray *slots, const char *name)
+{
+    for (unsigned i = 0; slots != NULL && i < slots->len; i++)
+        if (catalog_same_column(((const Slot *)slots->pdata[i])->name, name))
+            return (int)i;
+    return -1;
+}
+
+Slot *slots_find(const GPtrArray *slots, const char *name)
+{
+    int index = slots_index(slots, name);
+    return index >= 0 ? slots->pdata[index] : NULL;
+}
+
+Table *table_new(const char *database, const char *name)
+{
+    Table *table = g_new(Table, 1);
+    *table = (Table){.database = g_strdup(database),
+                     .name = g_strdup(name),
+                     .uses = g_array_new(FALSE, FALSE, sizeof(Use)),
+                     .slots = slots_new(),
+                     .former = slots_new(),
+                     .foreign_keys = g_ptr_array_new()};
+    return table;
+}
+
+void table_free(Table *table)
+{
+    g_free(table->database);
+    g_free(table->name);
+    g_array_unref(table->uses);
+    g_ptr_array_unref(table->slots);
+    g_ptr_array_unref(table->former);
+    g_ptr_array_unref(table->foreign_keys);
+    catalog_table_free(table->ahead);
+    g_free(table->sweep_due);
+    g_free(table);
+}
+
+void table_remember(Table *table, const Slot *slot)
+{
+    if (slot->column == NULL)
+        return;
+    g_ptr_array_remove(table->former, slots_find(table->former, slot->name));
+    Slot *kept = slot_new(slot->name);
+    kept->column = column_copy(slot->column);
+    g_ptr_array_add(table->former, kept);
+}
+
+void table_adopt(Table *table, const CatalogTable *read)
+{
+    for (unsigned i = 0; i < table->slots->len; i++) {
+        const Slot *slot = table->slots->pdata[i];
+        if (catalog_find_column(read, slot->name) == NULL)
+            table_remember(table, slot);
+    }
+    g_ptr_array_set_size(table->slots, 0);
+    for (unsigned i = 0; i < read->columns->len; i++) {
+        const CatalogColumn *column = &g_array_index(read->columns, CatalogColumn, i);
+        Slot *slot = slot_new(column->column->name);
+        slot_take_type(slot, column);
+        g_ptr_array_add(table->slots, slot);
+    }
+    table->versioned = read->versioned;
+}
+
+/* A generated column may follow from any other. */
+static bool may_follow(const Table *table, const char *name, const char *column)
+{
+    const Slot *slot = slots_find(table->slots, name);
+    return catalog_same_column(name, column) || (slot != NULL && slot->generated);
+}
+
+bool table_column_matters(const Table *table, const Mapping *mapping, const char *column)
+{
+    if (mapping->watch == NULL)
+        return true;
+    for (char **name = mapping->watch; *name != NULL; name++)
+        if (may_follow(table, *name, column))
+            return true;
+    for (size_t i = 0; i < mapping->input_count; i++)
+        if (may_follow(table, mapping->inputs[i].name, column))
+            return true;
+    return false;
+}

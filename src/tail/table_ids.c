@@ -1,0 +1,115 @@
+#include "table_ids.h"
+
+#define MOST_IDS 50000
+
+typedef struct {
+    uint64_t id;
+    char *database;
+    char *name;
+    GBytes *body;
+    unsigned generation; /* of the schema that `bound` is for, or 0 */
+    Bound bound;
+    Binding *binding;
+} Entry;
+
+struct TableIds {
+    GHashTable *entries;
+    Entry *latest;
+};
+
+static void entry_free(void *data)
+{
+    Entry *entry = data;
+    g_free(entry->database);
+    g_free(entry->name);
+    g_bytes_unref(entry->body);
+    binding_free(entry->binding);
+    g_free(entry);
+}
+
+TableIds *table_ids_new(void)
+{
+    TableIds *ids = g_new0(TableIds, 1);
+    ids->entries = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, entry_free);
+    return ids;
+}
+
+void table_ids_free(TableIds *ids)
+{
+    if (ids != NULL)
+        g_hash_table_unref(ids->entries);
+    g_free(ids);
+}
+
+void table_ids_trim(TableIds *ids)
+{
+    if (g_hash_table_size(ids->entries) < MOST_IDS)
+        return;
+    g_hash_table_remove_all(ids->entries);
+    ids->latest = NULL;
+}
+
+static Entry *find(TableIds *ids, uint64_t id)
+{
+    if (ids->latest == NULL || ids->latest->id != id)
+        ids->latest = g_hash_table_lookup(ids->entries, &id);
+    return ids->latest;
+}
+
+void table_ids_note(TableIds *ids, const TableMapEvent *map)
+{
+    const char *database = (const char *)map->database.data, *name = (const char *)map->table.data;
+    Entry *entry = find(ids, map->table_id);
+    if (entry != NULL && bytes_equal(bytes_of_block(entry->body), map->body) &&
+        g_str_equal(entry->name, name) && g_str_equal(entry->database, database))
+        return;
+    entry = ids->latest = g_new(Entry, 1);
+    *entry = (Entry){.id = map->table_id,
+                     .database = g_strdup(database),
+                     .name = g_strdup(name),
+                     .body = g_bytes_new(map->body.data, map->body.len)};
+    g_hash_table_replace(ids->entries, &entry->id, entry);
+}
+
+/* Rows that do not fit a definition that is not in doubt show DDL that was kept out of the binlog.
+ * Each kind of row has the table read again only once. */
+static bool wants_reading(Table *table, const Entry *entry, const TableMap *map)
+{
+    Fit fit = binding_fit(table, map);
+    if (fit == FIT_EXACT || table->doubted || table->checked == g_bytes_hash(entry->body))
+        return false;
+    table->checked = g_bytes_hash(entry->body);
+    return true;
+}
+
+static Bound bind_entry(Entry *entry, Schema *schema, bool mariadb)
+{
+    g_clear_pointer(&entry->binding, binding_free);
+    Table *table = schema_track(schema, entry->database, entry->name);
+    if (table == NULL)
+        return BOUND_IGNORED;
+    if (table->due != 0)
+        return BOUND_DUE;
+    g_autoptr(TableMap) map = table_map_parse(bytes_of_block(entry->body), mariadb, NULL);
+    if (map == NULL)
+        return BOUND_UNREADABLE;
+    if (wants_reading(table, entry, map)) {
+        schema_mark_due(schema, table, DUE_ALL);
+        return BOUND_DUE;
+    }
+    entry->binding = binding_new(schema, table, g_steal_pointer(&map));
+    return entry->binding->routes->len > 0 ? BOUND : BOUND_IGNORED;
+}
+
+Bound table_ids_bind(TableIds *ids, uint64_t id, Schema *schema, bool mariadb, Binding **binding)
+{
+    Entry *entry = find(ids, id);
+    if (G_UNLIKELY(entry == NULL))
+        return BOUND_UNKNOWN;
+    if (G_UNLIKELY(entry->generation != schema->generation)) {
+        entry->bound = bind_entry(entry, schema, mariadb);
+        entry->generation = entry->bound == BOUND_DUE ? 0 : schema->generation;
+    }
+    *binding = entry->binding;
+    return entry->bound;
+}
