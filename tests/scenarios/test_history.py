@@ -1,0 +1,207 @@
+"""The binlog is purged, reset, damaged or taken over by another server."""
+
+import pytest
+from support import on_servers
+
+from stack import MySQL, mapping, until
+
+KINDS = pytest.mark.parametrize(
+    ("version", "gtids"), [("mysql-8.4", False), ("mysql-8.4", True), ("mariadb", True)]
+)
+USERS = mapping("users", "user:{id}")
+CACHED = {"user:1", "user:2", "user:3", "user:1:session"}
+
+
+def create_users(mysql):
+    mysql.sql(
+        "CREATE TABLE users (id INT PRIMARY KEY, tag VARCHAR(20))",
+        "INSERT INTO users VALUES (1, 'a'), (2, 'b'), (3, 'c')",
+        "CREATE TABLE other (n INT)",
+    )
+
+
+def touch(mysql, user):
+    mysql.sql(f"UPDATE users SET tag = LEFT(MD5(tag), 20) WHERE id = {user}")
+
+
+def reset_binlog(mysql):
+    old = mysql.version in ("mysql-5.7", "mysql-8.0", "mariadb")
+    mysql.sql("RESET MASTER" if old else "RESET BINARY LOGS AND GTIDS")
+
+
+def purge_binlog(mysql):
+    mysql.sql("FLUSH BINARY LOGS")
+    newest, _ = mysql.position()
+
+    def purged():  # a file that a dump or a commit still uses is left
+        mysql.sql(f"PURGE BINARY LOGS TO '{newest}'")
+        return len(mysql.sql("SHOW BINARY LOGS")) == 1
+
+    until(purged)
+
+
+@pytest.fixture
+def source(own, version, gtids):
+    server = own(MySQL(version, gtids=gtids))
+    create_users(server)
+    return server
+
+
+@pytest.fixture
+def tail(source, redis, new_cachetail):
+    instance = new_cachetail(mysql=source, redis=redis)
+    instance.start(USERS)
+    return instance
+
+
+def assert_swept_and_carries_on(source, redis, tail):
+    tail.wait()
+    assert redis.keys() == {"user:1:session"}
+    redis.plant(*CACHED)
+    touch(source, 2)
+    tail.wait()
+    assert redis.keys() == CACHED - {"user:2"}
+    redis.plant(*CACHED)
+
+
+@KINDS
+def test_lost_history_sweeps_and_carries_on(source, redis, tail):
+    redis.plant(*CACHED)
+    tail.stop()
+    touch(source, 1)
+    purge_binlog(source)
+    tail.start()
+    assert_swept_and_carries_on(source, redis, tail)
+    assert tail.log.count("history was lost on MySQL") == 1
+
+    tail.stop()
+    touch(source, 1)
+    reset_binlog(source)
+    assert "timed out" in tail.wait(timeout=1, status=1).stderr
+    tail.start()
+    assert_swept_and_carries_on(source, redis, tail)
+
+    # The new log grows past the checkpoint, with the same file name, offsets and GTIDs.
+    tail.stop()
+    reset_binlog(source)
+    for _ in range(3):
+        touch(source, 3)
+    tail.start()
+    assert_swept_and_carries_on(source, redis, tail)
+    assert tail.log.count("history was lost on MySQL") == 3
+
+
+@pytest.mark.parametrize(("version", "gtids"), [("mysql-8.4", False), ("mysql-5.7", True)])
+def test_a_reset_under_a_running_tail(source, redis, tail):
+    touch(source, 1)
+    tail.wait()
+    redis.plant(*CACHED)
+    reset_binlog(source)
+    touch(source, 1)
+    assert_swept_and_carries_on(source, redis, tail)
+
+
+@KINDS
+def test_restarts_and_purges_that_lose_nothing_evict_nothing(source, redis, tail):
+    redis.plant(*CACHED)
+    # The checkpoint moves on although only other tables change.
+    source.sql("INSERT INTO other VALUES (1)", "FLUSH BINARY LOGS", "INSERT INTO other VALUES (2)")
+    tail.wait()
+    tail.kill()
+    source.sql(f"PURGE BINARY LOGS TO '{source.position()[0]}'")
+    tail.start()
+
+    # After a restart, another table gets the id that `users` had.
+    source.restart()
+    source.sql("INSERT INTO other VALUES (2)")
+    touch(source, 1)
+    tail.wait()
+    source.kill()
+    source.start()
+    touch(source, 3)
+    tail.wait()
+
+    assert redis.keys() == CACHED - {"user:1", "user:3"}
+    assert "history was lost" not in tail.log
+
+
+def promote(replica):
+    replica.replication_sql("STOP REPLICA")
+    replica.replication_sql("RESET REPLICA ALL")
+    replica.sql("SET GLOBAL read_only = OFF")
+
+
+@pytest.fixture
+def pair(own, source, redis, new_cachetail):
+    replica = own(source.replica(flags=["--read-only"]))
+    replica.catch_up(source)
+    instance = new_cachetail(mysql=source, redis=redis)
+    instance.start(USERS, mysql={"host": [replica.address, source.address], "port": None})
+    return replica, instance
+
+
+@pytest.mark.parametrize(("version", "gtids"), [("mysql-8.4", True), ("mariadb", True)])
+def test_a_failover_that_loses_nothing_evicts_nothing(source, redis, pair):
+    replica, tail = pair
+    redis.plant(*CACHED)
+    tail.stop()
+    touch(source, 1)  # which the tail will only find on the promoted server
+    replica.catch_up(source)
+    source.kill()
+    promote(replica)
+    touch(replica, 2)
+    tail.start()
+    tail.wait()
+    assert redis.keys() == CACHED - {"user:1", "user:2"}
+
+
+@pytest.mark.parametrize(("version", "gtids"), [("mysql-8.0", True)])
+def test_a_switchover_is_followed_although_the_old_source_stays_up(source, redis, pair):
+    replica, tail = pair
+    redis.plant(*CACHED)
+    source.sql("SET GLOBAL read_only = ON")
+    promote(replica)
+    touch(replica, 2)
+    tail.wait()
+    assert redis.keys() == CACHED - {"user:2"}
+
+
+@KINDS
+def test_a_promoted_server_that_lacks_transactions_sweeps(source, redis, pair):
+    replica, tail = pair
+    replica.replication_sql("STOP REPLICA")
+    touch(source, 1)
+    tail.wait()
+    redis.plant(*CACHED)  # user:1 now holds a value that the replica never had
+    source.kill()
+    promote(replica)
+    for _ in range(3):  # past the old source's offset and sequence number
+        replica.sql("INSERT INTO other VALUES (1)")
+    assert_swept_and_carries_on(replica, redis, tail)
+    assert "history was lost" in tail.log
+
+
+@pytest.mark.parametrize(("version", "gtids"), [("mysql-8.4", False), ("mariadb", True)])
+def test_a_corrupt_event_sweeps(source, redis, tail):
+    redis.plant(*CACHED)
+    tail.stop()
+    source.sql("UPDATE users SET tag = 'damage me' WHERE id = 1")
+    name, _ = source.position()
+    source.sql("FLUSH BINARY LOGS")
+    log = source.data / name
+    log.write_bytes(log.read_bytes().replace(b"damage me", b"damaged!!"))
+    tail.start()
+    assert_swept_and_carries_on(source, redis, tail)
+    assert "corrupt" in tail.log
+
+
+@on_servers("mysql-8.4", "mariadb")
+def test_a_lost_checkpoint_sweeps(mysql, redis, cachetail):
+    create_users(mysql)
+    cachetail.start(USERS)
+    cachetail.wait()
+    cachetail.stop()
+    redis.plant(*CACHED)
+    touch(mysql, 1)
+    cachetail.start(state_dir=cachetail.directory / "new-state")
+    assert_swept_and_carries_on(mysql, redis, cachetail)
