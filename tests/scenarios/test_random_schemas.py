@@ -173,10 +173,9 @@ def play(mysql, redis, cachetail, seed, rounds):
         left, before = redis.keys(), states[0]
         assert not {key for key in before if differs(before[key], states[-1].get(key, []))} & left
         assert strangers - {"id:9999"} <= left
-        if plain:  # only a REPLACE, or a transaction, can touch a row and leave it the same
+        if plain:
             untouched = {key for key in before if all(s.get(key) == before[key] for s in states)}
-            assert "id:9999" in left
-            assert len(untouched - left) <= 2 * len(KEYS)
+            assert untouched | {"id:9999"} <= left
         redis.connect().delete(*left)
 
 

@@ -53,7 +53,12 @@ def test_harmless_changes_evict_nothing_however_far_behind(behind):
         ["ALTER TABLE t DROP n"],
         ["ALTER TABLE t CHANGE tag label VARCHAR(20)"],
         ["ALTER TABLE t CHANGE tag note VARCHAR(20), CHANGE note tag VARCHAR(20)"],
-        ["SET sql_log_bin = 0", "ALTER TABLE t ADD a INT FIRST", "SET sql_log_bin = 1", "TRUNCATE t"],
+        [
+            "SET sql_log_bin = 0",
+            "ALTER TABLE t ADD a INT FIRST",
+            "SET sql_log_bin = 1",
+            "TRUNCATE t",
+        ],
     ],
     ids=["drop", "away", "narrowed", "no-column", "no-key-column", "swap", "unlogged"],
 )

@@ -32,7 +32,9 @@ def test_a_dead_connection_is_noticed_and_a_quiet_one_is_kept(mysql, redis, new_
 
 @on_servers("mysql-8.4+gtids", "mysql-5.7", "mariadb")
 def test_a_connection_killed_inside_a_transaction_loses_none_of_it(mysql, redis, cachetail):
-    mysql.sql("CREATE TABLE users (id INT PRIMARY KEY, pad TEXT)", "INSERT INTO users VALUES (1, '')")
+    mysql.sql(
+        "CREATE TABLE users (id INT PRIMARY KEY, pad TEXT)", "INSERT INTO users VALUES (1, '')"
+    )
     for doubling in range(14):
         mysql.sql(f"INSERT INTO users SELECT id + {2**doubling}, REPEAT('x', 500) FROM users")
     mysql.set_globals(net_write_timeout=1)
@@ -84,15 +86,18 @@ def test_a_tagged_gtid_in_the_set_and_a_seventh_digit_in_the_file_name(own, redi
 
 @pytest.mark.parametrize("version", ["mysql-8.4", "mariadb"])
 def test_tls_is_verified(version, own, redis, new_cachetail, tmp_path):
-    (tmp_path / "other").mkdir()
-    authority, stranger = Authority(tmp_path), Authority(tmp_path / "other")
-    server, client = authority.issue("server", ["localhost"]), authority.issue("client")
-    flags = [f"--ssl-ca={authority.file}", f"--ssl-cert={server.cert}", f"--ssl-key={server.key}"]
+    authority, stranger = Authority(tmp_path), Authority(tmp_path)
+    server, client = authority.issue("server", "DNS:localhost"), authority.issue("client")
+    flags = [
+        f"--ssl-ca={authority.ca_file}",
+        f"--ssl-cert={server.cert_file}",
+        f"--ssl-key={server.key_file}",
+    ]
     mysql = own(MySQL(version, flags=flags))
     mysql.sql(*CREATE, "ALTER USER cachetail REQUIRE X509")
-    tls = {"ca_file": authority.file, "cert_file": client.cert, "key_file": client.key}
+    tls = {"ca_file": authority.ca_file, "cert_file": client.cert_file, "key_file": client.key_file}
 
-    for host, ca_file in [("127.0.0.1", authority.file), ("localhost", stranger.file)]:
+    for host, ca_file in [("127.0.0.1", authority.ca_file), ("localhost", stranger.ca_file)]:
         settings = mysql.settings(host=host, tls=tls | {"ca_file": ca_file})
         refused = new_cachetail(mysql=settings, redis=redis).configure(USERS)
         service = refused.spawn("run")
