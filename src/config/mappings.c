@@ -7,7 +7,7 @@
 
 typedef bool SetText(Mapping *mapping, const char *text, GError **error);
 
-static const Setting *setting_named(const char *name)
+const Setting *mapping_setting(const char *name)
 {
     const Setting *setting = mapping_settings;
     while (!g_str_equal(setting->name, name))
@@ -25,7 +25,7 @@ static void set_text(Reader *reader, const Setting *setting, const Node *node, c
 
 static void read_templates(Reader *reader, const MappingDraft *draft, Mapping *mapping)
 {
-    const Setting *key = setting_named("key");
+    const Setting *key = mapping_setting("key");
     if (draft->key && node_count(draft->key) > MAX_KEYS) {
         reader_refuse(reader, key, draft->key, "there are more than the limit of %d", MAX_KEYS);
         return;
@@ -34,7 +34,7 @@ static void read_templates(Reader *reader, const MappingDraft *draft, Mapping *m
         const Node *item = node_item(draft->key, i);
         set_text(reader, key, item, value_text(reader, key, item), mapping_add_key, mapping);
     }
-    const Setting *field = setting_named("field");
+    const Setting *field = mapping_setting("field");
     if (draft->field)
         set_text(reader, field, draft->field, value_text(reader, field, draft->field),
                  mapping_set_field, mapping);
@@ -42,7 +42,7 @@ static void read_templates(Reader *reader, const MappingDraft *draft, Mapping *m
 
 static void read_keys_from(Reader *reader, const Node *node, Mapping *mapping)
 {
-    const Setting *setting = setting_named("keys_from");
+    const Setting *setting = mapping_setting("keys_from");
     /* Unlike other texts, it may have several lines. */
     const char *text = config_setting_get_string(node);
     if (!text)
@@ -67,7 +67,7 @@ static char *condition_text(Reader *reader, const Setting *setting, const Node *
 
 static void read_when(Reader *reader, const Node *when, Mapping *mapping)
 {
-    const Setting *setting = setting_named("when");
+    const Setting *setting = mapping_setting("when");
     if (!config_setting_is_group(when)) {
         reader_expected(reader, setting, when, "a group in { }");
         return;
@@ -111,7 +111,7 @@ static void check_spare(Reader *reader, const Node *group, char **spare)
 /* After a problem it gives a pattern that suits any template, so that those are checked too. */
 static TablePattern *read_table(Reader *reader, const Node *node)
 {
-    const Setting *setting = setting_named("table");
+    const Setting *setting = mapping_setting("table");
     const char *text = node ? value_text(reader, setting, node) : NULL;
     g_autoptr(GError) error = NULL;
     TablePattern *table = text ? table_pattern_parse(text, &error) : NULL;
@@ -135,6 +135,7 @@ static Mapping *read_mapping(Reader *reader, const Node *group)
     if (draft.keys_from)
         read_keys_from(reader, draft.keys_from, mapping);
     check_spare(reader, group, mapping->spare);
+    read_content(reader, group, &draft, mapping);
     return mapping;
 }
 
@@ -144,6 +145,20 @@ static char *context_of(const Node *group, unsigned index)
     const char *name = node ? config_setting_get_string(node) : NULL;
     return name ? g_strdup_printf("mapping \"%.128s\": ", name)
                 : g_strdup_printf("mapping %u: ", index + 1);
+}
+
+static void link_mappings(Reader *reader, const Node *list, GPtrArray *mappings)
+{
+    content_link(mappings);
+    for (unsigned i = 0, read = 0; i < node_count(list); i++) {
+        const Node *group = node_item(list, i);
+        if (!config_setting_is_group(group))
+            continue;
+        g_autofree char *context = context_of(group, i);
+        reader->context = context;
+        check_action(reader, group, mappings->pdata[read++]);
+        reader->context = "";
+    }
 }
 
 void read_mappings(Reader *reader, const Setting *setting, const Node *node, void *target)
@@ -171,4 +186,5 @@ void read_mappings(Reader *reader, const Setting *setting, const Node *node, voi
             g_hash_table_insert(by_name, mapping->name, mapping);
         reader->context = "";
     }
+    link_mappings(reader, node, mappings);
 }

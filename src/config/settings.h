@@ -1,6 +1,7 @@
 /* Every setting, and the types that they have. */
 #pragma once
 
+#include "cachetail/mapping/content.h"
 #include "reader.h"
 
 /* For a Config. */
@@ -16,9 +17,25 @@ typedef struct {
     const Node *keys_from;
     char **watch;
     char **spare;
+    char **fields;
+    const Node *where;
+    const Node *load;
+    const Node *format;
+    const Node *action;
+    const Node *ttl_jitter;
+    int64_t ttl;
+    int64_t audit_every;
+    bool populate;
 } MappingDraft;
 
 extern const Setting mapping_settings[];
+const Setting *mapping_setting(const char *name);
+
+/* Takes the draft's `fields`. The mapping has its keys already. */
+void read_content(Reader *reader, const Node *group, MappingDraft *draft, Mapping *mapping);
+
+/* After content_link(). */
+void check_action(Reader *reader, const Node *group, const Mapping *mapping);
 
 /* Each type, and what it stores. */
 ReadValue read_text;           /* char *: one line, not empty */
@@ -29,6 +46,7 @@ ReadValue read_password;       /* char *: NULL if empty */
 ReadValue read_password_file;  /* char *: what the file holds */
 ReadValue read_texts;          /* char ** */
 ReadValue read_properties;     /* char **: each "name=value" */
+ReadValue read_bool;           /* bool */
 ReadValue read_unsigned;       /* unsigned */
 ReadValue read_integer;        /* int64_t */
 ReadValue read_duration;       /* int64_t: may be "never" if `most` is NEVER */

@@ -108,6 +108,14 @@ void read_properties(Reader *reader, const Setting *setting, const Node *node, v
     }
 }
 
+void read_bool(Reader *reader, const Setting *setting, const Node *node, void *target)
+{
+    if (config_setting_type(node) == CONFIG_TYPE_BOOL)
+        *(bool *)target = config_setting_get_bool(node);
+    else
+        reader_expected(reader, setting, node, "true or false");
+}
+
 void read_unsigned(Reader *reader, const Setting *setting, const Node *node, void *target)
 {
     int64_t number = 0;

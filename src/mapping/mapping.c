@@ -1,4 +1,5 @@
 #include "cachetail/base/error.h"
+#include "cachetail/mapping/content.h"
 #include "condition.h"
 #include "names.h"
 #include "segment.h"
@@ -10,6 +11,7 @@ Mapping *mapping_new(const char *name, TablePattern *table, const char *file, un
     mapping->table = table;
     mapping->file = g_strdup(file);
     mapping->line = line;
+    mapping->feeds = g_ptr_array_new();
     return mapping;
 }
 
@@ -96,6 +98,18 @@ bool mapping_add_when(Mapping *mapping, const char *column, const char *text, bo
     return true;
 }
 
+const char *mapping_when_value(const Mapping *mapping, size_t input, size_t index, bool *is_number)
+{
+    for (size_t i = 0; mapping->when && i < mapping->when->len; i++) {
+        const Condition *condition = mapping->when->pdata[i];
+        if (condition->input == input && index-- == 0) {
+            *is_number = condition->is_number;
+            return condition->text;
+        }
+    }
+    return NULL;
+}
+
 void mapping_free(Mapping *mapping)
 {
     if (!mapping)
@@ -105,6 +119,8 @@ void mapping_free(Mapping *mapping)
     for (size_t i = 0; i < mapping->input_count; i++)
         g_free(mapping->inputs[i].name);
     g_clear_pointer(&mapping->when, g_ptr_array_unref);
+    g_ptr_array_unref(mapping->feeds);
+    content_free(mapping->content);
     g_strfreev(mapping->spare);
     g_strfreev(mapping->watch);
     lookup_free(mapping->keys_from);

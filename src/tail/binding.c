@@ -1,5 +1,7 @@
 #include "binding.h"
 
+#include "cachetail/mapping/content.h"
+
 Fit binding_fit(const Table *table, const TableMap *map)
 {
     if (table->problem != NULL || table->slots->len > map->count)
@@ -61,6 +63,14 @@ static void set_triggers(Route *route, const Root *root)
     route->triggers = g_array_new(FALSE, FALSE, sizeof(int));
     for (; *names != NULL; names++)
         add_trigger(route, root, *names);
+    /* A column that the definition lacks may be one that a value reads. */
+    if (mapping->feeds->len > 0 && binding_fit(root->table, root->map) != FIT_EXACT)
+        g_clear_pointer(&route->triggers, g_array_unref);
+    for (unsigned i = 0; route->cascade == NULL && i < root->table->slots->len; i++) {
+        const Slot *slot = root->table->slots->pdata[i];
+        if (content_may_read(mapping, slot->name))
+            add_trigger(route, root, slot->name);
+    }
     for (size_t i = 0; route->cascade == NULL && i < mapping->input_count; i++) {
         const MappingInput *input = &mapping->inputs[i];
         if (!route->sources[i].from_result || input->in_when || input->in_lookup)

@@ -1,5 +1,7 @@
 #include "cachetail/tail/table.h"
 
+#include "cachetail/mapping/content.h"
+
 Slot *slot_new(const char *name)
 {
     Slot *slot = g_new0(Slot, 1);
@@ -108,6 +110,11 @@ bool table_column_matters(const Table *table, const Mapping *mapping, const char
 {
     if (mapping->watch == NULL)
         return true;
+    for (unsigned i = 0; mapping->feeds->len > 0 && i < table->slots->len; i++) {
+        const char *name = ((const Slot *)table->slots->pdata[i])->name;
+        if (may_follow(table, name, column) && content_may_read(mapping, name))
+            return true;
+    }
     for (char **name = mapping->watch; *name != NULL; name++)
         if (may_follow(table, *name, column))
             return true;

@@ -77,6 +77,9 @@ typedef struct {
     int64_t settle;
     int64_t sweep_rate;  /* keys a second */
     int64_t delete_rate; /* keys a second, or 0 for no limit */
+    int64_t load_rate;   /* keys a second */
+    int64_t load_timeout;
+    int64_t refresh_lag;
     int64_t give_up_after;
     int64_t auto_replay; /* or NEVER */
     MysqlConfig mysql;

@@ -23,6 +23,8 @@ typedef struct {
     bool in_lookup; /* always from the row */
 } MappingInput;
 
+typedef struct Content Content; /* content.h */
+
 typedef struct Mapping {
     char *name;
     char *file;
@@ -33,12 +35,16 @@ typedef struct Mapping {
     Template *field;   /* or NULL */
     Lookup *keys_from; /* or NULL */
     /* NULL-terminated, or NULL. An UPDATE that changes none of these columns and none of the
-     * inputs is skipped. They are not inputs themselves. */
+     * inputs, nor one that content_may_read(), is skipped. They are not inputs themselves. */
     char **watch;
     char **spare; /* Redis globs; NULL-terminated, or NULL */
     MappingInput inputs[MAX_INPUTS];
     size_t input_count;
-    GPtrArray *when; /* private; NULL if there is no `when` */
+    GPtrArray *when;  /* private; NULL if there is no `when` */
+    Content *content; /* NULL if it does not describe its value */
+    GPtrArray *feeds; /* each Mapping with a `content` and a key of this one's; itself first */
+    bool refresh;     /* a change rewrites the key, as the first of `feeds` describes it */
+    bool populate;    /* even if it is not cached */
 } Mapping;
 
 /* Building. The mapping takes `table`, and owns whatever is stored in `watch` and `spare`. */
@@ -54,6 +60,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mapping, mapping_free)
 
 /* The place of a column among the inputs, or -1. */
 int mapping_find_input(const Mapping *mapping, const char *column);
+
+/* Value number `index` of those that `when` allows an input, or NULL past the last. */
+const char *mapping_when_value(const Mapping *mapping, size_t input, size_t index, bool *is_number);
 
 /* False only if the row certainly fails `when`, under any collation. `columns`, or any of its
  * elements, may be NULL. Allocates nothing. */

@@ -1,0 +1,42 @@
+/* The one way that a value gets into Redis: take the key's lease, then read MySQL, then write if
+ * the lease still stands. An invalidation ends the lease, so a value that it overtook is never
+ * written. A Filler belongs to one thread. */
+#pragma once
+
+#include "cachetail/fill/loader.h"
+#include "cachetail/redis/pool.h"
+
+/* As in schemas/redis/lease.lua. */
+typedef enum {
+    LEASE_MISSING,
+    LEASE_FREE,
+    LEASE_CACHED,
+    LEASE_ALWAYS,
+} LeaseMode;
+
+typedef enum {
+    FILL_WRITTEN,
+    FILL_REMOVED,  /* it has no value that may be cached, and is gone */
+    FILL_UNWANTED, /* LEASE_MISSING found it cached; LEASE_CACHED found it gone, and left no lease
+                    */
+    FILL_BUSY,     /* someone else has the lease, or has taken it away */
+    FILL_FOREIGN,  /* no row could have it, or it can have no guard; it was not touched */
+    FILL_FAILED,   /* it may hold what it held */
+} FillOutcome;
+
+typedef struct {
+    Bytes key;
+    FillOutcome outcome; /* set by fill() */
+} Fill;
+
+typedef struct Filler Filler;
+
+/* Borrows all three. */
+Filler *filler_new(const Config *config, Loader *loader, RedisPool *pool);
+void filler_free(Filler *filler);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Filler, filler_free)
+
+/* Gives each of up to LOAD_BATCH different keys an outcome. False, with the first cause, if any is
+ * FILL_FAILED. It tries once, and never sleeps: the caller heeds loader_reserve() first. */
+bool fill(Filler *filler, Topology *topology, const Mapping *mapping, LeaseMode mode, Fill *fills,
+          size_t count, GError **error);

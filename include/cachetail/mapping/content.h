@@ -1,0 +1,49 @@
+/* What a mapping's keys hold. Only a mapping that says so can be refreshed, warmed or audited. */
+#pragma once
+
+#include "cachetail/mapping/mapping.h"
+
+typedef enum {
+    FORMAT_JSON,       /* one row, as an object */
+    FORMAT_JSON_ARRAY, /* an object for each row */
+    FORMAT_TEXT,       /* one row of one column */
+    FORMAT_HASH,       /* one row, as a Redis hash */
+} Format;
+
+struct Content {
+    char **fields; /* either these, NULL-terminated, or `load` */
+    char *where;   /* with `fields`, or NULL; safe to put in brackets */
+    Lookup *load;  /* its inputs are in every key */
+    Format format;
+    int64_t ttl;         /* or NEVER */
+    int64_t ttl_jitter;  /* the most that a write takes off `ttl` */
+    int64_t audit_every; /* or NEVER */
+};
+
+void content_free(Content *content);
+
+/* Building: the mapping has its `content` and its keys already. */
+bool content_set_where(Mapping *mapping, const char *condition, GError **error);
+bool content_set_load(Mapping *mapping, const char *select, GError **error);
+
+/* Fails if the keys cannot be turned back into their parts, whatever the columns' types. */
+bool content_check_keys(const Mapping *mapping, GError **error);
+
+/* Fills in `feeds` of each Mapping in the array. */
+void content_link(GPtrArray *mappings);
+
+/* Whether two templates differ only in what their placeholders are. */
+bool content_same_key(const Template *a, const Template *b);
+
+/* Whether a change to a column of the mapping's table may alter a value that it feeds. Errs towards
+ * true. */
+bool content_may_read(const Mapping *mapping, const char *column);
+
+/* Whether `sql` has the word, in any case, even in a string. */
+bool content_mentions(const char *sql, const char *word);
+
+/* Whether the template has {@database}, {@table} or {@N}. */
+bool content_key_names_table(const Template *template);
+
+/* Whether the template gives an input only through `lower` or `upper`. */
+bool content_key_folds(const Template *template, size_t input);

@@ -1,0 +1,187 @@
+#include "cachetail/mapping/content.h"
+
+#include "cachetail/base/error.h"
+#include "names.h"
+#include "segment.h"
+
+#define WHERE_PREFIX "SELECT 1 WHERE "
+
+void content_free(Content *content)
+{
+    if (!content)
+        return;
+    g_strfreev(content->fields);
+    g_free(content->where);
+    lookup_free(content->load);
+    g_free(content);
+}
+
+bool content_set_where(Mapping *mapping, const char *condition, GError **error)
+{
+    g_autofree char *select = g_strconcat(WHERE_PREFIX, condition, NULL);
+    g_autoptr(Lookup) lookup = lookup_parse(select, error);
+    if (!lookup)
+        return false;
+    if (lookup->count > 0)
+        return error_config(error, "it takes no placeholder; write the column's name bare");
+    if (strlen(lookup->sql[0]) <= strlen(WHERE_PREFIX))
+        return error_config(error, "it is empty; write a condition such as deleted_at IS NULL");
+    mapping->content->where = g_strdup(lookup->sql[0] + strlen(WHERE_PREFIX));
+    return true;
+}
+
+bool content_set_load(Mapping *mapping, const char *select, GError **error)
+{
+    g_autoptr(Lookup) lookup = lookup_parse(select, error);
+    if (!lookup)
+        return false;
+    for (size_t i = 0; i < lookup->count; i++) {
+        int input = mapping_find_input(mapping, lookup->columns[i]);
+        for (size_t key = 0; key < mapping->key_count; key++)
+            if (input < 0 || !template_uses(mapping->keys[key], (size_t)input))
+                return error_config(error, "{%s} is no part of the key \"%s\"; use only its parts",
+                                    lookup->columns[i], mapping->keys[key]->text);
+        lookup->inputs[i] = (size_t)input;
+    }
+    mapping->content->load = g_steal_pointer(&lookup);
+    return true;
+}
+
+static bool has_filter(const Segment *segment, FilterKind kind)
+{
+    for (size_t i = 0; i < segment->filter_count; i++)
+        if (segment->filters[i].kind == kind)
+            return true;
+    return false;
+}
+
+static const char *find_loss(const Segment *segment)
+{
+    if (segment->kind != SEGMENT_COLUMN)
+        return segment->kind == SEGMENT_WILDCARD ? "{*}" : NULL;
+    return has_filter(segment, FILTER_MD5)       ? "md5"
+           : has_filter(segment, FILTER_SHA1)    ? "sha1"
+           : has_filter(segment, FILTER_DATE)    ? "date"
+           : has_filter(segment, FILTER_REPLACE) ? "replace"
+                                                 : NULL;
+}
+
+bool content_check_keys(const Mapping *mapping, GError **error)
+{
+    for (size_t key = 0; key < mapping->key_count; key++) {
+        const Template *template = mapping->keys[key];
+        for (size_t i = 0; i < template->count; i++) {
+            const char *loss = find_loss(&template->segments[i]);
+            if (loss)
+                return error_config(error,
+                                    "with %s, the key \"%s\" cannot be turned back into its parts, "
+                                    "so it cannot have a value; give it a mapping without one",
+                                    loss, template->text);
+        }
+    }
+    return true;
+}
+
+bool content_same_key(const Template *a, const Template *b)
+{
+    if (a->count != b->count)
+        return false;
+    for (size_t i = 0; i < a->count; i++) {
+        const Segment *left = &a->segments[i], *right = &b->segments[i];
+        bool is_literal = left->kind == SEGMENT_LITERAL;
+        if (is_literal != (right->kind == SEGMENT_LITERAL) ||
+            (is_literal && !g_string_equal(left->literal, right->literal)))
+            return false;
+    }
+    return true;
+}
+
+static bool share_a_key(const Mapping *a, const Mapping *b)
+{
+    for (size_t i = 0; i < a->key_count; i++)
+        for (size_t j = 0; j < b->key_count; j++)
+            if (content_same_key(a->keys[i], b->keys[j]))
+                return true;
+    return false;
+}
+
+void content_link(GPtrArray *mappings)
+{
+    for (size_t i = 0; i < mappings->len; i++) {
+        Mapping *owner = mappings->pdata[i];
+        for (size_t j = 0; owner->content && j < mappings->len; j++) {
+            Mapping *feeder = mappings->pdata[j];
+            if (feeder == owner)
+                g_ptr_array_insert(feeder->feeds, 0, owner);
+            else if (share_a_key(owner, feeder))
+                g_ptr_array_add(feeder->feeds, owner);
+        }
+    }
+}
+
+static bool is_word(char c)
+{
+    return g_ascii_isalnum(c) || c == '_';
+}
+
+bool content_mentions(const char *sql, const char *word)
+{
+    for (const char *at = sql; *at; at = g_utf8_next_char(at)) {
+        const char *end = at == sql || !is_word(at[-1]) ? name_skip(at, word, true) : NULL;
+        if (end && !is_word(*end))
+            return true;
+    }
+    return false;
+}
+
+/* A star that multiplies counts too, but not that of COUNT(*). */
+static bool may_read_any(const char *sql)
+{
+    for (const char *star = sql; (star = strchr(star, '*')) != NULL; star++)
+        if (star == sql || star[-1] != '(')
+            return true;
+    return content_mentions(sql, "NATURAL") || content_mentions(sql, "TABLE") || strstr(sql, "``");
+}
+
+static bool reads(const Mapping *owner, const char *column)
+{
+    const Content *content = owner->content;
+    /* The rows of an array are in the order of the primary key, which is not known here. */
+    if (content->fields && content->format == FORMAT_JSON_ARRAY)
+        return true;
+    for (char **field = content->fields; field && *field; field++)
+        if (name_equal(*field, column))
+            return true;
+    const char *sql = content->load ? content->load->text : content->where;
+    return sql && (may_read_any(sql) || content_mentions(sql, column));
+}
+
+bool content_may_read(const Mapping *mapping, const char *column)
+{
+    for (size_t i = 0; i < mapping->feeds->len; i++)
+        if (reads(mapping->feeds->pdata[i], column))
+            return true;
+    return false;
+}
+
+bool content_key_names_table(const Template *template)
+{
+    for (size_t i = 0; i < template->count; i++) {
+        SegmentKind kind = template->segments[i].kind;
+        if (kind == SEGMENT_DATABASE || kind == SEGMENT_TABLE || kind == SEGMENT_CAPTURE)
+            return true;
+    }
+    return false;
+}
+
+bool content_key_folds(const Template *template, size_t input)
+{
+    for (size_t i = 0; i < template->count; i++) {
+        const Segment *segment = &template->segments[i];
+        if (segment->kind == SEGMENT_COLUMN && segment->index == input &&
+            segment->filter_count > 0 && segment->filters[0].kind != FILTER_HEX &&
+            (has_filter(segment, FILTER_LOWER) || has_filter(segment, FILTER_UPPER)))
+            return true;
+    }
+    return false;
+}
