@@ -87,8 +87,9 @@ static void resume_fetching(Reader *reader)
     if (reader->bytes_taken >= KAFKA_READ_AHEAD_KB * 1000 ||
         reader->messages_taken >= KAFKA_READ_AHEAD_RECORDS)
         for (unsigned i = 0; i < reader->partitions; i++)
-            if (reader->next[i] >= 0)
-                rd_kafka_seek(reader->topic, (int32_t)i, reader->next[i], 0);
+            if (reader->next[i] >= 0 &&
+                rd_kafka_seek(reader->topic, (int32_t)i, reader->next[i], KAFKA_SLICE_MS) != 0)
+                reader_seek(reader, i, reader->next[i]); /* it has stopped, at a gap */
     reader->bytes_taken = reader->messages_taken = 0;
 }
 
@@ -120,7 +121,9 @@ ReadResult reader_next(Reader *reader, int timeout_ms, const rd_kafka_message_t 
         if (partition < reader->partitions && reader->next[partition] == NOT_READ)
             continue;
         if (cause == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) {
-            reader_seek(reader, partition, IN_GAP);
+            /* The complaint may be about an offset that was sought earlier. */
+            int64_t sought = reader->next[partition];
+            reader_seek(reader, partition, (*message)->offset == sought ? IN_GAP : sought);
             continue;
         }
         if (cause != 0 && cause != RD_KAFKA_RESP_ERR__PARTITION_EOF)
