@@ -54,6 +54,7 @@ int main(int argc, char **argv)
 {
     setlocale(LC_CTYPE, "C.UTF-8"); /* arguments are UTF-8, as keys and names are */
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a file that may not grow is a full disk, not a reason to die */
     if (argc < 2) {
         print_usage(stderr);
         return EXIT_USAGE;
