@@ -207,7 +207,7 @@ static bool cancel(const Request *request, GError **error)
     g_autofree char *outcome = g_strdup_printf(
         "Cancelled %zu pending %s, and any still in the journal. Their keys may stay stale.", count,
         count == 1 ? "sweep" : "sweeps");
-    return sweep_controls_cancel(request->journal, request->mapping, view.set->last_id, error) &&
+    return sweep_controls_cancel(request->journal, request->mapping, error) &&
            report_when_obeyed(request->journal, outcome, error);
 }
 

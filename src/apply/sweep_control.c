@@ -60,9 +60,7 @@ bool sweep_controls_paused(const SweepControls *controls)
 
 static bool cancels(const Pb__SweepCancellation *cancellation, const Pb__PendingSweep *sweep)
 {
-    return cancellation != NULL &&
-           (sweep->node[0] != '\0' ? sweep->id <= cancellation->last_id
-                                   : sweep->last_offset < cancellation->before_offset);
+    return cancellation != NULL && sweep->last_offset < cancellation->before_offset;
 }
 
 bool sweep_controls_cancelled(const SweepControls *controls, const Pb__PendingSweep *sweep)
@@ -77,11 +75,10 @@ bool sweep_controls_pause(Journal *journal, bool paused, GError **error)
     return journal_put(journal, SHELF_STATE, &item, 1, error);
 }
 
-bool sweep_controls_cancel(Journal *journal, const char *mapping, uint64_t last_id, GError **error)
+bool sweep_controls_cancel(Journal *journal, const char *mapping, GError **error)
 {
     Pb__SweepCancellation cancellation = PB__SWEEP_CANCELLATION__INIT;
     cancellation.journal = (char *)journal_id(journal);
-    cancellation.last_id = last_id;
     if (!journal_bounds(journal, 0, &(int64_t){0}, &cancellation.before_offset, error))
         return false;
     g_autofree char *name = g_strconcat(CANCELLED, mapping, NULL);

@@ -188,8 +188,8 @@ static bool enqueue(Sweeper *sweeper, Pb__PendingSweep request, GError **error)
     }
 
     g_mutex_lock(&sweeper->lock);
-    bool cancelled = sweeper->controls != NULL && request.node[0] == '\0' &&
-                     sweep_controls_cancelled(sweeper->controls, &request);
+    bool cancelled =
+        sweeper->controls != NULL && sweep_controls_cancelled(sweeper->controls, &request);
     if (!cancelled)
         sweep_queue_add(sweeper->queue, target, &request);
     bool overflows = sweep_queue_overflows(sweeper->queue);

@@ -238,3 +238,36 @@ def test_a_sweep_starts_again_on_the_new_master(mysql, own, new_cachetail):
     group.fail_over()
 
     until(lambda: group.keys() == {"other"})
+
+
+def test_cancel_reaches_the_sweep_of_a_node_that_lost_its_watermark(mysql, redis, cachetail):
+    cachetail.start(USERS, settle="2s")
+    cachetail.wait()
+    cachetail.run("sweep", "pause")
+    redis.restart()
+    redis.plant("user:1")
+    [sweep] = until(lambda: pending(cachetail))
+    assert sweep["node"] == redis.address
+
+    cachetail.run("sweep", "cancel")
+    cachetail.run("sweep", "resume")
+    cachetail.wait()
+
+    assert redis.keys() == {"user:1"}
+
+
+def test_a_sweep_misses_nothing_while_slots_go_back_and_forth(mysql, own, new_cachetail):
+    cluster = own(Cluster(2))
+    cachetail = new_cachetail(mysql=mysql, redis=cluster)
+    cachetail.start(mapping("users", "u:{{t{*}}}:{id}"), settle="1h", sweep_rate=2000)
+    tags = [f"{{t{n}}}" for n in range(8)]
+    kept = {f"u:{tag}:kept" for tag in tags}
+    cluster.plant(*(f"u:{tag}:{n}" for tag in tags for n in range(500)), *kept)
+
+    mysql.sql("TRUNCATE users")
+    until(lambda: pending(cachetail))
+    for tag in tags * 4:
+        cluster.begin_migration(tag).finish()
+    until(lambda: not pending(cachetail))
+
+    assert cluster.keys() == kept

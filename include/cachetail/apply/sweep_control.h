@@ -13,14 +13,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(SweepControls, sweep_controls_free)
 
 bool sweep_controls_paused(const SweepControls *controls);
 
-/* Looks at the sweep's mapping, node, id and last offset. */
+/* Looks at the sweep's mapping and last offset. */
 bool sweep_controls_cancelled(const SweepControls *controls, const Pb__PendingSweep *sweep);
 
 bool sweep_controls_pause(Journal *journal, bool paused, GError **error);
 
-/* Cancels the mapping's sweeps (NULL: all) that are in the journal by now, and those of single
- * nodes up to `last_id`. */
-bool sweep_controls_cancel(Journal *journal, const char *mapping, uint64_t last_id, GError **error);
+/* Cancels the mapping's sweeps (NULL: all) that are in the journal by now. */
+bool sweep_controls_cancel(Journal *journal, const char *mapping, GError **error);
 
 /* A sweep of all keys for each template of each mapping that the tail has seen a table for; perhaps
  * none. It goes to record_free(). */
