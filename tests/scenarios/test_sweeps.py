@@ -271,3 +271,34 @@ def test_a_sweep_misses_nothing_while_slots_go_back_and_forth(mysql, own, new_ca
     until(lambda: not pending(cachetail))
 
     assert cluster.keys() == kept
+
+
+def test_a_denied_hash_holds_up_only_its_own_sweep(mysql, redis, cachetail):
+    rules = ["on", ">secret", "+@all", "~user:*", "~cachetail*"]
+    redis.client.execute_command("ACL SETUSER", "app", *rules)
+    orders = mapping("orders", "orders", field="{id}")
+    cachetail.start(USERS, orders, redis={"user": "app", "password": "secret"})
+    redis.plant("user:1")
+    redis.client.hset("orders", "1", "x")
+
+    mysql.sql("TRUNCATE orders", "TRUNCATE users")
+    until(lambda: redis.keys() == {"orders"})
+    until(
+        lambda: [(s["mapping"], s["state"]) for s in pending(cachetail)] == [("orders", "retrying")]
+    )
+
+    redis.client.execute_command("ACL SETUSER", "app", "~orders")
+    cachetail.wait()
+    assert redis.keys() == set()
+
+
+def test_a_scan_goes_on_after_its_connection_breaks(mysql, redis, cachetail):
+    cachetail.start(USERS, settle="1h", sweep_rate=2000)
+    redis.plant(*users(3000))
+    mysql.sql("TRUNCATE users")
+    until(lambda: len(redis.keys()) < 3000)
+
+    redis.client.execute_command("CLIENT KILL", "TYPE", "normal")
+
+    cachetail.await_log("3000 deleted")
+    assert redis.keys() == set()

@@ -38,8 +38,8 @@ class Twemproxy(Server):
 
     def plant(self, *keys: str | bytes, value: str = "cached") -> None:
         # Bare commands: it closes a connection that sends HELLO or CLIENT.
-        connection: Any = redis.Connection()
-        commands = connection.pack_commands([("SET", key, value) for key in keys])
+        unopened: Any = redis.Connection
+        commands = unopened().pack_commands([("SET", key, value) for key in keys])
         with socket.create_connection((self.host, self.port), timeout=60) as stream:
             stream.sendall(b"".join(commands))
             with stream.makefile("rb") as replies:
