@@ -1,0 +1,192 @@
+#include "cachetail/base/metrics.h"
+
+#include "cachetail/base/clock.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#define SERIES_LIMIT 4000
+
+typedef struct {
+    const char *type;
+    const char *name;
+    const char *labels;
+    const char *help;
+} Declaration;
+
+#define TYPE_COUNTER "counter"
+#define TYPE_GAUGE "gauge"
+#define TYPE_HISTOGRAM "histogram"
+
+static const Declaration declarations[] = {
+#define METRIC(id, type, name, labels, help) {TYPE_##type, "cachetail_" name, labels, help},
+#include "cachetail/base/metrics_table.h"
+#undef METRIC
+};
+
+/* The buckets' upper bounds, in microseconds. One more bucket has none. */
+static const int64_t bounds[] = {500,     1000,    2500,     5000,     10000,    25000,
+                                 50000,   100000,  250000,   500000,   1000000,  1500000,
+                                 2500000, 5000000, 10000000, 30000000, 60000000, 300000000};
+#define BUCKETS (G_N_ELEMENTS(bounds) + 1)
+
+struct Series {
+    const char *values[2];
+    bool is_listed;
+    _Atomic int64_t value; /* of a histogram: the sum */
+    _Atomic uint64_t buckets[];
+};
+
+static GMutex lock;
+static GTree *trees[METRIC_COUNT]; /* of Series, by their labels' values */
+
+static bool is_histogram(const Declaration *metric)
+{
+    return g_str_equal(metric->type, TYPE_HISTOGRAM);
+}
+
+static int compare_series(const void *a, const void *b)
+{
+    const Series *left = a, *right = b;
+    int order = g_strcmp0(left->values[0], right->values[0]);
+    return order != 0 ? order : g_strcmp0(left->values[1], right->values[1]);
+}
+
+static Series *add_series(Metric metric, const Series *wanted)
+{
+    size_t buckets = is_histogram(&declarations[metric]) ? BUCKETS : 0;
+    Series *series = g_malloc0(sizeof(Series) + buckets * sizeof(series->buckets[0]));
+    for (size_t i = 0; i < G_N_ELEMENTS(series->values); i++)
+        series->values[i] = g_strdup(wanted->values[i]);
+    g_tree_insert(trees[metric], series, series);
+    return series;
+}
+
+Series *metric_series(Metric metric, const char *first, const char *second)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    if (trees[metric] == NULL)
+        trees[metric] = g_tree_new(compare_series);
+    Series wanted = {.values = {first, second}};
+    Series *series = g_tree_lookup(trees[metric], &wanted);
+    if (series == NULL && g_tree_nnodes(trees[metric]) >= SERIES_LIMIT) {
+        wanted.values[0] = "other";
+        wanted.values[1] = second != NULL ? "other" : NULL;
+        series = g_tree_lookup(trees[metric], &wanted);
+    }
+    if (series == NULL)
+        series = add_series(metric, &wanted);
+    series->is_listed = true;
+    return series;
+}
+
+void series_add(Series *series, int64_t amount)
+{
+    atomic_fetch_add_explicit(&series->value, amount, memory_order_relaxed);
+}
+
+void series_set(Series *series, int64_t value)
+{
+    atomic_store_explicit(&series->value, value, memory_order_relaxed);
+}
+
+void series_observe(Series *series, int64_t duration, uint64_t count)
+{
+    duration = MAX(duration, 0); /* its two ends may come from different machines' clocks */
+    size_t bucket = 0;
+    while (bucket < G_N_ELEMENTS(bounds) && duration > bounds[bucket])
+        bucket++;
+    atomic_fetch_add_explicit(&series->buckets[bucket], count, memory_order_relaxed);
+    series_add(series, (int64_t)((uint64_t)duration * count));
+}
+
+static gboolean forget_series(void *key, void *value G_GNUC_UNUSED, void *unused G_GNUC_UNUSED)
+{
+    Series *series = key;
+    series->is_listed = false;
+    series_set(series, 0);
+    return FALSE;
+}
+
+void metric_forget(Metric metric)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    if (trees[metric] != NULL)
+        g_tree_foreach(trees[metric], forget_series, NULL);
+}
+
+/* ---- The text format ---- */
+
+typedef struct {
+    GString *out;
+    const Declaration *metric;
+} Page;
+
+static void append_label(GString *labels, const char *name, const char *value)
+{
+    g_autofree char *valid = g_utf8_make_valid(value, -1);
+    g_string_append_printf(labels, "%s%s=\"", labels->len > 0 ? "," : "", name);
+    for (const char *at = valid; *at != '\0'; at++) {
+        if (strchr("\\\"\n", *at) != NULL)
+            g_string_append_c(labels, '\\');
+        g_string_append_c(labels, *at == '\n' ? 'n' : *at);
+    }
+    g_string_append_c(labels, '"');
+}
+
+static void begin_line(const Page *page, const char *suffix, const char *labels)
+{
+    g_string_append_printf(page->out, *labels != '\0' ? "%s%s{%s} " : "%s%s%s ", page->metric->name,
+                           suffix, labels);
+}
+
+static void append_buckets(const Page *page, const Series *series, const char *labels)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < BUCKETS; i++) {
+        char bound[32] = "+Inf";
+        if (i < G_N_ELEMENTS(bounds))
+            g_snprintf(bound, sizeof(bound), "%g", (double)bounds[i] / SECOND);
+        g_autoptr(GString) all = g_string_new(labels);
+        append_label(all, "le", bound);
+        count += series->buckets[i];
+        begin_line(page, "_bucket", all->str);
+        g_string_append_printf(page->out, "%" PRIu64 "\n", count);
+    }
+    begin_line(page, "_count", labels);
+    g_string_append_printf(page->out, "%" PRIu64 "\n", count);
+}
+
+static gboolean append_series(void *key, void *value G_GNUC_UNUSED, void *data)
+{
+    const Series *series = key;
+    const Page *page = data;
+    if (!series->is_listed)
+        return FALSE;
+    g_auto(GStrv) names = g_strsplit(page->metric->labels, ",", G_N_ELEMENTS(series->values));
+    g_autoptr(GString) labels = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(series->values) && names[i] != NULL; i++)
+        append_label(labels, names[i], series->values[i]);
+    if (is_histogram(page->metric))
+        append_buckets(page, series, labels->str);
+    begin_line(page, is_histogram(page->metric) ? "_sum" : "", labels->str);
+    int64_t number = series->value;
+    if (g_str_has_suffix(page->metric->name, "_seconds"))
+        g_string_append_printf(page->out, "%.6f\n", (double)number / SECOND);
+    else
+        g_string_append_printf(page->out, "%" PRId64 "\n", number);
+    return FALSE;
+}
+
+void metrics_render(GString *out)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    for (size_t i = 0; i < METRIC_COUNT; i++) {
+        const Declaration *metric = &declarations[i];
+        g_string_append_printf(out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help,
+                               metric->name, metric->type);
+        if (trees[i] != NULL)
+            g_tree_foreach(trees[i], append_series, &(Page){out, metric});
+    }
+}
