@@ -154,8 +154,7 @@ bool server_check_binlog(Server *server, GError **error)
 bool server_restrict(Server *server, int64_t limit, GError **error)
 {
     bool mariadb = server->flavor == FLAVOR_MARIADB;
-    return sql_execute(server->sql, error, "SET SESSION TRANSACTION READ ONLY") &&
-           sql_execute(server->sql, error, "SET %s = %" G_GINT64_FORMAT,
+    return sql_execute(server->sql, error, "SET %s = %" G_GINT64_FORMAT,
                        mariadb ? "max_statement_time" : "max_execution_time",
                        limit / (mariadb ? SECOND : MILLISECOND));
 }

@@ -12,6 +12,7 @@
 struct Sql {
     MYSQL *handle;
     char *label;
+    char *database; /* or NULL */
     /* A duplicate, since the library closes its own on an error and the number is then reused. */
     int socket;
 };
@@ -82,7 +83,7 @@ Sql *sql_connect(const MysqlConfig *config, const Endpoint *endpoint, int64_t ti
 {
     prepare_library();
     g_autoptr(Sql) sql = g_new(Sql, 1);
-    *sql = (Sql){mysql_init(NULL), g_strdup(endpoint->label), -1};
+    *sql = (Sql){.handle = mysql_init(NULL), .label = g_strdup(endpoint->label), .socket = -1};
     bool local = endpoint->host[0] == '/';
     set_options(sql->handle, local, timeout);
     set_tls(sql->handle, &config->tls);
@@ -107,6 +108,9 @@ Sql *sql_connect(const MysqlConfig *config, const Endpoint *endpoint, int64_t ti
                      "sql_select_limit = 18446744073709551615, sql_quote_show_create = 1, "
                      "lock_wait_timeout = 5, net_write_timeout = 86400, wait_timeout = 86400"))
         return NULL;
+    /* A SELECT of the user's may call a function that writes, which runs even under LIMIT 0. */
+    if (!sql_execute(sql, error, "SET SESSION TRANSACTION READ ONLY"))
+        return NULL;
     return g_steal_pointer(&sql);
 }
 
@@ -121,7 +125,19 @@ void sql_close(Sql *sql)
     if (sql->socket >= 0)
         close(sql->socket);
     g_free(sql->label);
+    g_free(sql->database);
     g_free(sql);
+}
+
+bool sql_use(Sql *sql, const char *database, GError **error)
+{
+    if (g_strcmp0(sql->database, database) == 0)
+        return true;
+    if (mysql_select_db(sql->handle, database) != 0)
+        return sql_fail(sql, error);
+    g_free(sql->database);
+    sql->database = g_strdup(database);
+    return true;
 }
 
 void sql_break(Sql *sql)

@@ -203,6 +203,11 @@ static void drop_database(Schema *schema, const char *database, Batch *sweeps)
 
 void schema_apply(Schema *schema, const TableChange *change, Batch *sweeps)
 {
+    /* Any table may be the one that a failing `keys_from` lacks. */
+    if (g_hash_table_size(schema->failures) > 0) {
+        schema->results_due = true;
+        schema_retry(schema);
+    }
     if (change->table == NULL) {
         drop_database(schema, change->database, sweeps);
         return;

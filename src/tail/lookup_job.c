@@ -116,8 +116,10 @@ GHashTable *lookup_jobs_new(void)
 bool lookup_job_run(const LookupJob *job, Sql *sql, Batch *batch, GError **error)
 {
     const Mapping *mapping = job->mapping;
-    g_autoptr(SqlResult) result =
-        sql_query_bounded(sql, bytes_of(job->identity->str, job->statement_len), MOST_ROWS, error);
+    Bytes statement = bytes_of(job->identity->str, job->statement_len);
+    g_autoptr(SqlResult) result = sql_use(sql, job->database, error)
+                                      ? sql_query_bounded(sql, statement, MOST_ROWS, error)
+                                      : NULL;
     if (result == NULL) {
         g_prefix_error(error, "mapping \"%s\": keys_from: ", mapping->name);
         return false;

@@ -1,4 +1,5 @@
 /* Brings the schema up to date from the server's catalog. */
+#include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
 #include "cachetail/base/suggest.h"
 #include "cachetail/tail/schema.h"
@@ -193,13 +194,42 @@ static void catch_up(Schema *schema, Table *table, Batch *sweeps)
     g_clear_pointer(&table->sweep_due, g_free);
 }
 
-/* Learns the columns of a `keys_from` result without reading a row. */
-static bool read_result(Schema *schema, Server *server, const Mapping *mapping, GError **error)
+static bool is_used_by(const Table *table, const Mapping *mapping)
+{
+    for (unsigned i = 0; i < table->uses->len; i++)
+        if (g_array_index(table->uses, Use, i).mapping == mapping)
+            return true;
+    return false;
+}
+
+/* In the first of the mapping's databases where it works, since some shards may be incomplete. */
+static SqlResult *try_select(const Schema *schema, Sql *sql, const Mapping *mapping, GError **error)
 {
     g_autofree char *select = g_strjoinv("NULL", mapping->keys_from->sql);
     g_autoptr(GError) failure = NULL;
-    g_autoptr(SqlResult) result =
-        sql_query(server->sql, &failure, "SELECT * FROM (%s) AS keys_from LIMIT 0", select);
+    error_fail(&failure, "no table matches %s", mapping->table->text);
+    GHashTableIter tables;
+    g_hash_table_iter_init(&tables, schema->tables);
+    for (void *table; g_hash_table_iter_next(&tables, NULL, &table);) {
+        if (!is_used_by(table, mapping))
+            continue;
+        g_clear_error(&failure);
+        SqlResult *result =
+            sql_use(sql, ((const Table *)table)->database, &failure)
+                ? sql_query(sql, &failure, "SELECT * FROM (%s) AS keys_from LIMIT 0", select)
+                : NULL;
+        if (result != NULL)
+            return result;
+    }
+    g_propagate_error(error, g_steal_pointer(&failure));
+    return NULL;
+}
+
+/* Learns the columns of a `keys_from` result without reading a row. */
+static bool read_result(Schema *schema, Server *server, const Mapping *mapping, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(SqlResult) result = try_select(schema, server->sql, mapping, &failure);
     if (result == NULL && sql_is_sound(server->sql)) {
         g_hash_table_insert(schema->failures, mapping->name, g_strdup(failure->message));
         return true;

@@ -33,8 +33,8 @@ bool server_confirm_source(Server *server, const MysqlConfig *config, GError **e
  * that the server replicates from elsewhere. */
 bool server_check_binlog(Server *server, GError **error);
 
-/* For a connection that runs the user's own SELECTs: it may not write, and the server ends any
- * statement that takes longer than `limit`. */
+/* For a connection that runs the user's own SELECTs: the server ends any statement that takes
+ * longer than `limit`. */
 bool server_restrict(Server *server, int64_t limit, GError **error);
 
 /* File, Position, Binlog_Do_DB, Binlog_Ignore_DB and, on MySQL, Executed_Gtid_Set. */

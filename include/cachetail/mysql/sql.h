@@ -1,5 +1,5 @@
 /* A connection to MySQL or MariaDB, for one thread at a time. It speaks utf8mb4, in UTC, with an
- * empty sql_mode and autocommit on, and no call waits on the network for ever. */
+ * empty sql_mode and autocommit on. It cannot write, and no call waits on the network for ever. */
 #pragma once
 
 #include "cachetail/base/bytes.h"
@@ -30,6 +30,9 @@ bool sql_was_refused(Sql *sql);
 
 /* Whether the server still answers on this connection. */
 bool sql_is_sound(Sql *sql);
+
+/* Makes `database` the one that unqualified table names refer to. Free if it already is. */
+bool sql_use(Sql *sql, const char *database, GError **error);
 
 typedef struct {
     char *name;
