@@ -173,7 +173,6 @@ struct Redo {
     size_t replica;
 
     int64_t next;
-    int64_t read_at;
     size_t records;
     unsigned holds;
 };
@@ -205,6 +204,7 @@ struct Engine {
     JournalCursor *redo_cursor;
     GQueue redos; /* that are still to be read */
     Redo *reading;
+    int64_t turn_ends_at;
     size_t filing_load;
 
     Topology *topology; /* or NULL */

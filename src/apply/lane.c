@@ -161,12 +161,14 @@ static bool run_probe(Lane *lane, ProbeJob *probe, GError **error)
     g_autoptr(redisReply) reply = redis_read(lane->connection, error);
     if (reply == NULL)
         return false;
-    if (reply->type == REDIS_REPLY_ERROR)
+    if (reply->type != REDIS_REPLY_ERROR) {
+        probe->replaced = reply->integer == 1;
+        return probe->replaced || error_fail(error, "Redis %s: something else is writing %s",
+                                             lane->endpoint.label, probe->key);
+    }
+    RedisFault fault = redis_classify(reply->str);
+    if (fault == REDIS_FAULT_REFUSED || fault == REDIS_FAULT_RETRY)
         probe->denial = g_strdup(reply->str);
-    else if (reply->integer != 1)
-        return error_fail(error, "Redis %s: something else is writing %s", lane->endpoint.label,
-                          probe->key);
-    probe->replaced = probe->denial == NULL;
     return true;
 }
 

@@ -1,7 +1,8 @@
-/* Ranges are read one at a time, each to its end unless its node has no room. */
+/* Ranges share one cursor, and take turns: a long repayment must not hold up a rewind. */
 #include "engine.h"
 
 #define STRIDE 32
+#define TURN (500 * MILLISECOND)
 /* The most positions that are kept for a replica that is behind. */
 #define SURVEY_RECORDS 4096
 
@@ -155,14 +156,21 @@ static bool has_room(Engine *engine, const Redo *redo)
     return redo->kind == REDO_SURVEY || parcels_have_room(engine, PASS_REDO, redo->node);
 }
 
-/* A seek is costly, so a redo keeps the cursor while its node is merely busy. */
+/* A seek is costly, so a redo keeps the cursor for a turn, also while its node is busy. */
 static Redo *choose(Engine *engine)
 {
     Redo *current = engine->reading;
-    if (current != NULL && has_room(engine, current))
-        return current;
-    if (current != NULL && !engine_is_due(engine, current->read_at + TICK))
+    if (current != NULL && engine->redos.length > 1 &&
+        engine_is_due(engine, engine->turn_ends_at)) {
+        g_queue_remove(&engine->redos, current);
+        g_queue_push_tail(&engine->redos, current);
+    } else if (current != NULL) {
+        if (has_room(engine, current))
+            return current;
+        engine->turn_ends_at = MIN(engine->turn_ends_at, engine->now + TURN);
+        engine_wake_at(engine, engine->redos.length > 1 ? engine->turn_ends_at : NEVER);
         return NULL;
+    }
     for (GList *link = engine->redos.head; link != NULL; link = link->next)
         if (has_room(engine, link->data))
             return link->data;
@@ -188,12 +196,14 @@ static bool step(Engine *engine)
         stop_reading(engine);
         journal_cursor_seek(engine->redo_cursor, redo->partition->number, redo->next);
         engine->reading = redo;
+        engine->turn_ends_at = NEVER;
     }
     JournalEntry entry;
     CursorResult result = journal_cursor_next(engine->redo_cursor, &entry);
     if (result == CURSOR_IDLE)
         return false;
-    redo->read_at = engine->now;
+    /* The turn begins with the first record, however long the seek took. */
+    engine->turn_ends_at = MIN(engine->turn_ends_at, engine->now + TURN);
     if (entry.partition == redo->partition->number)
         take_entry(redo, result, &entry);
     if (redo->next < redo->to)

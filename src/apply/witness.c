@@ -246,7 +246,7 @@ void witness_take_probe(Engine *engine, Node *node, Job *job)
         router_refresh(engine->router);
     if (probe->job.denial != NULL)
         log_error("Redis %s: cannot keep the watermark: %s. Deletes go on, but a failover or a "
-                  "restart of Redis will cost a sweep; allow GET, SET and EVAL on ~cachetail*",
+                  "restart of Redis may cost a sweep; it needs GET, SET and EVAL on ~cachetail*",
                   node->address, probe->job.denial);
     Witness *witness = probe->partition->is_dropped ? NULL : find(probe->partition, node->label);
     if (witness != NULL) {
