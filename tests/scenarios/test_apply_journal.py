@@ -4,13 +4,13 @@ import contextlib
 import sqlite3
 
 import pytest
-from apply_support import USERS, assert_quiet, change, keys_of, users_table  # noqa: F401
 from confluent_kafka import Producer, TopicPartition
-from journal_support import Admin, done
-from support import on_kafka
 
+from apply_support import USERS, assert_quiet, change, keys_of, users_table  # noqa: F401
+from journal_support import Admin, done
 from stack import mapping, until
 from stack.cachetail import PLAIN_BINARY
+from support import on_kafka
 
 
 def database(cachetail):

@@ -1,8 +1,8 @@
 """Deletes that fail: retries, dead letters, and their replay."""
 
 import pytest
-from apply_support import USERS, allow, calls, change, keys_of, users_table  # noqa: F401
 
+from apply_support import USERS, allow, calls, change, keys_of, users_table  # noqa: F401
 from stack import Redis, mapping, until
 
 ONLY_USER_1 = ("~cachetail*", "~user:1")

@@ -3,11 +3,10 @@
 import threading
 
 import pytest
+
 from apply_support import USERS, assert_quiet, change, keys_of, users_table  # noqa: F401
-from support import on_servers
-
 from stack import MySQL, until
-
+from support import on_servers
 
 
 def cache_again(redis, key):
@@ -61,7 +60,9 @@ def test_a_key_cached_while_a_commit_waits_on_semi_sync(mysql, redis, own, new_c
 
 
 @pytest.mark.parametrize(
-    ("mysql", "delay"), [("mysql-8.4", 2), ("mysql-8.4+gtids", 10), ("mariadb", 2)], indirect=["mysql"]
+    ("mysql", "delay"),
+    [("mysql-8.4", 2), ("mysql-8.4+gtids", 10), ("mariadb", 2)],
+    indirect=["mysql"],
 )
 def test_a_key_cached_from_a_replica_that_is_behind(mysql, redis, own, new_cachetail, delay):
     source = source_like(own, mysql)

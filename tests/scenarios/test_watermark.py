@@ -4,6 +4,7 @@ import shutil
 import threading
 
 import pytest
+
 from apply_support import (  # noqa: F401
     USERS,
     allow,
@@ -13,7 +14,6 @@ from apply_support import (  # noqa: F401
     keys_of,
     users_table,
 )
-
 from stack import Cluster, Redis, Sentinels, mapping, until
 
 EVERYONE = range(200)
