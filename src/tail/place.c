@@ -60,7 +60,7 @@ static void end_transaction(Place *place)
 {
     if (place->in_transaction && place->id == TRANSACTION_GTID)
         gtid_set_add(place->at->gtids, &place->gtid);
-    place->in_transaction = place->needs_commit = false;
+    place->in_transaction = place->needs_commit = place->damaged = false;
     place->moved = true;
     keep_offset(place);
 }
@@ -107,13 +107,15 @@ bool place_advance(Place *place, const Event *event, Bytes raw)
 {
     if (event->kind == EVENT_ROTATE)
         return rotate(place, &event->position);
-    if (event->kind == EVENT_GTID) {
-        if (G_UNLIKELY(place->in_transaction)) /* its last event could not be read */
-            end_transaction(place);
+    if (G_UNLIKELY(place->in_transaction && (event->kind == EVENT_GTID ||
+                                             (event->kind == EVENT_HEARTBEAT && place->damaged))))
+        end_transaction(place);
+    if (event->kind == EVENT_GTID)
         begin_transaction(place, event);
-    } else if (event->kind == EVENT_FORMAT) {
+    else if (event->kind == EVENT_FORMAT)
         anchor_at_file(place, raw);
-    }
+    else if (event->kind == EVENT_CORRUPT || event->kind == EVENT_UNKNOWN)
+        place->damaged = true;
 
     if (event->kind == EVENT_HEARTBEAT) {
         if (!place->in_transaction &&

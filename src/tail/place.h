@@ -19,6 +19,7 @@ typedef struct {
     bool started;    /* this connection has named its file */
     bool in_transaction;
     bool needs_commit; /* otherwise it ends with its first statement */
+    bool damaged;      /* one of its events could not be read, perhaps its last */
     /* These describe the last transaction, also once it has ended. */
     TransactionId id;
     Gtid gtid;

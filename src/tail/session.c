@@ -69,8 +69,8 @@ static bool find_place(Stream *stream, Sessions *sessions, GError **error)
         lost = sessions->checkpoint.damaged ? g_strdup("the checkpoint cannot be read") : NULL;
     else if (sessions->refusals >= MOST_REFUSALS)
         lost = g_strdup(sessions->refusal);
-    else if (!history_check(&stream->config->mysql, stream->server, place->at, &place->anchor,
-                            &lost, error))
+    else if (!continuity_check(&sessions->continuity, stream->config, sessions->journal,
+                               stream->server, place, &lost, error))
         return false;
     /* A parcel's position is on one server. */
     if (!stream_await(stream, outbox_is_published, error))
@@ -79,6 +79,7 @@ static bool find_place(Stream *stream, Sessions *sessions, GError **error)
         if (!start_over(stream, lost, error))
             return false;
         sessions->refusals = 0;
+        continuity_clear(&sessions->continuity);
     }
     place_resume(place, stream->server->identity);
     stream->in_xa = false;
@@ -196,6 +197,7 @@ bool session_read(Stream *stream, Sessions *sessions, GError **error)
     g_autoptr(GError) failure = NULL;
     bool stopped = read_dump(stream, sessions, dump, &inspection, &failure);
     position_free(inspection.idle_at);
+    continuity_note(&sessions->continuity, &stream->place);
     outbox_send(stream->outbox);
     if (stopped)
         return true;

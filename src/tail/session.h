@@ -1,12 +1,15 @@
 /* One connection to the source: finding the place in its binlog, and reading on from there. */
 #pragma once
 
+#include "continuity.h"
 #include "stream.h"
 
 /* What is carried from one connection to the next. */
 typedef struct {
     Checkpoint checkpoint; /* as loaded; the stream takes from it */
     GBytes *catalog;
+    Journal *journal; /* NULL in a dry run */
+    Continuity continuity;
     bool vetted;        /* a server has passed server_check_binlog() */
     unsigned refusals;  /* dumps in a row that the server refused */
     char *refusal;      /* what it said last */

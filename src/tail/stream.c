@@ -144,7 +144,14 @@ bool stream_refresh(Stream *stream, GError **error)
     if (batch_is_empty(stream->staged))
         return true;
     g_autoptr(GBytes) packed = batch_pack(stream->staged);
-    if (!stream_add_packed(stream, packed, error))
+    /* An XA transaction may have caused them, but they are due even if it is rolled back. */
+    bool in_xa = stream->in_xa;
+    if (in_xa)
+        add_packed(stream->held.batch, packed);
+    stream->in_xa = false;
+    bool added = stream_add_packed(stream, packed, error);
+    stream->in_xa = in_xa;
+    if (!added)
         return false;
     batch_reset(stream->staged);
     return true;

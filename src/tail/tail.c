@@ -119,13 +119,14 @@ static bool serve_term(Tail *tail, Worker *worker, JournalClaim *claim)
                      .reaper = reaper_new(),
                      .staged = batch_new()};
     harvest_init(&stream.held, false);
-    Sessions sessions = {.patience = SQL_TIMEOUT};
+    Sessions sessions = {.journal = tail->sink.journal, .patience = SQL_TIMEOUT};
     bool going = run_sessions(tail, &stream, &sessions);
     if (worker_stopping(worker))
         store_last_checkpoint(&stream);
     stream_clear(&stream);
     checkpoint_clear(&sessions.checkpoint);
     g_clear_pointer(&sessions.catalog, g_bytes_unref);
+    continuity_clear(&sessions.continuity);
     g_free(sessions.refusal);
     return going;
 }

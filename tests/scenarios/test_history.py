@@ -1,5 +1,8 @@
 """The binlog is purged, reset, damaged or taken over by another server."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 from support import on_servers
 
@@ -9,6 +12,7 @@ KINDS = pytest.mark.parametrize(
     ("version", "gtids"), [("mysql-8.4", False), ("mysql-8.4", True), ("mariadb", True)]
 )
 USERS = mapping("users", "user:{id}")
+CHECKPOINT = "name = CAST('checkpoint' AS BLOB)"
 CACHED = {"user:1", "user:2", "user:3", "user:1:session"}
 
 
@@ -179,6 +183,26 @@ def test_a_promoted_server_that_lacks_transactions_sweeps(source, redis, pair):
         replica.sql("INSERT INTO other VALUES (1)")
     assert_swept_and_carries_on(replica, redis, tail)
     assert "history was lost" in tail.log
+
+
+@pytest.mark.parametrize(("version", "gtids"), [("mysql-8.4", True), ("mariadb", True)])
+def test_a_lost_transaction_counts_as_seen_even_ahead_of_the_checkpoint(source, redis, pair):
+    replica, tail = pair
+    replica.replication_sql("STOP REPLICA")
+    tail.stop()
+    with closing(sqlite3.connect(next(tail.state_dir.glob("*.db")), isolation_level=None)) as db:
+        [older] = db.execute(f"SELECT value FROM shelves WHERE {CHECKPOINT}")
+        tail.start()
+        touch(source, 1)
+        tail.wait()
+        tail.stop()
+        # As if it had been killed between publishing the key and storing the checkpoint.
+        db.execute(f"UPDATE shelves SET value = ? WHERE {CHECKPOINT}", older)
+    redis.plant(*CACHED)
+    source.kill()
+    promote(replica)
+    tail.start()
+    assert_swept_and_carries_on(replica, redis, tail)
 
 
 @pytest.mark.parametrize(("version", "gtids"), [("mysql-8.4", False), ("mariadb", True)])

@@ -49,7 +49,8 @@ static void test_position_is_never_inside_a_transaction(void)
     Place place = start("binlog.000001", 100);
     begin(&place, 140, 7);
     feed(&place, (Event){.kind = EVENT_ROWS, .end_position = 900});
-    feed(&place, (Event){.kind = EVENT_HEARTBEAT, .position = {bytes_of_text(place.at->file), 900}});
+    feed(&place,
+         (Event){.kind = EVENT_HEARTBEAT, .position = {bytes_of_text(place.at->file), 900}});
     assert_at(&place, "binlog.000001", 100, "");
 
     g_autoptr(Position) cover = position_copy(place.at);
@@ -59,6 +60,18 @@ static void test_position_is_never_inside_a_transaction(void)
     assert_at(&place, "binlog.000001", 931, "0-1-7");
     g_assert_true(position_reached(place.at, cover));
     g_assert_cmpuint(place.anchor.offset, ==, 900);
+    place_clear(&place);
+}
+
+static void test_a_corrupt_commit_ends_when_the_stream_is_idle(void)
+{
+    Place place = start("binlog.000001", 100);
+    begin(&place, 140, 7);
+    feed(&place, (Event){.kind = EVENT_CORRUPT, .end_position = 99999});
+    assert_at(&place, "binlog.000001", 100, "");
+    feed(&place,
+         (Event){.kind = EVENT_HEARTBEAT, .position = {bytes_of_text(place.at->file), 171}});
+    assert_at(&place, "binlog.000001", 171, "0-1-7");
     place_clear(&place);
 }
 
@@ -115,6 +128,7 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/place/inside-transaction", test_position_is_never_inside_a_transaction);
+    g_test_add_func("/place/corrupt-commit", test_a_corrupt_commit_ends_when_the_stream_is_idle);
     g_test_add_func("/place/no-end-position", test_events_with_no_end_position);
     g_test_add_func("/place/over-4-gb", test_offsets_wrap_in_a_file_over_4_gb);
     g_test_add_func("/place/files", test_files_only_go_forward);
