@@ -5,11 +5,10 @@
 
 #include <stdio.h>
 
-Config *command_begin(const CommandLine *line, int *argc, char ***argv, GError **error)
+bool command_parse(const CommandLine *line, int *argc, char ***argv, char **path, GError **error)
 {
-    g_autofree char *path = NULL;
     const GOptionEntry common[] = {
-        {"config", 'c', 0, G_OPTION_ARG_FILENAME, &path,
+        {"config", 'c', 0, G_OPTION_ARG_FILENAME, path,
          "Default: $CACHETAIL_CONFIG, then /etc/cachetail/cachetail.conf", "FILE"},
         {0},
     };
@@ -22,15 +21,17 @@ Config *command_begin(const CommandLine *line, int *argc, char ***argv, GError *
         g_option_context_add_main_entries(context, line->options, NULL);
 
     g_autoptr(GError) wrong = NULL;
-    if (!g_option_context_parse(context, argc, argv, &wrong)) {
-        error_config(error, "%s; see `%s --help`", wrong->message, name);
-        return NULL;
-    }
-    if (line->arguments == NULL && *argc > 1) {
-        error_config(error, "unexpected argument \"%s\"; see `%s --help`", (*argv)[1], name);
-        return NULL;
-    }
-    return config_load(path, error);
+    if (!g_option_context_parse(context, argc, argv, &wrong))
+        return error_config(error, "%s; see `%s --help`", wrong->message, name);
+    if (line->arguments == NULL && *argc > 1)
+        return error_config(error, "unexpected argument \"%s\"; see `%s --help`", (*argv)[1], name);
+    return true;
+}
+
+Config *command_begin(const CommandLine *line, int *argc, char ***argv, GError **error)
+{
+    g_autofree char *path = NULL;
+    return command_parse(line, argc, argv, &path, error) ? config_load(path, error) : NULL;
 }
 
 int command_fail(const GError *error)

@@ -14,6 +14,8 @@ enum {
 /* Each gets its own name as argv[0], and returns the exit status. */
 int command_run(int argc, char **argv);
 int command_wait(int argc, char **argv);
+int command_check(int argc, char **argv);
+int command_init(int argc, char **argv);
 int command_sweep(int argc, char **argv);
 int command_dlq(int argc, char **argv);
 
@@ -26,6 +28,9 @@ typedef struct {
 /* Reads the options, answers --help, and loads the configuration. What is left of the arguments
  * stays in argv, from argv[1]. */
 Config *command_begin(const CommandLine *line, int *argc, char ***argv, GError **error);
+
+/* The same, but leaves the loading to the caller, who frees *path. That is NULL without -c. */
+bool command_parse(const CommandLine *line, int *argc, char ***argv, char **path, GError **error);
 
 /* Prints the error, and returns the exit status that goes with it. */
 int command_fail(const GError *error);

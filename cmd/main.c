@@ -12,6 +12,8 @@ static const struct {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"init", command_init, "Print a starting configuration from a live schema"},
+    {"check", command_check, "Check the file, servers, grants, tables and keys"},
     {"run", command_run, "Follow the binlog and invalidate keys: the service"},
     {"wait", command_wait, "Wait until the cache is true to all that is committed"},
     {"dlq", command_dlq, "List, replay or drop dead letters"},

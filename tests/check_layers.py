@@ -15,6 +15,7 @@ LAYERS = [
     "fill",
     "tail",
     "apply",
+    "advice",
     "serve",
     "service",
     "cmd",

@@ -21,7 +21,7 @@ static bool convert_to_utf8(GString *text, GError **error)
     return true;
 }
 
-static bool parse_file(const char *path, config_t *parsed, GError **error)
+bool file_parse(const char *path, config_t *parsed, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     g_autoptr(GString) text = file_read(path, MAX_FILE_BYTES, &cause);
@@ -38,25 +38,30 @@ static bool parse_file(const char *path, config_t *parsed, GError **error)
                         config_error_text(parsed));
 }
 
-static bool read_settings(Config *config, const Node *root, GError **error)
+bool file_read_settings(Config *config, const Setting *settings, const Node *root, GError **error)
 {
     Reader reader;
     reader_init(&reader, config->path);
-    reader_read_group(&reader, file_settings, root, config);
+    reader_read_group(&reader, settings, root, config);
     rules_apply(&reader, root, config);
     return reader_finish(&reader, error);
 }
 
-Config *config_load(const char *path, GError **error)
+char *file_choose(const char *path)
 {
     if (!path)
         path = g_getenv("CACHETAIL_CONFIG");
+    return g_strdup(path && *path ? path : DEFAULT_PATH);
+}
+
+Config *config_load(const char *path, GError **error)
+{
     g_autoptr(Config) config = g_new0(Config, 1);
-    config->path = g_strdup(path && *path ? path : DEFAULT_PATH);
+    config->path = file_choose(path);
     config_t parsed;
     config_init(&parsed);
-    bool loaded = parse_file(config->path, &parsed, error) &&
-                  read_settings(config, config_root_setting(&parsed), error);
+    bool loaded = file_parse(config->path, &parsed, error) &&
+                  file_read_settings(config, file_settings, config_root_setting(&parsed), error);
     config_destroy(&parsed);
     return loaded ? g_steal_pointer(&config) : NULL;
 }

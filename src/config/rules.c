@@ -78,6 +78,8 @@ void rules_apply(Reader *reader, const Node *root, Config *config)
     const Node *kafka = node_member(root, "kafka");
     require(reader, kafka, "password", "user");
     require(reader, kafka, "password_file", "user");
+    if (!config->mysql.password)
+        config->mysql.password = g_strdup(g_getenv("MYSQL_PWD"));
     if (!config->state_dir && config->name)
         config->state_dir = g_build_filename("/var/lib/cachetail", config->name, NULL);
 }

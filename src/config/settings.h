@@ -75,5 +75,10 @@ void endpoints_clear(Endpoints *endpoints);
 /* The whole of a file or pipe, up to `limit` bytes. The error names the cause, and not the file. */
 GString *file_read(const char *path, size_t limit, GError **error);
 
+/* The steps of config_load(). */
+char *file_choose(const char *path);
+bool file_parse(const char *path, config_t *parsed, GError **error);
+bool file_read_settings(Config *config, const Setting *settings, const Node *root, GError **error);
+
 /* What no single setting shows: those that exclude or need one another. */
 void rules_apply(Reader *reader, const Node *root, Config *config);

@@ -156,6 +156,33 @@ void sql_append_literal(GString *out, Bytes value)
     g_string_append_c(out, '\'');
 }
 
+static bool is_number(Bytes text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (!g_ascii_isdigit(text.data[i]) && text.data[i] != (i == 0 ? '-' : '.'))
+            return false;
+    return text.len > 0 && g_ascii_isdigit(text.data[text.len - 1]);
+}
+
+bool sql_append_value(GString *out, const Value *value, const Column *column)
+{
+    if (value->state == VALUE_NULL) {
+        g_string_append(out, "NULL");
+        return true;
+    }
+    /* The server would not take the text of these for equal to their value. */
+    if (value->state == VALUE_UNKNOWN || column->type == COLUMN_BIT || column->type == COLUMN_FLOAT)
+        return false;
+    g_string_append_c(out, ' ');
+    if ((column->type == COLUMN_INTEGER || column->type == COLUMN_DECIMAL) &&
+        is_number(value->text))
+        bytes_append(out, value->text);
+    else
+        sql_append_literal(out, value->text);
+    g_string_append_c(out, ' ');
+    return true;
+}
+
 char *sql_literal(const char *text)
 {
     GString *out = g_string_new(NULL);

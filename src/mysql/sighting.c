@@ -1,5 +1,7 @@
 #include "sighting.h"
 
+#include "cachetail/mysql/visibility.h"
+
 static Sighting *sighting_new(void)
 {
     Sighting *sighting = g_new(Sighting, 1);
@@ -101,6 +103,15 @@ static bool is_comparable(const Position *have, const Position *wanted)
 {
     return (have->has_gtids && wanted->has_gtids) ||
            (*have->file != '\0' && g_str_equal(have->server, wanted->server));
+}
+
+bool visibility_is_blind(Server *replica, const Position *end, bool *blind, GError **error)
+{
+    g_autoptr(Sighting) sighting = sighting_of_replica(replica, !end->has_gtids, 0, error);
+    *blind = true;
+    for (size_t i = 0; sighting != NULL && i < sighting->positions->len; i++)
+        *blind &= !is_comparable(sighting->positions->pdata[i], end);
+    return sighting != NULL;
 }
 
 bool sighting_shows(const Sighting *sighting, const Position *position, int64_t known_at)

@@ -22,24 +22,6 @@ void lookup_job_mask(const Route *route, const Value *values, Value *masked)
         masked[i] = route->sources[i].from_result ? (Value){.state = VALUE_UNKNOWN} : values[i];
 }
 
-static bool append_value(GString *statement, const Value *value, const Column *column)
-{
-    if (value->state == VALUE_NULL) {
-        g_string_append(statement, "NULL");
-        return true;
-    }
-    /* The server would not take the text of these for equal to their value. */
-    if (value->state == VALUE_UNKNOWN || column->type == COLUMN_BIT || column->type == COLUMN_FLOAT)
-        return false;
-    g_string_append_c(statement, ' ');
-    if (column->type == COLUMN_INTEGER || column->type == COLUMN_DECIMAL)
-        bytes_append(statement, value->text); /* digits that we wrote ourselves */
-    else
-        sql_append_literal(statement, value->text);
-    g_string_append_c(statement, ' ');
-    return true;
-}
-
 static void job_free(void *data)
 {
     LookupJob *job = data;
@@ -83,7 +65,7 @@ LookupJob *lookup_job_new(const Route *route, const Value *values)
     g_autoptr(GString) statement = g_string_new(lookup->sql[0]);
     for (size_t i = 0; i < lookup->count; i++) {
         size_t input = lookup->inputs[i];
-        if (!append_value(statement, &values[input], route->sources[input].column))
+        if (!sql_append_value(statement, &values[input], route->sources[input].column))
             return NULL;
         g_string_append(statement, lookup->sql[i + 1]);
     }

@@ -4,6 +4,7 @@
 
 #include "cachetail/base/bytes.h"
 #include "cachetail/base/clock.h"
+#include "cachetail/binlog/value.h"
 #include "cachetail/config/config.h"
 
 #define SQL_TIMEOUT (10 * SECOND)
@@ -69,7 +70,10 @@ size_t sql_field_index(const SqlResult *result, const char *name);
 /* Appends `value` as a string literal: only ever data. */
 void sql_append_literal(GString *out, Bytes value);
 
-/* The same, and a name in backticks, for the caller to free. */
+/* Appends what the server takes for equal to this value of the column. False if nothing is. */
+bool sql_append_value(GString *out, const Value *value, const Column *column);
+
+/* A string literal, and a name in backticks, for the caller to free. */
 char *sql_literal(const char *text);
 char *sql_name(const char *name);
 char *sql_table_name(const char *database, const char *table);

@@ -5,7 +5,7 @@
 
 #include "cachetail/base/waker.h"
 #include "cachetail/binlog/position.h"
-#include "cachetail/config/config.h"
+#include "cachetail/mysql/server.h"
 
 /* Servers are numbered: the source is 0, and config->replicas.items[i] is i + 1. */
 #define VISIBILITY_SOURCE 0
@@ -21,3 +21,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Visibility, visibility_free)
  * means "not yet, or cannot tell now", and asks for another look at that server. */
 bool visibility_shows(Visibility *visibility, size_t server, const Position *position,
                       int64_t known_at);
+
+/* Asks a replica whether it gives no sign of having reached a position such as `end`, so that its
+ * lag has to be assumed. */
+bool visibility_is_blind(Server *replica, const Position *end, bool *blind, GError **error);

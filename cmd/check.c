@@ -1,0 +1,118 @@
+#include "command.h"
+
+#include "cachetail/advice/check.h"
+#include "cachetail/base/bytes.h"
+
+#include <stdio.h>
+
+static const char *const level_names[] = {
+    [LEVEL_OK] = "ok",
+    [LEVEL_WARNING] = "warning",
+    [LEVEL_FAILED] = "error",
+    [LEVEL_WRONG] = "error",
+};
+
+static int status_of(const Report *report)
+{
+    if (report->worst == LEVEL_WRONG)
+        return EXIT_USAGE;
+    return report->worst == LEVEL_FAILED ? EXIT_FAILED : EXIT_DONE;
+}
+
+static char *harmless(const char *text)
+{
+    GString *out = g_string_new(NULL);
+    bytes_append_harmless(out, bytes_of_text(text));
+    return g_string_free(out, FALSE);
+}
+
+static void print_finding(const Finding *finding)
+{
+    g_autofree char *message = harmless(finding->message);
+    printf("  %-8s %s", level_names[finding->level], message);
+    if (finding->repeats > 0)
+        printf(" (and %u more like it)", finding->repeats);
+    g_autofree char *fix = finding->fix != NULL ? harmless(finding->fix) : NULL;
+    printf(fix != NULL ? "\n           fix: %s\n" : "\n", fix);
+}
+
+static void print_text(const Report *report, bool offline)
+{
+    unsigned counts[G_N_ELEMENTS(level_names)] = {0};
+    const char *subject = "";
+    for (unsigned i = 0; i < report->findings->len; i++) {
+        const Finding *finding = report->findings->pdata[i];
+        if (!g_str_equal(finding->subject, subject)) {
+            subject = finding->subject;
+            g_autofree char *heading = harmless(subject);
+            printf("%s%s\n", i > 0 ? "\n" : "", heading);
+        }
+        print_finding(finding);
+        counts[finding->level]++;
+    }
+    unsigned errors = counts[LEVEL_FAILED] + counts[LEVEL_WRONG], warnings = counts[LEVEL_WARNING];
+    const char *verdict = offline ? "No server was asked" : "Ready to run";
+    printf("\n%s: %u error%s, %u warning%s.\n", errors > 0 ? "Not ready" : verdict, errors,
+           errors == 1 ? "" : "s", warnings, warnings == 1 ? "" : "s");
+}
+
+static json_t *json_of(const char *text)
+{
+    g_autofree char *safe = text != NULL ? harmless(text) : NULL;
+    return safe != NULL ? json_string(safe) : json_null();
+}
+
+static void print_json(const Report *report)
+{
+    json_t *findings = json_array(), *keys = json_array();
+    for (unsigned i = 0; i < report->findings->len; i++) {
+        const Finding *finding = report->findings->pdata[i];
+        json_array_append_new(findings,
+                              json_pack("{ss so ss so so si}", "level", level_names[finding->level],
+                                        "subject", json_of(finding->subject), "code", finding->code,
+                                        "message", json_of(finding->message), "fix",
+                                        json_of(finding->fix), "repeats", (int)finding->repeats));
+    }
+    for (unsigned i = 0; i < report->trials->len; i++) {
+        const KeyTrial *trial = &g_array_index(report->trials, KeyTrial, i);
+        json_array_append_new(keys, json_pack("{ss so so si si}", "mapping", trial->mapping,
+                                              "template", json_of(trial->template), "example",
+                                              json_of(trial->example), "sampled",
+                                              (int)trial->sampled, "cached", (int)trial->cached));
+    }
+    command_print_json(json_pack("{sb so so}", "ok", status_of(report) == EXIT_DONE, "findings",
+                                 findings, "keys", keys));
+}
+
+int command_check(int argc, char **argv)
+{
+    gboolean offline = FALSE, json = FALSE;
+    const GOptionEntry options[] = {
+        {"offline", 0, 0, G_OPTION_ARG_NONE, &offline, "Check only the file", NULL},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &json, "Print one JSON object", NULL},
+        {0},
+    };
+    const CommandLine line = {
+        .description =
+            "Checks the file, then servers, grants, tables and keys, and says how to fix\n"
+            "each problem. It changes nothing. Warnings alone leave the exit status 0.",
+        .options = options,
+    };
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Config) config = command_begin(&line, &argc, &argv, &error);
+    if (config == NULL && !json)
+        return command_fail(error);
+
+    g_autoptr(Report) report = report_new();
+    g_auto(GStrv) problems = g_strsplit(config == NULL ? error->message : "", "\n", 0);
+    for (char **problem = problems; *problem != NULL; problem++)
+        report_add(report, (Finding){.level = LEVEL_WRONG, "Configuration", "file"}, "%s",
+                   *problem);
+    if (config != NULL)
+        check_config(config, offline, report);
+    if (json)
+        print_json(report);
+    else
+        print_text(report, offline);
+    return status_of(report);
+}

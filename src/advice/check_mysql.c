@@ -1,0 +1,221 @@
+/* The source, the other candidates for it, and the replicas. */
+#include "cachetail/base/error.h"
+#include "cachetail/mysql/dump.h"
+#include "cachetail/mysql/visibility.h"
+#include "checker.h"
+
+#define SHORT_RETENTION DAY
+
+static const char *subject_of(Checker *checker, const Endpoint *endpoint)
+{
+    return report_text(checker->report, "MySQL %s", endpoint->label);
+}
+
+static bool can_dump(const MysqlConfig *config, Server *server, GError **error)
+{
+    /* An account that may not ask for the end can still be tried on the log's start. */
+    g_autoptr(Position) from = server_end(server, NULL);
+    if (from == NULL)
+        from = position_new(server->flavor, server->identity, "", FIRST_EVENT_OFFSET);
+    g_autoptr(Dump) dump = dump_open(config, server, from, SQL_TIMEOUT, error);
+    Bytes event;
+    return dump != NULL && dump_next(dump, &event, error);
+}
+
+/* Takes the error of an attempt that needed the grant. */
+static bool check_grant(Checker *checker, Server *server, const char *grant, const char *purpose,
+                        GError **attempt)
+{
+    g_autoptr(GError) error = g_steal_pointer(attempt);
+    const char *subject = subject_of(checker, server->endpoint);
+    if (error_is_config(error)) {
+        g_autofree char *account = survey_account(server);
+        const char *fix = report_text(checker->report, "GRANT %s ON *.* TO %s;", grant, account);
+        report_add(checker->report, FINDING(LEVEL_WRONG, subject, "grant", fix),
+                   "the account lacks %s, which is needed to %s", grant, purpose);
+    } else if (error != NULL) {
+        report_error(checker->report, subject, "grant", error);
+    }
+    return error == NULL;
+}
+
+/* Grants are tried rather than read, since they may come through roles. SELECT is tried on each
+ * table. */
+static bool check_grants(Checker *checker, Server *server)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(SqlResult) status = server_binlog_status(server, &error);
+    bool all = check_grant(checker, server, "REPLICATION CLIENT", "find the binlog's end", &error);
+    if (g_str_equal(server_variable(server, "log_bin"), "ON"))
+        can_dump(&checker->config->mysql, server, &error);
+    all &= check_grant(checker, server, "REPLICATION SLAVE", "read the binlog", &error);
+    /* The process list just hides the others' sessions, while this table refuses. */
+    sql_execute(server->sql, &error, "SELECT * FROM information_schema.INNODB_CMP");
+    return check_grant(checker, server, "PROCESS", "see commits that are held up, and replicas",
+                       &error) &&
+           all;
+}
+
+static void warn_of_retention(Checker *checker, Server *server, int64_t kept, const char *fix)
+{
+    g_autofree char *text = duration_format(kept);
+    const char *subject = subject_of(checker, server->endpoint);
+    if (kept < SHORT_RETENTION)
+        report_add(checker->report, FINDING(LEVEL_WARNING, subject, "retention", fix),
+                   "the binlog's retention is only %s: if cachetail is down for longer, it must "
+                   "sweep every mapping",
+                   text);
+}
+
+static void check_retention(Checker *checker, Server *server)
+{
+    g_autoptr(SqlResult) rds = sql_query(
+        server->sql, NULL,
+        "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'");
+    const char *seconds = server_variable(server, "binlog_expire_logs_seconds");
+    int64_t kept = g_ascii_strtoll(seconds, NULL, 10) * SECOND;
+    if (kept == 0)
+        kept = (int64_t)(g_ascii_strtod(server_variable(server, "expire_logs_days"), NULL) * DAY);
+    if (rds != NULL && rds->row_count > 0)
+        warn_of_retention(checker, server, (int64_t)MIN(sql_number(rds, 0, 0), 24) * HOUR,
+                          "CALL mysql.rds_set_configuration('binlog retention hours', 72);");
+    else if (kept > 0)
+        warn_of_retention(checker, server, kept,
+                          *seconds != '\0'
+                              ? "SET GLOBAL binlog_expire_logs_seconds = 259200; and the same in "
+                                "the option file"
+                              : "SET GLOBAL expire_logs_days = 3; and the same in the option file");
+}
+
+static void check_candidate(Checker *checker, Server *server, bool is_source)
+{
+    const char *subject = subject_of(checker, server->endpoint);
+    g_autoptr(GError) error = NULL;
+    report_add(checker->report, FINDING(LEVEL_OK, subject, "login"), "%s, version %s",
+               is_source ? "the source" : "a candidate for the source",
+               server_variable(server, "version"));
+    bool granted = check_grants(checker, server);
+    if (server_check_binlog(server, &error) && granted)
+        report_add(checker->report, FINDING(LEVEL_OK, subject, "binlog"),
+                   "it writes a row binlog, and the account may read it");
+    else if (error != NULL && (granted || !sql_was_refused(server->sql)))
+        report_error(checker->report, subject, "binlog", error);
+    check_retention(checker, server);
+    if (!server->has_gtids)
+        report_add(checker->report,
+                   FINDING(LEVEL_WARNING, subject, "no-gtids",
+                           .fix = "set `gtid_mode = ON` and `enforce_gtid_consistency = ON`"),
+                   "GTIDs are off, so nothing shows when a commit is visible: the promise rests on "
+                   "the process list and `settle`, and a failover sweeps every mapping");
+}
+
+static Server *connect_to(Checker *checker, const Endpoint *endpoint)
+{
+    g_autoptr(GError) error = NULL;
+    Server *server = server_connect(&checker->config->mysql, endpoint, &error);
+    if (server == NULL)
+        report_error(checker->report, subject_of(checker, endpoint), "login", error);
+    return server;
+}
+
+static void find_source(Checker *checker)
+{
+    const MysqlConfig *config = &checker->config->mysql;
+    for (size_t i = 0; i < config->hosts.count; i++) {
+        g_autoptr(Server) server = connect_to(checker, &config->hosts.items[i]);
+        if (server == NULL)
+            continue;
+        bool takes_writes = server_confirm_source(server, config, NULL);
+        check_candidate(checker, server, takes_writes && checker->source == NULL);
+        if (takes_writes && checker->source == NULL)
+            checker->source = g_steal_pointer(&server);
+        else if (takes_writes)
+            report_add(checker->report,
+                       FINDING(LEVEL_WARNING, subject_of(checker, server->endpoint), "two-sources",
+                               .fix = "SET GLOBAL read_only = ON; on all but the source"),
+                       "it takes writes too, but only the first such candidate is followed");
+    }
+    if (checker->source == NULL && config->hosts.count > 1)
+        report_add(checker->report,
+                   FINDING(LEVEL_FAILED, "MySQL", "no-source", .fix = "add the source to the list"),
+                   "no candidate in mysql.host takes writes");
+}
+
+static void check_replica(Checker *checker, Server *replica, const Position *end)
+{
+    const char *subject = subject_of(checker, replica->endpoint);
+    g_autoptr(GError) error = NULL;
+    bool blind = false;
+    if (!visibility_is_blind(replica, end, &blind, &error)) {
+        check_grant(checker, replica, "REPLICATION CLIENT", "see how far it has come", &error);
+        return;
+    }
+    g_autofree char *delay = duration_format(checker->config->mysql.blind_replica_delay);
+    if (blind)
+        report_add(checker->report,
+                   FINDING(LEVEL_WARNING, subject, "blind-replica",
+                           .fix = "keep mysql.blind_replica_delay above its worst lag"),
+                   "this replica gives no sign of what it shows, so it is assumed to be %s behind",
+                   delay);
+    else
+        report_add(checker->report, FINDING(LEVEL_OK, subject, "replica"),
+                   "a replica whose progress can be followed");
+}
+
+/* MariaDB names its replicas only to an administrator, so there the readers of its binlog are
+ * counted, other than cachetail itself. */
+static SqlResult *find_attached(Server *source)
+{
+    if (source->flavor == FLAVOR_MYSQL)
+        return sql_query(source->sql, NULL, "SHOW %s",
+                         source->version >= 80022 ? "REPLICAS" : "SLAVE HOSTS");
+    return sql_query(source->sql, NULL,
+                     "SELECT '', HOST FROM information_schema.PROCESSLIST WHERE COMMAND LIKE "
+                     "'Binlog Dump%%' AND USER <> SUBSTRING_INDEX(USER(), '@', 1)");
+}
+
+/* `listed` holds the server ids of the replicas that answered. */
+static void check_unlisted(Checker *checker, GHashTable *listed)
+{
+    g_autoptr(SqlResult) rows = find_attached(checker->source);
+    g_autoptr(GString) names = g_string_new(NULL);
+    size_t unknown = 0;
+    for (size_t i = 0; rows != NULL && i < rows->row_count; i++) {
+        const char *id = sql_text(rows, i, 0), *host = sql_text(rows, i, 1);
+        if (g_hash_table_contains(listed, id))
+            continue;
+        g_string_append_printf(names, "%s%s%s%s%s", unknown++ > 0 ? ", " : "", host,
+                               *host != '\0' && *id != '\0' ? " " : "",
+                               *id != '\0' ? "server_id " : "", id);
+    }
+    size_t unidentified = checker->config->mysql.replicas.count;
+    if (checker->source->flavor == FLAVOR_MYSQL)
+        unidentified -= g_hash_table_size(listed);
+    if (unknown > unidentified)
+        report_add(checker->report,
+                   FINDING(LEVEL_WARNING, subject_of(checker, checker->source->endpoint),
+                           "unlisted-replica",
+                           .fix = "add each one that applications read to mysql.replicas"),
+                   "mysql.replicas lacks %zu of the replicas that are attached (%s): a key that is "
+                   "cached from one that lags can stay stale",
+                   unknown - unidentified, names->str);
+}
+
+void check_mysql(Checker *checker)
+{
+    find_source(checker);
+    g_autoptr(Position) end = checker->source != NULL ? server_end(checker->source, NULL) : NULL;
+    g_autoptr(GHashTable) listed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const Endpoints *replicas = &checker->config->mysql.replicas;
+    for (size_t i = 0; i < replicas->count; i++) {
+        g_autoptr(Server) replica = connect_to(checker, &replicas->items[i]);
+        if (replica == NULL || end == NULL)
+            continue;
+        g_hash_table_add(listed, g_strdup(server_variable(replica, "server_id")));
+        check_replica(checker, replica, end);
+    }
+    if (end == NULL)
+        return;
+    check_unlisted(checker, listed);
+    checker->binlog = server_binlog_status(checker->source, NULL);
+}

@@ -1,0 +1,219 @@
+/* Spells the keys of real rows, and looks for them in Redis. */
+#include "cachetail/mapping/sweep.h"
+#include "checker.h"
+
+#define SHARDS_SAMPLED 4
+#define ROWS_PER_END 50
+#define ROWS_PER_END_WITH_WHEN 1000
+#define LOOKUPS_PER_END 10
+#define ROWS_PER_LOOKUP 10
+
+/* What the sampled rows gave for one key template. */
+typedef struct {
+    KeyTrial trial;
+    GHashTable *seen; /* of printable keys */
+    GBytes *key;      /* a real one, for the ACL; or NULL */
+} Sample;
+
+typedef struct {
+    Checker *checker;
+    const Target *target;
+    const Shard *shard;
+    Sample *samples;
+} Sampler;
+
+GString *rows_select(const Target *target, const Shard *shard)
+{
+    GString *select = g_string_new("SELECT ");
+    for (size_t i = 0; i < target->mapping->input_count; i++) {
+        const Slot *slot = slots_find(shard->table->slots, target->mapping->inputs[i].name);
+        g_autofree char *name = slot != NULL ? sql_name(slot->name) : g_strdup("NULL");
+        g_string_append_printf(select, "%s, ", name);
+    }
+    g_autofree char *table = sql_table_name(shard->table->database, shard->table->name);
+    g_string_append_printf(select, "1 FROM %s", table);
+    return select;
+}
+
+static Value value_at(const SqlResult *rows, size_t row, size_t field)
+{
+    Bytes cell = rows->cells[row * rows->field_count + field];
+    return (Value){cell.data != NULL ? VALUE_KNOWN : VALUE_NULL, cell};
+}
+
+void rows_read(const Target *target, const SqlResult *rows, size_t row, Value *values)
+{
+    for (size_t i = 0; i < target->mapping->input_count; i++)
+        values[i] = value_at(rows, row, i);
+}
+
+static void try_key(Sampler *sampler, Sample *sample, Bytes key, Bytes field)
+{
+    Report *report = sampler->checker->report;
+    g_autofree char *name = bytes_printable(key), *member = bytes_printable(field);
+    char *shown = g_strconcat(name, field.data != NULL ? ", field " : "", member, NULL);
+    if (!g_hash_table_add(sample->seen, shown))
+        return;
+    bool found = false;
+    sample->trial.sampled += cache_find(sampler->checker, key, field, &found);
+    sample->trial.cached += found;
+    if (sample->key == NULL)
+        sample->key = g_bytes_new(key.data, key.len);
+    if (sample->trial.example == NULL || (found && sample->trial.cached == 1))
+        sample->trial.example = report_text(report, "%.300s", shown);
+}
+
+static void try_values(Sampler *sampler, const Value *values)
+{
+    const Mapping *mapping = sampler->target->mapping;
+    const Shard *shard = sampler->shard;
+    for (size_t key = 0; key < mapping->key_count; key++) {
+        Sample *sample = &sampler->samples[key];
+        g_autoptr(GString) text = g_string_new(NULL);
+        size_t len = 0;
+        Rendered rendered = mapping_render(mapping, key, &shard->match, values, text, &len);
+        if (rendered == RENDERED_KEY) {
+            Bytes field =
+                bytes_of(mapping->field != NULL ? text->str + len : NULL, text->len - len);
+            try_key(sampler, sample, bytes_of(text->str, len), field);
+        } else if (rendered == RENDERED_PARTIAL && sample->trial.example == NULL) {
+            g_autoptr(Pb__Sweep) sweep =
+                mapping_sweep(mapping, key, &shard->match, values, shard->columns, "");
+            g_autofree char *shown = sweep_text(sweep);
+            sample->trial.example = report_text(sampler->checker->report, "%.300s", shown);
+        }
+    }
+}
+
+static bool try_lookup(Sampler *sampler, Value *values, const Column *const *columns,
+                       GError **error)
+{
+    const Mapping *mapping = sampler->target->mapping;
+    const Lookup *lookup = mapping->keys_from;
+    g_autoptr(GString) select = g_string_new("SELECT * FROM (");
+    for (size_t i = 0; i < lookup->count; i++) {
+        g_string_append(select, lookup->sql[i]);
+        if (!sql_append_value(select, &values[lookup->inputs[i]], columns[lookup->inputs[i]]))
+            return true;
+    }
+    g_string_append_printf(select, "%s) AS keys_from LIMIT %d", lookup->sql[lookup->count],
+                           ROWS_PER_LOOKUP);
+    g_autoptr(SqlResult) rows = sql_query_bounded(sampler->checker->source->sql,
+                                                  bytes_of_string(select), ROWS_PER_LOOKUP, error);
+    g_prefix_error(error, "keys_from: ");
+    for (size_t row = 0; rows != NULL && row < rows->row_count; row++) {
+        for (size_t i = 0; i < mapping->input_count; i++) {
+            size_t field = sql_field_index(rows, mapping->inputs[i].name);
+            if (field != SIZE_MAX)
+                values[i] = value_at(rows, row, field);
+        }
+        try_values(sampler, values);
+    }
+    return rows != NULL;
+}
+
+/* `order` may be NULL, for the rows that come first. */
+static bool sample_end(Sampler *sampler, const Index *order, const char *direction, GError **error)
+{
+    const Mapping *mapping = sampler->target->mapping;
+    g_autoptr(GString) select = rows_select(sampler->target, sampler->shard);
+    for (unsigned i = 0; order != NULL && i < order->columns->len; i++) {
+        g_autofree char *name = sql_name(order->columns->pdata[i]);
+        g_string_append_printf(select, "%s %s %s", i == 0 ? " ORDER BY" : ",", name, direction);
+    }
+    size_t limit = mapping->when != NULL ? ROWS_PER_END_WITH_WHEN : ROWS_PER_END;
+    g_string_append_printf(select, " LIMIT %zu", limit);
+    g_autoptr(SqlResult) rows =
+        sql_query_bounded(sampler->checker->source->sql, bytes_of_string(select), limit, error);
+    const Column *columns[MAX_INPUTS];
+    for (size_t i = 0; i < mapping->input_count; i++) {
+        const Slot *slot = slots_find(sampler->shard->table->slots, mapping->inputs[i].name);
+        columns[i] = slot != NULL ? slot->column : NULL;
+    }
+    size_t left = mapping->keys_from != NULL ? LOOKUPS_PER_END : ROWS_PER_END;
+    for (size_t row = 0; rows != NULL && row < rows->row_count && left > 0; row++) {
+        Value values[MAX_INPUTS];
+        rows_read(sampler->target, rows, row, values);
+        if (!mapping_selects(mapping, values, columns))
+            continue;
+        left--;
+        if (mapping->keys_from == NULL)
+            try_values(sampler, values);
+        else if (!try_lookup(sampler, values, columns, error))
+            return false;
+    }
+    return rows != NULL;
+}
+
+/* Old rows and new ones, since either may be the ones that are cached. */
+static bool sample_shard(Sampler *sampler, GError **error)
+{
+    const GPtrArray *indexes = sampler->shard->indexes;
+    const Index *first = indexes->len > 0 ? indexes->pdata[0] : NULL;
+    if (first == NULL || !first->is_unique || !first->is_ordered)
+        return sample_end(sampler, NULL, "", error);
+    return sample_end(sampler, first, "ASC", error) && sample_end(sampler, first, "DESC", error);
+}
+
+static void report_trial(Checker *checker, const Target *target, const KeyTrial *trial)
+{
+    Report *report = checker->report;
+    g_array_append_vals(report->trials, trial, 1);
+    Finding finding = FINDING(LEVEL_OK, target->subject, "sample");
+    if (trial->example == NULL) {
+        report_add(report, finding, "%s: no sampled row has a key", trial->template);
+    } else if (trial->sampled == 0) {
+        report_add(report, finding, "%s gives, for example, %s", trial->template, trial->example);
+    } else {
+        if (trial->cached == 0)
+            finding = FINDING(LEVEL_WARNING, target->subject, "nothing-cached",
+                              .fix = "unless the cache is cold, compare the example with the "
+                                     "application's keys (redis-cli --scan), prefix and redis.db "
+                                     "included");
+        report_add(report, finding,
+                   "%s gives, for example, %s; %zu of %zu sampled keys exist in Redis",
+                   trial->template, trial->example, trial->cached, trial->sampled);
+    }
+}
+
+/* With a real key, or else with a made-up one. */
+static void check_access(Checker *checker, const Target *target, size_t key, GBytes *real)
+{
+    g_autoptr(Pb__Sweep) all = mapping_sweep(target->mapping, key, NULL, NULL, NULL, "");
+    g_autoptr(Shape) shape = shape_compile(all->key, NULL);
+    g_autoptr(GString) example = g_string_new(NULL);
+    if (real != NULL)
+        bytes_append(example, bytes_of_block(real));
+    for (size_t i = 0; real == NULL && i < all->key->n_parts; i++) {
+        const Pb__Part *part = all->key->parts[i];
+        bytes_append(example, part->kind == PB__PART__KIND__LITERAL
+                                  ? bytes_of(part->literal.data, part->literal.len)
+                                  : bytes_of_text("1"));
+    }
+    cache_check_access(checker, target, bytes_of_string(example), shape_glob(shape));
+}
+
+void check_rows(Checker *checker, const Target *target)
+{
+    const Mapping *mapping = target->mapping;
+    g_autofree Sample *samples = g_new(Sample, mapping->key_count);
+    for (size_t key = 0; key < mapping->key_count; key++)
+        samples[key] =
+            (Sample){.trial = {.mapping = report_text(checker->report, "%s", mapping->name),
+                               .template = report_text(checker->report, "%s",
+                                                       template_text(mapping->keys[key]))},
+                     .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+    g_autoptr(GError) error = NULL;
+    for (unsigned i = 0; i < target->shards->len && error == NULL; i++)
+        if (survey_picks(i, target->shards->len, SHARDS_SAMPLED))
+            sample_shard(&(Sampler){checker, target, target->shards->pdata[i], samples}, &error);
+    if (error != NULL)
+        report_error(checker->report, target->subject, "query", error);
+    for (size_t key = 0; key < mapping->key_count; key++) {
+        if (target->shards->len > 0 && error == NULL)
+            report_trial(checker, target, &samples[key].trial);
+        check_access(checker, target, key, samples[key].key);
+        g_hash_table_unref(samples[key].seen);
+        g_clear_pointer(&samples[key].key, g_bytes_unref);
+    }
+}

@@ -1,0 +1,94 @@
+/* Templates that may miss the application's keys, or own keys that are not theirs. */
+#include "cachetail/mapping/sweep.h"
+#include "checker.h"
+
+static Pb__Sweep *spell_with(const Mapping *mapping, size_t key, size_t input, const char *text)
+{
+    Value values[MAX_INPUTS];
+    for (size_t i = 0; i < mapping->input_count; i++)
+        values[i] = (Value){i == input ? VALUE_KNOWN : VALUE_UNKNOWN, bytes_of_text(text)};
+    return mapping_sweep(mapping, key, NULL, values, NULL, "");
+}
+
+static void check_case(Checker *checker, const Target *target, const Shard *shard, size_t key)
+{
+    const Mapping *mapping = target->mapping;
+    for (size_t i = 0; i < mapping->input_count; i++) {
+        const Column *column = shard->columns[i];
+        if (column == NULL || !survey_is_caseless_text(column))
+            continue;
+        g_autoptr(Pb__Sweep) lower = spell_with(mapping, key, i, "a");
+        g_autoptr(Pb__Sweep) upper = spell_with(mapping, key, i, "A");
+        if (sweep_equal(lower, upper))
+            continue;
+        const char *fix = report_text(
+            checker->report, "have the application lower-case it in the key, and write {%s|lower}",
+            column->name);
+        report_add(checker->report, FINDING(LEVEL_WARNING, target->subject, "case", fix),
+                   "%s is case-insensitive (%s): a key that is cached under the caller's spelling, "
+                   "and not the row's, is never invalidated",
+                   column->name, column->collation);
+    }
+}
+
+/* It takes free text, and no fixed word sets its keys apart. */
+static bool is_loose(const Pb__Shape *shape)
+{
+    bool takes_text = false;
+    for (size_t i = 0; i < shape->n_parts; i++) {
+        const Pb__Part *part = shape->parts[i];
+        takes_text |= part->kind == PB__PART__KIND__TEXT || part->kind == PB__PART__KIND__BYTES ||
+                      part->kind == PB__PART__KIND__ANY;
+        for (size_t at = 0; part->kind == PB__PART__KIND__LITERAL && at < part->literal.len; at++)
+            if (g_ascii_isalnum(part->literal.data[at]) || part->literal.data[at] >= 0x80)
+                return false;
+    }
+    return takes_text;
+}
+
+static void check_covered(Checker *checker, const Target *target, const Shape *broad,
+                          const Target *other)
+{
+    const Shard *shard = other->shards->pdata[0];
+    for (unsigned key = 0; key < shard->shapes->len; key++) {
+        const Shape *narrow = shard->shapes->pdata[key];
+        /* Two tables may well feed the very same keys. */
+        if (!shape_covers(broad, narrow) || shape_covers(narrow, broad))
+            continue;
+        Bytes glob = shape_glob(narrow);
+        g_autofree char *quoted = config_quote(glob);
+        const char *fix = report_text(
+            checker->report, "if no row of its own has such a key, add spare = [%s];", quoted);
+        report_add(checker->report, FINDING(LEVEL_WARNING, target->subject, "overlap", fix),
+                   "its shape %s covers %s of mapping \"%s\", so its sweeps evict those keys too",
+                   shape_text(broad), shape_text(narrow), other->mapping->name);
+    }
+}
+
+static void check_key(Checker *checker, const Target *target, const Shard *shard, size_t key)
+{
+    const Mapping *mapping = target->mapping;
+    check_case(checker, target, shard, key);
+    const Shape *shape = shard->shapes->pdata[key];
+    g_autoptr(Pb__Sweep) all = mapping_sweep(mapping, key, &shard->match, NULL, shard->columns, "");
+    if (is_loose(all->key))
+        report_add(
+            checker->report,
+            FINDING(LEVEL_WARNING, target->subject, "loose",
+                    .fix = "put a fixed word in the key, or list all that is not this "
+                           "mapping's in `spare`"),
+            "its shape %s fits nearly any key, so a sweep would take sessions and queues too",
+            shape_text(shape));
+    for (size_t i = 0; mapping->field == NULL && i < checker->target_count; i++)
+        if (&checker->targets[i] != target && checker->targets[i].shards->len > 0)
+            check_covered(checker, target, shape, &checker->targets[i]);
+}
+
+void check_shapes(Checker *checker)
+{
+    for (size_t i = 0; i < checker->target_count; i++) {
+        const Target *target = &checker->targets[i];
+        for (size_t key = 0; target->shards->len > 0 && key < target->mapping->key_count; key++)
+            check_key(checker, target, target->shards->pdata[0], key);
+    }
+}

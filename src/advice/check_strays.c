@@ -1,0 +1,242 @@
+/* Keys in Redis that fit a mapping but that no row has. A sweep would take them. */
+#include "cachetail/mapping/glob.h"
+#include "cachetail/mapping/parts.h"
+#include "checker.h"
+
+#define MOST_KEPT 1000 /* keys for each template */
+#define MOST_SHOWN 5
+#define MOST_ROWS 20
+#define TIME_PER_TEMPLATE (3 * SECOND)
+#define SMALL_TABLE 10000 /* rows that may be read for a key, for lack of an index */
+
+typedef enum {
+    VERDICT_STRAY,    /* no row has it */
+    VERDICT_MISSPELT, /* it finds a row, whose key is another */
+    VERDICT_OWNED,
+    VERDICT_UNKNOWN,
+    VERDICT_COUNT,
+} Verdict;
+
+/* The scanned keys that fit one template. */
+typedef struct {
+    const Target *target;
+    size_t key;
+    GHashTable *keys; /* of GBytes */
+} Catch;
+
+static bool fits(const Shard *shard, size_t key, Bytes text)
+{
+    return shape_fits(shard->shapes->pdata[key], text);
+}
+
+static void visit(Bytes text, void *data)
+{
+    GArray *catches = data;
+    for (unsigned i = 0; i < catches->len && !mapping_spares(NULL, text); i++) {
+        Catch *catch = &g_array_index(catches, Catch, i);
+        const GPtrArray *shards = catch->target->shards;
+        for (unsigned j = 0; j < shards->len && g_hash_table_size(catch->keys) < MOST_KEPT; j++) {
+            if (fits(shards->pdata[j], catch->key, text)) {
+                g_hash_table_add(catch->keys, g_bytes_new(text.data, text.len));
+                break;
+            }
+        }
+    }
+}
+
+static bool is_cheap_to_search(Checker *checker, const Catch *catch, const Shard *shard)
+{
+    const Mapping *mapping = catch->target->mapping;
+    for (unsigned i = 0; i < shard->indexes->len; i++) {
+        const Index *index = shard->indexes->pdata[i];
+        int input = mapping_find_input(mapping, index->columns->pdata[0]);
+        if (input >= 0 && template_uses(mapping->keys[catch->key], (size_t)input))
+            return true;
+    }
+    g_autofree char *table = sql_table_name(shard->table->database, shard->table->name);
+    g_autoptr(SqlResult) beyond =
+        sql_query(checker->source->sql, NULL, "SELECT 1 FROM %s LIMIT %d, 1", table, SMALL_TABLE);
+    return beyond != NULL && beyond->row_count == 0;
+}
+
+/* One for each shard; or NULL, and why a key's row cannot be looked for. */
+static GPtrArray *prepare_splitters(Checker *checker, const Catch *catch, const char **obstacle)
+{
+    const Target *target = catch->target;
+    const Shard *first = target->shards->pdata[0];
+    const Shard *last = target->shards->pdata[target->shards->len - 1];
+    bool names_shard =
+        !shape_covers(first->shapes->pdata[catch->key], last->shapes->pdata[catch->key]);
+    if (target->mapping->keys_from != NULL)
+        *obstacle = "they come through keys_from";
+    else if (target->shards->len < target->table_count && !names_shard)
+        *obstacle = "they could be in a table that was not read";
+    g_autoptr(GPtrArray) splitters =
+        g_ptr_array_new_with_free_func((GDestroyNotify)parts_splitter_free);
+    for (unsigned i = 0; *obstacle == NULL && i < target->shards->len; i++) {
+        const Shard *shard = target->shards->pdata[i];
+        g_autoptr(GError) error = NULL;
+        g_ptr_array_add(splitters, parts_splitter(target->mapping, catch->key, &shard->match,
+                                                  shard->columns, &error));
+        if (error != NULL)
+            *obstacle = report_text(checker->report, "%s", error->message);
+        else if (!is_cheap_to_search(checker, catch, shard))
+            *obstacle = "no index leads to them";
+    }
+    return *obstacle == NULL ? g_steal_pointer(&splitters) : NULL;
+}
+
+static SqlResult *find_rows(Checker *checker, const Target *target, const Shard *shard,
+                            const Value *values)
+{
+    g_autoptr(GString) select = g_string_append(rows_select(target, shard), " WHERE TRUE");
+    for (size_t i = 0; i < target->mapping->input_count; i++) {
+        if (values[i].state == VALUE_UNKNOWN)
+            continue;
+        g_autofree char *name = sql_name(shard->columns[i]->name);
+        g_string_append_printf(select, " AND %s <=> ", name);
+        if (!sql_append_value(select, &values[i], shard->columns[i]))
+            return NULL;
+    }
+    g_string_append_printf(select, " LIMIT %d", MOST_ROWS);
+    return sql_query_bounded(checker->source->sql, bytes_of_string(select), MOST_ROWS, NULL);
+}
+
+static Verdict judge_in(Checker *checker, const Catch *catch, const Shard *shard,
+                        const KeySplitter *splitter, Bytes text)
+{
+    Value values[MAX_INPUTS];
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autoptr(SqlResult) rows = parts_split(splitter, text, values, scratch)
+                                    ? find_rows(checker, catch->target, shard, values)
+                                    : NULL;
+    if (rows == NULL)
+        return VERDICT_UNKNOWN;
+    for (size_t row = 0; row < rows->row_count; row++) {
+        rows_read(catch->target, rows, row, values);
+        size_t len = 0;
+        if (mapping_render(catch->target->mapping, catch->key, &shard->match, values,
+                           g_string_truncate(scratch, 0), &len) != RENDERED_KEY ||
+            bytes_equal(text, bytes_of(scratch->str, len)))
+            return VERDICT_OWNED;
+    }
+    if (rows->row_count == MOST_ROWS)
+        return VERDICT_UNKNOWN;
+    return rows->row_count > 0 ? VERDICT_MISSPELT : VERDICT_STRAY;
+}
+
+static Verdict judge(Checker *checker, const Catch *catch, const GPtrArray *splitters, Bytes text)
+{
+    const GPtrArray *shards = catch->target->shards;
+    Verdict verdict = VERDICT_STRAY;
+    for (unsigned i = 0; i < shards->len && verdict < VERDICT_OWNED; i++) {
+        if (!fits(shards->pdata[i], catch->key, text))
+            continue;
+        Verdict here = judge_in(checker, catch, shards->pdata[i], splitters->pdata[i], text);
+        verdict = MAX(verdict, here);
+    }
+    return verdict;
+}
+
+static const char *list_keys(Report *report, const GPtrArray *keys)
+{
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (unsigned i = 0; i < MIN(keys->len, MOST_SHOWN); i++) {
+        g_autofree char *shown = bytes_printable(bytes_of_block(keys->pdata[i]));
+        g_string_append_printf(list, "%s%.200s", i > 0 ? ", " : "", shown);
+    }
+    return report_text(report, "%s%s", list->str, keys->len > MOST_SHOWN ? ", ..." : "");
+}
+
+static void report_verdicts(Checker *checker, const Catch *catch, GPtrArray *const *by_verdict)
+{
+    Report *report = checker->report;
+    const char *subject = catch->target->subject;
+    const char *template = template_text(catch->target->mapping->keys[catch->key]);
+    const GPtrArray *strays = by_verdict[VERDICT_STRAY], *misspelt = by_verdict[VERDICT_MISSPELT];
+    const GPtrArray *unknown = by_verdict[VERDICT_UNKNOWN];
+    unsigned count = strays->len + misspelt->len + unknown->len + by_verdict[VERDICT_OWNED]->len;
+    if (strays->len > 0) {
+        g_autoptr(GString) glob = g_string_new(NULL);
+        Bytes first = bytes_of_block(strays->pdata[0]);
+        glob_append_escaped(glob, first);
+        g_autofree char *quoted = config_quote(bytes_of_string(glob));
+        const char *fix = report_text(report,
+                                      "nothing, if they are cached misses or deleted rows; "
+                                      "otherwise add globs for them, as in spare = [%s];",
+                                      quoted);
+        report_add(report, FINDING(LEVEL_WARNING, subject, "stray-keys", fix),
+                   "%u of %u scanned keys that fit %s have no row, and a sweep would take them: %s",
+                   strays->len, count, template, list_keys(report, strays));
+    }
+    if (misspelt->len > 0)
+        report_add(report,
+                   FINDING(LEVEL_WARNING, subject, "misspelt-keys",
+                           .fix = "spell the key alike on both sides, for example with |lower"),
+                   "%u of %u scanned keys that fit %s are not spelled as their rows are, so a "
+                   "change leaves them stale: %s",
+                   misspelt->len, count, template, list_keys(report, misspelt));
+    if (unknown->len > 0)
+        report_add(report,
+                   FINDING(LEVEL_WARNING, subject, "untraced-keys",
+                           .fix = "if they are not this mapping's, add globs for them to `spare`"),
+                   "%u of %u scanned keys that fit %s cannot be traced to a row, and a sweep would "
+                   "take them: %s",
+                   unknown->len, count, template, list_keys(report, unknown));
+    if (count == by_verdict[VERDICT_OWNED]->len)
+        report_add(report, FINDING(LEVEL_OK, subject, "scan"),
+                   "each scanned key that fits %s has a row (%u tried)", template, count);
+}
+
+static void check_catch(Checker *checker, const Catch *catch)
+{
+    g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_keys(catch->keys), g_bytes_compare);
+    const char *obstacle = NULL;
+    g_autoptr(GPtrArray) splitters = prepare_splitters(checker, catch, &obstacle);
+    GPtrArray *by_verdict[VERDICT_COUNT];
+    for (size_t i = 0; i < VERDICT_COUNT; i++)
+        by_verdict[i] = g_ptr_array_new();
+    int64_t deadline = clock_now() + TIME_PER_TEMPLATE;
+    for (const GList *key = sorted; key != NULL && clock_now() < deadline; key = key->next) {
+        Verdict verdict = splitters != NULL
+                              ? judge(checker, catch, splitters, bytes_of_block(key->data))
+                              : VERDICT_UNKNOWN;
+        g_ptr_array_add(by_verdict[verdict], key->data);
+    }
+    if (splitters != NULL)
+        report_verdicts(checker, catch, by_verdict);
+    else
+        report_add(
+            checker->report, FINDING(LEVEL_OK, catch->target->subject, "scan"),
+            "a sweep of %s would take %s (%u scanned); their rows were not looked for, as %s",
+            template_text(catch->target->mapping->keys[catch->key]),
+            list_keys(checker->report, by_verdict[VERDICT_UNKNOWN]), g_hash_table_size(catch->keys),
+            obstacle);
+    for (size_t i = 0; i < VERDICT_COUNT; i++)
+        g_ptr_array_unref(by_verdict[i]);
+}
+
+void check_strays(Checker *checker)
+{
+    g_autoptr(GArray) catches = g_array_new(FALSE, FALSE, sizeof(Catch));
+    for (size_t i = 0; i < checker->target_count; i++) {
+        const Target *target = &checker->targets[i];
+        for (size_t key = 0; target->shards->len > 0 && key < target->mapping->key_count; key++) {
+            /* A key with no column in it is the mapping's, whatever rows there are. */
+            if (shape_is_exact(((Shard *)target->shards->pdata[0])->shapes->pdata[key]))
+                continue;
+            Catch catch = {target, key,
+                           g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+                                                 (GDestroyNotify)g_bytes_unref, NULL)};
+            g_array_append_val(catches, catch);
+        }
+    }
+    if (catches->len > 0)
+        cache_scan(checker, visit, catches);
+    for (unsigned i = 0; i < catches->len; i++) {
+        Catch *catch = &g_array_index(catches, Catch, i);
+        if (g_hash_table_size(catch->keys) > 0)
+            check_catch(checker, catch);
+        g_hash_table_unref(catch->keys);
+    }
+}

@@ -1,0 +1,202 @@
+/* Whether each mapping's tables and columns exist, and reach the binlog. */
+#include "cachetail/base/error.h"
+#include "cachetail/base/suggest.h"
+#include "cachetail/mapping/sweep.h"
+#include "checker.h"
+
+static bool lists(const Checker *checker, const char *list, const char *database)
+{
+    g_auto(GStrv) names = g_strsplit(list, ",", 0);
+    for (char **name = names; *name != NULL; name++)
+        if ((checker->source->folds_names ? g_ascii_strcasecmp : strcmp)(*name, database) == 0)
+            return true;
+    return false;
+}
+
+static const char *filter_of(const Checker *checker, const char *name)
+{
+    const SqlResult *status = checker->binlog;
+    return status != NULL ? sql_text(status, 0, sql_field_index(status, name)) : "";
+}
+
+static void check_logged(Checker *checker, const char *subject, const char *database)
+{
+    const char *only = filter_of(checker, "Binlog_Do_DB");
+    if (*only != '\0' ? lists(checker, only, database)
+                      : !lists(checker, filter_of(checker, "Binlog_Ignore_DB"), database))
+        return;
+    const char *setting = *only != '\0' ? "binlog_do_db" : "binlog_ignore_db";
+    const char *fix = report_text(
+        checker->report, "remove %s from the server's option file, and restart it", setting);
+    report_add(checker->report, FINDING(LEVEL_WRONG, subject, "binlog-filter", fix, setting),
+               "%s keeps the database %s out of the binlog, so its changes cannot be seen", setting,
+               database);
+}
+
+static void check_filters(Checker *checker)
+{
+    const char *subject =
+        report_text(checker->report, "MySQL %s", checker->source->endpoint->label);
+    if (*filter_of(checker, "Binlog_Do_DB") || *filter_of(checker, "Binlog_Ignore_DB"))
+        report_add(checker->report,
+                   FINDING(LEVEL_WARNING, subject, "binlog-filtered",
+                           .fix = "remove binlog_do_db and binlog_ignore_db from the option file"),
+                   "the binlog is filtered by database: a TRUNCATE or ALTER is left out if the "
+                   "session's default database is, whichever table it names");
+    /* A table that cascades into a mapped one matters as much. */
+    GHashTableIter tables;
+    g_hash_table_iter_init(&tables, checker->schema->tables);
+    for (void *table; g_hash_table_iter_next(&tables, NULL, &table);)
+        if (((Table *)table)->uses->len == 0)
+            check_logged(checker, subject, ((Table *)table)->database);
+}
+
+static void report_missing(Checker *checker, const Target *target, const GPtrArray *names,
+                           const char *fault)
+{
+    g_autoptr(GPtrArray) known = g_ptr_array_new_with_free_func(g_free);
+    for (unsigned i = 0; i < names->len; i++) {
+        const TableName *name = names->pdata[i];
+        g_ptr_array_add(known, g_strconcat(name->database, ".", name->name, NULL));
+    }
+    const char *written = target->mapping->table->text;
+    const char *meant = suggest_nearest(written, (const char *const *)known->pdata, known->len);
+    g_autofree char *account = survey_account(checker->source);
+    const char *fix =
+        meant != NULL && !g_str_equal(meant, written)
+            ? report_text(checker->report, "did you mean \"%s\"?", meant)
+            : report_text(checker->report, "correct \"table\", or GRANT SELECT ON *.* TO %s;",
+                          account);
+    report_add(checker->report, FINDING(LEVEL_WRONG, target->subject, "table", fix, ""), "%s",
+               fault);
+}
+
+static void track_tables(Checker *checker, Target *target, const GPtrArray *names)
+{
+    const TablePattern *pattern = target->mapping->table;
+    g_autoptr(GPtrArray) matching = g_ptr_array_new();
+    for (unsigned i = 0; i < names->len; i++) {
+        TableName *name = names->pdata[i];
+        if (table_pattern_match(pattern, name->database, name->name, checker->source->folds_names,
+                                NULL))
+            g_ptr_array_add(matching, name);
+    }
+    TableName only = {pattern->database[0], pattern->table[0]};
+    if (matching->len == 0 && pattern->stars == 0)
+        g_ptr_array_add(matching, &only);
+    target->table_count = matching->len;
+    for (unsigned i = 0; i < matching->len; i++) {
+        const TableName *name = matching->pdata[i];
+        check_logged(checker, target->subject, name->database);
+        Table *table = survey_picks(i, matching->len, SHARDS_READ)
+                           ? schema_track(checker->schema, name->database, name->name)
+                           : NULL;
+        if (table != NULL)
+            g_ptr_array_add(target->tables, table);
+    }
+}
+
+static bool read_schema(Checker *checker, GError **error)
+{
+    Schema *schema = checker->schema;
+    g_autoptr(Batch) unused = batch_new();
+    schema->results_due = true;
+    while (schema_is_due(schema)) {
+        const Table *next = schema->due->len > 0 ? schema->due->pdata[schema->due->len - 1] : NULL;
+        g_autoptr(GError) failure = NULL;
+        if (schema_refresh(schema, checker->source, unused, &failure))
+            continue;
+        /* Its last step needs the binlog, whose lack has been reported. */
+        if (error_is_config(failure) && !schema->results_due && (next == NULL || next->due == 0))
+            continue;
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return false;
+    }
+    return true;
+}
+
+static void check_engine(Checker *checker, const Target *target, const Table *table)
+{
+    g_autofree char *database = sql_literal(table->database), *name = sql_literal(table->name);
+    g_autoptr(SqlResult) row = sql_query(checker->source->sql, NULL,
+                                         "SELECT ENGINE FROM information_schema.TABLES WHERE "
+                                         "TABLE_SCHEMA = %s AND TABLE_NAME = %s",
+                                         database, name);
+    if (row == NULL || !g_str_equal(sql_text(row, 0, 0), "MEMORY"))
+        return;
+    g_autofree char *quoted = sql_table_name(table->database, table->name);
+    const char *fix = report_text(checker->report, "ALTER TABLE %s ENGINE = InnoDB;", quoted);
+    report_add(checker->report, FINDING(LEVEL_WARNING, target->subject, "memory", fix, ""),
+               "%s.%s is a MEMORY table: a restart empties it, and its keys can outlive that",
+               table->database, table->name);
+}
+
+static void add_shard(Checker *checker, Target *target, const Table *table)
+{
+    const Mapping *mapping = target->mapping;
+    g_autoptr(GError) error = NULL;
+    Shard shard = {
+        table, .indexes = survey_indexes(checker->source, table->database, table->name, &error)};
+    if (shard.indexes == NULL) {
+        report_error(checker->report, target->subject, "query", error);
+        return;
+    }
+    table_pattern_match(mapping->table, table->database, table->name, checker->source->folds_names,
+                        &shard.match);
+    schema_key_columns(checker->schema, table, mapping, shard.columns);
+    shard.shapes = g_ptr_array_new_with_free_func((GDestroyNotify)shape_free);
+    for (size_t key = 0; key < mapping->key_count; key++) {
+        g_autoptr(Pb__Sweep) all =
+            mapping_sweep(mapping, key, &shard.match, NULL, shard.columns, "");
+        g_ptr_array_add(shard.shapes, shape_compile(all->key, NULL));
+    }
+    g_ptr_array_add(target->shards, g_memdup2(&shard, sizeof shard));
+    check_engine(checker, target, table);
+}
+
+static void check_target(Checker *checker, Target *target, const GPtrArray *names)
+{
+    const char *pattern = target->mapping->table->text;
+    if (target->tables->len == 0)
+        report_missing(checker, target, names,
+                       report_text(checker->report, "no table matches %s", pattern));
+    for (unsigned i = 0; i < target->tables->len; i++) {
+        const Table *table = target->tables->pdata[i];
+        g_autofree char *fault = schema_find_fault(checker->schema, table, target->mapping);
+        if (fault == NULL) {
+            add_shard(checker, target, table);
+        } else if (table->problem != NULL) {
+            report_missing(checker, target, names, fault);
+        } else {
+            const char *topic = strstr(fault, " has no column ");
+            report_add(checker->report,
+                       FINDING(LEVEL_WRONG, target->subject, "column", .topic = topic), "%s",
+                       fault);
+        }
+    }
+    if (target->shards->len == 0 || target->shards->len < target->tables->len)
+        return;
+    Finding fine = FINDING(LEVEL_OK, target->subject, "tables");
+    if (target->mapping->table->stars == 0)
+        report_add(checker->report, fine, "%s has the columns", pattern);
+    else
+        report_add(checker->report, fine,
+                   "%s matches %zu tables; the %u that were read have the columns", pattern,
+                   target->table_count, target->tables->len);
+}
+
+void check_tables(Checker *checker)
+{
+    checker->schema = schema_new(checker->config, checker->source->folds_names);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GPtrArray) names = catalog_list(checker->source, &error);
+    for (size_t i = 0; names != NULL && i < checker->target_count; i++)
+        track_tables(checker, &checker->targets[i], names);
+    if (names == NULL || !read_schema(checker, &error)) {
+        report_error(checker->report, "MySQL", "query", error);
+        return;
+    }
+    check_filters(checker);
+    for (size_t i = 0; i < checker->target_count; i++)
+        check_target(checker, &checker->targets[i], names);
+}

@@ -1,0 +1,144 @@
+#include "family.h"
+
+#include "cachetail/mapping/table_pattern.h"
+
+#define PLAIN G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_"
+
+/* Where orders_* would take in orders_archive, orders_0* and orders_1* do not. */
+typedef enum {
+    FOLD_NUMBERS,
+    FOLD_AFTER_FIRST_DIGIT,
+    FOLD_NOTHING,
+} Fold;
+
+char *family_quote(const char *name)
+{
+    return name[strspn(name, PLAIN)] == '\0' ? g_strdup(name) : sql_name(name);
+}
+
+/* The length of the shard's number at `at`, which ends a word of the name; or 0. */
+static size_t number_at(const char *at)
+{
+    size_t digits = strspn(at, G_CSET_DIGITS);
+    return g_ascii_isalpha(at[digits]) ? 0 : digits;
+}
+
+char *family_word(const char *name, bool is_shard)
+{
+    GString *word = g_string_new(NULL);
+    for (const char *at = name; *at != '\0'; at = g_utf8_next_char(at)) {
+        bool is_number = is_shard && number_at(at) > 0;
+        if (!is_number && g_unichar_isalnum(g_utf8_get_char(at)))
+            g_string_append_unichar(word, g_utf8_get_char(at));
+        else if (!is_number && word->len > 0 && word->str[word->len - 1] != '_')
+            g_string_append_c(word, '_');
+    }
+    if (word->len > 0 && word->str[word->len - 1] == '_')
+        g_string_truncate(word, word->len - 1);
+    return g_string_free(g_string_append(word, word->len == 0 ? "table" : ""), FALSE);
+}
+
+static char *fold_name(const char *name, Fold fold)
+{
+    GString *out = g_string_new(NULL);
+    for (const char *at = name;;) {
+        size_t len = 0;
+        while (at[len] != '\0' && (fold == FOLD_NOTHING || number_at(at + len) == 0))
+            len++;
+        size_t digits = number_at(at + len);
+        g_autofree char *piece = g_strndup(at, len + (digits > 0 && fold != FOLD_NUMBERS));
+        g_autofree char *quoted = family_quote(piece);
+        g_string_append(out, quoted);
+        if (digits == 0)
+            return g_string_free(out, FALSE);
+        g_string_append_c(out, '*');
+        at += len + digits;
+    }
+}
+
+static char *pattern_of(const TableName *table, Fold database_fold, Fold name_fold)
+{
+    g_autofree char *database = fold_name(table->database, database_fold);
+    g_autofree char *name = fold_name(table->name, name_fold);
+    return g_strconcat(database, ".", name, NULL);
+}
+
+static void family_free(void *data)
+{
+    Family *family = data;
+    g_free(family->pattern);
+    g_ptr_array_unref(family->tables);
+    g_free(family);
+}
+
+/* A name that all of its tables share needs no star. */
+static void narrow(Family *family, Fold fold)
+{
+    const TableName *first = family->tables->pdata[0];
+    bool one_database = true, one_name = true;
+    for (unsigned i = 1; i < family->tables->len; i++) {
+        const TableName *other = family->tables->pdata[i];
+        one_database &= g_str_equal(first->database, other->database);
+        one_name &= g_str_equal(first->name, other->name);
+    }
+    g_free(family->pattern);
+    family->pattern =
+        pattern_of(first, one_database ? FOLD_NOTHING : fold, one_name ? FOLD_NOTHING : fold);
+}
+
+static GPtrArray *group(const GPtrArray *tables, Fold fold)
+{
+    GPtrArray *families = g_ptr_array_new_with_free_func(family_free);
+    g_autoptr(GHashTable) by_pattern = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; i < tables->len; i++) {
+        g_autofree char *pattern = pattern_of(tables->pdata[i], fold, fold);
+        Family *family = g_hash_table_lookup(by_pattern, pattern);
+        if (family == NULL) {
+            family = g_new(Family, 1);
+            *family = (Family){g_steal_pointer(&pattern), g_ptr_array_new()};
+            g_hash_table_insert(by_pattern, family->pattern, family);
+            g_ptr_array_add(families, family);
+        }
+        g_ptr_array_add(family->tables, tables->pdata[i]);
+    }
+    for (unsigned i = 0; i < families->len; i++)
+        narrow(families->pdata[i], fold);
+    return families;
+}
+
+static bool matches_no_other(const Family *family, const GPtrArray *all, bool folds_names)
+{
+    g_autoptr(TablePattern) pattern = table_pattern_parse(family->pattern, NULL);
+    size_t count = 0;
+    for (unsigned i = 0; pattern != NULL && i < all->len; i++) {
+        const TableName *table = all->pdata[i];
+        count += table_pattern_match(pattern, table->database, table->name, folds_names, NULL);
+    }
+    return count == family->tables->len;
+}
+
+static int compare_patterns(const void *a, const void *b)
+{
+    return strcmp((*(Family *const *)a)->pattern, (*(Family *const *)b)->pattern);
+}
+
+GPtrArray *families_find(const GPtrArray *chosen, const GPtrArray *all, bool folds_names,
+                         FamilyTest *alike, void *data)
+{
+    GPtrArray *found = g_ptr_array_new_with_free_func(family_free);
+    g_autoptr(GPtrArray) left = g_ptr_array_copy((GPtrArray *)chosen, NULL, NULL);
+    for (Fold fold = FOLD_NUMBERS; fold <= FOLD_NOTHING; fold++) {
+        g_autoptr(GPtrArray) families = group(left, fold);
+        g_ptr_array_set_size(left, 0);
+        for (unsigned i = families->len; i-- > 0;) {
+            Family *family = families->pdata[i];
+            if (family->tables->len == 1 ||
+                (matches_no_other(family, all, folds_names) && alike(family->tables, data)))
+                g_ptr_array_add(found, g_ptr_array_steal_index(families, i));
+            else
+                g_ptr_array_extend(left, family->tables, NULL, NULL);
+        }
+    }
+    g_ptr_array_sort(found, compare_patterns);
+    return found;
+}
