@@ -1,0 +1,156 @@
+"""What drains a backlog: the two limits, and cachetail on each journal.
+
+A contestant serves one round. It is made before the backlog is written, so that it can take its
+place in the binlog, and `drain` is called once the backlog is there and the keys are planted.
+"""
+
+import contextlib
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from stack import Cachetail, Kafka, MySQL, Process, Redis, mapping
+from stack.cachetail import PLAIN_BINARY
+from stack.downloads import run
+
+from .workloads import Workload
+
+PROGRAMS = PLAIN_BINARY.parent / "tests/bench"
+POLL = 0.003
+TIMEOUT = 600
+# More than logging in and reading the catalog bring between two polls.
+STREAMING_BYTES = 32 * 1024
+
+
+@dataclass
+class Stage:
+    mysql: MySQL
+    redis: Redis
+    kafka: Kafka
+    workload: Workload
+    cleanup: contextlib.ExitStack
+
+    def instance(self, **settings: object) -> Cachetail:
+        """cachetail on default settings, with the workload's mapping."""
+        instance = Cachetail(binary=PLAIN_BINARY, mysql=self.mysql, redis=self.redis, settle=None)
+        instance.environment.clear()
+        workload = self.workload
+        instance.configure(mapping(workload.name, workload.prefix + "{id}"), **settings)
+        return self.cleanup.enter_context(instance)
+
+
+@dataclass
+class Sample:
+    """Times are in seconds, and memory is in bytes."""
+
+    drain: float
+    start_up: float | None = None
+    cpu: float | None = None
+    memory: int | None = None
+
+
+class Contestant:
+    name: ClassVar[str]
+    title: ClassVar[str]
+    is_limit = False
+    deletes = True
+
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+
+    def drain(self) -> Sample:
+        raise NotImplementedError
+
+
+class Discard(Contestant):
+    name = "discard"
+    title = "MySQL to a reader that discards"
+    is_limit = True
+    deletes = False
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(stage)
+        binlog, _ = stage.mysql.position()
+        self.arguments = (stage.instance().config_file, binlog, str(stage.workload.commits))
+
+    def drain(self) -> Sample:
+        return Sample(float(run(PROGRAMS / "discard", *self.arguments)))
+
+
+class Unlink(Contestant):
+    name = "unlink"
+    title = "Bare UNLINKs, both passes"
+    is_limit = True
+
+    def drain(self) -> Sample:
+        redis, workload = self.stage.redis, self.stage.workload
+        arguments = (redis.host, str(redis.port), workload.prefix, str(workload.rows))
+        return Sample(float(run(PROGRAMS / "unlink", *arguments)))
+
+
+def cpu_seconds(process: Process) -> float:
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def time_drain(stage: Stage, process: Process) -> Sample:
+    """Launches a follower of the binlog, and watches it from the servers' side.
+
+    The drain lasts from the last moment at which MySQL was not yet sending the backlog until the
+    last key is gone. What comes before is start-up.
+    """
+
+    def bytes_sent() -> int:
+        return int(stage.mysql.sql("SHOW GLOBAL STATUS LIKE 'Bytes_sent'")[0][1])
+
+    def pause() -> None:
+        if not process.running or time.monotonic() > launched + TIMEOUT:
+            raise RuntimeError(f"{process.name} did not drain the backlog:\n{process.latest_log}")
+        time.sleep(POLL)
+
+    keys_to_stay = stage.redis.client.dbsize() - stage.workload.rows
+    sent = bytes_sent()
+    launched = began = time.monotonic()
+    process.launch()
+    while True:
+        now, sent_before, sent = time.monotonic(), sent, bytes_sent()
+        if sent - sent_before > STREAMING_BYTES:
+            break
+        began = now
+        pause()
+    while stage.redis.client.dbsize() > keys_to_stay:
+        pause()
+    return Sample(time.monotonic() - began, start_up=began - launched)
+
+
+class OnSqlite(Contestant):
+    name = "sqlite"
+    title = "cachetail on SQLite"
+
+    def __init__(self, stage: Stage, **settings: object) -> None:
+        super().__init__(stage)
+        self.instance = stage.instance(**settings)
+        self.service = self.instance.start()
+        # Its watermarks are then in Redis already, and do not upset the count of keys.
+        self.instance.wait()
+        self.service.stop()
+
+    def drain(self) -> Sample:
+        sample = time_drain(self.stage, self.service)
+        self.instance.wait(TIMEOUT)
+        sample.cpu, sample.memory = cpu_seconds(self.service), self.service.peak_memory()
+        self.service.stop()
+        return sample
+
+
+class OnKafka(OnSqlite):
+    name = "kafka"
+    title = "cachetail through Kafka"
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(stage, kafka=stage.kafka)
+
+
+CONTESTANTS = {kind.name: kind for kind in (Discard, Unlink, OnKafka, OnSqlite)}
