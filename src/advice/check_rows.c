@@ -98,8 +98,11 @@ static bool try_lookup(Sampler *sampler, Value *values, const Column *const *col
     }
     g_string_append_printf(select, "%s) AS keys_from LIMIT %d", lookup->sql[lookup->count],
                            ROWS_PER_LOOKUP);
-    g_autoptr(SqlResult) rows = sql_query_bounded(sampler->checker->source->sql,
-                                                  bytes_of_string(select), ROWS_PER_LOOKUP, error);
+    Sql *sql = sampler->checker->source->sql;
+    g_autoptr(SqlResult) rows =
+        sql_use(sql, sampler->shard->table->database, error)
+            ? sql_query_bounded(sql, bytes_of_string(select), ROWS_PER_LOOKUP, error)
+            : NULL;
     g_prefix_error(error, "keys_from: ");
     for (size_t row = 0; rows != NULL && row < rows->row_count; row++) {
         for (size_t i = 0; i < mapping->input_count; i++) {

@@ -234,6 +234,8 @@ def test_keys_from_reads_the_changed_table_s_database(mysql, cachetail, roles, e
 
     expect(GRANT_TO_SALES, gone=["rights:1"], kept=["rights:3", "rights:9"])
     expect("USE app_eu", GRANT_TO_SALES, gone=["rights:9"], kept=["rights:1"])
+    report = cachetail.run("check").stdout
+    assert "rights:1" in report or "rights:9" in report
 
 
 def test_keys_from_picks_up_a_table_that_was_missing(mysql, cachetail, roles, expect):

@@ -50,6 +50,7 @@ def test_a_recipe_removes_its_keys_and_no_others(mysql, redis, cachetail, headin
 
     for statement, keys in story["changes"].items():
         assert removed_by(statement) == set(keys), statement
+    cachetail.run("check")
     assert removed_by(*(f"TRUNCATE {table}" for (table,) in mysql.sql("SHOW TABLES"))) == mapped
 
 
