@@ -4,9 +4,9 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from support import on_servers
 
 from stack import MySQL, mapping, until
+from support import on_servers
 
 KINDS = pytest.mark.parametrize(
     ("version", "gtids"), [("mysql-8.4", False), ("mysql-8.4", True), ("mariadb", True)]

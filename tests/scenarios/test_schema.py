@@ -1,9 +1,9 @@
 """Schema changes, cascades and XA, also when the tail is behind or is restarted in between."""
 
 import pytest
-from support import on_servers
 
 from stack import mapping
+from support import on_servers
 
 SERVERS = on_servers("mysql-8.4", "mariadb")
 TAGS = mapping("t", "k:{tag}")

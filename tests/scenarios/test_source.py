@@ -1,9 +1,9 @@
 """The connection to MySQL, and the server settings that trip readers of the binlog."""
 
 import pytest
-from support import on_servers
 
 from stack import Authority, MySQL, Proxy, mapping, until
+from support import on_servers
 
 USERS = mapping("users", "user:{id}")
 CREATE = ("CREATE TABLE users (id INT PRIMARY KEY)", "INSERT INTO users VALUES (1), (2), (3)")
