@@ -15,7 +15,7 @@ typedef struct {
     JournalClaim base;
     Waker *waker;
     char *group;
-    char *machine; /* how the client ids of processes that we can see begin; the pid follows */
+    char *machine; /* what precedes the pid in the client ids of processes that we can see */
     rd_kafka_t *client;
     Worker *worker;
     unsigned partitions;
@@ -48,21 +48,24 @@ static void hold_all(KafkaClaim *claim, bool held)
     waker_wake(claim->waker);
 }
 
+/* Every election starts by revoking everything. Work goes on until its outcome is known, since two
+ * holders at once do no harm. */
 static void take_rebalance(KafkaClaim *claim, rd_kafka_event_t *event)
 {
-    const rd_kafka_topic_partition_list_t *changed = rd_kafka_event_topic_partition_list(event);
-    bool gained = rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
-    for (unsigned i = 0; i < claim->partitions; i++)
-        if (has_partition(changed, i))
-            claim->held[i] = gained;
-        else if (claim->standing != MEMBER)
-            claim->held[i] = false;
-    claim->standing = !gained && rd_kafka_assignment_lost(claim->client) ? JOINING : MEMBER;
-    waker_wake(claim->waker);
-
-    g_autoptr(rd_kafka_topic_partition_list_t) none = rd_kafka_topic_partition_list_new(0);
-    rd_kafka_error_destroy(gained ? rd_kafka_incremental_assign(claim->client, none)
-                                  : rd_kafka_incremental_unassign(claim->client, none));
+    if (rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS) {
+        for (unsigned i = 0; i < claim->partitions; i++)
+            claim->held[i] = has_partition(rd_kafka_event_topic_partition_list(event), i);
+        claim->standing = MEMBER;
+        waker_wake(claim->waker);
+        g_autoptr(rd_kafka_topic_partition_list_t) none = rd_kafka_topic_partition_list_new(0);
+        rd_kafka_assign(claim->client, none);
+        return;
+    }
+    if (rd_kafka_assignment_lost(claim->client)) {
+        claim->standing = JOINING;
+        hold_all(claim, false);
+    }
+    rd_kafka_assign(claim->client, NULL);
 }
 
 static void take_error(KafkaClaim *claim, rd_kafka_resp_err_t cause)
@@ -82,9 +85,10 @@ static void take_error(KafkaClaim *claim, rd_kafka_resp_err_t cause)
 
 static bool is_rival(const KafkaClaim *claim, const char *client_id)
 {
-    if (!g_str_has_prefix(client_id, claim->machine))
+    const char *machine = strstr(client_id, claim->machine);
+    if (machine == NULL)
         return true;
-    pid_t pid = (pid_t)g_ascii_strtoll(client_id + strlen(claim->machine), NULL, 10);
+    pid_t pid = (pid_t)g_ascii_strtoll(machine + strlen(claim->machine), NULL, 10);
     return pid <= 0 || (pid != getpid() && (kill(pid, 0) == 0 || errno != ESRCH));
 }
 
@@ -136,7 +140,9 @@ static void keep_claim(Worker *worker, void *data)
 static bool join(KafkaClaim *claim, TopicKind topic, GError **error)
 {
     KafkaJournal *kafka = journal_of(claim);
-    g_autofree char *client_id = g_strdup_printf("%s%d", claim->machine, getpid());
+    /* Partitions are dealt in the order of these ids, so a newcomer does not unseat the tail. */
+    g_autofree char *client_id = g_strdup_printf("cachetail-%" G_GINT64_FORMAT "%s%d", clock_wall(),
+                                                 claim->machine, getpid());
     rd_kafka_conf_t *settings = rd_kafka_conf_dup(kafka->settings);
     kafka_set(settings, "group.id", claim->group);
     kafka_set(settings, "client.id", client_id);
@@ -160,7 +166,7 @@ JournalClaim *kafka_claim(Journal *journal, Role role, Waker *waker, GError **er
         .base = {journal},
         .waker = waker,
         .group = g_strconcat(((KafkaJournal *)journal)->name, ".", store_role_name(role), NULL),
-        .machine = g_strdup_printf("cachetail-%s-%08x-", g_get_host_name(),
+        .machine = g_strdup_printf("-%s-%08x-", g_get_host_name(),
                                    namespace != NULL ? g_str_hash(namespace) : g_random_int()),
         .partitions = partitions,
         .held = g_new0(atomic_bool, partitions),

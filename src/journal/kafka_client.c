@@ -59,7 +59,8 @@ static const Property properties[] = {
     {"group.id", NULL, grouped},
     {"group.instance.id", NULL, grouped},
     {"group.protocol", NULL, grouped},
-    {"partition.assignment.strategy", "cooperative-sticky", grouped},
+    /* With "cooperative-sticky", librdkafka up to 2.2 aborts if it is closed while joining. */
+    {"partition.assignment.strategy", "range", grouped},
     {"queued.max.messages.kbytes", G_STRINGIFY(KAFKA_READ_AHEAD_KB), paced},
     {"queued.min.messages", G_STRINGIFY(KAFKA_READ_AHEAD_RECORDS), paced},
     {"queue.buffering.max.messages", "100000", paced},
