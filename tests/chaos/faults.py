@@ -1,0 +1,172 @@
+"""The faults, and the seeded plan of them. Each one mends what it broke before it returns."""
+
+import contextlib
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import redis
+
+from stack import Process, Proxy, Redis, Server, until
+
+from .world import PATIENCE, SETTLE, World
+
+# Long enough for both passes of a change to be acknowledged, and then lost.
+LOSS = 2.5 * SETTLE
+
+
+def kill(parts: Sequence[Process], seconds: float) -> None:
+    for part in parts:
+        part.kill()
+    time.sleep(seconds)
+    for part in parts:
+        part.launch()
+    for part in parts:
+        part.await_ready()
+
+
+def stop(part: Process, seconds: float) -> None:
+    part.stop()
+    time.sleep(seconds)
+    part.start()
+
+
+def pause(part: Process, seconds: float) -> None:
+    part.pause()
+    time.sleep(seconds)
+    part.resume()
+
+
+def partition(links: Sequence[Proxy], seconds: float, *, lose: bool) -> None:
+    """What was sent meanwhile either arrives late, or is lost with its connection."""
+    for link in links:
+        link.black_hole()
+    time.sleep(seconds)
+    for link in links:
+        if lose:
+            link.cut()
+        link.heal()
+
+
+def restore_snapshot(node: Redis, seconds: float) -> None:
+    node.client.save()
+    time.sleep(LOSS + seconds / 4)
+    kill([node], 0)
+
+
+@contextlib.contextmanager
+def stale_replica(world: World, master: Redis, seconds: float) -> Iterator[Redis]:
+    """Yields a replica of `master` that has missed what was acknowledged lately."""
+
+    def find() -> Redis | None:
+        for node in world.cluster.nodes:
+            port = node.client.info("replication").get("master_port")
+            # If the two have just changed places by themselves, they are still the pair.
+            if port and master in (node, world.node_at(port)):
+                return node
+        return None
+
+    replica = until(find, PATIENCE, f"a replica of {master.address}")
+    replica.client.config_set("masterauth", "wrong")
+    replica.client.client_kill_filter(_type="master")
+    time.sleep(LOSS + seconds / 4)
+    yield replica
+    replica.client.config_set("masterauth", "")
+
+
+def crash_and_elect(world: World, master: Redis, seconds: float) -> None:
+    with stale_replica(world, master, seconds) as replica:
+        if replica is not master:
+            master.kill()
+            until(lambda: replica.is_master, PATIENCE, f"{replica.address} to be elected")
+            master.start()
+
+
+def take_over(world: World, master: Redis, seconds: float) -> None:
+    # Redis refuses if the replica has been elected meanwhile, which serves as well.
+    with stale_replica(world, master, seconds) as replica, contextlib.suppress(redis.ResponseError):
+        replica.client.execute_command("CLUSTER", "FAILOVER", "TAKEOVER")
+
+
+# Takes a number from which to pick its victim, and how many seconds to last.
+Action = Callable[[int, float], None]
+
+
+def server_faults(world: World, pick: Callable[[int], Server]) -> dict[str, Action]:
+    return {
+        "kill": lambda n, t: kill([pick(n)], t),
+        "pause": lambda n, t: pause(pick(n), t),
+        "partition": lambda n, t: partition([world.proxies[pick(n)]], t, lose=n % 2 == 0),
+    }
+
+
+def redis_faults(world: World) -> dict[str, Action]:
+    def master(number: int) -> Redis:
+        masters = list(world.await_redis())
+        return masters[number % len(masters)]
+
+    return server_faults(world, master) | {
+        "restart from an old snapshot": lambda n, t: restore_snapshot(master(n), t),
+        "crash, and elect a stale replica": lambda n, t: crash_and_elect(world, master(n), t),
+        "takeover by a stale replica": lambda n, t: take_over(world, master(n), t),
+    }
+
+
+def cachetail_faults(world: World) -> dict[str, Action]:
+    services, links = world.services, list(world.proxies.values())
+    return {
+        "kill one": lambda n, t: kill([services[n % 2]], t),
+        "kill both": lambda _, t: kill(services, t),
+        "stop one": lambda n, t: stop(services[n % 2], t),
+        "pause one": lambda n, t: pause(services[n % 2], t),
+        "partition both": lambda n, t: partition(links, t, lose=n % 2 == 0),
+    }
+
+
+@dataclass
+class Fault:
+    name: str
+    action: Action
+    delay: float
+    victim: int
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.name} (victim {self.victim}, after {self.delay:.1f} s, {self.seconds:.1f} s)"
+
+    def happen(self) -> None:
+        time.sleep(self.delay)
+        self.action(self.victim, self.seconds)
+
+
+def deal(part: str, actions: dict[str, Action], rng: random.Random) -> Iterator[Fault]:
+    """Every fault once, in a new order each time."""
+    while True:
+        for name in rng.sample(list(actions), len(actions)):
+            # The long ones outlast time-outs: Kafka's sessions, and cachetail's own.
+            seconds = rng.uniform(6.5, 8) if rng.random() < 0.2 else rng.uniform(0.3, 3.5)
+            yield Fault(
+                f"{part}: {name}", actions[name], rng.uniform(0, 3), rng.randrange(6), seconds
+            )
+
+
+def plan(world: World, count: int, rng: random.Random) -> Iterator[list[list[Fault]]]:
+    """Rounds. A round has a list for each part: the lists run at once, each one in order."""
+    lag: dict[str, Action] = {
+        "lag": lambda n, t: partition([world.replication], t, lose=n % 2 == 0)
+    }
+    parts = [
+        ("Redis", 2, redis_faults(world)),
+        ("cachetail", 2, cachetail_faults(world)),
+        ("Kafka", 1, server_faults(world, lambda n: world.kafka.brokers[n % 3])),
+        ("source", 1, server_faults(world, lambda _: world.source)),
+        ("replica", 1, server_faults(world, lambda _: world.replica) | lag),
+    ]
+    decks = [(deal(part, actions, rng), share) for part, share, actions in parts]
+    while count > 0:
+        lanes = []
+        for deck, share in decks:
+            lanes.append([next(deck) for _ in range(min(share, count))])
+            count -= len(lanes[-1])
+        yield lanes

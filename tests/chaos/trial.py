@@ -1,0 +1,117 @@
+"""One seed: rounds of faults, each followed by a comparison of the cache with MySQL."""
+
+import contextlib
+import random
+import shutil
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import redis
+
+from stack.cachetail import BINARY, ROOT
+
+from . import rows
+from .application import Application
+from .faults import Fault, plan
+from .readers import READERS
+from .world import PATIENCE, World
+
+LOGS = ROOT / "build/chaos"
+
+
+class StaleKeysError(AssertionError):
+    """The cache holds what `wait` said it no longer would."""
+
+
+def say(text: str) -> None:
+    print(time.strftime("%T"), text, flush=True)
+
+
+def await_both_passes(world: World) -> None:
+    """`wait` fails at once for dead letters whose replay is not due, so it is asked again."""
+    deadline = time.monotonic() + PATIENCE
+    while (done := world.cachetail.run("wait", "--timeout", "30s", status=None)).returncode:
+        for service in world.services:
+            assert service.running, f"cachetail died:\n{service.latest_log[-8000:]}"
+        assert done.returncode == 1 and time.monotonic() < deadline, done.stderr
+        say(f"  {done.stderr.strip()}")
+
+
+def read_cache(world: World) -> dict[str, str]:
+    cached = {}
+    for node in world.cluster.masters():
+        keys = sorted(node.keys())
+        pipeline = node.client.pipeline(transaction=False)
+        for key in keys:
+            pipeline.get(key)
+        values = pipeline.execute()
+        cached |= {k: v for k, v in zip(keys, values, strict=True) if v is not None}
+    return cached
+
+
+def compare(world: World, original: dict[str, str]) -> int:
+    """Returns how many cached keys of changed rows were found right.
+
+    The application may be running, so rows that change meanwhile are left to the next comparison.
+    """
+    while True:
+        layout = world.await_redis()
+        before = rows.truth(world.source)
+        await_both_passes(world)
+        # A busy machine can cause a failover, of which that `wait` could not know.
+        with contextlib.suppress(redis.ResponseError):
+            cached = read_cache(world)
+            if world.redis_layout() == layout:
+                break
+        say("  Redis changed during the comparison")
+    after = rows.truth(world.source)
+    still = [key for key in before if key in cached and before[key] == after[key]]
+    if stale := [key for key in still if cached[key] != after[key]]:
+        shown = (f"{key} holds {cached[key]!r}, not {after[key]!r}" for key in stale[:10])
+        raise StaleKeysError(f"{len(stale)} stale keys: {'; '.join(shown)}")
+    assert not (lost := rows.BYSTANDERS - cached.keys()), f"unmapped keys are gone: {lost}"
+    return sum(after[key] != original[key] for key in still)
+
+
+def run_lane(faults: Sequence[Fault]) -> None:
+    for fault in faults:
+        fault.happen()
+
+
+def save_logs(world: World, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    for number, service in enumerate(world.services):
+        (folder / f"cachetail-{number}.log").write_text(service.log)
+    for server, proxy in world.proxies.items():
+        (folder / f"{server.name}-{proxy.port}.log").write_text(server.log)
+
+
+def run_trial(
+    seed: int, faults: int, readers: Sequence[str] = ("plain",), binary: Path = BINARY
+) -> None:
+    """The seed fixes the faults and their order, but not how they interleave with the load."""
+    rng = random.Random(seed)
+    with contextlib.ExitStack() as cleanup:
+        world = World(cleanup, binary, rng)
+        cleanup.callback(save_logs, world, LOGS / f"seed-{seed}")
+        say(f"seed {seed}: {faults} faults, limits {world.limits}, logs in {LOGS}/seed-{seed}")
+        original = rows.truth(world.source)
+        with Application(world, [READERS[name] for name in readers], seed) as application:
+            compare(world, original)
+            for lanes in plan(world, faults, rng):
+                for lane in filter(None, lanes):
+                    say(f"  {', then '.join(map(str, lane))}")
+                with ThreadPoolExecutor(len(lanes)) as pool:
+                    list(pool.map(run_lane, lanes))
+                say("  mended")
+                say(f"  {compare(world, original)} cached keys of changed rows are right")
+        right = compare(world, original)
+        assert right > 0, "no changed row was cached, so nothing was tested"
+        rewinds = world.cachetail.log.count("gone back in time")
+        say(
+            f"seed {seed}: no stale key after {faults} faults and {application.written} row writes;"
+            f" {right} cached keys of changed rows are right; {rewinds} rewinds"
+        )

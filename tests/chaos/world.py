@@ -1,0 +1,111 @@
+"""The servers. cachetail reaches each through a proxy; the application reaches them directly."""
+
+import contextlib
+import random
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import redis
+
+from stack import Cachetail, Cluster, Kafka, MySQL, Proxy, Redis, Server, until
+from stack.ports import CLUSTER_BUS_OFFSET
+
+from . import rows
+
+SETTLE = 1.0
+SHARDS = 3
+REDIS_OPTIONS = (
+    "cluster-replica-validity-factor 0",  # however stale it is, a replica may be elected
+    "cluster-allow-replica-migration no",
+)
+PATIENCE = 120
+
+
+class World:
+    def __init__(self, cleanup: contextlib.ExitStack, binary: Path, rng: random.Random) -> None:
+        self._cleanup = cleanup
+        self.proxies: dict[Server, Proxy] = {}
+        self.kafka = Kafka(3)
+        self.cluster = Cluster(SHARDS, 1, options=REDIS_OPTIONS)
+        with ThreadPoolExecutor() as pool:
+            steps = (self._start_kafka, self._start_mysql, self._start_redis)
+            for started in [pool.submit(step) for step in steps]:
+                started.result()
+
+        self.cachetail = cleanup.enter_context(Cachetail(binary=binary, kafka=self.kafka))
+        # Short limits turn short faults into dead letters, and into debts to the replica.
+        self.limits = {name: rng.choice(["2s", "30s"]) for name in ("give_up", "replica")}
+        self.cachetail.configure(
+            *rows.MAPPINGS,
+            settle=f"{SETTLE * 1000:.0f}ms",
+            mysql=self.source.settings(
+                port=self.proxies[self.source].port,
+                replicas=[self.proxies[self.replica].address],
+                replica_timeout=self.limits["replica"],
+            ),
+            redis={"cluster": [self.proxies[node].address for node in self.cluster.nodes]},
+            retry={"give_up_after": self.limits["give_up"], "auto_replay": "5s"},
+        )
+        self.services = [self.cachetail.start(), self.cachetail.start()]
+
+    def _proxy(self, server: Server) -> Proxy:
+        self.proxies[server] = self._cleanup.enter_context(Proxy(server.port))
+        return self.proxies[server]
+
+    def _start_kafka(self) -> None:
+        for broker in self.kafka.brokers:
+            broker.advertised["PLAINTEXT"] = self._proxy(broker).port
+        self._cleanup.enter_context(self.kafka)
+
+    def _start_mysql(self) -> None:
+        enter = self._cleanup.enter_context
+        self.source = enter(MySQL(gtids=True))
+        self.replica = enter(MySQL(gtids=True, flags=["--relay-log-recovery"]))
+        self._proxy(self.source)
+        self._proxy(self.replica)
+        self.replication = enter(Proxy(self.source.port))
+        self.replica.sql("CHANGE REPLICATION SOURCE TO SOURCE_RETRY_COUNT = 86400")
+        self.replica.follow(self.source, port=self.replication.port)
+        rows.create(self.source)
+        self.replica.catch_up(self.source)
+
+    def _start_redis(self) -> None:
+        for node in self.cluster.nodes:
+            node.add_options(
+                f"cluster-announce-port {self._proxy(node).port}",
+                f"cluster-announce-bus-port {node.port + CLUSTER_BUS_OFFSET}",
+            )
+        self._cleanup.enter_context(self.cluster)
+        self.await_redis()
+        # In every snapshot, so that no fault but a wrong delete can remove them.
+        self.cluster.plant(*rows.BYSTANDERS)
+        for node in self.cluster.nodes:
+            until(lambda node=node: node.keys(), PATIENCE, "the bystanders to replicate")
+        for node in self.cluster.masters():
+            node.client.wait(1, 0)
+        for node in self.cluster.nodes:
+            node.client.save()
+
+    def node_at(self, announced_port: int) -> Redis:
+        return next(n for n in self.cluster.nodes if self.proxies[n].port == announced_port)
+
+    def redis_layout(self) -> dict[Redis, str] | None:
+        """The masters, each with the history that it is on; None while the cluster is unsettled."""
+        masters = {}
+        try:
+            for node in self.cluster.nodes:
+                info = node.client.info("replication")
+                if "fail" in node.client.execute_command("CLUSTER", "NODES"):
+                    return None
+                if "cluster_state:ok" not in node.client.execute_command("CLUSTER", "INFO"):
+                    return None
+                if info["role"] == "master":
+                    masters[node] = str(info["master_replid"])
+                elif info["master_link_status"] != "up":
+                    return None
+        except redis.RedisError:
+            return None
+        return masters if len(masters) == SHARDS else None
+
+    def await_redis(self) -> dict[Redis, str]:
+        return until(self.redis_layout, PATIENCE, "the Redis Cluster to recover")
