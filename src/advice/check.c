@@ -25,6 +25,7 @@ static void add_targets(Checker *checker)
                                    mapping->line, mapping->name),
             .tables = g_ptr_array_new(),
             .shards = g_ptr_array_new_with_free_func(shard_free),
+            .examples = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
         };
     }
 }
@@ -34,6 +35,7 @@ static void checker_clear(Checker *checker)
     for (size_t i = 0; i < checker->target_count; i++) {
         g_ptr_array_unref(checker->targets[i].tables);
         g_ptr_array_unref(checker->targets[i].shards);
+        g_ptr_array_unref(checker->targets[i].examples);
     }
     g_free(checker->targets);
     g_clear_pointer(&checker->connections, g_ptr_array_unref);

@@ -179,7 +179,7 @@ static void report_trial(Checker *checker, const Target *target, const KeyTrial 
     }
 }
 
-/* With a real key, or else with a made-up one. */
+/* With a real key, or else with a made-up one, which is kept as the example. */
 static void check_access(Checker *checker, const Target *target, size_t key, GBytes *real)
 {
     g_autoptr(Pb__Sweep) all = mapping_sweep(target->mapping, key, NULL, NULL, NULL, "");
@@ -194,6 +194,7 @@ static void check_access(Checker *checker, const Target *target, size_t key, GBy
                                   : bytes_of_text("1"));
     }
     cache_check_access(checker, target, bytes_of_string(example), shape_glob(shape));
+    g_ptr_array_add(target->examples, g_bytes_new(example->str, example->len));
 }
 
 void check_rows(Checker *checker, const Target *target)

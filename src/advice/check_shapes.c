@@ -46,19 +46,30 @@ static bool is_loose(const Pb__Shape *shape)
     return takes_text;
 }
 
-static void check_covered(Checker *checker, const Target *target, const Shape *broad,
-                          const Target *other)
+static const Shape *shape_of(const Target *target, size_t key)
 {
-    const Shard *shard = other->shards->pdata[0];
-    for (unsigned key = 0; key < shard->shapes->len; key++) {
-        const Shape *narrow = shard->shapes->pdata[key];
+    return ((const Shard *)target->shards->pdata[0])->shapes->pdata[key];
+}
+
+static bool takes_example(const Shape *shape, const Target *target, size_t key)
+{
+    return shape_fits(shape, bytes_of_block(target->examples->pdata[key]));
+}
+
+static void check_covered(Checker *checker, const Target *target, size_t own, const Target *other)
+{
+    const Shape *broad = shape_of(target, own);
+    for (size_t key = 0; key < other->mapping->key_count; key++) {
+        const Shape *narrow = shape_of(other, key);
         /* Two tables may well feed the very same keys. */
-        if (!shape_covers(broad, narrow) || shape_covers(narrow, broad))
+        if (!takes_example(broad, other, key) || takes_example(narrow, target, own) ||
+            shape_covers(narrow, broad))
             continue;
-        Bytes glob = shape_glob(narrow);
-        g_autofree char *quoted = config_quote(glob);
+        g_autofree char *quoted = config_quote(shape_glob(narrow));
         const char *fix = report_text(
             checker->report, "if no row of its own has such a key, add spare = [%s];", quoted);
+        if (bytes_equal(shape_glob(narrow), shape_glob(broad)))
+            fix = "give the keys of one of them another prefix";
         report_add(checker->report, FINDING(LEVEL_WARNING, target->subject, "overlap", fix),
                    "its shape %s covers %s of mapping \"%s\", so its sweeps evict those keys too",
                    shape_text(broad), shape_text(narrow), other->mapping->name);
@@ -81,7 +92,7 @@ static void check_key(Checker *checker, const Target *target, const Shard *shard
             shape_text(shape));
     for (size_t i = 0; mapping->field == NULL && i < checker->target_count; i++)
         if (&checker->targets[i] != target && checker->targets[i].shards->len > 0)
-            check_covered(checker, target, shape, &checker->targets[i]);
+            check_covered(checker, target, key, &checker->targets[i]);
 }
 
 void check_shapes(Checker *checker)
