@@ -22,9 +22,9 @@ typedef struct {
 typedef struct {
     const Mapping *mapping;
     const char *subject;
-    size_t table_count; /* all that its pattern matches */
-    GPtrArray *tables;  /* of Table: those that were read */
-    GPtrArray *shards;  /* of Shard: those of them that have no fault */
+    size_t table_count;  /* all that its pattern matches */
+    GPtrArray *tables;   /* of Table: those that were read */
+    GPtrArray *shards;   /* of Shard: those of them that have no fault */
     GPtrArray *examples; /* of GBytes: a key for each template, a real one if there is one */
 } Target;
 

@@ -1,9 +1,9 @@
 """`check` finds every problem at once, says how to fix it, and changes nothing."""
 
 import pytest
-from support import on_kafka, on_servers
 
 from stack import Cluster, MySQL, mapping
+from support import on_kafka, on_servers
 
 USERS = (
     "CREATE TABLE users (id INT PRIMARY KEY, email VARCHAR(50) UNIQUE, team INT)",
@@ -187,7 +187,9 @@ def test_a_fault_of_many_shards_is_reported_once(mysql, cachetail):
     assert repeats == [31, 31]
 
 
-@pytest.mark.parametrize("version", ["mariadb", pytest.param("mysql-8.4", marks=pytest.mark.matrix)])
+@pytest.mark.parametrize(
+    "version", ["mariadb", pytest.param("mysql-8.4", marks=pytest.mark.matrix)]
+)
 def test_replicas_and_filters(version, own, redis, new_cachetail):
     source = own(MySQL(version, flags=["--binlog-ignore-db=hidden"]))
     source.sql(*USERS, "CREATE DATABASE hidden", "CREATE TABLE hidden.t (id INT PRIMARY KEY)")

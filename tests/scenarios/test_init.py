@@ -4,11 +4,10 @@ import os
 import pty
 import subprocess
 
-from support import on_servers
-
 from stack import libconfig
 from stack.cachetail import BINARY, assert_no_sanitizer_report
 from stack.mysql import PASSWORD
+from support import on_servers
 
 
 def run(folder, *words, status=0, **environment):
