@@ -17,7 +17,7 @@ endif
 MYSQL_CFLAGS ?= $(shell pkg-config --cflags mysqlclient)
 MYSQL_LIBS ?= $(shell pkg-config --libs mysqlclient)
 PACKAGES := glib-2.0 hiredis rdkafka libconfig libprotobuf-c sqlite3 jansson openssl libzstd zlib \
-	libsystemd
+	libsystemd libevent_core libevent_extra
 LIBRARY_CFLAGS = $(patsubst -I%,-isystem %,$(MYSQL_CFLAGS) $(shell pkg-config --cflags $(PACKAGES)))
 LIBRARIES = $(MYSQL_LIBS) $(shell pkg-config --libs $(PACKAGES)) -lm -pthread
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wmissing-prototypes -Wvla

@@ -44,6 +44,7 @@ static void turn(Engine *engine)
     replays_tend(engine);
     partitions_tend(engine);
     nodes_tend(engine);
+    meter_tend(engine);
 }
 
 static void save_and_drop_all(Engine *engine)
@@ -137,6 +138,7 @@ Apply *apply_start(const Config *config, Journal *journal, GError **error)
     engine->clerk = clerk_new(journal, engine->claim, engine->waker);
     engine->replayer = replayer_new(config, journal, engine->router, engine->waker);
     nodes_start(engine);
+    meter_start(engine);
     apply->is_ready = true;
     waker_wake(engine->waker);
     return apply;

@@ -4,6 +4,7 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
+#include "cachetail/base/metrics.h"
 #include "cachetail/base/worker.h"
 
 #include <stdatomic.h>
@@ -41,6 +42,7 @@ static bool persist(Clerk *clerk, Worker *worker, Step step, Errand *errand)
         g_autoptr(GError) error = NULL;
         if (step(clerk, errand, &error))
             return true;
+        metric_add(METRIC_RETRIES, "journal", NULL, 1);
         if (!worker_stopping(worker))
             log_warning("apply is waiting for the journal: %s", error->message);
         worker_sleep(worker, backoff_next(&backoff));

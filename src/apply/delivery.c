@@ -18,10 +18,16 @@ Delivery *delivery_new(Partition *partition, Pass pass, int64_t offset, Pb__Reco
     return delivery;
 }
 
+static GQueue *queue_of(const Delivery *delivery)
+{
+    Partition *partition = delivery->partition;
+    return delivery->pass == PASS_FIRST ? &partition->undelivered : &partition->unsettled;
+}
+
 void delivery_enlist(Delivery *delivery)
 {
     delivery->link.data = delivery;
-    g_queue_push_tail_link(&delivery->partition->unsettled, &delivery->link);
+    g_queue_push_tail_link(queue_of(delivery), &delivery->link);
 }
 
 static void failure_free(void *data)
@@ -96,7 +102,7 @@ void delivery_release(Delivery *delivery)
         return;
     }
     if (delivery->link.data != NULL)
-        g_queue_unlink(&delivery->partition->unsettled, &delivery->link);
+        g_queue_unlink(queue_of(delivery), &delivery->link);
     delivery->partition->changed = true;
     if (delivery->redo != NULL)
         redo_release(delivery->redo);

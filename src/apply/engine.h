@@ -10,6 +10,7 @@
  * witness.c   checks and advances the watermarks
  * recovery.c  calls for a sweep where records are lost
  * partition.c takes partitions up, and saves their progress
+ * meter.c     keeps the metrics
  * replay.c    decides when dead letters are replayed
  *
  * Each has a function NAME_tend() for the main loop, which does what is due and calls
@@ -20,6 +21,7 @@
 #include "cachetail/base/backoff.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/base/log.h"
+#include "cachetail/base/metrics.h"
 #include "cachetail/mysql/visibility.h"
 #include "clerk.h"
 #include "gates.h"
@@ -82,7 +84,8 @@ typedef struct {
 
     int64_t first_next; /* the offsets that the two cursors read next */
     int64_t settle_next;
-    GQueue unsettled; /* of Delivery, by offset */
+    GQueue undelivered; /* of Delivery, by offset: the first pass's, and the settle pass's */
+    GQueue unsettled;
     int64_t barrier_end;
     int64_t first_start;
     Gates *gates;
@@ -126,7 +129,7 @@ typedef struct {
     size_t weight;
     unsigned holds;
     Redo *redo; /* which it is part of, and holds */
-    GList link; /* in partition->unsettled, if its data is set */
+    GList link; /* in a queue of the partition, if its data is set */
     bool skipped;
     bool is_filed;
     GPtrArray *failures;
@@ -177,6 +180,14 @@ struct Redo {
     unsigned holds;
 };
 
+typedef struct {
+    Series *lag[PASS_REDO];
+    Series *latency[PASS_REDO];
+    Series *letters;
+    Series *nodes_down;
+    Series *replicas_owed;
+} Meter;
+
 struct Engine {
     const Config *config;
     Journal *journal;
@@ -191,6 +202,7 @@ struct Engine {
     Sweeper *sweeper; /* while partition 0 is loaded */
     uint64_t sweeper_version;
     Pacer pacer;
+    Meter meter;
 
     int64_t now;
     int64_t wake_at;
@@ -283,7 +295,7 @@ void debts_append(const Partition *partition, GByteArray *packed);
 /* Takes the record, which may be NULL. The caller has the first hold. */
 Delivery *delivery_new(Partition *partition, Pass pass, int64_t offset, Pb__Record *record,
                        size_t size);
-/* Keeps the partition's settled offset from passing it. Offsets must not fall. */
+/* Keeps the partition's delivered or settled offset from passing it. Offsets must not fall. */
 void delivery_enlist(Delivery *delivery);
 /* Takes failure.keys, and copies the texts. */
 void delivery_fail(Delivery *delivery, Failure failure);
@@ -335,6 +347,16 @@ void recovery_request(Partition *partition, const char *node, const char *reason
 void recoveries_tend(Engine *engine);
 void recoveries_abandon(Engine *engine);
 void recovery_take_errand(Engine *engine, Errand *errand);
+
+/* ---- meter.c ---- */
+
+void meter_start(Engine *engine);
+void meter_tend(Engine *engine);
+void meter_count_keys(const Pb__Record *record);
+void meter_count_sweep(const Pb__Record *record, const Pb__Sweep *sweep);
+void meter_count_deletes(const Delivery *delivery, size_t count);
+/* NULL: the sweeps are not ours. */
+void meter_show_sweeps(const Pb__SweepSet *sweeps);
 
 /* ---- replay.c ---- */
 

@@ -44,6 +44,7 @@ void node_failed(Engine *engine, Node *node, const Job *job)
     if (!is_first && node->attempts > 0 && redis_classify(job->error) != REDIS_FAULT_MOVED)
         log_warning("%s%s; trying again",
                     job->disconnected ? "" : "cannot delete keys: ", job->error);
+    metric_add(METRIC_RETRIES, "redis", NULL, 1);
     node->failed_at = engine->now;
     node->is_down |= job->disconnected;
     replace_text(&node->error, job->error);

@@ -10,6 +10,7 @@
 typedef struct {
     DeleteJob job;
     Delivery *delivery;
+    size_t unmetered; /* keys that were not done at the last count */
     unsigned attempts;
     int64_t failing_since; /* or NEVER */
     char *error;
@@ -141,6 +142,7 @@ static void post(Engine *engine, Node *node, Delivery *delivery, KeySet *keys,
     Parcel *parcel = g_new(Parcel, 1);
     *parcel = (Parcel){.job = {.job.kind = JOB_DELETE, .record = delivery->record, .keys = keys},
                        .delivery = delivery,
+                       .unmetered = keys->count,
                        .attempts = earlier != NULL ? earlier->attempts : 0,
                        .failing_since = earlier != NULL ? earlier->failing_since : NEVER};
     delivery->holds++;
@@ -228,6 +230,9 @@ void parcel_take_back(Engine *engine, Node *node, Job *job)
     parcel->attempts++;
     if (parcel->job.any_done && delivery->pass != PASS_FIRST)
         witnesses_acknowledge(delivery->partition, node->label, delivery->offset + 1);
+    size_t refused = parcel->job.refused != NULL ? parcel->job.refused->count : 0;
+    meter_count_deletes(delivery, parcel->unmetered - parcel->job.keys->count - refused);
+    parcel->unmetered = parcel->job.keys->count;
     take_refusals(parcel);
     if (job->error != NULL)
         node_failed(engine, node, job);

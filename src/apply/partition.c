@@ -129,8 +129,10 @@ void partition_drop(Partition *partition)
             g_clear_pointer(&engine->unripe, delivery_release);
         redos_abandon(partition);
     }
-    if (partition->number == 0)
+    if (partition->number == 0) {
         g_clear_pointer(&engine->sweeper, sweeper_free);
+        meter_show_sweeps(NULL);
+    }
     partition_unref(partition);
 }
 
@@ -157,6 +159,8 @@ static GByteArray *pack_progress(const Partition *partition)
     Pb__Progress progress = PB__PROGRESS__INIT;
     progress.journal = (char *)journal_id(engine->journal);
     progress.applied = partition->first_next;
+    const GList *oldest = partition->undelivered.head;
+    progress.delivered = oldest != NULL ? ((Delivery *)oldest->data)->offset : progress.applied;
     progress.settled = partition_settled(partition);
     progress.verified = partition->verified;
     progress.next_replay = replays_next(partition);
@@ -164,8 +168,10 @@ static GByteArray *pack_progress(const Partition *partition)
     progress.first_start = partition->first_start;
     progress.history_start = gates_history_start(partition->gates);
     progress.repayments = partition->repayments_begun;
-    if (partition->number == 0)
+    if (partition->number == 0) {
         progress.sweeps = sweeper_save(engine->sweeper);
+        meter_show_sweeps(progress.sweeps);
+    }
     GByteArray *packed = g_byte_array_new();
     progress_append(packed, &progress);
     debts_append(partition, packed);

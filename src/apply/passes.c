@@ -53,6 +53,8 @@ void pass_sweeps(Delivery *delivery, const char *node)
         witnesses_acknowledge(partition, NULL, delivery->offset + 1);
     for (size_t i = 0; i < record->n_sweeps; i++) {
         g_autoptr(GError) error = NULL;
+        if (delivery->pass == PASS_SETTLE)
+            meter_count_sweep(record, record->sweeps[i]);
         if (sweeper_add(engine->sweeper, record->sweeps[i], delivery->offset, pass, node, &error) ||
             delivery->pass != PASS_SETTLE)
             continue;
@@ -87,7 +89,9 @@ static void apply_first(Partition *partition, const JournalEntry *entry)
     Pb__Record *record = record_unpack(entry->record, NULL);
     g_autoptr(Delivery) delivery =
         delivery_new(partition, PASS_FIRST, entry->offset, record, entry->record.len);
+    delivery_enlist(delivery);
     if (record != NULL) {
+        meter_count_keys(record);
         parcels_send(delivery);
         pass_sweeps(delivery, NULL);
     }

@@ -2,6 +2,7 @@
 
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
+#include "cachetail/base/metrics.h"
 #include "cachetail/mapping/glob.h"
 #include "cachetail/redis/guard.h"
 #include "sweep_index.h"
@@ -64,12 +65,18 @@ static void sift(Pass *pass, bool outcomes)
 static void take_outcomes(Pass *pass, uint64_t removed)
 {
     const SweepHooks *hooks = &pass->job->hooks;
+    const SweepTarget *metered = NULL;
+    Series *swept = NULL;
     for (unsigned i = 0; i < pass->items->len; i++) {
         Invalidation *item = &g_array_index(pass->items, Invalidation, i);
         SweepTarget *owner = pass->owners->pdata[i];
         if (item->outcome == OUTCOME_MOVED) {
             slot_set_put(&pass->eluded, slot_of(item->key), true);
         } else if (item->outcome == OUTCOME_DONE && owner != NULL && removed > 0) {
+            if (owner != metered)
+                swept = metric_series(METRIC_SWEPT_KEYS, owner->sweep->mapping, NULL);
+            metered = owner;
+            series_add(swept, 1);
             owner->deleted++;
             removed--;
         } else if (item->outcome == OUTCOME_REFUSED && owner != NULL &&

@@ -10,6 +10,7 @@
 
 typedef struct {
     char *message;
+    LogLevel level;
     int64_t logged_at;
     unsigned repeats;
 } Recent;
@@ -18,7 +19,7 @@ static GMutex lock;
 static Recent recent[REMEMBERED];
 
 /* How often the message has come since it was last logged, or 0 if it should be held back. */
-static unsigned count_occurrences(const char *message)
+static unsigned count_occurrences(LogLevel level, const char *message)
 {
     int64_t now = clock_now();
     Recent *oldest = &recent[0];
@@ -27,14 +28,14 @@ static unsigned count_occurrences(const char *message)
             unsigned count = ++entry->repeats;
             if (now - entry->logged_at < QUIET_PERIOD)
                 return 0;
-            *entry = (Recent){entry->message, now, 0};
+            *entry = (Recent){entry->message, level, now, 0};
             return count;
         }
         if (entry->logged_at < oldest->logged_at)
             oldest = entry;
     }
     g_free(oldest->message);
-    *oldest = (Recent){g_strdup(message), now, 0};
+    *oldest = (Recent){g_strdup(message), level, now, 0};
     return 1;
 }
 
@@ -52,6 +53,16 @@ static void append_prefix(GString *line, LogLevel level)
                                                         : "");
 }
 
+static void print_line(LogLevel level, const char *message, unsigned repeats)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
+    append_prefix(line, level);
+    bytes_append_harmless(line, bytes_of_text(message));
+    if (repeats > 1)
+        g_string_append_printf(line, " (%u times since it was last logged)", repeats);
+    fprintf(stderr, "%s\n", line->str);
+}
+
 void log_write(LogLevel level, const char *format, ...)
 {
     va_list arguments;
@@ -60,13 +71,29 @@ void log_write(LogLevel level, const char *format, ...)
     va_end(arguments);
 
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
-    unsigned count = level == LOG_LEVEL_INFO ? 1 : count_occurrences(message);
-    if (count == 0)
-        return;
-    g_autoptr(GString) line = g_string_new(NULL);
-    append_prefix(line, level);
-    bytes_append_harmless(line, bytes_of_text(message));
-    if (count > 1)
-        g_string_append_printf(line, " (%u times since it was last logged)", count);
-    fprintf(stderr, "%s\n", line->str);
+    unsigned count = level == LOG_LEVEL_INFO ? 1 : count_occurrences(level, message);
+    if (count > 0)
+        print_line(level, message, count);
+}
+
+void log_answer(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    print_line(LOG_LEVEL_ERROR, message, 1);
+}
+
+void log_flush(bool all)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    int64_t now = clock_now();
+    for (Recent *entry = recent; entry < recent + REMEMBERED; entry++) {
+        if (entry->repeats == 0 || (!all && now - entry->logged_at < QUIET_PERIOD))
+            continue;
+        print_line(entry->level, entry->message, entry->repeats);
+        entry->logged_at = now;
+        entry->repeats = 0;
+    }
 }

@@ -8,16 +8,21 @@
 
 #define SERIES_LIMIT 4000
 
+typedef enum {
+    TYPE_COUNTER,
+    TYPE_GAUGE,
+    TYPE_AGE,
+    TYPE_HISTOGRAM,
+} Type;
+
+static const char *const type_names[] = {"counter", "gauge", "gauge", "histogram"};
+
 typedef struct {
-    const char *type;
+    Type type;
     const char *name;
     const char *labels;
     const char *help;
 } Declaration;
-
-#define TYPE_COUNTER "counter"
-#define TYPE_GAUGE "gauge"
-#define TYPE_HISTOGRAM "histogram"
 
 static const Declaration declarations[] = {
 #define METRIC(id, type, name, labels, help) {TYPE_##type, "cachetail_" name, labels, help},
@@ -33,6 +38,7 @@ static const int64_t bounds[] = {500,     1000,    2500,     5000,     10000,   
 
 struct Series {
     const char *values[2];
+    bool is_age;
     bool is_listed;
     _Atomic int64_t value; /* of a histogram: the sum */
     _Atomic uint64_t buckets[];
@@ -43,7 +49,7 @@ static GTree *trees[METRIC_COUNT]; /* of Series, by their labels' values */
 
 static bool is_histogram(const Declaration *metric)
 {
-    return g_str_equal(metric->type, TYPE_HISTOGRAM);
+    return metric->type == TYPE_HISTOGRAM;
 }
 
 static int compare_series(const void *a, const void *b)
@@ -59,6 +65,7 @@ static Series *add_series(Metric metric, const Series *wanted)
     Series *series = g_malloc0(sizeof(Series) + buckets * sizeof(series->buckets[0]));
     for (size_t i = 0; i < G_N_ELEMENTS(series->values); i++)
         series->values[i] = g_strdup(wanted->values[i]);
+    series->is_age = declarations[metric].type == TYPE_AGE;
     g_tree_insert(trees[metric], series, series);
     return series;
 }
@@ -89,6 +96,12 @@ void series_add(Series *series, int64_t amount)
 void series_set(Series *series, int64_t value)
 {
     atomic_store_explicit(&series->value, value, memory_order_relaxed);
+}
+
+int64_t series_get(const Series *series)
+{
+    int64_t value = series->value, now = clock_wall();
+    return series->is_age && value != 0 ? now - CLAMP(value, 0, now) : value;
 }
 
 void series_observe(Series *series, int64_t duration, uint64_t count)
@@ -171,7 +184,7 @@ static gboolean append_series(void *key, void *value G_GNUC_UNUSED, void *data)
     if (is_histogram(page->metric))
         append_buckets(page, series, labels->str);
     begin_line(page, is_histogram(page->metric) ? "_sum" : "", labels->str);
-    int64_t number = series->value;
+    int64_t number = series_get(series);
     if (g_str_has_suffix(page->metric->name, "_seconds"))
         g_string_append_printf(page->out, "%.6f\n", (double)number / SECOND);
     else
@@ -185,7 +198,7 @@ void metrics_render(GString *out)
     for (size_t i = 0; i < METRIC_COUNT; i++) {
         const Declaration *metric = &declarations[i];
         g_string_append_printf(out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help,
-                               metric->name, metric->type);
+                               metric->name, type_names[metric->type]);
         if (trees[i] != NULL)
             g_tree_foreach(trees[i], append_series, &(Page){out, metric});
     }

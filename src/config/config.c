@@ -113,6 +113,7 @@ void config_free(Config *config)
     redis_clear(&config->redis);
     g_clear_pointer(&config->ignore_tables, g_ptr_array_unref);
     g_clear_pointer(&config->mappings, g_ptr_array_unref);
+    endpoints_clear(&config->metrics);
     g_free(config->path);
     g_free(config->name);
     g_free(config->state_dir);

@@ -117,6 +117,18 @@ void read_host(Reader *reader, const Setting *setting, const Node *node, void *t
         read_endpoints(reader, setting, node, target);
 }
 
+void read_listen(Reader *reader, const Setting *setting, const Node *node, void *target)
+{
+    const char *text = config_setting_get_string(node);
+    if (!text || *text == '/' || *text == ':' || text[strspn(text, "0123456789")] == '\0')
+        reader_refuse(reader, setting, node,
+                      "it takes one host and port, such as \"127.0.0.1:%u\"; the host 0.0.0.0 "
+                      "means every interface",
+                      (unsigned)setting->most);
+    else
+        read_endpoints(reader, setting, node, target);
+}
+
 void read_port(Reader *reader, const Setting *setting, const Node *node, G_GNUC_UNUSED void *target)
 {
     int64_t port = 0;

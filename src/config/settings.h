@@ -55,6 +55,7 @@ ReadValue read_tls;            /* TlsConfig */
 ReadValue read_node;           /* const Node * */
 ReadValue read_port;           /* nothing: the addresses beside it look it up */
 ReadValue read_host;           /* Endpoints: just one */
+ReadValue read_listen;         /* Endpoints: just one, and no Unix socket */
 ReadValue read_endpoints;      /* Endpoints */
 ReadValue read_ring;           /* Endpoints, with weights and aliases */
 ReadValue read_brokers;        /* char *: divided by commas */

@@ -159,6 +159,12 @@ JournalClaim *journal_claim(Journal *journal, Role role, Waker *waker, GError **
                                            : NULL;
 }
 
+bool journal_count_claims(Journal *journal, Role role, unsigned *count, GError **error)
+{
+    return store_is_usable(journal, error) &&
+           journal->store->count_claims(journal, role, count, error);
+}
+
 void journal_claim_free(JournalClaim *claim)
 {
     if (claim != NULL)

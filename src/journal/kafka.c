@@ -247,4 +247,5 @@ const Store kafka_store = {
     .claim = kafka_claim,
     .claim_free = kafka_claim_free,
     .claim_holds = kafka_claim_holds,
+    .count_claims = kafka_count_claims,
 };

@@ -149,5 +149,6 @@ bool kafka_each(Journal *journal, Shelf shelf, Bytes prefix, ShelfVisitor visit,
 /* ---- kafka_claim.c ---- */
 
 JournalClaim *kafka_claim(Journal *journal, Role role, Waker *waker, GError **error);
+bool kafka_count_claims(Journal *journal, Role role, unsigned *count, GError **error);
 void kafka_claim_free(JournalClaim *base);
 bool kafka_claim_holds(JournalClaim *base, unsigned partition);

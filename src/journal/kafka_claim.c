@@ -157,6 +157,28 @@ static bool join(KafkaClaim *claim, TopicKind topic, GError **error)
     return cause == 0 || kafka_fail(kafka, error, "join", claim->group, cause);
 }
 
+static char *name_group(const Journal *journal, Role role)
+{
+    return g_strconcat(((const KafkaJournal *)journal)->name, ".", store_role_name(role), NULL);
+}
+
+bool kafka_count_claims(Journal *journal, Role role, unsigned *count, GError **error)
+{
+    KafkaJournal *kafka = (KafkaJournal *)journal;
+    g_autofree char *group = name_group(journal, role);
+    const struct rd_kafka_group_list *found = NULL;
+    rd_kafka_resp_err_t cause =
+        rd_kafka_list_groups(kafka->producer, group, &found, STORE_PATIENCE / MILLISECOND);
+    *count = 0;
+    for (int i = 0; cause == 0 && i < found->group_cnt; i++) {
+        cause = found->groups[i].err;
+        *count += (unsigned)found->groups[i].member_cnt;
+    }
+    if (found != NULL)
+        rd_kafka_group_list_destroy(found);
+    return cause == 0 || kafka_fail(kafka, error, "describe", group, cause);
+}
+
 JournalClaim *kafka_claim(Journal *journal, Role role, Waker *waker, GError **error)
 {
     g_autofree char *namespace = g_file_read_link("/proc/self/ns/pid", NULL);
@@ -165,7 +187,7 @@ JournalClaim *kafka_claim(Journal *journal, Role role, Waker *waker, GError **er
     *claim = (KafkaClaim){
         .base = {journal},
         .waker = waker,
-        .group = g_strconcat(((KafkaJournal *)journal)->name, ".", store_role_name(role), NULL),
+        .group = name_group(journal, role),
         .machine = g_strdup_printf("-%s-%08x-", g_get_host_name(),
                                    namespace != NULL ? g_str_hash(namespace) : g_random_int()),
         .partitions = partitions,

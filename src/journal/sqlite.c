@@ -224,14 +224,35 @@ typedef struct {
     int lock;
 } SqliteClaim;
 
+static char *lock_path(const Journal *journal, Role role)
+{
+    return g_strdup_printf("%s/%s.lock", ((const SqliteJournal *)journal)->folder,
+                           store_role_name(role));
+}
+
+/* Testing a flock means taking it, so the holder also has a lock that can be asked about. */
+static bool sqlite_count_claims(Journal *journal, Role role, unsigned *count, GError **error)
+{
+    g_autofree char *path = lock_path(journal, role);
+    int lock = open(path, O_RDONLY | O_CLOEXEC);
+    struct flock held = {.l_type = lock >= 0 ? F_WRLCK : F_UNLCK};
+    bool known = (lock >= 0 ? fcntl(lock, F_OFD_GETLK, &held) == 0 : errno == ENOENT) ||
+                 fail_on_file(error, "read", path);
+    *count = held.l_type != F_UNLCK;
+    if (lock >= 0)
+        close(lock);
+    return known;
+}
+
 static JournalClaim *sqlite_claim(Journal *journal, Role role, Waker *waker, GError **error)
 {
     SqliteJournal *sqlite = (SqliteJournal *)journal;
-    g_autofree char *path = g_strdup_printf("%s/%s.lock", sqlite->folder, store_role_name(role));
+    g_autofree char *path = lock_path(journal, role);
     if (!make_file(sqlite, path, error))
         return NULL;
     int lock = open(path, O_RDONLY | O_CLOEXEC);
-    if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0) {
+    if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0 &&
+        fcntl(lock, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK}) == 0) {
         waker_wake(waker);
         return g_memdup2(&(SqliteClaim){{journal}, lock}, sizeof(SqliteClaim));
     }
@@ -276,4 +297,5 @@ const Store sqlite_store = {
     .claim = sqlite_claim,
     .claim_free = sqlite_claim_free,
     .claim_holds = sqlite_claim_holds,
+    .count_claims = sqlite_count_claims,
 };

@@ -34,6 +34,7 @@ typedef struct {
     JournalClaim *(*claim)(Journal *journal, Role role, Waker *waker, GError **error);
     void (*claim_free)(JournalClaim *claim);
     bool (*claim_holds)(JournalClaim *claim, unsigned partition);
+    bool (*count_claims)(Journal *journal, Role role, unsigned *count, GError **error);
 } Store;
 
 extern const Store sqlite_store;

@@ -4,9 +4,13 @@
 #include "cachetail/base/backoff.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
+#include "cachetail/base/metrics.h"
 #include "cachetail/base/worker.h"
 #include "cachetail/mysql/sql.h"
+#include "cachetail/service/listener.h"
 #include "cachetail/tail/tail.h"
+#include "manager.h"
+#include "reload.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -14,8 +18,9 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-/* Above the longest that any thread waits for a server that does not answer. */
-#define STUCK_AFTER (2 * MINUTE)
+/* How long a reload waits for the roles to be ready again, before it is called done all the same.
+ */
+#define RELOAD_PATIENCE (10 * SECOND)
 /* How long a stop waits for servers before it cuts their connections. */
 #define GRACE (3 * SECOND)
 
@@ -24,9 +29,16 @@ typedef struct {
     const ServicePlan *plan;
     Waker *waker;
     int signals;
-    int64_t watchdog_interval; /* or 0 */
+    Manager manager;
+    char *remark; /* for the status line, or NULL */
     bool stopping;
     bool ready;
+
+    bool wants_reload;
+    Reload *reload;
+    Config *next;        /* tried out, and waiting for the roles to stop */
+    Config *reloaded;    /* `config`, unless that is still the caller's */
+    int64_t reloaded_by; /* when READY=1 is due at the latest, or NEVER */
 
     Journal *journal;
     Tail *tail;
@@ -40,31 +52,71 @@ static int take_signals(void)
     sigemptyset(&set);
     sigaddset(&set, SIGTERM);
     sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &set, NULL);
-    return signalfd(-1, &set, SFD_CLOEXEC);
+    return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-static void feed_watchdog(const Service *service)
+static void read_signals(Service *service)
 {
-    if (service->watchdog_interval == 0)
+    for (struct signalfd_siginfo signal; read(service->signals, &signal, sizeof signal) > 0;) {
+        if (signal.ssi_signo != SIGHUP)
+            service->stopping = true;
+        else if (service->plan->tally == NULL)
+            service->wants_reload = true;
+    }
+}
+
+static void say_ready(Service *service)
+{
+    sd_notify(0, "READY=1");
+    service->ready = true;
+    service->reloaded_by = NEVER;
+}
+
+static void finish_reload(Service *service)
+{
+    g_autoptr(GError) error = NULL;
+    service->next = reload_finish(g_steal_pointer(&service->reload), &error);
+    metric_set(METRIC_RELOAD_OK, NULL, NULL, error == NULL);
+    g_clear_pointer(&service->remark, g_free);
+    if (error == NULL)
         return;
-    g_autofree char *stuck = worker_find_stuck(STUCK_AFTER);
-    if (stuck == NULL)
-        sd_notify(0, "WATCHDOG=1");
-    else
-        log_error("the thread \"%s\" is stuck, so the watchdog is no longer fed", stuck);
+    g_auto(GStrv) lines = g_strsplit(error->message, "\n", 0);
+    for (char **line = lines; *line != NULL; line++)
+        log_answer("not reloaded, so the old settings stay: %s", *line);
+    service->remark = g_strconcat("not reloaded: ", lines[0], NULL);
+    service->reloaded_by = service->ready ? 0 : NEVER;
+}
+
+/* One at a time: a signal that comes meanwhile has the file read once more. Before the first
+ * READY=1 there is no reload for the service manager to hear of. */
+static void tend_reload(Service *service)
+{
+    if (service->reload != NULL && reload_is_done(service->reload))
+        finish_reload(service);
+    bool is_idle = service->reload == NULL && service->next == NULL;
+    manager_show_status(&service->manager, service->plan, service->remark);
+    if (service->ready && clock_now() >= service->reloaded_by)
+        say_ready(service);
+    if (service->wants_reload && is_idle && (!service->ready || service->reloaded_by == NEVER)) {
+        service->wants_reload = false;
+        if (service->ready)
+            manager_say_reloading();
+        service->reload = reload_start(service->config, service->plan, service->waker);
+    }
 }
 
 /* Returns after `duration` at the latest. */
-static void doze(Service *service, int64_t duration)
+static void doze(Service *service, int64_t duration, bool is_running)
 {
-    if (service->watchdog_interval > 0)
-        duration = MIN(duration, service->watchdog_interval / 3);
+    int64_t limit = manager_look_after(&service->manager, service->config, is_running);
     struct pollfd polled[] = {{service->signals, POLLIN, 0}, {waker_fd(service->waker), POLLIN, 0}};
-    poll(polled, G_N_ELEMENTS(polled), (int)(duration / MILLISECOND));
-    service->stopping |= polled[0].revents != 0;
+    poll(polled, G_N_ELEMENTS(polled), (int)(MIN(duration, limit) / MILLISECOND));
     waker_wait(service->waker, 0);
-    feed_watchdog(service);
+    read_signals(service);
+    tend_reload(service);
+    log_flush(false);
 }
 
 static bool start_roles(Service *service, GError **error)
@@ -107,51 +159,98 @@ static void stop_roles(Service *service)
 /* Until the service should stop, or start again. */
 static bool supervise(Service *service, GError **error)
 {
-    while (!service->stopping) {
+    for (bool ready = false; !service->stopping && service->next == NULL;) {
         g_autoptr(GError) failure = NULL;
-        bool ready = service->tail == NULL || tail_is_ready(service->tail, &failure);
+        bool was_ready = ready;
+        ready = service->tail == NULL || tail_is_ready(service->tail, &failure);
         if (failure != NULL) {
             g_propagate_error(error, g_steal_pointer(&failure));
             return false;
         }
-        if (ready && !service->ready) {
-            sd_notify(0, "READY=1");
+        if (ready && !was_ready && (!service->ready || service->reloaded_by != NEVER)) {
             log_info("ready");
-            service->ready = true;
+            metric_set(METRIC_HEALTHY, NULL, NULL, 1);
+            manager_show_status(&service->manager, service->plan, service->remark);
+            say_ready(service);
         }
         if (service->journal != NULL && journal_is_lost(service->journal))
             return error_fail(error, "the journal was lost");
         if (service->plan->tick != NULL)
             service->plan->tick(service->plan->data);
-        doze(service, SECOND);
+        doze(service, SECOND, ready);
     }
     return true;
+}
+
+/* With the roles stopped. They stored where they were, so they go on from there. */
+static void swap_config(Service *service)
+{
+    config_free(service->reloaded);
+    service->config = service->reloaded = g_steal_pointer(&service->next);
+    service->reloaded_by = clock_now() + RELOAD_PATIENCE;
+    metric_forget(METRIC_MAPPING_BROKEN);
+    log_info("reloaded %s", service->config->path);
+}
+
+/* False if the settings are refused before the service was ever ready. */
+static bool run_roles(Service *service, GError **error)
+{
+    for (Backoff backoff = {0}; !service->stopping;) {
+        g_autoptr(GError) failure = NULL;
+        if (service->next != NULL)
+            swap_config(service);
+        if (start_roles(service, &failure) && supervise(service, &failure) && service->stopping)
+            sd_notify(0, "STOPPING=1");
+        stop_roles(service);
+        if (!service->ready && error_is_config(failure)) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            return false;
+        }
+        if (failure != NULL) {
+            log_error("%s; starting again", failure->message);
+            doze(service, backoff_next(&backoff), false);
+        }
+    }
+    return true;
+}
+
+static Listener *begin_metrics(const Config *config, const ServicePlan *plan)
+{
+    metric_set(METRIC_BUILD, config->name, CACHETAIL_VERSION, 1);
+    metric_set(METRIC_RELOAD_OK, NULL, NULL, 1);
+    metric_set(METRIC_HEALTHY, NULL, NULL, 0);
+    if (plan->tail)
+        metric_set(METRIC_LAG, "tail", NULL, clock_wall());
+    for (const char *const *server = (const char *[]){"mysql", "journal", "redis", NULL};
+         *server != NULL; server++)
+        metric_series(METRIC_RETRIES, *server, NULL);
+    return plan->tally == NULL ? listener_start(&config->metrics) : NULL;
 }
 
 bool service_run(const Config *config, const ServicePlan *plan, GError **error)
 {
     g_autoptr(Waker) waker = waker_new();
-    Service service = {.config = config, .plan = plan, .waker = waker, .signals = take_signals()};
-    uint64_t watchdog = 0;
-    if (sd_watchdog_enabled(0, &watchdog) > 0)
-        service.watchdog_interval = (int64_t)watchdog;
-
-    bool refused = false;
-    for (Backoff backoff = {0}; !service.stopping && !refused;) {
-        g_autoptr(GError) failure = NULL;
-        if (start_roles(&service, &failure) && supervise(&service, &failure))
-            sd_notify(0, "STOPPING=1");
-        stop_roles(&service);
-        refused = !service.ready && error_is_config(failure);
-        if (refused) {
-            g_propagate_error(error, g_steal_pointer(&failure));
-        } else if (failure != NULL) {
-            log_error("%s; starting again", failure->message);
-            doze(&service, backoff_next(&backoff));
-        }
+    Service service = {.config = config,
+                       .plan = plan,
+                       .waker = waker,
+                       .signals = take_signals(),
+                       .manager = manager_begin(),
+                       .reloaded_by = NEVER};
+    Listener *listener = begin_metrics(config, plan);
+    bool stopped = run_roles(&service, error);
+    if (service.reload != NULL) {
+        Worker *cutter = worker_start("stop", cut_connections, &service);
+        config_free(reload_finish(service.reload, NULL));
+        worker_join(cutter);
     }
+    listener_stop(listener);
+    config_free(service.next);
+    config_free(service.reloaded);
+    g_free(service.remark);
+    manager_clear(&service.manager);
     close(service.signals);
-    if (!refused)
+    log_flush(true);
+    if (stopped)
         log_info("stopped");
-    return !refused;
+    return stopped;
 }

@@ -76,31 +76,25 @@ char *schema_find_fault(const Schema *schema, const Table *table, const Mapping 
     return NULL;
 }
 
-static void log_fault(const Mapping *mapping, const char *fault)
-{
-    log_error("%s:%u: mapping \"%s\" cannot be applied: %s", mapping->file, mapping->line,
-              mapping->name, fault);
-}
-
-static void log_faults(const Schema *schema, const Table *table)
+static void visit_faults(const Schema *schema, const Table *table, FaultVisitor visit, void *data)
 {
     for (unsigned i = 0; i < table->uses->len; i++) {
         const Mapping *mapping = g_array_index(table->uses, Use, i).mapping;
         bool dropped_shard = mapping->table->stars > 0 && table->problem != NULL && !table->missed;
         g_autofree char *fault = schema_find_fault(schema, table, mapping);
         if (fault != NULL && !dropped_shard)
-            log_fault(mapping, fault);
+            visit(mapping, fault, data);
     }
 }
 
-void schema_log_faults(const Schema *schema)
+void schema_each_fault(const Schema *schema, FaultVisitor visit, void *data)
 {
     g_autoptr(GHashTable) used = g_hash_table_new(NULL, NULL);
     GHashTableIter tables;
     g_hash_table_iter_init(&tables, schema->tables);
     for (void *value; g_hash_table_iter_next(&tables, NULL, &value);) {
         const Table *table = value;
-        log_faults(schema, table);
+        visit_faults(schema, table, visit, data);
         for (unsigned i = 0; i < table->uses->len; i++)
             g_hash_table_add(used, (void *)g_array_index(table->uses, Use, i).mapping);
     }
@@ -108,8 +102,19 @@ void schema_log_faults(const Schema *schema)
         const Mapping *mapping = schema->config->mappings->pdata[i];
         g_autofree char *fault = g_strdup_printf("no table matches %s", mapping->table->text);
         if (!g_hash_table_contains(used, mapping))
-            log_fault(mapping, fault);
+            visit(mapping, fault, data);
     }
+}
+
+static void log_fault(const Mapping *mapping, const char *fault, void *unused G_GNUC_UNUSED)
+{
+    log_error("%s:%u: mapping \"%s\" cannot be applied: %s", mapping->file, mapping->line,
+              mapping->name, fault);
+}
+
+void schema_log_faults(const Schema *schema)
+{
+    schema_each_fault(schema, log_fault, NULL);
 }
 
 /* The types of the columns that DDL has added or redefined. */
@@ -272,7 +277,7 @@ bool schema_refresh(Schema *schema, Server *server, Batch *sweeps, GError **erro
         take(schema, table, due, read, sweeps);
         catch_up(schema, table, sweeps);
         if (schema->logs_faults)
-            log_faults(schema, table);
+            visit_faults(schema, table, log_fault, NULL);
     }
     return move_horizon(schema, server, error);
 }

@@ -2,6 +2,7 @@
 #include "cachetail/tail/schema.h"
 
 #include "cachetail/base/message.h"
+#include "cachetail/base/metrics.h"
 #include "checkpoint.pb-c.h"
 
 /* Messages borrow their strings. The rest of their memory goes into `owned`. */
@@ -77,6 +78,27 @@ static Pb__Table *pack_table(const Table *table, GPtrArray *owned)
     return packed;
 }
 
+static void note_fault(const Mapping *mapping, const char *fault, void *faults)
+{
+    g_hash_table_insert(faults, mapping->name, g_utf8_make_valid(fault, -1));
+}
+
+static void pack_mappings(const Schema *schema, Pb__Catalog *catalog, GPtrArray *owned)
+{
+    const GPtrArray *mappings = schema->config->mappings;
+    g_autoptr(GHashTable) faults = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    schema_each_fault(schema, note_fault, faults);
+    catalog->n_mappings = mappings->len;
+    catalog->mappings = ALLOCATE(owned, Pb__MappingState *, mappings->len);
+    for (unsigned i = 0; i < mappings->len; i++) {
+        Pb__MappingState *state = catalog->mappings[i] = ALLOCATE(owned, Pb__MappingState, 1);
+        pb__mapping_state__init(state);
+        state->name = ((const Mapping *)mappings->pdata[i])->name;
+        state->fault = keep(owned, g_strdup(g_hash_table_lookup(faults, state->name)));
+        metric_set(METRIC_MAPPING_BROKEN, state->name, NULL, state->fault != NULL);
+    }
+}
+
 GBytes *schema_pack(const Schema *schema, bool mariadb)
 {
     g_autoptr(GPtrArray) owned = g_ptr_array_new_with_free_func(g_free);
@@ -91,7 +113,7 @@ GBytes *schema_pack(const Schema *schema, bool mariadb)
     g_hash_table_iter_init(&items, schema->results);
     for (void *name, *slots; g_hash_table_iter_next(&items, &name, &slots);)
         catalog.results[catalog.n_results++] = pack_columns(name, slots, owned);
-
+    pack_mappings(schema, &catalog, owned);
     return message_pack(&catalog.base);
 }
 

@@ -2,6 +2,7 @@
 
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
+#include "cachetail/base/metrics.h"
 #include "cachetail/mysql/dump.h"
 
 #define INSPECTION_INTERVAL SECOND
@@ -146,6 +147,9 @@ static bool look_around(Stream *stream, Inspection *inspection, bool idle, GErro
 {
     if (outbox_wants_checkpoint(stream->outbox))
         stream_checkpoint(stream);
+    /* A heartbeat vouches for the time until the next. If none comes, the lag rises by itself. */
+    metric_set(METRIC_LAG, "tail", NULL,
+               idle ? clock_wall() + 3 * DUMP_HEARTBEAT : stream->place.time);
     int64_t now = clock_now();
     if (now < inspection->next)
         return true;

@@ -4,6 +4,7 @@
 #include "cachetail/base/backoff.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
+#include "cachetail/base/metrics.h"
 #include "session.h"
 
 #define LAST_CHECKPOINT_WAIT (2 * SECOND)
@@ -74,6 +75,7 @@ static bool run_sessions(Tail *tail, Stream *stream, Sessions *sessions)
         if (give_up(tail, error))
             return false;
         log_error("%s; trying again", error->message);
+        metric_add(METRIC_RETRIES, "mysql", NULL, 1);
         if (had_checkpoint)
             set_ready(tail);
         if (sessions->made_progress)
@@ -119,6 +121,8 @@ static bool serve_term(Tail *tail, Worker *worker, JournalClaim *claim)
                      .reaper = reaper_new(),
                      .staged = batch_new()};
     harvest_init(&stream.held, false);
+    Series *lag = metric_series(METRIC_LAG, "tail", NULL);
+    series_set(lag, clock_wall() - series_get(lag));
     Sessions sessions = {.journal = tail->sink.journal, .patience = SQL_TIMEOUT};
     bool going = run_sessions(tail, &stream, &sessions);
     if (worker_stopping(worker))
@@ -148,6 +152,8 @@ static void stand_by(Tail *tail, Worker *worker, JournalClaim *claim)
         if (announced || clock_now() < announce_at || !has_checkpoint(tail))
             continue;
         log_info("standing by: another process is the tail");
+        metric_set(METRIC_LAG, "tail", NULL, 0);
+        metric_forget(METRIC_MAPPING_BROKEN);
         set_ready(tail);
         announced = true;
     }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 
 typedef enum {
     LOG_LEVEL_ERROR = 3, /* syslog's numbers */
@@ -12,6 +13,13 @@ typedef enum {
 } LogLevel;
 
 void log_write(LogLevel level, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* An error that answers an operator's request, and so is never held back. */
+void log_answer(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* Logs the counts of repeats that have been held back for their minute, or `all` of them. Without
+ * this, a count waits for its message to come again. */
+void log_flush(bool all);
 
 #define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
 #define log_warning(...) log_write(LOG_LEVEL_WARNING, __VA_ARGS__)

@@ -25,8 +25,12 @@ Series *metric_series(Metric metric, const char *first, const char *second);
 /* For a counter, or a gauge. One atomic addition. */
 void series_add(Series *series, int64_t amount);
 
-/* For a gauge. A metric whose name ends in _seconds takes microseconds, as everything else does. */
+/* For a gauge. A metric whose name ends in _seconds takes microseconds, as everything else does.
+ * An AGE takes a clock_wall(), or 0 for "nothing is waiting". */
 void series_set(Series *series, int64_t value);
+
+/* What a scrape would show now, in microseconds if it is a time. */
+int64_t series_get(const Series *series);
 
 /* For a histogram: `count` things each took `duration`. */
 void series_observe(Series *series, int64_t duration, uint64_t count);
@@ -34,6 +38,11 @@ void series_observe(Series *series, int64_t duration, uint64_t count);
 static inline void metric_add(Metric metric, const char *first, const char *second, int64_t amount)
 {
     series_add(metric_series(metric, first, second), amount);
+}
+
+static inline void metric_set(Metric metric, const char *first, const char *second, int64_t value)
+{
+    series_set(metric_series(metric, first, second), value);
 }
 
 /* Zeroes a gauge's series, and leaves each out of the list until metric_series() names it again. */

@@ -1,4 +1,24 @@
-/* Every metric: METRIC(ID, COUNTER|GAUGE|HISTOGRAM, name after "cachetail_", "up to,two" labels,
- * description). Only base/metrics includes this, once for each use of the list. */
+/* Every metric: METRIC(ID, COUNTER|GAUGE|AGE|HISTOGRAM, name after "cachetail_", "up to,two"
+ * labels, description). An AGE is a gauge of the time since an instant, so it rises while its owner
+ * is held up. Only base/metrics includes this, once for each use of the list. */
 
-METRIC(KEYS, COUNTER, "keys_total", "mapping", "Keys that the tail has put in the journal.")
+METRIC(BUILD, GAUGE, "build_info", "name,version",
+       "Always 1: the instance's name, and the release.")
+METRIC(HEALTHY, GAUGE, "healthy", "", "1 while /health answers 200.")
+METRIC(RELOAD_OK, GAUGE, "last_reload_successful", "", "0 if the last reload was refused.")
+METRIC(LAG, AGE, "lag_seconds", "stage", "The age of the oldest commit that waits at a stage.")
+METRIC(LATENCY, HISTOGRAM, "commit_to_delete_seconds", "pass",
+       "For each key, the time from its commit until Redis had deleted it.")
+METRIC(KEYS, COUNTER, "keys_total", "mapping", "Exact keys that were read from the journal.")
+METRIC(SWEEPS, COUNTER, "sweeps_total", "mapping,reason", "Sweeps that were called for.")
+METRIC(SWEPT_KEYS, COUNTER, "swept_keys_total", "mapping", "Cached keys that sweeps removed.")
+METRIC(SWEEPS_PENDING, GAUGE, "sweeps_pending", "", "Sweeps that have not ended.")
+METRIC(SWEEP_AGE, AGE, "oldest_sweep_seconds", "",
+       "The age of the oldest sweep that has not ended.")
+METRIC(RETRIES, COUNTER, "retries_total", "server", "Failures that led to another attempt.")
+METRIC(DEAD_LETTERS, GAUGE, "dead_letters", "", "Dead letters that wait to be replayed.")
+METRIC(NODES_DOWN, GAUGE, "redis_nodes_down", "", "Redis nodes that cannot be reached.")
+METRIC(REPLICAS_OWED, GAUGE, "replicas_owed", "",
+       "MySQL replicas that fell behind, and are still owed a settle pass.")
+METRIC(MAPPING_BROKEN, GAUGE, "mapping_broken", "mapping",
+       "1 if the mapping cannot be applied to one of its tables.")

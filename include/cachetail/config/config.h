@@ -82,6 +82,7 @@ typedef struct {
     int64_t refresh_lag;
     int64_t give_up_after;
     int64_t auto_replay; /* or NEVER */
+    Endpoints metrics;   /* none, or the one to listen on */
     MysqlConfig mysql;
     KafkaConfig kafka;
     RedisConfig redis;

@@ -125,5 +125,9 @@ JournalClaim *journal_claim(Journal *journal, Role role, Waker *waker, GError **
 void journal_claim_free(JournalClaim *claim);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(JournalClaim, journal_claim_free)
 
+/* How many processes, on any machine, have a claim on the role: those that stand by count too. On
+ * Kafka one that has died counts for some seconds more. */
+bool journal_count_claims(Journal *journal, Role role, unsigned *count, GError **error);
+
 /* Cheap, and from any thread. */
 bool journal_claim_holds(JournalClaim *claim, unsigned partition);

@@ -12,5 +12,6 @@ typedef struct {
     void *data;
 } ServicePlan;
 
-/* Runs until SIGTERM or SIGINT. It outlasts any outage, and fails only on an ERROR_CONFIG. */
+/* Runs until SIGTERM or SIGINT. It outlasts any outage, and fails only on an ERROR_CONFIG.
+ * SIGHUP reads config->path again, except in a dry run. */
 bool service_run(const Config *config, const ServicePlan *plan, GError **error);

@@ -93,7 +93,9 @@ void schema_confirm(Schema *schema, Batch *sweeps);
 /* Why the mapping cannot be applied to the table in full, or NULL. The caller frees it. */
 char *schema_find_fault(const Schema *schema, const Table *table, const Mapping *mapping);
 
-/* Logs them all, and each mapping that has no table. */
+/* Visits, or logs, them all, and each mapping that has no table. */
+typedef void (*FaultVisitor)(const Mapping *mapping, const char *fault, void *data);
+void schema_each_fault(const Schema *schema, FaultVisitor visit, void *data);
 void schema_log_faults(const Schema *schema);
 
 /* ---- Storage (schema_store.c) ---- */

@@ -1,0 +1,14 @@
+/* Serves /metrics and /health over HTTP, on a thread of its own. The health is METRIC_HEALTHY. */
+#pragma once
+
+#include "cachetail/config/config.h"
+
+typedef struct Listener Listener;
+
+/* NULL if `addresses` is empty; else it copies the first. An address that cannot be had is logged
+ * and tried again, since no cache should go stale for want of a port. */
+Listener *listener_start(const Endpoints *addresses);
+
+/* Accepts NULL. */
+void listener_stop(Listener *listener);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Listener, listener_stop)

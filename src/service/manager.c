@@ -1,0 +1,87 @@
+#include "manager.h"
+
+#include "cachetail/base/bytes.h"
+#include "cachetail/base/clock.h"
+#include "cachetail/base/log.h"
+#include "cachetail/base/metrics.h"
+#include "cachetail/base/worker.h"
+
+#include <inttypes.h>
+#include <systemd/sd-daemon.h>
+
+/* Above the longest that any thread waits for MySQL or the journal. */
+#define STUCK_AFTER (2 * MINUTE)
+/* And for Redis, which may use up its time-out at each step of a login and a call. */
+#define REDIS_WAITS 12
+
+Manager manager_begin(void)
+{
+    uint64_t interval = 0;
+    return (Manager){.watchdog_interval =
+                         sd_watchdog_enabled(0, &interval) > 0 ? (int64_t)interval : 0};
+}
+
+void manager_clear(Manager *manager)
+{
+    g_clear_pointer(&manager->status, g_free);
+}
+
+int64_t manager_look_after(const Manager *manager, const Config *config, bool is_running)
+{
+    g_autofree char *stuck =
+        worker_find_stuck(MAX(STUCK_AFTER, REDIS_WAITS * config->redis.timeout));
+    metric_set(METRIC_HEALTHY, NULL, NULL, is_running && stuck == NULL);
+    if (stuck != NULL)
+        log_error("the thread \"%s\" is stuck, so the watchdog is no longer fed", stuck);
+    else if (manager->watchdog_interval > 0)
+        sd_notify(0, "WATCHDOG=1");
+    return manager->watchdog_interval > 0 ? manager->watchdog_interval / 3 : NEVER;
+}
+
+static int64_t read_metric(Metric metric, const char *label)
+{
+    return series_get(metric_series(metric, label, NULL));
+}
+
+static void append_lag(GString *line, const char *stage, int64_t lag)
+{
+    g_string_append_printf(line, "%s %s %.1fs", line->len > 0 ? "," : "lag:", stage,
+                           (double)lag / SECOND);
+}
+
+static void append_count(GString *line, const char *what, Metric metric)
+{
+    int64_t count = read_metric(metric, NULL);
+    if (count > 0)
+        g_string_append_printf(line, "; %s: %" PRId64, what, count);
+}
+
+void manager_show_status(Manager *manager, const ServicePlan *plan, const char *remark)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
+    if (plan->tail) {
+        int64_t read = read_metric(METRIC_LAG, "tail"), put = read_metric(METRIC_LAG, "publish");
+        append_lag(line, "tail", MAX(read, put));
+    }
+    if (plan->apply) {
+        append_lag(line, "first pass", read_metric(METRIC_LAG, "first"));
+        append_lag(line, "settle pass", read_metric(METRIC_LAG, "settle"));
+        append_count(line, "sweeps", METRIC_SWEEPS_PENDING);
+        append_count(line, "dead letters", METRIC_DEAD_LETTERS);
+        append_count(line, "Redis nodes down", METRIC_NODES_DOWN);
+        append_count(line, "replicas owed", METRIC_REPLICAS_OWED);
+    }
+    if (remark != NULL)
+        bytes_append_harmless(g_string_append(line, "; "), bytes_of_text(remark));
+    if (g_strcmp0(line->str, manager->status) == 0)
+        return;
+    g_free(manager->status);
+    manager->status = g_strdup(line->str);
+    sd_notifyf(0, "STATUS=%s", line->str);
+}
+
+/* Type=notify-reload wants the time, by the same clock as clock_now(). */
+void manager_say_reloading(void)
+{
+    sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now());
+}

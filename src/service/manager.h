@@ -1,0 +1,20 @@
+/* What the service tells systemd, and the health that its listener reports. */
+#pragma once
+
+#include "cachetail/service/service.h"
+
+typedef struct {
+    int64_t watchdog_interval; /* or 0 */
+    char *status;              /* as last sent */
+} Manager;
+
+Manager manager_begin(void);
+void manager_clear(Manager *manager);
+
+/* Feeds the watchdog unless a thread is stuck. Returns how long the caller may sleep at most. */
+int64_t manager_look_after(const Manager *manager, const Config *config, bool is_running);
+
+/* The line that `systemctl status` shows: the lag, and what else is wrong. `remark` may be NULL. */
+void manager_show_status(Manager *manager, const ServicePlan *plan, const char *remark);
+
+void manager_say_reloading(void);

@@ -1,0 +1,110 @@
+#include "reload.h"
+
+#include "cachetail/base/error.h"
+#include "cachetail/base/worker.h"
+#include "cachetail/mysql/server.h"
+#include "cachetail/redis/pool.h"
+#include "cachetail/redis/router.h"
+
+#include <stdatomic.h>
+
+struct Reload {
+    const Config *running;
+    const ServicePlan *plan;
+    Waker *waker;
+    Worker *worker;
+    Config *config;
+    GError *error;
+    atomic_bool is_done;
+};
+
+static const char *metrics_label(const Config *config)
+{
+    return config->metrics.count > 0 ? config->metrics.items[0].label : NULL;
+}
+
+/* The first three say which journal it is, and what waits in the old one would be left there. */
+static bool check_fixed(const Config *running, const Config *config, GError **error)
+{
+    const char *const settings[][3] = {
+        {"name", running->name, config->name},
+        {"state_dir", running->state_dir, config->state_dir},
+        {"kafka.brokers", running->kafka.brokers, config->kafka.brokers},
+        {"metrics", metrics_label(running), metrics_label(config)},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
+        if (g_strcmp0(settings[i][1], settings[i][2]) != 0)
+            return error_config(error, "%s: a change to \"%s\" needs a restart", config->path,
+                                settings[i][0]);
+    return true;
+}
+
+static bool reach_mysql(const Config *config, GError **error)
+{
+    g_autoptr(Server) server = server_connect_source(&config->mysql, error);
+    return server != NULL && server_check_binlog(server, error);
+}
+
+static bool reach_journal(const Config *config, GError **error)
+{
+    g_autofree char *found = journal_probe(config, error);
+    return found != NULL;
+}
+
+static bool reach_redis(const Config *config, GError **error)
+{
+    g_autoptr(Router) router = router_new(&config->redis, NULL);
+    g_autoptr(Topology) topology = router_await(router, error);
+    g_autoptr(RedisPool) pool = redis_pool_new(&config->redis);
+    bool reached = topology != NULL;
+    for (size_t i = 0; reached && i < topology_count(topology); i++)
+        reached = redis_pool_connect(pool, topology_node(topology, i), error) != NULL;
+    return reached;
+}
+
+/* A server that the running settings cannot reach either is an outage, and no fault of the file. */
+static bool try_out(Reload *reload, Worker *worker, bool (*reach)(const Config *, GError **))
+{
+    g_autoptr(GError) error = NULL;
+    if (worker_stopping(worker) || reach(reload->config, &error) || worker_stopping(worker) ||
+        (!error_is_config(error) && !reach(reload->running, NULL)))
+        return true;
+    reload->error = g_steal_pointer(&error);
+    return false;
+}
+
+static void prepare(Worker *worker, void *data)
+{
+    Reload *reload = data;
+    reload->config = config_load(reload->running->path, &reload->error);
+    if (reload->config != NULL &&
+        !(check_fixed(reload->running, reload->config, &reload->error) &&
+          try_out(reload, worker, reach_mysql) && try_out(reload, worker, reach_journal) &&
+          (!reload->plan->apply || try_out(reload, worker, reach_redis))))
+        g_clear_pointer(&reload->config, config_free);
+    reload->is_done = true;
+    waker_wake(reload->waker);
+}
+
+Reload *reload_start(const Config *running, const ServicePlan *plan, Waker *waker)
+{
+    Reload *reload = g_new(Reload, 1);
+    *reload = (Reload){.running = running, .plan = plan, .waker = waker};
+    reload->worker = worker_start("reload", prepare, reload);
+    return reload;
+}
+
+bool reload_is_done(const Reload *reload)
+{
+    return reload->is_done;
+}
+
+Config *reload_finish(Reload *reload, GError **error)
+{
+    worker_join(reload->worker);
+    Config *config = reload->config;
+    if (config == NULL)
+        g_propagate_error(error, reload->error);
+    g_free(reload);
+    return config;
+}
