@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define MAX_PASSWORD_BYTES 65536
+#define SYSTEM_FOLDER "/etc/cachetail"
 
 GString *file_read(const char *path, size_t limit, GError **error)
 {
@@ -42,15 +43,42 @@ static char *beside_configuration(const Reader *reader, const char *path)
     return g_build_filename(absolute, path, NULL);
 }
 
-static char *find_credential(const Reader *reader, const char *path)
+static char *find_in(const char *folder, const char *name)
 {
-    const char *credentials = g_getenv("CREDENTIALS_DIRECTORY");
-    if (credentials && !g_path_is_absolute(path)) {
-        g_autofree char *credential = g_build_filename(credentials, path, NULL);
-        if (g_file_test(credential, G_FILE_TEST_EXISTS))
-            return g_steal_pointer(&credential);
-    }
-    return beside_configuration(reader, path);
+    g_autofree char *path = folder ? g_build_filename(folder, name, NULL) : NULL;
+    return path && g_file_test(path, G_FILE_TEST_EXISTS) ? g_steal_pointer(&path) : NULL;
+}
+
+/* The units read SYSTEM_FOLDER/cachetail.conf, and their instances SYSTEM_FOLDER/INSTANCE.conf. */
+static char *find_in_running_unit(const char *unit, const char *file, const char *name)
+{
+    g_autofree char *folder = g_str_equal(file, "cachetail.conf")
+                                  ? g_strdup_printf("/run/credentials/%s.service", unit)
+                                  : g_strdup_printf("/run/credentials/%s@%.*s.service", unit,
+                                                    (int)(strlen(file) - strlen(".conf")), file);
+    return find_in(folder, name);
+}
+
+/* A command finds what LoadCredential= gives the unit that has the same file. Any other file may
+ * name other servers, which must not be sent the system's secrets. */
+static char *find_credential(const Reader *reader, const char *name)
+{
+    if (g_path_is_absolute(name))
+        return g_strdup(name);
+    g_autofree char *own = g_canonicalize_filename(reader->path, NULL);
+    g_autofree char *folder = g_path_get_dirname(own), *file = g_path_get_basename(own);
+    bool of_unit = g_str_equal(folder, SYSTEM_FOLDER) && g_str_has_suffix(file, ".conf");
+
+    char *path = find_in(g_getenv("CREDENTIALS_DIRECTORY"), name);
+    if (!path && of_unit)
+        path = find_in_running_unit("cachetail", file, name);
+    if (!path && of_unit)
+        path = find_in_running_unit("cachetail-serve", file, name);
+    if (!path)
+        path = find_in(folder, name);
+    if (!path && of_unit)
+        path = find_in("/etc/credstore", name);
+    return path ? path : beside_configuration(reader, name);
 }
 
 static void refuse_unreadable(Reader *reader, const Setting *setting, const Node *node,

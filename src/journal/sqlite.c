@@ -51,6 +51,24 @@ static bool make_file(const SqliteJournal *sqlite, const char *path, GError **er
     return done;
 }
 
+/* A folder likewise goes to its parent's owner, so that a trial by root does not lock the service
+ * out of /var/lib/cachetail/NAME. */
+static bool make_folder(const char *path, GError **error)
+{
+    g_autofree char *whole = g_canonicalize_filename(path, NULL);
+    g_autofree char *parent = g_path_get_dirname(whole);
+    if (g_file_test(whole, G_FILE_TEST_IS_DIR))
+        return true;
+    if (!make_folder(parent, error))
+        return false;
+    if (mkdir(whole, 0750) != 0)
+        return errno == EEXIST || fail_on_file(error, "create", whole);
+    struct stat above;
+    return geteuid() != 0 ||
+           (stat(parent, &above) == 0 && lchown(whole, above.st_uid, above.st_gid) == 0) ||
+           fail_on_file(error, "hand over", whole);
+}
+
 static bool read_identity(SqliteJournal *sqlite, GError **error)
 {
     int64_t format = 0;
@@ -73,8 +91,8 @@ static bool read_identity(SqliteJournal *sqlite, GError **error)
 
 static bool create(SqliteJournal *sqlite, const char *path, GError **error)
 {
-    if (g_mkdir_with_parents(sqlite->folder, 0750) != 0)
-        return fail_on_file(error, "create", sqlite->folder);
+    if (!make_folder(sqlite->folder, error))
+        return false;
     int folder = open(sqlite->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return fail_on_file(error, "open", sqlite->folder);
