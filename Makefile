@@ -1,9 +1,6 @@
 # `make` builds build/cachetail. SANITIZE=1 builds under ASan and UBSan, in build/sanitize.
 VERSION := 0.1.0
 
-PREFIX ?= /usr/local
-SYSCONFDIR ?= /etc
-
 ifdef SANITIZE
 BUILD ?= build/sanitize
 CFLAGS ?= -O1 -g
@@ -33,7 +30,7 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PROTO_SOURCES:.c=.o)
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all install uninstall clean
+.PHONY: all clean
 
 all: $(BUILD)/cachetail
 
@@ -61,31 +58,8 @@ $(BUILD)/gen/%.lua.h: schemas/redis/%.lua
 	@mkdir -p $(@D)
 	@sed -e 's/[\\"]/\\&/g' -e 's/.*/"&\\n"/' $< >$@
 
-INSTALLED_BINARY = $(DESTDIR)$(PREFIX)/bin/cachetail
-INSTALLED_UNIT = $(DESTDIR)$(PREFIX)/lib/systemd/system/cachetail.service
-INSTALLED_USER = $(DESTDIR)$(PREFIX)/lib/sysusers.d/cachetail.conf
-INSTALLED_DOCS = $(DESTDIR)$(PREFIX)/share/doc/cachetail
-INSTALLED_CONFIG = $(DESTDIR)$(SYSCONFDIR)/cachetail/cachetail.conf
-
-install: $(BUILD)/cachetail
-	install -D -m 755 $< "$(INSTALLED_BINARY)"
-	sed -e 's|/usr/local/|$(PREFIX)/|' -e 's| /etc/| $(SYSCONFDIR)/|' systemd/cachetail.service \
-	    | install -D -m 644 /dev/stdin "$(INSTALLED_UNIT)"
-	install -D -m 644 systemd/cachetail.sysusers "$(INSTALLED_USER)"
-	install -D -m 644 -t "$(INSTALLED_DOCS)" LICENSE docs/*.md systemd/cachetail.conf
-	[ -e "$(INSTALLED_CONFIG)" ] || [ -L "$(INSTALLED_CONFIG)" ] \
-	    || install -D -m 644 systemd/cachetail.conf "$(INSTALLED_CONFIG)"
-	@echo "Next: edit $(SYSCONFDIR)/cachetail/cachetail.conf, then run"
-	@echo "  systemd-sysusers && systemctl daemon-reload && systemctl enable --now cachetail"
-
-# The state folder, the user and an edited configuration stay.
-uninstall:
-	$(RM) "$(INSTALLED_BINARY)" "$(INSTALLED_UNIT)" "$(INSTALLED_USER)"
-	$(RM) -r "$(INSTALLED_DOCS)"
-	! cmp -s systemd/cachetail.conf "$(INSTALLED_CONFIG)" || $(RM) "$(INSTALLED_CONFIG)"
-
 clean:
 	$(RM) -r build
 
-include tests/rules.mk
+include install.mk tests/rules.mk
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
