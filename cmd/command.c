@@ -47,7 +47,7 @@ int command_fail(const GError *error)
 
 void command_print_json(json_t *value)
 {
-    json_dumpf(value, stdout, JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
+    json_dumpf(value, stdout, JSON_ENSURE_ASCII | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
     putchar('\n');
     json_decref(value);
 }

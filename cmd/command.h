@@ -18,6 +18,9 @@ int command_check(int argc, char **argv);
 int command_init(int argc, char **argv);
 int command_sweep(int argc, char **argv);
 int command_dlq(int argc, char **argv);
+int command_status(int argc, char **argv);
+int command_watch(int argc, char **argv);
+int command_explain(int argc, char **argv);
 
 typedef struct {
     const char *arguments;       /* for --help: "list|replay|drop", or NULL if it takes none */

@@ -2,6 +2,7 @@
 
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
+#include "cachetail/base/jsonify.h"
 #include "cachetail/journal/letters.h"
 #include "cachetail/mapping/glob.h"
 
@@ -61,35 +62,21 @@ static Timestamp timestamp_of(int64_t time)
     return stamp;
 }
 
-/* JSON holds only UTF-8, so other bytes are escaped, and given exactly in NAME_hex. */
-static void set_bytes(json_t *object, const char *name, Bytes bytes)
-{
-    if (json_object_set_new(object, name, json_stringn((const char *)bytes.data, bytes.len)) == 0)
-        return;
-    g_autofree char *printable = bytes_printable(bytes);
-    json_object_set_new(object, name, json_string(printable));
-    g_autoptr(GString) hex = g_string_new(NULL);
-    for (size_t i = 0; i < bytes.len; i++)
-        g_string_append_printf(hex, "%02x", bytes.data[i]);
-    g_autofree char *hex_name = g_strconcat(name, "_hex", NULL);
-    json_object_set_new(object, hex_name, json_string(hex->str));
-}
-
 static void print_json(const Letter *letter)
 {
     static const char *const kinds[] = {"key", "range", "malformed"};
     json_t *object = json_pack("{s:s, s:n, s:n}", "kind", kinds[letter->kind], "key", "mapping");
     if (letter->kind == LETTER_KEY) {
-        set_bytes(object, "key", letter->key);
-        set_bytes(object, "mapping", bytes_of_text(letter->mapping));
+        jsonify_bytes(object, "key", letter->key);
+        jsonify_bytes(object, "mapping", bytes_of_text(letter->mapping));
         if (letter->field.data != NULL)
-            set_bytes(object, "field", letter->field);
+            jsonify_bytes(object, "field", letter->field);
     } else if (letter->kind == LETTER_RANGE) {
-        set_bytes(object, "node", bytes_of_text(letter->node));
+        jsonify_bytes(object, "node", bytes_of_text(letter->node));
         json_object_set_new(object, "from", json_integer(letter->from));
         json_object_set_new(object, "to", json_integer(letter->to));
     }
-    set_bytes(object, "error", bytes_of_text(letter->error));
+    jsonify_bytes(object, "error", bytes_of_text(letter->error));
     json_object_set_new(object, "attempts", json_integer(letter->attempts));
     json_object_set_new(object, "first_failed",
                         json_string(timestamp_of(letter->first_failed).text));

@@ -16,6 +16,9 @@ static const struct {
     {"check", command_check, "Check the file, servers, grants, tables and keys"},
     {"run", command_run, "Follow the binlog and invalidate keys: the service"},
     {"wait", command_wait, "Wait until the cache is true to all that is committed"},
+    {"status", command_status, "Show position, lag, backlog and the health of each server"},
+    {"watch", command_watch, "Print invalidations as they pass"},
+    {"explain", command_explain, "Show who owns a key and what became of it, or a row's keys"},
     {"dlq", command_dlq, "List, replay or drop dead letters"},
     {"sweep", command_sweep, "Evict a mapping's keys; show and control sweeps"},
 };

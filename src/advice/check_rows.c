@@ -63,8 +63,9 @@ static void try_key(Sampler *sampler, Sample *sample, Bytes key, Bytes field)
         sample->trial.example = report_text(report, "%.300s", shown);
 }
 
-static void try_values(Sampler *sampler, const Value *values)
+static void try_values(const Value *values, void *data)
 {
+    Sampler *sampler = data;
     const Mapping *mapping = sampler->target->mapping;
     const Shard *shard = sampler->shard;
     for (size_t key = 0; key < mapping->key_count; key++) {
@@ -85,24 +86,22 @@ static void try_values(Sampler *sampler, const Value *values)
     }
 }
 
-static bool try_lookup(Sampler *sampler, Value *values, const Column *const *columns,
-                       GError **error)
+bool rows_follow_lookup(Sql *sql, const Table *table, const Mapping *mapping, Value *values,
+                        unsigned most, void (*visit)(const Value *, void *), void *data,
+                        GError **error)
 {
-    const Mapping *mapping = sampler->target->mapping;
     const Lookup *lookup = mapping->keys_from;
     g_autoptr(GString) select = g_string_new("SELECT * FROM (");
     for (size_t i = 0; i < lookup->count; i++) {
         g_string_append(select, lookup->sql[i]);
-        if (!sql_append_value(select, &values[lookup->inputs[i]], columns[lookup->inputs[i]]))
+        const Slot *slot = slots_find(table->slots, lookup->columns[i]);
+        if (!sql_append_value(select, &values[lookup->inputs[i]], slot->column))
             return true;
     }
-    g_string_append_printf(select, "%s) AS keys_from LIMIT %d", lookup->sql[lookup->count],
-                           ROWS_PER_LOOKUP);
-    Sql *sql = sampler->checker->source->sql;
-    g_autoptr(SqlResult) rows =
-        sql_use(sql, sampler->shard->table->database, error)
-            ? sql_query_bounded(sql, bytes_of_string(select), ROWS_PER_LOOKUP, error)
-            : NULL;
+    g_string_append_printf(select, "%s) AS keys_from LIMIT %u", lookup->sql[lookup->count], most);
+    g_autoptr(SqlResult) rows = sql_use(sql, table->database, error)
+                                    ? sql_query_bounded(sql, bytes_of_string(select), most, error)
+                                    : NULL;
     g_prefix_error(error, "keys_from: ");
     for (size_t row = 0; rows != NULL && row < rows->row_count; row++) {
         for (size_t i = 0; i < mapping->input_count; i++) {
@@ -110,7 +109,7 @@ static bool try_lookup(Sampler *sampler, Value *values, const Column *const *col
             if (field != SIZE_MAX)
                 values[i] = value_at(rows, row, field);
         }
-        try_values(sampler, values);
+        visit(values, data);
     }
     return rows != NULL;
 }
@@ -141,8 +140,9 @@ static bool sample_end(Sampler *sampler, const Index *order, const char *directi
             continue;
         left--;
         if (mapping->keys_from == NULL)
-            try_values(sampler, values);
-        else if (!try_lookup(sampler, values, columns, error))
+            try_values(values, sampler);
+        else if (!rows_follow_lookup(sampler->checker->source->sql, sampler->shard->table, mapping,
+                                     values, ROWS_PER_LOOKUP, try_values, sampler, error))
             return false;
     }
     return rows != NULL;

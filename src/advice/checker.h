@@ -75,3 +75,9 @@ void cache_scan(Checker *checker, void (*visit)(Bytes key, void *data), void *da
 /* "SELECT ... FROM table", with a field for each input. */
 GString *rows_select(const Target *target, const Shard *shard);
 void rows_read(const Target *target, const SqlResult *rows, size_t row, Value *values);
+
+/* Runs the mapping's `keys_from` for a row, and visits `values` with each of the first `most` rows
+ * of the result in them. */
+bool rows_follow_lookup(Sql *sql, const Table *table, const Mapping *mapping, Value *values,
+                        unsigned most, void (*visit)(const Value *values, void *data), void *data,
+                        GError **error);

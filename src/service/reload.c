@@ -8,6 +8,9 @@
 
 #include <stdatomic.h>
 
+/* However long redis.timeout is, since a stop has to wait for this. */
+#define REDIS_PATIENCE (5 * SECOND)
+
 struct Reload {
     const Config *running;
     const ServicePlan *plan;
@@ -53,9 +56,11 @@ static bool reach_journal(const Config *config, GError **error)
 
 static bool reach_redis(const Config *config, GError **error)
 {
-    g_autoptr(Router) router = router_new(&config->redis, NULL);
+    RedisConfig redis = config->redis;
+    redis.timeout = MIN(redis.timeout, REDIS_PATIENCE);
+    g_autoptr(Router) router = router_new(&redis, NULL);
     g_autoptr(Topology) topology = router_await(router, error);
-    g_autoptr(RedisPool) pool = redis_pool_new(&config->redis);
+    g_autoptr(RedisPool) pool = redis_pool_new(&redis);
     bool reached = topology != NULL;
     for (size_t i = 0; reached && i < topology_count(topology); i++)
         reached = redis_pool_connect(pool, topology_node(topology, i), error) != NULL;

@@ -1,7 +1,6 @@
 /* Brings the schema up to date from the server's catalog. */
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
-#include "cachetail/base/suggest.h"
 #include "cachetail/tail/schema.h"
 
 #define TABLES_AT_ONCE 100
@@ -46,16 +45,6 @@ void schema_retry(Schema *schema)
     }
 }
 
-static char *describe_missing(const Table *table, const char *column)
-{
-    g_autofree const char **names = g_new(const char *, table->slots->len);
-    for (unsigned i = 0; i < table->slots->len; i++)
-        names[i] = ((const Slot *)table->slots->pdata[i])->name;
-    g_autofree char *remedy = suggest_remedy(column, names, table->slots->len);
-    return g_strdup_printf("%s.%s has no column \"%s\"; %s", table->database, table->name, column,
-                           remedy);
-}
-
 char *schema_find_fault(const Schema *schema, const Table *table, const Mapping *mapping)
 {
     if (table->problem != NULL)
@@ -68,11 +57,11 @@ char *schema_find_fault(const Schema *schema, const Table *table, const Mapping 
         bool from_row = input->in_when || input->in_lookup ||
                         slots_find(schema_result(schema, mapping), input->name) == NULL;
         if (from_row && slots_find(table->slots, input->name) == NULL)
-            return describe_missing(table, input->name);
+            return table_describe_missing(table, input->name);
     }
     for (char **name = mapping->watch; name != NULL && *name != NULL; name++)
         if (slots_find(table->slots, *name) == NULL)
-            return describe_missing(table, *name);
+            return table_describe_missing(table, *name);
     return NULL;
 }
 

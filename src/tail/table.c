@@ -1,5 +1,6 @@
 #include "cachetail/tail/table.h"
 
+#include "cachetail/base/suggest.h"
 #include "cachetail/mapping/content.h"
 
 Slot *slot_new(const char *name)
@@ -97,6 +98,16 @@ void table_adopt(Table *table, const CatalogTable *read)
         g_ptr_array_add(table->slots, slot);
     }
     table->versioned = read->versioned;
+}
+
+char *table_describe_missing(const Table *table, const char *column)
+{
+    g_autofree const char **names = g_new(const char *, table->slots->len);
+    for (unsigned i = 0; i < table->slots->len; i++)
+        names[i] = ((const Slot *)table->slots->pdata[i])->name;
+    g_autofree char *remedy = suggest_remedy(column, names, table->slots->len);
+    return g_strdup_printf("%s.%s has no column \"%s\"; %s", table->database, table->name, column,
+                           remedy);
 }
 
 /* A generated column may follow from any other. */

@@ -11,6 +11,12 @@ bool progress_load(Journal *journal, unsigned partition, Pb__Progress **progress
 void progress_free(Pb__Progress *progress);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pb__Progress, progress_free)
 
+/* The first offset whose first pass is not over. */
+static inline int64_t progress_delivered(const Pb__Progress *progress)
+{
+    return MAX(progress->delivered, progress->settled);
+}
+
 /* Its name on SHELF_STATE. The caller frees it. */
 char *progress_name(unsigned partition);
 

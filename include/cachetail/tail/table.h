@@ -65,5 +65,8 @@ void table_remember(Table *table, const Slot *slot);
 /* Replaces the columns with the catalog's. */
 void table_adopt(Table *table, const CatalogTable *read);
 
+/* Says that the table has no such column, and which was probably meant. The caller frees it. */
+char *table_describe_missing(const Table *table, const char *column);
+
 /* Whether a change to this column can matter to the mapping. */
 bool table_column_matters(const Table *table, const Mapping *mapping, const char *column);

@@ -1,0 +1,100 @@
+#include "command.h"
+#include "terminal.h"
+
+#include "cachetail/advice/activity.h"
+#include "cachetail/base/clock.h"
+#include "cachetail/base/error.h"
+#include "cachetail/mapping/mapping.h"
+
+#include <stdio.h>
+
+typedef struct {
+    char *mapping; /* or NULL */
+    gboolean json;
+    int mapping_width;
+} View;
+
+static bool wants(const View *view, const char *mapping)
+{
+    return view->mapping == NULL || g_str_equal(view->mapping, mapping);
+}
+
+static void print(const View *view, json_t *activity)
+{
+    if (view->json)
+        command_print_json(json_incref(activity));
+    else
+        terminal_print_activity(activity, view->mapping_width);
+    json_decref(activity);
+}
+
+static void print_record(const View *view, const JournalEntry *entry)
+{
+    g_autoptr(Pb__Record) record = record_unpack(entry->record, NULL);
+    if (record == NULL)
+        return;
+    json_auto_t *common = activity_of_record(entry, record);
+    for (RecordKeys keys = {.record = record}; !ferror(stdout) && record_next_key(&keys);)
+        if (wants(view, keys.mapping))
+            print(view, activity_of_key(common, &keys));
+    for (size_t i = 0; i < record->n_sweeps; i++)
+        if (wants(view, record->sweeps[i]->mapping))
+            print(view, activity_of_sweep(common, record->sweeps[i]));
+}
+
+static bool seek_ends(Journal *journal, JournalCursor *cursor, GError **error)
+{
+    for (unsigned i = 0; i < journal_partitions(journal); i++) {
+        int64_t first = 0, end = 0;
+        if (!journal_bounds(journal, i, &first, &end, error))
+            return false;
+        journal_cursor_seek(cursor, i, end);
+    }
+    return true;
+}
+
+static bool follow(const View *view, Journal *journal, GError **error)
+{
+    g_autoptr(Waker) waker = waker_new();
+    g_autoptr(JournalCursor) cursor = journal_cursor_new(journal, waker, error);
+    if (cursor == NULL || !seek_ends(journal, cursor, error))
+        return false;
+    fputs("Watching the journal; Ctrl-C ends it.\n", stderr);
+    for (CursorResult result = CURSOR_ENTRY;
+         terminal_wait(waker, result == CURSOR_IDLE ? SECOND : 0);) {
+        JournalEntry entry;
+        result = journal_cursor_next(cursor, &entry);
+        if (result == CURSOR_ENTRY)
+            print_record(view, &entry);
+        else if (result == CURSOR_GAP)
+            fputs("cachetail: the journal dropped records before they were shown\n", stderr);
+        else if (journal_is_lost(journal))
+            return error_fail(error, "the journal was lost; run `cachetail watch` again");
+    }
+    return true;
+}
+
+int command_watch(int argc, char **argv)
+{
+    g_autofree char *mapping = NULL;
+    View view = {0};
+    const GOptionEntry options[] = {
+        {"mapping", 0, 0, G_OPTION_ARG_STRING, &mapping, "Show only this mapping", "NAME"},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &view.json, "Print one JSON object a line", NULL},
+        {0},
+    };
+    const CommandLine line = {NULL, "Prints keys and sweeps as they enter the journal.", options};
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Config) config = command_begin(&line, &argc, &argv, &error);
+    if (config == NULL || (mapping != NULL && config_find_mapping(config, mapping, &error) == NULL))
+        return command_fail(error);
+    view.mapping = mapping;
+    for (unsigned i = 0; i < config->mappings->len; i++) {
+        const char *name = ((const Mapping *)config->mappings->pdata[i])->name;
+        if (wants(&view, name))
+            view.mapping_width = MAX(view.mapping_width, (int)strlen(name));
+    }
+    terminal_take_signals();
+    g_autoptr(Journal) journal = journal_open(config, JOURNAL_READ, &error);
+    return journal != NULL && follow(&view, journal, &error) ? EXIT_DONE : command_fail(error);
+}

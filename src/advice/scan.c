@@ -1,0 +1,41 @@
+#include "scan.h"
+
+#include "cachetail/base/clock.h"
+#include "cachetail/base/error.h"
+
+#define PATIENCE (8 * SECOND)
+
+bool scan_journal(Journal *journal, const Stretch *stretches, RecordVisitor visit, void *data,
+                  GError **error)
+{
+    g_autoptr(Waker) waker = waker_new();
+    g_autoptr(JournalCursor) cursor = NULL;
+    unsigned left = 0;
+    for (unsigned i = 0; i < journal_partitions(journal); i++) {
+        if (stretches[i].from >= stretches[i].to)
+            continue;
+        if (left++ == 0 && (cursor = journal_cursor_new(journal, waker, error)) == NULL)
+            return false;
+        journal_cursor_seek(cursor, i, stretches[i].from);
+    }
+    while (left > 0) {
+        JournalEntry entry;
+        CursorResult result = journal_cursor_next(cursor, &entry);
+        if (result == CURSOR_IDLE) {
+            if (!waker_wait(waker, clock_now() + PATIENCE))
+                return error_fail(error, "the journal does not give its records");
+            continue;
+        }
+        const Stretch *stretch = &stretches[entry.partition];
+        bool inside = entry.offset >= stretch->from && entry.offset < stretch->to;
+        g_autoptr(Pb__Record) record =
+            inside && result == CURSOR_ENTRY ? record_unpack(entry.record, NULL) : NULL;
+        if (record != NULL)
+            visit(&entry, record, data);
+        if (!inside || (result == CURSOR_ENTRY && entry.offset + 1 == stretch->to)) {
+            journal_cursor_drop(cursor, entry.partition);
+            left--;
+        }
+    }
+    return true;
+}

@@ -1,0 +1,81 @@
+/* Whether MySQL, its replicas and each Redis node answer. */
+#include "board.h"
+#include "cachetail/mysql/server.h"
+#include "cachetail/redis/pool.h"
+#include "cachetail/redis/router.h"
+
+static char *join_labels(const Endpoints *endpoints)
+{
+    GString *text = g_string_new(NULL);
+    for (size_t i = 0; i < endpoints->count; i++)
+        g_string_append_printf(text, i > 0 ? ",%s" : "%s", endpoints->items[i].label);
+    return g_string_free(text, FALSE);
+}
+
+static char *describe_server(const Server *server)
+{
+    return g_strdup_printf("%s %u.%u.%u", server->flavor == FLAVOR_MARIADB ? "MariaDB" : "MySQL",
+                           server->version / 10000, server->version / 100 % 100,
+                           server->version % 100);
+}
+
+static void look_at_source(Probe *probe)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Server) server = server_connect_source(&probe->config->mysql, &error);
+    g_autoptr(Position) end =
+        server != NULL && server_check_binlog(server, &error) ? server_end(server, &error) : NULL;
+    g_autofree char *text = end != NULL ? position_format(end) : NULL;
+    g_autofree char *detail = end != NULL ? describe_server(server) : NULL;
+    probe_post(probe, json_pack("{so}", "binlog_end", jsonify_text(text)));
+    probe_finish(probe, detail, error);
+}
+
+static void look_at_replica(Probe *probe)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Server) server = server_connect(&probe->config->mysql, probe->subject, &error);
+    g_autofree char *detail = server != NULL ? describe_server(server) : NULL;
+    probe_finish(probe, detail, error);
+}
+
+typedef struct {
+    Topology *topology;
+    const RedisNode *node;
+} NodeToAsk;
+
+static void look_at_node(Probe *probe)
+{
+    g_autofree NodeToAsk *ask = probe->subject;
+    g_autoptr(Topology) topology = ask->topology;
+    g_autoptr(RedisPool) pool = redis_pool_new(&probe->config->redis);
+    g_autoptr(GError) error = NULL;
+    redis_pool_connect(pool, ask->node, &error);
+    bool is_named = !g_str_equal(ask->node->label, ask->node->endpoint.label);
+    probe_finish(probe, is_named ? ask->node->label : "master", error);
+}
+
+static void look_at_topology(Probe *probe)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Router) router = router_new(&probe->config->redis, NULL);
+    g_autoptr(Topology) topology = router_await(router, &error);
+    for (size_t i = 0; topology != NULL && i < topology_count(topology); i++) {
+        NodeToAsk ask = {topology_ref(topology), topology_node(topology, i)};
+        board_ask(probe->board, look_at_node, g_memdup2(&ask, sizeof ask), "redis",
+                  ask.node->endpoint.label);
+    }
+    probe_finish(probe, NULL, error);
+}
+
+void status_ask_servers(Board *board, const Config *config)
+{
+    g_autofree char *source = join_labels(&config->mysql.hosts);
+    g_autofree char *redis = join_labels(&config->redis.nodes);
+    board_ask(board, look_at_source, NULL, "mysql", source);
+    for (size_t i = 0; i < config->mysql.replicas.count; i++) {
+        Endpoint *replica = &config->mysql.replicas.items[i];
+        board_ask(board, look_at_replica, replica, "replica", replica->label);
+    }
+    board_ask(board, look_at_topology, NULL, "redis", redis);
+}
