@@ -34,6 +34,16 @@ Config *command_begin(const CommandLine *line, int *argc, char ***argv, GError *
     return command_parse(line, argc, argv, &path, error) ? config_load(path, error) : NULL;
 }
 
+bool command_take_count(const char *option, int64_t value, int64_t *target, GError **error)
+{
+    if (value == OPTION_ABSENT)
+        return true;
+    if (value < 1 || value > 1000000000)
+        return error_config(error, "--%s must be from 1 to 1000000000", option);
+    *target = value;
+    return true;
+}
+
 int command_fail(const GError *error)
 {
     g_auto(GStrv) lines = g_strsplit(error->message, "\n", 0);

@@ -21,6 +21,8 @@ int command_dlq(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_watch(int argc, char **argv);
 int command_explain(int argc, char **argv);
+int command_warm(int argc, char **argv);
+int command_audit(int argc, char **argv);
 
 typedef struct {
     const char *arguments;       /* for --help: "list|replay|drop", or NULL if it takes none */
@@ -34,6 +36,12 @@ Config *command_begin(const CommandLine *line, int *argc, char ***argv, GError *
 
 /* The same, but leaves the loading to the caller, who frees *path. That is NULL without -c. */
 bool command_parse(const CommandLine *line, int *argc, char ***argv, char **path, GError **error);
+
+/* What a numeric option's variable starts as. */
+#define OPTION_ABSENT G_MININT64
+
+/* Stores `value` unless it is absent. It must be from 1 to a billion. */
+bool command_take_count(const char *option, int64_t value, int64_t *target, GError **error);
 
 /* Prints the error, and returns the exit status that goes with it. */
 int command_fail(const GError *error);

@@ -21,6 +21,8 @@ static const struct {
     {"explain", command_explain, "Show who owns a key and what became of it, or a row's keys"},
     {"dlq", command_dlq, "List, replay or drop dead letters"},
     {"sweep", command_sweep, "Evict a mapping's keys; show and control sweeps"},
+    {"warm", command_warm, "Load a mapping's keys from its table"},
+    {"audit", command_audit, "Compare cached values with MySQL, and repair them"},
 };
 
 static void print_usage(FILE *out)

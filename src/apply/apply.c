@@ -35,6 +35,7 @@ static void turn(Engine *engine)
     engine->now = clock_now();
     engine->wake_at = NEVER;
     nodes_collect(engine);
+    refreshes_tend(engine);
     collect_errands(engine);
     partitions_follow_claim(engine);
     passes_tend(engine);
@@ -74,6 +75,7 @@ static void wind_up(Engine *engine)
 {
     replayer_interrupt(engine->replayer);
     save_and_drop_all(engine);
+    refreshes_stop(engine);
     nodes_stop(engine);
     await_journal(engine);
     clerk_close(engine->clerk);
@@ -139,9 +141,15 @@ Apply *apply_start(const Config *config, Journal *journal, GError **error)
     engine->replayer = replayer_new(config, journal, engine->router, engine->waker);
     nodes_start(engine);
     meter_start(engine);
+    refreshes_start(engine);
     apply->is_ready = true;
     waker_wake(engine->waker);
     return apply;
+}
+
+bool apply_leads(Apply *apply)
+{
+    return journal_claim_holds(apply->engine.claim, 0);
 }
 
 void apply_stop(Apply *apply)

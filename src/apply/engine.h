@@ -5,6 +5,7 @@
  * redo.c      reads ranges again, on a third cursor
  * debt.c      settles again what replicas are owed
  * parcel.c    cuts a Delivery into a Parcel for each node; retries, and gives up
+ * refresh.c   takes the keys that are to be refreshed out of their parcels
  * node.c      follows the topology and each node's health
  * delivery.c  follows a Delivery until it is done or its dead letters are durable
  * witness.c   checks and advances the watermarks
@@ -39,6 +40,7 @@
 
 typedef struct Engine Engine;
 typedef struct Redo Redo;
+typedef struct Refreshes Refreshes;
 
 typedef enum {
     PASS_FIRST,
@@ -201,8 +203,9 @@ struct Engine {
     Replayer *replayer;
     Sweeper *sweeper; /* while partition 0 is loaded */
     uint64_t sweeper_version;
-    Pacer pacer;
     Meter meter;
+    Throttle throttle;
+    Refreshes *refreshes;
 
     int64_t now;
     int64_t wake_at;
@@ -309,10 +312,21 @@ void delivery_take_errand(Errand *errand);
 bool parcels_have_room(Engine *engine, Pass pass, const char *node);
 /* To all nodes, or as delivery->redo says. */
 void parcels_send(Delivery *delivery);
+/* Deletes these keys of it, however full their nodes' queues are. */
+void parcels_send_some(Delivery *delivery, KeySet *keys);
 void parcel_take_back(Engine *engine, Node *node, Job *job);
 void parcels_tend(Engine *engine, Node *node);
 /* Hands all that waits for the node to whichever nodes have its keys now. */
 void parcels_move_on(Engine *engine, Node *node);
+
+/* ---- refresh.c ---- */
+
+void refreshes_start(Engine *engine);
+/* Once every partition has been dropped. */
+void refreshes_stop(Engine *engine);
+/* Takes out of `keys`, which are the node's, those that it will try to refresh. */
+void refreshes_divert(Engine *engine, const Node *node, Delivery *delivery, KeySet *keys);
+void refreshes_tend(Engine *engine);
 
 /* ---- node.c ---- */
 
@@ -333,6 +347,8 @@ void witnesses_follow_topology(Partition *partition);
 void witnesses_tend(Partition *partition);
 /* The node (NULL: every node) has done work for records before `end`. */
 void witnesses_acknowledge(Partition *partition, const char *label, int64_t end);
+/* Of the server that the node was last found to be; NULL while that is in doubt. */
+const char *witness_identity(const Partition *partition, const char *label);
 void witnesses_probe_now(Engine *engine, const char *label);
 /* As progress_append(). */
 void witnesses_append(const Partition *partition, GByteArray *packed);

@@ -22,7 +22,7 @@ typedef struct {
 
 struct Lane {
     Endpoint endpoint;
-    Pacer *pacer;
+    Throttle *throttle;
     Waker *waker;
     Worker *worker;
     _Atomic int64_t waiting_since;
@@ -49,17 +49,6 @@ static void keep_first(char **text, const char *message)
         *text = g_strdup(message);
 }
 
-/* Returns how long to wait before sending `keys` keys. */
-static int64_t pacer_reserve(Pacer *pacer, size_t keys)
-{
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pacer->lock);
-    int64_t now = clock_now();
-    /* A little credit makes up for sleeps that overrun. */
-    int64_t start = MAX(pacer->free_at, now - 50 * MILLISECOND);
-    pacer->free_at = start + (int64_t)keys * SECOND / pacer->rate;
-    return start - now;
-}
-
 static void take_outcome(const Invalidation *item, const Origin *origin)
 {
     DeleteJob *job = origin->job;
@@ -81,7 +70,9 @@ static void send_flight(Lane *lane, Worker *worker)
 {
     size_t size = lane->flight_size;
     lane->flight_size = 0;
-    int64_t pause = lane->pacer->rate > 0 ? pacer_reserve(lane->pacer, size) : 0;
+    int64_t pause = lane->throttle->rate > 0
+                        ? pacer_reserve(&lane->throttle->pacer, lane->throttle->rate, size)
+                        : 0;
     if (pause > 0) {
         lane->waiting_since = NEVER;
         worker_sleep(worker, pause);
@@ -243,19 +234,21 @@ static void lane_run(Worker *worker, void *data)
     }
 }
 
-Lane *lane_new(const RedisConfig *config, const Endpoint *endpoint, Pacer *pacer, Waker *waker)
+Lane *lane_new(const RedisConfig *config, const Endpoint *endpoint, Throttle *throttle,
+               Waker *waker)
 {
     Lane *lane = g_new0(Lane, 1);
     lane->endpoint = (Endpoint){.host = g_strdup(endpoint->host),
                                 .port = endpoint->port,
                                 .label = g_strdup(endpoint->label)};
-    lane->pacer = pacer;
+    lane->throttle = throttle;
     lane->waker = waker;
     lane->waiting_since = NEVER;
     lane->connection = redis_connection_new(config);
     lane->invalidator = invalidator_new(lane->connection);
     lane->nonce = g_uuid_string_random();
-    lane->flight_limit = pacer->rate > 0 ? CLAMP(pacer->rate / 20, 1, FLIGHT_KEYS) : FLIGHT_KEYS;
+    lane->flight_limit =
+        throttle->rate > 0 ? CLAMP(throttle->rate / 20, 1, FLIGHT_KEYS) : FLIGHT_KEYS;
     g_mutex_init(&lane->lock);
     lane->worker = worker_start("redis", lane_run, lane);
     return lane;

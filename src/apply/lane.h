@@ -2,6 +2,7 @@
  * back: retries, routing and all other decisions are its caller's. */
 #pragma once
 
+#include "cachetail/base/pacer.h"
 #include "cachetail/base/waker.h"
 #include "cachetail/config/config.h"
 #include "cachetail/journal/record.h"
@@ -12,9 +13,8 @@ typedef struct Lane Lane;
 /* Shared by the lanes, for delete_rate. Zeroed, it sets no limit. */
 typedef struct {
     int64_t rate; /* keys a second */
-    GMutex lock;
-    int64_t free_at;
-} Pacer;
+    Pacer pacer;
+} Throttle;
 
 typedef enum {
     JOB_DELETE,
@@ -53,7 +53,8 @@ typedef struct {
 } ProbeJob;
 
 /* Copies the endpoint. The waker is woken when jobs are done. */
-Lane *lane_new(const RedisConfig *config, const Endpoint *endpoint, Pacer *pacer, Waker *waker);
+Lane *lane_new(const RedisConfig *config, const Endpoint *endpoint, Throttle *throttle,
+               Waker *waker);
 
 /* Ends the thread at once. Every job is then done, for lane_collect(), if only by failing. */
 void lane_close(Lane *lane);

@@ -147,7 +147,7 @@ static void connect_node(Engine *engine, Node *node, const Endpoint *endpoint)
         log_info("Redis \"%s\" has moved from %s to %s", node->label, node->address,
                  endpoint->label);
     replace_text(&node->address, endpoint->label);
-    node->lane = lane_new(&engine->config->redis, endpoint, &engine->pacer, engine->waker);
+    node->lane = lane_new(&engine->config->redis, endpoint, &engine->throttle, engine->waker);
     come_up(engine, node);
 }
 
@@ -223,10 +223,9 @@ void nodes_tend(Engine *engine)
 void nodes_start(Engine *engine)
 {
     const Config *config = engine->config;
-    g_mutex_init(&engine->pacer.lock);
-    engine->pacer.rate = config->delete_rate;
+    engine->throttle.rate = config->delete_rate;
     if (config->redis.mode == REDIS_ALL)
-        engine->pacer.rate *= (int64_t)config->redis.nodes.count;
+        engine->throttle.rate *= (int64_t)config->redis.nodes.count;
     engine->nodes = g_ptr_array_new();
     engine->nowhere = node_new("");
     engine->nowhere->is_down = true;
@@ -244,5 +243,4 @@ void nodes_stop(Engine *engine)
     }
     g_ptr_array_unref(engine->nodes);
     topology_unref(engine->topology);
-    g_mutex_clear(&engine->pacer.lock);
 }

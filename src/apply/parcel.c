@@ -139,6 +139,12 @@ static void post(Engine *engine, Node *node, Delivery *delivery, KeySet *keys,
         g_free(keys);
         return;
     }
+    if (earlier == NULL && delivery->pass != PASS_REDO)
+        refreshes_divert(engine, node, delivery, keys);
+    if (keys->count == 0) {
+        g_free(keys);
+        return;
+    }
     Parcel *parcel = g_new(Parcel, 1);
     *parcel = (Parcel){.job = {.job.kind = JOB_DELETE, .record = delivery->record, .keys = keys},
                        .delivery = delivery,
@@ -206,6 +212,12 @@ void parcels_send(Delivery *delivery)
     const char *label = delivery->redo != NULL ? delivery->redo->node : NULL;
     if (delivery->key_count > 0)
         distribute(engine, delivery, nodes_find(engine, label), NULL);
+}
+
+void parcels_send_some(Delivery *delivery, KeySet *keys)
+{
+    route_keys(delivery->partition->engine, delivery, TOPOLOGY_NO_NODE,
+               &(Parcel){.job.keys = keys, .failing_since = NEVER});
 }
 
 static void take_refusals(Parcel *parcel)

@@ -197,7 +197,7 @@ static bool run(Wait *wait, GError **error)
             return false;
         }
         int64_t left = wait->deadline - clock_now();
-        if (left <= 0)
+        if (left <= 0 || journal_is_interrupted(wait->journal))
             return error_fail(error, "timed out: %s",
                               trouble != NULL ? trouble->message : wait->owed->str);
         g_usleep(MIN(pause, left));

@@ -91,6 +91,14 @@ void witnesses_acknowledge(Partition *partition, const char *label, int64_t end)
     }
 }
 
+const char *witness_identity(const Partition *partition, const char *label)
+{
+    const Witness *witness = find(partition, label);
+    return witness != NULL && witness->found_identity == NULL && witness->identity[0] != '\0'
+               ? witness->identity
+               : NULL;
+}
+
 void witnesses_probe_now(Engine *engine, const char *label)
 {
     for (unsigned i = 0; i < engine->partition_count; i++) {

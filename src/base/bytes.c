@@ -27,3 +27,14 @@ void bytes_append_harmless(GString *out, Bytes bytes)
 {
     append_escaped(out, bytes, false);
 }
+
+bool bytes_is_utf8(Bytes bytes)
+{
+    const char *at = (const char *)bytes.data, *bad = NULL;
+    for (size_t left = bytes.len; left > 0 && !g_utf8_validate_len(at, left, &bad); at = bad + 1) {
+        if (*bad != '\0')
+            return false;
+        left -= (size_t)(bad + 1 - at);
+    }
+    return true;
+}

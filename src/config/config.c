@@ -135,3 +135,14 @@ const Mapping *config_find_mapping(const Config *config, const char *name, GErro
     error_config(error, "%s has no mapping \"%s\"; %s", config->path, shown, remedy);
     return NULL;
 }
+
+const Mapping *config_find_content(const Config *config, const char *name, GError **error)
+{
+    const Mapping *mapping = config_find_mapping(config, name, error);
+    if (!mapping || mapping->content)
+        return mapping;
+    error_config(error,
+                 "%s:%u: mapping \"%s\" does not describe its value; add \"fields\" or \"load\"",
+                 mapping->file, mapping->line, mapping->name);
+    return NULL;
+}

@@ -60,6 +60,11 @@ void journal_close(Journal *journal)
     g_free(journal);
 }
 
+bool journal_is_interrupted(const Journal *journal)
+{
+    return journal->interrupted;
+}
+
 void journal_interrupt(Journal *journal)
 {
     journal->interrupted = true;

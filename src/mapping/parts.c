@@ -165,8 +165,7 @@ static bool take_value(const Piece *piece, Bytes text, Value *values, GString *s
         value->state = VALUE_NULL;
     else if (value->state == VALUE_UNKNOWN)
         *value = (Value){VALUE_KNOWN, piece->is_hex ? decode_hex(text, scratch) : text};
-    if (value->state == VALUE_KNOWN && piece->is_text &&
-        !g_utf8_validate_len((const char *)value->text.data, value->text.len, NULL))
+    if (value->state == VALUE_KNOWN && piece->is_text && !bytes_is_utf8(value->text))
         return false;
     Value again = segment_spell(piece->segment, NULL, values, MAX_KEY_BYTES);
     return again.state == VALUE_KNOWN && bytes_equal(again.text, text);

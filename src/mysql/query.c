@@ -4,7 +4,6 @@
 #include "cachetail/base/error.h"
 
 #define MOST_BYTES (64 << 20)
-#define BINARY_CHARSET 63
 
 static char *describe_type(const MYSQL_FIELD *field)
 {
@@ -147,7 +146,7 @@ void sql_append_literal(GString *out, Bytes value)
 {
     /* Hexadecimal reads the same in every sql_mode, and has no way out of its quotes. */
     static const char digits[] = "0123456789abcdef";
-    bool text = value.len == 0 || g_utf8_validate_len((const char *)value.data, value.len, NULL);
+    bool text = bytes_is_utf8(value);
     g_string_append(out, text ? "_utf8mb4 X'" : "_binary X'");
     for (size_t i = 0; i < value.len; i++) {
         g_string_append_c(out, digits[value.data[i] >> 4]);

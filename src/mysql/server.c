@@ -154,9 +154,10 @@ bool server_check_binlog(Server *server, GError **error)
 bool server_restrict(Server *server, int64_t limit, GError **error)
 {
     bool mariadb = server->flavor == FLAVOR_MARIADB;
-    return sql_execute(server->sql, error, "SET %s = %" G_GINT64_FORMAT,
-                       mariadb ? "max_statement_time" : "max_execution_time",
-                       limit / (mariadb ? SECOND : MILLISECOND));
+    return sql_execute(server->sql, error,
+                       mariadb ? "SET max_statement_time = %" G_GINT64_FORMAT " / 1000"
+                               : "SET max_execution_time = %" G_GINT64_FORMAT,
+                       limit / MILLISECOND);
 }
 
 static GtidSet *select_gtids(Server *server, const char *variable, GError **error)

@@ -122,6 +122,16 @@ void redis_queue_word(RedisConnection *connection, Bytes word)
     room[word.len + 1] = '\n';
 }
 
+void redis_queue_number(RedisConnection *connection, uint64_t word)
+{
+    char digits[20];
+    size_t start = sizeof digits;
+    do
+        digits[--start] = (char)('0' + word % 10);
+    while ((word /= 10) > 0);
+    redis_queue_word(connection, bytes_of(digits + start, sizeof digits - start));
+}
+
 static void queue_formatted(RedisConnection *connection, const char *format, va_list arguments)
 {
     char *command = NULL;

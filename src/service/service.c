@@ -1,5 +1,6 @@
 #include "cachetail/service/service.h"
 
+#include "auditor.h"
 #include "cachetail/apply/apply.h"
 #include "cachetail/base/backoff.h"
 #include "cachetail/base/error.h"
@@ -43,6 +44,7 @@ typedef struct {
     Journal *journal;
     Tail *tail;
     Apply *apply;
+    Auditor *auditor;
 } Service;
 
 /* Blocked before any thread starts, so that every thread inherits it. */
@@ -131,6 +133,7 @@ static bool start_roles(Service *service, GError **error)
         service->apply = apply_start(service->config, service->journal, error);
         if (service->apply == NULL)
             return false;
+        service->auditor = auditor_start(service->config, service->journal);
     }
     if (plan->tail)
         service->tail = tail_start(service->config, service->journal, plan->tally, service->waker);
@@ -152,6 +155,7 @@ static void stop_roles(Service *service)
     Worker *cutter = worker_start("stop", cut_connections, service);
     g_clear_pointer(&service->tail, tail_stop);
     g_clear_pointer(&service->apply, apply_stop);
+    g_clear_pointer(&service->auditor, auditor_stop);
     worker_join(cutter);
     g_clear_pointer(&service->journal, journal_close);
 }
@@ -175,6 +179,8 @@ static bool supervise(Service *service, GError **error)
         }
         if (service->journal != NULL && journal_is_lost(service->journal))
             return error_fail(error, "the journal was lost");
+        if (service->auditor != NULL)
+            auditor_allow(service->auditor, ready && apply_leads(service->apply));
         if (service->plan->tick != NULL)
             service->plan->tick(service->plan->data);
         doze(service, SECOND, ready);

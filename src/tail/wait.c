@@ -54,7 +54,7 @@ bool tail_wait(const Config *config, Journal *journal, int64_t deadline, GError 
     Waiting waiting = {config, journal, NULL, NULL};
     g_autoptr(GError) failure = NULL;
     while (!has_arrived(&waiting, &failure) && !error_is_config(failure) &&
-           clock_now() < deadline) {
+           !journal_is_interrupted(journal) && clock_now() < deadline) {
         g_clear_error(&failure);
         g_usleep(POLL_INTERVAL);
     }

@@ -9,6 +9,9 @@ typedef struct Apply Apply;
  * must outlive it. */
 Apply *apply_start(const Config *config, Journal *journal, GError **error);
 
+/* Whether this is the one process that holds partition 0. */
+bool apply_leads(Apply *apply);
+
 /* Saves the progress, so call it before journal_interrupt(). If the journal does not answer within
  * two seconds, it interrupts the journal itself. Accepts NULL. */
 void apply_stop(Apply *apply);

@@ -42,6 +42,9 @@ static inline void bytes_append(GString *out, Bytes bytes)
         g_string_append_len(out, (const char *)bytes.data, (gssize)bytes.len);
 }
 
+/* Unlike GLib, it takes NUL for a character, as MySQL does. */
+bool bytes_is_utf8(Bytes bytes);
+
 /* Valid UTF-8 that is safe in a log or a terminal: a backslash is doubled, and control characters
  * and bytes that are not UTF-8 become \xNN. The caller frees it. */
 char *bytes_printable(Bytes bytes);

@@ -98,3 +98,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)
 
 /* NULL if there is none, with an error that lists the names that there are. */
 const Mapping *config_find_mapping(const Config *config, const char *name, GError **error);
+
+/* The same, for a mapping that must describe its value. */
+const Mapping *config_find_content(const Config *config, const char *name, GError **error);

@@ -36,6 +36,9 @@ Filler *filler_new(const Config *config, Loader *loader, RedisPool *pool);
 void filler_free(Filler *filler);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Filler, filler_free)
 
+/* How long a lease lasts if its holder dies. */
+int64_t fill_lease_life(const Config *config);
+
 /* Gives each of up to LOAD_BATCH different keys an outcome. False, with the first cause, if any is
  * FILL_FAILED. It tries once, and never sleeps: the caller heeds loader_reserve() first. */
 bool fill(Filler *filler, Topology *topology, const Mapping *mapping, LeaseMode mode, Fill *fills,

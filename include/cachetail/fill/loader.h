@@ -1,13 +1,13 @@
 /* From keys to their values, as MySQL has them now. A Loader belongs to one thread. It connects
- * when it has to, only ever reads, and keeps the process within load_rate and load_timeout. */
+ * when it has to, only ever reads, and gives up after load_timeout. A call takes up to LOAD_BATCH
+ * keys. */
 #pragma once
 
+#include "cachetail/fill/keys.h"
 #include "cachetail/mapping/content.h"
 #include "cachetail/mysql/server.h"
 
-/* The most keys in one call. */
-#define LOAD_BATCH 500
-#define LOAD_VALUE_LIMIT ((size_t)1 << 20)
+#define LOAD_VALUE_LIMIT ((size_t)4 << 20)
 
 typedef enum {
     LOAD_FOUND,

@@ -31,6 +31,7 @@ char *journal_probe(const Config *config, GError **error);
 
 /* Makes the calls in progress, and all later ones, fail soon. For a prompt stop. */
 void journal_interrupt(Journal *journal);
+bool journal_is_interrupted(const Journal *journal);
 
 /* Offsets mean something only beside this id: records that are lost and begun anew get another. */
 const char *journal_id(const Journal *journal);

@@ -54,6 +54,7 @@ void redis_queue(RedisConnection *connection, const char *format, ...);
 /* The same without allocating: a command of `count` words, and then each word. */
 void redis_queue_command(RedisConnection *connection, size_t count);
 void redis_queue_word(RedisConnection *connection, Bytes word);
+void redis_queue_number(RedisConnection *connection, uint64_t word);
 
 /* Sends what is queued, and returns the next reply, which may be an error reply. */
 redisReply *redis_read(RedisConnection *connection, GError **error);

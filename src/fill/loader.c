@@ -1,0 +1,226 @@
+#include "cachetail/base/error.h"
+#include "cachetail/base/pacer.h"
+#include "cachetail/mysql/stream.h"
+#include "query.h"
+#include "source.h"
+
+/* Columns' types are read again this often. */
+#define PLAN_LIFE (10 * SECOND)
+/* A connection that rested this long may have been dropped on the way. */
+#define DOUBT_AFTER SECOND
+/* Nothing is known of a `load`'s cost at first. */
+#define FIRST_ROUND 8
+
+typedef struct {
+    Plan *plan;   /* or NULL */
+    size_t round; /* how many keys are thought to fit the room and the time */
+} Known;
+
+struct Loader {
+    const Config *config;
+    const Endpoint *endpoint;
+    Server *server; /* or NULL */
+    int64_t used_at;
+    GHashTable *known; /* by Mapping */
+    Query *query;
+};
+
+static void known_free(void *data)
+{
+    plan_free(((Known *)data)->plan);
+    g_free(data);
+}
+
+Loader *loader_new(const Config *config, const Endpoint *endpoint)
+{
+    Loader *loader = g_new(Loader, 1);
+    *loader = (Loader){.config = config,
+                       .endpoint = endpoint,
+                       .known = g_hash_table_new_full(NULL, NULL, NULL, known_free),
+                       .query = query_new()};
+    return loader;
+}
+
+void loader_free(Loader *loader)
+{
+    if (loader == NULL)
+        return;
+    server_close(loader->server);
+    g_hash_table_unref(loader->known);
+    query_free(loader->query);
+    g_free(loader);
+}
+
+size_t loader_batch(const Config *config)
+{
+    return CLAMP(config->load_rate / 20, 1, LOAD_BATCH);
+}
+
+int64_t loader_reserve(const Config *config, size_t count)
+{
+    static Pacer pacer;
+    return pacer_reserve(&pacer, config->load_rate, count);
+}
+
+static bool is_connected(Loader *loader)
+{
+    Server *server = loader->server;
+    return server != NULL &&
+           (clock_now() - loader->used_at < DOUBT_AFTER || sql_is_sound(server->sql)) &&
+           (loader->endpoint != NULL ||
+            server_confirm_source(server, &loader->config->mysql, NULL));
+}
+
+static bool connect_server(Loader *loader, GError **error)
+{
+    if (!is_connected(loader)) {
+        const MysqlConfig *config = &loader->config->mysql;
+        g_clear_pointer(&loader->server, server_close);
+        g_autoptr(Server) server = loader->endpoint != NULL
+                                       ? server_connect(config, loader->endpoint, error)
+                                       : server_connect_source(config, error);
+        /* Under a server's READ UNCOMMITTED, a value could be one that is then rolled back. The
+         * default of GROUP_CONCAT cuts it at 1 kB without an error. */
+        if (server == NULL || !server_restrict(server, loader->config->load_timeout, error) ||
+            !sql_execute(server->sql, error,
+                         "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED") ||
+            !sql_execute(server->sql, error, "SET group_concat_max_len = %zu",
+                         2 * LOAD_VALUE_LIMIT) ||
+            !sql_allow_streams(server->sql, error))
+            return false;
+        loader->server = g_steal_pointer(&server);
+    }
+    loader->used_at = clock_now();
+    return true;
+}
+
+static Known *find_known(Loader *loader, const Mapping *mapping)
+{
+    Known *known = g_hash_table_lookup(loader->known, mapping);
+    if (known == NULL) {
+        known = g_new(Known, 1);
+        *known = (Known){NULL, mapping->content->load != NULL ? FIRST_ROUND : LOAD_BATCH};
+        g_hash_table_insert(loader->known, (Mapping *)mapping, known);
+    }
+    return known;
+}
+
+bool loader_fail(Loader *loader, const Mapping *mapping, GError **error)
+{
+    Known *known = find_known(loader, mapping);
+    g_clear_pointer(&known->plan, plan_free);
+    known->round = MIN(MAX(known->round / 8, 1), FIRST_ROUND);
+    if (error != NULL && loader->server != NULL && sql_was_refused(loader->server->sql))
+        (*error)->code = ERROR_CONFIG;
+    g_clear_pointer(&loader->server, server_close);
+    g_prefix_error(error, "mapping \"%s\": ", mapping->name);
+    return false;
+}
+
+static bool is_fresh(const Plan *plan)
+{
+    return plan != NULL && clock_now() - plan->read_at < PLAN_LIFE;
+}
+
+/* Shards are listed each time: a value that lacked a new one's rows would be stale for good. */
+const Plan *loader_plan(Loader *loader, const Mapping *mapping, GError **error)
+{
+    Known *known = find_known(loader, mapping);
+    bool connected = connect_server(loader, error);
+    if (connected && is_fresh(known->plan) && plan_has_every_shard(known->plan, loader->server))
+        return known->plan;
+    plan_free(known->plan);
+    known->plan = connected ? plan_read(loader->server, mapping, error) : NULL;
+    if (known->plan == NULL)
+        loader_fail(loader, mapping, error);
+    return known->plan;
+}
+
+Sql *loader_sql(Loader *loader)
+{
+    return loader->server->sql;
+}
+
+bool loader_screen(Loader *loader, const Mapping *mapping, Load *loads, size_t count,
+                   GError **error)
+{
+    const Plan *plan = find_known(loader, mapping)->plan;
+    if (!is_fresh(plan) || mapping->table->stars > 0)
+        plan = loader_plan(loader, mapping, error);
+    if (plan != NULL)
+        query_screen(loader->query, plan, loads, count);
+    return plan != NULL;
+}
+
+bool loader_load(Loader *loader, const Mapping *mapping, Load *loads, size_t count, GError **error)
+{
+    const Plan *plan = loader_plan(loader, mapping, error);
+    if (plan == NULL)
+        return false;
+    Known *known = find_known(loader, mapping);
+    size_t taken = MIN(count, known->round), deferred = 0;
+    int64_t start = clock_now(), limit = loader->config->load_timeout;
+    if (!query_run(loader->query, plan, loader->server->sql, start + limit, loads, taken, &deferred,
+                   error))
+        return loader_fail(loader, mapping, error);
+    for (size_t i = taken; i < count; i++)
+        loads[i].state = LOAD_DEFERRED;
+
+    int64_t spent = clock_now() - start;
+    if (deferred > 0)
+        known->round = MAX(taken - deferred, 1);
+    else if (spent > limit / 4 && mapping->content->load != NULL)
+        known->round = MAX(taken / 2, 1);
+    else if (taken == known->round && (spent < limit / 8 || mapping->content->load == NULL))
+        known->round = MIN(2 * taken, LOAD_BATCH);
+    return true;
+}
+
+static void ignore_row(const SqlRow *row G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+}
+
+static bool try_fields(const Plan *plan, Sql *sql, GError **error)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (size_t i = 0; i < plan->shards->len; i++) {
+        const Shard *shard = plan->shards->pdata[i];
+        query_append_use(g_string_truncate(text, 0), shard->database);
+        query_append_select(text, plan, shard);
+        g_string_append_printf(text, "TRUE%s LIMIT 0", plan->conditions);
+        if (!sql_stream(sql, bytes_of_string(text), NEVER, ignore_row, NULL, error))
+            return false;
+    }
+    return true;
+}
+
+/* As a derived table, it is also refused if two columns have one name. */
+static bool try_load(const Plan *plan, Sql *sql, GError **error)
+{
+    Value values[MAX_INPUTS];
+    Bytes sample = bytes_of_text("1");
+    for (size_t i = 0; i < plan->mapping->input_count; i++)
+        values[i] =
+            (Value){literal_fits(plan->columns[i], sample) ? VALUE_KNOWN : VALUE_NULL, sample};
+    g_autofree char *database = sql_name(((const Shard *)plan->shards->pdata[0])->database);
+    g_autoptr(GString) text = g_string_new(NULL);
+    query_append_load(text, plan, 0, values);
+    if (!sql_execute(sql, error, "USE %s", database))
+        return false;
+    g_autoptr(SqlResult) result =
+        sql_query(sql, error, "SELECT * FROM (%s) AS v LIMIT 0", text->str);
+    if (result != NULL && plan->mapping->content->format == FORMAT_TEXT && result->field_count > 1)
+        return error_config(error, "format \"text\" holds one column, and the load gives %zu",
+                            result->field_count);
+    return result != NULL;
+}
+
+bool loader_check(Loader *loader, const Mapping *mapping, GError **error)
+{
+    const Plan *plan = loader_plan(loader, mapping, error);
+    if (plan == NULL)
+        return false;
+    Sql *sql = loader->server->sql;
+    return (mapping->content->load != NULL ? try_load : try_fields)(plan, sql, error) ||
+           loader_fail(loader, mapping, error);
+}

@@ -1,0 +1,221 @@
+#include "plan.h"
+
+#include "cachetail/base/error.h"
+#include "cachetail/base/suggest.h"
+
+static void shard_free(void *data)
+{
+    Shard *shard = data;
+    g_free(shard->database);
+    g_free(shard->name);
+    g_free(shard->quoted);
+    g_ptr_array_unref(shard->splitters);
+    g_free(shard);
+}
+
+static void add_shard(GPtrArray *shards, const Server *server, const Mapping *mapping,
+                      const char *database, const char *name)
+{
+    if (!table_pattern_match(mapping->table, database, name, server->folds_names, NULL))
+        return;
+    Shard *shard = g_new(Shard, 1);
+    *shard =
+        (Shard){.database = g_strdup(database),
+                .name = g_strdup(name),
+                .quoted = sql_table_name(database, name),
+                .splitters = g_ptr_array_new_with_free_func((GDestroyNotify)parts_splitter_free)};
+    table_pattern_match(mapping->table, shard->database, shard->name, server->folds_names,
+                        &shard->match);
+    g_ptr_array_add(shards, shard);
+}
+
+static GPtrArray *list_shards(Server *server, const Mapping *mapping, GError **error)
+{
+    const TablePattern *pattern = mapping->table;
+    g_autoptr(GPtrArray) shards = g_ptr_array_new_with_free_func(shard_free);
+    if (pattern->stars == 0 && !server->folds_names) {
+        add_shard(shards, server, mapping, pattern->database[0], pattern->table[0]);
+        return g_steal_pointer(&shards);
+    }
+    g_autoptr(GPtrArray) names = catalog_list(server, error);
+    for (size_t i = 0; names != NULL && i < names->len; i++) {
+        const TableName *name = names->pdata[i];
+        add_shard(shards, server, mapping, name->database, name->name);
+    }
+    return names != NULL ? g_steal_pointer(&shards) : NULL;
+}
+
+bool plan_has_every_shard(const Plan *plan, Server *server)
+{
+    if (plan->mapping->table->stars == 0)
+        return true;
+    g_autoptr(GPtrArray) shards = list_shards(server, plan->mapping, NULL);
+    bool same = shards != NULL && shards->len == plan->shards->len;
+    for (size_t i = 0; same && i < shards->len; i++)
+        same = g_str_equal(((Shard *)shards->pdata[i])->quoted,
+                           ((Shard *)plan->shards->pdata[i])->quoted);
+    return same;
+}
+
+static const Column *find_column(const Plan *plan, const char *name, GError **error)
+{
+    const CatalogColumn *found = catalog_find_column(plan->table, name);
+    if (found != NULL)
+        return found->column;
+    GArray *columns = plan->table->columns;
+    g_autofree const char **names = g_new(const char *, columns->len);
+    for (size_t i = 0; i < columns->len; i++)
+        names[i] = g_array_index(columns, CatalogColumn, i).column->name;
+    g_autofree char *remedy = suggest_remedy(name, names, columns->len);
+    const Shard *first = plan->shards->pdata[0];
+    error_config(error, "%s.%s has no column \"%s\"; %s", first->database, first->name, name,
+                 remedy);
+    return NULL;
+}
+
+static bool bind_columns(Plan *plan, GError **error)
+{
+    const Mapping *mapping = plan->mapping;
+    g_autoptr(GString) inputs = g_string_new(NULL);
+    for (size_t i = 0; i < mapping->input_count; i++) {
+        const Column *column = plan->columns[i] = find_column(plan, mapping->inputs[i].name, error);
+        if (column == NULL)
+            return false;
+        if (mapping->inputs[i].in_key &&
+            (!column_is_spellable(column) || column->type == COLUMN_FLOAT ||
+             column->type == COLUMN_DOUBLE))
+            return error_config(error,
+                                "a row cannot be found by the text of \"%s\", which is %s; "
+                                "build the key from other columns, or remove the value",
+                                column->name, column->column_type);
+        plan->has_text |= mapping->inputs[i].in_key && column->charset != NULL;
+        literal_append_name(g_string_append(inputs, i > 0 ? ", " : ""), column->name);
+    }
+    plan->inputs = g_strdup(inputs->str);
+    for (char **field = mapping->content->fields; field != NULL && *field != NULL; field++)
+        if (find_column(plan, *field, error) == NULL)
+            return false;
+    return true;
+}
+
+static bool bind_splitters(Plan *plan, GError **error)
+{
+    const Mapping *mapping = plan->mapping;
+    for (size_t i = 0; i < plan->shards->len; i++) {
+        Shard *shard = plan->shards->pdata[i];
+        for (size_t key = 0; key < mapping->key_count; key++) {
+            KeySplitter *splitter = NULL;
+            if ((i == 0 || content_key_names_table(mapping->keys[key])) &&
+                !(splitter = parts_splitter(mapping, key, &shard->match, plan->columns, error))) {
+                g_prefix_error(error, "the key \"%s\" cannot have a value: ",
+                               template_text(mapping->keys[key]));
+                return false;
+            }
+            g_ptr_array_add(shard->splitters, splitter);
+        }
+    }
+    return true;
+}
+
+static bool read_order(Plan *plan, Server *server, GError **error)
+{
+    const Shard *first = plan->shards->pdata[0];
+    g_autoptr(SqlResult) rows = sql_query(
+        server->sql, error, "SHOW KEYS FROM %s WHERE Key_name = 'PRIMARY'", first->quoted);
+    for (size_t i = 0; rows != NULL && i < rows->row_count; i++) {
+        const char *name = sql_text(rows, i, sql_field_index(rows, "Column_name"));
+        const CatalogColumn *found = catalog_find_column(plan->table, name);
+        if (found != NULL) /* MariaDB adds a hidden one to a versioned table */
+            g_ptr_array_add(plan->order, found->column);
+    }
+    plan->has_primary_key = plan->order->len > 0;
+    for (size_t i = 0; !plan->has_primary_key && i < plan->mapping->input_count; i++)
+        if (plan->mapping->inputs[i].in_key)
+            g_ptr_array_add(plan->order, (Column *)plan->columns[i]);
+    return rows != NULL;
+}
+
+static char *write_conditions(const Plan *plan)
+{
+    const Mapping *mapping = plan->mapping;
+    GString *out = g_string_new(NULL);
+    if (mapping->content->where != NULL)
+        g_string_append_printf(out, " AND (%s)", mapping->content->where);
+    for (size_t i = 0; i < mapping->input_count; i++) {
+        if (!mapping->inputs[i].in_when)
+            continue;
+        literal_append_name(g_string_append(out, " AND "), plan->columns[i]->name);
+        bool is_number = false;
+        const char *text = NULL;
+        for (size_t n = 0; (text = mapping_when_value(mapping, i, n, &is_number)) != NULL; n++) {
+            g_string_append(out, n == 0 ? " IN (" : ", ");
+            if (is_number && plan->columns[i]->charset == NULL)
+                g_string_append(out, text);
+            else
+                sql_append_literal(out, bytes_of_text(text));
+        }
+        g_string_append_c(out, ')');
+    }
+    return g_string_free(out, FALSE);
+}
+
+Plan *plan_read(Server *server, const Mapping *mapping, GError **error)
+{
+    g_autoptr(Plan) plan = g_new(Plan, 1);
+    *plan = (Plan){.mapping = mapping,
+                   .read_at = clock_now(),
+                   .shards = list_shards(server, mapping, error),
+                   .order = g_ptr_array_new()};
+    if (plan->shards == NULL)
+        return NULL;
+    if (plan->shards->len == 0) {
+        error_config(error, "no table matches %s", mapping->table->text);
+        return NULL;
+    }
+    const Shard *first = plan->shards->pdata[0];
+    plan->table = catalog_read(server, first->database, first->name, error);
+    if (plan->table == NULL)
+        return NULL;
+    if (plan->table->problem != NULL) {
+        error_config(error, "%s.%s %s", first->database, first->name, plan->table->problem);
+        return NULL;
+    }
+    if (!bind_columns(plan, error) || !bind_splitters(plan, error) ||
+        !read_order(plan, server, error))
+        return NULL;
+    plan->conditions = write_conditions(plan);
+    return g_steal_pointer(&plan);
+}
+
+void plan_free(Plan *plan)
+{
+    if (plan == NULL)
+        return;
+    g_clear_pointer(&plan->shards, g_ptr_array_unref);
+    g_ptr_array_unref(plan->order);
+    catalog_table_free(plan->table);
+    g_free(plan->inputs);
+    g_free(plan->conditions);
+    g_free(plan);
+}
+
+bool plan_split(const Plan *plan, const KeySplitter *splitter, Bytes key, Value *values,
+                GString *scratch)
+{
+    if (!parts_split(splitter, key, values, scratch))
+        return false;
+    for (size_t i = 0; i < plan->mapping->input_count; i++)
+        if (values[i].state == VALUE_KNOWN && !literal_fits(plan->columns[i], values[i].text))
+            return false;
+    return true;
+}
+
+bool plan_spell(const Plan *plan, const Shard *shard, size_t key, const Bytes *cells, GString *out)
+{
+    Value values[MAX_INPUTS];
+    for (size_t i = 0; i < plan->mapping->input_count; i++)
+        values[i] = (Value){cells[i].data != NULL ? VALUE_KNOWN : VALUE_NULL, cells[i]};
+    size_t length = 0;
+    return mapping_render(plan->mapping, key, &shard->match, values, g_string_truncate(out, 0),
+                          &length) == RENDERED_KEY;
+}

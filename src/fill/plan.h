@@ -1,0 +1,57 @@
+/* A mapping's tables as the server has them, and the SQL that reads them. */
+#pragma once
+
+#include "cachetail/mapping/content.h"
+#include "cachetail/mapping/parts.h"
+#include "cachetail/mysql/catalog.h"
+
+typedef struct {
+    char *database;
+    char *name;
+    char *quoted;
+    TableMatch match;
+    /* One for each key. Shards after the first have none for a key that does not name its table. */
+    GPtrArray *splitters;
+} Shard;
+
+/* The first shard's definition stands for all. Where another differs, keys may be passed over, but
+ * none is filled wrongly: each row's key is spelled again from what the row holds. */
+typedef struct {
+    const Mapping *mapping;
+    int64_t read_at;
+    GPtrArray *shards; /* by name; never empty */
+    CatalogTable *table;
+    const Column *columns[MAX_INPUTS]; /* of each input */
+    GPtrArray *order;                  /* of Column: the primary key, or else the keys' columns */
+    bool has_primary_key;
+    bool has_text;    /* a key has a column with a collation */
+    char *inputs;     /* "`a`, `b`", or "" */
+    char *conditions; /* " AND ..." for `where` and `when` */
+} Plan;
+
+Plan *plan_read(Server *server, const Mapping *mapping, GError **error);
+void plan_free(Plan *plan);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
+
+/* Whether the pattern matches just the same tables now. False after an error too. */
+bool plan_has_every_shard(const Plan *plan, Server *server);
+
+/* As parts_split(), and false too for what is no value of its column, such as a 13th month. */
+bool plan_split(const Plan *plan, const KeySplitter *splitter, Bytes key, Value *values,
+                GString *scratch);
+
+/* The key of a row that starts with the inputs. False if it has none. */
+bool plan_spell(const Plan *plan, const Shard *shard, size_t key, const Bytes *cells, GString *out);
+
+/* ---- literal.c: values reach SQL only through these ---- */
+
+bool literal_fits(const Column *column, Bytes text);
+
+/* Appends a value that fits, in a form that `=` compares with the column as it would its own
+ * values; or, for `exact`, minding case and accents. */
+void literal_append(GString *out, const Column *column, Value value, bool exact);
+
+/* Digits, perhaps with a minus and a fraction. */
+bool literal_is_number(Bytes text);
+
+void literal_append_name(GString *out, const char *name);

@@ -1,0 +1,309 @@
+#include "query.h"
+
+#include "gather.h"
+
+/* Statements are sent once they are this long, far below any max_allowed_packet. */
+#define FLIGHT_BYTES ((size_t)256 * 1024)
+
+/* Whom a statement's rows are for. */
+typedef struct {
+    const Shard *shard; /* the keys that they spell; or, if NULL, */
+    size_t index;       /* this load. With a shard it is the template's number. */
+} Target;
+
+/* How a key splits. */
+typedef struct {
+    size_t key; /* the template's number */
+    const KeySplitter *splitter;
+    const char *database;
+    bool is_spelled; /* by some row */
+} Origin;
+
+struct Query {
+    const Plan *plan;
+    Sql *sql;
+    int64_t deadline;
+    Load *loads;
+    size_t count;
+
+    KeyBatch keys;
+    Origin origins[LOAD_BATCH];
+    Gather *gather;
+    GString *text;
+    GArray *targets;
+    GString *listed;   /* the tuples of an IN */
+    GString *unlisted; /* conditions for the keys with a NULL, which IN never finds */
+    GString *scratch;
+};
+
+Query *query_new(void)
+{
+    Query *query = g_new0(Query, 1);
+    query->gather = gather_new();
+    query->text = g_string_new(NULL);
+    query->targets = g_array_new(FALSE, FALSE, sizeof(Target));
+    query->listed = g_string_new(NULL);
+    query->unlisted = g_string_new(NULL);
+    query->scratch = g_string_new(NULL);
+    return query;
+}
+
+void query_free(Query *query)
+{
+    key_batch_clear(&query->keys);
+    gather_free(query->gather);
+    g_string_free(query->text, TRUE);
+    g_array_unref(query->targets);
+    g_string_free(query->listed, TRUE);
+    g_string_free(query->unlisted, TRUE);
+    g_string_free(query->scratch, TRUE);
+    g_free(query);
+}
+
+/* ---- Keys ---- */
+
+/* False if no template gives the key, or more than one does. */
+static bool find_origin(Query *query, const Plan *plan, Bytes key, Origin *origin)
+{
+    Value values[MAX_INPUTS];
+    *origin = (Origin){0};
+    for (size_t k = 0; k < plan->mapping->key_count; k++) {
+        bool fits = false;
+        for (size_t s = 0; s < plan->shards->len; s++) {
+            const Shard *shard = plan->shards->pdata[s];
+            const KeySplitter *splitter = shard->splitters->pdata[k];
+            fits =
+                splitter != NULL ? plan_split(plan, splitter, key, values, query->scratch) : fits;
+            if (fits && origin->splitter == NULL)
+                *origin = (Origin){k, splitter, shard->database, false};
+            else if (fits && origin->key != k)
+                return false;
+            else if (fits && !g_str_equal(origin->database, shard->database))
+                origin->database = NO_DATABASE;
+        }
+    }
+    return origin->splitter != NULL;
+}
+
+void query_screen(Query *query, const Plan *plan, Load *loads, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        bool fits = find_origin(query, plan, loads[i].key, &query->origins[i]);
+        loads[i] = (Load){.key = loads[i].key, .state = fits ? LOAD_NO_ROW : LOAD_FOREIGN};
+    }
+}
+
+/* ---- Rows ---- */
+
+static void take_row(const SqlRow *row, void *data)
+{
+    Query *query = data;
+    const Plan *plan = query->plan;
+    const Target *target = &g_array_index(query->targets, Target, row->statement);
+    if (target->shard == NULL) {
+        gather_add(query->gather, target->index, row, 0);
+        return;
+    }
+    /* Under a lax collation MySQL also finds rows whose key is spelled otherwise. */
+    if (!plan_spell(plan, target->shard, target->index, row->cells, query->scratch))
+        return;
+    size_t index = key_batch_find(&query->keys, bytes_of_string(query->scratch));
+    if (index == SIZE_MAX)
+        return;
+    query->origins[index].is_spelled = true;
+    if (plan->mapping->content->fields != NULL)
+        gather_add(query->gather, index, row, plan->mapping->input_count);
+}
+
+static bool flush(Query *query, GError **error)
+{
+    if (query->targets->len == 0)
+        return true;
+    bool done = sql_stream(query->sql, bytes_of(query->text->str, query->text->len - 1),
+                           query->deadline, take_row, query, error);
+    g_string_truncate(query->text, 0);
+    g_array_set_size(query->targets, 0);
+    return done;
+}
+
+static bool end_statement(Query *query, Target target, GError **error)
+{
+    g_string_append_c(query->text, ';');
+    g_array_append_val(query->targets, target);
+    return query->text->len < FLIGHT_BYTES || flush(query, error);
+}
+
+void query_append_use(GString *out, const char *database)
+{
+    literal_append_name(g_string_append(out, "USE "), database);
+    g_string_append_c(out, ';');
+}
+
+static void use(Query *query, const char *database)
+{
+    query_append_use(query->text, database);
+    g_array_set_size(query->targets, query->targets->len + 1);
+}
+
+/* ---- Statements that find rows by their keys' parts ---- */
+
+static void list_values(Query *query, const Value *values)
+{
+    const Plan *plan = query->plan;
+    size_t parts = 0;
+    bool has_null = false;
+    for (size_t i = 0; i < plan->mapping->input_count; i++) {
+        parts += values[i].state != VALUE_UNKNOWN;
+        has_null |= values[i].state == VALUE_NULL;
+    }
+    GString *out = has_null || parts == 0 ? query->unlisted : query->listed;
+    bool is_tuple = out == query->listed;
+    g_string_append(out, !is_tuple ? " OR (TRUE" : out->len > 0 ? "," : "");
+    g_string_append(out, is_tuple && parts > 1 ? "(" : "");
+    for (size_t i = 0, written = 0; i < plan->mapping->input_count; i++) {
+        if (values[i].state == VALUE_UNKNOWN)
+            continue;
+        if (!is_tuple)
+            literal_append_name(g_string_append(out, " AND "), plan->columns[i]->name);
+        g_string_append(out, !is_tuple ? " <=> " : written++ > 0 ? "," : "");
+        literal_append(out, plan->columns[i], values[i], false);
+    }
+    g_string_append(out, !is_tuple || parts > 1 ? ")" : "");
+}
+
+static void list_keys(Query *query, size_t key, const KeySplitter *splitter)
+{
+    Value values[MAX_INPUTS];
+    g_string_truncate(query->listed, 0);
+    g_string_truncate(query->unlisted, 0);
+    for (size_t i = 0; i < query->count; i++)
+        if (query->loads[i].state != LOAD_FOREIGN && query->origins[i].key == key &&
+            plan_split(query->plan, splitter, query->loads[i].key, values, query->scratch))
+            list_values(query, values);
+}
+
+void query_append_select(GString *out, const Plan *plan, const Shard *shard)
+{
+    char **fields = plan->mapping->content->fields;
+    g_string_append(g_string_append(out, fields != NULL ? "SELECT " : "SELECT DISTINCT "),
+                    plan->inputs);
+    for (char **field = fields; field != NULL && *field != NULL; field++)
+        literal_append_name(g_string_append(out, field > fields || *plan->inputs ? ", " : ""),
+                            *field);
+    /* DISTINCT alone would keep just one of the spellings that a collation takes for equal. */
+    for (size_t i = 0; fields == NULL && i < plan->mapping->input_count; i++) {
+        literal_append_name(g_string_append(out, ", MD5("), plan->columns[i]->name);
+        g_string_append_c(out, ')');
+    }
+    g_string_append(g_string_append(g_string_append(out, " FROM "), shard->quoted), " WHERE ");
+}
+
+static void append_condition(Query *query, size_t key)
+{
+    const Plan *plan = query->plan;
+    GString *out = g_string_append(query->text, query->listed->len > 0 ? "((" : "(FALSE");
+    for (size_t i = 0, written = 0; query->listed->len > 0 && i < plan->mapping->input_count; i++)
+        if (template_uses(plan->mapping->keys[key], i))
+            literal_append_name(g_string_append(out, written++ > 0 ? "," : ""),
+                                plan->columns[i]->name);
+    if (query->listed->len > 0)
+        g_string_append_c(g_string_append(g_string_append(out, ") IN ("), query->listed->str), ')');
+    g_string_append_c(g_string_append(out, query->unlisted->str), ')');
+    g_string_append(out, plan->conditions);
+}
+
+static void append_order(GString *out, const Plan *plan)
+{
+    const Content *content = plan->mapping->content;
+    if (content->fields == NULL || content->format != FORMAT_JSON_ARRAY)
+        return;
+    size_t count = plan->has_primary_key ? plan->order->len : g_strv_length(content->fields);
+    for (size_t i = 0; i < count; i++)
+        literal_append_name(g_string_append(out, i == 0 ? " ORDER BY " : ", "),
+                            plan->has_primary_key ? ((Column *)plan->order->pdata[i])->name
+                                                  : content->fields[i]);
+}
+
+static bool select_rows(Query *query, size_t key, GError **error)
+{
+    const Plan *plan = query->plan;
+    for (size_t s = 0; s < plan->shards->len; s++) {
+        const Shard *shard = plan->shards->pdata[s];
+        if (shard->splitters->pdata[key] != NULL)
+            list_keys(query, key, shard->splitters->pdata[key]);
+        if (query->listed->len + query->unlisted->len == 0)
+            continue;
+        if (plan->mapping->content->where != NULL)
+            use(query, shard->database);
+        query_append_select(query->text, plan, shard);
+        append_condition(query, key);
+        append_order(query->text, plan);
+        if (!end_statement(query, (Target){shard, key}, error))
+            return false;
+    }
+    return true;
+}
+
+/* ---- The user's statement, once for each key ---- */
+
+/* A text is compared exactly, since a change to a row that spells it otherwise would not reach the
+ * key. */
+void query_append_load(GString *out, const Plan *plan, size_t key, const Value *values)
+{
+    const Lookup *load = plan->mapping->content->load;
+    for (size_t i = 0; i < load->count; i++) {
+        size_t input = load->inputs[i];
+        g_string_append_c(g_string_append(out, load->sql[i]), ' ');
+        literal_append(out, plan->columns[input], values[input],
+                       !content_key_folds(plan->mapping->keys[key], input));
+        g_string_append_c(out, ' ');
+    }
+    g_string_append(out, load->sql[load->count]);
+}
+
+static bool run_loads(Query *query, GError **error)
+{
+    const char *database = "";
+    Value values[MAX_INPUTS];
+    for (size_t i = 0; i < query->count; i++) {
+        const Origin *origin = &query->origins[i];
+        if (query->loads[i].state == LOAD_FOREIGN)
+            continue;
+        if (!g_str_equal(database, origin->database))
+            use(query, database = origin->database);
+        plan_split(query->plan, origin->splitter, query->loads[i].key, values, query->scratch);
+        query_append_load(query->text, query->plan, origin->key, values);
+        if (!end_statement(query, (Target){NULL, i}, error))
+            return false;
+    }
+    return true;
+}
+
+bool query_run(Query *query, const Plan *plan, Sql *sql, int64_t deadline, Load *loads,
+               size_t count, size_t *deferred, GError **error)
+{
+    const Content *content = plan->mapping->content;
+    query->plan = plan;
+    query->sql = sql;
+    query->deadline = deadline;
+    query->loads = loads;
+    query->count = count;
+    query_screen(query, plan, loads, count);
+    gather_begin(query->gather, content->format, loads, count);
+    key_batch_reset(&query->keys);
+    for (size_t i = 0; i < count; i++)
+        key_batch_add(&query->keys, loads[i].key);
+    g_assert(query->keys.count == count);
+
+    bool selects = content->fields != NULL || plan->has_text;
+    for (size_t key = 0; selects && key < plan->mapping->key_count; key++)
+        if (!select_rows(query, key, error))
+            return false;
+    if ((content->load != NULL && !run_loads(query, error)) || !flush(query, error))
+        return false;
+    *deferred = gather_end(query->gather);
+    for (size_t i = 0; selects && i < count; i++)
+        if (loads[i].state == LOAD_FOUND && !query->origins[i].is_spelled)
+            loads[i].state = LOAD_UNTRACKED;
+    return true;
+}

@@ -1,0 +1,30 @@
+/* One round of loads: writes the statements, and hands their rows to the keys that they belong to.
+ */
+#pragma once
+
+#include "cachetail/fill/loader.h"
+#include "plan.h"
+
+typedef struct Query Query;
+
+Query *query_new(void);
+void query_free(Query *query);
+
+void query_screen(Query *query, const Plan *plan, Load *loads, size_t count);
+
+/* Counts in *deferred the loads that there was no room for. */
+bool query_run(Query *query, const Plan *plan, Sql *sql, int64_t deadline, Load *loads,
+               size_t count, size_t *deferred, GError **error);
+
+/* Appends the mapping's `load`, with the values in it. */
+void query_append_load(GString *out, const Plan *plan, size_t key, const Value *values);
+
+/* Appends "SELECT inputs, fields FROM shard WHERE", or for a `load` one that only shows how rows
+ * spell their keys. */
+void query_append_select(GString *out, const Plan *plan, const Shard *shard);
+
+/* Appends "USE database;", for the names that the user's SQL leaves bare. */
+void query_append_use(GString *out, const char *database);
+
+/* Where bare names lead nowhere, for a key that several databases share. */
+#define NO_DATABASE "information_schema"

@@ -1,0 +1,21 @@
+/* Reads a mapping's tables in chunks of the primary key, each in a snapshot of its own, and gives
+ * the rows' keys. */
+#pragma once
+
+#include "source.h"
+
+/* A place is text that may be stored. Any text is safe to pass: one that makes no sense now, as ""
+ * does, is the start. */
+typedef struct {
+    char *place; /* NULL once every table has been read */
+    uint64_t rows;
+    uint64_t *seen; /* private; free it with g_free() */
+} Walk;
+
+/* Moves on by one chunk, and replaces `keys` with its keys, if any; a key that many rows share is
+ * seldom given twice. After a failure, nothing has moved. */
+bool walk_next(Walk *walk, Loader *loader, const Mapping *mapping, size_t most_keys, KeyBatch *keys,
+               GError **error);
+
+/* The server's guess at how many rows the tables have. */
+bool walk_estimate(Loader *loader, const Mapping *mapping, uint64_t *rows, GError **error);

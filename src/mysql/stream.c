@@ -1,0 +1,106 @@
+#include "cachetail/mysql/stream.h"
+
+#include "cachetail/base/error.h"
+#include "handle.h"
+
+#define ROWS_PER_LOOK 256
+
+typedef struct {
+    Sql *sql;
+    int64_t deadline;
+    SqlVisit *visit;
+    void *data;
+    size_t statement;
+    GArray *columns;
+    GArray *cells;
+} Stream;
+
+bool sql_allow_streams(Sql *sql, GError **error)
+{
+    return mysql_set_server_option(sql_handle(sql), MYSQL_OPTION_MULTI_STATEMENTS_ON) == 0 ||
+           sql_fail(sql, error);
+}
+
+static SqlKind kind_of(const MYSQL_FIELD *field)
+{
+    switch (field->type) {
+    case MYSQL_TYPE_TINY:
+    case MYSQL_TYPE_SHORT:
+    case MYSQL_TYPE_INT24:
+    case MYSQL_TYPE_LONG:
+    case MYSQL_TYPE_LONGLONG:
+    case MYSQL_TYPE_NEWDECIMAL:
+    case MYSQL_TYPE_FLOAT:
+    case MYSQL_TYPE_DOUBLE:
+    case MYSQL_TYPE_YEAR:
+        return SQL_NUMBER;
+    case MYSQL_TYPE_DATE:
+    case MYSQL_TYPE_TIME:
+    case MYSQL_TYPE_DATETIME:
+    case MYSQL_TYPE_TIMESTAMP:
+        return SQL_TEXT;
+    case MYSQL_TYPE_BIT:
+        return SQL_BITS;
+    case MYSQL_TYPE_JSON:
+        return SQL_JSON;
+    default:
+        return field->charsetnr == BINARY_CHARSET ? SQL_BINARY : SQL_TEXT;
+    }
+}
+
+static bool is_in_time(const Stream *stream, GError **error)
+{
+    if (clock_now() < stream->deadline)
+        return true;
+    sql_break(stream->sql); /* or freeing the result would read all the rest */
+    return error_fail(error, "MySQL %s takes longer than load_timeout", sql_label(stream->sql));
+}
+
+static bool read_result(Stream *stream, MYSQL_RES *result, GError **error)
+{
+    unsigned count = mysql_num_fields(result);
+    SqlColumn *columns = (SqlColumn *)g_array_set_size(stream->columns, count)->data;
+    Bytes *cells = (Bytes *)g_array_set_size(stream->cells, count)->data;
+    for (unsigned i = 0; i < count; i++) {
+        const MYSQL_FIELD *field = mysql_fetch_field_direct(result, i);
+        columns[i] = (SqlColumn){bytes_of_text(field->name), kind_of(field)};
+    }
+    size_t rows = 0;
+    for (MYSQL_ROW row; (row = mysql_fetch_row(result)) != NULL;) {
+        const unsigned long *lengths = mysql_fetch_lengths(result);
+        for (unsigned i = 0; i < count; i++)
+            cells[i] = bytes_of(row[i], lengths[i]);
+        stream->visit(&(SqlRow){stream->statement, count, columns, cells}, stream->data);
+        if (++rows % ROWS_PER_LOOK == 0 && !is_in_time(stream, error))
+            return false;
+    }
+    return sql_error_number(stream->sql) == 0 || sql_fail(stream->sql, error);
+}
+
+bool sql_stream(Sql *sql, Bytes statements, int64_t deadline, SqlVisit *visit, void *data,
+                GError **error)
+{
+    g_autoptr(GArray) columns = g_array_new(FALSE, FALSE, sizeof(SqlColumn));
+    g_autoptr(GArray) cells = g_array_new(FALSE, FALSE, sizeof(Bytes));
+    Stream stream = {sql, deadline, visit, data, 0, columns, cells};
+    MYSQL *handle = sql_handle(sql);
+    if (mysql_real_query(handle, (const char *)statements.data, statements.len) != 0)
+        return sql_fail(sql, error);
+    for (;; stream.statement++) {
+        if (mysql_field_count(handle) > 0) {
+            MYSQL_RES *result = mysql_use_result(handle);
+            if (result == NULL)
+                return sql_fail(sql, error);
+            bool read = read_result(&stream, result, error);
+            mysql_free_result(result);
+            if (!read)
+                return false;
+        }
+        if (!mysql_more_results(handle))
+            return true;
+        if (!is_in_time(&stream, error))
+            return false;
+        if (mysql_next_result(handle) != 0)
+            return sql_fail(sql, error);
+    }
+}

@@ -1,0 +1,51 @@
+"""schemas/redis/lease.lua and fill.lua, as any client would call them."""
+
+import pytest
+from redis import ResponseError
+
+from stack.cachetail import ROOT
+
+pytestmark = pytest.mark.parametrize("redis", ["redis-6.2", "redis-8", "valkey"], indirect=True)
+
+
+def call(redis, name, keys, *arguments):
+    names = [each for key in keys for each in (key, f"cachetail:{{{key}}}")]
+    script = (ROOT / f"schemas/redis/{name}.lua").read_text()
+    return redis.client.eval(script, len(names), *names, *arguments)
+
+
+def test_each_mode_of_lease(redis):
+    keys = ["cold", "cached", "cold-leased", "cached-leased"]
+    for mode, results, holders in [
+        ("missing", [1, 0, 2, 0], ["me", None, "other", "other"]),
+        ("free", [1, 1, 2, 2], ["me", "me", "other", "other"]),
+        ("cached", [0, 1, 0, 1], [None, "me", None, "me"]),
+        ("always", [1, 1, 1, 1], ["me"] * 4),
+    ]:
+        redis.client.flushall()
+        redis.plant("cached", "cached-leased")
+        call(redis, "lease", keys[2:], "other", 9999, "always")
+
+        assert call(redis, "lease", keys, "me", 9999, mode) == results
+        assert redis.client.mget(f"cachetail:{{{key}}}" for key in keys) == holders
+    with pytest.raises(ResponseError, match="the mode must be"):
+        call(redis, "lease", keys, "me", 9999, "other")
+
+
+def test_only_a_lease_that_stands_writes(redis):
+    keys = ["lost", "text", "hash", "gone", "kept"]
+    redis.plant(*keys)
+    call(redis, "lease", keys, "me", 9999, "free")
+    call(redis, "lease", ["lost"], "other", 9999, "always")
+
+    writes = ["hset", 0, 1, "f", "v", "set", 0, "new", "hset", 9999, 1, "f", "v", "del", "keep"]
+    assert call(redis, "fill", keys, "me", "any", *writes) == [2, 1, 1, 1, 1]
+
+    assert redis.client.mget("lost", "text", "gone", "kept") == ["cached", "new", None, "cached"]
+    assert redis.client.hgetall("hash") == {"f": "v"}
+    assert redis.client.keys("cachetail*") == ["cachetail:{lost}"]
+    assert call(redis, "fill", ["text"], "me", "any", "set", 0, "again") == [2]
+
+    call(redis, "lease", ["gone"], "me2", 9999, "always")
+    assert call(redis, "fill", ["gone"], "me2", "cached", "set", 0, "new") == [0]
+    assert not redis.client.exists("gone", "cachetail:{gone}")

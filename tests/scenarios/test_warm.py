@@ -1,0 +1,96 @@
+"""`cachetail warm`."""
+
+import signal
+
+import pytest
+
+from stack import Cachetail, mapping, until
+from stack.cachetail import PLAIN_BINARY
+from support import on_servers
+from value_support import create_products, product, writers
+
+SIZES = [5000, pytest.param(1_000_000, marks=pytest.mark.matrix)]
+
+
+@pytest.mark.parametrize("rows", SIZES)
+def test_warming_during_writes_ends_with_a_clean_audit(mysql, redis, cachetail, rows):
+    create_products(mysql, rows)
+    cachetail.start(product(action="refresh", ttl="100h"))
+
+    with writers(mysql, 2, rows) as writes:
+        until(lambda: writes)
+        assert cachetail.json("warm", "product")["rows"] == rows
+    cachetail.wait()
+
+    report = cachetail.json("audit")
+    assert (report["checked"], report["stale"], report["no_ttl"]) == (rows, 0, 0)
+    hours = {(redis.client.ttl(f"product:{i}") + 1800) // 3600 for i in range(1, 1000)}
+    assert hours == set(range(90, 101))
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_resumes(mysql, redis, cachetail, how):
+    create_products(mysql, 3000)
+    cachetail.configure(product(), load_timeout="1s")
+    first = cachetail.spawn("warm", "product", "--rate", "500")
+    until(lambda: redis.client.dbsize() > 400)
+    first.signal(how)
+    assert first.await_exit() != 0
+
+    result = cachetail.json("warm", "product")
+
+    assert 0 < result["resumed_after"] < 3000
+    assert result["written"] == 3000 - result["resumed_after"]
+    assert len(redis.keys()) == 3000
+    assert cachetail.json("warm", "product")["resumed_after"] == 0
+
+
+def test_a_run_outlasts_a_broken_connection(mysql, redis, cachetail):
+    create_products(mysql, 1000)
+    cachetail.configure(product())
+    run = cachetail.spawn("warm", "product", "--rate", "1000")
+    until(redis.keys)
+    redis.client.client_kill_filter(_type="normal", skipme=True)
+    threads = "SELECT id FROM information_schema.processlist WHERE user != 'root' AND db = 'app'"
+    for (thread,) in mysql.sql(threads):
+        mysql.sql(f"KILL {thread}")
+
+    assert run.await_exit() == 0
+    assert len(redis.keys()) == 1000
+
+
+@on_servers("mysql-8.4", "mariadb")
+@pytest.mark.parametrize("index", ["PRIMARY KEY (kind, name, id)", "KEY (id)"])
+def test_any_primary_key_is_walked_whole(mysql, redis, cachetail, index):
+    create_products(mysql, 1200)
+    for shard in (1, 2):
+        mysql.sql(
+            f"CREATE TABLE t_{shard} (kind ENUM('z', 'a'), name VARCHAR(9) CHARSET latin1, id INT,"
+            f" {index})",
+            f"INSERT INTO t_{shard} SELECT 1 + id % 2, CONCAT('é', id % 3), id FROM products",
+        )
+    cachetail.configure(mapping("t_*", "t:{@1}:{id}", "t", fields=["id"], where="id % 4 > 0"))
+
+    result = cachetail.json("warm", "t")
+
+    assert (result["rows"], result["written"], len(redis.keys())) == (2400, 1800, 1800)
+
+
+@pytest.mark.matrix
+def test_a_million_rows_take_little_memory(mysql, redis, own):
+    create_products(mysql, 1_000_000)
+    cachetail = own(Cachetail(binary=PLAIN_BINARY, mysql=mysql, redis=redis)).configure(product())
+    for command in ("warm", "audit"):
+        run = cachetail.spawn(command, "product")
+        peaks = []
+
+        def has_ended(run=run, peaks=peaks):
+            try:
+                peaks.append(run.peak_memory())
+            except (OSError, IndexError):  # it has just exited
+                return True
+            return not run.running
+
+        until(has_ended, timeout=200)
+        assert run.await_exit() == 0
+        assert max(peaks) < 64 << 20
