@@ -8,8 +8,8 @@ static const char *const modes[] = {
 };
 
 static const char *const ring_hashes[] = {
-    "one_at_a_time", "md5",     "crc16",    "crc32",  "crc32a", "fnv1_64",
-    "fnv1a_64",      "fnv1_32", "fnv1a_32", "murmur", NULL,
+    "one_at_a_time", "md5",      "crc16",  "crc32", "crc32a",  "fnv1_64", "fnv1a_64",
+    "fnv1_32",       "fnv1a_32", "murmur", "hsieh", "jenkins", NULL,
 };
 
 static void require(Reader *reader, const Node *group, const char *name, const char *needed)
