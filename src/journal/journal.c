@@ -4,6 +4,8 @@
 
 #include "cachetail/base/log.h"
 
+static atomic_bool all_interrupted;
+
 static const Store *store_for(const Config *config)
 {
     return config->kafka.brokers != NULL ? &kafka_store : &sqlite_store;
@@ -11,7 +13,7 @@ static const Store *store_for(const Config *config)
 
 bool store_is_usable(Journal *journal, GError **error)
 {
-    if (journal->interrupted)
+    if (journal->interrupted || all_interrupted)
         return error_fail(error, "the journal is being closed");
     return journal->loss == NULL || error_fail(error, "%s", journal->loss);
 }
@@ -68,6 +70,11 @@ bool journal_is_interrupted(const Journal *journal)
 void journal_interrupt(Journal *journal)
 {
     journal->interrupted = true;
+}
+
+void journal_interrupt_all(void)
+{
+    all_interrupted = true;
 }
 
 const char *journal_id(const Journal *journal)

@@ -83,9 +83,12 @@ static void request_clear(Request *request)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Request, request_clear)
 
-static rd_kafka_resp_err_t request_await(Request *request)
+/* The request has a time-out of its own. */
+static rd_kafka_resp_err_t request_await(KafkaJournal *kafka, Request *request)
 {
-    request->answer = rd_kafka_queue_poll(request->queue, -1); /* the request has a time-out */
+    while ((request->answer = rd_kafka_queue_poll(request->queue, KAFKA_SLICE_MS)) == NULL)
+        if (!store_is_usable(&kafka->base, NULL))
+            return RD_KAFKA_RESP_ERR__INTR;
     return rd_kafka_event_error(request->answer);
 }
 
@@ -139,7 +142,7 @@ bool kafka_create_topics(KafkaJournal *kafka, Cluster *cluster, unsigned partiti
     rd_kafka_AdminOptions_set_validate_only(request.options, dry_run, NULL, 0);
     rd_kafka_CreateTopics(kafka->producer, topics, count, request.options, request.queue);
     rd_kafka_NewTopic_destroy_array(topics, count);
-    rd_kafka_resp_err_t cause = request_await(&request);
+    rd_kafka_resp_err_t cause = request_await(kafka, &request);
     if (cause != 0)
         return kafka_fail(kafka, error, "create", "the topics", cause);
     if (!read_creations(request.answer, dry_run, error))
@@ -191,7 +194,7 @@ static bool check_topic(KafkaJournal *kafka, TopicKind kind, GError **error)
         g_auto(Request) request = request_start(kafka, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
         rd_kafka_DescribeConfigs(kafka->producer, &topic, 1, request.options, request.queue);
         rd_kafka_ConfigResource_destroy(topic);
-        if ((cause = request_await(&request)) != 0)
+        if ((cause = request_await(kafka, &request)) != 0)
             continue;
         size_t count = 0;
         const rd_kafka_ConfigResource_t **found =

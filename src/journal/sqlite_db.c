@@ -11,7 +11,7 @@ static int wait_for_lock(void *data, int attempts)
     if (attempts == 0)
         db->busy_since = clock_now();
     g_usleep(attempts < 100 ? 200 : 2 * MILLISECOND);
-    return !db->journal->interrupted && clock_now() - db->busy_since < STORE_PATIENCE;
+    return store_is_usable(db->journal, NULL) && clock_now() - db->busy_since < STORE_PATIENCE;
 }
 
 static void finalize(void *statement)

@@ -15,6 +15,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
@@ -121,11 +122,39 @@ static void doze(Service *service, int64_t duration, bool is_running)
     log_flush(false);
 }
 
+typedef struct {
+    Service *service;
+    Journal *journal;
+    GError **error;
+    atomic_bool is_done;
+} Opening;
+
+static void run_opening(G_GNUC_UNUSED Worker *worker, void *data)
+{
+    Opening *opening = data;
+    opening->journal = journal_open(opening->service->config, JOURNAL_CREATE, opening->error);
+    opening->is_done = true;
+    waker_wake(opening->service->waker);
+}
+
+/* On a thread, since a Kafka that hangs would keep this one from its signals and the watchdog. */
+static Journal *open_journal(Service *service, GError **error)
+{
+    Opening opening = {.service = service, .error = error};
+    Worker *worker = worker_start("open", run_opening, &opening);
+    while (!opening.is_done && !service->stopping)
+        doze(service, SECOND, false);
+    if (service->stopping)
+        journal_interrupt_all();
+    worker_join(worker);
+    return opening.journal;
+}
+
 static bool start_roles(Service *service, GError **error)
 {
     const ServicePlan *plan = service->plan;
     if (plan->tally == NULL) {
-        service->journal = journal_open(service->config, JOURNAL_CREATE, error);
+        service->journal = open_journal(service, error);
         if (service->journal == NULL)
             return false;
     }
@@ -212,7 +241,7 @@ static bool run_roles(Service *service, GError **error)
             g_propagate_error(error, g_steal_pointer(&failure));
             return false;
         }
-        if (failure != NULL) {
+        if (failure != NULL && !service->stopping) {
             log_error("%s; starting again", failure->message);
             doze(service, backoff_next(&backoff), false);
         }

@@ -212,6 +212,18 @@ def test_it_stops_promptly_while_it_connects(cachetail, users, links):
     assert service.await_exit(PROMPTLY) == 0
 
 
+def test_a_stop_does_not_wait_for_the_journal_to_open(cachetail, users, links):
+    links[1].black_hole()
+    cachetail.environment["WATCHDOG_USEC"] = "300000"
+    service = cachetail.configure(kafka={"brokers": links[1].address}).spawn("run")
+    await_heartbeats(service, 2)
+
+    service.signal(signal.SIGTERM)
+
+    assert service.await_exit(PROMPTLY) == 0
+    assert "Kafka: cannot reach" not in service.log
+
+
 def test_a_clean_restart_evicts_only_what_is_new(mysql, redis, cachetail, users, journal):
     service = cachetail.start(USERS)
     mysql.sql("TRUNCATE users", "INSERT INTO users VALUES (1)")

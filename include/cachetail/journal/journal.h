@@ -32,6 +32,8 @@ char *journal_probe(const Config *config, GError **error);
 /* Makes the calls in progress, and all later ones, fail soon. For a prompt stop. */
 void journal_interrupt(Journal *journal);
 bool journal_is_interrupted(const Journal *journal);
+/* The same for every Journal of this process, also one that is being opened, and for good. */
+void journal_interrupt_all(void);
 
 /* Offsets mean something only beside this id: records that are lost and begun anew get another. */
 const char *journal_id(const Journal *journal);
