@@ -1,11 +1,13 @@
 #include "cachetail/base/clock.h"
+#include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
 #include "cachetail/journal/record.h"
 #include "sweep_runner.h"
 
 /* How often the controls and the topology are looked at, while there are sweeps. */
 #define TICK (250 * MILLISECOND)
-#define NO_NODE "any node"
+/* The label of problems that are no one node's. */
+#define WHOLE_CACHE "Redis"
 
 void sweeper_announce(Sweeper *sweeper)
 {
@@ -85,11 +87,25 @@ static gboolean has_left(void *label, G_GNUC_UNUSED void *runner, void *topology
     return topology_find(topology, label) < 0;
 }
 
+/* Such a slot's keys may come back with its node, so a sweep cannot end without it. */
+static bool awaits_unserved_slot(Sweeper *sweeper, const Topology *topology)
+{
+    if (sweeper->setup.config->redis.mode != REDIS_CLUSTER)
+        return false;
+    SlotSet unserved;
+    topology_slots(topology, TOPOLOGY_NO_NODE, &unserved);
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sweeper->lock);
+    return memcmp(&unserved, &(SlotSet){0}, sizeof unserved) != 0 &&
+           sweep_queue_needs_scan(sweeper->queue, &unserved);
+}
+
 static void rouse_runners(Sweeper *sweeper, GHashTable *runners)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(Topology) topology = router_topology(sweeper->setup.router, &error);
-    sweeper_set_problem(sweeper, NO_NODE, topology == NULL ? error->message : NULL);
+    if (topology != NULL && awaits_unserved_slot(sweeper, topology))
+        error_fail(&error, "no node serves some slots; see `redis-cli --cluster check`");
+    sweeper_set_problem(sweeper, WHOLE_CACHE, error != NULL ? error->message : NULL);
     if (topology == NULL)
         return;
     g_hash_table_foreach_remove(runners, has_left, topology);

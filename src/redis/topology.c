@@ -145,10 +145,10 @@ int topology_route(const Topology *topology, Bytes key)
     }
 }
 
-void topology_slots(const Topology *topology, size_t index, SlotSet *slots)
+void topology_slots(const Topology *topology, int index, SlotSet *slots)
 {
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
-        slot_set_put(slots, slot, topology->owners[slot] == (int)index);
+        slot_set_put(slots, slot, topology->owners[slot] == index);
 }
 
 char *topology_own_key(const Topology *topology, size_t index, const char *name)

@@ -110,6 +110,23 @@ def test_thousands_of_narrow_sweeps_share_scans(mysql, redis, cachetail):
     assert cachetail.log.count("\n") < 100
 
 
+@pytest.mark.parametrize("rows", [10000, pytest.param(100000, marks=pytest.mark.matrix)])
+def test_too_many_narrow_sweeps_become_one(mysql, redis, cachetail, rows):
+    cachetail.start(mapping("users", "user:{id}:page:{*}"), sweep_rate=1000000)
+    redis.plant(*(f"user:{n}:page:1" for n in range(rows)), "user:admins:page:1")
+    cachetail.run("sweep", "pause")
+
+    for start in range(0, rows, 2000):
+        values = ", ".join(f"({n})" for n in range(start, start + 2000))
+        mysql.sql(f"INSERT INTO users VALUES {values}")
+    until(lambda: any("narrower" in sweep["reason"] for sweep in pending(cachetail)))
+    cachetail.run("sweep", "resume")
+    cachetail.wait(timeout=120)
+
+    assert redis.keys() == {"user:admins:page:1"}
+    assert calls(redis, "scan") < rows / 10
+
+
 def test_pause_outlasts_a_restart_and_holds_no_delete(mysql, redis, cachetail, journal):
     cachetail.start(USERS, ORDERS)
     redis.plant("user:1", "order:1")
@@ -225,6 +242,24 @@ def test_a_sweep_ends_though_a_migration_stays_open(mysql, own, new_cachetail):
     cachetail.wait()
 
     assert cluster.keys() == {"{u}:kept"}
+
+
+def test_a_sweep_says_that_it_waits_for_an_unserved_slot(mysql, own, new_cachetail):
+    cluster = own(Cluster(1, options=["cluster-require-full-coverage no"]))
+    [node] = cluster.nodes
+    cluster.plant("user:1", "user:2")
+    slot = node.client.execute_command("CLUSTER", "KEYSLOT", "user:2")
+    node.client.execute_command("CLUSTER", "DELSLOTS", slot)
+    cachetail = new_cachetail(mysql=mysql, redis=cluster)
+    cachetail.start(USERS)
+
+    mysql.sql("TRUNCATE users")
+    until(lambda: node.keys() == {"user:2"})
+    until(lambda: any("no node serves" in (s["error"] or "") for s in pending(cachetail)))
+
+    node.client.execute_command("CLUSTER", "ADDSLOTS", slot)
+    cachetail.wait()
+    assert node.keys() == set()
 
 
 def test_a_sweep_starts_again_on_the_new_master(mysql, own, new_cachetail):

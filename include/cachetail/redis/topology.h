@@ -33,8 +33,8 @@ enum {
 int topology_find(const Topology *topology, const char *label);
 int topology_route(const Topology *topology, Bytes key);
 
-/* Only on a cluster. */
-void topology_slots(const Topology *topology, size_t index, SlotSet *slots);
+/* Only on a cluster. TOPOLOGY_NO_NODE gives the slots that no node serves. */
+void topology_slots(const Topology *topology, int index, SlotSet *slots);
 
 /* A key of ours for `name`, such as "watermark/shop/0", that this node accepts. It starts with
  * "cachetail", is no key's guard, and is the same for as long as the label is. The caller frees
