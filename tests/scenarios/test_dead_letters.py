@@ -25,6 +25,10 @@ def test_denied_keys_become_letters_until_replayed(mysql, redis, cachetail, jour
     cachetail.run("dlq", "replay", status=1)
     assert letter_keys(cachetail) == ["user:2", "user:3"]
 
+    allow(redis, *ONLY_USER_1, "~user:2")
+    cachetail.run("dlq", "replay", "--key", "user:2")
+    assert letter_keys(cachetail) == ["user:3"]
+
     cachetail.stop()
     allow(redis, "~*")
     cachetail.start()
