@@ -56,6 +56,7 @@ typedef struct {
     char *watermark;
     int64_t acknowledged;
     bool is_new;
+    char *swept_for; /* as in Evidence */
     int64_t verified;
     Topology *topology; /* when it was last found sound, or NULL */
     int64_t probed_at;  /* these three are of the last probe */
@@ -63,6 +64,7 @@ typedef struct {
     int64_t probed_extras;
     char *error; /* why that failed, on a server that answers */
     bool probe_now;
+    bool asks_cluster; /* the next probe also finds out whether slots are moving */
     bool is_probing;
     /* While it is being mended: what the node said, to be believed once that is over. */
     char *found_identity;
@@ -173,6 +175,7 @@ struct Redo {
     int64_t to;
     int64_t keys_from;
     char *node;       /* its label, or NULL for all */
+    char *witness;    /* the label of the node that a rewind is for */
     Topology *former; /* or NULL; the keys that the node had in it count too */
     Delivery *parent; /* or NULL; held until this is done */
     size_t replica;

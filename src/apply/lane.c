@@ -3,6 +3,7 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/worker.h"
+#include "cachetail/redis/cluster.h"
 #include "cachetail/redis/invalidate.h"
 #include "watermark.h"
 
@@ -143,6 +144,8 @@ static bool run_probe(Lane *lane, ProbeJob *probe, GError **error)
     if (!redis_identify(lane->connection, error) || !read_watermark(lane, probe, error))
         return false;
     probe->identity = describe_identity(lane);
+    probe->may_be_resharding =
+        probe->cluster != NULL && !cluster_is_at_rest(lane->connection, probe->cluster);
     if (!g_str_equal(probe->identity, probe->expected_identity) ||
         g_strcmp0(probe->found, probe->expected) != 0 ||
         g_str_equal(probe->found, probe->replacement))

@@ -6,6 +6,7 @@
 #include "cachetail/base/waker.h"
 #include "cachetail/config/config.h"
 #include "cachetail/journal/record.h"
+#include "cachetail/redis/topology.h"
 #include "key_set.h"
 
 typedef struct Lane Lane;
@@ -45,11 +46,13 @@ typedef struct {
     char *expected_identity;
     char *expected;
     char *replacement;
+    Topology *cluster; /* or NULL; its masters are asked whether slots are moving */
     /* Filled in. */
     char *identity;
     char *found;  /* "" for none, NULL if it may not be read */
     char *denial; /* why it could not be read, or replaced */
     bool replaced;
+    bool may_be_resharding;
 } ProbeJob;
 
 /* Copies the endpoint. The waker is woken when jobs are done. */

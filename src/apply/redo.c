@@ -14,6 +14,7 @@ void redo_start(const Redo *plan)
     Redo *redo = g_memdup2(plan, sizeof *plan);
     partition_ref(redo->partition);
     redo->node = g_strdup(plan->node);
+    redo->witness = g_strdup(plan->witness);
     if (redo->former != NULL)
         topology_ref(redo->former);
     if (redo->parent != NULL)
@@ -48,7 +49,7 @@ static void report(const Redo *redo)
     Partition *partition = redo->partition;
     partition->changed = true;
     if (redo->kind == REDO_REWIND) {
-        witness_rewound(partition, redo->node);
+        witness_rewound(partition, redo->witness);
     } else if (redo->kind == REDO_SURVEY) {
         partition->creditors[redo->replica].is_surveying = false;
     } else if (redo->kind == REDO_REPAY) {
@@ -71,6 +72,7 @@ void redo_release(Redo *redo)
     partition_unref(redo->partition);
     topology_unref(redo->former);
     g_free(redo->node);
+    g_free(redo->witness);
     g_free(redo);
 }
 

@@ -35,7 +35,7 @@ static bool absence_is_innocent(const Evidence *evidence)
     /* Without either sign, every new connection would look like a loss. */
     if (g_str_has_prefix(evidence->identity, HIDDEN_IDENTITY) && evidence->old_identity[0] != '\0')
         return evidence->old_watermark[0] == '\0';
-    return evidence->old_identity[0] == '\0' && evidence->is_new;
+    return evidence->is_new;
 }
 
 /* A server that is still the same has kept what it acknowledged, unless someone has loaded older
@@ -52,18 +52,28 @@ static bool has_kept_everything(const Evidence *evidence, const Watermark *found
             found->repayments >= old.repayments);
 }
 
+/* A second instance with our name would otherwise have both sweep the node for ever. */
+static Verdict judge_foreign(const Evidence *evidence)
+{
+    if (!g_str_equal(evidence->identity, evidence->old_identity))
+        return (Verdict){.kind = VERDICT_FOREIGN};
+    /* It has been swept for already, and could not be replaced. */
+    if (g_str_equal(evidence->watermark, evidence->old_watermark))
+        return (Verdict){.kind = VERDICT_SOUND};
+    size_t id_length = strcspn(evidence->watermark, " ");
+    bool is_back = evidence->swept_for != NULL &&
+                   strncmp(evidence->watermark, evidence->swept_for, id_length + 1) == 0;
+    return (Verdict){.kind = is_back ? VERDICT_SOUND : VERDICT_FOREIGN, .has_rival = is_back};
+}
+
 Verdict watermark_judge(const Evidence *evidence)
 {
     if (evidence->watermark == NULL || evidence->watermark[0] == '\0')
         return (Verdict){.kind = absence_is_innocent(evidence) ? VERDICT_SOUND : VERDICT_VANISHED};
 
     Watermark found;
-    if (!watermark_parse(evidence->watermark, evidence->journal, &found)) {
-        /* It has been swept for already, and could not be replaced. */
-        bool known = g_str_equal(evidence->watermark, evidence->old_watermark) &&
-                     g_str_equal(evidence->identity, evidence->old_identity);
-        return (Verdict){.kind = known ? VERDICT_SOUND : VERDICT_FOREIGN};
-    }
+    if (!watermark_parse(evidence->watermark, evidence->journal, &found))
+        return judge_foreign(evidence);
     if (has_kept_everything(evidence, &found))
         return (Verdict){.kind = VERDICT_SOUND};
 
@@ -71,6 +81,7 @@ Verdict watermark_judge(const Evidence *evidence)
                             ? MIN(found.settled, found.owed_from)
                             : found.settled;
     int64_t sweeps_from = MIN(keys_from, found.sweeps_from);
-    return (Verdict){sweeps_from < evidence->acknowledged ? VERDICT_REWIND : VERDICT_SOUND,
-                     keys_from, sweeps_from};
+    return (Verdict){.kind = sweeps_from < evidence->acknowledged ? VERDICT_REWIND : VERDICT_SOUND,
+                     .keys_from = keys_from,
+                     .sweeps_from = sweeps_from};
 }

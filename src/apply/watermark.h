@@ -30,7 +30,8 @@ typedef struct {
     const char *old_identity;  /* "" if it has never been seen */
     const char *old_watermark; /* "" if it had none */
     int64_t acknowledged;      /* it has done work for records before this offset */
-    bool is_new;               /* if never seen: it cannot have lost anything of ours */
+    bool is_new; /* it cannot have lost anything: new to us, or sound under another label */
+    const char *swept_for; /* the last foreign watermark that it was swept for, or NULL */
 
     const char *identity;
     const char *watermark; /* "" if it has none, and NULL if we may not read it */
@@ -48,6 +49,7 @@ typedef struct {
     /* To rewind, apply the keys and the sweeps from these offsets up to `acknowledged`. */
     int64_t keys_from;
     int64_t sweeps_from;
+    bool has_rival; /* another journal's worker keeps writing the same key */
 } Verdict;
 
 Verdict watermark_judge(const Evidence *evidence);

@@ -27,6 +27,7 @@ static void witness_free(void *data)
     g_free(witness->label);
     g_free(witness->identity);
     g_free(witness->watermark);
+    g_free(witness->swept_for);
     g_free(witness->error);
     g_free(witness->found_identity);
     g_free(witness->found_watermark);
@@ -137,8 +138,10 @@ void witnesses_append(const Partition *partition, GByteArray *packed)
 static char *next_watermark(const Partition *partition, const Witness *witness, int64_t settled)
 {
     Engine *engine = partition->engine;
+    /* On a cluster, another node's scan may yet delete here, if a slot is on its way. */
+    const char *label = engine->config->redis.mode == REDIS_CLUSTER ? NULL : witness->label;
     int64_t sweeps_from =
-        partition->number == 0 ? sweeper_lowest_offset(engine->sweeper, witness->label) : NEVER;
+        partition->number == 0 ? sweeper_lowest_offset(engine->sweeper, label) : NEVER;
     int64_t owed_from = debts_lowest(partition, false);
     Watermark watermark = {.settled = settled,
                            .sweeps_from = MIN(settled, sweeps_from),
@@ -167,8 +170,10 @@ static void send_probe(Partition *partition, Witness *witness, size_t index, int
                              .replacement = next_watermark(partition, witness, settled)},
                      .partition = partition_ref(partition),
                      .settled = settled};
+    if (witness->asks_cluster)
+        probe->job.cluster = topology_ref(engine->topology);
     witness->is_probing = true;
-    witness->probe_now = false;
+    witness->probe_now = witness->asks_cluster = false;
     witness->probed_at = engine->now;
     witness->probed_settled = settled;
     witness->probed_extras = count_extras(partition);
@@ -189,18 +194,20 @@ static void believe(Partition *partition, Witness *witness, const char *identity
 }
 
 static void rewind_node(Partition *partition, Witness *witness, const Node *node, Verdict verdict,
-                        int64_t to)
+                        int64_t to, char *scope)
 {
     log_warning("Redis %s may have gone back in time, by a failover or a restart: applying records "
-                "%" PRId64 " to %" PRId64 " of partition %u to it again",
-                node->address, verdict.sweeps_from, to - 1, partition->number);
+                "%" PRId64 " to %" PRId64 " of partition %u to %s again",
+                node->address, verdict.sweeps_from, to - 1, partition->number,
+                scope != NULL ? "it" : "every node, since slots may be moving,");
     witness->is_rewinding = true;
     redo_start(&(Redo){.kind = REDO_REWIND,
                        .partition = partition,
                        .from = verdict.sweeps_from,
                        .to = to,
                        .keys_from = verdict.keys_from,
-                       .node = witness->label,
+                       .node = scope,
+                       .witness = witness->label,
                        .former = witness->topology});
 }
 
@@ -215,9 +222,14 @@ static void judge(Partition *partition, Witness *witness, const Node *node, cons
                          .is_new =
                              witness->is_new ||
                              g_hash_table_contains(partition->sound_identities, job->identity),
+                         .swept_for = witness->swept_for,
                          .identity = job->identity,
                          .watermark = job->found};
     Verdict verdict = watermark_judge(&evidence);
+    if (verdict.has_rival)
+        log_error("Redis %s: another instance is also named \"%s\", so a failover or a restart of "
+                  "Redis may cost a sweep; give each instance its own `name`",
+                  node->address, partition->engine->config->name);
     if (verdict.kind == VERDICT_SOUND) {
         /* After a surprise nothing was written, so that is still to do. */
         bool as_expected = g_str_equal(job->identity, job->expected_identity) &&
@@ -227,14 +239,23 @@ static void judge(Partition *partition, Witness *witness, const Node *node, cons
         witness->verified = as_expected ? probe->settled : witness->verified;
         return;
     }
-    witness->found_identity = g_strdup(job->identity);
-    witness->found_watermark = g_strdup(job->found);
     witness->verified = partition->verified = -1;
     partition->changed = true;
-    if (verdict.kind == VERDICT_REWIND) {
-        rewind_node(partition, witness, node, verdict, evidence.acknowledged);
+    /* It may also have lost deletes that were redirected to it, for slots that are not yet its own.
+     * Only their owners know of those, so they are asked before the damage is mended. */
+    if (partition->engine->config->redis.mode == REDIS_CLUSTER && job->cluster == NULL) {
+        witness->asks_cluster = witness->probe_now = true;
         return;
     }
+    char *scope = job->may_be_resharding ? NULL : witness->label;
+    witness->found_identity = g_strdup(job->identity);
+    witness->found_watermark = g_strdup(job->found);
+    if (verdict.kind == VERDICT_REWIND) {
+        rewind_node(partition, witness, node, verdict, evidence.acknowledged, scope);
+        return;
+    }
+    if (verdict.kind == VERDICT_FOREIGN)
+        replace_text(&witness->swept_for, job->found);
     /* If a tail is yet to start, it is not the first. */
     if (verdict.kind == VERDICT_FOREIGN && partition->first_start == 0)
         partition->first_start = -1;
@@ -242,7 +263,7 @@ static void judge(Partition *partition, Witness *witness, const Node *node, cons
         verdict.kind == VERDICT_FOREIGN ? "Redis %s has the watermark of another journal"
                                         : "Redis %s is another server now, and has no watermark",
         node->address);
-    recovery_request(partition, witness->label, reason);
+    recovery_request(partition, scope, reason);
 }
 
 void witness_take_probe(Engine *engine, Node *node, Job *job)
@@ -264,6 +285,7 @@ void witness_take_probe(Engine *engine, Node *node, Job *job)
             judge(probe->partition, witness, node, probe);
     }
     partition_unref(probe->partition);
+    topology_unref(probe->job.cluster);
     char *texts[] = {job->error,          probe->job.key,         probe->job.expected_identity,
                      probe->job.expected, probe->job.replacement, probe->job.identity,
                      probe->job.found,    probe->job.denial};

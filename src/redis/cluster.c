@@ -127,6 +127,22 @@ bool cluster_holding(RedisConnection *connection, ClusterHolding *holding, GErro
                       connection->endpoint.label);
 }
 
+bool cluster_is_at_rest(const RedisConnection *other, const Topology *topology)
+{
+    g_autoptr(RedisConnection) connection = redis_connection_beside(other);
+    for (size_t i = 0; i < topology_count(topology); i++) {
+        ClusterHolding holding;
+        SlotSet expected;
+        topology_slots(topology, (int)i, &expected);
+        if (!redis_connect(connection, &topology_node(topology, i)->endpoint, NULL) ||
+            !cluster_holding(connection, &holding, NULL) ||
+            memcmp(&holding.owned, &expected, sizeof expected) != 0 ||
+            memcmp(&holding.leaving, &(SlotSet){0}, sizeof holding.leaving) != 0)
+            return false;
+    }
+    return true;
+}
+
 bool cluster_follow(const RedisConnection *source, const char *redirect, RedisConnection *target,
                     GError **error)
 {

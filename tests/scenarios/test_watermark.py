@@ -177,6 +177,32 @@ def test_a_cluster_failover_that_loses_deletes(mysql, own, new_cachetail):
     assert cluster.keys() == UNTOUCHED | cached_again
 
 
+@pytest.mark.parametrize("lost", ["delete", "sweep", "watermark"])
+def test_the_target_of_an_open_migration_goes_back_in_time(mysql, own, new_cachetail, lost):
+    cluster = own(Cluster(2))
+    cachetail = new_cachetail(mysql=mysql, redis=cluster)
+    cachetail.start(USERS)
+    cachetail.wait()
+    cluster.plant("user:1", "other")
+    migration = cluster.begin_migration("user:1")
+    migration.move("user:1")
+    target = migration.target
+    if lost == "watermark":
+        cachetail.stop()
+        target.client.delete(*target.client.keys("cachetail*"))
+    target.client.save()
+    if lost == "watermark":
+        cachetail.start()
+    mysql.sql("TRUNCATE users" if lost == "sweep" else "INSERT INTO users (id) VALUES (1)")
+    cachetail.wait()
+    assert cluster.keys() == {"other"}
+
+    go_back_to_snapshot(target)
+    cachetail.wait()
+
+    assert cluster.keys() == {"other"}
+
+
 def test_resharding_under_load(mysql, own, new_cachetail, journal):
     cluster = own(Cluster(3))
     cachetail = new_cachetail(mysql=mysql, redis=cluster)
@@ -255,6 +281,19 @@ def test_a_paused_sweep_and_a_dead_letter_cause_no_loop(mysql, redis, cachetail)
 
     assert_quiet(cachetail, redis, 1, 1)
     assert "back in time" not in cachetail.log
+
+
+def test_two_instances_with_one_name_do_not_sweep_for_ever(mysql, redis, cachetail, new_cachetail):
+    twin = new_cachetail(mysql=mysql, redis=redis, name=cachetail.name)
+    cachetail.start(USERS)
+    cachetail.wait()
+    twin.start(USERS)
+    for instance in twin, cachetail:
+        instance.wait()
+
+    for instance in twin, cachetail:
+        assert_quiet(instance, redis)
+        assert "its own `name`" in instance.log
 
 
 def test_a_lost_state_folder_causes_a_sweep(mysql, redis, cachetail):

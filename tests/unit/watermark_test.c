@@ -9,21 +9,21 @@ typedef struct {
     int64_t repayments;
 } Case;
 
-#define SOUND               \
-    {                       \
-        VERDICT_SOUND, 0, 0 \
-    }
-#define VANISHED               \
-    {                          \
-        VERDICT_VANISHED, 0, 0 \
-    }
-#define FOREIGN               \
+#define SOUND                 \
     {                         \
-        VERDICT_FOREIGN, 0, 0 \
+        .kind = VERDICT_SOUND \
     }
-#define REWIND(keys, sweeps)         \
-    {                                \
-        VERDICT_REWIND, keys, sweeps \
+#define VANISHED                 \
+    {                            \
+        .kind = VERDICT_VANISHED \
+    }
+#define FOREIGN                 \
+    {                           \
+        .kind = VERDICT_FOREIGN \
+    }
+#define REWIND(keys, sweeps)                                                 \
+    {                                                                        \
+        .kind = VERDICT_REWIND, .keys_from = (keys), .sweeps_from = (sweeps) \
     }
 
 /* The node has acknowledged the records before 100. */
@@ -32,6 +32,7 @@ static const Case cases[] = {
     {"first-start-on-a-used-redis", "", "", "A", "other 5 5 5 0", FOREIGN, true, 0},
     {"unknown-node", "", "", "A", "", VANISHED, false, 0},
     {"same-server-under-a-new-label", "", "", "A", "j 5 5 5 0", SOUND, true, 0},
+    {"label-moved-to-a-known-server", "A", "", "B", "", SOUND, true, 0},
     {"unchanged", "A", "j 100 100 100 0", "A", "j 100 100 100 0", SOUND, false, 0},
     {"cannot-be-written", "A", "j 5 5 5 0", "A", "j 5 5 5 0", SOUND, false, 0},
     {"evicted", "A", "j 100 100 100 0", "A", "", SOUND, false, 0},

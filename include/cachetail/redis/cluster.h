@@ -3,6 +3,7 @@
 
 #include "cachetail/redis/connection.h"
 #include "cachetail/redis/slot.h"
+#include "cachetail/redis/topology.h"
 
 typedef struct {
     SlotSet owned;
@@ -11,6 +12,10 @@ typedef struct {
 } ClusterHolding;
 
 bool cluster_holding(RedisConnection *connection, ClusterHolding *holding, GError **error);
+
+/* Asks every master, on a connection beside `other`. True only if each holds just the slots that
+ * `topology` gives it, and none of those is leaving. */
+bool cluster_is_at_rest(const RedisConnection *other, const Topology *topology);
 
 /* Connects `target` to the node that a slot is leaving for. Fails if it no longer is. */
 bool cluster_connect_importer(RedisConnection *source, unsigned slot, RedisConnection *target,
