@@ -13,7 +13,7 @@ static const Store *store_for(const Config *config)
 
 bool store_is_usable(Journal *journal, GError **error)
 {
-    if (journal->interrupted || all_interrupted)
+    if (journal_is_interrupted(journal))
         return error_fail(error, "the journal is being closed");
     return journal->loss == NULL || error_fail(error, "%s", journal->loss);
 }
@@ -64,7 +64,7 @@ void journal_close(Journal *journal)
 
 bool journal_is_interrupted(const Journal *journal)
 {
-    return journal->interrupted;
+    return journal->interrupted || all_interrupted;
 }
 
 void journal_interrupt(Journal *journal)
