@@ -22,7 +22,6 @@ METRIC(REPLICAS_OWED, GAUGE, "replicas_owed", "",
        "MySQL replicas that fell behind, and are still owed a settle pass.")
 METRIC(MAPPING_BROKEN, GAUGE, "mapping_broken", "mapping",
        "1 if the mapping cannot be applied to one of its tables.")
-METRIC(KEYS, COUNTER, "keys_total", "mapping", "Keys that the tail has put in the journal.")
 METRIC(REFRESHED, COUNTER, "refreshed_keys_total", "mapping",
        "Values that refreshes have written, in either pass.")
 METRIC(REFRESH_FALLBACKS, COUNTER, "refresh_fallbacks_total", "mapping",
