@@ -40,7 +40,7 @@ Each takes *-c* _FILE_, or *--config*=_FILE_, for the configuration.
 	Stop. The next start resumes where this one ended.
 
 *SIGHUP*
-	Makes *run* reload its mappings and rates. A bad file leaves the old ones running.
+	Makes *run* and *serve* reload the configuration. A bad file leaves the old ones running.
 
 # ENVIRONMENT
 

@@ -17,11 +17,12 @@ def booted(root):
 @pytest.fixture
 def guest(booted):
     yield booted
-    print(booted.run("journalctl --no-pager --lines 60 --unit 'cachetail*'; journalctl --rotate"))
+    print(booted.run("journalctl --no-pager --lines 60"))
     booted.run("""
         systemctl stop 'cachetail*'
-        rm -rf /etc/systemd/system/cachetail* /etc/cachetail/* /etc/credstore/* /var/lib/cachetail/*
-        journalctl --vacuum-files=1 --vacuum-time=1s
+        rm -rf /etc/systemd/system/cachetail* /etc/cachetail /etc/credstore /var/lib/cachetail
+        systemd-tmpfiles --create cachetail.conf
+        journalctl --rotate --vacuum-size=1
         systemctl daemon-reload
         systemctl reset-failed
     """)
@@ -137,6 +138,19 @@ def test_a_trial_by_root_does_not_lock_the_unit_out(guest, configure, survivors,
     """)
     guest.run("systemctl daemon-reload; systemctl start cachetail")
     assert survivors("user:1", "user:2") == {"user:2"}
+
+
+def test_serve_answers_on_a_socket_and_reloads(guest, configure):
+    socket = "/run/cachetail-serve@one/socket"
+    ids = mapping("users", "id:{id}", fields=["id"], format="text")
+    configure(ids, file="one.conf", name="one", serve={"listen": socket})
+    guest.run("systemctl start cachetail-serve@one; systemctl reload cachetail-serve@one")
+
+    get = rf"""perl -MIO::Socket::UNIX -e '$s = IO::Socket::UNIX->new(shift) or die $!;
+        print $s "*2\r\n\$3\r\nGET\r\n\$4\r\nid:2\r\n"; <$s>; print scalar <$s>' {socket}"""
+    until(lambda: guest.run(get, status=None) == "2", 120)
+    guest.run("systemctl stop cachetail-serve@one")
+    assert guest.show("cachetail-serve@one", "Result") == "success"
 
 
 def test_an_upgrade_restarts_what_runs_and_removal_stops_it(guest, configure, survivors):

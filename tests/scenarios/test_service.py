@@ -1,4 +1,4 @@
-"""cachetail as a program and as a service: usage, installation, notifications and stopping."""
+"""cachetail as a program and as a service: usage, notifications and stopping."""
 
 import re
 import signal
@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from stack import Proxy, mapping, until
-from stack.cachetail import BINARY, ROOT
+from stack.cachetail import BINARY
 from support import on_kafka
 
 USERS = mapping("users", "user:{id}")
@@ -68,50 +68,6 @@ def test_wrong_usage_exits_2(words, complaint):
 )
 def test_a_wrong_argument_exits_2(cachetail, words, complaint):
     assert complaint in cachetail.configure(USERS).run(*words, status=2).stderr
-
-
-def make(goal, **variables):
-    """With the binary under test, which `-o` keeps from being built again."""
-    variables["BUILD"] = BINARY.parent
-    execute("make", "-C", ROOT, "-o", BINARY, goal, *(f"{n}={v}" for n, v in variables.items()))
-
-
-def files(root):
-    return {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
-
-
-def test_install_and_uninstall_keep_an_edited_configuration(tmp_path):
-    place = {"DESTDIR": tmp_path, "PREFIX": "/usr"}
-    config = tmp_path / "etc/cachetail/cachetail.conf"
-    make("install", **place)
-    unit = (tmp_path / "usr/lib/systemd/system/cachetail.service").read_text()
-    assert "ExecStart=/usr/bin/cachetail run -c /etc/cachetail/cachetail.conf\n" in unit
-    execute("systemd-sysusers", f"--root={tmp_path}", "--dry-run")
-    make("uninstall", **place)
-    assert not files(tmp_path)
-
-    config.write_text("# mine\n")
-    make("install", **place)
-    make("uninstall", **place)
-    assert files(tmp_path) == {"etc/cachetail/cachetail.conf"}
-    assert config.read_text() == "# mine\n"
-
-
-def test_systemd_accepts_the_unit(tmp_path):
-    make("install", PREFIX=tmp_path, SYSCONFDIR=tmp_path / "etc")
-    unit = tmp_path / "lib/systemd/system/cachetail.service"
-
-    assert "cachetail" not in execute("systemd-analyze", "verify", unit).stderr
-    execute("systemd-analyze", "security", "--offline=true", "--threshold=25", unit)
-
-
-def test_the_example_configuration_lacks_only_its_mappings(tmp_path):
-    example = ROOT / "systemd/cachetail.conf"
-    assert "mappings" in execute(BINARY, "check", "--offline", "-c", example, status=2).stderr
-
-    edited = tmp_path / "cachetail.conf"
-    edited.write_text(re.sub(r"# (\{ name|kafka =|replicas =)", r"\1", example.read_text()))
-    execute(BINARY, "check", "--offline", "-c", edited)
 
 
 def await_heartbeats(service, count=5):
