@@ -4,6 +4,8 @@
 
 /* Time, type, server and size: the server rewrites the rest of a file's first event. */
 #define STABLE_FORMAT_BYTES 13
+#define TYPE_OFFSET 4
+#define TYPE_START_ENCRYPTION 164
 
 void anchor_set(Anchor *anchor, const char *file, uint64_t offset, Bytes event)
 {
@@ -22,6 +24,12 @@ void anchor_clear(Anchor *anchor)
     g_clear_pointer(&anchor->file, g_free);
 }
 
+/* MariaDB repeats this one too, wherever in an encrypted file the dump starts. */
+static bool starts_encryption(Bytes event)
+{
+    return event.len > TYPE_OFFSET && event.data[TYPE_OFFSET] == TYPE_START_ENCRYPTION;
+}
+
 static bool find_anchor(const MysqlConfig *config, const Server *server, const Anchor *anchor,
                         bool *found, GError **error)
 {
@@ -32,7 +40,8 @@ static bool find_anchor(const MysqlConfig *config, const Server *server, const A
         return false;
     /* The server first names the file, and then repeats the file's first event. */
     Bytes event = {0};
-    for (int left = anchor->offset == FIRST_EVENT_OFFSET ? 2 : 3; left > 0; left--) {
+    for (int left = anchor->offset == FIRST_EVENT_OFFSET ? 2 : 3; left > 0;
+         left -= !starts_encryption(event)) {
         g_autoptr(GError) failure = NULL;
         if (dump_next(dump, &event, &failure))
             continue;

@@ -68,6 +68,26 @@ def assert_swept_and_carries_on(source, redis, tail):
     redis.plant(*CACHED)
 
 
+def test_an_encrypted_binlog_is_recognised(own, redis, new_cachetail, tmp_path):
+    (tmp_path / "keys").write_text(f"1;{'ab' * 32}\n")
+    flags = [
+        "--plugin-load-add=file_key_management",
+        f"--file-key-management-filename={tmp_path}/keys",
+        "--encrypt-binlog",
+    ]
+    source = own(MySQL("mariadb", flags=flags))
+    create_users(source)
+    tail = new_cachetail(mysql=source, redis=redis)
+    tail.start(USERS)
+    redis.plant(*CACHED)
+    touch(source, 1)
+    tail.wait()
+    tail.stop()
+    tail.start()
+    tail.wait()
+    assert redis.keys() == CACHED - {"user:1"}
+
+
 @KINDS
 def test_lost_history_sweeps_and_carries_on(source, redis, tail):
     redis.plant(*CACHED)
