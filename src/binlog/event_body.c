@@ -22,6 +22,8 @@ enum {
     MARIADB_HAS_COMMIT_ID = 2,
     MARIADB_XA_PREPARE = 64,
     MARIADB_XA_COMPLETE = 128,
+    MARIADB_EXTRA_START_ALTER = 2,
+    MARIADB_EXTRA_ROLLBACK_ALTER = 8,
 
     ROWS_END_OF_STATEMENT = 1,
     ROWS_NO_FOREIGN_KEY_CHECKS = 2,
@@ -235,6 +237,8 @@ static void read_mariadb_gtid(Body *body, Event *event)
         cursor_take(&body->in, 8);
     if (gtid->xa_prepare || gtid->xa_complete)
         gtid->xid = read_xid(body, 1);
+    uint8_t extra = body->in.rest.len > 0 ? cursor_byte(&body->in) : 0;
+    gtid->no_effect = extra & (MARIADB_EXTRA_START_ALTER | MARIADB_EXTRA_ROLLBACK_ALTER);
 }
 
 static void read_xa_prepare(Body *body, Event *event)

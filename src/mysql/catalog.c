@@ -95,25 +95,6 @@ static bool read_columns(Server *server, const char *database, const char *name,
     return rows != NULL;
 }
 
-/* MySQL can be told to hide the primary key that it generates, which comes first in the row. */
-static bool add_hidden_key(Server *server, const char *name, const char *text, CatalogTable *table,
-                           GError **error)
-{
-    if (server->flavor != FLAVOR_MYSQL || strstr(text, "\n  PRIMARY KEY (") != NULL ||
-        catalog_find_column(table, "my_row_id") != NULL)
-        return true;
-    g_autoptr(GError) failure = NULL;
-    if (sql_execute(server->sql, &failure, "SELECT my_row_id FROM %s LIMIT 0", name)) {
-        CatalogColumn key = {column_new("my_row_id", "bigint unsigned", NULL, NULL, false),
-                             .auto_increment = true};
-        g_array_prepend_val(table->columns, key);
-    } else if (!sql_was_refused(server->sql)) {
-        g_propagate_error(error, g_steal_pointer(&failure));
-        return false;
-    }
-    return true;
-}
-
 static void clear_column(void *data)
 {
     column_free(((CatalogColumn *)data)->column);
@@ -129,7 +110,6 @@ CatalogTable *catalog_read(Server *server, const char *database, const char *tab
     if (!show_create(server, name, &before, &read->problem, error))
         return NULL;
     if (read->problem == NULL && !(read_columns(server, database, table, read->columns, error) &&
-                                   add_hidden_key(server, name, before, read, error) &&
                                    show_create(server, name, &text, &read->problem, error)))
         return NULL;
     if (read->problem == NULL && read->columns->len == 0)

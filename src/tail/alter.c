@@ -50,6 +50,7 @@ static void replace(Schema *schema, Table *table, const char *what, Batch *sweep
 {
     g_autofree char *reason = describe(table, what);
     sweep_both_shapes(schema, table, reason, sweeps);
+    review_keys(schema, table, sweeps);
     review_children(schema, table, sweeps);
     schema_mark_due(schema, table, DUE_ALL);
 }
@@ -117,6 +118,27 @@ static bool loses_name(const ColumnOp *op)
            (op->kind != COLUMN_OP_ADD && !catalog_same_column(op->name, op->new_name));
 }
 
+/* The name that the operation gives to a column that did not have it, or NULL. */
+static const char *gained_name(const Table *table, const ColumnOp *op)
+{
+    if (op->kind == COLUMN_OP_ADD)
+        return op->conditional && slots_find(table->slots, op->name) != NULL ? NULL : op->name;
+    return op->kind != COLUMN_OP_DROP && loses_name(op) ? op->new_name : NULL;
+}
+
+/* Every row then has a new key, perhaps of a new shape, which may be cached as "not found". */
+static bool gains_input(const Table *table, const ColumnOp *op)
+{
+    const char *name = gained_name(table, op);
+    for (unsigned i = 0; name != NULL && i < table->uses->len; i++) {
+        const Mapping *mapping = g_array_index(table->uses, Use, i).mapping;
+        for (size_t input = 0; input < mapping->input_count; input++)
+            if (catalog_same_column(mapping->inputs[input].name, name))
+                return true;
+    }
+    return false;
+}
+
 /* False if the statement does not fit the columns as they are known. */
 static bool follow_columns(Schema *schema, Table *table, const TableChange *change, Batch *sweeps)
 {
@@ -161,12 +183,15 @@ static void convert_charsets(Schema *schema, Table *table, Batch *sweeps)
 
 static void alter(Schema *schema, Table *table, const TableChange *change, Batch *sweeps)
 {
-    bool converts = change->flags & ALTER_CONVERTS_CHARSET, only_adds = !converts, renames = false;
+    bool converts = change->flags & ALTER_CONVERTS_CHARSET, only_appends = !converts;
+    bool renames = false, changes_rows = change->flags & ALTER_CHANGES_ROWS;
     for (size_t i = 0; i < change->column_count; i++) {
-        only_adds &= change->columns[i].kind == COLUMN_OP_ADD;
-        renames |= change->columns[i].kind != COLUMN_OP_DROP && loses_name(&change->columns[i]);
+        const ColumnOp *op = &change->columns[i];
+        only_appends &= op->kind == COLUMN_OP_ADD && op->place == COLUMN_IN_PLACE;
+        renames |= op->kind != COLUMN_OP_DROP && loses_name(op);
+        changes_rows |= gains_input(table, op);
     }
-    if (change->flags & ALTER_CHANGES_ROWS) {
+    if (changes_rows) {
         g_autofree char *reason = describe(table, "had rows changed by ALTER TABLE");
         sweep_both_shapes(schema, table, reason, sweeps);
     }
@@ -179,7 +204,7 @@ static void alter(Schema *schema, Table *table, const TableChange *change, Batch
         schema_mark_due(schema, table, DUE_KEYS);
 
     bool unsure = table->doubted || table->problem != NULL || table->due & DUE_ALL;
-    if (change->flags & (ALTER_NOT_UNDERSTOOD | ALTER_VERSIONING) || (unsure && !only_adds) ||
+    if (change->flags & (ALTER_NOT_UNDERSTOOD | ALTER_VERSIONING) || (unsure && !only_appends) ||
         (!unsure && !follow_columns(schema, table, change, sweeps))) {
         replace(schema, table, "was altered in a way that cannot be followed", sweeps);
         return;

@@ -58,7 +58,7 @@ static void set_triggers(Route *route, const Root *root)
 {
     const Mapping *mapping = route->use->mapping;
     char *const *names = route->cascade != NULL ? route->cascade->triggers : mapping->watch;
-    if (names == NULL || root->table->versioned)
+    if (names == NULL || (root->table->versioned && route->cascade == NULL))
         return;
     route->triggers = g_array_new(FALSE, FALSE, sizeof(int));
     for (; *names != NULL; names++)
@@ -140,12 +140,14 @@ Binding *binding_new(Schema *schema, Table *table, TableMap *map)
 {
     Root root = {table, map, binding_fit(table, map) != FIT_NONE};
     Binding *binding = g_new(Binding, 1);
-    *binding = (Binding){.map = map,
-                         .before = g_new0(Cell, map->count),
-                         .after = g_new0(Cell, map->count),
-                         .generated = g_array_new(FALSE, FALSE, sizeof(int)),
-                         .cascades = cascades_from(schema, table),
-                         .routes = g_ptr_array_new_with_free_func(route_free)};
+    *binding =
+        (Binding){.map = map,
+                  .before = g_new0(Cell, map->count),
+                  .after = g_new0(Cell, map->count),
+                  .generated = g_array_new(FALSE, FALSE, sizeof(int)),
+                  .ordinary = table->versioned ? g_array_new(FALSE, FALSE, sizeof(int)) : NULL,
+                  .cascades = cascades_from(schema, table),
+                  .routes = g_ptr_array_new_with_free_func(route_free)};
     g_autofree const Column **columns = g_new0(const Column *, map->count);
     for (unsigned i = 0; i < table->slots->len; i++) {
         const Slot *slot = table->slots->pdata[i];
@@ -155,6 +157,8 @@ Binding *binding_new(Schema *schema, Table *table, TableMap *map)
             columns[wire] = slot->column;
         if (wire >= 0 && slot->generated)
             g_array_append_val(binding->generated, wire);
+        else if (wire >= 0 && table->versioned)
+            g_array_append_val(binding->ordinary, wire);
     }
     binding->layout = row_layout_new(map, columns);
 
@@ -173,6 +177,7 @@ void binding_free(Binding *binding)
     g_ptr_array_unref(binding->routes);
     g_ptr_array_unref(binding->cascades);
     g_array_unref(binding->generated);
+    g_clear_pointer(&binding->ordinary, g_array_unref);
     g_free(binding->before);
     g_free(binding->after);
     row_layout_free(binding->layout);

@@ -32,6 +32,7 @@ typedef struct {
     Cell *before;
     Cell *after;
     GArray *generated; /* of int */
+    GArray *ordinary;  /* of int: the other columns of a system-versioned table; otherwise NULL */
     GPtrArray *cascades;
     GPtrArray *routes;
 } Binding;

@@ -144,7 +144,7 @@ static bool handle_query(Stream *stream, const QueryEvent *query, Bytes raw, GEr
     if (!handled)
         return false;
     /* Nothing can fail between here and the move of the position, so no ALTER is followed twice. */
-    for (size_t i = 0; i < statement.change_count; i++)
+    for (size_t i = 0; !stream->no_effect && i < statement.change_count; i++)
         if (statement.kind == STATEMENT_DDL || statement.changes[i].effect == TABLE_REPLACED)
             schema_apply(stream->schema, &statement.changes[i], stream->staged);
     place->needs_commit |= statement.starts_transaction;
@@ -171,6 +171,7 @@ bool stream_handle(Stream *stream, const Event *event, Bytes raw, GError **error
     switch (event->kind) {
     case EVENT_GTID:
         stream->in_xa = false;
+        stream->no_effect = event->gtid.no_effect;
         if (G_UNLIKELY(event->gtid.xa_prepare))
             begin_xa(stream);
         return true;

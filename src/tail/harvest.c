@@ -196,10 +196,25 @@ static void follow(Harvest *harvest, Reaper *reaper, const Binding *binding, Rou
         add_keys(harvest, reaper, route, second);
 }
 
-static bool applies(const Route *route, const RowsEvent *event)
+/* A DELETE from a system-versioned table is logged as an UPDATE that only ends the row's period. */
+static bool may_end_period(const Binding *binding)
 {
-    return route->cascade == NULL || (route->cascade->cause == event->action &&
-                                      !event->no_foreign_key_checks && !event->cascades_logged);
+    for (unsigned i = 0; i < binding->ordinary->len; i++) {
+        int wire = g_array_index(binding->ordinary, int, i);
+        if (binding->before[wire].state != CELL_ABSENT &&
+            cell_changed(&binding->before[wire], &binding->after[wire]))
+            return false;
+    }
+    return true;
+}
+
+static bool applies(const Route *route, const RowsEvent *event, bool may_delete)
+{
+    if (route->cascade == NULL)
+        return true;
+    RowsAction cause = route->cascade->cause;
+    return (cause == event->action || (cause == ROWS_DELETE && may_delete)) &&
+           !event->no_foreign_key_checks && !event->cascades_logged;
 }
 
 /* An image may leave out a generated column although what it follows from has changed. */
@@ -215,15 +230,18 @@ static void doubt_generated(Binding *binding)
 void harvest_rows(Harvest *harvest, Reaper *reaper, Binding *binding, const RowsEvent *event)
 {
     Route **routes = (Route **)binding->routes->pdata, **end = routes + binding->routes->len;
+    bool versions = event->action == ROWS_UPDATE && binding->ordinary != NULL;
     RowReader reader;
     row_reader_start(&reader, binding->layout, event);
     while (row_reader_next(&reader, binding->before, binding->after)) {
         doubt_generated(binding);
+        bool may_delete = versions && may_end_period(binding);
         for (Route **route = routes; route < end; route++)
-            if (applies(*route, event))
-                follow(harvest, reaper, binding, *route, event->action);
+            if (applies(*route, event, may_delete))
+                follow(harvest, reaper, binding, *route,
+                       (*route)->cascade != NULL ? (*route)->cascade->cause : event->action);
     }
     for (Route **route = routes; reader.problem != NULL && route < end; route++)
-        if (applies(*route, event))
+        if (applies(*route, event, versions))
             sweep(harvest, reaper, *route, NULL, UINT64_MAX);
 }

@@ -271,9 +271,9 @@ bool schema_refresh(Schema *schema, Server *server, Batch *sweeps, GError **erro
     return move_horizon(schema, server, error);
 }
 
-static bool has_same_names(const Table *table, const CatalogTable *read)
+static bool begins_with_slots(const Table *table, const CatalogTable *read)
 {
-    bool same = table->slots->len == read->columns->len;
+    bool same = table->slots->len <= read->columns->len;
     for (unsigned i = 0; same && i < table->slots->len; i++)
         same = catalog_same_column(((const Slot *)table->slots->pdata[i])->name,
                                    g_array_index(read->columns, CatalogColumn, i).column->name);
@@ -283,12 +283,15 @@ static bool has_same_names(const Table *table, const CatalogTable *read)
 static void confirm_table(Schema *schema, Table *table, Batch *sweeps)
 {
     g_autoptr(CatalogTable) read = g_steal_pointer(&table->ahead);
-    if (read != NULL && read->problem == NULL && !has_same_names(table, read)) {
+    bool readable = read != NULL && read->problem == NULL;
+    if (readable && !begins_with_slots(table, read)) {
         g_autofree char *reason = g_strdup_printf("%s.%s is not what its DDL in the binlog made it",
                                                   table->database, table->name);
         schema_sweep_table(schema, table, reason, sweeps);
         table_adopt(table, read);
         schema_sweep_table(schema, table, reason, sweeps);
+    } else if (readable && table->slots->len < read->columns->len) {
+        table_adopt(table, read); /* columns at the end have misled nobody */
     }
     table->doubted = table->keys_doubted = false;
     for (unsigned i = 0; i < table->slots->len; i++)

@@ -32,14 +32,16 @@ static void restore_schema(Stream *stream, Sessions *sessions)
     g_autoptr(GBytes) catalog = g_steal_pointer(&sessions->catalog);
     if (catalog == NULL || !schema_unpack(stream->schema, catalog))
         return;
-    /* One from another moment still has the shapes of the keys. */
+    /* One from another moment still has the shapes of the keys. What was to be compared at the
+     * horizon is not stored. */
     g_autofree char *digest = checkpoint_digest(catalog);
-    if (g_strcmp0(digest, sessions->checkpoint.catalog_digest) == 0)
+    bool matches = g_strcmp0(digest, sessions->checkpoint.catalog_digest) == 0;
+    if (matches && !sessions->checkpoint.tentative)
         return;
     GHashTableIter tables;
     g_hash_table_iter_init(&tables, stream->schema->tables);
     for (void *table; g_hash_table_iter_next(&tables, NULL, &table);)
-        schema_mark_due(stream->schema, table, DUE_ALL);
+        schema_mark_due(stream->schema, table, matches ? DUE_TYPES : DUE_ALL);
 }
 
 /* Goes to the end of the binlog: on the first start, or because of `lost`. */

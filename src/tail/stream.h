@@ -15,6 +15,7 @@ typedef struct {
     Schema *schema;
     TableIds *ids;
     Reaper *reaper;
+    bool no_effect; /* see GtidEvent */
 
     Batch *staged; /* sweeps that the schema has called for, not yet in the outbox */
     Pb__Record__Kind announcement; /* what to publish them as */

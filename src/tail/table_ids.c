@@ -72,14 +72,15 @@ void table_ids_note(TableIds *ids, const TableMapEvent *map)
 }
 
 /* Rows that do not fit a definition that is not in doubt show DDL that was kept out of the binlog.
- * Each kind of row has the table read again only once. */
-static bool wants_reading(Table *table, const Entry *entry, const TableMap *map)
+ * Further columns may only be hidden ones, so then the definition stays, and is compared with the
+ * catalog's at the horizon. Each kind of row has the table read again only once. */
+static unsigned find_due(Table *table, const Entry *entry, const TableMap *map)
 {
     Fit fit = binding_fit(table, map);
     if (fit == FIT_EXACT || table->doubted || table->checked == g_bytes_hash(entry->body))
-        return false;
+        return 0;
     table->checked = g_bytes_hash(entry->body);
-    return true;
+    return fit == FIT_PREFIX ? DUE_TYPES : DUE_ALL;
 }
 
 static Bound bind_entry(Entry *entry, Schema *schema, bool mariadb)
@@ -93,8 +94,9 @@ static Bound bind_entry(Entry *entry, Schema *schema, bool mariadb)
     g_autoptr(TableMap) map = table_map_parse(bytes_of_block(entry->body), mariadb, NULL);
     if (map == NULL)
         return BOUND_UNREADABLE;
-    if (wants_reading(table, entry, map)) {
-        schema_mark_due(schema, table, DUE_ALL);
+    unsigned due = find_due(table, entry, map);
+    if (due != 0) {
+        schema_mark_due(schema, table, due);
         return BOUND_DUE;
     }
     entry->binding = binding_new(schema, table, g_steal_pointer(&map));

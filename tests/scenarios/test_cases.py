@@ -28,7 +28,7 @@ def each_case(versions, gtids=False):
 
 @pytest.fixture
 def play(version, case, shared_mysql, own, redis, new_cachetail):
-    def run(gtids=False, **more_globals):
+    def run(gtids=False, stopped=False, **more_globals):
         if "gtid_mode" in case.get("globals", {}):
             # A tagged GTID stays in the server's set for good, so the server cannot be shared.
             mysql = own(MySQL(version, gtids=True))
@@ -42,7 +42,12 @@ def play(version, case, shared_mysql, own, redis, new_cachetail):
         cachetail.start(mapping(f"app.`{table}`", case["key"], name="case"))
         redis.plant(*case["stale"], *case["fresh"])
 
-        mysql.sql(*case["change"])
+        if stopped or case.get("stopped"):
+            cachetail.stop()
+            mysql.sql(*case["change"])
+            cachetail.start()
+        else:
+            mysql.sql(*case["change"])
         cachetail.wait()
 
         assert redis.keys() == set(case["fresh"]), case["why"]
@@ -65,3 +70,9 @@ def test_case_with_gtids(play):
 @each_case([version for version in VERSIONS if version != "mysql-5.7"])
 def test_case_with_full_row_metadata(play):
     play(binlog_row_metadata="FULL")
+
+
+@pytest.mark.matrix
+@each_case(["mysql-8.4", "mariadb"])
+def test_case_with_the_tail_stopped(play):
+    play(stopped=True)

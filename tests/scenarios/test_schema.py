@@ -73,6 +73,29 @@ def test_ddl_kept_out_of_the_binlog_is_found_by_its_rows(behind):
 
 
 @SERVERS
+def test_an_unlogged_column_that_leaves_the_types_in_place_is_found(mysql, redis, cachetail):
+    mysql.sql("CREATE TABLE t (id INT PRIMARY KEY, n INT)", "INSERT INTO t VALUES (1, 1), (2, 2)")
+    cachetail.start(mapping("t", "k:{id}"))
+    for place, row, kept in [("", 1, {"k:2"}), ("FIRST", 2, set())]:
+        redis.plant("k:1", "k:2")
+        mysql.sql("SET sql_log_bin = 0", f"ALTER TABLE t ADD x{row} INT {place}")
+        mysql.sql("SET sql_log_bin = 1", f"DELETE FROM t WHERE id = {row}")
+        cachetail.wait()
+        assert redis.keys() == kept
+
+
+def test_a_locked_table_holds_up_no_other(mysql, redis, cachetail):
+    mysql.sql("CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE log (n INT)")
+    cachetail.start(mapping("t", "k:{id}"), mapping("log", "log:{n}", name="log"))
+    cachetail.stop()
+    redis.plant("k:1")
+    mysql.sql("ALTER TABLE log ADD x INT", "INSERT INTO t VALUES (1)", "LOCK TABLES log WRITE")
+    cachetail.start()
+    cachetail.wait()
+    assert redis.keys() == set()
+
+
+@SERVERS
 def test_dropping_a_column_that_is_not_watched_evicts_nothing(behind):
     watching = mapping("t", "k:{tag}", watch=["n"])
     gone = behind("ALTER TABLE t DROP note", "UPDATE t SET n = 0 WHERE id = 3", using=watching)

@@ -51,6 +51,7 @@ typedef struct {
     bool xa_prepare;  /* the transaction ends with EVENT_XA_PREPARE */
     bool xa_complete; /* XA COMMIT or XA ROLLBACK follows */
     const char *xid;  /* for those two, as in XaPrepareEvent; otherwise NULL */
+    bool no_effect;   /* the ALTER that follows has only started, or was rolled back */
 } GtidEvent;
 
 typedef struct {
