@@ -17,6 +17,7 @@ int command_wait(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_init(int argc, char **argv);
 int command_sweep(int argc, char **argv);
+int command_serve(int argc, char **argv);
 int command_dlq(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_watch(int argc, char **argv);

@@ -23,6 +23,7 @@ static const struct {
     {"sweep", command_sweep, "Evict a mapping's keys; show and control sweeps"},
     {"warm", command_warm, "Load a mapping's keys from its table"},
     {"audit", command_audit, "Compare cached values with MySQL, and repair them"},
+    {"serve", command_serve, "Answer reads in the Redis protocol, loading misses from MySQL"},
 };
 
 static void print_usage(FILE *out)

@@ -1,6 +1,7 @@
 #include "command.h"
 
 #include "cachetail/base/error.h"
+#include "cachetail/fill/bloom.h"
 #include "cachetail/fill/warm.h"
 
 #include <inttypes.h>
@@ -15,6 +16,7 @@
 typedef struct {
     sigset_t signals;
     bool is_terminal;
+    bool is_stopped;
     int64_t started_at;
     int64_t shown_at;
 } Display;
@@ -53,6 +55,15 @@ static bool watch(const WarmProgress *progress, void *data)
     return sigtimedwait(&display->signals, NULL, &(struct timespec){0}) < 0;
 }
 
+static bool pause_bloom(int64_t duration, void *data)
+{
+    Display *display = data;
+    duration = MAX(duration, 0);
+    struct timespec pause = {duration / SECOND, duration % SECOND * 1000};
+    display->is_stopped = sigtimedwait(&display->signals, NULL, &pause) >= 0;
+    return !display->is_stopped;
+}
+
 static void report(const Mapping *mapping, const WarmProgress *progress, int64_t elapsed, bool json)
 {
     if (json) {
@@ -87,6 +98,9 @@ static int run(const Config *config, const Mapping *mapping, bool restart, bool 
     g_autoptr(GError) error = NULL;
     WarmProgress progress = {0};
     bool done = warm(config, mapping, restart, watch, &display, &progress, &error);
+    if (done && progress.is_complete && bloom_is_on(mapping))
+        done = bloom_build(config, mapping, pause_bloom, &display, &error);
+    progress.is_complete &= !display.is_stopped;
     if (display.is_terminal)
         fputs("\r\033[K", stderr);
     if (done || progress.rows > 0)

@@ -4,6 +4,8 @@
 --   set TTL VALUE                     TTL is in milliseconds, and 0 is none
 --   hset TTL COUNT FIELD VALUE ...    replaces the hash with COUNT fields
 --   del                               there is no such row
+--   absent TTL                        the same, and the guard says so for that long
+--   written TTL                       as del, and the guard marks the key as just written
 --   keep                              only ends the lease
 -- Returns for each key: 1 done, 0 not cached, 2 the lease was lost and nothing was written.
 local token, only_cached = ARGV[1], ARGV[2] == 'cached'
@@ -17,10 +19,12 @@ for i, holder in ipairs(redis.call('MGET', unpack(guards))) do
     at = first + 1
   elseif verb == 'hset' then
     at = first + 1 + 2 * ARGV[first]
+  elseif verb == 'absent' or verb == 'written' then
+    at = first
   elseif verb == 'del' or verb == 'keep' then
     at = at + 1
   else
-    return redis.error_reply('ERR expected set, hset, del or keep for each key')
+    return redis.error_reply('ERR expected set, hset, del, absent, written or keep for each key')
   end
 
   results[i] = 1
@@ -41,7 +45,9 @@ for i, holder in ipairs(redis.call('MGET', unpack(guards))) do
       end
     end
   end
-  if holder == token then
+  if holder == token and (verb == 'absent' or verb == 'written') then
+    redis.call('SET', guards[i], verb == 'absent' and 'absent:' .. #key or verb, 'PX', ttl)
+  elseif holder == token then
     ended[#ended + 1] = guards[i]
   end
 end

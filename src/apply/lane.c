@@ -3,8 +3,10 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/worker.h"
+#include "cachetail/fill/fill.h"
 #include "cachetail/redis/cluster.h"
 #include "cachetail/redis/invalidate.h"
+#include "filter.h"
 #include "watermark.h"
 
 #include <stdatomic.h>
@@ -22,6 +24,8 @@ typedef struct {
 } Origin;
 
 struct Lane {
+    const Config *config;
+    GHashTable *marked; /* the names of the mappings with primary_after_write */
     Endpoint endpoint;
     Throttle *throttle;
     Waker *waker;
@@ -80,6 +84,7 @@ static void send_flight(Lane *lane, Worker *worker)
     }
     worker_stopping(worker);
     lane->waiting_since = clock_now();
+    invalidator_mark(lane->invalidator, lane->items, size, fill_mark_life(lane->config));
     invalidate(lane->invalidator, lane->items, size);
     bool broke = redis_session(lane->connection) == 0;
     for (size_t i = size; broke && i-- > 0;)
@@ -89,15 +94,38 @@ static void send_flight(Lane *lane, Worker *worker)
         take_outcome(&lane->items[i], &lane->origins[i]);
 }
 
+static void feed_filter(Lane *lane, DeleteJob *job)
+{
+    g_autoptr(GError) error = NULL;
+    if (lane->breakage != NULL)
+        return;
+    lane->waiting_since = clock_now();
+    job->any_done = filter_feed(lane->config, job->record, job->filter, lane->connection,
+                                lane->invalidator, &error);
+    if (job->any_done)
+        key_set_remove(job->keys, 0);
+    else
+        keep_first(redis_session(lane->connection) == 0 ? &lane->breakage : &job->job.error,
+                   error->message);
+}
+
 static void delete_keys(Lane *lane, Worker *worker, const GQueue *jobs)
 {
     for (GList *link = jobs->head; link != NULL; link = link->next) {
         DeleteJob *job = link->data;
+        if (job->filter != NULL) {
+            feed_filter(lane, job);
+            continue;
+        }
+        bool may_mark = job->is_first && g_hash_table_size(lane->marked) > 0;
         RecordKeys keys = {.record = job->record};
         for (size_t place = 0; lane->breakage == NULL && record_next_key(&keys); place++) {
             if (!key_set_has(job->keys, place))
                 continue;
-            lane->items[lane->flight_size] = (Invalidation){.key = keys.key, .field = keys.field};
+            lane->items[lane->flight_size] = (Invalidation){
+                .key = keys.key,
+                .field = keys.field,
+                .marked = may_mark && g_hash_table_contains(lane->marked, keys.mapping)};
             lane->origins[lane->flight_size++] = (Origin){job, place};
             if (lane->flight_size == lane->flight_limit)
                 send_flight(lane, worker);
@@ -237,8 +265,7 @@ static void lane_run(Worker *worker, void *data)
     }
 }
 
-Lane *lane_new(const RedisConfig *config, const Endpoint *endpoint, Throttle *throttle,
-               Waker *waker)
+Lane *lane_new(const Config *config, const Endpoint *endpoint, Throttle *throttle, Waker *waker)
 {
     Lane *lane = g_new0(Lane, 1);
     lane->endpoint = (Endpoint){.host = g_strdup(endpoint->host),
@@ -247,7 +274,14 @@ Lane *lane_new(const RedisConfig *config, const Endpoint *endpoint, Throttle *th
     lane->throttle = throttle;
     lane->waker = waker;
     lane->waiting_since = NEVER;
-    lane->connection = redis_connection_new(config);
+    lane->config = config;
+    lane->marked = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < config->mappings->len; i++) {
+        const Mapping *mapping = config->mappings->pdata[i];
+        if (mapping->primary_after_write)
+            g_hash_table_add(lane->marked, mapping->name);
+    }
+    lane->connection = redis_connection_new(&config->redis);
     lane->invalidator = invalidator_new(lane->connection);
     lane->nonce = g_uuid_string_random();
     lane->flight_limit =
@@ -275,6 +309,7 @@ void lane_free(Lane *lane)
     g_free(lane->endpoint.host);
     g_free(lane->endpoint.label);
     g_free(lane->nonce);
+    g_hash_table_unref(lane->marked);
     g_free(lane);
 }
 

@@ -34,6 +34,9 @@ typedef struct {
     Job job;
     const Pb__Record *record;
     KeySet *keys; /* those that are done or refused are taken out */
+    /* Or NULL. Its Bloom filter is fed instead, and `keys` has one member that stands for that. */
+    const Mapping *filter;
+    bool is_first; /* pass */
     /* Filled in. */
     bool any_done;
     KeySet *refused;
@@ -56,8 +59,7 @@ typedef struct {
 } ProbeJob;
 
 /* Copies the endpoint. The waker is woken when jobs are done. */
-Lane *lane_new(const RedisConfig *config, const Endpoint *endpoint, Throttle *throttle,
-               Waker *waker);
+Lane *lane_new(const Config *config, const Endpoint *endpoint, Throttle *throttle, Waker *waker);
 
 /* Ends the thread at once. Every job is then done, for lane_collect(), if only by failing. */
 void lane_close(Lane *lane);

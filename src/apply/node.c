@@ -147,7 +147,7 @@ static void connect_node(Engine *engine, Node *node, const Endpoint *endpoint)
         log_info("Redis \"%s\" has moved from %s to %s", node->label, node->address,
                  endpoint->label);
     replace_text(&node->address, endpoint->label);
-    node->lane = lane_new(&engine->config->redis, endpoint, &engine->throttle, engine->waker);
+    node->lane = lane_new(engine->config, endpoint, &engine->throttle, engine->waker);
     come_up(engine, node);
 }
 

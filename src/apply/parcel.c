@@ -1,12 +1,14 @@
 /* A node whose queue is full holds the cursors back for as long as it is answering. Once it stalls
  * they go on without it: it loses its first pass, and the rest becomes a range to catch up on. */
+#include "cachetail/fill/bloom.h"
 #include "engine.h"
+#include "filter.h"
 
 #define STALL (300 * MILLISECOND)
 /* How many keys become dead letters in one outage of a node, before a range takes over. */
 #define LETTER_CAP 10000
 
-/* A delivery's keys for one node. */
+/* A delivery's keys for one node, or its news for one Bloom filter. */
 typedef struct {
     DeleteJob job;
     Delivery *delivery;
@@ -101,7 +103,8 @@ static void give_up(Engine *engine, Node *node, Parcel *parcel)
         const char *error = parcel->error != NULL ? parcel->error : node->error;
         log_error("gave up on some keys, which are now dead letters: %s", error);
         node->given_up_keys += parcel->job.keys->count;
-        if (node->given_up_keys > LETTER_CAP && !delivery->record->replay)
+        if (parcel->job.filter != NULL ||
+            (node->given_up_keys > LETTER_CAP && !delivery->record->replay))
             fail_range(engine, node, delivery, delivery->offset + 1);
         else
             delivery_fail(delivery,
@@ -130,7 +133,7 @@ static void hold(Engine *engine, Node *node, Parcel *parcel)
 
 /* Takes `keys`. `earlier` is the parcel that they were in, if any. */
 static void post(Engine *engine, Node *node, Delivery *delivery, KeySet *keys,
-                 const Parcel *earlier)
+                 const Mapping *filter, const Parcel *earlier)
 {
     if (earlier == NULL && delivery->pass != PASS_REDO &&
         node->load[delivery->pass] >= LOAD_LIMIT) {
@@ -139,14 +142,18 @@ static void post(Engine *engine, Node *node, Delivery *delivery, KeySet *keys,
         g_free(keys);
         return;
     }
-    if (earlier == NULL && delivery->pass != PASS_REDO)
+    if (earlier == NULL && filter == NULL && delivery->pass != PASS_REDO)
         refreshes_divert(engine, node, delivery, keys);
     if (keys->count == 0) {
         g_free(keys);
         return;
     }
     Parcel *parcel = g_new(Parcel, 1);
-    *parcel = (Parcel){.job = {.job.kind = JOB_DELETE, .record = delivery->record, .keys = keys},
+    *parcel = (Parcel){.job = {.job.kind = JOB_DELETE,
+                               .record = delivery->record,
+                               .keys = keys,
+                               .filter = filter,
+                               .is_first = delivery->pass == PASS_FIRST},
                        .delivery = delivery,
                        .unmetered = keys->count,
                        .attempts = earlier != NULL ? earlier->attempts : 0,
@@ -190,7 +197,18 @@ static void route_keys(Engine *engine, Delivery *delivery, int only, const Parce
     for (size_t i = 0; i <= count; i++)
         if (sets[i] != NULL)
             post(engine, i < count ? engine->nodes->pdata[i] : engine->nowhere, delivery, sets[i],
-                 earlier);
+                 NULL, earlier);
+}
+
+/* It goes to the filter's node even in a repeat for another, whose slots may have moved. */
+static void route_filter(Engine *engine, Delivery *delivery, const Mapping *filter,
+                         const Parcel *earlier)
+{
+    g_autofree char *key = bloom_key(engine->config, filter);
+    int route = engine->topology != NULL ? topology_route(engine->topology, bytes_of_text(key))
+                                         : TOPOLOGY_NO_NODE;
+    post(engine, route >= 0 ? engine->nodes->pdata[route] : engine->nowhere, delivery,
+         key_set_new_full(1), filter, earlier);
 }
 
 static void distribute(Engine *engine, Delivery *delivery, int only, const Parcel *earlier)
@@ -203,13 +221,17 @@ static void distribute(Engine *engine, Delivery *delivery, int only, const Parce
     for (size_t i = 0; i < engine->nodes->len; i++)
         if (only == TOPOLOGY_NO_NODE || (size_t)only == i)
             post(engine, engine->nodes->pdata[i], delivery, key_set_new_full(delivery->key_count),
-                 earlier);
+                 NULL, earlier);
 }
 
 void parcels_send(Delivery *delivery)
 {
     Engine *engine = delivery->partition->engine;
     const char *label = delivery->redo != NULL ? delivery->redo->node : NULL;
+    const GPtrArray *mappings = engine->config->mappings;
+    for (size_t i = 0; i < mappings->len; i++)
+        if (filter_is_concerned(delivery->record, mappings->pdata[i]))
+            route_filter(engine, delivery, mappings->pdata[i], NULL);
     if (delivery->key_count > 0)
         distribute(engine, delivery, nodes_find(engine, label), NULL);
 }
@@ -264,7 +286,10 @@ static void reroute_held(Engine *engine, Node *node)
     GQueue parcels = node->held;
     g_queue_init(&node->held);
     for (Parcel *parcel; (parcel = g_queue_pop_head(&parcels)) != NULL;) {
-        if (!parcel->delivery->partition->is_dropped)
+        bool is_ours = !parcel->delivery->partition->is_dropped;
+        if (is_ours && parcel->job.filter != NULL)
+            route_filter(engine, parcel->delivery, parcel->job.filter, parcel);
+        else if (is_ours)
             distribute(engine, parcel->delivery, TOPOLOGY_NO_NODE, parcel);
         parcel_free(node, parcel);
     }

@@ -111,6 +111,10 @@ void config_free(Config *config)
     mysql_clear(&config->mysql);
     kafka_clear(&config->kafka);
     redis_clear(&config->redis);
+    endpoints_clear(&config->serve.listen);
+    endpoints_clear(&config->serve.metrics);
+    tls_clear(&config->serve.tls);
+    g_free(config->serve.password);
     g_clear_pointer(&config->ignore_tables, g_ptr_array_unref);
     g_clear_pointer(&config->mappings, g_ptr_array_unref);
     endpoints_clear(&config->metrics);

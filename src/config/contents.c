@@ -102,9 +102,18 @@ static void read_value(Reader *reader, const Node *group, MappingDraft *draft, M
         .format = read_choice(reader, "format", draft->format, formats, G_N_ELEMENTS(formats)),
         .ttl = draft->ttl,
         .ttl_jitter = read_jitter(reader, draft->ttl_jitter, draft->ttl),
+        .grace = draft->grace,
+        .missing_ttl = draft->missing_ttl,
+        .bloom = draft->bloom,
         .audit_every = draft->audit_every,
     };
     check_fields(reader, node_member(group, "fields"), content);
+    if (content->ttl == NEVER)
+        forbid(reader, group, "grace", "has no effect with ttl = \"never\"; remove it");
+    if (content->bloom && (draft->load || content->format == FORMAT_JSON_ARRAY))
+        forbid(reader, group, "bloom",
+               "knows only whether a row exists, and this value may exist without one; "
+               "use it with \"fields\" and a format other than \"json-array\"");
     read_sql(reader, "where", draft->where, content_set_where, mapping);
     read_sql(reader, "load", draft->load, content_set_load, mapping);
     if (draft->load) {
@@ -122,9 +131,11 @@ static void read_value(Reader *reader, const Node *group, MappingDraft *draft, M
 void read_content(Reader *reader, const Node *group, MappingDraft *draft, Mapping *mapping)
 {
     static const char *const actions[] = {"delete", "refresh"};
-    static const char *const of_value[] = {"where", "format", "ttl", "ttl_jitter", "audit_every"};
+    static const char *const of_value[] = {"where",       "format", "ttl",         "ttl_jitter",
+                                           "audit_every", "grace",  "missing_ttl", "bloom"};
     mapping->refresh = read_choice(reader, "action", draft->action, actions, 2) == 1;
     mapping->populate = draft->populate;
+    mapping->primary_after_write = draft->primary_after_write;
     if (mapping->populate && !mapping->refresh)
         forbid(reader, group, "populate", "has no effect without action = \"refresh\"; add that");
     if (node_member(group, "fields") || draft->load) {
@@ -143,6 +154,9 @@ void check_action(Reader *reader, const Node *group, const Mapping *mapping)
     const Node *root = group;
     while (!config_setting_is_root(root))
         root = config_setting_parent(root);
+    if (mapping->content && mapping->content->bloom &&
+        node_member(node_member(root, "redis"), "all"))
+        forbid(reader, group, "bloom", "cannot go with redis.all, where nothing can read it");
     if (mapping->refresh && mapping->feeds->len == 0)
         forbid(reader, group, "action",
                "is \"refresh\", but no mapping of this key has \"fields\" or \"load\"; add one");

@@ -70,6 +70,25 @@ static void check_redis(Reader *reader, const Node *group, RedisConfig *redis)
                        "redis.db: a cluster has only database 0; remove this");
 }
 
+static void check_serve(Reader *reader, const Node *group, const Config *config)
+{
+    const ServeConfig *serve = &config->serve;
+    bool has_tcp = false;
+    for (size_t i = 0; i < serve->listen.count; i++)
+        has_tcp |= serve->listen.items[i].host && serve->listen.items[i].host[0] != '/';
+    if (has_tcp && !serve->password && reader->problem_count == 0)
+        reader_problem(reader, group,
+                       "serve hands out rows, so over TCP it needs a password that is not empty; "
+                       "add \"password_file\", or listen on a Unix socket");
+    if (serve->tls.enabled && !node_member(node_member(group, "tls"), "cert_file"))
+        reader_problem(reader, node_member(group, "tls"),
+                       "serve.tls needs the server's certificate; write "
+                       "tls = { cert_file = \"...\"; key_file = \"...\"; }");
+    if (config->redis.mode == REDIS_ALL)
+        reader_problem(reader, group,
+                       "serve cannot go with redis.all, which does not say where a key belongs");
+}
+
 void rules_apply(Reader *reader, const Node *root, Config *config)
 {
     const Node *redis = node_member(root, "redis");
@@ -80,6 +99,8 @@ void rules_apply(Reader *reader, const Node *root, Config *config)
     require(reader, kafka, "password_file", "user");
     if (!config->mysql.password)
         config->mysql.password = g_strdup(g_getenv("MYSQL_PWD"));
+    if (node_member(root, "serve"))
+        check_serve(reader, node_member(root, "serve"), config);
     if (!config->state_dir && config->name)
         config->state_dir = g_build_filename("/var/lib/cachetail", config->name, NULL);
 }

@@ -24,8 +24,12 @@ typedef struct {
     const Node *action;
     const Node *ttl_jitter;
     int64_t ttl;
+    int64_t grace;
+    int64_t missing_ttl;
     int64_t audit_every;
     bool populate;
+    bool bloom;
+    bool primary_after_write;
 } MappingDraft;
 
 extern const Setting mapping_settings[];

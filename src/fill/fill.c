@@ -10,6 +10,8 @@
 struct Filler {
     const Config *config;
     Loader *loader;
+    FillLoad *load;
+    void *load_data;
     Leaser leaser;
     int64_t warned_at;
     GRand *random;
@@ -18,11 +20,25 @@ struct Filler {
     const Mapping *mapping;
     LeaseMode mode;
     Fill *fills;
+    bool from_primary;
     size_t leased;
     Load loads[LOAD_BATCH];    /* of the keys whose lease is still held */
     size_t places[LOAD_BATCH]; /* of each among the fills */
     ScriptKey keys[LOAD_BATCH];
 };
+
+static bool load_plainly(Load *loads, const size_t *places G_GNUC_UNUSED, size_t count,
+                         bool from_primary G_GNUC_UNUSED, void *data, GError **error)
+{
+    const Filler *filler = data;
+    return loader_load(filler->loader, filler->mapping, loads, count, error);
+}
+
+void filler_load_through(Filler *filler, FillLoad *load, void *data)
+{
+    filler->load = load;
+    filler->load_data = data;
+}
 
 Filler *filler_new(const Config *config, Loader *loader, RedisPool *pool)
 {
@@ -32,6 +48,7 @@ Filler *filler_new(const Config *config, Loader *loader, RedisPool *pool)
     filler->leaser = (Leaser){.config = &config->redis, .pool = pool};
     filler->warned_at = clock_now() - MINUTE;
     filler->random = g_rand_new();
+    filler_load_through(filler, load_plainly, filler);
     return filler;
 }
 
@@ -48,10 +65,24 @@ int64_t fill_lease_life(const Config *config)
     return config->load_timeout + LEASE_SLACK;
 }
 
+int64_t fill_mark_life(const Config *config)
+{
+    const MysqlConfig *mysql = &config->mysql;
+    return config->settle + MAX(mysql->replica_timeout, mysql->blind_replica_delay) + LEASE_SLACK;
+}
+
+/* A refresh that leaves no value leaves the mark instead, as a delete would. */
+static int64_t refresh_mark_life(const Filler *filler)
+{
+    bool is_refresh = filler->mode == LEASE_CACHED || filler->mode == LEASE_ALWAYS;
+    return is_refresh && filler->mapping->primary_after_write ? fill_mark_life(filler->config) : 0;
+}
+
 static FillOutcome outcome_of(ScriptResult result, FillOutcome if_done)
 {
     return result == SCRIPT_DONE       ? if_done
            : result == SCRIPT_UNWANTED ? FILL_UNWANTED
+           : result == SCRIPT_ABSENT   ? FILL_ABSENT
            : result == SCRIPT_BUSY     ? FILL_BUSY
                                        : FILL_FAILED;
 }
@@ -66,13 +97,19 @@ static bool take_leases(Filler *filler, size_t count, GError **error)
             filler->keys[asked++] = (ScriptKey){.key = each->key, .index = i};
     }
     script_new_token(&filler->leaser);
+    filler->from_primary = filler->mode != LEASE_READ;
+    filler->leaser.extra =
+        filler->mode == LEASE_READ ? filler->mapping->content->grace : refresh_mark_life(filler);
     bool done = script_lease(&filler->leaser, filler->mode, fill_lease_life(filler->config),
                              filler->keys, asked, error);
     filler->leased = 0;
     for (const ScriptKey *key = filler->keys; key < filler->keys + asked; key++) {
+        bool was_written = key->result == SCRIPT_DONE_AFTER_WRITE;
+        ScriptResult result = was_written ? SCRIPT_DONE : key->result;
+        filler->from_primary |= was_written;
         /* A key whose lease runs out before it is loaded stays as busy. */
-        filler->fills[key->index].outcome = outcome_of(key->result, FILL_BUSY);
-        if (key->result == SCRIPT_DONE) {
+        filler->fills[key->index].outcome = outcome_of(result, FILL_BUSY);
+        if (result == SCRIPT_DONE) {
             filler->loads[filler->leased] = (Load){.key = key->key};
             filler->places[filler->leased++] = key->index;
         }
@@ -88,10 +125,20 @@ static size_t count_fields(Bytes value)
     return count;
 }
 
+/* In milliseconds, of the mark that a load without a value leaves; or 0 for none. */
+static uint64_t mark_life(const Filler *filler, const Load *load)
+{
+    if (load->state != LOAD_NO_ROW)
+        return 0;
+    return (filler->mode == LEASE_READ ? filler->mapping->content->missing_ttl
+                                       : refresh_mark_life(filler)) /
+           MILLISECOND;
+}
+
 static size_t count_words(const Filler *filler, const Load *load)
 {
     if (load->state != LOAD_FOUND)
-        return 1;
+        return mark_life(filler, load) > 0 ? 2 : 1;
     return filler->mapping->content->format == FORMAT_HASH ? 3 + 2 * count_fields(load->value) : 3;
 }
 
@@ -101,7 +148,7 @@ static uint64_t draw_ttl(Filler *filler)
     if (content->ttl == NEVER)
         return 0;
     int64_t cut = (int64_t)(g_rand_double(filler->random) * (double)content->ttl_jitter);
-    return MAX((content->ttl - cut) / MILLISECOND, 1);
+    return MAX((content->ttl - cut + content->grace) / MILLISECOND, 1);
 }
 
 static void queue_value(RedisConnection *connection, size_t index, void *data)
@@ -109,6 +156,12 @@ static void queue_value(RedisConnection *connection, size_t index, void *data)
     Filler *filler = data;
     const Load *load = &filler->loads[index];
     bool is_hash = filler->mapping->content->format == FORMAT_HASH;
+    if (mark_life(filler, load) > 0) {
+        redis_queue_word(connection,
+                         bytes_of_text(filler->mode == LEASE_READ ? "absent" : "written"));
+        redis_queue_number(connection, mark_life(filler, load));
+        return;
+    }
     if (load->state != LOAD_FOUND) {
         redis_queue_word(connection, bytes_of_text(load->state == LOAD_FOREIGN ? "keep" : "del"));
         return;
@@ -191,8 +244,8 @@ bool fill(Filler *filler, Topology *topology, const Mapping *mapping, LeaseMode 
     int64_t expiry = clock_now() + fill_lease_life(filler->config);
     bool done = take_leases(filler, count, error);
     for (; filler->leased > 0 && clock_now() < expiry; keep_deferred(filler)) {
-        if (!loader_load(filler->loader, mapping, filler->loads, filler->leased,
-                         done ? error : NULL)) {
+        if (!filler->load(filler->loads, filler->places, filler->leased, filler->from_primary,
+                          filler->load_data, done ? error : NULL)) {
             give_up(filler);
             return false;
         }

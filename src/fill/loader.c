@@ -136,6 +136,13 @@ const Plan *loader_plan(Loader *loader, const Mapping *mapping, GError **error)
     return known->plan;
 }
 
+Plan *loader_take_plan(Loader *loader, const Mapping *mapping, GError **error)
+{
+    return loader_plan(loader, mapping, error) != NULL
+               ? g_steal_pointer(&find_known(loader, mapping)->plan)
+               : NULL;
+}
+
 Sql *loader_sql(Loader *loader)
 {
     return loader->server->sql;

@@ -17,7 +17,7 @@ static const char fill_text[] =
 typedef struct {
     const char *text;
     char **digest;      /* where it is kept, once known */
-    Bytes arguments[3]; /* those that come before each key's own */
+    Bytes arguments[4]; /* those that come before each key's own */
     size_t argument_count;
     QueueValue *queue; /* or NULL */
     void *data;
@@ -136,15 +136,16 @@ static bool run(const Script *script, const Leaser *leaser, ScriptKey *keys, siz
 bool script_lease(const Leaser *leaser, LeaseMode mode, int64_t life, ScriptKey *keys, size_t count,
                   GError **error)
 {
-    static const char *const modes[] = {"missing", "free", "cached", "always"};
+    static const char *const modes[] = {"missing", "free", "cached", "always", "read"};
     static char *digest;
-    char milliseconds[24];
+    char milliseconds[24], extra[24];
+    g_snprintf(extra, sizeof extra, "%" G_GINT64_FORMAT, leaser->extra / MILLISECOND);
     g_snprintf(milliseconds, sizeof milliseconds, "%" G_GINT64_FORMAT, life / MILLISECOND);
-    Script script = {
-        lease_text,
-        &digest,
-        {bytes_of_text(leaser->token), bytes_of_text(milliseconds), bytes_of_text(modes[mode])},
-        .argument_count = 3};
+    Script script = {lease_text,
+                     &digest,
+                     {bytes_of_text(leaser->token), bytes_of_text(milliseconds),
+                      bytes_of_text(modes[mode]), bytes_of_text(extra)},
+                     .argument_count = 4};
     return run(&script, leaser, keys, count, error);
 }
 

@@ -10,6 +10,8 @@ typedef enum {
     SCRIPT_UNWANTED,
     SCRIPT_DONE,
     SCRIPT_BUSY,
+    SCRIPT_ABSENT,
+    SCRIPT_DONE_AFTER_WRITE,
 } ScriptResult;
 
 typedef struct {
@@ -28,6 +30,7 @@ typedef struct {
     const Topology *topology;
     const RedisNode *only; /* instead of a topology: the node that has every key */
     char token[25];
+    int64_t extra; /* the duration that follows the mode in lease.lua, or 0 */
 } Leaser;
 
 /* A token must not be used for a second lease on one key. */

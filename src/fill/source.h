@@ -7,6 +7,9 @@
 /* Connects if need be, and gives the mapping's plan, which lasts until the next call. */
 const Plan *loader_plan(Loader *loader, const Mapping *mapping, GError **error);
 
+/* The same, for the caller to keep. */
+Plan *loader_take_plan(Loader *loader, const Mapping *mapping, GError **error);
+
 /* After loader_plan(). */
 Sql *loader_sql(Loader *loader);
 

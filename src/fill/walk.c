@@ -10,7 +10,7 @@ typedef struct {
     const Plan *plan;
     const Shard *shard;
     KeyBatch *keys;
-    uint64_t *seen;
+    uint64_t *seen; /* NULL to give every row's keys */
     size_t limit;
     size_t rows;
     GString *place; /* after the last row, if the chunk is full */
@@ -102,12 +102,13 @@ static void take_row(const SqlRow *row, void *data)
 {
     Chunk *chunk = data;
     const Mapping *mapping = chunk->plan->mapping;
-    bool is_wanted = row->cells[mapping->input_count].data[0] == '1';
+    bool is_wanted = chunk->seen == NULL || row->cells[mapping->input_count].data[0] == '1';
     for (size_t i = 0; is_wanted && i < mapping->key_count; i++) {
         if (!plan_spell(chunk->plan, chunk->shard, i, row->cells, chunk->scratch))
             continue;
         uint64_t hash = key_hash(bytes_of_string(chunk->scratch));
-        if (chunk->seen[hash % SEEN_SLOTS] != hash && chunk->scratch->len <= MAX_SPLIT_KEY)
+        if ((chunk->seen == NULL || chunk->seen[hash % SEEN_SLOTS] != hash) &&
+            chunk->scratch->len <= MAX_SPLIT_KEY)
             key_batch_add(chunk->keys, bytes_of_string(chunk->scratch));
     }
     if (++chunk->rows < chunk->limit || chunk->plan->order->len == 0)
@@ -123,7 +124,7 @@ bool walk_next(Walk *walk, Loader *loader, const Mapping *mapping, size_t most_k
     const Plan *plan = loader_plan(loader, mapping, error);
     if (plan == NULL)
         return false;
-    if (walk->seen == NULL)
+    if (walk->seen == NULL && !walk->gives_all)
         walk->seen = g_new0(uint64_t, SEEN_SLOTS);
     g_auto(GStrv) parts = g_strsplit(walk->place, " ", -1);
     size_t shard = find_shard(plan, parts[0]);
@@ -145,7 +146,7 @@ bool walk_next(Walk *walk, Loader *loader, const Mapping *mapping, size_t most_k
     write_select(text, &chunk, is_within ? parts + 1 : NULL);
     if (!sql_stream(loader_sql(loader), bytes_of_string(text), NEVER, take_row, &chunk, error))
         return loader_fail(loader, mapping, error);
-    for (size_t i = 0; i < keys->count; i++) {
+    for (size_t i = 0; walk->seen != NULL && i < keys->count; i++) {
         uint64_t hash = key_hash(key_batch_at(keys, i));
         walk->seen[hash % SEEN_SLOTS] = hash;
     }

@@ -9,6 +9,7 @@
 typedef struct {
     char *place; /* NULL once every table has been read */
     uint64_t rows;
+    bool gives_all; /* even of rows that fail `where` or `when`, and keys that it may have given */
     uint64_t *seen; /* private; free it with g_free() */
 } Walk;
 

@@ -115,6 +115,8 @@ void content_link(GPtrArray *mappings)
                 g_ptr_array_insert(feeder->feeds, 0, owner);
             else if (share_a_key(owner, feeder))
                 g_ptr_array_add(feeder->feeds, owner);
+            if (g_ptr_array_find(feeder->feeds, owner, NULL))
+                feeder->primary_after_write |= owner->primary_after_write;
         }
     }
 }

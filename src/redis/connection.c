@@ -1,4 +1,5 @@
 #include "cachetail/base/error.h"
+#include "cachetail/redis/resp.h"
 #include "endpoint.h"
 #include "wire.h"
 
@@ -55,6 +56,13 @@ void redis_disconnect(RedisConnection *connection)
     g_string_truncate(connection->output, 0);
 }
 
+Socket *redis_take_socket(RedisConnection *connection)
+{
+    Socket *socket = g_steal_pointer(&connection->socket);
+    redis_disconnect(connection);
+    return socket;
+}
+
 uint64_t redis_session(const RedisConnection *connection)
 {
     return connection->socket != NULL ? connection->sessions : 0;
@@ -87,39 +95,14 @@ bool wire_open(RedisConnection *connection, const Endpoint *endpoint, GError **e
     return true;
 }
 
-/* Appends a line such as "$12\r\n", and makes room for `extra` bytes after it. */
-static char *queue_header(GString *output, char mark, size_t number, size_t extra)
-{
-    size_t digits = 1;
-    for (size_t rest = number; rest >= 10; rest /= 10)
-        digits++;
-    size_t start = output->len;
-    size_t end = start + digits + 3 + extra;
-    if (end < output->allocated_len)
-        output->len = end;
-    else
-        g_string_set_size(output, end);
-    char *line = output->str + start;
-    line[0] = mark;
-    for (size_t i = digits; i > 0; i--, number /= 10)
-        line[i] = (char)('0' + number % 10);
-    line[digits + 1] = '\r';
-    line[digits + 2] = '\n';
-    return line + digits + 3;
-}
-
 void redis_queue_command(RedisConnection *connection, size_t count)
 {
-    queue_header(connection->output, '*', count, 0);
+    resp_append_number(connection->output, '*', count);
 }
 
 void redis_queue_word(RedisConnection *connection, Bytes word)
 {
-    char *room = queue_header(connection->output, '$', word.len, word.len + 2);
-    if (word.len > 0)
-        memcpy(room, word.data, word.len);
-    room[word.len] = '\r';
-    room[word.len + 1] = '\n';
+    resp_append_string(connection->output, word);
 }
 
 void redis_queue_number(RedisConnection *connection, uint64_t word)

@@ -42,3 +42,12 @@ size_t guard_keys(Bytes guard, Bytes keys[2])
     keys[1] = bytes_of(rest.data + 1, rest.len - 2);
     return rest.data[0] == '{' && can_be_tag(keys[1]) ? 2 : 1;
 }
+
+bool guard_says_absent(Bytes key, Bytes value)
+{
+    if (value.len == 0)
+        return false;
+    char mark[32];
+    g_snprintf(mark, sizeof mark, "absent:%zu", key.len);
+    return bytes_equal(value, bytes_of_text(mark));
+}

@@ -2,6 +2,7 @@
  * keys (an ACL, a migrating slot), they go again one by one: every guard, and then every key. */
 #include "cachetail/redis/invalidate.h"
 
+#include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
 #include "cachetail/redis/guard.h"
@@ -281,6 +282,34 @@ static void run_round(Invalidator *self, Invalidation *items, size_t count)
     exchange(self, self->connection, self->tasks, count);
     run_singly(self, count, STEP_GUARDS);
     run_singly(self, count, STEP_KEYS);
+}
+
+static bool is_markable(const Invalidation *item)
+{
+    return item->marked && is_guarded(item);
+}
+
+void invalidator_mark(Invalidator *invalidator, Invalidation *items, size_t count, int64_t life)
+{
+    RedisConnection *connection = invalidator->connection;
+    for (size_t sent = 0, answered = 0; answered < count;) {
+        for (; sent < MIN(count, answered + COMMANDS_PER_FLIGHT); sent++) {
+            if (!is_markable(&items[sent]) || !guard_name(items[sent].key, invalidator->guard))
+                continue;
+            redis_queue_command(connection, 5);
+            redis_queue_word(connection, bytes_of_text("SET"));
+            redis_queue_word(connection, bytes_of_string(invalidator->guard));
+            redis_queue_word(connection, bytes_of_text("written"));
+            redis_queue_word(connection, bytes_of_text("PX"));
+            redis_queue_number(connection, life / MILLISECOND);
+        }
+        for (; answered < sent; answered++) {
+            if (!is_markable(&items[answered]))
+                continue;
+            g_autoptr(redisReply) reply = redis_read(connection, NULL);
+            items[answered].alone = reply != NULL && reply->type == REDIS_REPLY_STATUS;
+        }
+    }
 }
 
 bool invalidate(Invalidator *invalidator, Invalidation *items, size_t count)

@@ -207,3 +207,55 @@ size_t socket_read(Socket *stream, void *buffer, size_t size, GError **error)
             return 0;
     }
 }
+
+/* ---- For an event loop ---- */
+
+Socket *socket_accept(int fd, SSL_CTX *tls)
+{
+    Socket *stream = g_new(Socket, 1);
+    *stream = (Socket){.fd = fd, .ssl = tls != NULL ? SSL_new(tls) : NULL};
+    if (tls == NULL)
+        return stream;
+    if (stream->ssl == NULL || SSL_set_fd(stream->ssl, fd) != 1)
+        g_error("out of memory for a TLS connection");
+    SSL_set_accept_state(stream->ssl);
+    return stream;
+}
+
+int socket_fd(const Socket *stream)
+{
+    return stream->fd;
+}
+
+static SocketStatus status_of(const Socket *stream, ssize_t result, SocketStatus blocked,
+                              size_t *moved)
+{
+    if (result > 0) {
+        *moved = result;
+        return SOCKET_MOVED;
+    }
+    if (stream->ssl == NULL)
+        return result < 0 && (errno == EAGAIN || errno == EINTR) ? blocked : SOCKET_ENDED;
+    int why = SSL_get_error(stream->ssl, (int)result);
+    return why == SSL_ERROR_WANT_READ    ? SOCKET_WANTS_READ
+           : why == SSL_ERROR_WANT_WRITE ? SOCKET_WANTS_WRITE
+                                         : SOCKET_ENDED;
+}
+
+SocketStatus socket_receive(Socket *stream, void *buffer, size_t size, size_t *moved)
+{
+    ssize_t got = stream->ssl != NULL ? SSL_read(fresh_ssl(stream), buffer, (int)size)
+                                      : recv(stream->fd, buffer, size, 0);
+    return status_of(stream, got, SOCKET_WANTS_READ, moved);
+}
+
+SocketStatus socket_send(Socket *stream, Bytes bytes, size_t *moved)
+{
+    int size = (int)MIN(bytes.len, INT_MAX);
+    if (stream->ssl != NULL)
+        SSL_set_mode(stream->ssl,
+                     SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    ssize_t sent = stream->ssl != NULL ? SSL_write(fresh_ssl(stream), bytes.data, size)
+                                       : send(stream->fd, bytes.data, size, MSG_NOSIGNAL);
+    return status_of(stream, sent, SOCKET_WANTS_WRITE, moved);
+}

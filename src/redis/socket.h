@@ -3,14 +3,11 @@
 
 #include "cachetail/base/bytes.h"
 #include "cachetail/base/waker.h"
-#include "cachetail/config/config.h"
-
-typedef struct Socket Socket;
+#include "cachetail/redis/stream.h"
 
 /* Each wait fails after `timeout`, or as soon as `stop` has been woken, which it leaves woken. */
 Socket *socket_open(const Endpoint *endpoint, const TlsConfig *tls, int64_t timeout, Waker *stop,
                     GError **error);
-void socket_close(Socket *stream);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Socket, socket_close)
 
 bool socket_write(Socket *stream, Bytes bytes, GError **error);

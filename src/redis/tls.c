@@ -1,6 +1,7 @@
 #include "tls.h"
 
 #include "cachetail/base/error.h"
+#include "cachetail/redis/stream.h"
 
 #include <errno.h>
 #include <openssl/err.h>
@@ -68,6 +69,22 @@ SSL *tls_new(const TlsConfig *config, const char *host, int fd, GError **error)
         return NULL;
     }
     return ssl;
+}
+
+SSL_CTX *tls_server_new(const TlsConfig *config, GError **error)
+{
+    g_autoptr(SSL_CTX) context = SSL_CTX_new(TLS_server_method());
+    g_autoptr(GError) cause = NULL;
+    if (context == NULL || !load_files(context, config, &cause)) {
+        error_config(error, "%s", cause != NULL ? cause->message : take_reason());
+        return NULL;
+    }
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
+    SSL_CTX_set_session_id_context(context, (const uint8_t *)"cachetail", strlen("cachetail"));
+    if (config->ca_file != NULL)
+        SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    return g_steal_pointer(&context);
 }
 
 bool tls_fail(const SSL *ssl, GError **error)

@@ -59,6 +59,8 @@ static void append_count(GString *line, const char *what, Metric metric)
 void manager_show_status(Manager *manager, const ServicePlan *plan, const char *remark)
 {
     g_autoptr(GString) line = g_string_new(NULL);
+    if (plan->serve)
+        g_string_append(line, "serving");
     if (plan->tail) {
         int64_t read = read_metric(METRIC_LAG, "tail"), put = read_metric(METRIC_LAG, "publish");
         append_lag(line, "tail", MAX(read, put));

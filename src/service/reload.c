@@ -5,6 +5,7 @@
 #include "cachetail/mysql/server.h"
 #include "cachetail/redis/pool.h"
 #include "cachetail/redis/router.h"
+#include "cachetail/serve/serve.h"
 
 #include <stdatomic.h>
 
@@ -21,19 +22,21 @@ struct Reload {
     atomic_bool is_done;
 };
 
-static const char *metrics_label(const Config *config)
+static const char *metrics_label(const Config *config, const ServicePlan *plan)
 {
-    return config->metrics.count > 0 ? config->metrics.items[0].label : NULL;
+    const Endpoints *metrics = service_metrics(config, plan);
+    return metrics->count > 0 ? metrics->items[0].label : NULL;
 }
 
 /* The first three say which journal it is, and what waits in the old one would be left there. */
-static bool check_fixed(const Config *running, const Config *config, GError **error)
+static bool check_fixed(const Config *running, const Config *config, const ServicePlan *plan,
+                        GError **error)
 {
     const char *const settings[][3] = {
         {"name", running->name, config->name},
         {"state_dir", running->state_dir, config->state_dir},
         {"kafka.brokers", running->kafka.brokers, config->kafka.brokers},
-        {"metrics", metrics_label(running), metrics_label(config)},
+        {"metrics", metrics_label(running, plan), metrics_label(config, plan)},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
         if (g_strcmp0(settings[i][1], settings[i][2]) != 0)
@@ -83,9 +86,10 @@ static void prepare(Worker *worker, void *data)
     Reload *reload = data;
     reload->config = config_load(reload->running->path, &reload->error);
     if (reload->config != NULL &&
-        !(check_fixed(reload->running, reload->config, &reload->error) &&
-          try_out(reload, worker, reach_mysql) && try_out(reload, worker, reach_journal) &&
-          (!reload->plan->apply || try_out(reload, worker, reach_redis))))
+        !(check_fixed(reload->running, reload->config, reload->plan, &reload->error) &&
+          try_out(reload, worker, reach_mysql) &&
+          try_out(reload, worker, reload->plan->serve ? serve_check : reach_journal) &&
+          (!(reload->plan->apply || reload->plan->serve) || try_out(reload, worker, reach_redis))))
         g_clear_pointer(&reload->config, config_free);
     reload->is_done = true;
     waker_wake(reload->waker);

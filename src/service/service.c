@@ -7,7 +7,9 @@
 #include "cachetail/base/log.h"
 #include "cachetail/base/metrics.h"
 #include "cachetail/base/worker.h"
+#include "cachetail/fill/bloom.h"
 #include "cachetail/mysql/sql.h"
+#include "cachetail/serve/serve.h"
 #include "cachetail/service/listener.h"
 #include "cachetail/tail/tail.h"
 #include "manager.h"
@@ -45,6 +47,8 @@ typedef struct {
     Journal *journal;
     Tail *tail;
     Apply *apply;
+    BloomKeeper *bloom_keeper;
+    Serve *serve;
     Auditor *auditor;
 } Service;
 
@@ -153,6 +157,10 @@ static Journal *open_journal(Service *service, GError **error)
 static bool start_roles(Service *service, GError **error)
 {
     const ServicePlan *plan = service->plan;
+    if (plan->serve) {
+        service->serve = serve_start(service->config, service->waker, error);
+        return service->serve != NULL;
+    }
     if (plan->tally == NULL) {
         service->journal = open_journal(service, error);
         if (service->journal == NULL)
@@ -162,6 +170,7 @@ static bool start_roles(Service *service, GError **error)
         service->apply = apply_start(service->config, service->journal, error);
         if (service->apply == NULL)
             return false;
+        service->bloom_keeper = bloom_keeper_start(service->config);
         service->auditor = auditor_start(service->config, service->journal);
     }
     if (plan->tail)
@@ -184,6 +193,8 @@ static void stop_roles(Service *service)
     Worker *cutter = worker_start("stop", cut_connections, service);
     g_clear_pointer(&service->tail, tail_stop);
     g_clear_pointer(&service->apply, apply_stop);
+    g_clear_pointer(&service->bloom_keeper, bloom_keeper_stop);
+    g_clear_pointer(&service->serve, serve_stop);
     g_clear_pointer(&service->auditor, auditor_stop);
     worker_join(cutter);
     g_clear_pointer(&service->journal, journal_close);
@@ -195,7 +206,9 @@ static bool supervise(Service *service, GError **error)
     for (bool ready = false; !service->stopping && service->next == NULL;) {
         g_autoptr(GError) failure = NULL;
         bool was_ready = ready;
-        ready = service->tail == NULL || tail_is_ready(service->tail, &failure);
+        ready = service->serve != NULL
+                    ? serve_is_ready(service->serve)
+                    : service->tail == NULL || tail_is_ready(service->tail, &failure);
         if (failure != NULL) {
             g_propagate_error(error, g_steal_pointer(&failure));
             return false;
@@ -259,7 +272,7 @@ static Listener *begin_metrics(const Config *config, const ServicePlan *plan)
     for (const char *const *server = (const char *[]){"mysql", "journal", "redis", NULL};
          *server != NULL; server++)
         metric_series(METRIC_RETRIES, *server, NULL);
-    return plan->tally == NULL ? listener_start(&config->metrics) : NULL;
+    return plan->tally == NULL ? listener_start(service_metrics(config, plan)) : NULL;
 }
 
 bool service_run(const Config *config, const ServicePlan *plan, GError **error)

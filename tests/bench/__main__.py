@@ -6,6 +6,7 @@ import sys
 
 from stack import Kafka, MySQL, Redis
 
+from . import reads
 from .contestants import CONTESTANTS, Contestant, Sample, Stage
 from .report import report
 from .workloads import WORKLOADS
@@ -18,7 +19,8 @@ SMALLEST_BACKLOG = 1000
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("make bench ARGS=", description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    workloads = [*WORKLOADS, "serve"]
+    parser.add_argument("--workloads", nargs="+", choices=workloads, default=workloads)
     parser.add_argument("--contestants", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
     parser.add_argument("--scale", type=float, default=1, help="times the full size (default 1)")
     parser.add_argument("--rounds", type=int, default=5, help="that count (default 5)")
@@ -67,6 +69,9 @@ def main() -> None:
     kinds = [CONTESTANTS[name] for name in options.contestants]
     with MySQL(flags=MYSQL_FLAGS) as mysql, Redis() as redis, Kafka(jvm=KAFKA_JVM) as kafka:
         for name in dict.fromkeys(options.workloads):
+            if name == "serve":
+                print(reads.measure(mysql, redis, options.scale, options.warm_ups, options.rounds))
+                continue
             rows = max(round(WORKLOADS[name].full_size * options.scale), SMALLEST_BACKLOG)
             with contextlib.ExitStack() as cleanup:
                 stage = Stage(mysql, redis, kafka, WORKLOADS[name](rows), cleanup)

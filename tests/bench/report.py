@@ -31,7 +31,11 @@ def report(workload: Workload, samples: Mapping[type[Contestant], Sequence[Sampl
                 spread([sample.start_up for sample in taken], 1, ".2f"),
             ]
         )
+    return table(f"{workload.title}, {workload.rows:,} rows", rows)
+
+
+def table(title: str, rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     lines = (f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
-    return "\n".join([f"\n{workload.title}, {workload.rows:,} rows\n", *lines, ""])
+    return "\n".join([f"\n{title}\n", *lines, ""])

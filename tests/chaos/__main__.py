@@ -22,17 +22,18 @@ def main() -> str | None:
     if options.seeds < 1 or options.faults < 1:
         parser.error("--seeds and --faults must be positive")
 
+    must_fail = options.mutant or "unleased" in options.readers
     faults = math.ceil(options.faults / options.seeds)
     for seed in range(options.seed, options.seed + options.seeds):
         try:
             run_trial(seed, faults, options.readers, (options.mutant or BINARY).resolve())
         except StaleKeysError as found:
-            if not options.mutant:
+            if not must_fail:
                 return f"{found}\nTo repeat: make chaos SEED={seed} SEEDS=1 FAULTS={faults}"
-            say(f"as expected of the mutant, {found}")
+            say(f"as expected, {found}")
             return None
-    if options.mutant:
-        return "the mutant left no stale key, so these runs could not have found its fault"
+    if must_fail:
+        return "no stale key was left, so these runs could not have found such a fault"
     say(f"passed {faults * options.seeds} faults over {options.seeds} seeds")
     return None
 

@@ -1,12 +1,21 @@
 """How an application reads through the cache. READERS has the kinds that a run can use."""
 
+import contextlib
+import secrets
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
 import redis
 
+from stack.cachetail import ROOT
+
 from .world import SETTLE, World
+
+LEASE = (ROOT / "schemas/redis/lease.lua").read_text()
+FILL = (ROOT / "schemas/redis/fill.lua").read_text()
+STALL = 3 * SETTLE
 
 # The promise to plain readers needs less than `settle` from snapshot to SET. Only Redis can hold
 # them to that, since a SET may wait in the socket of a paused node.
@@ -23,6 +32,7 @@ class Cache:
         self._world = world
         self._clients = {node: node.connect(socket_timeout=0.3) for node in world.cluster.nodes}
         self._turn = 0
+        self._stalled: list[threading.Timer] = []
 
     def call(self, *command: object) -> Any:
         nodes = self._world.cluster.nodes
@@ -34,7 +44,20 @@ class Cache:
         except redis.exceptions.MovedError as moved:
             return self._clients[self._world.node_at(moved.port)].execute_command(*command)
 
+    def call_after_stall(self, *command: object) -> None:
+        """On a thread of its own, so that the reader's other races go on."""
+
+        def call() -> None:
+            with contextlib.suppress(redis.RedisError):
+                self.call(*command)
+
+        timer = threading.Timer(STALL, call)
+        timer.start()
+        self._stalled.append(timer)
+
     def close(self) -> None:
+        for timer in self._stalled:
+            timer.join()
         for client in self._clients.values():
             client.close()
 
@@ -49,4 +72,21 @@ def read_plainly(cache: Cache, key: str, load: Callable[[], str]) -> None:
         cache.call("EVAL", SET_IN_TIME, 1, key, load(), deadline)
 
 
-READERS: dict[str, Reader] = {"plain": read_plainly}
+def read_with_a_lease(cache: Cache, key: str, load: Callable[[], str]) -> None:
+    """Stalls for longer than `settle`, and its lease outlasts that."""
+    keys, token = (2, key, f"cachetail:{{{key}}}"), secrets.token_hex(12)
+    if cache.call("EVAL", LEASE, *keys, token, 60_000, "read") == [1]:
+        cache.call_after_stall("EVAL", FILL, *keys, token, "any", "set", 0, load())
+
+
+def read_and_stall(cache: Cache, key: str, load: Callable[[], str]) -> None:
+    """The same stall without a lease, which no promise covers."""
+    if cache.call("GET", key) is None:
+        cache.call_after_stall("SET", key, load())
+
+
+READERS: dict[str, Reader] = {
+    "plain": read_plainly,
+    "lease": read_with_a_lease,
+    "unleased": read_and_stall,
+}

@@ -3,7 +3,8 @@
 SEED ?= 1
 SEEDS ?= 5
 FAULTS ?= 200
-READERS ?= plain
+# READERS=unleased stalls as the lease readers do but takes no lease, and expects stale keys too.
+READERS ?= plain lease
 MUTATED_settle := src/apply/passes.c
 MUTATED_watermark := src/apply/witness.c
 MUTATED := $(MUTATED_$(WITHOUT))

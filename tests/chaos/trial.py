@@ -90,7 +90,7 @@ def save_logs(world: World, folder: Path) -> None:
 
 
 def run_trial(
-    seed: int, faults: int, readers: Sequence[str] = ("plain",), binary: Path = BINARY
+    seed: int, faults: int, readers: Sequence[str] = ("plain", "lease"), binary: Path = BINARY
 ) -> None:
     """The seed fixes the faults and their order, but not how they interleave with the load."""
     rng = random.Random(seed)

@@ -2,9 +2,16 @@
 
 import pytest
 
-from chaos.trial import run_trial
+from chaos.trial import StaleKeysError, run_trial
 
 
 @pytest.mark.timeout(900)
 def test_two_rounds_of_faults_leave_no_stale_key():
     run_trial(seed=1, faults=14)
+
+
+@pytest.mark.matrix
+@pytest.mark.timeout(900)
+def test_the_same_stalls_without_a_lease_leave_stale_keys():
+    with pytest.raises(StaleKeysError):
+        run_trial(seed=1, faults=14, readers=["unleased"])

@@ -12,6 +12,7 @@ from .ports import HOST, Port
 from .process import Process, Server, until
 from .proxy import Proxy
 from .redis import Cluster, Redis, Sentinels
+from .serve import Serve
 
 __all__ = [
     "HOST",
@@ -26,6 +27,7 @@ __all__ = [
     "Proxy",
     "Redis",
     "Sentinels",
+    "Serve",
     "Server",
     "Service",
     "UnavailableError",

@@ -36,6 +36,18 @@ static inline bool bytes_equal(Bytes a, Bytes b)
     return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
 }
 
+/* For hot paths: lengthens `out` by `count` bytes for the caller to write, with no NUL after them.
+ */
+static inline char *bytes_extend(GString *out, size_t count)
+{
+    size_t start = out->len;
+    if (start + count < out->allocated_len)
+        out->len += count;
+    else
+        g_string_set_size(out, start + count);
+    return out->str + start;
+}
+
 static inline void bytes_append(GString *out, Bytes bytes)
 {
     if (bytes.len > 0)

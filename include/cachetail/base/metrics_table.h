@@ -32,3 +32,11 @@ METRIC(AUDIT_CHECKED, COUNTER, "audit_checked_keys_total", "mapping",
        "Keys that scheduled audits have compared with MySQL.")
 METRIC(AUDIT_STALE, COUNTER, "audit_stale_keys_total", "mapping",
        "Keys that scheduled audits have found stale.")
+METRIC(SERVE_HITS, COUNTER, "serve_hits_total", "mapping,tier",
+       "Keys that serve answered from its own memory or from Redis.")
+METRIC(SERVE_MISSES, COUNTER, "serve_misses_total", "mapping", "Keys that serve found in neither.")
+METRIC(SERVE_LOADS, COUNTER, "serve_loads_total", "mapping", "Keys that serve read from MySQL.")
+METRIC(SERVE_REFUSALS, COUNTER, "serve_refusals_total", "mapping",
+       "Keys that serve answered with an error.")
+METRIC(SERVE_STRAYS, COUNTER, "serve_strays_total", "",
+       "Keys asked of serve that no mapping with a value owns.")

@@ -71,6 +71,18 @@ typedef struct {
 } RedisConfig;
 
 typedef struct {
+    Endpoints listen; /* none if the file has no `serve` */
+    char *password;   /* NULL only if every address is a Unix socket */
+    TlsConfig tls;    /* ours; with a ca_file, clients need a certificate too */
+    Endpoints metrics;
+    unsigned max_clients;
+    unsigned max_loads;   /* statements at once */
+    unsigned max_waiting; /* keys */
+    unsigned local_megabytes;
+    bool use_replicas;
+} ServeConfig;
+
+typedef struct {
     char *path;
     char *name;
     char *state_dir;
@@ -86,6 +98,7 @@ typedef struct {
     MysqlConfig mysql;
     KafkaConfig kafka;
     RedisConfig redis;
+    ServeConfig serve;
     GPtrArray *ignore_tables; /* of TablePattern */
     GPtrArray *mappings;      /* of Mapping */
 } Config;

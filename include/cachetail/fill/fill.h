@@ -12,6 +12,7 @@ typedef enum {
     LEASE_FREE,
     LEASE_CACHED,
     LEASE_ALWAYS,
+    LEASE_READ, /* also leaves the mark "no such row" */
 } LeaseMode;
 
 typedef enum {
@@ -19,6 +20,7 @@ typedef enum {
     FILL_REMOVED,  /* it has no value that may be cached, and is gone */
     FILL_UNWANTED, /* LEASE_MISSING found it cached; LEASE_CACHED found it gone, and left no lease
                     */
+    FILL_ABSENT,   /* LEASE_READ found the mark "no such row" */
     FILL_BUSY,     /* someone else has the lease, or has taken it away */
     FILL_FOREIGN,  /* no row could have it, or it can have no guard; it was not touched */
     FILL_FAILED,   /* it may hold what it held */
@@ -35,6 +37,17 @@ typedef struct Filler Filler;
 Filler *filler_new(const Config *config, Loader *loader, RedisPool *pool);
 void filler_free(Filler *filler);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Filler, filler_free)
+
+/* As loader_load(). `places` gives each load's place among the fills. `from_primary` is false only
+ * for LEASE_READ, when no key was just written. */
+typedef bool FillLoad(Load *loads, const size_t *places, size_t count, bool from_primary,
+                      void *data, GError **error);
+
+/* For one who chooses the server, or wants the values: it is called instead of the loader. */
+void filler_load_through(Filler *filler, FillLoad *load, void *data);
+
+/* How long the mark "just written" lasts if no settle pass removes it. */
+int64_t fill_mark_life(const Config *config);
 
 /* How long a lease lasts if its holder dies. */
 int64_t fill_lease_life(const Config *config);

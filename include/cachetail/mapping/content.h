@@ -17,7 +17,10 @@ struct Content {
     Format format;
     int64_t ttl;         /* or NEVER */
     int64_t ttl_jitter;  /* the most that a write takes off `ttl` */
+    int64_t grace;       /* a key lives this much longer, and is reloaded when read meanwhile */
+    int64_t missing_ttl; /* of the mark "no such row", or 0 */
     int64_t audit_every; /* or NEVER */
+    bool bloom;
 };
 
 void content_free(Content *content);

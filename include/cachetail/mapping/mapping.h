@@ -45,6 +45,7 @@ typedef struct Mapping {
     GPtrArray *feeds; /* each Mapping with a `content` and a key of this one's; itself first */
     bool refresh;     /* a change rewrites the key, as the first of `feeds` describes it */
     bool populate;    /* even if it is not cached */
+    bool primary_after_write; /* its own setting, or that of one that it feeds */
 } Mapping;
 
 /* Building. The mapping takes `table`, and owns whatever is stored in `watch` and `spare`. */

@@ -16,3 +16,6 @@ bool guard_name(Bytes key, GString *guard);
 
 /* The keys whose guard this is, and how many: "a" and "{a}" share one. They lie inside `guard`. */
 size_t guard_keys(Bytes guard, Bytes keys[2]);
+
+/* Whether a guard's value is the mark "no such row" for this key, as fill.lua writes it. */
+bool guard_says_absent(Bytes key, Bytes value);

@@ -14,6 +14,7 @@ typedef struct {
     Bytes key;
     Bytes field; /* unless its data is NULL, only this field of the hash goes */
     bool alone;  /* leave the guard */
+    bool marked; /* for invalidator_mark() */
     /* Set by invalidate(). */
     Outcome outcome;
     const char *message; /* why it is not done; lasts until the next call */
@@ -33,6 +34,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Invalidator, invalidator_free)
  * 0. It follows keys whose slot is migrating. A key is done once it is gone, even if the ACL denies
  * its guard. A field of a key that is no hash is done, and the key stays. */
 bool invalidate(Invalidator *invalidator, Invalidation *items, size_t count);
+
+/* Before invalidate(): ends the lease of each item that is `marked` by putting the mark "just
+ * written" in its guard, for `life`, and makes it `alone`. Where that fails, the guard will go. */
+void invalidator_mark(Invalidator *invalidator, Invalidation *items, size_t count, int64_t life);
 
 /* How many keys, guards and fields Redis has said that it removed, over all calls. */
 uint64_t invalidator_removed(const Invalidator *invalidator);

@@ -1,0 +1,52 @@
+/* A socket on the event loop, with its buffers. Unlike a bufferevent it can be read on demand,
+ * which the local tier's truth rests on, and it writes without waiting for a turn of the loop. */
+#pragma once
+
+#include "cachetail/redis/stream.h"
+
+#include <event2/event.h>
+
+typedef struct {
+    Socket *socket; /* NULL while closed */
+    GString *input;
+    GString *output;
+    /* Private. */
+    size_t taken; /* of the input */
+    size_t sent;  /* of the output */
+    struct event *readable;
+    struct event *writable;
+    bool paused;
+} Channel;
+
+/* Takes the socket. `stirred` is called when it may be read or written. */
+void channel_open(Channel *channel, struct event_base *base, Socket *socket,
+                  event_callback_fn stirred, void *data);
+void channel_close(Channel *channel);
+
+/* Reads once. */
+SocketStatus channel_receive(Channel *channel);
+
+/* Stops or resumes watching for input. */
+void channel_pause(Channel *channel, bool paused);
+
+/* Writes what the socket takes, and watches it for the rest. False if it has ended. */
+bool channel_flush(Channel *channel);
+
+static inline Bytes channel_unread(const Channel *channel)
+{
+    return bytes_of(channel->input->str + channel->taken, channel->input->len - channel->taken);
+}
+
+static inline size_t channel_unsent(const Channel *channel)
+{
+    return channel->output->len - channel->sent;
+}
+
+/* What was taken stays where it is until the next receive, flush or channel_put_back(). */
+static inline void channel_take(Channel *channel, size_t count)
+{
+    channel->taken += count;
+}
+
+/* Makes `bytes` the next to be read. */
+void channel_put_back(Channel *channel, Bytes bytes);

@@ -1,0 +1,137 @@
+/* The event loop. Events only read sockets and raise flags; each turn then does the work in an
+ * order that keeps the local tier true, and that lets requests of many clients share a batch. */
+#include "cachetail/base/error.h"
+#include "client.h"
+
+#define TICK_MICROSECONDS 200000
+
+static void on_news(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
+{
+    Serve *serve = data;
+    waker_wait(serve->news, 0);
+    serve->has_news = true;
+}
+
+static void raise_flag(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *flag)
+{
+    *(bool *)flag = true;
+}
+
+static void turn(Serve *serve, bool ticked, bool unparked)
+{
+    serve->now = clock_now();
+    if (serve->has_news) {
+        serve->has_news = false;
+        owners_update(serve->owners);
+        links_update(serve->links);
+        loads_collect(serve->loads);
+    }
+    links_receive(serve->links);
+    if (unparked)
+        lookup_unpark(serve);
+    if (ticked) {
+        links_tick(serve->links);
+        clients_tick(serve);
+        doorway_tick(serve->doorway);
+    }
+    do {
+        clients_work(serve);
+        links_flush(serve->links);
+        loads_dispatch(serve->loads);
+    } while (serve->stirred.length > 0);
+}
+
+static void answer_clients(Serve *serve, Worker *worker)
+{
+    bool ticked = false, unparked = false;
+    struct event_base *base = serve->base;
+    struct event *news =
+        event_new(base, waker_fd(serve->news), EV_READ | EV_PERSIST, on_news, serve);
+    struct event *tick = event_new(base, -1, EV_PERSIST, raise_flag, &ticked);
+    serve->unpark = evtimer_new(base, raise_flag, &unparked);
+    event_add(news, NULL);
+    event_add(tick, &(struct timeval){.tv_usec = TICK_MICROSECONDS});
+    for (serve->has_news = true; !worker_stopping(worker); event_base_loop(base, EVLOOP_ONCE)) {
+        turn(serve, ticked, unparked);
+        ticked = unparked = false;
+    }
+    clients_close(serve);
+    links_free(serve->links);
+    event_free(serve->unpark);
+    event_free(tick);
+    event_free(news);
+}
+
+static void run(Worker *worker, void *data)
+{
+    Serve *serve = data;
+    const Config *config = serve->config;
+    serve->router = router_new(&config->redis, serve->news);
+    serve->owners = owners_new(config, serve->news);
+    while (!owners_update(serve->owners) && !worker_stopping(worker))
+        waker_wait(serve->news, clock_now() + SECOND);
+    serve->now = clock_now();
+    serve->tier = tier_new((size_t)config->serve.local_megabytes << 20);
+    serve->loads = loads_new(serve);
+    serve->links = links_new(serve);
+    serve->ready = true;
+    waker_wake(serve->supervisor);
+
+    answer_clients(serve, worker);
+
+    g_clear_pointer(&serve->doorway, doorway_free);
+    loads_free(serve->loads);
+    ask_free_all(&serve->parked);
+    ask_free_all(&serve->spare);
+    tier_free(serve->tier);
+    owners_free(serve->owners);
+    router_free(serve->router);
+}
+
+bool serve_check(const Config *config, GError **error)
+{
+    if (config->serve.listen.count == 0)
+        return error_config(error,
+                            "%s does not say where to listen; add serve = { listen = "
+                            "\"127.0.0.1:6380\"; password_file = \"/etc/cachetail/serve.pw\"; };",
+                            config->path);
+    for (size_t i = 0; i < config->mappings->len; i++)
+        if (((const Mapping *)config->mappings->pdata[i])->content != NULL)
+            return true;
+    return error_config(error, "no mapping in %s has a value to serve; add \"fields\" or \"load\"",
+                        config->path);
+}
+
+Serve *serve_start(const Config *config, Waker *waker, GError **error)
+{
+    if (!serve_check(config, error))
+        return NULL;
+    Serve *serve = g_new0(Serve, 1);
+    serve->config = config;
+    serve->supervisor = waker;
+    serve->news = waker_new();
+    serve->base = event_base_new();
+    serve->doorway = doorway_new(serve, error);
+    if (serve->doorway == NULL) {
+        serve_stop(serve);
+        return NULL;
+    }
+    serve->worker = worker_start("serve", run, serve);
+    return serve;
+}
+
+bool serve_is_ready(const Serve *serve)
+{
+    return serve->ready;
+}
+
+void serve_stop(Serve *serve)
+{
+    if (serve->worker != NULL)
+        worker_stop(serve->worker);
+    waker_wake(serve->news);
+    worker_join(serve->worker);
+    event_base_free(serve->base);
+    waker_free(serve->news);
+    g_free(serve);
+}

@@ -1,0 +1,39 @@
+"""Stock Redis clients of other languages, at the versions that tests/clients pins."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from .downloads import cached, digest, program
+
+SOURCES = Path(__file__).resolve().parents[1] / "clients"
+
+
+def _install(name: str, files: list[str], *command: str | Path) -> Path:
+    def install(folder: Path) -> None:
+        folder.mkdir()
+        for file in files:
+            shutil.copy(SOURCES / file, folder)
+        subprocess.run(command, cwd=folder, check=True)
+
+    version = digest("".join((SOURCES / file).read_text() for file in files))
+    return cached(f"{name}-{version}", install)
+
+
+def node(script: str, *arguments: object) -> str:
+    """Runs JavaScript that may require ioredis, and returns its output."""
+    command = (program("npm"), "install", "--silent", "--ignore-scripts", "--no-audit", "--no-fund")
+    modules = _install("ioredis", ["package.json"], *command) / "node_modules"
+    return subprocess.check_output(
+        [str(program("node")), "--eval", script, *map(str, arguments)],
+        env=os.environ | {"NODE_PATH": str(modules)},
+        text=True,
+        timeout=120,
+    )
+
+
+def go_reader() -> Path:
+    """The program tests/clients/reader.go, which uses go-redis."""
+    command = (program("go"), "build", "-buildvcs=false", "-o", "reader")
+    return _install("go-redis", ["go.mod", "go.sum", "reader.go"], *command) / "reader"
