@@ -88,7 +88,7 @@ static void print_letters(const json_t *letters)
 
 static void print_key(const json_t *result)
 {
-    terminal_print_subject(result);
+    terminal_print_subject(result, false);
     putchar('\n');
     print_owners(result);
     print_label("redis");
@@ -127,14 +127,14 @@ static void print_row(const json_t *result)
     size_t i = 0;
     json_array_foreach (keys, i, entry) {
         printf("  %-*s  ", width, terminal_text(entry, "mapping", ""));
-        terminal_print_subject(entry);
+        if (json_object_get(entry, "why") == NULL)
+            terminal_print_subject(entry, true);
         if (json_object_get(entry, "redis") != NULL) {
-            fputs("  ", stdout);
             print_cached(json_object_get(entry, "redis"));
         } else if (json_object_get(entry, "why") != NULL) {
             terminal_print(TINT_DIM, "no key: %s", terminal_text(entry, "why", ""));
         } else {
-            terminal_print(TINT_DIM, "  every key of this shape");
+            terminal_print(TINT_DIM, "every key of this shape");
         }
         putchar('\n');
     }

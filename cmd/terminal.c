@@ -9,6 +9,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#define SUBJECT_WIDTH 28
+
 static int signals = -1;
 
 bool terminal_is_live(void)
@@ -62,16 +64,16 @@ char *terminal_duration(const json_t *object, const char *name)
     return g_strdup_printf("%dd%02dh", (int)(hours / 24), (int)(hours % 24));
 }
 
-void terminal_print_subject(const json_t *object)
+void terminal_print_subject(const json_t *object, bool padded)
 {
     g_autofree char *key = jsonify_printable(object, "key");
     g_autofree char *field = jsonify_printable(object, "field");
-    if (key == NULL)
-        terminal_print(TINT_WARN, "%s", terminal_text(object, "shape", ""));
-    else
-        terminal_print(TINT_BOLD, "%s", key);
-    if (field != NULL)
-        printf(" (field %s)", field);
+    g_autofree char *text =
+        g_strdup_printf(field != NULL ? "%s (field %s)" : "%s",
+                        key != NULL ? key : terminal_text(object, "shape", ""), field);
+    terminal_print(key != NULL ? TINT_BOLD : TINT_WARN, "%s", text);
+    if (padded)
+        printf("%*s  ", (int)MAX(SUBJECT_WIDTH - g_utf8_strlen(text, -1), 0), "");
 }
 
 void terminal_print_activity(const json_t *activity, int mapping_width)
@@ -87,11 +89,12 @@ void terminal_print_activity(const json_t *activity, int mapping_width)
                        "%-8s  ", state);
     printf("%-*s  %-6s  ", mapping_width, terminal_text(activity, "mapping", ""),
            is_replay ? "replay" : terminal_text(activity, "kind", ""));
-    terminal_print_subject(activity);
+    const char *position = terminal_text(activity, "position", NULL);
+    terminal_print_subject(activity, position != NULL || reason != NULL);
+    if (position != NULL)
+        terminal_print(TINT_DIM, reason != NULL ? "%s  " : "%s", position);
     if (reason != NULL)
-        printf(" (%s)", reason);
-    if (terminal_text(activity, "position", NULL) != NULL)
-        terminal_print(TINT_DIM, "  %s", terminal_text(activity, "position", NULL));
+        fputs(reason, stdout);
     putchar('\n');
 }
 

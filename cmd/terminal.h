@@ -26,8 +26,8 @@ const char *terminal_text(const json_t *object, const char *name, const char *ot
 /* A member that holds seconds, for people. The caller frees it. */
 char *terminal_duration(const json_t *object, const char *name);
 
-/* The key and field of an object, or the shape of a sweep. */
-void terminal_print_subject(const json_t *object);
+/* The key and field of an object, or the shape of a sweep; perhaps `padded` to fill a column. */
+void terminal_print_subject(const json_t *object, bool padded);
 
 /* One line for an activity (advice/activity.h), with its state if it has one. */
 void terminal_print_activity(const json_t *activity, int mapping_width);

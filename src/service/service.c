@@ -67,10 +67,9 @@ static int take_signals(void)
 static void read_signals(Service *service)
 {
     for (struct signalfd_siginfo signal; read(service->signals, &signal, sizeof signal) > 0;) {
-        if (signal.ssi_signo != SIGHUP)
-            service->stopping = true;
-        else if (service->plan->tally == NULL)
-            service->wants_reload = true;
+        bool reloads = signal.ssi_signo == SIGHUP && service->plan->tally == NULL;
+        service->wants_reload |= reloads;
+        service->stopping |= !reloads;
     }
 }
 

@@ -21,5 +21,5 @@ static inline const Endpoints *service_metrics(const Config *config, const Servi
 }
 
 /* Runs until SIGTERM or SIGINT. It outlasts any outage, and fails only on an ERROR_CONFIG.
- * SIGHUP reads config->path again, except in a dry run. */
+ * SIGHUP reads config->path again, except in a dry run, which it ends. */
 bool service_run(const Config *config, const ServicePlan *plan, GError **error);
