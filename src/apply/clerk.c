@@ -102,6 +102,17 @@ static bool file(Clerk *clerk, Worker *worker, Errand *errand)
     return ledger_unflushed(desk->ledger) < FLUSH_LETTERS || persist(clerk, worker, flush, NULL);
 }
 
+/* Sweeps that cannot be merged may outgrow a shelf. Retrying would keep out the later, smaller
+ * progress for ever. Until that is stored, a restart reads them from the journal again. */
+static bool pass_over_if_too_large(GError **error)
+{
+    if (!error_is_config(*error))
+        return false;
+    log_warning("too many sweeps are pending to store the progress; it is stored once they end");
+    g_clear_error(error);
+    return true;
+}
+
 static bool save(Clerk *clerk, Errand *errand, GError **error)
 {
     Desk *desk = &clerk->desks[errand->partition];
@@ -120,7 +131,7 @@ static bool save(Clerk *clerk, Errand *errand, GError **error)
                       bytes_of(g_bytes_get_data(value, NULL), g_bytes_get_size(value))};
     g_clear_pointer(&desk->saved, g_bytes_unref);
     if (!journal_put(clerk->journal, SHELF_STATE, &item, 1, error))
-        return false;
+        return pass_over_if_too_large(error);
     desk->saved = g_steal_pointer(&value);
     journal_release(clerk->journal, errand->partition, errand->save.release);
     return true;

@@ -1,6 +1,7 @@
 """How sweeps run, and the commands that control them."""
 
 import json
+import random
 
 import pytest
 
@@ -125,6 +126,27 @@ def test_too_many_narrow_sweeps_become_one(mysql, redis, cachetail, rows):
 
     assert redis.keys() == {"user:admins:page:1"}
     assert calls(redis, "scan") < rows / 10
+
+
+def test_more_sweeps_than_can_be_stored_or_merged_still_end(mysql, redis, cachetail):
+    mysql.sql("CREATE TABLE tags (name VARCHAR(700) PRIMARY KEY)")
+    cachetail.start(mapping("tags", "tag:{name}:{*}"), role="tail")
+    cachetail.run("sweep", "pause")
+    chance = random.Random(1)
+    names = [chance.randbytes(350).hex() for _ in range(4000)]
+    redis.plant(f"tag:{names[-1]}:1", "tag:other:1")
+    mysql.sql("INSERT INTO tags VALUES " + ", ".join(f"('{name}')" for name in names))
+    until(lambda: "no progress" in cachetail.wait(timeout=1, status=1).stderr)
+    cachetail.stop()
+    # Their mapping is gone, and with it the one sweep that could stand for them all.
+    cachetail.start(USERS, role="tail")
+    cachetail.start(role="apply")
+    cachetail.await_log("too many sweeps are pending")
+
+    cachetail.run("sweep", "resume", status=None)
+    cachetail.wait(timeout=60)
+
+    assert redis.keys() == {"tag:other:1"}
 
 
 def test_pause_outlasts_a_restart_and_holds_no_delete(mysql, redis, cachetail, journal):
