@@ -15,6 +15,7 @@ from apply_support import (  # noqa: F401
     users_table,
 )
 from stack import Cluster, Redis, Sentinels, mapping, until
+from stack.redis import Migration
 
 EVERYONE = range(200)
 CHANGED = range(100)
@@ -198,6 +199,29 @@ def test_the_target_of_an_open_migration_goes_back_in_time(mysql, own, new_cache
     assert cluster.keys() == {"other"}
 
     go_back_to_snapshot(target)
+    cachetail.wait()
+
+    assert cluster.keys() == {"other"}
+
+
+def test_the_target_of_an_open_migration_fails_over(mysql, own, new_cachetail):
+    cluster = own(Cluster(3, 1))
+    cachetail = new_cachetail(mysql=mysql, redis=cluster)
+    cachetail.start(USERS)
+    cachetail.wait()
+    cluster.plant("user:1", "other")
+    migration = cluster.begin_migration("user:1")
+    migration.move("user:1")
+    heir = cluster.nodes[cluster.nodes.index(migration.target) + 3]
+    cut_off(heir, migration.target)
+    change(mysql, [1])
+    cachetail.wait()
+
+    migration.target.kill()
+    heir.client.execute_command("CLUSTER FAILOVER", "TAKEOVER")
+    cachetail.await_log("slots may be moving")
+    assert "user:1" in heir.keys()
+    Migration(migration.slot, migration.source, heir)
     cachetail.wait()
 
     assert cluster.keys() == {"other"}
