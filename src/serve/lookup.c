@@ -6,6 +6,7 @@
 /* Reading it again shows Redis's eviction that the key is in use. */
 #define LONGEST_LOCAL_LIFE MINUTE
 #define PARKED_MICROSECONDS 5000
+#define LONGEST_PARK (100 * MILLISECOND)
 
 static void count(const Owner *owner, Count kind)
 {
@@ -129,6 +130,9 @@ void lookup_park(Serve *serve, Ask *ask)
 void lookup_unpark(Serve *serve)
 {
     AskQueue parked = ask_queue_take(&serve->parked);
-    for (Ask *ask; (ask = ask_queue_pop(&parked)) != NULL;)
-        lookup_again(serve, ask);
+    for (Ask *ask; (ask = ask_queue_pop(&parked)) != NULL;) {
+        /* The longer a herd has waited for another process, the less often it asks Redis. */
+        int64_t pause = MIN((serve->now - ask->began) / 4, LONGEST_PARK);
+        (serve->now - ask->read_at < pause ? lookup_park : lookup_again)(serve, ask);
+    }
 }

@@ -100,7 +100,7 @@ def test_rows_that_come_during_builds_are_in_it(mysql, cachetail, open_shop):
             for number in chance.sample(range(-6000, 0), 5000):
                 if done.wait(0.002):
                     return
-                cursor.execute("INSERT INTO users VALUES (%s, 'new')", number)
+                cursor.execute("INSERT INTO users VALUES (%s, 'new')", [number])
 
     writer = threading.Thread(target=write)
     writer.start()

@@ -2,15 +2,17 @@
 
 import json
 import random
+import signal
 import socket
 import stat
 import subprocess
+import urllib.request
 
 import pytest
 import redis as redis_py
 
 from serve_support import create_users, loads_held, name_of, read_to_end, users
-from stack import Authority, Cluster, Serve, clients, mapping, until
+from stack import HOST, Authority, Cluster, Port, Serve, clients, mapping, until
 
 NAMES = mapping("users", "name:{id}", "name", fields=["name"], format="text")
 CARDS = mapping("users", "card:{id}", "card", fields=["id", "name"], format="hash")
@@ -44,7 +46,7 @@ def test_stock_clients_work_unchanged(serve):
 
 def test_only_keys_with_a_value_are_handed_out_and_nothing_is_written(mysql, redis, serve):
     strays = ["session:1", "token:1", "user:1:session", "user:01", "user:1 OR 1=1", "user:1'; --"]
-    strays += ["user:99999999999", "user:", "", "cachetail:{user:1}", "user:1\r\nPING"]
+    strays += ["user:" + "9" * 30, "user:", "", "cachetail:{user:1}", "user:1\r\nPING"]
     redis.plant(*strays, value="secret")
 
     assert serve.client.mget(strays) == [None] * len(strays)
@@ -225,3 +227,21 @@ def test_a_cluster_is_followed_through_a_migration(mysql, new_cachetail, own):
         mysql.sql(f"UPDATE users SET name = '{name}' WHERE id = 1")
         cachetail.wait()
         assert [serve.client.get("name:1") for _ in range(4)] == [name] * 4
+
+
+def test_a_reload_takes_new_mappings_and_metrics_are_served(mysql, cachetail, own, request):
+    create_users(mysql)
+    port = Port()
+    request.addfinalizer(port.release)
+    address = f"{HOST}:{port.number}"
+    serve = own(Serve(cachetail.configure(NAMES), metrics=address))
+    assert serve.client.mget("name:1", "user:1") == ["name1", None]
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+        f"http://{address}/metrics"
+    ) as page:
+        assert b'cachetail_serve_loads_total{mapping="name"} 1\n' in page.read()
+
+    cachetail.configure(users())
+    serve.process.signal(signal.SIGHUP)
+    until(lambda: serve.process.notifications.count("READY=1") == 2)
+    assert [*map(name_of, serve.connect().mget("name:1", "user:1"))] == [None, "name1"]

@@ -21,13 +21,16 @@ def _install(name: str, files: list[str], *command: str | Path) -> Path:
     return cached(f"{name}-{version}", install)
 
 
+def node_modules() -> Path:
+    command = (program("npm"), "install", "--silent", "--ignore-scripts", "--no-audit", "--no-fund")
+    return _install("ioredis", ["package.json"], *command) / "node_modules"
+
+
 def node(script: str, *arguments: object) -> str:
     """Runs JavaScript that may require ioredis, and returns its output."""
-    command = (program("npm"), "install", "--silent", "--ignore-scripts", "--no-audit", "--no-fund")
-    modules = _install("ioredis", ["package.json"], *command) / "node_modules"
     return subprocess.check_output(
         [str(program("node")), "--eval", script, *map(str, arguments)],
-        env=os.environ | {"NODE_PATH": str(modules)},
+        env=os.environ | {"NODE_PATH": str(node_modules())},
         text=True,
         timeout=120,
     )

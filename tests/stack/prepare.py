@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from . import downloads, kafka, mysql
+from . import clients, downloads, kafka, mysql
 
 
 def leave_out(what: str, reason: downloads.UnavailableError) -> None:
@@ -25,6 +25,8 @@ def main() -> None:
             leave_out("the build on Oracle's client library", reason)
         return
     kafka.storage_template()
+    clients.node_modules()
+    clients.go_reader()
     for version in mysql.VERSIONS:
         try:
             mysql.data_template(version)
