@@ -6,10 +6,14 @@ import sys
 
 from stack import Kafka, MySQL, Redis
 
-from . import reads
-from .contestants import CONTESTANTS, Contestant, Sample, Stage
+from . import contestants, reads, workloads
+from .contestants import Contestant, Sample, Stage
+from .latency import Steady, measure_latency
+from .peers import PEERS
 from .report import report
-from .workloads import WORKLOADS
+
+CONTESTANTS = contestants.CONTESTANTS | PEERS
+WORKLOADS = workloads.WORKLOADS | {Steady.name: Steady}
 
 # Room to write the backlogs quickly; neither bears on reading the binlog.
 MYSQL_FLAGS = ("--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=2G")
@@ -43,15 +47,18 @@ def measure(
     redis.client.flushall()
     workload.create(mysql)
     mysql.sql("FLUSH BINARY LOGS")
-    field = [[kind(stage) for kind in kinds] for _ in range(warm_ups + rounds)]
+    field = [
+        [kind(stage) for kind in kinds if number >= warm_ups or not kind.warms_itself]
+        for number in range(warm_ups + rounds)
+    ]
     workload.write(mysql)
     # A slow shutdown does now the purging and flushing that would take a core from the rounds.
     mysql.sql("SET GLOBAL innodb_fast_shutdown = 0")
     mysql.restart()
 
     samples: dict[type[Contestant], list[Sample]] = {kind: [] for kind in kinds}
-    for number, contestants in enumerate(field, 1 - warm_ups):
-        for contestant in contestants:
+    for number, entrants in enumerate(field, 1 - warm_ups):
+        for contestant in entrants:
             if contestant.deletes:
                 workload.plant(redis)
             sample = contestant.drain()
@@ -75,8 +82,11 @@ def main() -> None:
             rows = max(round(WORKLOADS[name].full_size * options.scale), SMALLEST_BACKLOG)
             with contextlib.ExitStack() as cleanup:
                 stage = Stage(mysql, redis, kafka, WORKLOADS[name](rows), cleanup)
-                samples = measure(stage, kinds, options.warm_ups, options.rounds)
-            print(report(stage.workload, samples), flush=True)
+                counts = (options.warm_ups, options.rounds)
+                if name == Steady.name:
+                    print(measure_latency(stage, kinds, *counts), flush=True)
+                else:
+                    print(report(stage.workload, measure(stage, kinds, *counts)), flush=True)
 
 
 main()

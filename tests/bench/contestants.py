@@ -7,6 +7,7 @@ place in the binlog, and `drain` is called once the backlog is there and the key
 import contextlib
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -55,12 +56,18 @@ class Contestant:
     name: ClassVar[str]
     title: ClassVar[str]
     is_limit = False
+    is_peer = False
     deletes = True
+    warms_itself = False
 
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
 
     def drain(self) -> Sample:
+        raise NotImplementedError
+
+    def follow(self) -> Process:
+        """Instead of draining: starts to follow the live binlog."""
         raise NotImplementedError
 
 
@@ -95,7 +102,7 @@ def cpu_seconds(process: Process) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def time_drain(stage: Stage, process: Process) -> Sample:
+def time_drain(stage: Stage, process: Process, launch: Callable[[], object]) -> Sample:
     """Launches a follower of the binlog, and watches it from the servers' side.
 
     The drain lasts from the last moment at which MySQL was not yet sending the backlog until the
@@ -113,7 +120,7 @@ def time_drain(stage: Stage, process: Process) -> Sample:
     keys_to_stay = stage.redis.client.dbsize() - stage.workload.rows
     sent = bytes_sent()
     launched = began = time.monotonic()
-    process.launch()
+    launch()
     while True:
         now, sent_before, sent = time.monotonic(), sent, bytes_sent()
         if sent - sent_before > STREAMING_BYTES:
@@ -137,8 +144,11 @@ class OnSqlite(Contestant):
         self.instance.wait()
         self.service.stop()
 
+    def follow(self) -> Process:
+        return self.service.start()
+
     def drain(self) -> Sample:
-        sample = time_drain(self.stage, self.service)
+        sample = time_drain(self.stage, self.service, self.service.launch)
         self.instance.wait(TIMEOUT)
         sample.cpu, sample.memory = cpu_seconds(self.service), self.service.peak_memory()
         self.service.stop()

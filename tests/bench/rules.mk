@@ -5,7 +5,7 @@ BENCH_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
 .PHONY: bench bench-programs
 
 bench:
-	@$(INSTALL_DEPENDENCIES) build servers kafka python
+	@$(INSTALL_DEPENDENCIES) build servers kafka python bench
 	@$(SUBMAKE) -s -j$(JOBS) SANITIZE= bench-programs
 	@$(PYTHON) -m bench $(ARGS)
 

@@ -70,12 +70,16 @@ def conda(name: str, package: str) -> Path:
     return cached(f"conda/{name}", install)
 
 
-def kafka_jars() -> Path:
-    pom = Path(__file__).with_name("kafka.pom.xml")
+def maven(name: str, pom: Path) -> Path:
+    """Returns a folder with the jars that a project file depends on."""
 
     def install(folder: Path) -> None:
-        print(f"Downloading Apache Kafka from Maven Central into {folder}", file=sys.stderr)
+        print(f"Downloading {name} from Maven Central into {folder}", file=sys.stderr)
         goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
         run(program("mvn"), "-B", "-q", "-f", pom, goal, f"-DoutputDirectory={folder}")
 
-    return cached(f"kafka-{digest(pom.read_text())}", install)
+    return cached(f"{name}-{digest(pom.read_text())}", install)
+
+
+def kafka_jars() -> Path:
+    return maven("kafka", Path(__file__).with_name("kafka.pom.xml"))

@@ -1,0 +1,52 @@
+"""From commit to key gone under a steady load, and the cost of doing nothing."""
+
+import time
+from collections.abc import Sequence
+
+from stack.downloads import run
+
+from .contestants import Contestant, Stage, cpu_seconds
+from .peers import go_program
+from .report import spread, table
+from .workloads import Workload
+
+PER_SECOND = 2000
+SECONDS = 5
+IDLE_SECONDS = 10
+# A longer time than `settle`, after which the last of the load has been dealt with.
+CALM_SECONDS = 2
+
+
+class Steady(Workload):
+    name = "latency"
+    title = f"Commit to key gone at {PER_SECOND:,} transactions a second"
+    full_size = PER_SECOND * SECONDS
+
+
+def measure_latency(
+    stage: Stage, kinds: Sequence[type[Contestant]], warm_ups: int, rounds: int
+) -> str:
+    mysql, redis, workload = stage.mysql, stage.redis, stage.workload
+    redis.client.flushall()
+    workload.create(mysql)
+    load = (go_program("latency"), mysql.socket, redis.address, workload.name, workload.prefix)
+    rows = [["", "p50, ms", "p99, ms", "Idle, % of a core"]]
+    redis.client.config_set("notify-keyspace-events", "Eg")
+    for kind in (kind for kind in kinds if not kind.is_limit):
+        process = kind(stage).follow()
+        samples = []
+        # A JIT compiler needs longer at this rate than in a drain.
+        for _ in range(warm_ups * (4 if kind.warms_itself else 1) + rounds):
+            workload.plant(redis)
+            printed = run(*load, "1", str(workload.rows), str(PER_SECOND))
+            workload.verify(redis)
+            samples.append([float(word) for word in printed.split()])
+            time.sleep(CALM_SECONDS)
+        before = cpu_seconds(process)
+        time.sleep(IDLE_SECONDS)
+        idle = (cpu_seconds(process) - before) / IDLE_SECONDS
+        process.kill()
+        figures = (spread(each, 0.001, ".2f") for each in zip(*samples[-rounds:], strict=True))
+        rows.append([kind.title, *figures, f"{idle * 100:.1f}"])
+    redis.client.config_set("notify-keyspace-events", "")
+    return table(workload.title, rows)
