@@ -220,7 +220,7 @@ def test_the_target_of_an_open_migration_fails_over(mysql, own, new_cachetail):
     migration.target.kill()
     heir.client.execute_command("CLUSTER FAILOVER", "TAKEOVER")
     cachetail.await_log("slots may be moving")
-    assert "user:1" in heir.keys()
+    assert heir.keys("user:*") == {"user:1"}
     Migration(migration.slot, migration.source, heir)
     cachetail.wait()
 
