@@ -106,6 +106,16 @@ void schema_log_faults(const Schema *schema)
     schema_each_fault(schema, log_fault, NULL);
 }
 
+/* A generated column may follow from the bytes of a text, or from how it compares. */
+static bool keeps_rows(const Table *table, const Column *before, const Column *after)
+{
+    bool generates = false;
+    for (unsigned i = 0; i < table->slots->len; i++)
+        generates |= ((const Slot *)table->slots->pdata[i])->generated;
+    return column_keeps_values(before, after) &&
+           (!generates || g_strcmp0(before->collation, after->collation) == 0);
+}
+
 /* The types of the columns that DDL has added or redefined. */
 static void take_types(Schema *schema, Table *table, const CatalogTable *read, Batch *sweeps)
 {
@@ -113,7 +123,7 @@ static void take_types(Schema *schema, Table *table, const CatalogTable *read, B
         const Slot *slot = table->slots->pdata[i];
         const CatalogColumn *now = catalog_find_column(read, slot->name);
         if (!slot->due || slot->column == NULL ||
-            (now != NULL && column_keeps_values(slot->column, now->column)))
+            (now != NULL && keeps_rows(table, slot->column, now->column)))
             continue;
         table->sweep_due = g_strdup_printf("%s.%s changed the type of its column %s",
                                            table->database, table->name, slot->name);
