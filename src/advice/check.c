@@ -80,6 +80,7 @@ static void check_servers(Checker *checker)
     for (size_t i = 0; i < checker->target_count; i++)
         check_rows(checker, &checker->targets[i]);
     if (checker->source != NULL) {
+        check_values(checker);
         check_costs(checker);
         check_shapes(checker);
         check_strays(checker);

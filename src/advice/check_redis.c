@@ -1,4 +1,5 @@
 /* Every Redis node, and what its ACL allows. */
+#include "cachetail/mapping/content.h"
 #include "cachetail/redis/guard.h"
 #include "cachetail/redis/router.h"
 #include "checker.h"
@@ -84,6 +85,26 @@ static bool uses_fields(const Checker *checker)
     return false;
 }
 
+static bool check_value_commands(Checker *checker, size_t node)
+{
+    bool has_values = false, has_hashes = false, fine = true;
+    for (size_t i = 0; i < checker->target_count; i++) {
+        const Content *content = checker->targets[i].mapping->content;
+        has_values |= content != NULL;
+        has_hashes |= content != NULL && content->format == FORMAT_HASH;
+    }
+    if (has_values) {
+        fine &= check_command(checker, node, "MGET %s", "write values");
+        fine &= check_command(checker, node, "EXISTS %s", "write values");
+        fine &= check_command(checker, node, "PTTL %s", "audit values");
+    }
+    if (has_hashes) {
+        fine &= check_command(checker, node, "PEXPIRE %s 1", "write hashes");
+        fine &= check_command(checker, node, "HGETALL %s", "audit hashes");
+    }
+    return fine;
+}
+
 static void check_node(Checker *checker, size_t node)
 {
     bool fine = check_command(checker, node, "UNLINK %s", "remove keys");
@@ -92,6 +113,7 @@ static void check_node(Checker *checker, size_t node)
     fine &= check_command(checker, node, "GET %s", "keep the watermark");
     fine &= check_command(checker, node, "SET %s 1 XX", "keep the watermark");
     fine &= check_command(checker, node, "EVAL return 1 %s", "run scripts");
+    fine &= check_value_commands(checker, node);
     if (uses_fields(checker)) {
         fine &= check_command(checker, node, "HDEL %s 1", "remove fields");
         fine &= check_command(checker, node, "HSCAN %s 0", "sweep fields");

@@ -53,6 +53,7 @@ void check_redis(Checker *checker);
 void check_tables(Checker *checker);
 void check_costs(Checker *checker);
 void check_shapes(Checker *checker);
+void check_values(Checker *checker);
 
 void check_rows(Checker *checker, const Target *target);
 void check_strays(Checker *checker);

@@ -8,12 +8,13 @@ from stack import Kafka, MySQL, Redis
 
 from . import contestants, reads, workloads
 from .contestants import Contestant, Sample, Stage
+from .fills import FILLS, measure_fill
 from .latency import Steady, measure_latency
 from .peers import PEERS
 from .report import report
 
 CONTESTANTS = contestants.CONTESTANTS | PEERS
-WORKLOADS = workloads.WORKLOADS | {Steady.name: Steady}
+WORKLOADS = workloads.WORKLOADS | {Steady.name: Steady} | FILLS
 
 # Room to write the backlogs quickly; neither bears on reading the binlog.
 MYSQL_FLAGS = ("--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=2G")
@@ -85,6 +86,10 @@ def main() -> None:
                 counts = (options.warm_ups, options.rounds)
                 if name == Steady.name:
                     print(measure_latency(stage, kinds, *counts), flush=True)
+                elif name in FILLS:
+                    print(
+                        report(stage.workload, measure_fill(stage, *counts, progress)), flush=True
+                    )
                 else:
                     print(report(stage.workload, measure(stage, kinds, *counts)), flush=True)
 

@@ -29,7 +29,7 @@ def test_just_the_unlogged_changes_are_found_under_load(mysql, redis, cachetail,
     assert json.loads(redis.client.get(f"product:{rows}"))["name"] == "x"
 
 
-def test_a_change_on_its_way_is_not_reported(mysql, redis, cachetail, journal):
+def test_a_change_on_its_way_is_not_reported(mysql, redis, cachetail):
     create_products(mysql, 1)
     service = cachetail.start(product(action="refresh"))
     cachetail.run("warm", "product")

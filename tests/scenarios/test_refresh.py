@@ -250,6 +250,7 @@ def test_a_reader_never_misses(mysql, redis, cachetail):
     assert cached(redis) == products(mysql)
 
 
+@pytest.mark.matrix
 @on_kafka
 def test_hot_rows_end_true_through_pauses_and_kills(mysql, redis, cachetail, journal):
     create_products(mysql, 100)
@@ -268,6 +269,21 @@ def test_hot_rows_end_true_through_pauses_and_kills(mysql, redis, cachetail, jou
         first.start()
         await_writes(writes, 500)
     cachetail.wait(90)
+
+    assert cached(redis) == products(mysql)
+
+
+def test_hot_rows_end_true_through_a_kill(mysql, redis, cachetail):
+    create_products(mysql, 100)
+    service = cachetail.start(refreshed(populate=True))
+
+    with writers(mysql, 8, 100) as writes:
+        until(redis.keys)
+        service.kill()
+        await_writes(writes, 2000)
+        service.start()
+        await_writes(writes, 500)
+    cachetail.wait()
 
     assert cached(redis) == products(mysql)
 

@@ -28,7 +28,9 @@ def test_warming_during_writes_ends_with_a_clean_audit(mysql, redis, cachetail, 
     assert hours == set(range(90, 101))
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "how", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.matrix)]
+)
 def test_an_interrupted_run_resumes(mysql, redis, cachetail, how):
     create_products(mysql, 3000)
     cachetail.configure(product(), load_timeout="1s")
