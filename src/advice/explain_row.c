@@ -66,9 +66,7 @@ static bool refuse_table(const Config *config, const char *name, GError **error)
 static bool find_table(Inquiry *inquiry, const Config *config, const char *name, GError **error)
 {
     g_autoptr(TablePattern) full = table_pattern_parse(name, NULL);
-    if (full != NULL && full->stars > 0)
-        return error_config(error, "\"%s\" has a *; name one table", name);
-    if (full != NULL)
+    if (full != NULL && full->stars == 0)
         inquiry->table = schema_track(inquiry->schema, full->database[0], full->table[0]);
     for (unsigned i = 0; full == NULL && i < config->mappings->len; i++) {
         char **database = ((const Mapping *)config->mappings->pdata[i])->table->database;
@@ -79,6 +77,8 @@ static bool find_table(Inquiry *inquiry, const Config *config, const char *name,
                                 inquiry->table->database, name, table->database, name);
         inquiry->table = table != NULL ? table : inquiry->table;
     }
+    if (inquiry->table == NULL && strchr(name, '*') != NULL)
+        return error_config(error, "\"%s\" has a *; name one table", name);
     return inquiry->table != NULL || refuse_table(config, name, error);
 }
 
@@ -253,9 +253,9 @@ static bool inquire(Inquiry *inquiry, const Config *config, const char *name, GE
     explain_add_error(inquiry->result, failure);
     g_clear_error(&failure);
     inquiry->schema = schema_new(config, inquiry->server != NULL && inquiry->server->folds_names);
-    if (!find_table(inquiry, config, name, error))
+    const Table *table = find_table(inquiry, config, name, error) ? inquiry->table : NULL;
+    if (table == NULL)
         return false;
-    const Table *table = inquiry->table;
     json_object_set_new(inquiry->result, "table",
                         jsonify_format("%s.%s", table->database, table->name));
     if (inquiry->server != NULL && !read_table(inquiry, &failure))

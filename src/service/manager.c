@@ -7,12 +7,45 @@
 #include "cachetail/base/worker.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <systemd/sd-daemon.h>
 
 /* Above the longest that any thread waits for MySQL or the journal. */
 #define STUCK_AFTER (2 * MINUTE)
 /* And for Redis, which may use up its time-out at each step of a login and a call. */
 #define REDIS_WAITS 12
+#define MOST_UNSENT 16
+#define LAST_WORD_PATIENCE (200 * MILLISECOND)
+
+/* sd_notify() blocks while the manager does not read, and signals must be served all the same. So
+ * it has a thread, which lasts as long as the process. */
+static GAsyncQueue *outbox;
+static atomic_uint unsent;
+
+static void *send_notifications(void *unused G_GNUC_UNUSED)
+{
+    for (;; unsent--) {
+        g_autofree char *message = g_async_queue_pop(outbox);
+        sd_notify(0, message);
+    }
+    return NULL;
+}
+
+void manager_say(const char *message)
+{
+    if (outbox == NULL) {
+        outbox = g_async_queue_new();
+        g_thread_unref(g_thread_new("notify", send_notifications, NULL));
+    }
+    unsent++;
+    g_async_queue_push(outbox, g_strdup(message));
+}
+
+/* What is said again and again is left out while this holds. */
+static bool is_backed_up(void)
+{
+    return unsent > MOST_UNSENT;
+}
 
 Manager manager_begin(void)
 {
@@ -23,6 +56,8 @@ Manager manager_begin(void)
 
 void manager_clear(Manager *manager)
 {
+    for (int64_t deadline = clock_now() + LAST_WORD_PATIENCE; unsent > 0 && clock_now() < deadline;)
+        g_usleep(MILLISECOND);
     g_clear_pointer(&manager->status, g_free);
 }
 
@@ -33,8 +68,8 @@ int64_t manager_look_after(const Manager *manager, const Config *config, bool is
     metric_set(METRIC_HEALTHY, NULL, NULL, is_running && stuck == NULL);
     if (stuck != NULL)
         log_error("the thread \"%s\" is stuck, so the watchdog is no longer fed", stuck);
-    else if (manager->watchdog_interval > 0)
-        sd_notify(0, "WATCHDOG=1");
+    else if (manager->watchdog_interval > 0 && !is_backed_up())
+        manager_say("WATCHDOG=1");
     return manager->watchdog_interval > 0 ? manager->watchdog_interval / 3 : NEVER;
 }
 
@@ -75,15 +110,17 @@ void manager_show_status(Manager *manager, const ServicePlan *plan, const char *
     }
     if (remark != NULL)
         bytes_append_harmless(g_string_append(line, "; "), bytes_of_text(remark));
-    if (g_strcmp0(line->str, manager->status) == 0)
+    g_string_prepend(line, "STATUS=");
+    if (g_strcmp0(line->str, manager->status) == 0 || is_backed_up())
         return;
     g_free(manager->status);
     manager->status = g_strdup(line->str);
-    sd_notifyf(0, "STATUS=%s", line->str);
+    manager_say(line->str);
 }
 
 /* Type=notify-reload wants the time, by the same clock as clock_now(). */
 void manager_say_reloading(void)
 {
-    sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now());
+    g_autofree char *message = g_strdup_printf("RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now());
+    manager_say(message);
 }

@@ -9,7 +9,12 @@ typedef struct {
 } Manager;
 
 Manager manager_begin(void);
+
+/* Gives what is still to be sent a moment to go. */
 void manager_clear(Manager *manager);
+
+/* Sends a notification such as "READY=1", in order, and never blocks. */
+void manager_say(const char *message);
 
 /* Feeds the watchdog unless a thread is stuck. Returns how long the caller may sleep at most. */
 int64_t manager_look_after(const Manager *manager, const Config *config, bool is_running);

@@ -19,11 +19,9 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/signalfd.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-/* How long a reload waits for the roles to be ready again, before it is called done all the same.
- */
+/* How long a reload waits for the roles to be ready again, before it counts as done anyway. */
 #define RELOAD_PATIENCE (10 * SECOND)
 /* How long a stop waits for servers before it cuts their connections. */
 #define GRACE (3 * SECOND)
@@ -75,7 +73,7 @@ static void read_signals(Service *service)
 
 static void say_ready(Service *service)
 {
-    sd_notify(0, "READY=1");
+    manager_say("READY=1");
     service->ready = true;
     service->reloaded_by = NEVER;
 }
@@ -247,7 +245,7 @@ static bool run_roles(Service *service, GError **error)
         if (service->next != NULL)
             swap_config(service);
         if (start_roles(service, &failure) && supervise(service, &failure) && service->stopping)
-            sd_notify(0, "STOPPING=1");
+            manager_say("STOPPING=1");
         stop_roles(service);
         if (!service->ready && error_is_config(failure)) {
             g_propagate_error(error, g_steal_pointer(&failure));

@@ -166,6 +166,17 @@ def test_the_watchdog_is_fed_while_the_servers_are_gone(mysql, redis, cachetail,
     assert is_fed(service)
 
 
+def test_a_manager_that_does_not_read_holds_nothing_up(mysql, cachetail):
+    mysql.sql(*USERS)
+    cachetail.environment["WATCHDOG_USEC"] = "3000"
+    service = cachetail.start(USER)
+    for count in (1, 2):
+        cachetail.wait()
+        service.signal(signal.SIGHUP)
+        until(lambda count=count: service.log.count("reloaded") == count)
+    service.stop()
+
+
 def trace(request, thread):
     libc = ctypes.CDLL(None, use_errno=True)
     assert libc.ptrace(request, thread, None, None) == 0, os.strerror(ctypes.get_errno())
