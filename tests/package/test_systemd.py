@@ -59,7 +59,7 @@ def test_it_does_not_start_before_it_is_configured(guest):
     guest.run("systemctl start cachetail", status=1)
     assert guest.show("cachetail", "ActiveState") == "failed"
     assert guest.show("cachetail", "NRestarts") == "0"
-    until(lambda: "mapping" in guest.run("journalctl -u cachetail -t cachetail"))
+    until(lambda: "mapping" in guest.run("journalctl -t cachetail -p err"))
 
 
 def test_start_watchdog_and_stop(guest, configure, survivors, redis):
@@ -95,7 +95,7 @@ def test_reload_takes_a_good_file_and_fails_on_a_bad_one(guest, configure, survi
 
     configure(mapping("users", "{id}"))
     guest.run("systemctl reload cachetail", status=1)
-    until(lambda: "cachetail.conf:" in guest.run("journalctl -q -t cachetail"))
+    until(lambda: "cachetail.conf:" in guest.run("journalctl -t cachetail -p err"))
     configure(USERS, mapping("users", "card:{id}", "cards"))
     assert survivors("user:1", "card:1") == {"card:1"}
 
@@ -118,6 +118,7 @@ def test_root_works_beside_an_instance_with_its_credential(guest, configure, sur
     """)
     assert guest.run("find /var/lib/cachetail ! -user cachetail") == ""
     guest.run("systemctl restart cachetail@one; systemctl reload cachetail@one")
+    until(lambda: "reloaded /etc" in guest.run("journalctl -t cachetail@one"), 120)
     assert survivors("user:1", "user:2", file="one.conf") == {"user:2"}
 
     elsewhere = "cp /etc/cachetail/one.conf /srv; cachetail check --offline -c /srv/one.conf"
