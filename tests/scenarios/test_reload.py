@@ -217,9 +217,7 @@ def test_a_stuck_thread_starves_the_watchdog_and_a_hanging_server_does_not(
     trace(INTERRUPT, tail)
     os.waitpid(tail, ALL_THREADS)
     try:
-        # Reading the notifications keeps their sockets from filling.
-        everyone = [*waiting, stuck]
-        until(lambda: all(it.notifications for it in everyone) and "is stuck" in stuck.log, 200)
+        until(lambda: "is stuck" in stuck.log, 200)
         fed = stuck.notifications.count("WATCHDOG=1")
         assert 'the thread "tail" is stuck' in stuck.log
         assert metrics.request("/health")[0] == 503

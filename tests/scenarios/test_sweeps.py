@@ -289,6 +289,7 @@ def test_a_sweep_starts_again_on_the_new_master(mysql, own, new_cachetail):
     cachetail = new_cachetail(mysql=mysql, redis=group)
     cachetail.start(USERS, settle="1h", sweep_rate=1000)
     group.plant(*users(3000), "other")
+    until(lambda: group.nodes[1].keys() == group.keys(), what="the replica to have the keys")
 
     mysql.sql("TRUNCATE users")
     until(lambda: len(group.keys()) < 3000)

@@ -9,6 +9,7 @@ import shlex
 import socket
 import subprocess
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -49,11 +50,20 @@ class Service(Process):
         self._socket.bind(self.environment["NOTIFY_SOCKET"])
         self._notifications: list[str] = []
         self._expected_to_run = False
+        self._reading = threading.Lock()
+        self._closed = threading.Event()
+        self._reader = threading.Thread(target=self._keep_reading, daemon=True)
+        self._reader.start()
+
+    def _keep_reading(self) -> None:
+        """As systemd does: the socket holds few messages, and then blocks their sender."""
+        while not self._closed.wait(0.2):
+            _ = self.notifications
 
     @property
     def notifications(self) -> list[str]:
         """The lines sent to the service manager since the last start."""
-        with contextlib.suppress(BlockingIOError):
+        with self._reading, contextlib.suppress(BlockingIOError):
             while True:
                 datagram = self._socket.recv(4096, socket.MSG_DONTWAIT)
                 self._notifications += datagram.decode().splitlines()
@@ -84,6 +94,8 @@ class Service(Process):
         try:
             super().close()
         finally:
+            self._closed.set()
+            self._reader.join()
             self._socket.close()
 
 
