@@ -11,8 +11,8 @@ import urllib.request
 import pytest
 import redis as redis_py
 
-from serve_support import create_users, loads_held, name_of, read_to_end, users
-from stack import HOST, Authority, Cluster, Port, Serve, clients, mapping, until
+from serve_support import create_users, loads_held, make_local, name_of, read_to_end, users
+from stack import HOST, Authority, Cluster, Port, Redis, Serve, clients, mapping, until
 
 NAMES = mapping("users", "name:{id}", "name", fields=["name"], format="text")
 CARDS = mapping("users", "card:{id}", "card", fields=["id", "name"], format="hash")
@@ -245,3 +245,26 @@ def test_a_reload_takes_new_mappings_and_metrics_are_served(mysql, cachetail, ow
     serve.process.signal(signal.SIGHUP)
     until(lambda: serve.process.notifications.count("READY=1") == 2)
     assert [*map(name_of, serve.connect().mget("name:1", "user:1"))] == [None, "name1"]
+
+
+def test_redis_behind_tls_a_password_and_a_database_number(mysql, new_cachetail, own, tmp_path):
+    create_users(mysql)
+    authority = Authority(tmp_path)
+    issued = authority.issue()
+    port = Port()
+    options = [f"tls-port {port.number}", "tls-auth-clients no"]
+    options += [f"tls-cert-file {issued.cert_file}", f"tls-key-file {issued.key_file}"]
+    redis = own(Redis(options=options, password="secret"))
+    port.release()
+    settings = redis.settings(port=port.number, db=3, tls={"ca_file": authority.ca_file})
+    cachetail = new_cachetail(mysql=mysql, redis=settings)
+    cachetail.start(users())
+    serve = own(Serve(cachetail))
+    with redis.connect(db=3) as direct:
+        direct.set("user:2", "x" * 500_000)
+    assert serve.connect(db=3).mget(["user:2"] * 5) == ["x" * 500_000] * 5
+
+    make_local(serve, "user:1")
+    mysql.sql("UPDATE users SET name = 'new'")
+    cachetail.wait()
+    assert name_of(serve.client.get("user:1")) == "new"

@@ -142,6 +142,7 @@ def test_the_local_tier_follows_redis(mysql, redis, cachetail, own):
     serve = own(Serve(cachetail.configure(users())))
     for number in range(300):
         redis.client.set("user:1", number)
+        redis.client.ping()  # Redis may answer the writer just before it sends the news
         assert [serve.client.get("user:1") for _ in range(4)] == [str(number)] * 4
     assert serve.counts("user")["local_hits"] >= 300
 

@@ -41,7 +41,11 @@ class Serve:
 
     def connect(self, **options: Any) -> Any:
         """A redis-py client that returns text, and never tries twice."""
-        defaults = {"password": PASSWORD, "decode_responses": True, "socket_timeout": 60}
+        defaults: dict[str, Any] = {
+            "password": PASSWORD,
+            "decode_responses": True,
+            "socket_timeout": 60,
+        }
         self._clients.append(
             redis.Redis(HOST, self.port, retry=Retry(NoBackoff(), 0), **defaults | options)
         )
