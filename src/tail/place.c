@@ -85,7 +85,8 @@ static void begin_transaction(Place *place, const Event *event)
 static bool rotate(Place *place, const EventPosition *next)
 {
     g_autofree char *file = g_strndup((const char *)next->file.data, next->file.len);
-    if (place->started && position_compare_files(file, place->at->file) < 0)
+    place->went_back = place->started && position_compare_files(file, place->at->file) < 0;
+    if (place->went_back)
         return false;
     place->started = place->moved = true;
     place->in_transaction = false;

@@ -17,6 +17,7 @@ typedef struct {
 
     uint64_t offset; /* in at->file, after the last event that was read */
     bool started;    /* this connection has named its file */
+    bool went_back;  /* and then one whose name sorts earlier */
     bool in_transaction;
     bool needs_commit; /* otherwise it ends with its first statement */
     bool damaged;      /* one of its events could not be read, perhaps its last */

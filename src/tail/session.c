@@ -208,7 +208,8 @@ bool session_read(Stream *stream, Sessions *sessions, GError **error)
     if (stopped)
         return true;
 
-    bool refused = dump_was_refused(dump);
+    /* Positions cannot be compared across a log that was renamed so, either. */
+    bool refused = dump_was_refused(dump) || stream->place.went_back;
     sessions->refusals = (sessions->made_progress || !refused ? 0 : sessions->refusals) + refused;
     sessions->patience = sessions->made_progress || refused
                              ? SQL_TIMEOUT

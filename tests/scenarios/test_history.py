@@ -149,6 +149,16 @@ def test_restarts_and_purges_that_lose_nothing_evict_nothing(source, redis, tail
     assert "history was lost" not in tail.log
 
 
+@pytest.mark.parametrize(("version", "gtids"), [("mysql-5.7", False)])
+def test_a_log_renamed_to_sort_earlier_sweeps(source, redis, tail):
+    redis.plant(*CACHED)
+    source.command += ["--log-bin=archive", "--log-bin-index=binlog.index"]
+    source.restart()
+    touch(source, 1)
+    tail.await_log("history was lost")
+    assert_swept_and_carries_on(source, redis, tail)
+
+
 def promote(replica):
     replica.replication_sql("STOP REPLICA")
     replica.replication_sql("RESET REPLICA ALL")
