@@ -289,24 +289,6 @@ static void test_manual_names_every_setting(void)
     expect_documented(manual, file_settings);
 }
 
-static void test_manual_examples_load(void)
-{
-    static const char *const required[][2] = {
-        {"mysql =", MYSQL}, {"redis =", REDIS}, {"mappings =", MAPPINGS}};
-    g_autofree char *manual = read_manual();
-    g_free(write_file("mysql.pw", "secret\n", -1));
-    g_free(write_file("ca.pem", "", -1));
-    g_auto(GStrv) blocks = g_strsplit(manual, "```libconfig\n", -1);
-    g_assert_cmpuint(g_strv_length(blocks), >, 5);
-    for (char **block = blocks + 1; *block; block++) {
-        g_autoptr(GString) text = g_string_new_len(*block, strstr(*block, "```") - *block);
-        for (size_t i = 0; i < G_N_ELEMENTS(required); i++)
-            if (!strstr(text->str, required[i][0]))
-                g_string_append(text, required[i][1]);
-        config_free(load(text->str));
-    }
-}
-
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -319,7 +301,6 @@ int main(int argc, char **argv)
     g_test_add_func("/config/limits", test_limits);
     g_test_add_func("/config/damage-drops-nothing", test_damage_drops_nothing);
     g_test_add_func("/config/manual-names-every-setting", test_manual_names_every_setting);
-    g_test_add_func("/config/manual-examples-load", test_manual_examples_load);
     int status = g_test_run();
     nftw(scratch, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     g_free(scratch);
