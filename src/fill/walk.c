@@ -47,6 +47,12 @@ static bool sorts_by_number(const Column *column)
     return column->type == COLUMN_ENUM || column->type == COLUMN_SET;
 }
 
+/* SELECT rounds a FLOAT to six digits, but not a sum. */
+static bool is_read_as_sum(const Column *column)
+{
+    return sorts_by_number(column) || column->type == COLUMN_FLOAT;
+}
+
 static void append_comparison(GString *out, const Column *column, const char *sign,
                               const char *part)
 {
@@ -83,7 +89,7 @@ static void write_select(GString *out, const Chunk *chunk, char **after)
     for (size_t i = 0; i < plan->order->len; i++) {
         const Column *column = plan->order->pdata[i];
         literal_append_name(g_string_append(out, ", "), column->name);
-        g_string_append(out, sorts_by_number(column) ? " + 0" : "");
+        g_string_append(out, is_read_as_sum(column) ? " + 0" : "");
     }
     g_string_append_printf(out, " FROM %s WHERE TRUE", chunk->shard->quoted);
     for (size_t i = 0; !plan->has_primary_key && i < plan->order->len; i++) {

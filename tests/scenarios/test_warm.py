@@ -78,6 +78,18 @@ def test_any_primary_key_is_walked_whole(mysql, redis, cachetail, index):
     assert (result["rows"], result["written"], len(redis.keys())) == (2400, 1800, 1800)
 
 
+@on_servers("mysql-8.4", "mariadb")
+def test_a_float_that_select_rounds_is_walked_whole(mysql, redis, cachetail):
+    create_products(mysql, 1200)
+    mysql.sql(
+        "CREATE TABLE t (f FLOAT PRIMARY KEY, id INT, KEY (id))",
+        "INSERT INTO t SELECT 10000060 + id, id FROM products",
+    )
+    cachetail.configure(mapping("t", "t:{id}", "t", fields=["id"]))
+
+    assert cachetail.json("warm", "t")["rows"] == len(redis.keys()) == 1200
+
+
 @pytest.mark.matrix
 def test_a_million_rows_take_little_memory(mysql, redis, own):
     create_products(mysql, 1_000_000)
