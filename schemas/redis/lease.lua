@@ -17,6 +17,16 @@ if not (forced or mode == 'read' or mode == 'missing' or mode == 'free') then
   return redis.error_reply('ERR the mode must be read, missing, free, cached or always')
 end
 
+-- No invalidation would end a lease that lies anywhere else.
+for i = 1, mode == 'read' and #KEYS or 0, 2 do
+  local key, guard = KEYS[i], KEYS[i + 1]
+  local name = key:find('^[^{]*{[^}]+}') and key or not key:find('}') and '{' .. key .. '}'
+  if not name or guard ~= 'cachetail:' .. name then
+    return redis.error_reply('ERR the guard must be cachetail:{KEY}, or cachetail:KEY if the key '
+      .. 'has a hash tag; a key with any other } has none')
+  end
+end
+
 local function is_cached(key, grace)
   local ttl = redis.call('PTTL', key)
   return ttl == -1 or ttl > grace

@@ -49,3 +49,20 @@ def test_only_a_lease_that_stands_writes(redis):
     call(redis, "lease", ["gone"], "me2", 9999, "always")
     assert call(redis, "fill", ["gone"], "me2", "cached", "set", 0, "new") == [0]
     assert not redis.client.exists("gone", "cachetail:{gone}")
+
+
+def test_a_reader_may_lease_only_the_guard_that_invalidations_remove(redis):
+    def lease(key, guard):
+        script = (ROOT / "schemas/redis/lease.lua").read_text()
+        return redis.client.eval(script, 2, key, guard, "me", 9999, "read")
+
+    for key, guard in [
+        ("app:k", "app:cachetail:{k}"),
+        ("k:{1}", "cachetail:{k:{1}}"),
+        ("k}", "cachetail:{k}}"),
+        ("k{}{1}", "cachetail:k{}{1}"),
+    ]:
+        with pytest.raises(ResponseError, match="guard"):
+            lease(key, guard)
+    assert redis.client.dbsize() == 0
+    assert lease("k:{1}", "cachetail:k:{1}") == lease("k{", "cachetail:{k{}") == [1]

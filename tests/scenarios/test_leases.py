@@ -71,6 +71,9 @@ def test_the_example(mysql, redis, cachetail, own, monkeypatch, read):
     finish(first, "new")
     assert second.result() == "new"
 
+    finish(begin("user:{1}"), "tagged")
+    assert redis.client.get("user:{1}") == "tagged"
+
     # "No such row" is remembered until the row comes, which is then read from the primary.
     finish(begin("user:4"), None)
     assert read(redis, "user:4") is None
