@@ -88,7 +88,7 @@ static bool bind_columns(Plan *plan, GError **error)
                                 "a row cannot be found by the text of \"%s\", which is %s; "
                                 "build the key from other columns, or remove the value",
                                 column->name, column->column_type);
-        plan->has_text |= mapping->inputs[i].in_key && column->charset != NULL;
+        plan->may_stray |= mapping->inputs[i].in_when;
         literal_append_name(g_string_append(inputs, i > 0 ? ", " : ""), column->name);
     }
     plan->inputs = g_strdup(inputs->str);
@@ -112,6 +112,7 @@ static bool bind_splitters(Plan *plan, GError **error)
                 return false;
             }
             g_ptr_array_add(shard->splitters, splitter);
+            plan->may_stray |= splitter != NULL && parts_have_aliases(splitter);
         }
     }
     return true;

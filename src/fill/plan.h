@@ -24,7 +24,9 @@ typedef struct {
     const Column *columns[MAX_INPUTS]; /* of each input */
     GPtrArray *order;                  /* of Column: the primary key, or else the keys' columns */
     bool has_primary_key;
-    bool has_text;    /* a key has a column with a collation */
+    /* A `load` can find rows whose changes do not reach the key: they spell it otherwise, or fail
+     * `when`. */
+    bool may_stray;
     char *inputs;     /* "`a`, `b`", or "" */
     char *conditions; /* " AND ..." for `where` and `when` */
 } Plan;

@@ -93,6 +93,22 @@ void query_screen(Query *query, const Plan *plan, Load *loads, size_t count)
     }
 }
 
+bool query_is_ambiguous(Query *query, const Plan *plan, Bytes key)
+{
+    Value values[MAX_INPUTS];
+    for (size_t s = 0; s < plan->shards->len; s++) {
+        const GPtrArray *splitters = ((const Shard *)plan->shards->pdata[s])->splitters;
+        for (size_t k = 0; k < splitters->len; k++) {
+            const KeySplitter *splitter = splitters->pdata[k];
+            /* One that splits was refused because another template gives it too. */
+            if (splitter != NULL && (plan_split(plan, splitter, key, values, query->scratch) ||
+                                     parts_are_ambiguous(splitter, key, query->scratch)))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* ---- Rows ---- */
 
 static void take_row(const SqlRow *row, void *data)
@@ -295,7 +311,7 @@ bool query_run(Query *query, const Plan *plan, Sql *sql, int64_t deadline, Load 
         key_batch_add(&query->keys, loads[i].key);
     g_assert(query->keys.count == count);
 
-    bool selects = content->fields != NULL || plan->has_text;
+    bool selects = content->fields != NULL || plan->may_stray;
     for (size_t key = 0; selects && key < plan->mapping->key_count; key++)
         if (!select_rows(query, key, error))
             return false;

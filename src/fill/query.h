@@ -12,6 +12,9 @@ void query_free(Query *query);
 
 void query_screen(Query *query, const Plan *plan, Load *loads, size_t count);
 
+/* For a key that is LOAD_FOREIGN: whether rows could have it, but in more than one way. */
+bool query_is_ambiguous(Query *query, const Plan *plan, Bytes key);
+
 /* Counts in *deferred the loads that there was no room for. */
 bool query_run(Query *query, const Plan *plan, Sql *sql, int64_t deadline, Load *loads,
                size_t count, size_t *deferred, GError **error);

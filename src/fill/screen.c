@@ -33,3 +33,8 @@ bool screen_passes(Screen *screen, Bytes key)
     query_screen(screen->query, screen->plan, &load, 1);
     return load.state != LOAD_FOREIGN;
 }
+
+bool screen_is_ambiguous(Screen *screen, Bytes key)
+{
+    return query_is_ambiguous(screen->query, screen->plan, key);
+}

@@ -17,6 +17,7 @@ struct KeySplitter {
     const Mapping *mapping;
     Piece *pieces;
     size_t count;
+    bool has_aliases;
 };
 
 static bool is_text(const Column *column)
@@ -61,6 +62,26 @@ static bool prepare_column(Piece *piece, const Column *column, GError **error)
     return true;
 }
 
+/* A form says what digits may stand where, but of hex digits only how many there are. */
+static bool has_one_spelling(const Piece *piece, const Column *column)
+{
+    switch (column->type) {
+    case COLUMN_BINARY:
+    case COLUMN_VARBINARY:
+    case COLUMN_BLOB:
+    case COLUMN_BIT:
+        return true;
+    case COLUMN_INTEGER:
+    case COLUMN_DATE:
+    case COLUMN_DATETIME:
+    case COLUMN_TIMESTAMP:
+    case COLUMN_UUID:
+        return !piece->is_hex;
+    default:
+        return false;
+    }
+}
+
 static bool prepare_fixed(Piece *piece, const TableMatch *table, GError **error)
 {
     if (piece->segment->kind == SEGMENT_WILDCARD)
@@ -78,7 +99,7 @@ KeySplitter *parts_splitter(const Mapping *mapping, size_t key, const TableMatch
 {
     const Template *template = mapping->keys[key];
     g_autoptr(KeySplitter) splitter = g_new(KeySplitter, 1);
-    *splitter = (KeySplitter){mapping, g_new0(Piece, template->count), template->count};
+    *splitter = (KeySplitter){mapping, g_new0(Piece, template->count), template->count, false};
     for (size_t i = 0; i < template->count; i++) {
         Piece *piece = &splitter->pieces[i];
         piece->segment = &template->segments[i];
@@ -87,8 +108,15 @@ KeySplitter *parts_splitter(const Mapping *mapping, size_t key, const TableMatch
                             : prepare_fixed(piece, table, error);
         if (!prepared || !matcher_init(&piece->matcher, piece->part, error))
             return NULL;
+        splitter->has_aliases |= piece->segment->kind == SEGMENT_COLUMN &&
+                                 !has_one_spelling(piece, columns[piece->segment->index]);
     }
     return g_steal_pointer(&splitter);
+}
+
+bool parts_have_aliases(const KeySplitter *splitter)
+{
+    return splitter->has_aliases;
 }
 
 void parts_splitter_free(KeySplitter *splitter)
@@ -171,10 +199,16 @@ static bool take_value(const Piece *piece, Bytes text, Value *values, GString *s
     return again.state == VALUE_KNOWN && bytes_equal(again.text, text);
 }
 
-bool parts_split(const KeySplitter *splitter, Bytes key, Value *values, GString *scratch)
+typedef enum {
+    WAYS_NONE,
+    WAYS_ONE,
+    WAYS_SEVERAL,
+} Ways;
+
+static Ways split(const KeySplitter *splitter, Bytes key, Value *values, GString *scratch)
 {
     if (key.len == 0 || key.len > MAX_SPLIT_KEY || mapping_spares(splitter->mapping, key))
-        return false;
+        return WAYS_NONE;
     /* Row i marks the places where piece i can start. */
     size_t places = key.len + 1;
     size_t marks = (splitter->count + 1) * places;
@@ -185,17 +219,29 @@ bool parts_split(const KeySplitter *splitter, Bytes key, Value *values, GString 
     for (size_t i = 0; i < splitter->count; i++)
         step(&splitter->pieces[i], key, starts + i * places, starts + (i + 1) * places);
     if (!starts[marks - 1])
-        return false;
+        return WAYS_NONE;
 
     for (size_t i = 0; i < splitter->mapping->input_count; i++)
         values[i] = (Value){.state = VALUE_UNKNOWN};
     for (size_t i = splitter->count, start = key.len; i-- > 0;) {
         const Piece *piece = &splitter->pieces[i];
         size_t end = start;
-        if (!step_back(piece, key, starts + i * places, &start) ||
-            (piece->segment->kind == SEGMENT_COLUMN &&
-             !take_value(piece, bytes_of(key.data + start, end - start), values, scratch)))
-            return false;
+        if (!step_back(piece, key, starts + i * places, &start))
+            return WAYS_SEVERAL;
+        if (piece->segment->kind == SEGMENT_COLUMN &&
+            !take_value(piece, bytes_of(key.data + start, end - start), values, scratch))
+            return WAYS_NONE;
     }
-    return true;
+    return WAYS_ONE;
+}
+
+bool parts_split(const KeySplitter *splitter, Bytes key, Value *values, GString *scratch)
+{
+    return split(splitter, key, values, scratch) == WAYS_ONE;
+}
+
+bool parts_are_ambiguous(const KeySplitter *splitter, Bytes key, GString *scratch)
+{
+    Value values[MAX_INPUTS];
+    return split(splitter, key, values, scratch) == WAYS_SEVERAL;
 }

@@ -35,14 +35,26 @@ static void read_redis(Serve *serve, Ask *ask, ReadKind read)
     links_read(serve->links, ask);
 }
 
+static void finish_stray(Serve *serve, Ask *ask)
+{
+    ask->owner = owners_find_ambiguous(serve->owners, ask_key(ask));
+    if (ask->owner != NULL) {
+        lookup_refuse(
+            serve, ask,
+            "ERR the key fits its mapping in more than one way, so its row cannot be found");
+        return;
+    }
+    series_add(owners_strays(serve->owners), 1);
+    client_finish(serve, ask);
+}
+
 void lookup_start(Serve *serve, Ask *ask)
 {
     Bytes key = ask_key(ask);
     ask->began = serve->now;
     ask->owner = owners_find(serve->owners, key);
     if (ask->owner == NULL) {
-        series_add(owners_strays(serve->owners), 1);
-        client_finish(serve, ask);
+        finish_stray(serve, ask);
         return;
     }
     const Content *content = ask->owner->mapping->content;

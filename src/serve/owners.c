@@ -120,3 +120,11 @@ Owner *owners_find(Owners *owners, Bytes key)
     }
     return unknown;
 }
+
+Owner *owners_find_ambiguous(Owners *owners, Bytes key)
+{
+    for (Owner *owner = owners->items; owner < owners->items + owners->count; owner++)
+        if (screen_is_ambiguous(owner->screen, key))
+            return owner;
+    return NULL;
+}

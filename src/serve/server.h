@@ -89,6 +89,9 @@ bool owners_update(Owners *owners);
 /* NULL if no mapping could own it. One whose `screen` is NULL may or may not. */
 Owner *owners_find(Owners *owners, Bytes key);
 
+/* After that found none: one whose rows could have the key in more than one way, or NULL. */
+Owner *owners_find_ambiguous(Owners *owners, Bytes key);
+
 /* How many keys had no owner. */
 Series *owners_strays(const Owners *owners);
 

@@ -268,3 +268,44 @@ def test_redis_behind_tls_a_password_and_a_database_number(mysql, new_cachetail,
     mysql.sql("UPDATE users SET name = 'new'")
     cachetail.wait()
     assert name_of(serve.client.get("user:1")) == "new"
+
+
+def test_a_key_that_several_rows_could_have_is_an_error_and_not_absent(mysql, cachetail, own):
+    mysql.sql(
+        "CREATE TABLE t (id INT PRIMARY KEY, a VARCHAR(9), b VARCHAR(9))",
+        "INSERT INTO t VALUES (1, 'x', 'y:z')",
+    )
+    cachetail.configure(mapping("t", ["two:{a}:{b}", "t:{id}", "t:{a|lower}"], fields=["id"]))
+    client = own(Serve(cachetail)).client
+
+    for key in "two:x:y:z", "t:1":
+        with pytest.raises(redis_py.ResponseError, match="more than one way"):
+            client.get(key)
+    assert client.mget("t:x", "t:X", "two:x:y") == ['{"id":1}', None, None]
+
+
+def test_a_load_is_cached_only_if_its_changes_would_reach_the_key(mysql, redis, cachetail, own):
+    mysql.sql(
+        "CREATE TABLE t (id INT PRIMARY KEY, kind INT, y YEAR, t TIME, v VARCHAR(9))",
+        "INSERT INTO t VALUES (1, 1, 2024, '00:00:00', 'old'), (2, 2, NULL, NULL, 'old')",
+    )
+
+    def loading(key, column, **more):
+        load = f"SELECT v FROM t WHERE {column} = {{{column}}}"
+        return mapping("t", key, key.split(":")[0], load=load, format="text", **more)
+
+    cachetail.start(
+        loading("id:{id}", "id", when={"kind": [1]}),
+        loading("year:{y}", "y"),
+        loading("time:{t}", "t"),
+        loading("hex:{id|hex}", "id"),
+    )
+    client = own(Serve(cachetail)).client
+    spelled = ["id:1", "year:2024", "time:00:00:00", "hex:31"]
+    keys = [*spelled, "id:2", "year:0024", "time:-00:00:00", "hex:3031"]
+    client.mget(keys)
+    assert redis.keys() == set(spelled)
+
+    mysql.sql("UPDATE t SET v = 'new'")
+    cachetail.wait()
+    assert "old" not in client.mget(keys)

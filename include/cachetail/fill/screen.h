@@ -11,3 +11,6 @@ void screen_free(Screen *screen);
 
 /* False for just the keys that a load would call LOAD_FOREIGN. Allocates nothing. */
 bool screen_passes(Screen *screen, Bytes key);
+
+/* For a key that does not pass: whether rows could have it, but in more than one way. */
+bool screen_is_ambiguous(Screen *screen, Bytes key);

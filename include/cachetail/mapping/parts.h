@@ -28,3 +28,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(KeySplitter, parts_splitter_free)
  * `column = text` finds every row that has this key, and under a lax collation others too: render
  * the row that it finds, and compare. */
 bool parts_split(const KeySplitter *splitter, Bytes key, Value *values, GString *scratch);
+
+/* Whether parts_split() refuses the key because it splits in two ways. */
+bool parts_are_ambiguous(const KeySplitter *splitter, Bytes key, GString *scratch);
+
+/* Whether `=` can find a row that spells its key otherwise: "ines" for "Ines", or the year 0024. */
+bool parts_have_aliases(const KeySplitter *splitter);
