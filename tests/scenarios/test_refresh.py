@@ -6,7 +6,7 @@ import pytest
 
 from stack import Cluster, Redis, mapping, until
 from support import on_kafka, on_servers
-from value_support import cached, create_products, product, products, repeating, writers
+from value_support import cached, create_products, product, products, repeating, with_gtids, writers
 
 
 def refreshed(**more):
@@ -230,6 +230,7 @@ def test_refreshes_that_a_restart_undid_become_deletes(mysql, redis, cachetail):
     assert redis.keys() == {"product:2"}
 
 
+@with_gtids
 def test_a_reader_never_misses(mysql, redis, cachetail):
     create_products(mysql, 100)
     cachetail.start(refreshed())
@@ -252,6 +253,7 @@ def test_a_reader_never_misses(mysql, redis, cachetail):
 
 @pytest.mark.matrix
 @on_kafka
+@with_gtids
 def test_hot_rows_end_true_through_pauses_and_kills(mysql, redis, cachetail, journal):
     create_products(mysql, 100)
     cachetail.start(refreshed(populate=True), role="tail")
@@ -273,6 +275,7 @@ def test_hot_rows_end_true_through_pauses_and_kills(mysql, redis, cachetail, jou
     assert cached(redis) == products(mysql)
 
 
+@with_gtids
 def test_hot_rows_end_true_through_a_kill(mysql, redis, cachetail):
     create_products(mysql, 100)
     service = cachetail.start(refreshed(populate=True))
