@@ -136,13 +136,21 @@ bool content_mentions(const char *sql, const char *word)
     return false;
 }
 
-/* A star that multiplies counts too, but not that of COUNT(*). */
+/* A star that stands for columns is followed by a comma, FROM, or a comment. */
 static bool may_read_any(const char *sql)
 {
-    for (const char *star = sql; (star = strchr(star, '*')) != NULL; star++)
-        if (star == sql || star[-1] != '(')
+    for (const char *at = sql; (at = strchr(at, '*')) != NULL;) {
+        at += 1 + strspn(at + 1, " \t\n\v\f\r");
+        if (strchr(",/#-", *at) || name_skip(at, "FROM", true))
             return true;
+    }
     return content_mentions(sql, "NATURAL") || content_mentions(sql, "TABLE") || strstr(sql, "``");
+}
+
+static bool sql_reads(const Content *content, const char *column)
+{
+    const char *sql = content->load ? content->load->text : content->where;
+    return sql && (may_read_any(sql) || content_mentions(sql, column));
 }
 
 static bool reads(const Mapping *owner, const char *column)
@@ -154,14 +162,21 @@ static bool reads(const Mapping *owner, const char *column)
     for (char **field = content->fields; field && *field; field++)
         if (name_equal(*field, column))
             return true;
-    const char *sql = content->load ? content->load->text : content->where;
-    return sql && (may_read_any(sql) || content_mentions(sql, column));
+    return sql_reads(content, column);
 }
 
 bool content_may_read(const Mapping *mapping, const char *column)
 {
     for (size_t i = 0; i < mapping->feeds->len; i++)
         if (reads(mapping->feeds->pdata[i], column))
+            return true;
+    return false;
+}
+
+bool content_may_gain(const Mapping *mapping, const char *column)
+{
+    for (size_t i = 0; i < mapping->feeds->len; i++)
+        if (sql_reads(((const Mapping *)mapping->feeds->pdata[i])->content, column))
             return true;
     return false;
 }

@@ -1,4 +1,5 @@
 /* Follows DDL statements through the schema. */
+#include "cachetail/mapping/content.h"
 #include "cachetail/tail/schema.h"
 
 static char *describe(const Table *table, const char *what)
@@ -139,6 +140,18 @@ static bool gains_input(const Table *table, const ColumnOp *op)
     return false;
 }
 
+static void sweep_gaining_values(Schema *schema, Table *table, const ColumnOp *op, Batch *sweeps)
+{
+    const char *name = gained_name(table, op);
+    for (unsigned i = 0; name != NULL && i < table->uses->len; i++) {
+        const Use *use = &g_array_index(table->uses, Use, i);
+        if (content_may_gain(use->mapping, name)) {
+            g_autofree char *reason = describe(table, "has a new column that a value may read");
+            schema_sweep_use(schema, table, use, reason, sweeps);
+        }
+    }
+}
+
 /* False if the statement does not fit the columns as they are known. */
 static bool follow_columns(Schema *schema, Table *table, const TableChange *change, Batch *sweeps)
 {
@@ -190,6 +203,7 @@ static void alter(Schema *schema, Table *table, const TableChange *change, Batch
         only_appends &= op->kind == COLUMN_OP_ADD && op->place == COLUMN_IN_PLACE;
         renames |= op->kind != COLUMN_OP_DROP && loses_name(op);
         changes_rows |= gains_input(table, op);
+        sweep_gaining_values(schema, table, op, sweeps);
     }
     if (changes_rows) {
         g_autofree char *reason = describe(table, "had rows changed by ALTER TABLE");

@@ -56,6 +56,29 @@ def test_watch_includes_what_the_value_reads(mysql, redis, cachetail):
     ]
 
 
+def test_a_new_column_evicts_only_values_that_select_every_column(mysql, redis, cachetail):
+    create_products(mysql, 1)
+    loads = {"all": "*", "own": "p.*, 1 one", "sum": "price * views AS n, COUNT(*) c"}
+    cachetail.start(
+        product(),
+        *(
+            mapping(
+                "products",
+                name + ":{id}",
+                name,
+                load=f"SELECT {what} FROM products p WHERE id={{id}}",
+            )
+            for name, what in loads.items()
+        ),
+    )
+    redis.plant("product:1", "all:1", "own:1", "sum:1")
+
+    mysql.sql("ALTER TABLE products ADD stock INT DEFAULT 5")
+    cachetail.wait()
+
+    assert redis.keys() == {"product:1", "sum:1"}
+
+
 @on_servers("mysql-8.4", "mariadb")
 def test_several_tables_feed_one_key(mysql, redis, cachetail):
     mysql.sql(

@@ -42,6 +42,9 @@ bool content_same_key(const Template *a, const Template *b);
  * true. */
 bool content_may_read(const Mapping *mapping, const char *column);
 
+/* The same, for adding the column: SELECT * takes it in, and a subquery's bare name may mean it. */
+bool content_may_gain(const Mapping *mapping, const char *column);
+
 /* Whether `sql` has the word, in any case, even in a string. */
 bool content_mentions(const char *sql, const char *word);
 
