@@ -61,5 +61,5 @@ $(BUILD)/gen/%.lua.h: schemas/redis/%.lua
 clean:
 	$(RM) -r build
 
-include install.mk tests/rules.mk
+include systemd/install.mk tests/rules.mk
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

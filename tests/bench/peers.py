@@ -107,9 +107,12 @@ class Debezium(Contestant):
         self.position = self.process.directory / "real"
         self.position.mkdir()
         # Its first run reads the schema. It stores a position only with an event.
-        self.configure({"debezium.heartbeat.interval.ms": 100})
+        self.configure(
+            {"debezium.heartbeat.interval.ms": 100, "debezium.offset.flush.interval.ms": 0}
+        )
         self.process.launch()
-        until((self.position / "offsets").exists, 120, "Debezium's first position")
+        self.await_log("Keepalive thread is running")
+        until(lambda: b"binlog" in (self.position / "offsets").read_bytes(), 60, "a position")
         self.process.kill()
 
     def configure(self, tuning: Mapping[str, object]) -> None:

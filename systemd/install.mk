@@ -20,11 +20,11 @@ $(BUILD)/systemd/cachetail-serve.service: $(BUILD)/systemd/cachetail.service sys
 $(BUILD)/systemd/%@.service: $(BUILD)/systemd/%.service
 	@sed -e '/^Description=/s/$$/ (%i)/' -e 's|/cachetail\.conf$$|/%i.conf|' $< >$@
 
-$(BUILD)/man/cachetail.1.scd: man/commands.sh man/cachetail.1.scd $(BUILD)/cachetail
+$(BUILD)/man/cachetail.1.scd: docs/man/commands.sh docs/man/cachetail.1.scd $(BUILD)/cachetail
 	@mkdir -p $(@D)
 	@$^ >$@
 
-$(BUILD)/man/cachetail.conf.5.scd: man/settings.awk docs/configuration.md
+$(BUILD)/man/cachetail.conf.5.scd: docs/man/settings.awk docs/configuration.md
 	@mkdir -p $(@D)
 	@awk -f $^ >$@
 
@@ -42,8 +42,8 @@ install: $(BUILD)/cachetail $(UNITS) $(MAN_PAGES)
 	@install -D -m 644 -t $(ROOT)/share/cachetail systemd/cachetail.conf
 	@install -D -m 644 -t $(ROOT)/share/man/man1 $(filter %.1,$(MAN_PAGES))
 	@install -D -m 644 -t $(ROOT)/share/man/man5 $(filter %.5,$(MAN_PAGES))
-	@install -D -m 644 completion/bash $(ROOT)/share/bash-completion/completions/cachetail
-	@install -D -m 644 completion/zsh $(ROOT)/share/zsh/site-functions/_cachetail
+	@install -D -m 644 cmd/completion/bash $(ROOT)/share/bash-completion/completions/cachetail
+	@install -D -m 644 cmd/completion/zsh $(ROOT)/share/zsh/site-functions/_cachetail
 	@install -D -m 644 -t $(ROOT)/share/doc/cachetail LICENSE docs/*.md
 	@install -D -m 644 -t $(ROOT)/share/doc/cachetail/monitoring docs/monitoring/*.*
 	@echo "To run it under systemd, as root:"
