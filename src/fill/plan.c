@@ -73,6 +73,28 @@ static const Column *find_column(const Plan *plan, const char *name, GError **er
     return NULL;
 }
 
+/* Shards are widened one by one, often as they fill up, so another may hold what the first cannot.
+ */
+static void widen_key_columns(Plan *plan)
+{
+    for (size_t i = 0; i < plan->table->columns->len; i++) {
+        Column **place = &g_array_index(plan->table->columns, CatalogColumn, i).column;
+        const Column *column = *place;
+        const char *widest = NULL;
+        if (column->type == COLUMN_INTEGER && column->zerofill == 0)
+            widest = column->is_unsigned ? "bigint unsigned" : "bigint";
+        else if (column->type == COLUMN_VARCHAR)
+            widest = "varchar(65535)";
+        else if (column->type == COLUMN_VARBINARY)
+            widest = "varbinary(65535)";
+        if (widest == NULL || mapping_find_input(plan->mapping, column->name) < 0)
+            continue;
+        g_autoptr(Column) narrow = *place;
+        *place =
+            column_new(narrow->name, widest, narrow->charset, narrow->collation, narrow->mariadb);
+    }
+}
+
 static bool bind_columns(Plan *plan, GError **error)
 {
     const Mapping *mapping = plan->mapping;
@@ -181,6 +203,8 @@ Plan *plan_read(Server *server, const Mapping *mapping, GError **error)
         error_config(error, "%s.%s %s", first->database, first->name, plan->table->problem);
         return NULL;
     }
+    if (plan->shards->len > 1)
+        widen_key_columns(plan);
     if (!bind_columns(plan, error) || !bind_splitters(plan, error) ||
         !read_order(plan, server, error))
         return NULL;

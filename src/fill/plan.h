@@ -14,8 +14,9 @@ typedef struct {
     GPtrArray *splitters;
 } Shard;
 
-/* The first shard's definition stands for all. Where another differs, keys may be passed over, but
- * none is filled wrongly: each row's key is spelled again from what the row holds. */
+/* The first shard's definition stands for all, with the keys' columns as wide as their types allow.
+ * Where another differs in more than that, keys may be passed over, but none is filled wrongly:
+ * each row's key is spelled again from what the row holds. */
 typedef struct {
     const Mapping *mapping;
     int64_t read_at;

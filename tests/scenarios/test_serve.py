@@ -309,3 +309,14 @@ def test_a_load_is_cached_only_if_its_changes_would_reach_the_key(mysql, redis, 
     mysql.sql("UPDATE t SET v = 'new'")
     cachetail.wait()
     assert "old" not in client.mget(keys)
+
+
+def test_a_shard_may_be_wider_than_the_first(mysql, cachetail, own):
+    mysql.sql(
+        "CREATE TABLE items_1 (id SMALLINT PRIMARY KEY, tag VARCHAR(3), name TEXT)",
+        "CREATE TABLE items_2 (id BIGINT PRIMARY KEY, tag VARCHAR(30), name TEXT)",
+        "INSERT INTO items_2 VALUES (5000000000, 'a longer tag', 'found')",
+    )
+    cachetail.configure(mapping("items_*", "item:{id}:{tag}", fields=["name"], format="text"))
+    client = own(Serve(cachetail)).connect()
+    assert client.mget("item:5000000000:a longer tag", "item:5000000001:a") == ["found", None]
