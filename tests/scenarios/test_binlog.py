@@ -419,4 +419,5 @@ def test_a_dump_stream_across_files_with_and_without_checksums(mysql, decode):
     events = decode(mysql, stream)
     assert {e["file"] for e in of_kind(events, "rotate")} == {name for name, _ in positions}
     assert images(events, "after") == [[b"1"]] * 3
-    assert (events[-1]["file"], events[-1]["offset"]) == mysql.position()
+    # MariaDB adds a checkpoint event to a new file whenever it likes.
+    assert positions[-1] <= (events[-1]["file"], events[-1]["offset"]) <= mysql.position()
