@@ -58,20 +58,22 @@ static void end_text(const Reckoning *result, bool repair)
 {
     const AuditTally *tally = &result->tally;
     /* Rounded down, so that one stale key among millions is not 100%. */
-    printf("Checked %" PRIu64 " keys: %" PRIu64 " stale, %g%% consistent.\n", tally->checked,
-           tally->stale, (double)(int64_t)(share_consistent(tally) * 1e5 + 1e-7) / 1e3);
+    printf("Checked %" PRIu64 " key%s: %" PRIu64 " stale, %g%% consistent.\n", tally->checked,
+           tally->checked == 1 ? "" : "s", tally->stale,
+           (double)(int64_t)(share_consistent(tally) * 1e5 + 1e-7) / 1e3);
     if (tally->unfit > 0)
         printf("%" PRIu64 " more could not be compared: their rows do not suit the format, or make "
                "too large a value.\n",
                tally->unfit);
     if (tally->no_ttl > 0)
-        printf("%" PRIu64 " keys have no TTL:", tally->no_ttl);
+        printf("%" PRIu64 " %s no TTL:", tally->no_ttl,
+               tally->no_ttl == 1 ? "key has" : "keys have");
     for (size_t i = 0; i < MIN(tally->no_ttl, AUDIT_EXAMPLES); i++)
         printf(" %s", tally->no_ttl_examples[i]);
     if (tally->no_ttl > 0)
         puts(tally->no_ttl > AUDIT_EXAMPLES ? " ..." : "");
     if (repair)
-        printf("Repaired %" PRIu64 " keys.\n", result->repaired);
+        printf("Repaired %" PRIu64 " key%s.\n", result->repaired, result->repaired == 1 ? "" : "s");
     else if (tally->stale > 0)
         puts("`cachetail audit --repair` invalidates the stale keys.");
 }

@@ -185,8 +185,13 @@ static bool summarize(Dlq *dlq, GError **error)
 
 static bool list(Dlq *dlq, GError **error)
 {
-    return dlq->summary ? summarize(dlq, error)
-                        : letters_each(dlq->journal, EVERY_PARTITION, print_letter, dlq, error);
+    bool done = dlq->summary
+                    ? summarize(dlq, error)
+                    : letters_each(dlq->journal, EVERY_PARTITION, print_letter, dlq, error);
+    if (done && dlq->matched == 0 && !dlq->json)
+        puts(dlq->mapping != NULL || dlq->key != NULL ? "No dead letters match."
+                                                      : "No dead letters are pending.");
+    return done;
 }
 
 /* ---- replay ---- */

@@ -17,7 +17,10 @@ static bool describe_lag(const Checkpoint *checkpoint, const Position *target, G
     if (checkpoint->place.at == NULL)
         return error_fail(error, "the tail has no checkpoint yet; is `cachetail run` running?");
     g_autofree char *have = position_format(checkpoint->place.at), *want = position_format(target);
-    return error_fail(error, "the tail is at %s, and the binlog ends at %s", have, want);
+    return error_fail(error,
+                      "the tail is at %s, and the binlog ends at %s; `cachetail status` shows "
+                      "whether it is running",
+                      have, want);
 }
 
 static bool has_arrived(Waiting *waiting, GError **error)

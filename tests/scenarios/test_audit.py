@@ -73,7 +73,7 @@ def test_values_that_the_application_wrote(mysql, redis, cachetail):
     ]
     assert lines[5:] == [
         "Checked 7 keys: 5 stale, 28.571% consistent.",
-        "1 keys have no TTL: product:1",
+        "1 key has no TTL: product:1",
         "Repaired 5 keys.",
     ]
     assert redis.keys() == {"product:1", "product:99", "product:6:session", "product:007", "other"}
