@@ -189,8 +189,8 @@ static bool list(Dlq *dlq, GError **error)
                     ? summarize(dlq, error)
                     : letters_each(dlq->journal, EVERY_PARTITION, print_letter, dlq, error);
     if (done && dlq->matched == 0 && !dlq->json)
-        puts(dlq->mapping != NULL || dlq->key != NULL ? "No dead letters match."
-                                                      : "No dead letters are pending.");
+        fprintf(stderr, "No dead letters %s.\n",
+                dlq->mapping != NULL || dlq->key != NULL ? "match" : "are pending");
     return done;
 }
 
