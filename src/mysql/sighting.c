@@ -5,15 +5,18 @@
 static Sighting *sighting_new(void)
 {
     Sighting *sighting = g_new(Sighting, 1);
-    *sighting = (Sighting){
-        clock_now(), g_ptr_array_new_with_free_func((GDestroyNotify)position_free), INT64_MIN};
+    *sighting =
+        (Sighting){clock_now(), g_ptr_array_new_with_free_func((GDestroyNotify)position_free),
+                   INT64_MIN, NULL};
     return sighting;
 }
 
 void sighting_free(Sighting *sighting)
 {
-    if (sighting != NULL)
-        g_ptr_array_unref(sighting->positions);
+    if (sighting == NULL)
+        return;
+    g_ptr_array_unref(sighting->positions);
+    g_clear_pointer(&sighting->committing, g_hash_table_unref);
     g_free(sighting);
 }
 
@@ -42,27 +45,49 @@ static bool add_snapshot(Position *position, Server *server, GError **error)
     return true;
 }
 
-/* MySQL without GTIDs has no sign of visibility. A commit is held up for long only where the
- * process list shows it, and ages there are whole seconds. */
-static bool watch_commits(Sighting *sighting, Server *server, GError **error)
+/* A session that was not committing at the last look has logged its transaction since. */
+static int64_t committing_since(const Sighting *last, const char *session)
 {
-    g_autoptr(SqlResult) row = sql_query(
-        server->sql, error,
-        "SELECT COALESCE(MAX(GREATEST(TIME, 0)) + 1, 0) FROM information_schema.PROCESSLIST "
-        "WHERE STATE LIKE 'Waiting for semi-sync ACK%%' OR (TIME > 0 AND USER <> 'system user' "
-        "AND STATE IN ('waiting for handler commit', 'query end'))");
-    if (row != NULL)
-        sighting->visible_before = sighting->taken_at - (int64_t)sql_number(row, 0, 0) * SECOND;
-    return row != NULL;
+    if (last == NULL || last->committing == NULL)
+        return INT64_MIN;
+    const int64_t *since = g_hash_table_lookup(last->committing, session);
+    return since != NULL ? *since : last->taken_at;
 }
 
-Sighting *sighting_of_source(Server *server, bool by_file, GError **error)
+/* MySQL without GTIDs has no sign of visibility, but the process list shows the commits that are
+ * under way. What was logged before the oldest of them began is visible. Ages there are whole
+ * seconds, so sessions are also followed from look to look; except those that wait for semi-sync,
+ * since others may be queued behind them unseen. */
+static bool watch_commits(Sighting *sighting, const Sighting *last, Server *server, GError **error)
+{
+    g_autoptr(SqlResult) rows = sql_query(
+        server->sql, error,
+        "SELECT ID, GREATEST(TIME, 0) + 1, STATE LIKE '%%semi-sync%%' "
+        "FROM information_schema.PROCESSLIST WHERE STATE LIKE 'Waiting for semi-sync ACK%%' "
+        "OR STATE IN ('waiting for handler commit', 'query end') OR INFO LIKE 'commit%%'");
+    if (rows == NULL)
+        return false;
+    sighting->committing = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    sighting->visible_before = sighting->taken_at;
+    for (size_t i = 0; i < rows->row_count; i++) {
+        const char *session = sql_text(rows, i, 0);
+        int64_t since = sighting->taken_at - (int64_t)sql_number(rows, i, 1) * SECOND;
+        if (sql_number(rows, i, 2) == 0)
+            since = MAX(since, committing_since(last, session));
+        g_hash_table_insert(sighting->committing, g_strdup(session),
+                            g_memdup2(&since, sizeof since));
+        sighting->visible_before = MIN(sighting->visible_before, since);
+    }
+    return true;
+}
+
+Sighting *sighting_of_source(Server *server, const Sighting *last, bool by_file, GError **error)
 {
     g_autoptr(Sighting) sighting = sighting_new();
     Position *applied = add_applied(sighting, server, error);
     bool seen = applied != NULL && (server->flavor == FLAVOR_MARIADB
                                         ? add_snapshot(applied, server, error)
-                                        : !by_file || watch_commits(sighting, server, error));
+                                        : !by_file || watch_commits(sighting, last, server, error));
     return seen ? g_steal_pointer(&sighting) : NULL;
 }
 

@@ -9,10 +9,11 @@ typedef struct {
     /* For a position that none of those can be compared with: what the binlog had before this time
      * counts as visible. */
     int64_t visible_before;
+    GHashTable *committing; /* a session's id to the earliest that it began; NULL if not asked */
 } Sighting;
 
-/* `by_file` says that an answer is wanted for a position without GTIDs. */
-Sighting *sighting_of_source(Server *server, bool by_file, GError **error);
+/* `by_file` says that an answer is wanted for a position without GTIDs. `last` may be NULL. */
+Sighting *sighting_of_source(Server *server, const Sighting *last, bool by_file, GError **error);
 Sighting *sighting_of_replica(Server *server, bool by_file, int64_t blind_delay, GError **error);
 void sighting_free(Sighting *sighting);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sighting, sighting_free)

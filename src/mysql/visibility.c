@@ -39,7 +39,7 @@ static Sighting *look(Lookout *lookout, Server **server, bool by_file, GError **
         return sighting_of_replica(*server, by_file, config->blind_replica_delay, error);
     if (!server_confirm_source(*server, config, error))
         return NULL;
-    return sighting_of_source(*server, by_file, error);
+    return sighting_of_source(*server, lookout->latest, by_file, error);
 }
 
 static void keep_lookout(Worker *worker, void *data)

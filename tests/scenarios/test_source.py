@@ -1,5 +1,8 @@
 """The connection to MySQL, and the server settings that trip readers of the binlog."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import pytest
 
 from stack import Authority, MySQL, Proxy, mapping, until
@@ -121,3 +124,28 @@ def test_a_replica_that_does_not_log_what_it_applies_is_refused(version, own, re
     replica.catch_up(source)
     cachetail = new_cachetail(mysql=replica, redis=redis).configure(USERS)
     assert "log_slave_updates" in cachetail.run("run", status=2).stderr
+
+
+@on_servers("mysql-5.7", "mysql-8.4")
+@pytest.mark.parametrize("explicit", [False, True], ids=["autocommit", "begin"])
+def test_a_slow_commit_holds_back_the_settle_pass_without_gtids(mysql, redis, cachetail, explicit):
+    mysql.sql("CREATE TABLE users (id INT PRIMARY KEY, n INT)", "INSERT INTO users VALUES (1, 0)")
+    cachetail.start(USERS, settle="200ms")
+    # Each commit is then sent to replicas this many microseconds before it is visible.
+    mysql.set_globals(binlog_group_commit_sync_delay=600_000)
+
+    def write():
+        with mysql.connect(autocommit=not explicit) as connection:
+            connection.query("UPDATE users SET n = n + 1")
+            connection.commit()
+
+    def read_through(old, writing):
+        if not redis.keys() and mysql.value("SELECT n FROM users") == old:
+            redis.plant("user:1")
+        return writing.done()
+
+    for old in range(2):
+        with ThreadPoolExecutor() as pool:
+            until(partial(read_through, old, pool.submit(write)))
+        cachetail.wait()
+        assert redis.keys() == set()
