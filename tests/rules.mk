@@ -20,9 +20,12 @@ HEADERS := $(wildcard include/cachetail/*/*.h src/*/*.h cmd/*.h tests/*/*.h)
 .PHONY: test test-dependencies test-build test-programs test-unit test-scenarios test-matrix \
 	test-oracle-client lint lint-format lint-warnings lint-layers lint-python tidy demo
 
-# Goes on after a step fails, so that one run shows every failure.
+# Goes on after a step fails, so that one run shows every failure. The linters use the time
+# that scenarios spend waiting.
 test: test-build
-	@$(SUBMAKE) -j1 -k SANITIZE=1 test-unit test-scenarios test-oracle-client lint
+	@nice $(SUBMAKE) SANITIZE=1 lint >build/lint.log 2>&1 & \
+	$(SUBMAKE) -j1 -k SANITIZE=1 test-unit test-oracle-client test-scenarios; \
+	status=$$?; wait $$! || status=1; cat build/lint.log; exit $$status
 
 test-dependencies:
 	@$(INSTALL_DEPENDENCIES) build servers kafka python test

@@ -10,8 +10,8 @@
 
 typedef struct {
     char *message;
-    LogLevel level;
     int64_t logged_at;
+    LogLevel level;
     unsigned repeats;
 } Recent;
 
@@ -28,14 +28,14 @@ static unsigned count_occurrences(LogLevel level, const char *message)
             unsigned count = ++entry->repeats;
             if (now - entry->logged_at < QUIET_PERIOD)
                 return 0;
-            *entry = (Recent){entry->message, level, now, 0};
+            *entry = (Recent){entry->message, now, level, 0};
             return count;
         }
         if (entry->logged_at < oldest->logged_at)
             oldest = entry;
     }
     g_free(oldest->message);
-    *oldest = (Recent){g_strdup(message), level, now, 0};
+    *oldest = (Recent){g_strdup(message), now, level, 0};
     return 1;
 }
 

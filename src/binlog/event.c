@@ -5,7 +5,7 @@
 #include "event_body.h"
 #include "payload.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 enum {
     TYPE_FORMAT = 15,
@@ -83,20 +83,20 @@ static const char *read_header(Bytes raw, Event *event, Bytes *body)
     return in.failed || event->size != raw.len ? "its length is not what its header says" : NULL;
 }
 
-static bool ends_with_checksum(Bytes raw, uLong checksum)
+static bool ends_with_checksum(Bytes raw, uint32_t checksum)
 {
     Cursor in = cursor_of(bytes_of(raw.data + raw.len - CHECKSUM_SIZE, CHECKSUM_SIZE));
     return cursor_le(&in, CHECKSUM_SIZE) == checksum;
 }
 
 /* The server clears the in-use flag when it closes the file, so the checksum leaves it out. */
-static uLong format_checksum(Bytes raw)
+static uint32_t format_checksum(Bytes raw)
 {
     uint8_t header[EVENT_HEADER_SIZE];
     memcpy(header, raw.data, sizeof header);
     header[EVENT_FLAGS_OFFSET] &= ~FLAG_FILE_IN_USE;
-    return crc32_z(crc32_z(0, header, sizeof header), raw.data + sizeof header,
-                   raw.len - sizeof header - CHECKSUM_SIZE);
+    return libdeflate_crc32(libdeflate_crc32(0, header, sizeof header), raw.data + sizeof header,
+                            raw.len - sizeof header - CHECKSUM_SIZE);
 }
 
 /* It ends with its file's checksum algorithm, and room for a checksum whichever that is. */
@@ -157,7 +157,7 @@ static const char *read_fed(EventDecoder *decoder, Event *event)
         return read_format(decoder, body, event);
     if (decoder->checksums) {
         if (body.len < CHECKSUM_SIZE ||
-            !ends_with_checksum(raw, crc32_z(0, raw.data, raw.len - CHECKSUM_SIZE)))
+            !ends_with_checksum(raw, libdeflate_crc32(0, raw.data, raw.len - CHECKSUM_SIZE)))
             return "its checksum is wrong";
         body.len -= CHECKSUM_SIZE;
     }

@@ -10,6 +10,12 @@
 #define FULL_BYTES (1 << 20)
 #define FULL_LOOKUPS 2000
 #define WORTH_SENDING (FULL_BYTES / 8) /* even in the middle of a transaction */
+/* In a backlog, a journal that is quick to answer would get thousands of small batches a second,
+ * and spend on them the processor that the drain needs. Keys that are this late already wait a
+ * little for company. */
+#define BACKLOG_LAG (2 * SECOND)
+#define BACKLOG_KEYS 16
+#define BACKLOG_PAUSE (25 * MILLISECOND)
 #define CHECKPOINT_INTERVAL (100 * MILLISECOND)
 
 struct Outbox {
@@ -18,6 +24,7 @@ struct Outbox {
     Worker *publisher;
     Worker *keeper;
     Resolver *resolver;
+    int64_t pause_until; /* the publisher's own; a full parcel wakes it sooner */
 
     GMutex lock;
     Parcel parcels[2];
@@ -74,6 +81,9 @@ static bool publish_parcel(Outbox *outbox, Worker *worker, Parcel *parcel)
         resolver_add(outbox->resolver, harvest->lookups, &cover, harvest->batch);
         harvest->lookups = lookup_jobs_new();
     }
+    bool in_backlog =
+        batch_count_keys(harvest->batch) >= BACKLOG_KEYS && clock_wall() - cover.time > BACKLOG_LAG;
+    outbox->pause_until = in_backlog ? clock_now() + BACKLOG_PAUSE : 0;
     bool published = sink_publish(&outbox->sink, worker, harvest->batch, &cover);
     harvest_reset(harvest);
     parcel->covered = false;
@@ -85,6 +95,9 @@ static void publish(Worker *worker, void *data)
 {
     Outbox *outbox = data;
     while (!worker_stopping(worker)) {
+        if (outbox->pause_until != 0)
+            worker_wait(worker, outbox->pause_until);
+        outbox->pause_until = 0;
         Snapshot *snapshot = NULL;
         Parcel *parcel = take_parcel(outbox, &snapshot);
         if (parcel == NULL) {
