@@ -170,7 +170,7 @@ static bool append_sweeps(Clerk *clerk, Errand *errand, const Pb__Record *shapes
 static bool sweep(Clerk *clerk, Errand *errand, GError **error)
 {
     g_autoptr(GBytes) value = NULL;
-    if (!journal_get(clerk->journal, "shapes", &value, error))
+    if (!journal_get(clerk->journal, SHAPES_NAME, &value, error))
         return false;
     g_autoptr(Pb__Record) shapes =
         value == NULL

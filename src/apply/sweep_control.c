@@ -91,7 +91,7 @@ bool sweep_controls_cancel(Journal *journal, const char *mapping, GError **error
 Pb__Record *sweep_shapes_read(Journal *journal, GError **error)
 {
     g_autoptr(GBytes) value = NULL;
-    if (!journal_get(journal, "shapes", &value, error))
+    if (!journal_get(journal, SHAPES_NAME, &value, error))
         return NULL;
     gsize size = 0;
     const void *data = value != NULL ? g_bytes_get_data(value, &size) : NULL;

@@ -113,11 +113,6 @@ void gtid_set_clear(GtidSet *set)
     g_array_set_size(set->ranges, 0);
 }
 
-bool gtid_set_is_empty(const GtidSet *set)
-{
-    return set->ranges->len == 0;
-}
-
 void gtid_set_add(GtidSet *set, const Gtid *gtid)
 {
     bool mariadb = set->flavor == FLAVOR_MARIADB;

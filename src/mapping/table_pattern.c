@@ -112,9 +112,3 @@ bool table_pattern_match(const TablePattern *pattern, const char *database, cons
         *match = found;
     return true;
 }
-
-bool table_pattern_match_database(const TablePattern *pattern, const char *database, bool fold_case)
-{
-    Bytes captures[MAX_CAPTURES];
-    return match_name(pattern->database, database, fold_case, captures);
-}

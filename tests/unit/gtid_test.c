@@ -37,7 +37,6 @@ static void test_text(void)
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GtidSet) set = parse(cases[i].flavor, cases[i].text);
         assert_set(set, cases[i].formatted);
-        g_assert_cmpint(gtid_set_is_empty(set), ==, !*cases[i].formatted);
     }
 }
 

@@ -53,5 +53,3 @@ void gtid_set_union(GtidSet *into, const GtidSet *other);
 
 /* MariaDB: by sequence in each domain, whichever server wrote it. False if the flavors differ. */
 bool gtid_set_contains(const GtidSet *set, const GtidSet *subset);
-
-bool gtid_set_is_empty(const GtidSet *set);

@@ -27,7 +27,3 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TablePattern, table_pattern_free)
 /* `fold_case` is for a server whose lower_case_table_names is not 0. `match` may be NULL. */
 bool table_pattern_match(const TablePattern *pattern, const char *database, const char *table,
                          bool fold_case, TableMatch *match);
-
-/* Whether some table of `database` could match, as DROP DATABASE needs to know. */
-bool table_pattern_match_database(const TablePattern *pattern, const char *database,
-                                  bool fold_case);
