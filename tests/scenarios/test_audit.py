@@ -5,11 +5,10 @@ import json
 import pytest
 
 from stack import Redis, mapping, until
-from value_support import cached, create_products, product, products, unlogged, with_gtids, writers
+from value_support import cached, create_products, product, products, unlogged, writers
 
 
 @pytest.mark.parametrize("rows", [5000, pytest.param(1_000_000, marks=pytest.mark.matrix)])
-@with_gtids
 def test_just_the_unlogged_changes_are_found_under_load(mysql, redis, cachetail, rows):
     create_products(mysql, rows)
     cachetail.start(product(action="refresh"), settle="300ms")

@@ -6,7 +6,7 @@ import pytest
 
 from stack import Cluster, Redis, mapping, until
 from support import on_kafka, on_servers
-from value_support import cached, create_products, product, products, repeating, with_gtids, writers
+from value_support import cached, create_products, product, products, repeating, writers
 
 
 def refreshed(**more):
@@ -253,7 +253,6 @@ def test_refreshes_that_a_restart_undid_become_deletes(mysql, redis, cachetail):
     assert redis.keys() == {"product:2"}
 
 
-@with_gtids
 def test_a_reader_never_misses(mysql, redis, cachetail):
     create_products(mysql, 100)
     cachetail.start(refreshed())
@@ -276,7 +275,6 @@ def test_a_reader_never_misses(mysql, redis, cachetail):
 
 @pytest.mark.matrix
 @on_kafka
-@with_gtids
 def test_hot_rows_end_true_through_pauses_and_kills(mysql, redis, cachetail, journal):
     create_products(mysql, 100)
     cachetail.start(refreshed(populate=True), role="tail")
@@ -298,7 +296,6 @@ def test_hot_rows_end_true_through_pauses_and_kills(mysql, redis, cachetail, jou
     assert cached(redis) == products(mysql)
 
 
-@with_gtids
 def test_hot_rows_end_true_through_a_kill(mysql, redis, cachetail):
     create_products(mysql, 100)
     service = cachetail.start(refreshed(populate=True))

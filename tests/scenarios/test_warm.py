@@ -7,13 +7,12 @@ import pytest
 from stack import Cachetail, mapping, until
 from stack.cachetail import PLAIN_BINARY
 from support import on_servers
-from value_support import create_products, product, with_gtids, writers
+from value_support import create_products, product, writers
 
 SIZES = [5000, pytest.param(1_000_000, marks=pytest.mark.matrix)]
 
 
 @pytest.mark.parametrize("rows", SIZES)
-@with_gtids
 def test_warming_during_writes_ends_with_a_clean_audit(mysql, redis, cachetail, rows):
     create_products(mysql, rows)
     cachetail.start(product(action="refresh", ttl="100h"))

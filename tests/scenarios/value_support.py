@@ -7,12 +7,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from stack import mapping
-from support import on_servers
 
 FIELDS = ["id", "name", "price"]
-
-# Without GTIDs the promise rests on `settle`, which a busy machine can outlast in one commit.
-with_gtids = on_servers("mysql-8.4+gtids")
 
 
 def product(**more):
