@@ -7,6 +7,7 @@ FUZZ_SECONDS ?= 600
 .PHONY: fuzz fuzz-each
 
 fuzz:
+	@$(INSTALL_DEPENDENCIES) build fuzz
 	@$(MAKE) --no-print-directory SANITIZE=1 BUILD=build/fuzz CC=clang \
 		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' fuzz-each
 

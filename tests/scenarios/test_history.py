@@ -2,10 +2,11 @@
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from stack import MySQL, mapping, until
+from stack import MySQL, UnavailableError, mapping, until
 from support import on_servers
 
 KINDS = pytest.mark.parametrize(
@@ -68,7 +69,13 @@ def assert_swept_and_carries_on(source, redis, tail):
     redis.plant(*CACHED)
 
 
+@pytest.mark.matrix
 def test_an_encrypted_binlog_is_recognised(own, redis, new_cachetail, tmp_path):
+    # The installer leaves that package out, as it sets up a server for the whole system.
+    if not Path("/usr/lib/mysql/plugin/file_key_management.so").exists():
+        raise UnavailableError(
+            "MariaDB's file_key_management plugin, of the package mariadb-server"
+        )
     (tmp_path / "keys").write_text(f"1;{'ab' * 32}\n")
     flags = [
         "--plugin-load-add=file_key_management",
