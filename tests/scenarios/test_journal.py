@@ -162,7 +162,9 @@ def test_dlq_lists_filters_and_drops(instance, open_journal):
     ]
     assert instance.dead_letters("--key", "*J")[0]["key_hex"] == "ff1b5b324a"
     assert r"\xff\x1b[2J" in instance.run("dlq", "list").stdout
-    assert instance.run("dlq", "list", "--key", "absent").stderr == "No dead letters match.\n"
+    nothing = instance.run("dlq", "list", "--key", "absent")
+    assert nothing.stdout == ""
+    assert nothing.stderr.endswith("No dead letters match.\n")
     assert instance.json("dlq", "list", "--summary", "--mapping", "users") == {
         "mapping": "users",
         "error": "NOPERM 'KEY'",
