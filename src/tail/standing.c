@@ -43,6 +43,20 @@ void standing_free(Standing *standing)
     g_free(standing);
 }
 
+/* A tail that has just resumed by GTID is at its file's start until the server has found the place.
+ */
+static bool was_read(const Position *position, const Event *event, Bytes raw)
+{
+    Place place = {0};
+    place_jump(&place, position_copy(position));
+    place_advance(&place, event, raw);
+    g_autoptr(Position) transaction = position_copy(position);
+    place_cover(&place, transaction, true);
+    place_clear(&place);
+    return position->has_gtids && transaction->has_gtids &&
+           gtid_set_contains(position->gtids, transaction->gtids);
+}
+
 /* Leaves *time alone if the log holds nothing more than the starts of new files. */
 static bool find_next_commit(const MysqlConfig *config, Server *server, const Position *after,
                              int64_t *time, GError **error)
@@ -60,7 +74,7 @@ static bool find_next_commit(const MysqlConfig *config, Server *server, const Po
         for (Event event; event_decoder_next(decoder, &event);) {
             if (event.kind == EVENT_HEARTBEAT && !from->has_gtids)
                 return true;
-            if (event.kind != EVENT_GTID)
+            if (event.kind != EVENT_GTID || was_read(after, &event, raw))
                 continue;
             *time = event.gtid.commit_time != 0 ? event.gtid.commit_time : event.timestamp;
             return true;
