@@ -109,8 +109,10 @@ class Redis(Server):
 class Migration:
     """A slot on its way from `source` to `target`."""
 
-    def __init__(self, slot: int, source: Redis, target: Redis) -> None:
-        self.slot, self.source, self.target = slot, source, target
+    def __init__(
+        self, slot: int, source: Redis, target: Redis, masters: Sequence[Redis] = ()
+    ) -> None:
+        self.slot, self.source, self.target, self._masters = slot, source, target, masters
         self._set(target, "IMPORTING", source)
         self._set(source, "MIGRATING", target)
 
@@ -129,6 +131,15 @@ class Migration:
             self.move(*keys)
         for node in self.target, self.source:
             self._set(node, "NODE", self.target)
+        # A next migration that outruns the gossip can leave the nodes at odds for good.
+        until(self._is_known, what="the masters to learn the target's epoch")
+
+    def _is_known(self) -> bool:
+        def epoch(node: Redis) -> str:
+            lines: list[str] = node.client.execute_command("CLUSTER", "NODES").splitlines()
+            return next(line.split()[6] for line in lines if f":{self.target.port}@" in line)
+
+        return len({epoch(node) for node in self._masters if node.running}) <= 1
 
 
 class Cluster(Group):
@@ -194,7 +205,7 @@ class Cluster(Group):
             return any(a <= slot <= b and owner[1] == node.port for a, b, owner, *_ in ranges)
 
         index = next(index for index, node in enumerate(masters) if owns(node))
-        return Migration(slot, masters[index], masters[(index + 1) % len(masters)])
+        return Migration(slot, masters[index], masters[(index + 1) % len(masters)], masters)
 
     def connect(self) -> Any:
         """A redis-py client that follows redirections."""
