@@ -1,13 +1,15 @@
 """warm, audit and refresh, each beside a bare client that sends the same statements once."""
 
 import contextlib
+import functools
 import time
-from collections.abc import Callable
 
 from stack import Cachetail, mapping
 from stack.downloads import run
 
 from .contestants import POLL, PROGRAMS, TIMEOUT, Contestant, Sample, Stage, cpu_seconds
+from .report import report
+from .setting import Setting, Suite, progress
 from .workloads import SPARE_ROWS, BulkUpdate, Workload
 
 FIELDS = ["id", "visits", "email", "name", "about", "seen"]
@@ -69,9 +71,7 @@ def time_refresh(stage: Stage, instance: Cachetail) -> Sample:
     return sample
 
 
-def measure_fill(
-    stage: Stage, warm_ups: int, rounds: int, progress: Callable[[str], None]
-) -> dict[type[Contestant], list[Sample]]:
+def fill(stage: Stage, setting: Setting) -> dict[type[Contestant], list[Sample]]:
     workload, name = stage.workload, stage.workload.name
     progress(f"{name}: writing {workload.rows:,} rows")
     stage.redis.client.flushall()
@@ -83,7 +83,7 @@ def measure_fill(
     instance.run("warm", name, timeout=TIMEOUT)
 
     samples: dict[type[Contestant], list[Sample]] = {Bare: [], Ours: []}
-    for number in range(1 - warm_ups, rounds + 1):
+    for counts in setting.turns():
         for kind, taken in samples.items():
             if name == "warm":
                 stage.redis.client.flushall()
@@ -96,10 +96,19 @@ def measure_fill(
                 sample = time_command(instance, name)
             if name != "audit" and instance.json("audit")["checked"] != workload.rows:
                 raise RuntimeError(f"{kind.title} left keys out:\n{instance.log}")
-            progress(f"{name}: round {number}: {kind.name} {sample.drain:.3f} s")
-            if number > 0:
+            progress(f"{name}: {kind.name} {sample.drain:.3f} s")
+            if counts:
                 taken.append(sample)
     return samples
 
 
-FILLS: dict[str, type[Workload]] = {kind.name: kind for kind in (Warm, Audit, Refresh)}
+def measure(kind: type[Workload], setting: Setting) -> str:
+    with contextlib.ExitStack() as cleanup:
+        workload = kind(setting.size(kind.full_size))
+        stage = Stage(setting.mysql, setting.redis, setting.kafka, workload, cleanup)
+        return report(workload, fill(stage, setting))
+
+
+SUITES: dict[str, Suite] = {
+    kind.name: functools.partial(measure, kind) for kind in (Warm, Audit, Refresh)
+}

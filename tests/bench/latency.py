@@ -1,13 +1,16 @@
 """From commit to key gone under a steady load, and the cost of doing nothing."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 
 from stack.downloads import run
 
 from .contestants import Contestant, Stage, cpu_seconds
+from .drains import CONTESTANTS
 from .peers import go_program
 from .report import spread, table
+from .setting import Setting, Suite
 from .workloads import Workload
 
 PER_SECOND = 2000
@@ -23,9 +26,7 @@ class Steady(Workload):
     full_size = PER_SECOND * SECONDS
 
 
-def measure_latency(
-    stage: Stage, kinds: Sequence[type[Contestant]], warm_ups: int, rounds: int
-) -> str:
+def follow_each(stage: Stage, kinds: Sequence[type[Contestant]], warm_ups: int, rounds: int) -> str:
     mysql, redis, workload = stage.mysql, stage.redis, stage.workload
     redis.client.flushall()
     workload.create(mysql)
@@ -50,3 +51,14 @@ def measure_latency(
         rows.append([kind.title, *figures, f"{idle * 100:.1f}"])
     redis.client.config_set("notify-keyspace-events", "")
     return table(workload.title, rows)
+
+
+def measure(setting: Setting) -> str:
+    with contextlib.ExitStack() as cleanup:
+        workload = Steady(setting.size(Steady.full_size))
+        stage = Stage(setting.mysql, setting.redis, setting.kafka, workload, cleanup)
+        kinds = [CONTESTANTS[name] for name in setting.contestants]
+        return follow_each(stage, kinds, setting.warm_ups, setting.rounds)
+
+
+SUITES: dict[str, Suite] = {Steady.name: measure}

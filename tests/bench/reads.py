@@ -5,10 +5,11 @@ import csv
 import subprocess
 from statistics import median
 
-from stack import Cachetail, MySQL, Redis, Serve, mapping
+from stack import Cachetail, Redis, Serve, mapping
 from stack.cachetail import PLAIN_BINARY
 
 from .report import spread, table
+from .setting import Setting, Suite
 
 READS = 3_000_000
 HOT_KEYS = 1000
@@ -30,8 +31,9 @@ def rate(server: Redis | Serve, keys: int, reads: int) -> float:
     return float(next(csv.DictReader(done.stdout.splitlines()))["rps"])
 
 
-def measure(mysql: MySQL, redis: Redis, scale: float, warm_ups: int, rounds: int) -> str:
-    keys, reads = (max(round(full * scale), 20 * HOT_KEYS) for full in (KEYS, READS))
+def measure(setting: Setting) -> str:
+    mysql, redis, warm_ups = setting.mysql, setting.redis, setting.warm_ups
+    keys, reads = (setting.size(full, 20 * HOT_KEYS) for full in (KEYS, READS))
     mysql.sql("CREATE TABLE `reads` (id BIGINT(12) ZEROFILL PRIMARY KEY, body TEXT)")
     redis.client.flushall()
     for first in range(0, keys, 100_000):
@@ -43,8 +45,7 @@ def measure(mysql: MySQL, redis: Redis, scale: float, warm_ups: int, rounds: int
         for title, count, tier in ("Hot keys", HOT_KEYS, None), ("Keys only in Redis", keys, 0):
             serve = cleanup.enter_context(Serve(instance, local_megabytes=tier))
             pairs = [
-                (rate(redis, count, reads), rate(serve, count, reads))
-                for _ in range(warm_ups + rounds)
+                (rate(redis, count, reads), rate(serve, count, reads)) for _ in setting.turns()
             ]
             counts = serve.counts("reads")
             assert counts["hits"] >= 0.99 * reads * len(pairs) and not counts["misses"], counts
@@ -53,3 +54,6 @@ def measure(mysql: MySQL, redis: Redis, scale: float, warm_ups: int, rounds: int
             share, memory = median(served) / median(bare), serve.process.peak_memory() / 1e6
             rows.append([title, *rates, f"{share:.0%}", f"{memory:.1f}"])
     return table(f"{reads:,} GETs of 160 bytes, {CLIENTS} clients, {PIPELINE} at a time", rows)
+
+
+SUITES: dict[str, Suite] = {"serve": measure}

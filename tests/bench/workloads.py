@@ -102,6 +102,3 @@ class BulkUpdate(Workload):
 
     def write(self, mysql: MySQL) -> None:
         mysql.sql(f"UPDATE {self.name} SET visits = visits + 1 WHERE id <= {self.rows}")
-
-
-WORKLOADS = {kind.name: kind for kind in (SingleRows, BulkUpdate)}
