@@ -4,7 +4,7 @@ import argparse
 
 from stack import Kafka, MySQL, Redis
 
-from . import drains, fills, latency, reads
+from . import drains, fills, latency, letters, reads, sweeps, topologies
 from .drains import CONTESTANTS
 from .setting import Setting
 
@@ -13,6 +13,9 @@ SUITES = {
     **latency.SUITES,
     **fills.SUITES,
     **reads.SUITES,
+    **topologies.SUITES,
+    **sweeps.SUITES,
+    **letters.SUITES,
 }
 
 # Room to write the backlogs quickly; neither bears on reading the binlog.

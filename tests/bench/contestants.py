@@ -41,6 +41,9 @@ class Stage:
         instance.configure(mapping(workload.name, workload.prefix + "{id}"), **settings)
         return self.cleanup.enter_context(instance)
 
+    def count_keys(self) -> int:
+        return int(self.redis.client.dbsize())
+
 
 @dataclass
 class Sample:
@@ -92,8 +95,8 @@ class Unlink(Contestant):
     is_limit = True
 
     def drain(self) -> Sample:
-        redis, workload = self.stage.redis, self.stage.workload
-        arguments = (redis.host, str(redis.port), workload.prefix, str(workload.rows))
+        workload = self.stage.workload
+        arguments = (self.stage.instance().config_file, workload.prefix, str(workload.rows))
         return Sample(float(run(PROGRAMS / "unlink", *arguments)))
 
 
@@ -117,7 +120,7 @@ def time_drain(stage: Stage, process: Process, launch: Callable[[], object]) -> 
             raise RuntimeError(f"{process.name} did not drain the backlog:\n{process.latest_log}")
         time.sleep(POLL)
 
-    keys_to_stay = stage.redis.client.dbsize() - stage.workload.rows
+    keys_to_stay = stage.count_keys() - stage.workload.rows
     sent = bytes_sent()
     launched = began = time.monotonic()
     launch()
@@ -127,7 +130,7 @@ def time_drain(stage: Stage, process: Process, launch: Callable[[], object]) -> 
             break
         began = now
         pause()
-    while stage.redis.client.dbsize() > keys_to_stay:
+    while stage.count_keys() > keys_to_stay:
         pause()
     return Sample(time.monotonic() - began, start_up=began - launched)
 

@@ -3,6 +3,8 @@
 import contextlib
 import functools
 
+from stack import MySQL
+
 from . import contestants
 from .contestants import Contestant, Sample, Stage
 from .peers import PEERS
@@ -11,6 +13,13 @@ from .setting import Setting, Suite, progress
 from .workloads import BulkUpdate, SingleRows, Workload
 
 CONTESTANTS = contestants.CONTESTANTS | PEERS
+
+
+def write_backlog(mysql: MySQL, workload: Workload) -> None:
+    workload.write(mysql)
+    # A slow shutdown does now the purging and flushing that would take a core from the rounds.
+    mysql.sql("SET GLOBAL innodb_fast_shutdown = 0")
+    mysql.restart()
 
 
 def drain(
@@ -25,10 +34,7 @@ def drain(
         (counts, [kind(stage) for kind in kinds if counts or not kind.warms_itself])
         for counts in setting.turns()
     ]
-    workload.write(mysql)
-    # A slow shutdown does now the purging and flushing that would take a core from the rounds.
-    mysql.sql("SET GLOBAL innodb_fast_shutdown = 0")
-    mysql.restart()
+    write_backlog(mysql, workload)
 
     samples: dict[type[Contestant], list[Sample]] = {kind: [] for kind in kinds}
     for counts, entrants in field:

@@ -45,9 +45,9 @@ class Ours(Contestant):
     title = "cachetail"
 
 
-def time_command(instance: Cachetail, name: str) -> Sample:
+def time_command(instance: Cachetail, *words: str) -> Sample:
     began = time.monotonic()
-    process = instance.spawn(name, name)
+    process = instance.spawn(*words)
     sample = Sample(0)
     while process.running:
         with contextlib.suppress(OSError, IndexError):  # it has just exited
@@ -55,7 +55,7 @@ def time_command(instance: Cachetail, name: str) -> Sample:
         time.sleep(POLL)
     sample.drain = time.monotonic() - began
     if process.await_exit() != 0:
-        raise RuntimeError(f"`cachetail {name}` failed:\n{process.log}")
+        raise RuntimeError(f"`cachetail {words[0]}` failed:\n{process.log}")
     return sample
 
 
@@ -93,7 +93,7 @@ def fill(stage: Stage, setting: Setting) -> dict[type[Contestant], list[Sample]]
             elif name == "refresh":
                 sample = time_refresh(stage, instance)
             else:
-                sample = time_command(instance, name)
+                sample = time_command(instance, name, name)
             if name != "audit" and instance.json("audit")["checked"] != workload.rows:
                 raise RuntimeError(f"{kind.title} left keys out:\n{instance.log}")
             progress(f"{name}: {kind.name} {sample.drain:.3f} s")

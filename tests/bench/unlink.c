@@ -1,78 +1,148 @@
 /* The limit that Redis sets: unlinks PREFIX1 to PREFIXcount and their guards twice, as the two
- * passes do, and prints the seconds that took. The commands are spelled before the clock starts. */
+ * passes do, and prints the seconds that took. The commands are spelled before the clock starts,
+ * and on a cluster all the keys of a slot go together. With `plant` it sets the keys instead. */
 #include "cachetail/base/clock.h"
+#include "cachetail/base/error.h"
 #include "cachetail/redis/guard.h"
+#include "cachetail/redis/resp.h"
+#include "cachetail/redis/router.h"
+#include "cachetail/redis/stream.h"
 
-#include <hiredis/hiredis.h>
+#include <poll.h>
 #include <stdio.h>
 
 #define KEYS_PER_COMMAND 250
-#define COMMANDS_IN_FLIGHT 16
 #define PASSES 2
 
-static char *spell_command(const char *prefix, size_t first, size_t count)
+typedef struct {
+    Socket *socket;
+    GString *commands;
+    size_t sent;
+    size_t unanswered;
+} Target;
+
+/* Keys that may share a command. */
+typedef struct {
+    Target *target;
+    GString *words;
+    size_t keys;
+} Bundle;
+
+static void end_command(Bundle *bundle, bool plants)
 {
-    GString *command = g_string_new(NULL);
-    g_autoptr(GString) key = g_string_new(NULL), guard = g_string_new(NULL);
-    g_string_printf(command, "*%zu\r\n$6\r\nUNLINK\r\n", 1 + 2 * count);
-    for (size_t id = first; id < first + count; id++) {
+    if (bundle->keys == 0)
+        return;
+    GString *commands = bundle->target->commands;
+    resp_append_number(commands, '*', 1 + 2 * bundle->keys);
+    resp_append_string(commands, bytes_of_text(plants ? "MSET" : "UNLINK"));
+    bytes_append(commands, bytes_of_string(bundle->words));
+    g_string_truncate(bundle->words, 0);
+    bundle->target->unanswered++;
+    bundle->keys = 0;
+}
+
+static void spell_pass(const Config *config, const Topology *topology, Target *targets,
+                       const char *prefix, size_t count, bool plants)
+{
+    g_autofree Bundle *bundles = g_new0(Bundle, SLOT_COUNT);
+    g_autoptr(GString) key = g_string_new(NULL), second = g_string_new("cached");
+    for (size_t i = 0; i < SLOT_COUNT; i++)
+        bundles[i].words = g_string_new(NULL);
+    for (size_t id = 1; id <= count; id++) {
         g_string_printf(key, "%s%zu", prefix, id);
-        guard_name(bytes_of_string(key), guard);
-        g_string_append_printf(command, "$%zu\r\n%s\r\n$%zu\r\n%s\r\n", key->len, key->str,
-                               guard->len, guard->str);
+        if (!plants)
+            guard_name(bytes_of_string(key), second);
+        unsigned node = topology_route(topology, bytes_of_string(key));
+        Bundle *bundle =
+            &bundles[config->redis.mode == REDIS_CLUSTER ? slot_of(bytes_of_string(key)) : node];
+        bundle->target = &targets[node];
+        resp_append_string(bundle->words, bytes_of_string(key));
+        resp_append_string(bundle->words, bytes_of_string(second));
+        if (++bundle->keys == KEYS_PER_COMMAND)
+            end_command(bundle, plants);
     }
-    return g_string_free(command, false);
-}
-
-static bool send_command(redisContext *redis, const char *command)
-{
-    redisAppendFormattedCommand(redis, command, strlen(command));
-    for (int done = 0; !done;)
-        if (redisBufferWrite(redis, &done) != REDIS_OK)
-            return false;
-    return true;
-}
-
-static bool take_reply(redisContext *redis)
-{
-    void *reply = NULL;
-    bool ok = redisGetReply(redis, &reply) == REDIS_OK &&
-              ((redisReply *)reply)->type == REDIS_REPLY_INTEGER;
-    freeReplyObject(reply);
-    return ok;
-}
-
-static bool send_all(redisContext *redis, const GPtrArray *commands)
-{
-    size_t total = (size_t)PASSES * commands->len;
-    for (size_t i = 0; i < total + COMMANDS_IN_FLIGHT; i++) {
-        if (i < total && !send_command(redis, commands->pdata[i % commands->len]))
-            return false;
-        if (i >= COMMANDS_IN_FLIGHT && !take_reply(redis))
-            return false;
+    for (size_t i = 0; i < SLOT_COUNT; i++) {
+        end_command(&bundles[i], plants);
+        g_string_free(bundles[i].words, true);
     }
+}
+
+/* Moves what can be moved now, and returns the events to wait for; -1 on a failure. */
+static int exchange(Target *target)
+{
+    const GString *commands = target->commands;
+    size_t moved = 0;
+    while (target->sent < commands->len &&
+           socket_send(target->socket,
+                       bytes_of(commands->str + target->sent, commands->len - target->sent),
+                       &moved) == SOCKET_MOVED)
+        target->sent += moved;
+    char replies[SOCKET_ROOM];
+    SocketStatus status;
+    while ((status = socket_receive(target->socket, replies, sizeof replies, &moved)) ==
+           SOCKET_MOVED) {
+        if (memchr(replies, '-', moved) != NULL)
+            return -1;
+        for (size_t i = 0; i < moved; i++)
+            target->unanswered -= replies[i] == '\n';
+    }
+    return status == SOCKET_ENDED ? -1 : POLLIN | (target->sent < commands->len ? POLLOUT : 0);
+}
+
+static bool send_all(Target *targets, size_t count, GError **error)
+{
+    g_autofree struct pollfd *polled = g_new(struct pollfd, count);
+    for (;;) {
+        size_t unanswered = 0;
+        for (size_t i = 0; i < count; i++) {
+            int events = exchange(&targets[i]);
+            if (events < 0)
+                return error_fail(error, "Redis refused a command, or closed the connection");
+            polled[i] = (struct pollfd){socket_fd(targets[i].socket), (short)events, 0};
+            unanswered += targets[i].unanswered;
+        }
+        if (unanswered == 0)
+            return true;
+        poll(polled, count, -1);
+    }
+}
+
+static bool measure(const Config *config, const char *prefix, size_t keys, bool plants,
+                    GError **error)
+{
+    g_autoptr(Router) router = router_new(&config->redis, NULL);
+    g_autoptr(Topology) topology = router_await(router, error);
+    if (topology == NULL)
+        return false;
+    size_t count = topology_count(topology);
+    g_autofree Target *targets = g_new(Target, count);
+    g_autoptr(RedisConnection) connection = redis_connection_new(&config->redis);
+    for (size_t i = 0; i < count; i++) {
+        if (!redis_connect(connection, &topology_node(topology, i)->endpoint, error))
+            return false;
+        targets[i] = (Target){redis_take_socket(connection), g_string_new(NULL), 0, 0};
+    }
+    for (int pass = 0; pass < (plants ? 1 : PASSES); pass++)
+        spell_pass(config, topology, targets, prefix, keys, plants);
+    int64_t start = clock_now();
+    if (!send_all(targets, count, error))
+        return false;
+    printf("%f\n", (double)(clock_now() - start) / SECOND);
     return true;
 }
 
 int main(int argc, char **argv)
 {
-    if (argc != 5) {
-        fputs("usage: unlink HOST PORT PREFIX COUNT\n", stderr);
+    bool plants = argc == 5 && g_str_equal(argv[4], "plant");
+    if (argc != 4 && !plants) {
+        fputs("usage: unlink CONFIG PREFIX COUNT [plant]\n", stderr);
         return 2;
     }
-    size_t count = g_ascii_strtoull(argv[4], NULL, 10);
-    g_autoptr(GPtrArray) commands = g_ptr_array_new_with_free_func(g_free);
-    for (size_t done = 0; done < count; done += KEYS_PER_COMMAND)
-        g_ptr_array_add(commands,
-                        spell_command(argv[3], done + 1, MIN(KEYS_PER_COMMAND, count - done)));
-
-    redisContext *redis = redisConnect(argv[1], (int)g_ascii_strtoll(argv[2], NULL, 10));
-    int64_t start = clock_now();
-    bool ok = redis->err == 0 && send_all(redis, commands);
-    if (ok)
-        printf("%f\n", (double)(clock_now() - start) / SECOND);
-    else
-        fprintf(stderr, "%s\n", redis->err != 0 ? redis->errstr : "Redis refused an UNLINK");
-    redisFree(redis);
-    return ok ? 0 : 1;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Config) config = config_load(argv[1], &error);
+    if (config != NULL &&
+        measure(config, argv[2], g_ascii_strtoull(argv[3], NULL, 10), plants, &error))
+        return 0;
+    fprintf(stderr, "%s\n", error->message);
+    return 1;
 }

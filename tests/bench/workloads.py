@@ -51,19 +51,23 @@ class Workload:
         total = self.rows + SPARE_ROWS
         return [(start + 1, min(start + CHUNK, total)) for start in range(0, total, CHUNK)]
 
-    def _bystanders(self) -> set[str]:
+    def bystanders(self) -> set[str]:
         return {f"{self.prefix}1:session", f"{self.prefix}admins"}
 
     def plant(self, redis: Redis) -> None:
         for first, last in self._chunks():
             redis.client.eval(PLANT, 0, self.prefix, first, last)
-        redis.plant(*self._bystanders())
+        redis.plant(*self.bystanders())
+
+    def spare_keys(self) -> set[str]:
+        return {f"{self.prefix}{self.rows + 1 + number}" for number in range(SPARE_ROWS)}
 
     def verify(self, redis: Redis) -> None:
         """Fails unless the changed rows' keys are gone, and no others."""
-        spare = range(self.rows + 1, self.rows + SPARE_ROWS + 1)
-        expected = {f"{self.prefix}{number}" for number in spare} | self._bystanders()
-        left = redis.keys()
+        self.check(redis.keys(), self.spare_keys() | self.bystanders())
+
+    @staticmethod
+    def check(left: set[str], expected: set[str]) -> None:
         if left != expected:
             raise RuntimeError(
                 f"{len(left - expected)} keys are stale, and {len(expected - left)} others are gone"

@@ -67,11 +67,6 @@ def test_a_cluster_with_the_documented_acl(mysql, own, new_cachetail, version):
 
 
 def test_tls_with_a_client_certificate(mysql, own, new_cachetail, tmp_path):
-    authority = Authority(tmp_path)
-    certificate, redis = authority.issue(), Redis()
-    tls = {"cert_file": certificate.cert_file, "key_file": certificate.key_file}
-    port = redis.claim_port()
-    redis.add_options(f"tls-port {port}", f"tls-ca-cert-file {authority.ca_file}")
-    redis.add_options(*(f"tls-{name.replace('_', '-')} {path}" for name, path in tls.items()))
-    settings = own(redis).settings(port=port, tls=tls | {"ca_file": authority.ca_file})
-    delete_then_sweep(mysql, new_cachetail(mysql=mysql, redis=settings), redis)
+    redis = Redis()
+    settings = redis.add_tls(Authority(tmp_path))
+    delete_then_sweep(mysql, new_cachetail(mysql=mysql, redis=settings), own(redis))
