@@ -4,7 +4,7 @@ import argparse
 
 from stack import Kafka, MySQL, Redis
 
-from . import drains, fills, latency, letters, reads, sweeps, topologies
+from . import drains, fills, latency, letters, reads, shapes, sweeps, topologies
 from .drains import CONTESTANTS
 from .setting import Setting
 
@@ -16,6 +16,7 @@ SUITES = {
     **topologies.SUITES,
     **sweeps.SUITES,
     **letters.SUITES,
+    **shapes.SUITES,
 }
 
 # Room to write the backlogs quickly; neither bears on reading the binlog.

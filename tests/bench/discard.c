@@ -5,6 +5,13 @@
 
 #define TYPE_OFFSET 4
 #define XID_EVENT 16
+#define COMPRESSED_TRANSACTION 40
+
+static bool commits_transaction(Bytes event)
+{
+    return event.data[TYPE_OFFSET] == XID_EVENT ||
+           event.data[TYPE_OFFSET] == COMPRESSED_TRANSACTION;
+}
 
 static bool discard(const Config *config, const char *file, uint64_t commits, GError **error)
 {
@@ -17,7 +24,7 @@ static bool discard(const Config *config, const char *file, uint64_t commits, GE
     if (dump == NULL)
         return false;
     int64_t start = clock_now();
-    for (Bytes event; commits > 0; commits -= event.data[TYPE_OFFSET] == XID_EVENT)
+    for (Bytes event; commits > 0; commits -= commits_transaction(event))
         if (!dump_next(dump, &event, error))
             return false;
     printf("%f\n", (double)(clock_now() - start) / SECOND);
