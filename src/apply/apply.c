@@ -147,6 +147,11 @@ Apply *apply_start(const Config *config, Journal *journal, GError **error)
     return apply;
 }
 
+Router *apply_router(Apply *apply)
+{
+    return apply->engine.router;
+}
+
 bool apply_leads(Apply *apply)
 {
     return journal_claim_holds(apply->engine.claim, 0);

@@ -87,11 +87,14 @@ static void skip_gap(Partition *partition, int64_t offset)
 static void apply_first(Partition *partition, const JournalEntry *entry)
 {
     Pb__Record *record = record_unpack(entry->record, NULL);
+    if (record != NULL) {
+        meter_count_keys(record);
+        record_drop_deleted(record);
+    }
     g_autoptr(Delivery) delivery =
         delivery_new(partition, PASS_FIRST, entry->offset, record, entry->record.len);
     delivery_enlist(delivery);
     if (record != NULL) {
-        meter_count_keys(record);
         parcels_send(delivery);
         pass_sweeps(delivery, NULL);
     }

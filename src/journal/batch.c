@@ -62,11 +62,17 @@ static void clear_slots(Batch *batch, size_t count)
     memset(batch->slots, 0, count * sizeof *batch->slots);
 }
 
+void batch_seal(Batch *batch)
+{
+    batch->sealed = batch->key_count;
+    clear_slots(batch, FEWEST_SLOTS);
+}
+
 void batch_reset(Batch *batch)
 {
     g_string_truncate(batch->text, 0);
     batch->key_count = 0;
-    clear_slots(batch, FEWEST_SLOTS);
+    batch_seal(batch);
     g_ptr_array_set_size(batch->sweeps, 0);
     g_hash_table_remove_all(batch->sweep_set);
     batch->sweep_size = 0;
@@ -109,24 +115,41 @@ static void grow(Batch *batch)
         batch->slots = g_renew(uint32_t, batch->slots, 2 * batch->key_room);
     }
     clear_slots(batch, MIN(8 * batch->slot_count, 2 * batch->key_room));
-    for (size_t i = 0; i < batch->key_count; i++)
+    for (size_t i = batch->sealed; i < batch->key_count; i++)
         enter(batch, i);
 }
 
 void batch_add_key(Batch *batch, GQuark mapping, Bytes key, Bytes field)
 {
     g_assert(key.len <= RECORD_KEY_LIMIT && field.len <= RECORD_KEY_LIMIT);
-    if (2 * batch->key_count == batch->slot_count)
+    if (batch->key_count == batch->key_room ||
+        2 * (batch->key_count - batch->sealed) == batch->slot_count)
         grow(batch);
     size_t start = batch->text->len;
-    batch->keys[batch->key_count] =
-        (BatchKey){hash_bytes(key), 2 * mapping + (field.data != NULL), start, key.len, field.len};
+    uint32_t group = GROUPS_PER_MAPPING * mapping + (field.data != NULL ? GROUP_HAS_FIELD : 0);
+    batch->keys[batch->key_count] = (BatchKey){hash_bytes(key), group, start, key.len, field.len};
     bytes_append(batch->text, key);
     bytes_append(batch->text, field);
     if (enter(batch, batch->key_count))
         batch->key_count++;
     else
         g_string_truncate(batch->text, start);
+}
+
+BatchEntry batch_key(const Batch *batch, size_t index)
+{
+    const BatchKey *key = &batch->keys[index];
+    const char *text = batch->text->str + key->start;
+    return (BatchEntry){key->group / GROUPS_PER_MAPPING, bytes_of(text, key->key_length),
+                        key->group & GROUP_HAS_FIELD
+                            ? bytes_of(text + key->key_length, key->field_length)
+                            : NO_FIELD};
+}
+
+void batch_mark_deleted(Batch *batch, size_t index)
+{
+    g_assert(index < batch->sealed);
+    batch->keys[index].group |= GROUP_DELETED;
 }
 
 void batch_add_sweep(Batch *batch, const Pb__Sweep *sweep)

@@ -83,7 +83,8 @@ static size_t pack_piece(Packer *packer, const uint32_t *order, size_t count)
     const Batch *batch = packer->batch;
     const BatchKey *first = &batch->keys[order[0]];
     Pb__Keys keys = PB__KEYS__INIT;
-    keys.mapping = (char *)g_quark_to_string(first->group / 2);
+    keys.mapping = (char *)g_quark_to_string(first->group / GROUPS_PER_MAPPING);
+    keys.deleted = (first->group & GROUP_DELETED) != 0;
     keys.key_lengths = packer->lengths;
     keys.field_lengths = packer->lengths + batch->key_count;
     size_t size = PIECE_OVERHEAD + strlen(keys.mapping);
@@ -102,7 +103,7 @@ static size_t pack_piece(Packer *packer, const uint32_t *order, size_t count)
         keys.field_lengths[taken] = key->field_length;
     }
     keys.n_key_lengths = taken;
-    keys.n_field_lengths = first->group % 2 == 1 ? taken : 0;
+    keys.n_field_lengths = first->group & GROUP_HAS_FIELD ? taken : 0;
     keys.text = (ProtobufCBinaryData){packer->text->len, (uint8_t *)packer->text->str};
 
     Pb__Record piece = PB__RECORD__INIT;

@@ -55,6 +55,18 @@ size_t record_count_keys(const Pb__Record *record)
     return count;
 }
 
+void record_drop_deleted(Pb__Record *record)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < record->n_keys; i++) {
+        if (record->keys[i]->deleted)
+            protobuf_c_message_free_unpacked(&record->keys[i]->base, NULL);
+        else
+            record->keys[kept++] = record->keys[i];
+    }
+    record->n_keys = kept;
+}
+
 static Bytes take(RecordKeys *keys, const Pb__Keys *group, size_t length)
 {
     if (length == 0)

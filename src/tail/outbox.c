@@ -16,6 +16,9 @@
 #define BACKLOG_LAG (2 * SECOND)
 #define BACKLOG_KEYS 16
 #define BACKLOG_PAUSE (25 * MILLISECOND)
+/* Keys that took the shortcut need the journal only for their settle pass, so they gather for this
+ * long. That spares the disk or the brokers a write for every commit. */
+#define REST (25 * MILLISECOND)
 #define CHECKPOINT_INTERVAL (100 * MILLISECOND)
 
 struct Outbox {
@@ -24,6 +27,7 @@ struct Outbox {
     Worker *publisher;
     Worker *keeper;
     Resolver *resolver;
+    Shortcut *shortcut;
     int64_t pause_until; /* the publisher's own; a full parcel wakes it sooner */
 
     GMutex lock;
@@ -32,7 +36,7 @@ struct Outbox {
     Snapshot *behind_open; /* a checkpoint that waits for the open parcel */
     bool publishing;
     bool reader_waits;
-    atomic_bool has_news; /* the publisher sleeps although there is something for it */
+    atomic_bool has_news; /* for the shortcut, or for a publisher that sleeps */
     bool publisher_sleeps;
     Snapshot *to_store;
     uint64_t behind_lookups;
@@ -53,17 +57,18 @@ static void wake_reader(Outbox *outbox)
     outbox->reader_waits = false;
 }
 
-/* Swaps the parcels, and returns the one that was open. NULL if there is nothing in it. */
-static Parcel *take_parcel(Outbox *outbox, Snapshot **snapshot)
+/* Swaps the parcels, and returns the one that was open. NULL if it is not due, until `due`. */
+static Parcel *take_parcel(Outbox *outbox, Snapshot **snapshot, int64_t *due)
 {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outbox->lock);
     wake_reader(outbox);
-    outbox->has_news = false;
-    outbox->publishing = has_work(outbox);
+    *due = has_work(outbox) ? outbox->open->rests_until : NEVER;
+    outbox->publishing = *due <= clock_now();
     outbox->publisher_sleeps = !outbox->publishing;
     if (!outbox->publishing)
         return NULL;
     Parcel *taken = outbox->open;
+    outbox->has_news = false;
     outbox->open = &outbox->parcels[taken == &outbox->parcels[0]];
     *snapshot = g_steal_pointer(&outbox->behind_open);
     return taken;
@@ -83,10 +88,12 @@ static bool publish_parcel(Outbox *outbox, Worker *worker, Parcel *parcel)
     }
     bool in_backlog =
         batch_count_keys(harvest->batch) >= BACKLOG_KEYS && clock_wall() - cover.time > BACKLOG_LAG;
+    shortcut_vouch(outbox->shortcut, harvest->batch, &parcel->receipt);
     outbox->pause_until = in_backlog ? clock_now() + BACKLOG_PAUSE : 0;
     bool published = sink_publish(&outbox->sink, worker, harvest->batch, &cover);
     harvest_reset(harvest);
     parcel->covered = false;
+    parcel->rests_until = 0;
     parcel->cover.kind = PB__RECORD__KIND__CHANGES;
     return published;
 }
@@ -99,9 +106,10 @@ static void publish(Worker *worker, void *data)
             worker_wait(worker, outbox->pause_until);
         outbox->pause_until = 0;
         Snapshot *snapshot = NULL;
-        Parcel *parcel = take_parcel(outbox, &snapshot);
+        int64_t due = NEVER;
+        Parcel *parcel = take_parcel(outbox, &snapshot, &due);
         if (parcel == NULL) {
-            worker_wait(worker, NEVER);
+            worker_wait(worker, due);
         } else if (!publish_parcel(outbox, worker, parcel)) {
             snapshot_free(snapshot);
         } else if (snapshot != NULL) {
@@ -155,7 +163,7 @@ static void keep(Worker *worker, void *data)
     snapshot_free(stored);
 }
 
-Outbox *outbox_start(const Config *config, const Sink *sink, Waker *reader)
+Outbox *outbox_start(const Config *config, const Sink *sink, Router *router, Waker *reader)
 {
     Outbox *outbox = g_new0(Outbox, 1);
     outbox->sink = *sink;
@@ -167,6 +175,7 @@ Outbox *outbox_start(const Config *config, const Sink *sink, Waker *reader)
         harvest_init(&outbox->parcels[i].harvest, true);
     outbox->keeper = worker_start("checkpoint", keep, outbox);
     outbox->resolver = resolver_start(config, sink, worker_waker(outbox->keeper));
+    outbox->shortcut = shortcut_start(config, router);
     outbox->publisher = worker_start("publish", publish, outbox);
     return outbox;
 }
@@ -178,6 +187,7 @@ void outbox_stop(Outbox *outbox)
     resolver_stop(outbox->resolver); /* it wakes the keeper, which reads its count */
     worker_join(outbox->keeper);
     resolver_free(outbox->resolver);
+    shortcut_stop(outbox->shortcut);
     for (size_t i = 0; i < G_N_ELEMENTS(outbox->parcels); i++) {
         harvest_clear(&outbox->parcels[i].harvest);
         position_free(outbox->parcels[i].cover.position);
@@ -196,6 +206,7 @@ Parcel *outbox_lock(Outbox *outbox)
         g_hash_table_size(harvest->lookups) < FULL_LOOKUPS)
         return outbox->open;
     outbox->reader_waits = true;
+    outbox->open->rests_until = 0;
     g_mutex_unlock(&outbox->lock);
     waker_wake(worker_waker(outbox->publisher));
     return NULL;
@@ -203,7 +214,7 @@ Parcel *outbox_lock(Outbox *outbox)
 
 void outbox_unlock(Outbox *outbox)
 {
-    bool news = outbox->publisher_sleeps && has_work(outbox);
+    bool news = (outbox->publisher_sleeps || !outbox->open->receipt.closed) && has_work(outbox);
     bool large = news && batch_size(outbox->open->harvest.batch) >= WORTH_SENDING;
     if (news)
         outbox->has_news = true;
@@ -217,9 +228,20 @@ void outbox_send(Outbox *outbox)
     if (!outbox->has_news)
         return;
     g_mutex_lock(&outbox->lock);
-    outbox->has_news = outbox->publisher_sleeps = false;
+    Parcel *parcel = outbox->open;
+    Harvest *harvest = &parcel->harvest;
+    bool may_rest =
+        shortcut_offer(outbox->shortcut, harvest->batch, &parcel->receipt, parcel->latest) &&
+        batch_count_sweeps(harvest->batch) == 0 && g_hash_table_size(harvest->lookups) == 0;
+    bool rests_on = may_rest && parcel->rests_until != 0;
+    bool wakes = outbox->publisher_sleeps && !rests_on;
+    if (!rests_on)
+        parcel->rests_until = may_rest ? clock_now() + REST : 0;
+    outbox->publisher_sleeps &= !wakes;
+    outbox->has_news = false;
     g_mutex_unlock(&outbox->lock);
-    waker_wake(worker_waker(outbox->publisher));
+    if (wakes)
+        waker_wake(worker_waker(outbox->publisher));
 }
 
 bool outbox_wants_checkpoint(Outbox *outbox)

@@ -5,18 +5,23 @@
 
 #include "checkpoint.h"
 #include "harvest.h"
+#include "shortcut.h"
 #include "sink.h"
 
 typedef struct {
     Harvest harvest;
     Cover cover;
-    bool covered; /* cover.position stands for something */
+    bool covered;   /* cover.position stands for something */
+    int64_t latest; /* when the last transaction in it was committed */
+    Receipt receipt;
+    int64_t rests_until; /* 0 unless all of it has taken the shortcut */
 } Parcel;
 
 typedef struct Outbox Outbox;
 
-/* `reader` is woken when something that the reader may be waiting for has happened. */
-Outbox *outbox_start(const Config *config, const Sink *sink, Waker *reader);
+/* `reader` is woken when something that the reader may be waiting for has happened. `router` is for
+ * the shortcut, or NULL. */
+Outbox *outbox_start(const Config *config, const Sink *sink, Router *router, Waker *reader);
 
 /* What is not published by now is dropped. The checkpoint is behind it. */
 void outbox_stop(Outbox *outbox);

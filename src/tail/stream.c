@@ -63,6 +63,7 @@ Harvest *stream_open(Stream *stream, GError **error)
     bool is_new = !parcel->covered || harvest_is_empty(&parcel->harvest);
     if (is_new)
         begin_cover(parcel, place->at, place->time);
+    parcel->latest = MAX(place->time, parcel->cover.time);
     if (place->id != TRANSACTION_NONE) {
         place_cover(place, parcel->cover.position, is_new);
         parcel->covered = true;

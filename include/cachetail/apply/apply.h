@@ -2,12 +2,16 @@
 #pragma once
 
 #include "cachetail/journal/journal.h"
+#include "cachetail/redis/router.h"
 
 typedef struct Apply Apply;
 
 /* Claims ROLE_APPLY and starts the role's threads. Redis and MySQL need not be up. Both arguments
  * must outlive it. */
 Apply *apply_start(const Config *config, Journal *journal, GError **error);
+
+/* It lives until apply_stop(). */
+Router *apply_router(Apply *apply);
 
 /* Whether this is the one process that holds partition 0. */
 bool apply_leads(Apply *apply);

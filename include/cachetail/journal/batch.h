@@ -18,6 +18,21 @@ void batch_reset(Batch *batch);
  * RECORD_KEY_LIMIT. Allocates only when the batch outgrows its largest size so far. */
 void batch_add_key(Batch *batch, GQuark mapping, Bytes key, Bytes field);
 
+typedef struct {
+    GQuark mapping;
+    Bytes key; /* these two last until the batch changes */
+    Bytes field;
+} BatchEntry;
+
+/* Keys are numbered from 0, in the order in which they were added. */
+BatchEntry batch_key(const Batch *batch, size_t index);
+
+/* From now on, the keys that it has are not taken for duplicates of new ones. */
+void batch_seal(Batch *batch);
+
+/* A sealed key has had its first pass, and its record will say so. */
+void batch_mark_deleted(Batch *batch, size_t index);
+
 /* Copies the sweep, unless the batch has one that differs in no more than its reason. */
 void batch_add_sweep(Batch *batch, const Pb__Sweep *sweep);
 

@@ -20,6 +20,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pb__Record, record_free)
 
 size_t record_count_keys(const Pb__Record *record);
 
+/* Takes out the keys that have had their first pass. */
+void record_drop_deleted(Pb__Record *record);
+
 /* for (RecordKeys keys = {.record = record}; record_next_key(&keys);) use(keys.key); */
 typedef struct {
     const Pb__Record *record;
