@@ -55,6 +55,38 @@ static void test_holds_each_key_once(void)
     }
 }
 
+static void test_sealed_keys_may_come_again(void)
+{
+    g_autoptr(GRand) chance = g_rand_new_with_seed(1);
+    g_autoptr(Batch) batch = batch_new();
+    g_autoptr(GHashTable) unsealed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    size_t marked = 0;
+    for (int round = 0; round < 40; round++) {
+        size_t start = batch_count_keys(batch);
+        batch_seal(batch);
+        for (; marked < start; marked++)
+            batch_mark_deleted(batch, marked);
+        g_hash_table_remove_all(unsealed);
+        for (int i = g_rand_int_range(chance, 1, 1 << (1 + round % 10)); i > 0; i--) {
+            uint8_t key_room[5], field_room[1];
+            Bytes key = random_bytes(chance, key_room, 5);
+            Bytes field = g_rand_boolean(chance) ? random_bytes(chance, field_room, 1) : NO_FIELD;
+            batch_add_key(batch, g_quark_from_string("one"), key, field);
+            g_hash_table_add(unsealed, describe("one", key, field));
+        }
+        g_assert_cmpuint(batch_count_keys(batch) - start, ==, g_hash_table_size(unsealed));
+    }
+
+    g_autoptr(Pb__Record) record = round_trip(batch);
+    g_assert_cmpuint(record_count_keys(record), ==, batch_count_keys(batch));
+    record_drop_deleted(record);
+    g_assert_cmpuint(record_count_keys(record), ==, g_hash_table_size(unsealed));
+    for (RecordKeys keys = {.record = record}; record_next_key(&keys);) {
+        g_autofree char *found = describe(keys.mapping, keys.key, keys.field);
+        g_assert_true(g_hash_table_remove(unsealed, found));
+    }
+}
+
 static void test_merges_sweeps(void)
 {
     g_autoptr(Batch) batch = batch_new();
@@ -127,6 +159,7 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/batch/holds-each-key-once", test_holds_each_key_once);
+    g_test_add_func("/batch/sealed-keys", test_sealed_keys_may_come_again);
     g_test_add_func("/batch/merges-sweeps", test_merges_sweeps);
     g_test_add_func("/batch/hash-is-stable", test_hash_is_stable);
     g_test_add_func("/record/refuses-malformed", test_refuses_malformed_records);
