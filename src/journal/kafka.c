@@ -1,159 +1,10 @@
-/* Opens the Kafka journal, and notices when part of it is lost.
- *
- * librdkafka before 2.3 cannot tell a topic from a later one of the same name. So the journal's id
- * is "FINGERPRINT-LOSSES": a digest of its very first record, and a count of the times that records
- * or dead letters were found missing. The state shelf keeps it, for when that record has expired.
- */
+/* Opens the Kafka journal. */
 #include "kafka.h"
 
-#include "cachetail/journal/batch.h"
-
-#define ID_NAME "journal/id"
-#define FINGERPRINT_LENGTH 16
-#define CHECK_INTERVAL (3 * SECOND)
-
-static char *spell_id(const char *fingerprint, const char *earlier_id, unsigned new_losses)
-{
-    const char *dash = earlier_id != NULL ? strchr(earlier_id, '-') : NULL;
-    uint64_t losses = dash != NULL ? g_ascii_strtoull(dash + 1, NULL, 10) + new_losses : 0;
-    return g_strdup_printf("%.*s-%" G_GUINT64_FORMAT, FINGERPRINT_LENGTH, fingerprint, losses);
-}
-
-static bool get_id(KafkaJournal *kafka, char **id, GError **error)
-{
-    g_autoptr(GBytes) value = NULL;
-    if (!journal_get(&kafka->base, ID_NAME, &value, error))
-        return false;
-    *id = value != NULL ? g_strndup(g_bytes_get_data(value, NULL), g_bytes_get_size(value)) : NULL;
-    return true;
-}
-
-static bool put_id(KafkaJournal *kafka, const char *id, GError **error)
-{
-    ShelfItem item = {bytes_of_text(ID_NAME), bytes_of_text(id)};
-    return journal_put(&kafka->base, SHELF_STATE, &item, 1, error);
-}
-
-int64_t kafka_known_end(KafkaJournal *kafka, TopicKind topic, unsigned partition)
-{
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&kafka->lock);
-    return kafka->topics[topic].ends[partition];
-}
-
-bool kafka_note_end(KafkaJournal *kafka, TopicKind topic, unsigned partition, int64_t known,
-                    int64_t end, GError **error)
-{
-    if (end >= known) {
-        g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&kafka->lock);
-        int64_t *highest = &kafka->topics[topic].ends[partition];
-        *highest = MAX(*highest, end);
-        return true;
-    }
-    /* Whoever opens the journal next may find nothing amiss, so leave word. */
-    if (topic != TOPIC_STATE && kafka->is_open && kafka->base.access != JOURNAL_READ) {
-        g_autofree char *id = spell_id(kafka->base.id, kafka->base.id, 1);
-        put_id(kafka, id, NULL);
-    }
-    store_mark_lost(&kafka->base, "the Kafka topic %s has lost messages, or been created anew",
-                    kafka->topics[topic].name);
-    return store_is_usable(&kafka->base, error);
-}
-
-static bool kafka_bounds(Journal *journal, unsigned partition, int64_t *first, int64_t *end,
-                         GError **error)
-{
-    KafkaJournal *kafka = (KafkaJournal *)journal;
-    return kafka_find_offset(kafka, TOPIC_RECORDS, partition, RD_KAFKA_OFFSET_BEGINNING, first,
-                             error) &&
-           kafka_find_offset(kafka, TOPIC_RECORDS, partition, RD_KAFKA_OFFSET_END, end, error);
-}
-
-static bool digest_message(const rd_kafka_message_t *message, void *checksum)
-{
-    int64_t time = GINT64_TO_LE(rd_kafka_message_timestamp(message, NULL));
-    g_checksum_update(checksum, (const uint8_t *)&time, sizeof time);
-    g_checksum_update(checksum, message->payload, (gssize)message->len);
-    return false;
-}
-
-static bool may_create(const KafkaJournal *kafka, GError **error)
+bool kafka_may_create(const KafkaJournal *kafka, GError **error)
 {
     g_autofree char *place = g_strdup_printf("Kafka under the name \"%s\"", kafka->name);
     return kafka->base.access == JOURNAL_CREATE || store_fail_absent(error, place);
-}
-
-/* Processes that start together may each append a first record; they all read the same one. */
-static char *take_fingerprint(KafkaJournal *kafka, const char *stored_id, GError **error)
-{
-    int64_t first = 0, end = 0;
-    if (!kafka_bounds(&kafka->base, 0, &first, &end, error))
-        return NULL;
-    if (first > 0 && stored_id != NULL)
-        return g_strdup(stored_id);
-    g_autoptr(Batch) nothing = batch_new();
-    if (first == end && !(may_create(kafka, error) &&
-                          batch_publish(nothing, &kafka->base, PB__RECORD__KIND__BARRIER, NULL,
-                                        clock_wall(), error)))
-        return NULL;
-    g_autoptr(Reader) reader = reader_new(kafka, TOPIC_RECORDS, NULL, error);
-    g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
-    if (reader == NULL || !reader_scan(reader, &first, first + 1, digest_message, checksum, error))
-        return NULL;
-    return g_strdup(g_checksum_get_string(checksum));
-}
-
-static bool identify(KafkaJournal *kafka, GError **error)
-{
-    /* The topic of dead letters is given a message at once, so one with none is new. */
-    int64_t letters_end = 0;
-    g_autofree char *stored = NULL;
-    if (!get_id(kafka, &stored, error) ||
-        !kafka_find_offset(kafka, TOPIC_LETTERS, 0, RD_KAFKA_OFFSET_END, &letters_end, error))
-        return false;
-    g_autofree char *fingerprint = take_fingerprint(kafka, stored, error);
-    if (fingerprint == NULL)
-        return false;
-    char *id = kafka->base.id = spell_id(fingerprint, stored, letters_end == 0);
-    if (g_strcmp0(id, stored) == 0)
-        return true;
-    ShelfItem mark = {.name = bytes_of_text("created")};
-    /* A loss is recorded before its trace is covered. A first start stores its id last, so that a
-     * second one at the same time does not take the empty topic for a loss. */
-    return may_create(kafka, error) && (stored == NULL || put_id(kafka, id, error)) &&
-           (letters_end > 0 || journal_put(&kafka->base, SHELF_LETTERS, &mark, 1, error)) &&
-           (stored != NULL || put_id(kafka, id, error));
-}
-
-/* A failure to ask proves nothing, and the calls that it hinders report it. */
-static void check_for_loss(KafkaJournal *kafka)
-{
-    Journal *journal = &kafka->base;
-    Cluster cluster;
-    if (!kafka_survey(kafka, &cluster, NULL))
-        return;
-    for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
-        if (cluster.partitions[kind] == 0)
-            store_mark_lost(journal, "the Kafka topic %s has been deleted",
-                            kafka->topics[kind].name);
-    if (cluster.partitions[TOPIC_RECORDS] != journal->partitions)
-        store_mark_lost(journal, "the Kafka topic %s now has %u partitions, not %u",
-                        kafka->topics[TOPIC_RECORDS].name, cluster.partitions[TOPIC_RECORDS],
-                        journal->partitions);
-    g_autofree char *id = NULL;
-    int64_t end = 0;
-    if (!get_id(kafka, &id, NULL))
-        return;
-    if (g_strcmp0(id, journal->id) != 0)
-        store_mark_lost(journal, "the journal in Kafka has been begun anew");
-    else if (kafka_find_offset(kafka, TOPIC_RECORDS, 0, RD_KAFKA_OFFSET_END, &end, NULL))
-        kafka_find_offset(kafka, TOPIC_LETTERS, 0, RD_KAFKA_OFFSET_END, &end, NULL);
-}
-
-static void keep(Worker *worker, void *data)
-{
-    KafkaJournal *kafka = data;
-    while (worker_sleep(worker, CHECK_INTERVAL) && store_is_usable(&kafka->base, NULL))
-        check_for_loss(kafka);
 }
 
 static KafkaJournal *kafka_connect(const Config *config, JournalAccess access, Cluster *cluster,
@@ -180,7 +31,7 @@ static Journal *kafka_open(const Config *config, JournalAccess access, GError **
     Cluster cluster;
     KafkaJournal *kafka = kafka_connect(config, access, &cluster, error);
     g_autoptr(Journal) journal = (Journal *)kafka;
-    if (kafka == NULL || (cluster.missing > 0 && !may_create(kafka, error)) ||
+    if (kafka == NULL || (cluster.missing > 0 && !kafka_may_create(kafka, error)) ||
         (access == JOURNAL_CREATE && !kafka_check_topics(kafka, &cluster, error)))
         return NULL;
     journal->partitions = cluster.partitions[TOPIC_RECORDS];
@@ -188,11 +39,20 @@ static Journal *kafka_open(const Config *config, JournalAccess access, GError **
         kafka->topics[kind].partitions = kind == TOPIC_RECORDS ? journal->partitions : 1;
         kafka->topics[kind].ends = g_new0(int64_t, kafka->topics[kind].partitions);
     }
-    if (!identify(kafka, error))
+    if (!kafka_identify(kafka, error))
         return NULL;
     kafka->is_open = true;
-    kafka->keeper = worker_start("journal", keep, kafka);
+    kafka->keeper = worker_start("journal", kafka_watch, kafka);
     return g_steal_pointer(&journal);
+}
+
+static bool kafka_bounds(Journal *journal, unsigned partition, int64_t *first, int64_t *end,
+                         GError **error)
+{
+    KafkaJournal *kafka = (KafkaJournal *)journal;
+    return kafka_find_offset(kafka, TOPIC_RECORDS, partition, RD_KAFKA_OFFSET_BEGINNING, first,
+                             error) &&
+           kafka_find_offset(kafka, TOPIC_RECORDS, partition, RD_KAFKA_OFFSET_END, end, error);
 }
 
 static void kafka_close(Journal *journal)

@@ -101,6 +101,17 @@ bool kafka_find_offset(KafkaJournal *kafka, TopicKind topic, unsigned partition,
 
 /* ---- kafka.c ---- */
 
+/* Fails, as for a journal that is absent, unless the access is JOURNAL_CREATE. */
+bool kafka_may_create(const KafkaJournal *kafka, GError **error);
+
+/* ---- kafka_loss.c ---- */
+
+/* Sets the journal's id, and stores it if it is new. */
+bool kafka_identify(KafkaJournal *kafka, GError **error);
+
+/* A worker's loop, which marks the KafkaJournal lost when it is. */
+void kafka_watch(Worker *worker, void *data);
+
 /* An end that lies below one seen *before it was asked for* shows that messages were lost. */
 int64_t kafka_known_end(KafkaJournal *kafka, TopicKind topic, unsigned partition);
 bool kafka_note_end(KafkaJournal *kafka, TopicKind topic, unsigned partition, int64_t known,

@@ -1,4 +1,4 @@
-/* Opens the SQLite journal, and looks after its folder. */
+/* Opens the SQLite journal, and watches it for appends and for loss. */
 #include "sqlite.h"
 
 #include "cachetail/base/log.h"
@@ -14,60 +14,19 @@
 #define TRIM_INTERVAL SECOND
 
 /* `total` counts the bytes of all earlier records, so that trimming can tell how old one is. */
-static const char schema[] = "PRAGMA page_size = " G_STRINGIFY(
-    SQLITE_PAGE) ";"
-                 "PRAGMA auto_vacuum = INCREMENTAL;"
-                 "PRAGMA journal_mode = WAL;"
-                 "BEGIN IMMEDIATE;"
-                 "CREATE TABLE journal (id TEXT NOT NULL);"
-                 "INSERT INTO journal VALUES (lower(hex(randomblob(8))));"
-                 "CREATE TABLE records (offset INTEGER PRIMARY KEY, total INTEGER NOT NULL,"
-                 "  record BLOB NOT NULL);"
-                 "CREATE TABLE shelves (shelf INTEGER NOT NULL, name BLOB NOT NULL, value BLOB NOT "
-                 "NULL,"
-                 "  PRIMARY KEY (shelf, name)) WITHOUT ROWID;"
-                 "PRAGMA user_version = " G_STRINGIFY(FORMAT) ";"
-                                                              "COMMIT";
-
-static bool fail_on_file(GError **error, const char *verb, const char *path)
-{
-    return error_fail(error, "cannot %s %s: %s%s", verb, path, g_strerror(errno),
-                      errno == EACCES ? "; run as the service's user, or set state_dir" : "");
-}
-
-/* What root makes goes to the folder's owner, or the service could not open it. SQLite does the
- * same for the files that it keeps beside the database. */
-static bool make_file(const SqliteJournal *sqlite, const char *path, GError **error)
-{
-    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0660);
-    if (fd < 0)
-        return errno == EEXIST || fail_on_file(error, "create", path);
-    struct stat folder;
-    bool done =
-        geteuid() != 0 ||
-        (stat(sqlite->folder, &folder) == 0 && fchown(fd, folder.st_uid, folder.st_gid) == 0) ||
-        fail_on_file(error, "hand over", path);
-    close(fd);
-    return done;
-}
-
-/* A folder likewise goes to its parent's owner, so that a trial by root does not lock the service
- * out of /var/lib/cachetail/NAME. */
-static bool make_folder(const char *path, GError **error)
-{
-    g_autofree char *whole = g_canonicalize_filename(path, NULL);
-    g_autofree char *parent = g_path_get_dirname(whole);
-    if (g_file_test(whole, G_FILE_TEST_IS_DIR))
-        return true;
-    if (!make_folder(parent, error))
-        return false;
-    if (mkdir(whole, 0750) != 0)
-        return errno == EEXIST || fail_on_file(error, "create", whole);
-    struct stat above;
-    return geteuid() != 0 ||
-           (stat(parent, &above) == 0 && lchown(whole, above.st_uid, above.st_gid) == 0) ||
-           fail_on_file(error, "hand over", whole);
-}
+static const char schema[] =
+    "PRAGMA page_size = %d;"
+    "PRAGMA auto_vacuum = INCREMENTAL;"
+    "PRAGMA journal_mode = WAL;"
+    "BEGIN IMMEDIATE;"
+    "CREATE TABLE journal (id TEXT NOT NULL);"
+    "INSERT INTO journal VALUES (lower(hex(randomblob(8))));"
+    "CREATE TABLE records (offset INTEGER PRIMARY KEY, total INTEGER NOT NULL,"
+    "  record BLOB NOT NULL);"
+    "CREATE TABLE shelves (shelf INTEGER NOT NULL, name BLOB NOT NULL, value BLOB NOT NULL,"
+    "  PRIMARY KEY (shelf, name)) WITHOUT ROWID;"
+    "PRAGMA user_version = %d;"
+    "COMMIT";
 
 static bool read_identity(SqliteJournal *sqlite, GError **error)
 {
@@ -91,17 +50,19 @@ static bool read_identity(SqliteJournal *sqlite, GError **error)
 
 static bool create(SqliteJournal *sqlite, const char *path, GError **error)
 {
-    if (!make_folder(sqlite->folder, error))
+    if (!folder_make(sqlite->folder, error))
         return false;
     int folder = open(sqlite->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
-        return fail_on_file(error, "open", sqlite->folder);
+        return folder_fail(error, "open", sqlite->folder);
     flock(folder, LOCK_EX); /* both roles may start at once */
+    g_autofree char *script = g_strdup_printf(schema, SQLITE_PAGE, FORMAT);
     int64_t format = 0;
-    bool done = make_file(sqlite, path, error) && make_file(sqlite, sqlite->bell, error) &&
+    bool done = folder_make_file(sqlite->folder, path, error) &&
+                folder_make_file(sqlite->folder, sqlite->bell, error) &&
                 db_open(&sqlite->writer, &sqlite->base, path, true, error) &&
                 db_number(&sqlite->writer, "PRAGMA user_version", &format, error) &&
-                (format != 0 || db_script(&sqlite->writer, schema, error));
+                (format != 0 || db_script(&sqlite->writer, script, error));
     close(folder);
     return done;
 }
@@ -114,14 +75,14 @@ static bool open_database(SqliteJournal *sqlite, GError **error)
         return false;
     if (stat(path, &sqlite->database_file) != 0)
         return errno == ENOENT ? store_fail_absent(error, sqlite->folder)
-                               : fail_on_file(error, "open", path);
+                               : folder_fail(error, "open", path);
     if (journal->access == JOURNAL_WRITE && !db_open(&sqlite->writer, journal, path, true, error))
         return false;
     if (!db_open(&sqlite->reader, journal, path, false, error) || !read_identity(sqlite, error))
         return false;
     sqlite->wal =
         g_strdup(sqlite3_filename_wal(sqlite3_db_filename(sqlite->reader.handle, "main")));
-    return stat(sqlite->wal, &sqlite->wal_file) == 0 || fail_on_file(error, "open", sqlite->wal);
+    return stat(sqlite->wal, &sqlite->wal_file) == 0 || folder_fail(error, "open", sqlite->wal);
 }
 
 static bool is_replaced(const char *path, const struct stat *opened)
@@ -201,28 +162,13 @@ static void sqlite_close(Journal *journal)
     g_free(sqlite->wal);
 }
 
-static char *probe_absent(const char *state_dir, GError **error)
-{
-    g_autofree char *folder = g_canonicalize_filename(state_dir, NULL);
-    struct stat found;
-    while (stat(folder, &found) != 0 && errno == ENOENT) {
-        g_autofree char *child = folder;
-        folder = g_path_get_dirname(child);
-    }
-    g_autofree char *inside = g_build_filename(folder, ".", NULL); /* fails on a plain file */
-    if (access(inside, W_OK | X_OK) == 0)
-        return g_strdup_printf("SQLite, to be created in %s", state_dir);
-    fail_on_file(error, "create a journal under", folder);
-    return NULL;
-}
-
 static char *sqlite_probe(const Config *config, GError **error)
 {
     g_autofree char *path = g_build_filename(config->state_dir, SQLITE_FILE, NULL);
     if (access(path, F_OK) != 0)
-        return probe_absent(config->state_dir, error);
+        return folder_probe(config->state_dir, error);
     if (access(path, R_OK | W_OK) != 0) {
-        fail_on_file(error, "write to", path);
+        folder_fail(error, "write to", path);
         return NULL;
     }
     g_autoptr(Journal) journal = sqlite_open(config, JOURNAL_READ, error);
@@ -235,66 +181,6 @@ static void sqlite_release(Journal *journal, int64_t offset)
     if (atomic_exchange(&sqlite->released, offset) != offset &&
         !atomic_exchange(&sqlite->trim_due, true))
         waker_wake(worker_waker(sqlite->keeper));
-}
-
-typedef struct {
-    JournalClaim base;
-    int lock;
-} SqliteClaim;
-
-static char *lock_path(const Journal *journal, Role role)
-{
-    return g_strdup_printf("%s/%s.lock", ((const SqliteJournal *)journal)->folder,
-                           store_role_name(role));
-}
-
-/* Testing a flock means taking it, so the holder also has a lock that can be asked about. */
-static bool sqlite_count_claims(Journal *journal, Role role, unsigned *count, GError **error)
-{
-    g_autofree char *path = lock_path(journal, role);
-    int lock = open(path, O_RDONLY | O_CLOEXEC);
-    struct flock held = {.l_type = lock >= 0 ? F_WRLCK : F_UNLCK};
-    bool known = (lock >= 0 ? fcntl(lock, F_OFD_GETLK, &held) == 0 : errno == ENOENT) ||
-                 fail_on_file(error, "read", path);
-    *count = held.l_type != F_UNLCK;
-    if (lock >= 0)
-        close(lock);
-    return known;
-}
-
-static JournalClaim *sqlite_claim(Journal *journal, Role role, Waker *waker, GError **error)
-{
-    SqliteJournal *sqlite = (SqliteJournal *)journal;
-    g_autofree char *path = lock_path(journal, role);
-    if (!make_file(sqlite, path, error))
-        return NULL;
-    int lock = open(path, O_RDONLY | O_CLOEXEC);
-    if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0 &&
-        fcntl(lock, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK}) == 0) {
-        waker_wake(waker);
-        return g_memdup2(&(SqliteClaim){{journal}, lock}, sizeof(SqliteClaim));
-    }
-    if (errno == EWOULDBLOCK)
-        error_config(error,
-                     "another cachetail is already running the %s role in %s; an SQLite journal "
-                     "takes one process a role, so stop that one, or use Kafka",
-                     store_role_name(role), sqlite->folder);
-    else
-        fail_on_file(error, "lock", path);
-    if (lock >= 0)
-        close(lock);
-    return NULL;
-}
-
-static void sqlite_claim_free(JournalClaim *claim)
-{
-    close(((SqliteClaim *)claim)->lock);
-    g_free(claim);
-}
-
-static bool sqlite_claim_holds(JournalClaim *claim G_GNUC_UNUSED, unsigned partition G_GNUC_UNUSED)
-{
-    return true;
 }
 
 const Store sqlite_store = {

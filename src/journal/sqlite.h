@@ -9,9 +9,8 @@
 #include <sys/stat.h>
 
 #define SQLITE_FILE "journal.db"
-#define SQLITE_BELL                                                              \
-    "journal.bell" /* whoever appends opens and closes it, and inotify tells all \
-                    */
+/* Whoever appends opens and closes it, and inotify tells all. */
+#define SQLITE_BELL "journal.bell"
 #define SQLITE_PAGE 4096
 
 /* ---- sqlite_db.c: a connection ---- */
@@ -50,7 +49,26 @@ bool db_number(Db *db, const char *sql, int64_t *number, GError **error);
 void db_bind_bytes(Query *query, int index, Bytes bytes);
 Bytes db_column_bytes(Query *query, int index);
 
-/* ---- sqlite.c: opening, and the folder ---- */
+/* ---- sqlite_folder.c ---- */
+
+/* "cannot VERB PATH", with errno. Returns false. */
+bool folder_fail(GError **error, const char *verb, const char *path);
+
+/* Both succeed if it exists. */
+bool folder_make(const char *path, GError **error);
+bool folder_make_file(const char *folder, const char *path, GError **error);
+
+/* As journal_probe(), for a journal that is yet to be made. */
+char *folder_probe(const char *state_dir, GError **error);
+
+/* ---- sqlite_claim.c ---- */
+
+JournalClaim *sqlite_claim(Journal *journal, Role role, Waker *waker, GError **error);
+bool sqlite_count_claims(Journal *journal, Role role, unsigned *count, GError **error);
+void sqlite_claim_free(JournalClaim *claim);
+bool sqlite_claim_holds(JournalClaim *claim, unsigned partition);
+
+/* ---- sqlite.c: opening ---- */
 
 typedef struct {
     Journal base;
