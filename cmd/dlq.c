@@ -1,46 +1,31 @@
 #include "command.h"
 
+#include "cachetail/apply/dlq.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/jsonify.h"
-#include "cachetail/journal/letters.h"
-#include "cachetail/mapping/glob.h"
 
 #include <stdio.h>
 #include <time.h>
 
 typedef struct {
-    char *mapping;
-    char *key;
+    DlqSelection selection;
     char *timeout_text;
     gboolean json;
     gboolean summary;
     int64_t timeout;
     Journal *journal;
-    size_t matched;
+    size_t printed;
 } Dlq;
 
 static void dlq_clear(Dlq *dlq)
 {
     journal_close(dlq->journal);
-    g_free(dlq->mapping);
-    g_free(dlq->key);
+    g_free(dlq->selection.mapping);
+    g_free(dlq->selection.key);
     g_free(dlq->timeout_text);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Dlq, dlq_clear)
-
-/* A range, or a malformed record, has no one mapping or key, so no filter selects it. */
-static bool select_letter(const Letter *letter, void *data)
-{
-    Dlq *dlq = data;
-    bool selected =
-        letter->kind != LETTER_KEY
-            ? dlq->mapping == NULL && dlq->key == NULL
-            : (dlq->mapping == NULL || g_str_equal(dlq->mapping, letter->mapping)) &&
-                  (dlq->key == NULL || glob_match(bytes_of_text(dlq->key), letter->key));
-    dlq->matched += selected;
-    return selected;
-}
 
 static const char *plural(size_t count)
 {
@@ -114,185 +99,71 @@ static void print_line(const Letter *letter)
 static bool print_letter(const Letter *letter, void *data)
 {
     Dlq *dlq = data;
-    if (!select_letter(letter, dlq))
+    if (!dlq_select(letter, &dlq->selection))
         return true;
-    if (dlq->matched == 1 && !dlq->json)
+    if (dlq->printed++ == 0 && !dlq->json)
         puts("FIRST FAILED          ATTEMPTS  MAPPING       KEY, ERROR");
     (dlq->json ? print_json : print_line)(letter);
     return !ferror(stdout);
 }
 
-typedef struct {
-    Dlq *dlq;
-    GTree *counts; /* by "MAPPING\nERROR", both printable */
-} Summary;
-
-static bool count_letter(const Letter *letter, void *data)
+static void print_group(const char *mapping, const char *error, size_t count, void *data)
 {
-    Summary *summary = data;
-    if (!select_letter(letter, summary->dlq))
-        return true;
-    g_autoptr(GString) group = g_string_new(NULL);
-    bytes_append_harmless(group, bytes_of_text(letter->mapping));
-    g_string_append_c(group, '\n');
-    /* Newer versions of Redis quote the key that they refuse, which would give each its own line.
-     */
-    const char *rest = letter->error;
-    const char *quote = strchr(rest, '\'');
-    const char *key = quote != NULL && letter->key.len > 0
-                          ? memmem(quote, strlen(quote), letter->key.data, letter->key.len)
-                          : NULL;
-    if (key != NULL) {
-        bytes_append_harmless(group, bytes_of(rest, key - rest));
-        g_string_append(group, "KEY");
-        rest = key + letter->key.len;
-    }
-    bytes_append_harmless(group, bytes_of_text(rest));
-    size_t count = GPOINTER_TO_SIZE(g_tree_lookup(summary->counts, group->str));
-    g_tree_insert(summary->counts, g_strdup(group->str), GSIZE_TO_POINTER(count + 1));
-    return true;
-}
-
-static gboolean print_count(void *group, void *count, void *data)
-{
-    const Dlq *dlq = data;
-    g_auto(GStrv) parts = g_strsplit(group, "\n", 2);
-    const char *mapping = *parts[0] != '\0' ? parts[0] : NULL;
-    if (dlq->json)
-        command_print_json(json_pack("{s:s?, s:s, s:I}", "mapping", mapping, "error", parts[1],
-                                     "count", (json_int_t)GPOINTER_TO_SIZE(count)));
-    else
-        printf("%8zu  %-12s  %s\n", GPOINTER_TO_SIZE(count), mapping != NULL ? mapping : "-",
-               parts[1]);
-    return false;
-}
-
-static int compare_groups(const void *a, const void *b, void *data G_GNUC_UNUSED)
-{
-    return strcmp(a, b);
-}
-
-static bool summarize(Dlq *dlq, GError **error)
-{
-    g_autoptr(GTree) counts = g_tree_new_full(compare_groups, NULL, g_free, NULL);
-    if (!letters_each(dlq->journal, EVERY_PARTITION, count_letter, &(Summary){dlq, counts}, error))
-        return false;
-    if (dlq->matched > 0 && !dlq->json)
+    Dlq *dlq = data;
+    if (dlq->printed++ == 0 && !dlq->json)
         puts("   COUNT  MAPPING       ERROR");
-    g_tree_foreach(counts, print_count, dlq);
-    return true;
+    if (dlq->json)
+        command_print_json(json_pack("{s:s?, s:s, s:I}", "mapping", mapping, "error", error,
+                                     "count", (json_int_t)count));
+    else
+        printf("%8zu  %-12s  %s\n", count, mapping != NULL ? mapping : "-", error);
 }
 
 static bool list(Dlq *dlq, GError **error)
 {
+    DlqSelection *selection = &dlq->selection;
     bool done = dlq->summary
-                    ? summarize(dlq, error)
+                    ? dlq_summarize(dlq->journal, selection, print_group, dlq, error)
                     : letters_each(dlq->journal, EVERY_PARTITION, print_letter, dlq, error);
-    if (done && dlq->matched == 0 && !dlq->json)
+    if (done && dlq->printed == 0 && !dlq->json)
         fprintf(stderr, "No dead letters %s.\n",
-                dlq->mapping != NULL || dlq->key != NULL ? "match" : "are pending");
+                selection->mapping != NULL || selection->key != NULL ? "match" : "are pending");
     return done;
 }
 
 /* ---- replay ---- */
 
-typedef struct {
-    Dlq *dlq;
-    int64_t *starts;      /* the end of each partition before the replay */
-    GHashTable *replayed; /* a digest of each letter; one that collides is merely waited for too */
-    size_t malformed;
-    size_t failed;
-    size_t pending;
-    char *last_error;
-} Replay;
-
-static void *digest_of(const Letter *letter)
+static bool report_outcome(const DlqOutcome *outcome, bool json, GError **error)
 {
-    size_t digest = letter->partition + g_str_hash(letter->node);
-    for (size_t i = 0; i < letter->key.len; i++)
-        digest = digest * 1000003 + letter->key.data[i];
-    for (size_t i = 0; i < letter->field.len; i++)
-        digest = digest * 1000003 + letter->field.data[i];
-    return GSIZE_TO_POINTER(digest);
-}
-
-static bool choose_for_replay(const Letter *letter, void *data)
-{
-    Replay *replay = data;
-    if (!select_letter(letter, replay->dlq))
-        return false;
-    g_hash_table_add(replay->replayed, digest_of(letter));
-    return true;
-}
-
-static bool count_outcome(const Letter *letter, void *data)
-{
-    Replay *replay = data;
-    if (letter->kind == LETTER_MALFORMED) {
-        replay->malformed += select_letter(letter, replay->dlq);
-    } else if (g_hash_table_contains(replay->replayed, digest_of(letter))) {
-        if (letter->offset < replay->starts[letter->partition])
-            replay->pending++;
-        else if (replay->failed++ == 0)
-            replay->last_error = g_strdup(letter->error);
-    }
-    return true;
-}
-
-/* A letter that succeeds is removed, and one that fails again gets the replay's offset. */
-static bool await_outcome(Replay *replay, GError **error)
-{
-    int64_t deadline = clock_now() + replay->dlq->timeout;
-    for (;;) {
-        int64_t began = clock_now();
-        replay->malformed = replay->failed = replay->pending = 0;
-        g_clear_pointer(&replay->last_error, g_free);
-        if (!letters_each(replay->dlq->journal, EVERY_PARTITION, count_outcome, replay, error))
-            return false;
-        int64_t now = clock_now();
-        if (replay->pending == 0 || now >= deadline)
-            return true;
-        g_usleep(MIN(100 * MILLISECOND + (now - began), deadline - now));
-    }
-}
-
-static bool report_outcome(const Replay *replay, size_t count, GError **error)
-{
-    size_t done = count - MIN(replay->failed + replay->pending, count);
-    if (replay->dlq->json)
-        command_print_json(json_pack("{s:I, s:I, s:I, s:I, s:I}", "replayed", (json_int_t)count,
-                                     "done", (json_int_t)done, "failed", (json_int_t)replay->failed,
-                                     "pending", (json_int_t)replay->pending, "malformed",
-                                     (json_int_t)replay->malformed));
+    size_t count = outcome->replayed;
+    size_t done = count - MIN(outcome->failed + outcome->pending, count);
+    if (json)
+        command_print_json(
+            json_pack("{s:I, s:I, s:I, s:I, s:I}", "replayed", (json_int_t)count, "done",
+                      (json_int_t)done, "failed", (json_int_t)outcome->failed, "pending",
+                      (json_int_t)outcome->pending, "malformed", (json_int_t)outcome->malformed));
     else
         printf("replayed %zu dead letter%s: %zu done, %zu failed again, %zu pending\n", count,
-               plural(count), done, replay->failed, replay->pending);
+               plural(count), done, outcome->failed, outcome->pending);
     fflush(stdout);
-    if (replay->failed > 0)
-        return error_fail(error, "%zu failed again: %s", replay->failed, replay->last_error);
-    if (replay->pending > 0)
+    if (outcome->failed > 0)
+        return error_fail(error, "%zu failed again: %s", outcome->failed, outcome->error);
+    if (outcome->pending > 0)
         return error_fail(error,
                           "no outcome in time for %zu; the replay stays in the journal. Is the "
                           "apply role running, and Redis up? --timeout waits longer",
-                          replay->pending);
-    return replay->malformed == 0 ||
+                          outcome->pending);
+    return outcome->malformed == 0 ||
            error_fail(error, "%zu malformed record%s cannot be replayed, only dropped",
-                      replay->malformed, plural(replay->malformed));
+                      outcome->malformed, plural(outcome->malformed));
 }
 
 static bool replay(Dlq *dlq, GError **error)
 {
-    g_autofree int64_t *starts = g_new(int64_t, journal_partitions(dlq->journal));
-    for (unsigned i = 0; i < journal_partitions(dlq->journal); i++)
-        if (!journal_bounds(dlq->journal, i, &(int64_t){0}, &starts[i], error))
-            return false;
-    g_autoptr(GHashTable) replayed = g_hash_table_new(NULL, NULL);
-    Replay replay = {.dlq = dlq, .starts = starts, .replayed = replayed};
-    size_t count = 0;
-    bool done =
-        letters_replay(dlq->journal, EVERY_PARTITION, choose_for_replay, &replay, &count, error) &&
-        await_outcome(&replay, error) && report_outcome(&replay, count, error);
-    g_free(replay.last_error);
+    DlqOutcome outcome;
+    bool done = dlq_replay(dlq->journal, &dlq->selection, dlq->timeout, &outcome, error) &&
+                report_outcome(&outcome, dlq->json, error);
+    g_free(outcome.error);
     return done;
 }
 
@@ -301,7 +172,7 @@ static bool replay(Dlq *dlq, GError **error)
 static bool drop(Dlq *dlq, GError **error)
 {
     size_t count = 0;
-    if (!letters_drop(dlq->journal, select_letter, dlq, &count, error))
+    if (!letters_drop(dlq->journal, dlq_select, &dlq->selection, &count, error))
         return false;
     if (dlq->json)
         command_print_json(json_pack("{s:I}", "dropped", (json_int_t)count));
@@ -339,17 +210,20 @@ static bool run(Dlq *dlq, const Config *config, Action action, GError **error)
     }
     dlq->journal = journal_open(config, action == list ? JOURNAL_READ : JOURNAL_WRITE, error);
     /* Letters may outlive their mapping, so a name is a slip only if none has it either. */
+    const char *mapping = dlq->selection.mapping;
     return dlq->journal != NULL && action(dlq, error) &&
-           (dlq->mapping == NULL || dlq->matched > 0 ||
-            config_find_mapping(config, dlq->mapping, error) != NULL);
+           (mapping == NULL || dlq->selection.matched > 0 ||
+            config_find_mapping(config, mapping, error) != NULL);
 }
 
 int command_dlq(int argc, char **argv)
 {
     g_auto(Dlq) dlq = {0};
     const GOptionEntry options[] = {
-        {"mapping", 0, 0, G_OPTION_ARG_FILENAME, &dlq.mapping, "Only this mapping's keys", "NAME"},
-        {"key", 0, 0, G_OPTION_ARG_FILENAME, &dlq.key, "Only keys that match, as in SCAN", "GLOB"},
+        {"mapping", 0, 0, G_OPTION_ARG_FILENAME, &dlq.selection.mapping, "Only this mapping's keys",
+         "NAME"},
+        {"key", 0, 0, G_OPTION_ARG_FILENAME, &dlq.selection.key, "Only keys that match, as in SCAN",
+         "GLOB"},
         {"summary", 0, 0, G_OPTION_ARG_NONE, &dlq.summary, "list: counts by mapping and error",
          NULL},
         {"timeout", 0, 0, G_OPTION_ARG_STRING, &dlq.timeout_text,

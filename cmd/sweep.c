@@ -1,7 +1,6 @@
 #include "command.h"
 
-#include "cachetail/apply/progress.h"
-#include "cachetail/apply/sweep_control.h"
+#include "cachetail/apply/sweep_view.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/journal/record.h"
@@ -9,9 +8,7 @@
 
 #include <stdio.h>
 
-/* How long a command waits for a running service to obey. Its change is durable before that. */
-#define PATIENCE (5 * SECOND)
-#define POLL (20 * MILLISECOND)
+#define PAUSED_NOTE "Sweeps are paused, until `cachetail sweep resume`."
 
 typedef struct {
     const Config *config;
@@ -20,61 +17,13 @@ typedef struct {
     bool json;
 } Request;
 
-/* The sweeps as the service last stored them, and the controls, which it may not have seen yet. */
-typedef struct {
-    Pb__Progress *progress;
-    const Pb__SweepSet *set;
-    SweepControls *controls;
-} View;
-
-static void view_clear(View *view)
-{
-    g_clear_pointer(&view->progress, progress_free);
-    g_clear_pointer(&view->controls, sweep_controls_free);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(View, view_clear)
-
-static bool view_load(View *view, Journal *journal, GError **error)
-{
-    static const Pb__SweepSet none = PB__SWEEP_SET__INIT;
-    view_clear(view);
-    if (!progress_load(journal, 0, &view->progress, error))
-        return false;
-    view->set = view->progress && view->progress->sweeps ? view->progress->sweeps : &none;
-    view->controls = sweep_controls_read(journal, error);
-    return view->controls != NULL;
-}
-
-static bool is_live(const View *view, const Pb__PendingSweep *pending)
-{
-    return pending->sweep != NULL && !sweep_controls_cancelled(view->controls, pending);
-}
-
-static bool is_of(const Pb__Sweep *sweep, const char *mapping)
-{
-    return sweep != NULL && (mapping == NULL || strcmp(sweep->mapping, mapping) == 0);
-}
-
-static bool is_obeyed(const View *view)
-{
-    for (size_t i = 0; i < view->set->n_pending; i++)
-        if (!is_live(view, view->set->pending[i]))
-            return false;
-    return view->set->n_pending == 0 || view->set->paused == sweep_controls_paused(view->controls);
-}
-
 static bool report_when_obeyed(Journal *journal, const char *outcome, GError **error)
 {
-    g_auto(View) view = {0};
-    int64_t deadline = clock_now() + PATIENCE;
-    for (; view_load(&view, journal, error); g_usleep(POLL)) {
-        if (is_obeyed(&view) || clock_now() >= deadline) {
-            printf("%s%s\n", outcome,
-                   is_obeyed(&view) ? "" : " No service has confirmed it yet; it is stored.");
-            return true;
-        }
-    }
-    return false;
+    bool is_obeyed = false;
+    if (!sweep_view_await(journal, &is_obeyed, error))
+        return false;
+    printf("%s%s\n", outcome, is_obeyed ? "" : " No service has confirmed it yet; it is stored.");
+    return true;
 }
 
 static bool start(const Request *request, GError **error)
@@ -84,42 +33,32 @@ static bool start(const Request *request, GError **error)
         shapes ? sweep_controls_read(request->journal, error) : NULL;
     if (controls == NULL)
         return false;
-    g_autofree Pb__Sweep *values = g_new(Pb__Sweep, shapes->n_sweeps);
-    g_autofree Pb__Sweep **pointers = g_new(Pb__Sweep *, shapes->n_sweeps);
-    Pb__Record record = PB__RECORD__INIT;
-    record.time = clock_wall();
-    record.sweeps = pointers;
-    for (size_t i = 0; i < shapes->n_sweeps; i++) {
-        values[i] = *shapes->sweeps[i];
-        values[i].reason = "asked for with `cachetail sweep start`";
-        if (is_of(&values[i], request->mapping))
-            pointers[record.n_sweeps++] = &values[i];
-    }
-    if (record.n_sweeps == 0)
-        return error_fail(
-            error,
-            "the service has never seen a table of mapping \"%s\", so the shape of its "
-            "keys is not known; create the table, and start `cachetail run` with this "
-            "mapping",
-            request->mapping);
-    g_autofree uint8_t *packed = g_malloc(pb__record__get_packed_size(&record));
-    JournalEntry entry = {.record = bytes_of(packed, pb__record__pack(&record, packed))};
-    if (!journal_append(request->journal, &entry, 1, error))
+    g_autofree Pb__Sweep **sweeps = g_new(Pb__Sweep *, shapes->n_sweeps);
+    size_t count = 0;
+    for (size_t i = 0; i < shapes->n_sweeps; i++)
+        if (g_str_equal(shapes->sweeps[i]->mapping, request->mapping))
+            sweeps[count++] = shapes->sweeps[i];
+    if (count == 0)
+        return error_fail(error,
+                          "the service has never seen a table of mapping \"%s\", so the shape of "
+                          "its keys is not known; create the table, and start `cachetail run` with "
+                          "this mapping",
+                          request->mapping);
+    if (!sweeps_append(request->journal, sweeps, count, "asked for with `cachetail sweep start`",
+                       NULL, &(int64_t){0}, error))
         return false;
-    for (size_t i = 0; i < record.n_sweeps; i++) {
-        g_autofree char *keys = sweep_text(pointers[i]);
+    for (size_t i = 0; i < count; i++) {
+        g_autofree char *keys = sweep_text(sweeps[i]);
         printf("Queued a sweep of %s\n", keys);
     }
     if (sweep_controls_paused(controls))
-        puts("Sweeps are paused, until `cachetail sweep resume`.");
+        puts(PAUSED_NOTE);
     return true;
 }
 
-static const char *state_of(const View *view, const Pb__PendingSweep *pending)
+static const char *state_of(const SweepView *view, const Pb__PendingSweep *pending)
 {
-    return sweep_controls_paused(view->controls) ? "paused"
-           : pending->error[0] != '\0'           ? "retrying"
-                                                 : "running";
+    return view->paused ? "paused" : pending->error[0] != '\0' ? "retrying" : "running";
 }
 
 /* Anyone who can write to the journal may have chosen these bytes. */
@@ -130,7 +69,7 @@ static char *harmless(const char *text)
     return g_string_free(out, false);
 }
 
-static void print_sweep(const View *view, const Pb__PendingSweep *pending, bool json)
+static void print_sweep(const SweepView *view, const Pb__PendingSweep *pending, bool json)
 {
     g_autofree char *mapping = harmless(pending->sweep->mapping);
     g_autofree char *reason = harmless(pending->sweep->reason);
@@ -160,21 +99,15 @@ static void print_sweep(const View *view, const Pb__PendingSweep *pending, bool 
 
 static bool list(const Request *request, GError **error)
 {
-    g_auto(View) view = {0};
-    if (!view_load(&view, request->journal, error))
+    g_auto(SweepView) view = {0};
+    if (!sweep_view_load(&view, request->journal, request->mapping, error))
         return false;
-    size_t shown = 0;
-    for (size_t i = 0; i < view.set->n_pending; i++) {
-        const Pb__PendingSweep *pending = view.set->pending[i];
-        if (is_live(&view, pending) && is_of(pending->sweep, request->mapping)) {
-            print_sweep(&view, pending, request->json);
-            shown++;
-        }
-    }
-    if (!request->json && shown == 0)
+    for (unsigned i = 0; i < view.sweeps->len; i++)
+        print_sweep(&view, view.sweeps->pdata[i], request->json);
+    if (!request->json && view.sweeps->len == 0)
         puts("No sweeps are pending.");
-    if (!request->json && sweep_controls_paused(view.controls))
-        puts("Sweeps are paused, until `cachetail sweep resume`.");
+    if (!request->json && view.paused)
+        puts(PAUSED_NOTE);
     return true;
 }
 
@@ -193,13 +126,10 @@ static bool resume_all(const Request *request, GError **error)
 
 static bool cancel(const Request *request, GError **error)
 {
-    g_auto(View) view = {0};
-    if (!view_load(&view, request->journal, error))
+    g_auto(SweepView) view = {0};
+    if (!sweep_view_load(&view, request->journal, request->mapping, error))
         return false;
-    size_t count = 0;
-    for (size_t i = 0; i < view.set->n_pending; i++)
-        count += is_live(&view, view.set->pending[i]) &&
-                 is_of(view.set->pending[i]->sweep, request->mapping);
+    size_t count = view.sweeps->len;
     /* A mapping that has left the file may still have sweeps. */
     if (count == 0 && request->mapping != NULL &&
         config_find_mapping(request->config, request->mapping, error) == NULL)

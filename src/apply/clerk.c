@@ -1,5 +1,6 @@
 #include "clerk.h"
 
+#include "cachetail/apply/sweep_control.h"
 #include "cachetail/base/backoff.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
@@ -11,6 +12,7 @@
 
 #define FLUSH_LETTERS 4096
 #define REFUSAL_BACKLOG 4096
+#define REFUSAL_GRAIN (100 * MILLISECOND)
 
 typedef struct {
     Ledger *ledger;
@@ -54,24 +56,27 @@ static bool load(Clerk *clerk, Errand *errand, GError **error)
 {
     Desk *desk = &clerk->desks[errand->partition];
     g_clear_pointer(&desk->saved, g_bytes_unref);
-    g_clear_pointer(&desk->ledger, ledger_free);
+    ledger_free(desk->ledger);
+    desk->ledger = ledger_new(clerk->journal, errand->partition);
     g_clear_pointer(&errand->load.progress, progress_free);
-    if (!progress_load(clerk->journal, errand->partition, &errand->load.progress, error) ||
-        !journal_bounds(clerk->journal, errand->partition, &errand->load.first, &errand->load.end,
-                        error))
-        return false;
-    desk->ledger = ledger_open(clerk->journal, errand->partition, error);
-    if (desk->ledger != NULL)
-        desk->letters = ledger_count(desk->ledger);
-    return desk->ledger != NULL;
+    return progress_load(clerk->journal, errand->partition, &errand->load.progress, error) &&
+           journal_bounds(clerk->journal, errand->partition, &errand->load.first, &errand->load.end,
+                          error);
 }
 
 static bool refresh(Clerk *clerk, Errand *errand, GError **error)
 {
-    Desk *desk = &clerk->desks[errand->partition];
-    if (desk->letters > 0 && !ledger_refresh(desk->ledger, error))
+    if (errand->kind != ERRAND_LOAD && clerk->desks[errand->partition].letters == 0)
+        return true;
+    unsigned partitions = journal_partitions(clerk->journal);
+    g_autofree Ledger **ledgers = g_new(Ledger *, partitions);
+    for (unsigned i = 0; i < partitions; i++)
+        ledgers[i] = clerk->desks[i].is_filing ? NULL : clerk->desks[i].ledger;
+    if (!ledgers_refresh(clerk->journal, ledgers, error))
         return false;
-    desk->letters = ledger_count(desk->ledger);
+    for (unsigned i = 0; i < partitions; i++)
+        if (ledgers[i] != NULL)
+            clerk->desks[i].letters = ledger_count(ledgers[i]);
     return true;
 }
 
@@ -127,43 +132,12 @@ static bool save(Clerk *clerk, Errand *errand, GError **error)
         return true;
 
     g_autofree char *name = progress_name(errand->partition);
-    ShelfItem item = {bytes_of_text(name),
-                      bytes_of(g_bytes_get_data(value, NULL), g_bytes_get_size(value))};
+    ShelfItem item = {bytes_of_text(name), bytes_of_block(value)};
     g_clear_pointer(&desk->saved, g_bytes_unref);
     if (!journal_put(clerk->journal, SHELF_STATE, &item, 1, error))
         return pass_over_if_too_large(error);
     desk->saved = g_steal_pointer(&value);
     journal_release(clerk->journal, errand->partition, errand->save.release);
-    return true;
-}
-
-/* A record for each shape, since all of them together may be too large for one. */
-static bool append_sweeps(Clerk *clerk, Errand *errand, const Pb__Record *shapes, GError **error)
-{
-    Pb__Recovery recovery = PB__RECOVERY__INIT;
-    recovery.node = errand->sweep.node;
-    g_autoptr(GPtrArray) buffers = g_ptr_array_new_with_free_func(g_free);
-    size_t count = MAX(shapes->n_sweeps, 1);
-    g_autofree JournalEntry *entries = g_new0(JournalEntry, count);
-    for (size_t i = 0; i < count; i++) {
-        Pb__Record record = PB__RECORD__INIT;
-        Pb__Sweep sweep;
-        Pb__Sweep *sweeps[] = {&sweep};
-        if (i < shapes->n_sweeps) {
-            sweep = *shapes->sweeps[i];
-            sweep.reason = errand->sweep.reason;
-            record.sweeps = sweeps;
-            record.n_sweeps = 1;
-        }
-        record.time = clock_wall();
-        record.recovery = &recovery;
-        uint8_t *buffer = g_malloc(pb__record__get_packed_size(&record));
-        g_ptr_array_add(buffers, buffer);
-        entries[i].record = bytes_of(buffer, pb__record__pack(&record, buffer));
-    }
-    if (!journal_append(clerk->journal, entries, count, error))
-        return false;
-    errand->sweep.end = entries[count - 1].offset + 1;
     return true;
 }
 
@@ -173,10 +147,19 @@ static bool sweep(Clerk *clerk, Errand *errand, GError **error)
     if (!journal_get(clerk->journal, SHAPES_NAME, &value, error))
         return false;
     g_autoptr(Pb__Record) shapes =
-        value == NULL
-            ? NULL
-            : record_unpack(bytes_of(g_bytes_get_data(value, NULL), g_bytes_get_size(value)), NULL);
-    return shapes == NULL || append_sweeps(clerk, errand, shapes, error);
+        value != NULL ? record_unpack(bytes_of_block(value), NULL) : NULL;
+    Pb__Recovery recovery = PB__RECOVERY__INIT;
+    recovery.node = errand->sweep.node;
+    return shapes == NULL ||
+           sweeps_append(clerk->journal, shapes->sweeps, shapes->n_sweeps, errand->sweep.reason,
+                         &recovery, &errand->sweep.end, error);
+}
+
+/* Partitions that are loaded together share one reading of the letters. */
+static bool ends_loads(const GList *link)
+{
+    return ((Errand *)link->data)->kind == ERRAND_LOAD &&
+           (link->next == NULL || ((Errand *)link->next->data)->kind != ERRAND_LOAD);
 }
 
 static void run_errands(Clerk *clerk, Worker *worker, const GQueue *errands)
@@ -189,6 +172,8 @@ static void run_errands(Clerk *clerk, Worker *worker, const GQueue *errands)
         if (files ? !file(clerk, worker, errand)
                   : !persist(clerk, worker, flush, NULL) ||
                         !persist(clerk, worker, steps[errand->kind], errand))
+            return;
+        if (ends_loads(link) && !persist(clerk, worker, refresh, errand))
             return;
     }
     persist(clerk, worker, flush, NULL);
@@ -254,13 +239,19 @@ void clerk_free(Clerk *clerk)
     g_free(clerk);
 }
 
-void clerk_submit(Clerk *clerk, Errand *errand)
+void clerk_submit_all(Clerk *clerk, Errand *const *errands, size_t count)
 {
     g_mutex_lock(&clerk->lock);
-    g_queue_push_tail(&clerk->queued, errand);
-    clerk->unfinished++;
+    for (size_t i = 0; i < count; i++)
+        g_queue_push_tail(&clerk->queued, errands[i]);
+    clerk->unfinished += count;
     g_mutex_unlock(&clerk->lock);
     waker_wake(worker_waker(clerk->worker));
+}
+
+void clerk_submit(Clerk *clerk, Errand *errand)
+{
+    clerk_submit_all(clerk, &errand, 1);
 }
 
 Errand *clerk_collect(Clerk *clerk)
@@ -300,7 +291,8 @@ bool clerk_take_refusal(const char *mapping, const Invalidation *item, void *dat
     if (count_unfinished(clerk) >= REFUSAL_BACKLOG)
         return false;
     GStringChunk *texts = g_string_chunk_new(256);
-    int64_t now = clock_wall();
+    /* Letters with the same times share their memory. */
+    int64_t now = clock_wall() / REFUSAL_GRAIN * REFUSAL_GRAIN;
     Errand *errand = g_new(Errand, 1);
     *errand = (Errand){.kind = ERRAND_REFUSAL,
                        .owner = texts,

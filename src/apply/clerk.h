@@ -49,6 +49,8 @@ void clerk_close(Clerk *clerk);
 void clerk_free(Clerk *clerk);
 
 void clerk_submit(Clerk *clerk, Errand *errand);
+/* Loads cost less together. */
+void clerk_submit_all(Clerk *clerk, Errand *const *errands, size_t count);
 Errand *clerk_collect(Clerk *clerk);
 bool clerk_is_idle(Clerk *clerk);
 

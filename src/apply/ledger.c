@@ -2,16 +2,7 @@
 
 #include "cachetail/apply/progress.h"
 #include "cachetail/base/clock.h"
-
-/* A letter for a key. Two keys in 2^64 share a hash, and then one's letter stays a replay longer.
- */
-typedef struct {
-    gint64 hash; /* first, for g_int64_hash() */
-    int64_t offset;
-    int64_t first_failed;
-    unsigned attempts;
-    GQuark mapping;
-} Entry;
+#include "roster.h"
 
 typedef struct {
     char *node;
@@ -23,10 +14,10 @@ typedef struct {
 struct Ledger {
     Journal *journal;
     unsigned partition;
+    bool is_read;
     uint64_t drop_mark;
     int64_t end; /* of the partition, when the letters were read */
-    GHashTable *entries;
-    GHashTable *counts; /* of entries, by mapping */
+    Roster *keys;
     GHashTable *ranges; /* by node */
 
     /* Removals are stored first, so a letter that is cleared after it was put is not put at all. */
@@ -34,50 +25,21 @@ struct Ledger {
     GArray *puts;
 };
 
-static uint64_t mix(uint64_t hash, Bytes bytes)
+static Story remember_key(Ledger *ledger, const Letter *letter)
 {
-    for (size_t i = 0; i < bytes.len; i++)
-        hash = (hash ^ bytes.data[i]) * UINT64_C(0x100000001b3);
-    return (hash ^ (bytes.data != NULL ? bytes.len + 256 : 0)) * UINT64_C(0x100000001b3);
+    Digest digest = letter_digest(letter);
+    const Story *old = roster_find(ledger->keys, digest);
+    Story story = old != NULL ? *old : (Story){.first_failed = letter->first_failed};
+    story.mapping = g_quark_from_string(letter->mapping);
+    story.offset = MAX(story.offset, letter->offset);
+    story.attempts += letter->attempts;
+    roster_put(ledger->keys, digest, story);
+    return story;
 }
 
-static gint64 hash_of(const Letter *letter)
+static bool has_key(const Ledger *ledger, const Letter *letter)
 {
-    Bytes key = letter->key.len > 0 ? letter->key : bytes_of_text("");
-    return (gint64)mix(mix(UINT64_C(0xcbf29ce484222325), key), letter->field);
-}
-
-static Entry *find_entry(const Ledger *ledger, const Letter *letter)
-{
-    gint64 hash = hash_of(letter);
-    return g_hash_table_lookup(ledger->entries, &hash);
-}
-
-static void count(Ledger *ledger, GQuark mapping, int change)
-{
-    void *key = GUINT_TO_POINTER(mapping);
-    size_t total = GPOINTER_TO_SIZE(g_hash_table_lookup(ledger->counts, key)) + change;
-    if (total == 0)
-        g_hash_table_remove(ledger->counts, key);
-    else
-        g_hash_table_insert(ledger->counts, key, GSIZE_TO_POINTER(total));
-}
-
-static Entry *remember_key(Ledger *ledger, const Letter *letter)
-{
-    Entry *entry = find_entry(ledger, letter);
-    if (entry == NULL) {
-        entry = g_new(Entry, 1);
-        *entry = (Entry){.hash = hash_of(letter), .first_failed = letter->first_failed};
-        g_hash_table_add(ledger->entries, entry);
-    } else {
-        count(ledger, entry->mapping, -1);
-    }
-    entry->mapping = g_quark_from_string(letter->mapping);
-    entry->offset = MAX(entry->offset, letter->offset);
-    entry->attempts += letter->attempts;
-    count(ledger, entry->mapping, 1);
-    return entry;
+    return roster_find(ledger->keys, letter_digest(letter)) != NULL;
 }
 
 static void range_free(void *data)
@@ -109,7 +71,9 @@ static Range *remember_range(Ledger *ledger, const Letter *letter)
 
 static bool remember(const Letter *stored, void *data)
 {
-    Ledger *ledger = data;
+    Ledger *ledger = ((Ledger **)data)[stored->partition];
+    if (ledger == NULL)
+        return true;
     Letter letter = *stored;
     /* It has outlived its records, whose loss caused a sweep. Any replay may clear it. */
     if (MAX(letter.offset, letter.to) > ledger->end) {
@@ -123,61 +87,68 @@ static bool remember(const Letter *stored, void *data)
     return true;
 }
 
-static bool read_letters(Ledger *ledger, uint64_t drop_mark, GError **error)
-{
-    g_hash_table_remove_all(ledger->entries);
-    g_hash_table_remove_all(ledger->counts);
-    g_hash_table_remove_all(ledger->ranges);
-    int64_t first = 0;
-    if (!journal_bounds(ledger->journal, ledger->partition, &first, &ledger->end, error) ||
-        !letters_each(ledger->journal, ledger->partition, remember, ledger, error))
-        return false;
-    ledger->drop_mark = drop_mark;
-    return true;
-}
-
-Ledger *ledger_open(Journal *journal, unsigned partition, GError **error)
+Ledger *ledger_new(Journal *journal, unsigned partition)
 {
     Ledger *ledger = g_new(Ledger, 1);
     *ledger = (Ledger){.journal = journal,
                        .partition = partition,
-                       .entries = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
-                       .counts = g_hash_table_new(NULL, NULL),
                        .ranges = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, range_free),
                        .removals = g_array_new(false, false, sizeof(Letter)),
                        .puts = g_array_new(false, false, sizeof(Letter))};
-    uint64_t drop_mark = 0;
-    if (letters_drop_mark(journal, &drop_mark, error) && read_letters(ledger, drop_mark, error))
-        return ledger;
-    ledger_free(ledger);
-    return NULL;
+    return ledger;
 }
 
 void ledger_free(Ledger *ledger)
 {
     if (ledger == NULL)
         return;
-    g_hash_table_unref(ledger->entries);
-    g_hash_table_unref(ledger->counts);
+    roster_free(ledger->keys);
     g_hash_table_unref(ledger->ranges);
     g_array_unref(ledger->removals);
     g_array_unref(ledger->puts);
     g_free(ledger);
 }
 
-bool ledger_refresh(Ledger *ledger, GError **error)
+static bool start_reading(Ledger *ledger, uint64_t drop_mark, GError **error)
+{
+    ledger->is_read = false;
+    ledger->drop_mark = drop_mark;
+    roster_free(ledger->keys);
+    ledger->keys = roster_new();
+    g_hash_table_remove_all(ledger->ranges);
+    return journal_bounds(ledger->journal, ledger->partition, &(int64_t){0}, &ledger->end, error);
+}
+
+bool ledgers_refresh(Journal *journal, Ledger *const *ledgers, GError **error)
 {
     uint64_t drop_mark = 0;
-    return letters_drop_mark(ledger->journal, &drop_mark, error) &&
-           (drop_mark == ledger->drop_mark || read_letters(ledger, drop_mark, error));
+    if (!letters_drop_mark(journal, &drop_mark, error))
+        return false;
+    unsigned partitions = journal_partitions(journal);
+    g_autofree Ledger **due = g_new0(Ledger *, partitions);
+    bool any = false;
+    for (unsigned i = 0; i < partitions; i++) {
+        if (ledgers[i] == NULL || (ledgers[i]->is_read && ledgers[i]->drop_mark == drop_mark))
+            continue;
+        if (!start_reading(ledgers[i], drop_mark, error))
+            return false;
+        due[i] = ledgers[i];
+        any = true;
+    }
+    if (any && !letters_each(journal, EVERY_PARTITION, remember, due, error))
+        return false;
+    for (unsigned i = 0; i < partitions; i++)
+        if (due[i] != NULL)
+            due[i]->is_read = true;
+    return true;
 }
 
 void ledger_add_key(Ledger *ledger, Letter letter)
 {
-    Entry *entry = remember_key(ledger, &letter);
-    letter.offset = entry->offset;
-    letter.attempts = entry->attempts;
-    letter.first_failed = entry->first_failed;
+    Story story = remember_key(ledger, &letter);
+    letter.offset = story.offset;
+    letter.attempts = story.attempts;
+    letter.first_failed = story.first_failed;
     g_array_append_val(ledger->puts, letter);
 }
 
@@ -208,14 +179,12 @@ static const Failure *failure_of_key(const Filing *filing, size_t place)
 /* A replayed key may have a letter that the partition's last owner made after we had read them. */
 static void clear_key(Ledger *ledger, const Letter *letter, const Filing *filing)
 {
-    Entry *entry = find_entry(ledger, letter);
-    if (entry != NULL ? entry->offset > filing->offset : !filing->record->replay)
+    Digest digest = letter_digest(letter);
+    const Story *story = roster_find(ledger->keys, digest);
+    if (story != NULL ? story->offset > filing->offset : !filing->record->replay)
         return;
     g_array_append_val(ledger->removals, *letter);
-    if (entry == NULL)
-        return;
-    count(ledger, entry->mapping, -1);
-    g_hash_table_remove(ledger->entries, entry);
+    roster_remove(ledger->keys, digest);
 }
 
 static void file_keys(Ledger *ledger, const Filing *filing, bool clears)
@@ -233,7 +202,7 @@ static void file_keys(Ledger *ledger, const Filing *filing, bool clears)
         letter.field = keys.field;
         if (failure == NULL && clears)
             clear_key(ledger, &letter, filing);
-        else if (failure != NULL && (!updates_only || find_entry(ledger, &letter) != NULL))
+        else if (failure != NULL && (!updates_only || has_key(ledger, &letter)))
             ledger_add_key(ledger, letter);
     }
 }
@@ -269,30 +238,34 @@ void ledger_file(Ledger *ledger, const Filing *filing)
         clear_range(ledger, filing->record->redo, filing->offset);
 }
 
+static bool flush_ranges(Ledger *ledger, GError **error)
+{
+    GHashTableIter ranges;
+    g_hash_table_iter_init(&ranges, ledger->ranges);
+    for (void *value; g_hash_table_iter_next(&ranges, NULL, &value);) {
+        Range *range = value;
+        if (range->changed && !letters_put(ledger->journal, &range->letter, 1, error))
+            return false;
+        range->changed = false;
+    }
+    return true;
+}
+
 bool ledger_flush(Ledger *ledger, GError **error)
 {
-    g_autoptr(GArray) puts = g_array_sized_new(false, false, sizeof(Letter), ledger->puts->len);
-    for (size_t i = 0; i < ledger->puts->len; i++) {
-        Letter *letter = &g_array_index(ledger->puts, Letter, i);
-        if (letter->kind != LETTER_KEY || find_entry(ledger, letter) != NULL)
-            g_array_append_val(puts, *letter);
-    }
-    g_autoptr(GList) ranges = g_hash_table_get_values(ledger->ranges);
-    for (GList *link = ranges; link != NULL; link = link->next)
-        if (((Range *)link->data)->changed)
-            g_array_append_val(puts, ((Range *)link->data)->letter);
-
-    GArray *removals = ledger->removals;
-    if (removals->len > 0 &&
-        !letters_remove(ledger->journal, (Letter *)removals->data, removals->len, error))
-        return false;
-    if (puts->len > 0 && !letters_put(ledger->journal, (Letter *)puts->data, puts->len, error))
+    Letter *puts = (Letter *)ledger->puts->data, *removals = (Letter *)ledger->removals->data;
+    unsigned kept = 0;
+    for (unsigned i = 0; i < ledger->puts->len; i++)
+        if (puts[i].kind != LETTER_KEY || has_key(ledger, &puts[i]))
+            puts[kept++] = puts[i];
+    g_array_set_size(ledger->puts, kept);
+    if (!letters_remove(ledger->journal, removals, ledger->removals->len, error))
         return false;
     g_array_set_size(ledger->removals, 0);
+    if (!letters_put(ledger->journal, puts, kept, error))
+        return false;
     g_array_set_size(ledger->puts, 0);
-    for (GList *link = ranges; link != NULL; link = link->next)
-        ((Range *)link->data)->changed = false;
-    return true;
+    return flush_ranges(ledger, error);
 }
 
 size_t ledger_unflushed(const Ledger *ledger)
@@ -302,7 +275,7 @@ size_t ledger_unflushed(const Ledger *ledger)
 
 size_t ledger_count(const Ledger *ledger)
 {
-    return g_hash_table_size(ledger->entries) + g_hash_table_size(ledger->ranges);
+    return roster_count(ledger->keys) + g_hash_table_size(ledger->ranges);
 }
 
 static void append_count(GByteArray *packed, const char *mapping, size_t total)
@@ -319,7 +292,7 @@ static void append_count(GByteArray *packed, const char *mapping, size_t total)
 void ledger_append_counts(const Ledger *ledger, GByteArray *packed)
 {
     GHashTableIter counts;
-    g_hash_table_iter_init(&counts, ledger->counts);
+    g_hash_table_iter_init(&counts, roster_counts(ledger->keys));
     for (void *mapping, *total; g_hash_table_iter_next(&counts, &mapping, &total);)
         append_count(packed, g_quark_to_string(GPOINTER_TO_UINT(mapping)), GPOINTER_TO_SIZE(total));
     if (g_hash_table_size(ledger->ranges) > 0)

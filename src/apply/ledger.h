@@ -1,6 +1,5 @@
-/* One partition's dead letters: makes them, and clears them. It remembers about 64 bytes of each,
- * and never its key. Changes are stored by ledger_flush(); until then what they came from must
- * stay. */
+/* One partition's dead letters: makes them, and clears them. Changes are stored by
+ * ledger_flush(); until then what they came from must stay. */
 #pragma once
 
 #include "cachetail/journal/letters.h"
@@ -30,12 +29,14 @@ typedef struct {
     const GPtrArray *failures; /* or NULL */
 } Filing;
 
-/* Reads the partition's letters. */
-Ledger *ledger_open(Journal *journal, unsigned partition, GError **error);
+/* Of no use until ledgers_refresh() has read its letters. */
+Ledger *ledger_new(Journal *journal, unsigned partition);
 void ledger_free(Ledger *ledger);
 
-/* Reads them again if someone has dropped any. There must be no changes to flush. */
-bool ledger_refresh(Ledger *ledger, GError **error);
+/* Reads the letters of the ledgers that are new, and of all if someone has dropped any. They share
+ * one reading, since on Kafka that takes in every partition's. `ledgers` has one or NULL for each
+ * partition, with no changes to flush. */
+bool ledgers_refresh(Journal *journal, Ledger *const *ledgers, GError **error);
 
 void ledger_file(Ledger *ledger, const Filing *filing);
 

@@ -138,6 +138,8 @@ void partition_drop(Partition *partition)
 
 void partitions_follow_claim(Engine *engine)
 {
+    g_autofree Errand **loads = NULL;
+    size_t count = 0;
     for (unsigned i = 0; i < engine->partition_count; i++) {
         bool holds = journal_claim_holds(engine->claim, i);
         if (!holds && engine->partitions[i] != NULL) {
@@ -146,9 +148,12 @@ void partitions_follow_claim(Engine *engine)
         } else if (holds && engine->partitions[i] == NULL) {
             Partition *partition = engine->partitions[i] = g_rc_box_new0(Partition);
             *partition = (Partition){.engine = engine, .number = i};
-            clerk_submit(engine->clerk, errand_new(partition, ERRAND_LOAD));
+            loads = g_renew(Errand *, loads, count + 1);
+            loads[count++] = errand_new(partition, ERRAND_LOAD);
         }
     }
+    if (count > 0)
+        clerk_submit_all(engine->clerk, loads, count);
 }
 
 /* ---- Progress ---- */

@@ -1,5 +1,7 @@
 #include "cachetail/apply/progress.h"
 
+#include "cachetail/base/message.h"
+
 char *progress_name(unsigned partition)
 {
     return g_strdup_printf("progress/%u", partition);
@@ -13,19 +15,21 @@ void progress_free(Pb__Progress *progress)
 
 void progress_append(GByteArray *packed, const Pb__Progress *progress)
 {
-    size_t start = packed->len;
-    g_byte_array_set_size(packed, start + pb__progress__get_packed_size(progress));
-    if (packed->len > start)
-        pb__progress__pack(progress, packed->data + start);
+    g_autoptr(GBytes) piece = message_pack(&progress->base);
+    g_byte_array_append(packed, g_bytes_get_data(piece, NULL), g_bytes_get_size(piece));
+}
+
+static Pb__Progress *unpack(GBytes *packed)
+{
+    return pb__progress__unpack(NULL, g_bytes_get_size(packed), g_bytes_get_data(packed, NULL));
 }
 
 static Pb__Progress *blank_progress(char *journal)
 {
     Pb__Progress blank = PB__PROGRESS__INIT;
     blank.journal = journal;
-    g_autoptr(GByteArray) packed = g_byte_array_sized_new(64);
-    progress_append(packed, &blank);
-    return pb__progress__unpack(NULL, packed->len, packed->data);
+    g_autoptr(GBytes) packed = message_pack(&blank.base);
+    return unpack(packed);
 }
 
 bool progress_load(Journal *journal, unsigned partition, Pb__Progress **progress, GError **error)
@@ -37,8 +41,7 @@ bool progress_load(Journal *journal, unsigned partition, Pb__Progress **progress
     *progress = NULL;
     if (value == NULL)
         return true;
-    g_autoptr(Pb__Progress) stored =
-        pb__progress__unpack(NULL, g_bytes_get_size(value), g_bytes_get_data(value, NULL));
+    g_autoptr(Pb__Progress) stored = unpack(value);
     if (stored != NULL && g_str_equal(stored->journal, journal_id(journal)))
         *progress = g_steal_pointer(&stored);
     else

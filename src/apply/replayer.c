@@ -8,7 +8,8 @@
 
 #include <stdatomic.h>
 
-/* After so many failures in a row, only a sample of the keys is tried, until one succeeds. */
+/* After so many trials in a row with one outcome, only a sample of the keys is tried, and the rest
+ * are taken to go the same way until one does not. */
 #define TRIALS_IN_FULL 1000
 #define SAMPLE_ONE_IN 64
 
@@ -32,7 +33,8 @@ struct Replayer {
     GMutex lock; /* for `lines` itself, against replayer_interrupt() */
     GArray *lines;
     Topology *topology;
-    size_t failures_in_a_row;
+    bool last_outcome;
+    size_t streak;
 };
 
 static void line_clear(void *data)
@@ -55,12 +57,13 @@ static Line *reach(Replayer *replayer, size_t node)
 /* A trial is only one more delete: the letter stays until its replay has been settled. */
 static bool would_succeed(Replayer *replayer, const Letter *letter, Line *line)
 {
-    if (replayer->failures_in_a_row >= TRIALS_IN_FULL && g_random_int_range(0, SAMPLE_ONE_IN) != 0)
-        return false;
+    if (replayer->streak >= TRIALS_IN_FULL && g_random_int_range(0, SAMPLE_ONE_IN) != 0)
+        return replayer->last_outcome;
     Invalidation item = {.key = letter->key, .field = letter->field};
     bool done = invalidate(line->invalidator, &item, 1);
     line->is_down = redis_session(line->connection) == 0;
-    replayer->failures_in_a_row = done ? 0 : replayer->failures_in_a_row + 1;
+    replayer->streak = done == replayer->last_outcome ? replayer->streak + 1 : 1;
+    replayer->last_outcome = done;
     return done;
 }
 
@@ -123,10 +126,10 @@ static bool run_round(Replayer *replayer, GError **error)
     g_autoptr(Topology) topology = replayer->topology = router_topology(replayer->router, error);
     if (topology == NULL)
         return false;
-    replayer->failures_in_a_row = 0;
+    replayer->streak = 0;
     set_lines(replayer, topology_count(topology));
     size_t count = 0;
-    bool ok = letters_replay(replayer->journal, EVERY_PARTITION, is_due, replayer, &count, error);
+    bool ok = letters_replay(replayer->journal, is_due, replayer, &count, error);
     set_lines(replayer, 0);
     if (count > 0)
         log_info("replaying %zu dead letter%s", count, count == 1 ? "" : "s");

@@ -1,5 +1,7 @@
 #include "cachetail/apply/sweep_control.h"
 
+#include "cachetail/base/clock.h"
+#include "cachetail/base/message.h"
 #include "cachetail/journal/record.h"
 
 #define CONTROLS "sweeps/"
@@ -82,9 +84,8 @@ bool sweep_controls_cancel(Journal *journal, const char *mapping, GError **error
     if (!journal_bounds(journal, 0, &(int64_t){0}, &cancellation.before_offset, error))
         return false;
     g_autofree char *name = g_strconcat(CANCELLED, mapping, NULL);
-    g_autofree uint8_t *packed = g_malloc(pb__sweep_cancellation__get_packed_size(&cancellation));
-    ShelfItem item = {bytes_of_text(name),
-                      bytes_of(packed, pb__sweep_cancellation__pack(&cancellation, packed))};
+    g_autoptr(GBytes) packed = message_pack(&cancellation.base);
+    ShelfItem item = {bytes_of_text(name), bytes_of_block(packed)};
     return journal_put(journal, SHELF_STATE, &item, 1, error);
 }
 
@@ -93,7 +94,29 @@ Pb__Record *sweep_shapes_read(Journal *journal, GError **error)
     g_autoptr(GBytes) value = NULL;
     if (!journal_get(journal, SHAPES_NAME, &value, error))
         return NULL;
-    gsize size = 0;
-    const void *data = value != NULL ? g_bytes_get_data(value, &size) : NULL;
-    return record_unpack(bytes_of(data, size), error);
+    return record_unpack(value != NULL ? bytes_of_block(value) : bytes_of_text(""), error);
+}
+
+/* A record for each, since all of them together may be too large for one. */
+bool sweeps_append(Journal *journal, Pb__Sweep *const *sweeps, size_t count, const char *reason,
+                   Pb__Recovery *recovery, int64_t *end, GError **error)
+{
+    g_autoptr(GPtrArray) packed = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+    size_t records = MAX(count, 1);
+    g_autofree JournalEntry *entries = g_new0(JournalEntry, records);
+    for (size_t i = 0; i < records; i++) {
+        Pb__Sweep sweep = count > 0 ? *sweeps[i] : (Pb__Sweep)PB__SWEEP__INIT;
+        sweep.reason = (char *)reason;
+        Pb__Record record = PB__RECORD__INIT;
+        record.time = clock_wall();
+        record.recovery = recovery;
+        record.sweeps = &(Pb__Sweep *){&sweep};
+        record.n_sweeps = count > 0;
+        g_ptr_array_add(packed, message_pack(&record.base));
+        entries[i].record = bytes_of_block(packed->pdata[i]);
+    }
+    if (!journal_append(journal, entries, records, error))
+        return false;
+    *end = entries[records - 1].offset + 1;
+    return true;
 }

@@ -3,6 +3,7 @@
 #include "cachetail/apply/progress.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
+#include "cachetail/base/message.h"
 
 #include <inttypes.h>
 
@@ -31,13 +32,12 @@ static bool append_barriers(Wait *wait, bool is_first, GError **error)
     Pb__Record record = PB__RECORD__INIT;
     record.kind = PB__RECORD__KIND__BARRIER;
     record.time = clock_wall();
-    g_autofree uint8_t *packed = g_malloc(pb__record__get_packed_size(&record));
-    Bytes bytes = bytes_of(packed, pb__record__pack(&record, packed));
+    g_autoptr(GBytes) packed = message_pack(&record.base);
     g_autofree JournalEntry *entries = g_new(JournalEntry, wait->count);
     size_t count = 0;
     for (unsigned i = 0; i < wait->count; i++)
         if (!wait->is_done[i])
-            entries[count++] = (JournalEntry){.partition = i, .record = bytes};
+            entries[count++] = (JournalEntry){.partition = i, .record = bytes_of_block(packed)};
     if (!journal_append(wait->journal, entries, count, error))
         return false;
     for (size_t i = 0; is_first && i < count; i++)

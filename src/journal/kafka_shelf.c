@@ -1,6 +1,8 @@
 /* Reading a shelf: in its compacted topic, the last message with a name is that name's value. */
 #include "kafka.h"
 
+#include "cachetail/base/digest.h"
+
 /* A copy that is older may have missed a removal: the broker keeps those for an hour. */
 #define STATE_COPY_LIFE (10 * MINUTE)
 
@@ -120,52 +122,24 @@ static bool each_in_state(KafkaJournal *kafka, int64_t end, Bytes prefix, ShelfV
  * for the values. Only a digest and an offset are kept of each name. ---- */
 
 typedef struct {
-    uint64_t digest[2];
-    int64_t offset;
-} LastPut;
-
-typedef struct {
     Bytes prefix;
-    GChecksum *checksum;
-    GHashTable *unvisited; /* of LastPut */
-    bool has_others;       /* a value was seen outside the prefix */
+    DigestMap *unvisited; /* to the low half of the offset, which tells a name's messages apart */
+    int64_t indexed;      /* the offset after the last that was */
+    bool has_others;      /* a value was seen outside the prefix */
     ShelfVisitor visit;
     void *data;
 } LetterScan;
 
-static guint hash_put(const void *put)
-{
-    return (guint)((const LastPut *)put)->digest[0];
-}
-
-static gboolean equal_puts(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof((LastPut *)NULL)->digest) == 0;
-}
-
-static LastPut put_of(const LetterScan *scan, const rd_kafka_message_t *message)
-{
-    uint8_t digest[32];
-    g_checksum_reset(scan->checksum);
-    g_checksum_update(scan->checksum, message->key, (gssize)message->key_len);
-    g_checksum_get_digest(scan->checksum, digest, &(gsize){sizeof digest});
-    LastPut put = {.offset = message->offset};
-    memcpy(put.digest, digest, sizeof put.digest);
-    return put;
-}
-
 static bool index_letter(const rd_kafka_message_t *message, void *data)
 {
     LetterScan *scan = data;
-    if (!store_has_prefix(item_of(message).name, scan->prefix)) {
+    Bytes name = item_of(message).name;
+    if (!store_has_prefix(name, scan->prefix))
         scan->has_others |= message->payload != NULL;
-        return true;
-    }
-    LastPut put = put_of(scan, message);
-    if (message->payload == NULL)
-        g_hash_table_remove(scan->unvisited, &put);
+    else if (message->payload == NULL)
+        digest_map_remove(scan->unvisited, digest_of(name, 0));
     else
-        g_hash_table_add(scan->unvisited, g_memdup2(&put, sizeof put));
+        digest_map_put(scan->unvisited, digest_of(name, 0), (uint32_t)message->offset);
     return true;
 }
 
@@ -174,15 +148,13 @@ static bool visit_letter(const rd_kafka_message_t *message, void *data)
 {
     LetterScan *scan = data;
     ShelfItem item = item_of(message);
-    if (!store_has_prefix(item.name, scan->prefix))
+    Digest digest = digest_of(item.name, 0);
+    const uint32_t *last = digest_map_find(scan->unvisited, digest);
+    if (last == NULL || (message->offset < scan->indexed && (uint32_t)message->offset != *last))
         return true;
-    LastPut put = put_of(scan, message);
-    const LastPut *last = g_hash_table_lookup(scan->unvisited, &put);
-    if (last == NULL || message->offset < last->offset)
-        return true;
-    g_hash_table_remove(scan->unvisited, &put);
+    digest_map_remove(scan->unvisited, digest);
     return (item.value.data == NULL || scan->visit(&item, scan->data)) &&
-           g_hash_table_size(scan->unvisited) > 0;
+           digest_map_count(scan->unvisited) > 0;
 }
 
 static bool each_in_letters(KafkaJournal *kafka, int64_t end, Bytes prefix, ShelfVisitor visit,
@@ -191,18 +163,16 @@ static bool each_in_letters(KafkaJournal *kafka, int64_t end, Bytes prefix, Shel
     if (end == kafka->letters_empty_at)
         return true;
     g_autoptr(Reader) reader = reader_new(kafka, TOPIC_LETTERS, NULL, error);
-    g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
-    g_autoptr(GHashTable) unvisited = g_hash_table_new_full(hash_put, equal_puts, g_free, NULL);
-    LetterScan scan = {prefix, checksum, unvisited, false, visit, data};
-    int64_t indexed = 0, visited = 0;
-    if (reader == NULL || !read_through(kafka, TOPIC_LETTERS, reader, &indexed, end,
+    g_autoptr(DigestMap) unvisited = digest_map_new();
+    LetterScan scan = {.prefix = prefix, .unvisited = unvisited, .visit = visit, .data = data};
+    if (reader == NULL || !read_through(kafka, TOPIC_LETTERS, reader, &scan.indexed, end,
                                         (Pass){.visit = index_letter, .data = &scan}, error))
         return false;
-    if (g_hash_table_size(unvisited) > 0)
-        return read_through(kafka, TOPIC_LETTERS, reader, &visited, indexed,
+    if (digest_map_count(unvisited) > 0)
+        return read_through(kafka, TOPIC_LETTERS, reader, &(int64_t){0}, scan.indexed,
                             (Pass){.visit = visit_letter, .data = &scan}, error);
     if (!scan.has_others)
-        kafka->letters_empty_at = indexed;
+        kafka->letters_empty_at = scan.indexed;
     return true;
 }
 

@@ -9,10 +9,21 @@
 
 #define DROP_MARK "letters/dropped"
 #define WRITE_SIZE (1 << 20) /* letters and their keys go to the journal in about such steps */
+#define WRITE_ITEMS 4096     /* on its way, each takes much more memory than its bytes */
 
 G_STATIC_ASSERT((int)LETTER_KEY == PB__LETTER__KIND__KEY &&
                 (int)LETTER_RANGE == PB__LETTER__KIND__RANGE &&
                 (int)LETTER_MALFORMED == PB__LETTER__KIND__MALFORMED);
+
+Digest letter_digest(const Letter *letter)
+{
+    uint64_t salt = (uint64_t)letter->partition << 8 | letter->kind;
+    if (letter->kind == LETTER_RANGE)
+        return digest_of(bytes_of_text(letter->node), salt);
+    if (letter->field.data != NULL)
+        salt = digest_of(letter->field, salt).bits;
+    return digest_of(letter->key, salt);
+}
 
 /* ---- Writing ---- */
 
@@ -21,21 +32,26 @@ static char *text_or_empty(const char *text)
     return (char *)(text != NULL ? text : "");
 }
 
+/* printf() would take as long as all the rest of reading a letter. */
+static void append_number(GString *out, size_t number)
+{
+    if (number >= 10)
+        append_number(out, number / 10);
+    g_string_append_c(out, (char)('0' + number % 10));
+}
+
 static void append_name(GString *out, const Letter *letter)
 {
-    char head[64];
+    append_number(out, letter->partition);
     if (letter->kind == LETTER_RANGE) {
-        g_string_append_printf(out, "%u/range/%s", letter->partition, text_or_empty(letter->node));
+        g_string_append_printf(out, "/range/%s", text_or_empty(letter->node));
     } else if (letter->kind == LETTER_MALFORMED) {
-        g_string_append_printf(out, "%u/record/%" G_GINT64_FORMAT, letter->partition,
-                               letter->offset);
+        g_string_append_printf(out, "/record/%" G_GINT64_FORMAT, letter->offset);
+    } else if (letter->field.data == NULL) {
+        bytes_append(g_string_append(out, "/key/"), letter->key);
     } else {
-        if (letter->field.data == NULL)
-            g_snprintf(head, sizeof head, "%u/key/", letter->partition);
-        else
-            g_snprintf(head, sizeof head, "%u/field/%zu/", letter->partition, letter->key.len);
-        g_string_append(out, head);
-        bytes_append(out, letter->key);
+        append_number(g_string_append(out, "/field/"), letter->key.len);
+        bytes_append(g_string_append_c(out, '/'), letter->key);
         bytes_append(out, letter->field);
     }
 }
@@ -103,7 +119,8 @@ static bool writer_add(Writer *writer, const Letter *letter, bool keep, GError *
         append_value(writer->text, letter);
     item.value.len = writer->text->len - start - item.name.len;
     g_array_append_val(writer->items, item);
-    return writer->text->len < WRITE_SIZE || writer_flush(writer, error);
+    return (writer->text->len < WRITE_SIZE && writer->items->len < WRITE_ITEMS) ||
+           writer_flush(writer, error);
 }
 
 static bool write_all(Journal *journal, const Letter *letters, size_t count, bool keep,
@@ -227,8 +244,7 @@ static bool replay_batches(Replay *replay)
 static bool replay_letter(const Letter *letter, void *data)
 {
     Replay *replay = data;
-    if (letter->kind == LETTER_MALFORMED ||
-        (replay->filter != NULL && !replay->filter(letter, replay->data)))
+    if (letter->kind == LETTER_MALFORMED || !replay->filter(letter, replay->data))
         return true;
     replay->count++;
     if (letter->kind == LETTER_RANGE) {
@@ -254,21 +270,20 @@ static bool finish(bool visited, GError *failure, GError **error)
     return visited && failure == NULL;
 }
 
-bool letters_replay(Journal *journal, unsigned partition, LetterFilter filter, void *data,
-                    size_t *count, GError **error)
+bool letters_replay(Journal *journal, LetterFilter filter, void *data, size_t *count,
+                    GError **error)
 {
     unsigned partitions = journal_partitions(journal);
     g_autofree Batch **batches = g_new(Batch *, partitions);
     for (unsigned i = 0; i < partitions; i++)
         batches[i] = batch_new();
     Replay replay = {.journal = journal, .filter = filter, .data = data, .batches = batches};
-    bool visited = letters_each(journal, partition, replay_letter, &replay, error);
+    bool visited = letters_each(journal, EVERY_PARTITION, replay_letter, &replay, error);
     if (visited && replay.error == NULL)
         replay_batches(&replay);
     for (unsigned i = 0; i < partitions; i++)
         batch_free(batches[i]);
-    if (count != NULL)
-        *count = replay.count;
+    *count = replay.count;
     return finish(visited, replay.error, error);
 }
 
@@ -285,7 +300,7 @@ typedef struct {
 static bool drop_letter(const Letter *letter, void *data)
 {
     Drop *drop = data;
-    if (drop->filter != NULL && !drop->filter(letter, drop->data))
+    if (!drop->filter(letter, drop->data))
         return true;
     drop->count++;
     return writer_add(drop->writer, letter, false, &drop->error);

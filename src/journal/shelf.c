@@ -4,9 +4,8 @@
 #include <zstd.h>
 
 #define COMPRESS_ABOVE 16384
-#define STORED_LIMIT                                                            \
-    999000 /* with its name and Kafka's framing, under a broker's default limit \
-            */
+/* With its name and Kafka's framing, under a broker's default limit. */
+#define STORED_LIMIT 999000
 #define VALUE_LIMIT (256 << 20)
 
 static bool is_frame(Bytes value)

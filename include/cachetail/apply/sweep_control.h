@@ -24,3 +24,8 @@ bool sweep_controls_cancel(Journal *journal, const char *mapping, GError **error
 /* A sweep of all keys for each template of each mapping that the tail has seen a table for; perhaps
  * none. It goes to record_free(). */
 Pb__Record *sweep_shapes_read(Journal *journal, GError **error);
+
+/* Appends them to partition 0 with this reason, and sets *end to the offset after them. `recovery`
+ * may be NULL. */
+bool sweeps_append(Journal *journal, Pb__Sweep *const *sweeps, size_t count, const char *reason,
+                   Pb__Recovery *recovery, int64_t *end, GError **error);

@@ -1,6 +1,7 @@
 /* Dead letters: work that failed, kept on SHELF_LETTERS until it is done or dropped. */
 #pragma once
 
+#include "cachetail/base/digest.h"
 #include "cachetail/journal/journal.h"
 #include "cachetail/journal/record.h"
 
@@ -33,6 +34,9 @@ typedef struct {
     int64_t to;
 } Letter;
 
+/* The same for two letters of a key, or of a range, only if one would replace the other. */
+Digest letter_digest(const Letter *letter);
+
 /* Each replaces the letter that there was for the same thing. Durable on return. */
 bool letters_put(Journal *journal, const Letter *letters, size_t count, GError **error);
 
@@ -44,14 +48,14 @@ bool letters_remove(Journal *journal, const Letter *letters, size_t count, GErro
 bool letters_each(Journal *journal, unsigned partition,
                   bool (*visit)(const Letter *letter, void *data), void *data, GError **error);
 
-/* Says which letters are meant. NULL means all. */
+/* Says which letters are meant. */
 typedef bool (*LetterFilter)(const Letter *letter, void *data);
 
 /* Appends the letters' keys, and a `redo` for each range, to the letters' own partitions, in
  * records that are marked `replay`. Leaves the letters as they are, and passes over malformed
- * records. Sets *count, if given, to how many letters it replayed. */
-bool letters_replay(Journal *journal, unsigned partition, LetterFilter filter, void *data,
-                    size_t *count, GError **error);
+ * records. Sets *count to how many letters it replayed. */
+bool letters_replay(Journal *journal, LetterFilter filter, void *data, size_t *count,
+                    GError **error);
 
 /* Removes letters for good, and changes the drop mark. */
 bool letters_drop(Journal *journal, LetterFilter filter, void *data, size_t *count, GError **error);
