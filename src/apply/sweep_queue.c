@@ -1,9 +1,7 @@
-#include "sweep_queue.h"
-
 #include "cachetail/base/clock.h"
+#include "cachetail/base/message.h"
 #include "cachetail/mapping/sweep.h"
-#include "sweep_index.h"
-#include "sweep_log.h"
+#include "sweep_entry.h"
 
 /* Both keep the saved set well under a shelf's limit, and the memory to a few megabytes. */
 #define ENTRY_LIMIT 4096
@@ -12,40 +10,6 @@
 /* Looking for a sweep that covers a new one only saves room, so it must stay cheap. */
 #define COVER_TRIES 8
 #define ERRORS_SAVED 100
-
-/* The sweeps of one shape that can end together. */
-typedef struct {
-    uint64_t scan;         /* the first that counts for them */
-    int64_t settle_offset; /* the lowest, or NEVER */
-} Debt;
-
-/* A shape that comes again once its scan has begun goes into `later`. Were it to push `first` back
- * instead, a steady stream of it would hold the watermark and `wait` for ever. */
-typedef struct {
-    SweepTarget *target;
-    char *node;     /* or NULL */
-    SlotSet *units; /* NULL: all */
-    uint64_t id;
-    int64_t since;
-    int64_t last_offset;
-    size_t size;
-    Debt first;
-    Debt later; /* with the same scan as `first` if there is none */
-    bool doomed;
-} Entry;
-
-struct SweepQueue {
-    GPtrArray *entries;    /* oldest first */
-    GHashTable *by_shape;  /* the same, by sweep and node */
-    SweepIndex *unstarted; /* some of those that wait for the next scan */
-    size_t size;
-    size_t slack; /* by how much the limits are stretched, since collapsing did not help */
-    uint64_t last_id;
-    uint64_t next_scan;
-    unsigned unit_count;
-    uint64_t *scanned; /* for each unit, its latest whole scan */
-    SweepLog log;
-};
 
 static guint entry_hash(const void *entry)
 {
@@ -114,8 +78,7 @@ static void list_as_unstarted(SweepQueue *queue, Entry *entry)
         sweep_index_add(queue->unstarted, shape_prefix(entry->target->key), entry);
 }
 
-/* Frees the doomed, and brings the index up to date. */
-static void tidy(SweepQueue *queue)
+void sweep_queue_tidy(SweepQueue *queue)
 {
     sweep_index_free(queue->unstarted);
     queue->unstarted = sweep_index_new();
@@ -210,11 +173,6 @@ bool sweep_queue_overflows(const SweepQueue *queue)
     return load(queue) > ENTRY_LIMIT + queue->slack;
 }
 
-static int64_t lowest_of(const Entry *entry)
-{
-    return MIN(entry->first.settle_offset, entry->later.settle_offset);
-}
-
 static GPtrArray *find_covered(const SweepQueue *queue, const SweepTarget *broad)
 {
     GPtrArray *covered = g_ptr_array_new();
@@ -247,11 +205,11 @@ static bool collapse_most_numerous(SweepQueue *queue, GPtrArray *broad)
         heir = insert(queue, target, &(Pb__PendingSweep){.node = ""});
     for (unsigned i = 0; i < most->len; i++) {
         Entry *entry = most->pdata[i];
-        owe(queue, heir, lowest_of(entry), entry->last_offset);
+        owe(queue, heir, entry_lowest_offset(entry), entry->last_offset);
         heir->since = MIN(heir->since, entry->since);
         entry->doomed = true;
     }
-    tidy(queue);
+    sweep_queue_tidy(queue);
     return true;
 }
 
@@ -272,8 +230,8 @@ static Pb__PendingSweep describe(const Entry *entry)
         pending.node = entry->node;
     if (entry->units != NULL)
         pending.slots = (ProtobufCBinaryData){sizeof *entry->units, entry->units->bits};
-    pending.settles = lowest_of(entry) != NEVER;
-    pending.settle_offset = pending.settles ? lowest_of(entry) : 0;
+    pending.settles = entry_lowest_offset(entry) != NEVER;
+    pending.settle_offset = pending.settles ? entry_lowest_offset(entry) : 0;
     pending.last_offset = entry->last_offset;
     pending.since = entry->since;
     pending.scanned = entry->target->scanned;
@@ -281,7 +239,7 @@ static Pb__PendingSweep describe(const Entry *entry)
     return pending;
 }
 
-static void end_entry(SweepQueue *queue, Entry *entry, const char *how)
+void sweep_queue_end(SweepQueue *queue, Entry *entry, const char *how)
 {
     char event[128];
     g_snprintf(event, sizeof event,
@@ -297,108 +255,13 @@ bool sweep_queue_cancel(SweepQueue *queue, const SweepControls *controls)
     for (unsigned i = 0; i < queue->entries->len; i++) {
         Pb__PendingSweep pending = describe(queue->entries->pdata[i]);
         if (sweep_controls_cancelled(controls, &pending)) {
-            end_entry(queue, queue->entries->pdata[i], "is cancelled");
+            sweep_queue_end(queue, queue->entries->pdata[i], "is cancelled");
             any = true;
         }
     }
     if (any)
-        tidy(queue);
+        sweep_queue_tidy(queue);
     return any;
-}
-
-/* The oldest of the latest scans of the units that are in both sets, where NULL is all. */
-static uint64_t oldest_scan(const SweepQueue *queue, const SlotSet *a, const SlotSet *b)
-{
-    uint64_t oldest = UINT64_MAX;
-    for (unsigned unit = 0; unit < queue->unit_count; unit++)
-        if ((a == NULL || slot_set_has(a, unit)) && (b == NULL || slot_set_has(b, unit)))
-            oldest = MIN(oldest, queue->scanned[unit]);
-    return oldest;
-}
-
-/* for (Walk walk = walk_start(queue, units); walk_next(&walk);) visits every entry, along with the
- * scan that it has had on all of `units`. */
-typedef struct {
-    const SweepQueue *queue;
-    const SlotSet *units;
-    uint64_t common;
-    unsigned next;
-    Entry *entry;
-    uint64_t had;
-} Walk;
-
-static Walk walk_start(const SweepQueue *queue, const SlotSet *units)
-{
-    return (Walk){.queue = queue, .units = units, .common = oldest_scan(queue, units, NULL)};
-}
-
-static bool walk_next(Walk *walk)
-{
-    if (walk->next == walk->queue->entries->len)
-        return false;
-    walk->entry = walk->queue->entries->pdata[walk->next++];
-    const SlotSet *own = walk->entry->units;
-    walk->had = own != NULL ? oldest_scan(walk->queue, walk->units, own) : walk->common;
-    return true;
-}
-
-bool sweep_queue_needs_scan(const SweepQueue *queue, const SlotSet *units)
-{
-    for (Walk walk = walk_start(queue, units); walk_next(&walk);)
-        if (walk.had < walk.entry->later.scan)
-            return true;
-    return false;
-}
-
-GPtrArray *sweep_queue_begin(SweepQueue *queue, const SlotSet *units, uint64_t *scan)
-{
-    GPtrArray *targets = g_ptr_array_new_with_free_func((GDestroyNotify)sweep_target_unref);
-    for (Walk walk = walk_start(queue, units); walk_next(&walk);)
-        if (walk.had < walk.entry->later.scan)
-            g_ptr_array_add(targets, sweep_target_ref(walk.entry->target));
-    *scan = queue->next_scan++;
-    tidy(queue);
-    return targets;
-}
-
-void sweep_queue_repeat(SweepQueue *queue, const SweepTarget *target)
-{
-    for (unsigned i = 0; i < queue->entries->len; i++) {
-        Entry *entry = queue->entries->pdata[i];
-        if (entry->target == target) {
-            entry->first = (Debt){queue->next_scan, lowest_of(entry)};
-            entry->later = (Debt){queue->next_scan, NEVER};
-        }
-    }
-}
-
-void sweep_queue_finish(SweepQueue *queue, const SlotSet *units, uint64_t scan)
-{
-    for (unsigned unit = 0; unit < queue->unit_count; unit++)
-        if (slot_set_has(units, unit))
-            queue->scanned[unit] = MAX(queue->scanned[unit], scan);
-    for (Walk walk = walk_start(queue, NULL); walk_next(&walk);) {
-        Entry *entry = walk.entry;
-        if (walk.had >= entry->later.scan) {
-            end_entry(queue, entry, "has ended");
-        } else if (walk.had >= entry->first.scan) {
-            entry->first = entry->later;
-            entry->later.settle_offset = NEVER;
-        }
-    }
-    tidy(queue);
-}
-
-int64_t sweep_queue_lowest_offset(const SweepQueue *queue, const SlotSet *units)
-{
-    int64_t lowest = NEVER;
-    for (Walk walk = walk_start(queue, units); walk_next(&walk);) {
-        if (walk.had < walk.entry->first.scan)
-            lowest = MIN(lowest, walk.entry->first.settle_offset);
-        if (walk.had < walk.entry->later.scan)
-            lowest = MIN(lowest, walk.entry->later.settle_offset);
-    }
-    return lowest;
 }
 
 Pb__SweepSet *sweep_queue_save(const SweepQueue *queue, bool paused, const char *error)
@@ -416,6 +279,6 @@ Pb__SweepSet *sweep_queue_save(const SweepQueue *queue, bool paused, const char 
             values[i].error = (char *)error;
         pointers[i] = &values[i];
     }
-    g_autofree uint8_t *packed = g_malloc(pb__sweep_set__get_packed_size(&set) + 1);
-    return pb__sweep_set__unpack(NULL, pb__sweep_set__pack(&set, packed), packed);
+    g_autoptr(GBytes) packed = message_pack(&set.base);
+    return pb__sweep_set__unpack(NULL, g_bytes_get_size(packed), g_bytes_get_data(packed, NULL));
 }

@@ -88,15 +88,6 @@ static bool recover(void *data, const char *problem)
     return false;
 }
 
-/* When `count` more keys may go. All nodes draw on the one rate. */
-static int64_t reserve(Sweeper *sweeper, size_t count)
-{
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sweeper->lock);
-    int64_t start = MAX(sweeper->paced_until, clock_now() - SECOND / BATCHES_PER_SECOND);
-    sweeper->paced_until = start + (int64_t)count * SECOND / sweeper->setup.config->sweep_rate;
-    return start;
-}
-
 static bool proceed(void *data, size_t count)
 {
     SweepRunner *runner = data;
@@ -108,7 +99,8 @@ static bool proceed(void *data, size_t count)
     }
     runner->troubled = false;
     sweeper->stirred = true;
-    int64_t delay = count > 0 ? reserve(sweeper, count) - clock_now() : 0;
+    int64_t delay =
+        count > 0 ? pacer_reserve(&sweeper->pacer, sweeper->setup.config->sweep_rate, count) : 0;
     if (delay > 0)
         worker_sleep(runner->worker, delay);
     while (sweeper->paused && worker_wait(runner->worker, NEVER))

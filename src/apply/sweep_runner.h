@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cachetail/apply/sweeper.h"
+#include "cachetail/base/pacer.h"
 #include "cachetail/base/worker.h"
 #include "sweep_queue.h"
 
@@ -11,6 +12,7 @@ struct Sweeper {
     atomic_uint_least64_t version;
     atomic_bool stirred; /* counts or errors have changed since the version last rose for them */
     atomic_bool paused;
+    Pacer pacer; /* all nodes draw on the one rate */
 
     GMutex reading; /* held while the controls are read; taken before `lock` */
     int64_t controls_read_at;
@@ -19,7 +21,6 @@ struct Sweeper {
     SweepQueue *queue;
     SweepControls *controls; /* NULL until read */
     GHashTable *problems;    /* what holds up a node, by its label */
-    int64_t paced_until;     /* when the keys that were allowed so far have had their time */
 };
 
 /* Raises the version. */
