@@ -13,6 +13,7 @@
 typedef struct {
     char *column;
     Value value;
+    GString *decoded; /* for a binary column, the bytes that the value gives in hex; or NULL */
 } Condition;
 
 typedef struct {
@@ -26,9 +27,26 @@ typedef struct {
     const Use *use; /* the one in hand */
 } Inquiry;
 
-static void condition_clear(void *condition)
+static void condition_clear(void *data)
 {
-    g_free(((Condition *)condition)->column);
+    Condition *condition = data;
+    g_free(condition->column);
+    if (condition->decoded != NULL)
+        g_string_free(condition->decoded, TRUE);
+}
+
+/* Nobody can type most bytes, so they are given as a UUID or in hex. A text that the column could
+ * hold may also stand for itself. */
+static void decode_condition(Condition *condition, const Column *column)
+{
+    const char *text = (const char *)condition->value.text.data;
+    if ((column->type != COLUMN_BINARY && column->type != COLUMN_VARBINARY) ||
+        !g_regex_match_simple("^(0x)?([[:xdigit:]]{2}-?)++$", text, 0, 0))
+        return;
+    condition->decoded = g_string_new(NULL);
+    bytes_append_unhexed(condition->decoded, condition->value.text);
+    if (condition->value.text.len > column->length)
+        condition->value.text = bytes_of_string(condition->decoded);
 }
 
 static bool parse_conditions(Inquiry *inquiry, char *const *words, GError **error)
@@ -40,9 +58,10 @@ static bool parse_conditions(Inquiry *inquiry, char *const *words, GError **erro
                                 "expected COLUMN=VALUE after the table, found \"%s\"; a key with a "
                                 "space needs quotes",
                                 *words);
-        Condition condition = {g_strndup(*words, (size_t)(equals - *words)),
-                               {g_str_equal(equals + 1, "NULL") ? VALUE_NULL : VALUE_KNOWN,
-                                bytes_of_text(equals + 1)}};
+        Condition condition = {
+            g_strndup(*words, (size_t)(equals - *words)),
+            {g_str_equal(equals + 1, "NULL") ? VALUE_NULL : VALUE_KNOWN, bytes_of_text(equals + 1)},
+            NULL};
         g_array_append_val(inquiry->conditions, condition);
     }
     return true;
@@ -93,11 +112,13 @@ static bool read_table(Inquiry *inquiry, GError **error)
     if (table->problem != NULL)
         return error_fail(error, "%s.%s %s", table->database, table->name, table->problem);
     for (unsigned i = 0; i < inquiry->conditions->len; i++) {
-        const char *column = g_array_index(inquiry->conditions, Condition, i).column;
-        g_autofree char *missing =
-            slots_find(table->slots, column) == NULL ? table_describe_missing(table, column) : NULL;
-        if (missing != NULL)
+        Condition *condition = &g_array_index(inquiry->conditions, Condition, i);
+        const Slot *slot = slots_find(table->slots, condition->column);
+        if (slot == NULL) {
+            g_autofree char *missing = table_describe_missing(table, condition->column);
             return error_config(error, "%s", missing);
+        }
+        decode_condition(condition, slot->column);
     }
     return server_restrict(inquiry->server, inquiry->schema->config->load_timeout, error);
 }
@@ -188,12 +209,17 @@ static SqlResult *select_rows(const Inquiry *inquiry, const Target *target, GErr
         const Condition *condition = &g_array_index(inquiry->conditions, Condition, i);
         const Slot *slot = slots_find(inquiry->table->slots, condition->column);
         g_autofree char *name = sql_name(slot->name);
-        g_string_append_printf(select, " %s %s <=> ", i == 0 ? "WHERE" : "AND", name);
+        g_string_append_printf(select, " %s (%s <=> ", i == 0 ? "WHERE" : "AND", name);
         if (!sql_append_value(select, &condition->value, slot->column)) {
             error_config(error, "rows cannot be found by %s, a %s; use another column", slot->name,
                          slot->column->column_type);
             return NULL;
         }
+        if (condition->decoded != NULL) {
+            g_string_append_printf(select, " OR %s = ", name);
+            sql_append_literal(select, bytes_of_string(condition->decoded));
+        }
+        g_string_append_c(select, ')');
     }
     g_string_append_printf(select, " LIMIT %d", MOST_ROWS);
     return sql_query_bounded(inquiry->server->sql, bytes_of_string(select), MOST_ROWS, error);

@@ -38,3 +38,13 @@ bool bytes_is_utf8(Bytes bytes)
     }
     return true;
 }
+
+void bytes_append_unhexed(GString *out, Bytes text)
+{
+    for (size_t i = 0; i + 1 < text.len; i++) {
+        if (!g_ascii_isxdigit(text.data[i]) || !g_ascii_isxdigit(text.data[i + 1]))
+            continue;
+        int high = g_ascii_xdigit_value((char)text.data[i++]);
+        g_string_append_c(out, (char)(high * 16 + g_ascii_xdigit_value((char)text.data[i])));
+    }
+}

@@ -172,16 +172,11 @@ static bool step_back(const Piece *piece, Bytes key, const bool *starts, size_t 
     return ways == 1;
 }
 
-/* Skips a UUID's dashes. What is no hex fails later, when it is rendered back. */
+/* What is no hex fails later, when it is rendered back. */
 static Bytes decode_hex(Bytes text, GString *scratch)
 {
     size_t start = scratch->len;
-    for (size_t i = 0; i + 1 < text.len; i++) {
-        if (!g_ascii_isxdigit(text.data[i]) || !g_ascii_isxdigit(text.data[i + 1]))
-            continue;
-        int high = g_ascii_xdigit_value((char)text.data[i++]);
-        g_string_append_c(scratch, (char)(high * 16 + g_ascii_xdigit_value((char)text.data[i])));
-    }
+    bytes_append_unhexed(scratch, text);
     return bytes_of(scratch->str + start, scratch->len - start);
 }
 

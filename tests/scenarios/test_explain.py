@@ -158,6 +158,21 @@ def test_a_row_is_read_to_give_its_keys(mysql, redis, cachetail):
     assert "the row does not meet `when`" in text
 
 
+def test_a_binary_column_is_given_as_a_uuid_or_in_hex(mysql, cachetail):
+    uuid = "00ff27aa-5c00-4000-8000-0123456789ab"
+    digits = uuid.replace("-", "")
+    mysql.sql(
+        "CREATE TABLE t (id BINARY(16) PRIMARY KEY, tag VARBINARY(40))",
+        f"INSERT INTO t VALUES (X'{digits}', X'cafe'), ('sixteen letters!', 'cafe')",
+    )
+    cachetail.configure(mapping("t", "t:{id|uuid}"))
+    for given in f"id={uuid}", f"id=0x{digits.upper()}", "tag=0xcafe":
+        found = cachetail.json("explain", "t", given)
+        assert (found["rows"], keys_of(found)) == (1, {f"t:{uuid}"})
+    assert cachetail.json("explain", "t", "tag=cafe")["rows"] == 2
+    assert keys_of(cachetail.json("explain", "t", f"id={digits}", "tag=x")) == {f"t:{uuid}"}
+
+
 def test_a_row_that_cannot_be_read_has_the_keys_of_its_given_values(mysql, cachetail):
     mysql.sql(*USERS)
     cachetail.configure(USER, MAIL)

@@ -54,6 +54,9 @@ static inline void bytes_append(GString *out, Bytes bytes)
         g_string_append_len(out, (const char *)bytes.data, (gssize)bytes.len);
 }
 
+/* Appends a byte for each pair of hex digits, and skips all else, such as a UUID's dashes. */
+void bytes_append_unhexed(GString *out, Bytes text);
+
 /* Unlike GLib, it takes NUL for a character, as MySQL does. */
 bool bytes_is_utf8(Bytes bytes);
 
