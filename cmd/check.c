@@ -1,7 +1,7 @@
 #include "command.h"
 
 #include "cachetail/advice/check.h"
-#include "cachetail/base/bytes.h"
+#include "cachetail/base/jsonify.h"
 
 #include <stdio.h>
 
@@ -56,28 +56,22 @@ static void print_text(const Report *report, bool offline)
            errors == 1 ? "" : "s", warnings, warnings == 1 ? "" : "s");
 }
 
-static json_t *json_of(const char *text)
-{
-    g_autofree char *safe = text != NULL ? harmless(text) : NULL;
-    return safe != NULL ? json_string(safe) : json_null();
-}
-
 static void print_json(const Report *report)
 {
     json_t *findings = json_array(), *keys = json_array();
     for (unsigned i = 0; i < report->findings->len; i++) {
         const Finding *finding = report->findings->pdata[i];
-        json_array_append_new(findings,
-                              json_pack("{ss so ss so so si}", "level", level_names[finding->level],
-                                        "subject", json_of(finding->subject), "code", finding->code,
-                                        "message", json_of(finding->message), "fix",
-                                        json_of(finding->fix), "repeats", (int)finding->repeats));
+        json_array_append_new(
+            findings, json_pack("{ss so ss so so si}", "level", level_names[finding->level],
+                                "subject", jsonify_text(finding->subject), "code", finding->code,
+                                "message", jsonify_text(finding->message), "fix",
+                                jsonify_text(finding->fix), "repeats", (int)finding->repeats));
     }
     for (unsigned i = 0; i < report->trials->len; i++) {
         const KeyTrial *trial = &g_array_index(report->trials, KeyTrial, i);
         json_array_append_new(keys, json_pack("{ss so so si si}", "mapping", trial->mapping,
-                                              "template", json_of(trial->template), "example",
-                                              json_of(trial->example), "sampled",
+                                              "template", jsonify_text(trial->template), "example",
+                                              jsonify_text(trial->example), "sampled",
                                               (int)trial->sampled, "cached", (int)trial->cached));
     }
     command_print_json(json_pack("{sb so so}", "ok", status_of(report) == EXIT_DONE, "findings",

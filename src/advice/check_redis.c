@@ -43,7 +43,9 @@ static bool check_command(Checker *checker, size_t node, const char *call, const
     g_autoptr(GError) error = NULL;
     g_autoptr(redisReply) reply =
         connection != NULL ? redis_call(connection, &error, call, absent) : NULL;
-    if (error == NULL)
+    /* These are refusals of the arguments, which come after the ACL has allowed the command. */
+    if (error == NULL || strstr(error->message, "NOSCRIPT") != NULL ||
+        strstr(error->message, "wrong number of arguments") != NULL)
         return connection != NULL;
     const char *subject = subject_of(checker, node);
     g_autofree char *name = g_strndup(call, strcspn(call, " "));
@@ -94,11 +96,13 @@ static bool check_value_commands(Checker *checker, size_t node)
         has_hashes |= content != NULL && content->format == FORMAT_HASH;
     }
     if (has_values) {
+        fine &= check_command(checker, node, "EVALSHA 0 1 %s", "write values");
         fine &= check_command(checker, node, "MGET %s", "write values");
         fine &= check_command(checker, node, "EXISTS %s", "write values");
         fine &= check_command(checker, node, "PTTL %s", "audit values");
     }
     if (has_hashes) {
+        fine &= check_command(checker, node, "HSET %s field value odd", "write hashes");
         fine &= check_command(checker, node, "PEXPIRE %s 1", "write hashes");
         fine &= check_command(checker, node, "HGETALL %s", "audit hashes");
     }

@@ -176,6 +176,18 @@ def test_the_acl_is_tried_without_touching_a_key(mysql, redis, cachetail):
     assert redis.keys() == {"user:1", "team:7"}
 
 
+@pytest.mark.parametrize("redis", ["redis", "redis-6.2"], indirect=True)
+def test_the_acl_must_allow_what_writes_values(mysql, redis, cachetail):
+    mysql.sql(*USERS)
+    cachetail.configure(BY_ID | {"fields": ["id"], "format": "hash"}).run("check")
+    assert redis.client.dbsize() == 0
+    redis.client.execute_command("ACL", "SETUSER", "default", "-evalsha", "-hset")
+
+    fixes = [f["fix"] for f in cachetail.json("check", status=2)["findings"] if f["code"] == "acl"]
+
+    assert fixes == ["ACL SETUSER default +evalsha", "ACL SETUSER default +hset"]
+
+
 def test_a_fault_of_many_shards_is_reported_once(mysql, cachetail):
     mysql.sql(*(f"CREATE TABLE t_{n} (id INT PRIMARY KEY) ENGINE = MEMORY" for n in range(40)))
     cachetail.configure(mapping("t_*", "t:{id}"), mapping("t_*", "u:{idd}", "typo"))
