@@ -51,6 +51,7 @@ def test_make_install_from_a_clone_runs_without_the_clone(mysql, redis):
         run("git", "clone", "--quiet", ROOT.as_uri(), clone)
         run("make", "-C", clone, f"-j{os.cpu_count()}", "install", f"PREFIX={prefix}")
         shutil.rmtree(clone)
+        assert {path.stem for path in prefix.glob("share/cachetail/*.lua")} == {"lease", "fill"}
 
         home.mkdir()
         shutil.chown(home, "nobody")
