@@ -3,6 +3,7 @@
 #include "cachetail/base/error.h"
 #include "cachetail/fill/bloom.h"
 #include "cachetail/fill/warm.h"
+#include "cachetail/service/coverage.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -128,7 +129,8 @@ int command_warm(int argc, char **argv)
     if (config != NULL && argc != 2)
         error_config(&error, "name one mapping; see `cachetail warm --help`");
     const Mapping *mapping = error == NULL ? config_find_content(config, argv[1], &error) : NULL;
-    if (mapping == NULL || !command_take_count("rate", rate, &config->load_rate, &error))
+    if (mapping == NULL || !command_take_count("rate", rate, &config->load_rate, &error) ||
+        !warm_check(config, mapping, &error) || !coverage_check(config, mapping, &error))
         return command_fail(error);
     return run(config, mapping, restart, json);
 }

@@ -7,6 +7,13 @@ char *progress_name(unsigned partition)
     return g_strdup_printf("progress/%u", partition);
 }
 
+char *progress_watermark_key(const Config *config, unsigned partition, const Topology *topology,
+                             size_t node)
+{
+    g_autofree char *name = g_strdup_printf("watermark/%s/%u", config->name, partition);
+    return topology_own_key(topology, node, name);
+}
+
 void progress_free(Pb__Progress *progress)
 {
     if (progress != NULL)

@@ -160,11 +160,10 @@ static int64_t count_extras(const Partition *partition)
 static void send_probe(Partition *partition, Witness *witness, size_t index, int64_t settled)
 {
     Engine *engine = partition->engine;
-    g_autofree char *name =
-        g_strdup_printf("watermark/%s/%u", engine->config->name, partition->number);
+    char *key = progress_watermark_key(engine->config, partition->number, engine->topology, index);
     Probe *probe = g_new(Probe, 1);
     *probe = (Probe){.job = {.job.kind = JOB_PROBE,
-                             .key = topology_own_key(engine->topology, index, name),
+                             .key = key,
                              .expected_identity = g_strdup(witness->identity),
                              .expected = g_strdup(witness->watermark),
                              .replacement = next_watermark(partition, witness, settled)},

@@ -105,6 +105,11 @@ static Known *find_known(Loader *loader, const Mapping *mapping)
     return known;
 }
 
+void loader_forget(Loader *loader, const Mapping *mapping)
+{
+    g_clear_pointer(&find_known(loader, mapping)->plan, plan_free);
+}
+
 bool loader_fail(Loader *loader, const Mapping *mapping, GError **error)
 {
     Known *known = find_known(loader, mapping);
@@ -211,7 +216,7 @@ static bool try_load(const Plan *plan, Sql *sql, GError **error)
             (Value){literal_fits(plan->columns[i], sample) ? VALUE_KNOWN : VALUE_NULL, sample};
     g_autofree char *database = sql_name(((const Shard *)plan->shards->pdata[0])->database);
     g_autoptr(GString) text = g_string_new(NULL);
-    query_append_load(text, plan, 0, values);
+    recipe_append(plan->recipe, 0, values, text);
     if (!sql_execute(sql, error, "USE %s", database))
         return false;
     g_autoptr(SqlResult) result =

@@ -209,6 +209,8 @@ Plan *plan_read(Server *server, const Mapping *mapping, GError **error)
         !read_order(plan, server, error))
         return NULL;
     plan->conditions = write_conditions(plan);
+    if (mapping->content->load != NULL)
+        plan->recipe = recipe_new(mapping, plan->columns);
     return g_steal_pointer(&plan);
 }
 
@@ -219,6 +221,7 @@ void plan_free(Plan *plan)
     g_clear_pointer(&plan->shards, g_ptr_array_unref);
     g_ptr_array_unref(plan->order);
     catalog_table_free(plan->table);
+    g_clear_pointer(&plan->recipe, recipe_free);
     g_free(plan->inputs);
     g_free(plan->conditions);
     g_free(plan);

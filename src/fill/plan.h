@@ -4,6 +4,7 @@
 #include "cachetail/mapping/content.h"
 #include "cachetail/mapping/parts.h"
 #include "cachetail/mysql/catalog.h"
+#include "recipe.h"
 
 typedef struct {
     char *database;
@@ -30,6 +31,7 @@ typedef struct {
     bool may_stray;
     char *inputs;     /* "`a`, `b`", or "" */
     char *conditions; /* " AND ..." for `where` and `when` */
+    Recipe *recipe;   /* of a `load`, or NULL */
 } Plan;
 
 Plan *plan_read(Server *server, const Mapping *mapping, GError **error);

@@ -262,21 +262,6 @@ static bool select_rows(Query *query, size_t key, GError **error)
 
 /* ---- The user's statement, once for each key ---- */
 
-/* A text is compared exactly, since a change to a row that spells it otherwise would not reach the
- * key. */
-void query_append_load(GString *out, const Plan *plan, size_t key, const Value *values)
-{
-    const Lookup *load = plan->mapping->content->load;
-    for (size_t i = 0; i < load->count; i++) {
-        size_t input = load->inputs[i];
-        g_string_append_c(g_string_append(out, load->sql[i]), ' ');
-        literal_append(out, plan->columns[input], values[input],
-                       !content_key_folds(plan->mapping->keys[key], input));
-        g_string_append_c(out, ' ');
-    }
-    g_string_append(out, load->sql[load->count]);
-}
-
 static bool run_loads(Query *query, GError **error)
 {
     const char *database = "";
@@ -288,7 +273,7 @@ static bool run_loads(Query *query, GError **error)
         if (!g_str_equal(database, origin->database))
             use(query, database = origin->database);
         plan_split(query->plan, origin->splitter, query->loads[i].key, values, query->scratch);
-        query_append_load(query->text, query->plan, origin->key, values);
+        recipe_append(query->plan->recipe, origin->key, values, query->text);
         if (!end_statement(query, (Target){NULL, i}, error))
             return false;
     }

@@ -19,9 +19,6 @@ bool query_is_ambiguous(Query *query, const Plan *plan, Bytes key);
 bool query_run(Query *query, const Plan *plan, Sql *sql, int64_t deadline, Load *loads,
                size_t count, size_t *deferred, GError **error);
 
-/* Appends the mapping's `load`, with the values in it. */
-void query_append_load(GString *out, const Plan *plan, size_t key, const Value *values);
-
 /* Appends "SELECT inputs, fields FROM shard WHERE", or for a `load` one that only shows how rows
  * spell their keys. */
 void query_append_select(GString *out, const Plan *plan, const Shard *shard);

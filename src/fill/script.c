@@ -136,7 +136,7 @@ static bool run(const Script *script, const Leaser *leaser, ScriptKey *keys, siz
 bool script_lease(const Leaser *leaser, LeaseMode mode, int64_t life, ScriptKey *keys, size_t count,
                   GError **error)
 {
-    static const char *const modes[] = {"missing", "free", "cached", "always", "read"};
+    static const char *const modes[] = {"free", "cached", "always", "read"};
     static char *digest;
     char milliseconds[24], extra[24];
     g_snprintf(extra, sizeof extra, "%" G_GINT64_FORMAT, leaser->extra / MILLISECOND);

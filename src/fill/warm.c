@@ -177,15 +177,20 @@ static bool take_stock(Warming *warming, RedisPool *pool, WarmProgress *progress
     return goes_on;
 }
 
-static bool prepare(Warming *warming, RedisPool *pool, bool afresh, GError **error)
+bool warm_check(const Config *config, const Mapping *mapping, GError **error)
 {
-    const Config *config = warming->config;
     if (config->redis.mode == REDIS_ALL)
         return error_config(error, "redis.all does not say which server a key belongs on, so keys "
                                    "cannot be warmed; use redis.ring or redis.cluster");
     g_autoptr(Loader) loader = loader_new(config, NULL);
-    if (!loader_check(loader, warming->mapping, error) ||
-        !walk_estimate(loader, warming->mapping, &warming->progress.estimate, error))
+    return loader_check(loader, mapping, error);
+}
+
+static bool prepare(Warming *warming, RedisPool *pool, bool afresh, GError **error)
+{
+    const Config *config = warming->config;
+    g_autoptr(Loader) loader = loader_new(config, NULL);
+    if (!walk_estimate(loader, warming->mapping, &warming->progress.estimate, error))
         return false;
     g_autoptr(Topology) topology = router_await(warming->router, error);
     if (topology == NULL ||

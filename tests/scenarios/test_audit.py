@@ -99,7 +99,8 @@ def test_hashes_and_texts(mysql, redis, cachetail):
 
 def test_a_sample(mysql, redis, cachetail):
     create_products(mysql, 2000)
-    cachetail.configure(product()).run("warm", "product")
+    cachetail.start(product())
+    cachetail.run("warm", "product")
     redis.plant(*(f"product:{i}:session" for i in range(2000)))
 
     assert cachetail.json("audit", "--sample", "700")["checked"] == 700
@@ -109,7 +110,8 @@ def test_a_sample(mysql, redis, cachetail):
 
 def test_without_the_service_it_says_so(mysql, redis, cachetail):
     create_products(mysql, 2)
-    cachetail.configure(product()).run("warm", "product")
+    cachetail.configure(product())
+    redis.plant("product:1")
     mysql.sql("DELETE FROM products WHERE id = 1")
 
     report = cachetail.json("audit", status=1)

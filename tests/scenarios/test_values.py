@@ -11,7 +11,7 @@ from value_support import cached, create_products, product
 
 
 def warm(cachetail, *mappings):
-    cachetail.configure(*mappings)
+    cachetail.start(*mappings).stop()
     return [cachetail.json("warm", each["name"]) for each in mappings]
 
 
@@ -126,6 +126,32 @@ def test_a_value_has_only_rows_that_spell_its_key(mysql, redis, cachetail):
         "n:Inés": 1,
         "two:Ines:x": {"id": 1},
         "two:ines:x": {"id": 2},
+    }
+
+
+@on_servers("mysql-8.4", "mysql-5.7", "mariadb")
+def test_a_load_counts_no_row_whose_changes_would_miss_its_key(mysql, redis, cachetail):
+    mysql.sql(
+        "CREATE TABLE t (id INT PRIMARY KEY, a VARCHAR(9) COLLATE latin1_swedish_ci, KEY (a))",
+        "INSERT INTO t VALUES (1, 'ines'), (2, 'ines '), (4, 'Inés'), (8, 'INES')",
+    )
+    loads = {
+        "plain:{a}": "SELECT SUM(id) FROM t WHERE a={a}",
+        "turned:{a}": "SELECT SUM(id) FROM t WHERE id > 0 AND {a} <=> app.`t`.a LIMIT 1",
+        "lower:{a|lower}": "SELECT SUM(id) FROM t WHERE (LOWER(a) = {a})",
+        "upper:{a|upper}": "SELECT SUM(IF(a = {a}, id, 0)) FROM t",
+        "rest:{a}": "SELECT 15 - SUM(id) FROM t WHERE NOT a = {a}",
+        "joined:{a}": "SELECT SUM(id) FROM t WHERE CONCAT(a, '.') = CONCAT({a}, '.')",
+    }
+    mappings = (mapping("t", k, k.split(":")[0], load=v, format="text") for k, v in loads.items())
+    warm(cachetail, *mappings)
+
+    exact = {"ines": 1, "ines ": 2, "Inés": 4, "INES": 8}
+    folded = {"ines": 9, "ines ": 2, "inés": 4}
+    assert cached(redis) == {
+        **{f"{k}:{a}": n for k in ("plain", "turned", "rest", "joined") for a, n in exact.items()},
+        **{f"lower:{a}": n for a, n in folded.items()},
+        **{f"upper:{a.upper()}": n for a, n in folded.items()},
     }
 
 

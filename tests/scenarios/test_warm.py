@@ -33,7 +33,7 @@ def test_warming_during_writes_ends_with_a_clean_audit(mysql, redis, cachetail, 
 )
 def test_an_interrupted_run_resumes(mysql, redis, cachetail, how):
     create_products(mysql, 3000)
-    cachetail.configure(product(), load_timeout="1s")
+    cachetail.start(product(), load_timeout="1s").stop()
     first = cachetail.spawn("warm", "product", "--rate", "500")
     until(lambda: redis.client.dbsize() > 400)
     first.signal(how)
@@ -47,9 +47,30 @@ def test_an_interrupted_run_resumes(mysql, redis, cachetail, how):
     assert cachetail.json("warm", "product")["resumed_after"] == 0
 
 
+def test_nothing_is_warmed_before_its_changes_are_followed(mysql, redis, cachetail):
+    create_products(mysql, 3)
+    cachetail.configure(product())
+    assert "start or reload `cachetail run`" in cachetail.run("warm", "product", status=1).stderr
+    service = cachetail.start(mapping("products", "other:{id}"))
+    cachetail.configure(product())
+    assert "has not loaded it" in cachetail.run("warm", "product", status=1).stderr
+    assert redis.keys() == set()
+
+    service.signal(signal.SIGHUP)
+    until(lambda: service.notifications.count("READY=1") == 2)
+    assert cachetail.json("warm", "product")["written"] == 3
+
+
+def test_a_machine_without_the_journal_can_warm(mysql, cachetail, tmp_path):
+    create_products(mysql, 3)
+    cachetail.start(product())
+    cachetail.wait()
+    assert cachetail.configure(state_dir=tmp_path).json("warm", "product")["written"] == 3
+
+
 def test_a_run_outlasts_a_broken_connection(mysql, redis, cachetail):
     create_products(mysql, 1000)
-    cachetail.configure(product())
+    cachetail.start(product()).stop()
     run = cachetail.spawn("warm", "product", "--rate", "1000")
     until(redis.keys)
     redis.client.client_kill_filter(_type="normal", skipme=True)
@@ -71,7 +92,7 @@ def test_any_primary_key_is_walked_whole(mysql, redis, cachetail, index):
             f" {index})",
             f"INSERT INTO t_{shard} SELECT 1 + id % 2, CONCAT('é', id % 3), id FROM products",
         )
-    cachetail.configure(mapping("t_*", "t:{@1}:{id}", "t", fields=["id"], where="id % 4 > 0"))
+    cachetail.start(mapping("t_*", "t:{@1}:{id}", "t", fields=["id"], where="id % 4 > 0")).stop()
 
     result = cachetail.json("warm", "t")
 
@@ -85,7 +106,7 @@ def test_a_float_that_select_rounds_is_walked_whole(mysql, redis, cachetail):
         "CREATE TABLE t (f FLOAT PRIMARY KEY, id INT, KEY (id))",
         "INSERT INTO t SELECT 10000060 + id, id FROM products",
     )
-    cachetail.configure(mapping("t", "t:{id}", "t", fields=["id"]))
+    cachetail.start(mapping("t", "t:{id}", "t", fields=["id"])).stop()
 
     assert cachetail.json("warm", "t")["rows"] == len(redis.keys()) == 1200
 
@@ -93,7 +114,8 @@ def test_a_float_that_select_rounds_is_walked_whole(mysql, redis, cachetail):
 @pytest.mark.matrix
 def test_a_million_rows_take_little_memory(mysql, redis, own):
     create_products(mysql, 1_000_000)
-    cachetail = own(Cachetail(binary=PLAIN_BINARY, mysql=mysql, redis=redis)).configure(product())
+    cachetail = own(Cachetail(binary=PLAIN_BINARY, mysql=mysql, redis=redis))
+    cachetail.start(product()).stop()
     for command in ("warm", "audit"):
         run = cachetail.spawn(command, "product")
         peaks = []

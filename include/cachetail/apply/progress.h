@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cachetail/journal/journal.h"
+#include "cachetail/redis/topology.h"
 
 #include "progress.pb-c.h"
 
@@ -19,6 +20,10 @@ static inline int64_t progress_delivered(const Pb__Progress *progress)
 
 /* Its name on SHELF_STATE. The caller frees it. */
 char *progress_name(unsigned partition);
+
+/* The key of the partition's watermark on a Redis node. The caller frees it. */
+char *progress_watermark_key(const Config *config, unsigned partition, const Topology *topology,
+                             size_t node);
 
 /* Packs it onto the end of `packed`. Messages that are joined like this read as one. */
 void progress_append(GByteArray *packed, const Pb__Progress *progress);

@@ -8,7 +8,6 @@
 
 /* As in schemas/redis/lease.lua. */
 typedef enum {
-    LEASE_MISSING,
     LEASE_FREE,
     LEASE_CACHED,
     LEASE_ALWAYS,
@@ -18,8 +17,7 @@ typedef enum {
 typedef enum {
     FILL_WRITTEN,
     FILL_REMOVED,  /* it has no value that may be cached, and is gone */
-    FILL_UNWANTED, /* LEASE_MISSING found it cached; LEASE_CACHED found it gone, and left no lease
-                    */
+    FILL_UNWANTED, /* LEASE_READ found it cached, or LEASE_CACHED found it gone */
     FILL_ABSENT,   /* LEASE_READ found the mark "no such row" */
     FILL_BUSY,     /* someone else has the lease, or has taken it away */
     FILL_FOREIGN,  /* no row could have it, or it can have no guard; it was not touched */
@@ -39,7 +37,7 @@ void filler_free(Filler *filler);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Filler, filler_free)
 
 /* As loader_load(). `places` gives each load's place among the fills. `from_primary` is false only
- * for LEASE_READ, when no key was just written. */
+ * for LEASE_READ, when no key was just written. False with no error gives the leases back too. */
 typedef bool FillLoad(Load *loads, const size_t *places, size_t count, bool from_primary,
                       void *data, GError **error);
 

@@ -44,6 +44,9 @@ bool loader_screen(Loader *loader, const Mapping *mapping, Load *loads, size_t c
  * LOAD_DEFERRED. */
 bool loader_load(Loader *loader, const Mapping *mapping, Load *loads, size_t count, GError **error);
 
+/* Has the next call read the mapping's columns again. */
+void loader_forget(Loader *loader, const Mapping *mapping);
+
 /* The most keys to load at once, so that load_rate is kept smoothly. */
 size_t loader_batch(const Config *config);
 

@@ -16,6 +16,9 @@ typedef struct {
 /* Called several times a second, on the caller's thread. False stops the run, which is no error. */
 typedef bool WarmWatch(const WarmProgress *progress, void *data);
 
+/* Whether the configuration and the tables allow it. */
+bool warm_check(const Config *config, const Mapping *mapping, GError **error);
+
 /* Unless `afresh`, goes on from where the last run stopped. Failures are retried for
  * give_up_after. */
 bool warm(const Config *config, const Mapping *mapping, bool afresh, WarmWatch *watch, void *data,
