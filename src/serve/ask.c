@@ -51,3 +51,9 @@ void ask_set_answer(Ask *ask, Answer answer)
     ask->fields = answer.fields;
     put(ask->text, ask->key_len, answer.bytes);
 }
+
+void ask_drop_bytes(Ask *ask)
+{
+    g_autoptr(GString) large = ask->text;
+    ask->text = g_string_new_len(large->str, ask->key_len);
+}

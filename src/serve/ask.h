@@ -44,12 +44,14 @@ typedef struct Ask {
     int64_t read_at; /* no later than when Redis was last asked */
     uint32_t key_len;
     uint32_t fields;
+    uint32_t command;      /* the number of its client's command */
     uint32_t command_size; /* in the first of a client's command: how many keys that has */
     uint32_t batch_size;   /* in the first of an MGET to Redis, likewise */
     AnswerKind kind;
     Verb verb;
     ReadKind read;
     bool missed;
+    bool put_off; /* until its command is the client's first */
     bool finished;
 } Ask;
 
@@ -100,6 +102,9 @@ static inline Answer ask_answer(const Ask *ask)
     return (Answer){ask->kind, ask->fields,
                     bytes_of(ask->text->str + ask->key_len, ask->text->len - ask->key_len)};
 }
+
+/* Frees the answer's bytes, and keeps its kind. */
+void ask_drop_bytes(Ask *ask);
 
 /* Copies it. */
 void ask_set_answer(Ask *ask, Answer answer);

@@ -11,8 +11,16 @@
 #define MOST_ASKS 2048
 #define MOST_UNSENT MEGABYTE
 #define MOST_UNREAD (16 * MEGABYTE)
-/* Past this its keys get an error. */
-#define MOST_HELD (256 * MEGABYTE)
+
+/* Answers that are ahead of their turn may take this much. One that does not fit is fetched again
+ * later, so no more are asked for than seem to fit. */
+#define MOST_AHEAD (4 * MEGABYTE)
+#define FIRST_GUESS (128 * KILOBYTE)
+#define SMALL_ANSWER (MOST_AHEAD / MOST_ASKS)
+/* The command whose turn it is needs all of its answers at once. It gets an error if they take the
+ * client past its own room, and all clients together past the pool. */
+#define OWN_ROOM (10 * MEGABYTE)
+#define POOL (256 * MEGABYTE)
 
 #define STRANGER_BYTES (16 * KILOBYTE)
 #define STRANGER_WORDS 16
@@ -27,15 +35,23 @@ static void stir(Client *client)
     }
 }
 
+static void charge(Client *client)
+{
+    client->serve->held -= client->charged;
+    client->charged = client->held + channel_unsent(&client->channel);
+    client->serve->held += client->charged;
+}
+
 static void close_client(Client *client)
 {
     Serve *serve = client->serve;
     for (Ask *ask = client->first, *later = NULL; ask != NULL; ask = later) {
         later = ask->later;
         ask->client = NULL;
-        if (ask->finished)
+        if (ask->finished || ask->put_off)
             ask_recycle(&serve->spare, ask);
     }
+    serve->held -= client->charged;
     if (client->stir.data != NULL)
         g_queue_unlink(&serve->stirred, &client->stir);
     g_queue_unlink(client->logged_in ? &serve->members : &serve->strangers, &client->membership);
@@ -85,6 +101,7 @@ void client_accept(Serve *serve, Socket *socket)
     *client = (Client){.serve = serve,
                        .id = ++serve->last_client_id,
                        .connected_at = clock_now(),
+                       .answer_size = FIRST_GUESS,
                        .membership.data = client};
     channel_open(&client->channel, serve->base, socket, on_socket, client);
     g_queue_push_tail_link(&serve->strangers, &client->membership);
@@ -94,6 +111,23 @@ void client_accept(Serve *serve, Socket *socket)
 
 /* ---- Asks ---- */
 
+/* False if the ask has to be put off. */
+static bool make_room(Client *client, Ask *ask)
+{
+    size_t size = ask->text->len;
+    charge(client);
+    if (ask->verb == VERB_EXISTS) {
+        ask_drop_bytes(ask);
+    } else if (ask->command != client->first->command && client->held + size > MOST_AHEAD) {
+        ask_drop_bytes(ask);
+        return false;
+    } else if (client->charged + size > OWN_ROOM && client->serve->held + size > POOL) {
+        ask_drop_bytes(ask);
+        ask_set_answer(ask, answer_error("ERR the replies are too large; ask for fewer at once"));
+    }
+    return true;
+}
+
 void client_finish(Serve *serve, Ask *ask)
 {
     Client *client = ask->client;
@@ -101,8 +135,13 @@ void client_finish(Serve *serve, Ask *ask)
         ask_recycle(&serve->spare, ask);
         return;
     }
-    if (client->held + ask->text->len > MOST_HELD)
-        ask_set_answer(ask, answer_error("ERR the replies are too large; ask for fewer at once"));
+    size_t size = ask_answer(ask).bytes.len;
+    client->answer_size = MAX(size, client->answer_size - client->answer_size / 8);
+    if (size > SMALL_ANSWER && ask->kind != ANSWER_ERROR && !make_room(client, ask)) {
+        ask->put_off = true;
+        client->put_off++;
+        return;
+    }
     ask->finished = true;
     client->held += ask->text->len;
     for (; client->first_unfinished != NULL && client->first_unfinished->finished;
@@ -117,6 +156,7 @@ static Ask *add_ask(Client *client, Verb verb, Bytes key, size_t command_size)
     Ask *ask = ask_new(&client->serve->spare, key);
     ask->client = client;
     ask->verb = verb;
+    ask->command = client->commands;
     ask->command_size = command_size;
     *(client->asks++ > 0 ? &client->last->later : &client->first) = ask;
     client->last = ask;
@@ -141,9 +181,25 @@ static void write_finished(Client *client)
     }
 }
 
+static void resume_first(Client *client)
+{
+    for (Ask *ask = client->first;
+         client->put_off > 0 && ask != NULL && ask->command == client->first->command;
+         ask = ask->later) {
+        if (!ask->put_off)
+            continue;
+        client->put_off--;
+        ask->put_off = false;
+        ask->missed = true; /* it has been counted */
+        ask_set_answer(ask, (Answer){0});
+        lookup_start(client->serve, ask);
+    }
+}
+
 void client_read_keys(Client *client, Verb verb, const Bytes *keys, size_t count)
 {
     Serve *serve = client->serve;
+    client->commands++;
     for (size_t i = 0; i < count; i++) {
         Answer answer;
         bool found = lookup_local(serve, keys[i], &answer);
@@ -195,12 +251,18 @@ static bool take_request(Client *client)
     return true;
 }
 
+static bool has_room(const Client *client)
+{
+    return client->asks < MOST_ASKS && client->asks * client->answer_size < MOST_AHEAD / 2 &&
+           client->held < MOST_UNSENT && channel_unsent(&client->channel) < MOST_UNSENT;
+}
+
 static void work(Client *client)
 {
     Channel *channel = &client->channel;
     write_finished(client);
-    while (!client->closing && client->asks < MOST_ASKS && client->held < MOST_UNSENT &&
-           channel_unsent(channel) < MOST_UNSENT && take_request(client))
+    resume_first(client);
+    while (!client->closing && has_room(client) && take_request(client))
         continue;
     bool was_full = channel_unsent(channel) >= MOST_UNSENT;
     if (!channel_flush(channel) || (client->closing && channel_unsent(channel) == 0)) {
@@ -209,6 +271,7 @@ static void work(Client *client)
     }
     if (was_full && channel_unsent(channel) < MOST_UNSENT)
         stir(client);
+    charge(client);
     channel_pause(channel, !wants_input(client));
 }
 

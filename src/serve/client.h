@@ -28,7 +28,13 @@ struct Client {
     Ask *first_unfinished;
     size_t asks;
     size_t finished; /* those before `first_unfinished` */
-    size_t held;     /* bytes */
+    uint32_t commands;
+    size_t put_off;
+
+    /* In bytes. */
+    size_t held;        /* by its finished asks */
+    size_t charged;     /* its part of serve->held */
+    size_t answer_size; /* about the largest of its latest answers */
 };
 
 /* Takes the socket. Closes it, or an old stranger's, if there are too many. */

@@ -130,7 +130,7 @@ void loads_renew(Loads *loads, Owner *owner, Bytes key)
     board(loads, owner, key, true, &refusal);
 }
 
-/* `answer` is NULL if the key is another's to load. */
+/* `answer` is NULL if the key is to be looked for again. */
 static void land(Loads *loads, Flight *flight, const Answer *answer, const char *refusal)
 {
     Serve *serve = loads->serve;

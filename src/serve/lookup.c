@@ -35,6 +35,8 @@ static void read_redis(Serve *serve, Ask *ask, ReadKind read)
     links_read(serve->links, ask);
 }
 
+/* A column may have been widened, or a shard added, so a key that nearly fits is absent only by
+ * columns that were read after it was asked for. */
 static void finish_stray(Serve *serve, Ask *ask)
 {
     ask->owner = owners_find_ambiguous(serve->owners, ask_key(ask));
@@ -44,14 +46,18 @@ static void finish_stray(Serve *serve, Ask *ask)
             "ERR the key fits its mapping in more than one way, so its row cannot be found");
         return;
     }
+    ask->owner = owners_doubt(serve->owners, ask_key(ask), ask->began);
+    if (ask->owner != NULL) {
+        ask_queue_push(&serve->doubtful, ask);
+        return;
+    }
     series_add(owners_strays(serve->owners), 1);
     client_finish(serve, ask);
 }
 
-void lookup_start(Serve *serve, Ask *ask)
+static void route(Serve *serve, Ask *ask)
 {
     Bytes key = ask_key(ask);
-    ask->began = serve->now;
     ask->owner = owners_find(serve->owners, key);
     if (ask->owner == NULL) {
         finish_stray(serve, ask);
@@ -66,6 +72,25 @@ void lookup_start(Serve *serve, Ask *ask)
         read_redis(serve, ask, READ_TIMED);
     else
         read_redis(serve, ask, READ_VALUE);
+}
+
+void lookup_start(Serve *serve, Ask *ask)
+{
+    ask->began = serve->now;
+    route(serve, ask);
+}
+
+void lookup_resolve_doubts(Serve *serve)
+{
+    AskQueue doubtful = ask_queue_take(&serve->doubtful);
+    for (Ask *ask; (ask = ask_queue_pop(&doubtful)) != NULL;) {
+        if (ask->owner->read_at > ask->began)
+            route(serve, ask);
+        else if (serve->now - ask->began > fill_lease_life(serve->config))
+            lookup_refuse(serve, ask, "ERR MySQL has not said in time what its tables can hold");
+        else
+            ask_queue_push(&serve->doubtful, ask);
+    }
 }
 
 static void count_miss(Ask *ask)

@@ -1,8 +1,12 @@
 #include "cachetail/base/backoff.h"
 #include "cachetail/base/log.h"
+#include "cachetail/mapping/parts.h"
+#include "cachetail/mapping/sweep.h"
 #include "server.h"
 
 #define SURVEY_PERIOD (5 * SECOND)
+/* However many keys raise doubts, MySQL spends a fifth of one connection's time on them at most. */
+#define REST_FACTOR 4
 
 struct Owners {
     const Config *config;
@@ -12,22 +16,33 @@ struct Owners {
     Series *strays;
     Worker *worker;
     atomic_bool surveyed;
+    atomic_bool has_doubts;
 };
 
 /* While MySQL is away, the columns that were last seen stand. */
-static bool survey(Owners *owners, Worker *worker, Loader *loader)
+static bool survey_one(Owner *owner, Loader *loader)
+{
+    g_autoptr(GError) error = NULL;
+    int64_t start = clock_now();
+    Screen *screen = screen_read(loader, owner->mapping, &error);
+    if (screen != NULL)
+        screen_free(atomic_exchange(&owner->next_screen, screen));
+    else
+        log_warning("%s", error->message);
+    owner->next_read_at = screen != NULL ? start : NEVER;
+    return screen != NULL;
+}
+
+/* Of all mappings, or of the doubted ones. */
+static bool survey(Owners *owners, Worker *worker, Loader *loader, bool all)
 {
     bool complete = true;
-    for (size_t i = 0; i < owners->count && !worker_stopping(worker); i++) {
-        g_autoptr(GError) error = NULL;
-        Owner *owner = &owners->items[i];
-        Screen *screen = screen_read(loader, owner->mapping, &error);
-        if (screen != NULL)
-            screen_free(atomic_exchange(&owner->next_screen, screen));
-        else
-            log_warning("%s", error->message);
-        complete &= screen != NULL;
-    }
+    owners->has_doubts = false;
+    for (size_t i = 0; i < owners->count && !worker_stopping(worker); i++)
+        if (atomic_exchange(&owners->items[i].is_doubted, false) || all)
+            complete &= survey_one(&owners->items[i], loader);
+    owners->surveyed = true;
+    waker_wake(owners->news);
     return complete;
 }
 
@@ -36,12 +51,28 @@ static void keep_surveying(Worker *worker, void *data)
     Owners *owners = data;
     g_autoptr(Loader) loader = loader_new(owners->config, NULL);
     Backoff backoff = {0};
-    bool complete = false;
-    do {
-        complete = survey(owners, worker, loader);
-        owners->surveyed = true;
-        waker_wake(owners->news);
-    } while (worker_sleep(worker, complete ? SURVEY_PERIOD : backoff_next(&backoff)));
+    for (int64_t due = 0; !worker_stopping(worker);) {
+        int64_t start = clock_now();
+        bool all = start >= due;
+        if (!all && !owners->has_doubts)
+            worker_wait(worker, due);
+        else if (!survey(owners, worker, loader, all))
+            due = clock_now() + backoff_next(&backoff);
+        else if (all)
+            due = clock_now() + SURVEY_PERIOD;
+        else
+            worker_sleep(worker, MIN(REST_FACTOR * (clock_now() - start), SECOND));
+    }
+}
+
+static GPtrArray *draw_outlines(const Mapping *mapping)
+{
+    GPtrArray *outlines = g_ptr_array_new_with_free_func((GDestroyNotify)shape_free);
+    for (size_t key = 0; key < mapping->key_count; key++) {
+        g_autoptr(Pb__Sweep) all = mapping_sweep(mapping, key, NULL, NULL, NULL, "");
+        g_ptr_array_add(outlines, shape_compile(all->key, NULL));
+    }
+    return outlines;
 }
 
 Owners *owners_new(const Config *config, Waker *news)
@@ -59,6 +90,7 @@ Owners *owners_new(const Config *config, Waker *news)
         owners->items[owners->count] = (Owner){
             .mapping = mapping,
             .index = owners->count,
+            .outlines = draw_outlines(mapping),
             .counts = {[COUNT_LOCAL_HITS] = metric_series(METRIC_SERVE_HITS, name, "local"),
                        [COUNT_REDIS_HITS] = metric_series(METRIC_SERVE_HITS, name, "redis"),
                        [COUNT_MISSES] = metric_series(METRIC_SERVE_MISSES, name, NULL),
@@ -74,6 +106,7 @@ void owners_free(Owners *owners)
 {
     worker_join(owners->worker);
     for (size_t i = 0; i < owners->count; i++) {
+        g_ptr_array_unref(owners->items[i].outlines);
         screen_free(owners->items[i].screen);
         screen_free(owners->items[i].next_screen);
     }
@@ -100,6 +133,7 @@ bool owners_update(Owners *owners)
 {
     bool surveyed = owners->surveyed;
     for (Owner *owner = owners->items; owner < owners->items + owners->count; owner++) {
+        owner->read_at = owner->next_read_at; /* first, so that the screen is no older */
         Screen *screen = atomic_exchange(&owner->next_screen, NULL);
         if (screen != NULL) {
             screen_free(owner->screen);
@@ -109,10 +143,32 @@ bool owners_update(Owners *owners)
     return surveyed;
 }
 
+/* Far cheaper than a screen, which counts when there are many mappings. */
+static bool has_prefix_of(Bytes key, const Shape *outline)
+{
+    Bytes prefix = shape_prefix(outline);
+    return bytes_equal(bytes_of(key.data, MIN(key.len, prefix.len)), prefix);
+}
+
+static bool fits_outline(Bytes key, const Shape *outline)
+{
+    return key.len <= MAX_SPLIT_KEY && has_prefix_of(key, outline) && shape_fits(outline, key);
+}
+
+static bool passes_any(const Owner *owner, Bytes key, bool (*test)(Bytes, const Shape *))
+{
+    for (size_t i = 0; i < owner->outlines->len; i++)
+        if (test(key, owner->outlines->pdata[i]))
+            return true;
+    return false;
+}
+
 Owner *owners_find(Owners *owners, Bytes key)
 {
     Owner *unknown = NULL;
     for (Owner *owner = owners->items; owner < owners->items + owners->count; owner++) {
+        if (!passes_any(owner, key, has_prefix_of))
+            continue;
         if (owner->screen == NULL)
             unknown = owner;
         else if (screen_passes(owner->screen, key))
@@ -124,7 +180,21 @@ Owner *owners_find(Owners *owners, Bytes key)
 Owner *owners_find_ambiguous(Owners *owners, Bytes key)
 {
     for (Owner *owner = owners->items; owner < owners->items + owners->count; owner++)
-        if (screen_is_ambiguous(owner->screen, key))
+        if (passes_any(owner, key, has_prefix_of) && screen_is_ambiguous(owner->screen, key))
             return owner;
     return NULL;
+}
+
+Owner *owners_doubt(Owners *owners, Bytes key, int64_t asked_at)
+{
+    Owner *doubted = NULL;
+    for (Owner *owner = owners->items; owner < owners->items + owners->count; owner++) {
+        if (owner->read_at <= asked_at && passes_any(owner, key, fits_outline)) {
+            owner->is_doubted = true;
+            doubted = owner;
+        }
+    }
+    if (doubted != NULL && !atomic_exchange(&owners->has_doubts, true))
+        waker_wake(worker_waker(owners->worker));
+    return doubted;
 }

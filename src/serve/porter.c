@@ -7,6 +7,8 @@
 
 /* A replica that failed is left alone for this long. */
 #define REPLICA_REST (5 * SECOND)
+/* Once a job's values take this much, its other keys are left for another. */
+#define MOST_JOB_BYTES ((size_t)4 << 20)
 #define MOST_IDLE_BYTES ((size_t)1 << 20)
 
 typedef struct {
@@ -57,6 +59,21 @@ static void record(Job *job, Item *item, const Load *load)
     item->length = values->len - item->start;
 }
 
+/* Each key has passed its owner's screen, so a loader that finds one foreign has older columns. */
+static bool load_with(Loader *loader, const Mapping *mapping, Load *loads, size_t count,
+                      GError **error)
+{
+    if (!loader_load(loader, mapping, loads, count, error))
+        return false;
+    size_t fitting = 0;
+    while (fitting < count && loads[fitting].state != LOAD_FOREIGN)
+        fitting++;
+    if (fitting == count)
+        return true;
+    loader_forget(loader, mapping);
+    return loader_load(loader, mapping, loads, count, error);
+}
+
 static bool load_from_replica(Porter *porter, Load *loads, size_t count)
 {
     for (size_t tried = 0; tried < porter->replica_count; tried++) {
@@ -64,7 +81,7 @@ static bool load_from_replica(Porter *porter, Load *loads, size_t count)
         if (clock_now() < replica->rests_until)
             continue;
         g_autoptr(GError) error = NULL;
-        if (loader_load(replica->loader, porter->job.owner->mapping, loads, count, &error))
+        if (load_with(replica->loader, porter->job.owner->mapping, loads, count, &error))
             return true;
         log_warning("%s; loading from the primary instead", error->message);
         replica->rests_until = clock_now() + REPLICA_REST;
@@ -78,9 +95,11 @@ static bool load(Load *loads, const size_t *places, size_t count, bool from_prim
 {
     Porter *porter = data;
     Job *job = &porter->job;
+    if (job->values->len > MOST_JOB_BYTES)
+        return false;
     job->asked_mysql = true;
     job->mysql_failed = (from_primary || !load_from_replica(porter, loads, count)) &&
-                        !loader_load(porter->primary, job->owner->mapping, loads, count, error);
+                        !load_with(porter->primary, job->owner->mapping, loads, count, error);
     if (job->mysql_failed)
         return false;
     size_t loaded = 0;
@@ -133,7 +152,8 @@ static void load_shared(Porter *porter, Topology *topology)
     size_t count = list_fills(porter);
     g_autoptr(GError) error = NULL;
     if (!fill(porter->filler, topology, job->owner->mapping, LEASE_READ, porter->fills, count,
-              &error))
+              &error) &&
+        error != NULL)
         log_warning("%s", error->message);
     for (size_t i = 0; i < count; i++) {
         Item *item = &job->items[porter->filled[i]];
@@ -159,8 +179,14 @@ static void load_alone(Porter *porter)
             places[i] = i;
         }
         g_autoptr(GError) error = NULL;
-        if (!load(loads, places, count, from_primary, porter, &error))
+        if (load(loads, places, count, from_primary, porter, &error))
+            continue;
+        if (error != NULL) {
             log_warning("%s", error->message);
+            return;
+        }
+        for (size_t i = 0; i < count; i++)
+            porter->job.items[porter->filled[i]].outcome = PORTED_AGAIN;
     }
 }
 

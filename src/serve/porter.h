@@ -4,7 +4,7 @@
 #include "server.h"
 
 typedef enum {
-    PORTED_AGAIN, /* someone else has loaded it, or is doing so */
+    PORTED_AGAIN, /* someone else has loaded it, or is doing so; or the job had no room */
     PORTED_ANSWER,
     PORTED_FAILED,
 } Ported;

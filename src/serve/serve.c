@@ -24,6 +24,7 @@ static void turn(Serve *serve, bool ticked, bool unparked)
         serve->has_news = false;
         owners_update(serve->owners);
         links_update(serve->links);
+        lookup_resolve_doubts(serve);
         loads_collect(serve->loads);
     }
     links_receive(serve->links);
@@ -31,6 +32,7 @@ static void turn(Serve *serve, bool ticked, bool unparked)
         lookup_unpark(serve);
     if (ticked) {
         links_tick(serve->links);
+        lookup_resolve_doubts(serve);
         clients_tick(serve);
         doorway_tick(serve->doorway);
     }
@@ -82,6 +84,7 @@ static void run(Worker *worker, void *data)
     g_clear_pointer(&serve->doorway, doorway_free);
     loads_free(serve->loads);
     ask_free_all(&serve->parked);
+    ask_free_all(&serve->doubtful);
     ask_free_all(&serve->spare);
     tier_free(serve->tier);
     owners_free(serve->owners);

@@ -8,6 +8,7 @@
 #include "cachetail/base/metrics.h"
 #include "cachetail/base/worker.h"
 #include "cachetail/fill/screen.h"
+#include "cachetail/mapping/shape.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/serve/serve.h"
 #include "tier.h"
@@ -43,10 +44,12 @@ struct Serve {
     GQueue members;
     GQueue stirred; /* clients with something to do */
     uint64_t last_client_id;
+    size_t held; /* the bytes of all clients' answers and unsent replies */
     Bytes words[MAX_REQUEST_WORDS];
 
     AskQueue spare;
     AskQueue parked;
+    AskQueue doubtful; /* until their mappings' columns have been read again */
     struct event *unpark;
 };
 
@@ -72,9 +75,13 @@ struct Owner {
     const Mapping *mapping;
     size_t index;
     Series *counts[COUNT_KINDS];
+    Screen *screen;  /* NULL until its columns are known */
+    int64_t read_at; /* no later than they were read; NEVER while they cannot be */
     /* Private. */
-    Screen *screen; /* NULL until its columns are known */
+    GPtrArray *outlines; /* of Shape: each template's keys, whatever the tables and their types */
     _Atomic(Screen *) next_screen;
+    _Atomic int64_t next_read_at;
+    atomic_bool is_doubted;
 };
 
 /* A thread reads the mappings' columns now and then, and wakes `news`. */
@@ -92,6 +99,9 @@ Owner *owners_find(Owners *owners, Bytes key);
 /* After that found none: one whose rows could have the key in more than one way, or NULL. */
 Owner *owners_find_ambiguous(Owners *owners, Bytes key);
 
+/* After that too: one that might own the key if its tables changed before `asked_at`, or NULL.
+ * Their columns are then read again soon. */
+Owner *owners_doubt(Owners *owners, Bytes key, int64_t asked_at);
 /* How many keys had no owner. */
 Series *owners_strays(const Owners *owners);
 
@@ -102,6 +112,9 @@ bool lookup_local(Serve *serve, Bytes key, Answer *answer);
 
 /* Ends in client_finish(), perhaps at once. */
 void lookup_start(Serve *serve, Ask *ask);
+
+/* Takes the doubtful asks further, after owners_update() and as time passes. */
+void lookup_resolve_doubts(Serve *serve);
 
 /* What links report. The value is set as the ask's answer, and `ttl` is as PTTL gives it. */
 void lookup_take_value(Serve *serve, Ask *ask);

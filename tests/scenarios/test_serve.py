@@ -13,6 +13,7 @@ import redis as redis_py
 
 from serve_support import create_users, loads_held, make_local, name_of, read_to_end, users
 from stack import HOST, Authority, Cluster, Port, Redis, Serve, clients, mapping, until
+from stack.cachetail import PLAIN_BINARY
 
 NAMES = mapping("users", "name:{id}", "name", fields=["name"], format="text")
 CARDS = mapping("users", "card:{id}", "card", fields=["id", "name"], format="hash")
@@ -320,3 +321,54 @@ def test_a_shard_may_be_wider_than_the_first(mysql, cachetail, own):
     cachetail.configure(mapping("items_*", "item:{id}:{tag}", fields=["name"], format="text"))
     client = own(Serve(cachetail)).connect()
     assert client.mget("item:5000000000:a longer tag", "item:5000000001:a") == ["found", None]
+
+
+def test_a_widened_column_and_a_new_shard_count_at_once(mysql, cachetail, own):
+    mysql.sql("CREATE TABLE t_1 (id TINYINT PRIMARY KEY)", "INSERT INTO t_1 VALUES (1)")
+    cachetail.configure(
+        mapping("t_*", "t:{@1}:{id}", fields=["id"], format="text", missing_ttl="0s")
+    )
+    client = own(Serve(cachetail, max_loads=1)).client
+    assert client.mget("t:1:1", "t:1:5000", "t:1:five", "t:2:2") == ["1", None, None, None]
+
+    for change, value in ("INT", "5000"), ("VARCHAR(9)", "five"):
+        mysql.sql(f"ALTER TABLE t_1 MODIFY id {change}", f"INSERT INTO t_1 VALUES ('{value}')")
+        assert client.get(f"t:1:{value}") == value
+    mysql.sql("CREATE TABLE t_2 LIKE t_1", "INSERT INTO t_2 VALUES (2)")
+    assert client.get("t:2:2") == "2"
+
+
+def test_large_values_take_little_memory(mysql, redis, new_cachetail, own):
+    mysql.sql("CREATE TABLE t (id INT PRIMARY KEY, size INT)")
+    mysql.sql(f"INSERT INTO t VALUES {', '.join(f'({n}, 4000000)' for n in range(80))}, (80, 1)")
+    load = "SELECT REPEAT('x', size) FROM t WHERE id = {id}"
+    cachetail = new_cachetail(mysql=mysql, redis=redis, binary=PLAIN_BINARY)
+    serve = own(Serve(cachetail.configure(mapping("t", "t:{id}", load=load, format="text"))))
+    keys = [f"t:{n}" for n in range(80)]
+
+    assert serve.client.exists(*keys) == 80
+    link = serve.raw()
+    replies = link.makefile("rb")
+    # The small values first, so that nothing warns of the large ones.
+    for pipeline, size in (["t:80"] * 200, 1), (keys, 4_000_000):
+        link.sendall("".join(f"GET {key}\r\n" for key in pipeline).encode())
+        reply = b"$%d\r\n%s\r\n" % (size, b"x" * size)
+        assert all(replies.read(len(reply)) == reply for _ in pipeline)
+    assert serve.process.peak_memory() < 160e6
+
+
+def test_clients_share_one_pool_for_large_replies(redis, serve):
+    redis.client.set("name:1", "x" * 4_000_000)
+    hoarder = serve.raw()
+    hoarder.sendall(b"MGET" + b" name:1" * 60 + b"\r\n")
+    assert hoarder.recv(5) == b"*60\r\n"
+
+    with pytest.raises(redis_py.ResponseError, match="too large"):
+        serve.client.mget(["name:1"] * 20)
+    pipeline = serve.client.pipeline(transaction=False)
+    for _ in range(300):
+        pipeline.get("name:2")
+    assert len(pipeline.get("name:1").get("name:1").get("name:1").execute()[-1]) == 4_000_000
+    hoarder.close()
+    until(lambda: serve.client.info()["connected_clients"] == 1)
+    assert len(serve.client.mget(["name:1"] * 20)) == 20
