@@ -23,8 +23,7 @@ void number_append(GString *out, uint64_t value, unsigned width)
     } while (value > 0);
     for (size_t len = sizeof digits - start; len < width; len++)
         g_string_append_c(out, '0');
-    while (start < sizeof digits)
-        g_string_append_c(out, digits[start++]);
+    bytes_append(out, bytes_of(digits + start, sizeof digits - start));
 }
 
 uint64_t number_power_of_ten(unsigned exponent)

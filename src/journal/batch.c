@@ -7,6 +7,9 @@
  * a duplicate is harmless, and quadratic time is not. Honest keys come nowhere near. */
 #define MOST_PROBES 200
 
+/* The rest of a slot has the top of the key's hash, which spares most probes a cache miss. */
+#define INDEX_MASK ((UINT32_C(1) << 26) - 1)
+
 static void free_string(void *string)
 {
     g_string_free(string, true);
@@ -94,13 +97,14 @@ static inline bool enter(Batch *batch, size_t index)
     if (key->field_length > 0)
         hash += 31 * hash_bytes(bytes_of(batch->text->str + key->start + key->key_length,
                                          key->field_length));
+    uint32_t tag = hash & ~INDEX_MASK;
     for (unsigned probe = 0; probe < MOST_PROBES; probe++) {
         uint32_t *slot = &batch->slots[(hash + probe) & (batch->slot_count - 1)];
         if (*slot == 0) {
-            *slot = index + 1;
+            *slot = tag | (index + 1);
             break;
         }
-        if (same_key(batch, key, &batch->keys[*slot - 1]))
+        if ((*slot & ~INDEX_MASK) == tag && same_key(batch, key, &batch->keys[(*slot & INDEX_MASK) - 1]))
             return false;
     }
     return true;

@@ -48,10 +48,13 @@ static inline char *bytes_extend(GString *out, size_t count)
     return out->str + start;
 }
 
+/* `bytes` must not lie in `out`. */
 static inline void bytes_append(GString *out, Bytes bytes)
 {
-    if (bytes.len > 0)
-        g_string_append_len(out, (const char *)bytes.data, (gssize)bytes.len);
+    if (bytes.len == 0)
+        return;
+    memcpy(bytes_extend(out, bytes.len), bytes.data, bytes.len);
+    out->str[out->len] = '\0';
 }
 
 /* Appends a byte for each pair of hex digits, and skips all else, such as a UUID's dashes. */
