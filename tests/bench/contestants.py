@@ -8,6 +8,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -19,7 +20,9 @@ from stack.downloads import run
 from .workloads import Workload
 
 PROGRAMS = PLAIN_BINARY.parent / "tests/bench"
-POLL = 0.003
+POLL = 0.005
+# With no delete for this long, both passes have ended.
+QUIET = 1.5
 TIMEOUT = 600
 # More than logging in and reading the catalog bring between two polls.
 STREAMING_BYTES = 32 * 1024
@@ -62,6 +65,8 @@ class Contestant:
     is_peer = False
     deletes = True
     warms_itself = False
+    drains = True
+    follows = False
 
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
@@ -69,7 +74,7 @@ class Contestant:
     def drain(self) -> Sample:
         raise NotImplementedError
 
-    def follow(self) -> Process:
+    def follow(self) -> list[Process]:
         """Instead of draining: starts to follow the live binlog."""
         raise NotImplementedError
 
@@ -98,6 +103,21 @@ class Unlink(Contestant):
         workload = self.stage.workload
         arguments = (self.stage.instance().config_file, workload.prefix, str(workload.rows))
         return Sample(float(run(PROGRAMS / "unlink", *arguments)))
+
+
+class Together(Contestant):
+    """What is left of the limits where one machine has to run both."""
+
+    name = "together"
+    title = "Both of those at once"
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(stage)
+        self.parts = [Discard(stage), Unlink(stage)]
+
+    def drain(self) -> Sample:
+        with ThreadPoolExecutor() as pool:
+            return Sample(max(pool.map(lambda part: part.drain().drain, self.parts)))
 
 
 def cpu_seconds(process: Process) -> float:
@@ -138,6 +158,7 @@ def time_drain(stage: Stage, process: Process, launch: Callable[[], object]) -> 
 class OnSqlite(Contestant):
     name = "sqlite"
     title = "cachetail on SQLite"
+    follows = True
 
     def __init__(self, stage: Stage, **settings: object) -> None:
         super().__init__(stage)
@@ -147,11 +168,14 @@ class OnSqlite(Contestant):
         self.instance.wait()
         self.service.stop()
 
-    def follow(self) -> Process:
-        return self.service.start()
+    def follow(self) -> list[Process]:
+        return [self.service.start()]
+
+    def time(self) -> Sample:
+        return time_drain(self.stage, self.service, self.service.launch)
 
     def drain(self) -> Sample:
-        sample = time_drain(self.stage, self.service, self.service.launch)
+        sample = self.time()
         self.instance.wait(TIMEOUT)
         sample.cpu, sample.memory = cpu_seconds(self.service), self.service.peak_memory()
         self.service.stop()
@@ -162,8 +186,52 @@ class OnKafka(OnSqlite):
     name = "kafka"
     title = "cachetail through Kafka"
 
+    def __init__(self, stage: Stage, **settings: object) -> None:
+        super().__init__(stage, kafka=stage.kafka, **settings)
+
+
+class Apart(OnKafka):
+    """With no shortcut, so that every key goes through the broker first."""
+
+    name = "kafka-apart"
+    title = "The same, with a process for each role"
+    drains = False
+
+    def follow(self) -> list[Process]:
+        return [self.instance.start(role=role) for role in ("apply", "tail")]
+
+
+class SustainedOnSqlite(OnSqlite):
+    """The rate of a backlog that is much longer than `settle`: the clock runs until the settle
+    pass has ended too, and that pass is not delayed."""
+
+    name = "sqlite-sustained"
+    title = "The same, until both passes have ended"
+    follows = False
+
+    def __init__(self, stage: Stage, **settings: object) -> None:
+        super().__init__(stage, settle="1ms", **settings)
+
+    def time(self) -> Sample:
+        sample = super().time()
+        gone = last_delete = time.monotonic()
+        calls = None
+        while time.monotonic() - last_delete < QUIET:
+            before, calls = calls, self.stage.redis.client.info("commandstats")["cmdstat_unlink"]
+            if calls != before:
+                last_delete = time.monotonic()
+            time.sleep(POLL)
+        sample.drain += last_delete - gone
+        return sample
+
+
+class SustainedOnKafka(SustainedOnSqlite):
+    name = "kafka-sustained"
+
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage, kafka=stage.kafka)
 
 
-CONTESTANTS = {kind.name: kind for kind in (Discard, Unlink, OnKafka, OnSqlite)}
+LIMITS = (Discard, Unlink, Together)
+OURS = (OnKafka, SustainedOnKafka, Apart, OnSqlite, SustainedOnSqlite)
+CONTESTANTS = {kind.name: kind for kind in (*LIMITS, *OURS)}

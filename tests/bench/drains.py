@@ -54,7 +54,7 @@ def measure(kind: type[Workload], setting: Setting) -> str:
     with contextlib.ExitStack() as cleanup:
         workload = kind(setting.size(kind.full_size))
         stage = Stage(setting.mysql, setting.redis, setting.kafka, workload, cleanup)
-        kinds = [CONTESTANTS[name] for name in setting.contestants]
+        kinds = [CONTESTANTS[name] for name in setting.contestants if CONTESTANTS[name].drains]
         return report(workload, drain(stage, kinds, setting))
 
 

@@ -15,7 +15,7 @@ from .workloads import Workload
 
 PER_SECOND = 2000
 SECONDS = 5
-IDLE_SECONDS = 10
+IDLE_SECONDS = 15
 # A longer time than `settle`, after which the last of the load has been dealt with.
 CALM_SECONDS = 2
 
@@ -33,8 +33,8 @@ def follow_each(stage: Stage, kinds: Sequence[type[Contestant]], warm_ups: int, 
     load = (go_program("latency"), mysql.socket, redis.address, workload.name, workload.prefix)
     rows = [["", "p50, ms", "p99, ms", "Idle, % of a core"]]
     redis.client.config_set("notify-keyspace-events", "Eg")
-    for kind in (kind for kind in kinds if not kind.is_limit):
-        process = kind(stage).follow()
+    for kind in (kind for kind in kinds if kind.follows):
+        processes = kind(stage).follow()
         samples = []
         # A JIT compiler needs longer at this rate than in a drain.
         for _ in range(warm_ups * (4 if kind.warms_itself else 1) + rounds):
@@ -43,12 +43,13 @@ def follow_each(stage: Stage, kinds: Sequence[type[Contestant]], warm_ups: int, 
             workload.verify(redis)
             samples.append([float(word) for word in printed.split()])
             time.sleep(CALM_SECONDS)
-        before = cpu_seconds(process)
+        before = sum(map(cpu_seconds, processes))
         time.sleep(IDLE_SECONDS)
-        idle = (cpu_seconds(process) - before) / IDLE_SECONDS
-        process.kill()
+        idle = (sum(map(cpu_seconds, processes)) - before) / IDLE_SECONDS
+        for process in processes:
+            process.kill()
         figures = (spread(each, 0.001, ".2f") for each in zip(*samples[-rounds:], strict=True))
-        rows.append([kind.title, *figures, f"{idle * 100:.1f}"])
+        rows.append([kind.title, *figures, f"{idle * 100:.2f}"])
     redis.client.config_set("notify-keyspace-events", "")
     return table(workload.title, rows)
 

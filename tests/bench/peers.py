@@ -74,6 +74,7 @@ class HandMade(Contestant):
     name = "handmade"
     title = "go-mysql straight to Redis"
     is_peer = True
+    follows = True
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)
@@ -83,8 +84,8 @@ class HandMade(Contestant):
         self.process = Process(self.name, command)
         stage.cleanup.callback(self.process.close)
 
-    def follow(self) -> Process:
-        return self.process.start()
+    def follow(self) -> list[Process]:
+        return [self.process.start()]
 
     def drain(self) -> Sample:
         sample = time_drain(self.stage, self.process, self.process.launch)
@@ -97,6 +98,7 @@ class Debezium(Contestant):
     name = "debezium"
     title = "Debezium, Kafka and a consumer"
     is_peer = True
+    follows = True
     warms_itself = True
 
     def __init__(self, stage: Stage) -> None:
@@ -141,11 +143,11 @@ class Debezium(Contestant):
 
         until(logged, 300, f"Debezium to say {text!r}")
 
-    def follow(self) -> Process:
+    def follow(self) -> list[Process]:
         self.configure(FOR_LATENCY)
         self.process.launch()
         self.await_log("Keepalive thread is running")
-        return self.process
+        return [self.process]
 
     def drain(self) -> Sample:
         shutil.copytree(self.position, self.process.directory / "warm")
