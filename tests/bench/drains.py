@@ -7,12 +7,13 @@ from stack import MySQL
 
 from . import contestants
 from .contestants import Contestant, Sample, Stage
-from .peers import PEERS
+from .handmade import HandMade
+from .peers import Debezium, Maxwell
 from .report import report
 from .setting import Setting, Suite, progress
 from .workloads import BulkUpdate, SingleRows, Workload
 
-CONTESTANTS = contestants.CONTESTANTS | PEERS
+CONTESTANTS = contestants.CONTESTANTS | {kind.name: kind for kind in (Debezium, Maxwell, HandMade)}
 
 
 def write_backlog(mysql: MySQL, workload: Workload) -> None:

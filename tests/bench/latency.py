@@ -8,7 +8,7 @@ from stack.downloads import run
 
 from .contestants import Contestant, Stage, cpu_seconds
 from .drains import CONTESTANTS
-from .peers import go_program
+from .handmade import go_program
 from .report import spread, table
 from .setting import Setting, Suite
 from .workloads import Workload

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars that Peer.java needs, for `mvn dependency:copy-dependencies`. -->
+<!-- The jars that DebeziumPeer.java needs, for `mvn dependency:copy-dependencies`. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>cachetail</groupId>
