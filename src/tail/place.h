@@ -15,7 +15,9 @@ typedef struct {
     Anchor anchor;
     bool moved; /* `at` has changed; for the owner to clear */
 
-    uint64_t offset; /* in at->file, after the last event that was read */
+    char *file;      /* that is being read: at->file, unless `seeking` */
+    uint64_t offset; /* in it, after the last event that was read */
+    bool seeking;    /* a dump by GTID starts at a file's start, and has not come to `at` yet */
     bool started;    /* this connection has named its file */
     bool went_back;  /* and then one whose name sorts earlier */
     bool in_transaction;

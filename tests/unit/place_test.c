@@ -124,6 +124,41 @@ static void test_another_server_keeps_only_the_gtids(void)
     place_clear(&place);
 }
 
+static void beat(Place *place, const char *file, uint64_t offset)
+{
+    feed(place, (Event){.kind = EVENT_HEARTBEAT, .position = {bytes_of_text(file), offset}});
+}
+
+static void test_a_dump_by_gtid_does_not_move_the_position_back(void)
+{
+    Place place = start("binlog.000009", 900);
+    place_resume(&place, "1");
+    rotate(&place, "binlog.000009", 4);
+    feed(&place, (Event){.kind = EVENT_FORMAT, .end_position = 120});
+    beat(&place, "binlog.000009", 500);
+    assert_at(&place, "binlog.000009", 900, "");
+    beat(&place, "binlog.000009", 950);
+    assert_at(&place, "binlog.000009", 950, "");
+    place_clear(&place);
+}
+
+static void test_another_servers_file_is_taken_once_the_place_is_found(void)
+{
+    for (int idle = 0; idle < 2; idle++) {
+        Place place = start("binlog.000009", 900);
+        place_resume(&place, "2");
+        rotate(&place, "other.000001", 4);
+        beat(&place, "other.000001", 500);
+        assert_at(&place, "", 0, "");
+        if (idle)
+            beat(&place, "other.000001", 500);
+        else
+            begin(&place, 540, 1);
+        assert_at(&place, "other.000001", 500, "");
+        place_clear(&place);
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -133,5 +168,7 @@ int main(int argc, char **argv)
     g_test_add_func("/place/over-4-gb", test_offsets_wrap_in_a_file_over_4_gb);
     g_test_add_func("/place/files", test_files_only_go_forward);
     g_test_add_func("/place/another-server", test_another_server_keeps_only_the_gtids);
+    g_test_add_func("/place/by-gtid", test_a_dump_by_gtid_does_not_move_the_position_back);
+    g_test_add_func("/place/found", test_another_servers_file_is_taken_once_the_place_is_found);
     return g_test_run();
 }
