@@ -10,6 +10,7 @@
 enum {
     ASCII_END = 0x80,
     UTF8_MAX_BYTES = 4,
+    KNOWN_CODES = 1 << 16,
 };
 
 unsigned charset_max_bytes(const Charset *charset)
@@ -17,41 +18,48 @@ unsigned charset_max_bytes(const Charset *charset)
     return charset->max_bytes;
 }
 
+/* It is slow to open and cannot be shared, so each thread keeps those that it has used. */
+typedef struct {
+    iconv_t iconv;
+    /* For each character of up to two bytes, the UTF-8 that it became before, or zeros. A call of
+     * iconv() costs ten times as much. Only the pages that are written take memory. */
+    char known[KNOWN_CODES][UTF8_MAX_BYTES];
+} Converter;
+
 static void close_converters(void *data)
 {
-    iconv_t *converters = data;
+    Converter **converters = data;
     for (size_t i = 0; i < CHARSET_COUNT; i++) {
-        if (converters[i] && converters[i] != NO_CONVERTER)
-            iconv_close(converters[i]);
+        if (converters[i] && converters[i]->iconv != NO_CONVERTER)
+            iconv_close(converters[i]->iconv);
+        g_free(converters[i]);
     }
     g_free(data);
 }
 
-/* A converter is slow to open and cannot be shared, so each thread keeps those that it has used. */
-static iconv_t thread_converter(const Charset *charset)
+static Converter *thread_converter(const Charset *charset)
 {
     static GPrivate key = G_PRIVATE_INIT(close_converters);
-    iconv_t *converters = g_private_get(&key);
+    Converter **converters = g_private_get(&key);
     if (!converters) {
-        converters = g_new0(iconv_t, CHARSET_COUNT);
+        converters = g_new0(Converter *, CHARSET_COUNT);
         g_private_set(&key, converters);
     }
-    iconv_t *converter = &converters[charset - charset_table];
-    if (!*converter)
-        *converter = iconv_open("UTF-8", charset->iconv_name);
+    Converter **converter = &converters[charset - charset_table];
+    if (!*converter) {
+        *converter = g_new0(Converter, 1);
+        (*converter)->iconv = iconv_open("UTF-8", charset->iconv_name);
+    }
     return *converter;
 }
 
-static bool append_converted(GString *out, const Charset *charset, Bytes text)
+/* *to has room for UTF8_MAX_BYTES for each byte of the text, and moves past what is written. */
+static bool convert(const Converter *converter, Bytes text, char **to)
 {
-    iconv_t converter = thread_converter(charset);
     size_t room = text.len * UTF8_MAX_BYTES;
-    g_string_set_size(out, out->len + room);
     char *from = (char *)text.data;
-    char *to = out->str + out->len - room;
-    bool exact = converter != NO_CONVERTER && iconv(converter, &from, &text.len, &to, &room) == 0;
-    g_string_truncate(out, out->len - room);
-    return exact;
+    return converter->iconv != NO_CONVERTER &&
+           iconv(converter->iconv, &from, &text.len, to, &room) == 0;
 }
 
 static size_t character_length(CharsetForm form, Bytes text)
@@ -77,20 +85,33 @@ static const CharsetPatch *find_patch(const Charset *charset, uint32_t code)
     return NULL;
 }
 
-static bool append_character(GString *out, const Charset *charset, Cursor *in)
+static bool convert_character(const Converter *converter, const Charset *charset, Bytes bytes,
+                              uint32_t code, char **to)
 {
-    Bytes bytes = {in->rest.data, character_length(charset->form, in->rest)};
-    uint32_t code = cursor_be(in, bytes.len);
-    if (in->failed)
-        return false;
     const CharsetPatch *patch = find_patch(charset, code);
-    if (patch) {
-        g_string_append_unichar(out, patch->unicode + (code - patch->first));
-        return patch->unicode != 0;
+    if (!patch && code >= ASCII_END)
+        return convert(converter, bytes, to);
+    *to += g_unichar_to_utf8(patch ? patch->unicode + (code - patch->first) : code, *to);
+    return !patch || patch->unicode != 0;
+}
+
+static bool convert_characters(Converter *converter, const Charset *charset, Bytes text, char **to)
+{
+    for (Cursor in = cursor_of(text); in.rest.len > 0;) {
+        Bytes bytes = {in.rest.data, character_length(charset->form, in.rest)};
+        uint32_t code = cursor_be(&in, bytes.len);
+        if (in.failed)
+            return false;
+        char *known = code < KNOWN_CODES ? converter->known[code] : NULL, *start = *to;
+        if (known && known[0] != '\0') {
+            memcpy(start, known, UTF8_MAX_BYTES);
+            *to = g_utf8_next_char(start);
+        } else if (!convert_character(converter, charset, bytes, code, to)) {
+            return false;
+        } else if (known && *to > start && g_utf8_next_char(start) == *to) {
+            memcpy(known, start, (size_t)(*to - start));
+        }
     }
-    if (code >= ASCII_END)
-        return append_converted(out, charset, bytes);
-    g_string_append_c(out, (char)code);
     return true;
 }
 
@@ -114,14 +135,12 @@ bool charset_to_utf8(const Charset *charset, Bytes text, GString *scratch, Bytes
         *utf8 = text;
         return true;
     }
-    g_string_truncate(scratch, 0);
-    for (Cursor in = cursor_of(text); in.rest.len > 0;) {
-        bool exact = charset->form == FORM_WIDE
-                         ? append_converted(scratch, charset, cursor_take(&in, in.rest.len))
-                         : append_character(scratch, charset, &in);
-        if (!exact)
-            return false;
-    }
-    *utf8 = bytes_of_string(scratch);
-    return true;
+    Converter *converter = thread_converter(charset);
+    char *to = g_string_set_size(scratch, text.len * UTF8_MAX_BYTES)->str;
+    bool exact = charset->form == FORM_WIDE ? convert(converter, text, &to)
+                                            : convert_characters(converter, charset, text, &to);
+    g_string_truncate(scratch, (size_t)(to - scratch->str));
+    if (exact)
+        *utf8 = bytes_of_string(scratch);
+    return exact;
 }
