@@ -62,7 +62,5 @@ char *survey_account(Server *server)
 
 bool survey_is_caseless_text(const Column *column)
 {
-    return (column->type == COLUMN_CHAR || column->type == COLUMN_VARCHAR ||
-            column->type == COLUMN_TEXT) &&
-           column_ignores_case(column);
+    return column_is_text(column) && column_ignores_case(column);
 }

@@ -5,3 +5,10 @@ GBytes *message_pack(const ProtobufCMessage *message)
     uint8_t *packed = g_malloc(protobuf_c_message_get_packed_size(message) + 1);
     return g_bytes_new_take(packed, protobuf_c_message_pack(message, packed));
 }
+
+void message_append(GString *out, const ProtobufCMessage *message)
+{
+    size_t start = out->len;
+    g_string_set_size(out, start + protobuf_c_message_get_packed_size(message));
+    protobuf_c_message_pack(message, (uint8_t *)out->str + start);
+}

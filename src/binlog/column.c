@@ -186,36 +186,74 @@ static bool read_column_type(Column *column)
     return display_width > 0 && display_width <= DISPLAY_WIDTH_LIMIT;
 }
 
-static char *copy_unless_empty(const char *text)
+static GMutex lock;
+static GHashTable *columns; /* all that exist */
+
+static guint hash_column(const void *data)
 {
-    return text && *text ? g_strdup(text) : NULL;
+    const Column *column = data;
+    return g_str_hash(column->name) * 31 + g_str_hash(column->column_type);
 }
 
-Column *column_new(const char *name, const char *column_type, const char *charset,
-                   const char *collation, bool mariadb)
+static gboolean equal_columns(const void *first, const void *second)
 {
-    Column *column = g_new0(Column, 1);
-    column->name = g_strdup(name);
-    column->column_type = g_strdup(column_type);
-    column->charset = copy_unless_empty(charset);
-    column->collation = copy_unless_empty(collation);
-    column->mariadb = mariadb;
-    column->encoding = charset_find(column->charset);
+    const Column *a = first, *b = second;
+    return g_str_equal(a->name, b->name) && g_str_equal(a->column_type, b->column_type) &&
+           g_strcmp0(a->charset, b->charset) == 0 && g_strcmp0(a->collation, b->collation) == 0 &&
+           a->mariadb == b->mariadb;
+}
+
+static Column *build(const Column *given)
+{
+    Column *column = g_new(Column, 1);
+    *column = (Column){.name = g_strdup(given->name),
+                       .column_type = g_strdup(given->column_type),
+                       .charset = g_strdup(given->charset),
+                       .collation = g_strdup(given->collation),
+                       .mariadb = given->mariadb,
+                       .encoding = charset_find(given->charset)};
     if (!read_column_type(column))
         column->type = COLUMN_OTHER;
     return column;
 }
 
+static char *unless_empty(const char *text)
+{
+    return text && *text ? (char *)text : NULL;
+}
+
+Column *column_new(const char *name, const char *column_type, const char *charset,
+                   const char *collation, bool mariadb)
+{
+    return column_copy(&(Column){.name = (char *)name,
+                                 .column_type = (char *)column_type,
+                                 .charset = unless_empty(charset),
+                                 .collation = unless_empty(collation),
+                                 .mariadb = mariadb});
+}
+
 Column *column_copy(const Column *column)
 {
-    return column_new(column->name, column->column_type, column->charset, column->collation,
-                      column->mariadb);
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    if (!columns)
+        columns = g_hash_table_new(hash_column, equal_columns);
+    Column *shared = g_hash_table_lookup(columns, column);
+    if (!shared) {
+        shared = build(column);
+        g_hash_table_add(columns, shared);
+    }
+    shared->references++;
+    return shared;
 }
 
 void column_free(Column *column)
 {
     if (!column)
         return;
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    if (--column->references > 0)
+        return;
+    g_hash_table_remove(columns, column);
     for (size_t i = 0; i < column->label_count; i++)
         g_free((void *)column->labels[i].data);
     g_free(column->labels);

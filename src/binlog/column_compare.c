@@ -1,7 +1,7 @@
 /* What follows from a column's type: for the log, for ALTER TABLE and for foreign keys. */
 #include "cachetail/binlog/column.h"
 
-static bool is_text(const Column *column)
+bool column_is_text(const Column *column)
 {
     return column->type == COLUMN_CHAR || column->type == COLUMN_VARCHAR ||
            column->type == COLUMN_TEXT;
@@ -19,9 +19,9 @@ static bool fits_string(const Column *column, const WireColumn *wire, WireType t
 {
     if (wire->type != type)
         return false;
-    if (is_text(column) && !column->encoding)
+    if (column_is_text(column) && !column->encoding)
         return true;
-    unsigned unit = is_text(column) ? charset_max_bytes(column->encoding) : 1;
+    unsigned unit = column_is_text(column) ? charset_max_bytes(column->encoding) : 1;
     return wire->length == column->length * unit + column->compressed;
 }
 
@@ -128,7 +128,7 @@ static uint64_t capacity(const Column *column)
 /* A CHAR drops trailing spaces on the way in, and one sql_mode adds them on the way out. */
 static bool keeps_text(const Column *before, const Column *after)
 {
-    if (!is_text(after) || (before->type == COLUMN_CHAR) != (after->type == COLUMN_CHAR))
+    if (!column_is_text(after) || (before->type == COLUMN_CHAR) != (after->type == COLUMN_CHAR))
         return false;
     bool same_bytes = g_strcmp0(before->charset, after->charset) == 0;
     if (same_bytes && before->type == after->type)
@@ -211,7 +211,7 @@ bool column_ignores_case(const Column *column)
 
 bool column_is_spellable(const Column *column)
 {
-    if (is_text(column))
+    if (column_is_text(column))
         return column->encoding != NULL;
     return column->type != COLUMN_JSON && column->type != COLUMN_GEOMETRY &&
            column->type != COLUMN_VECTOR && column->type != COLUMN_OTHER;

@@ -1,6 +1,7 @@
 /* What batch.c, which fills a batch, shares with pack.c, which turns it into records. */
 #pragma once
 
+#include "cachetail/base/message.h"
 #include "cachetail/journal/batch.h"
 
 /* Keys that differ in none of these, nor in their mapping, are packed together. */
@@ -36,11 +37,3 @@ struct Batch {
 /* Appends all of the batch to one partition, in records that are otherwise like `header`. */
 bool batch_publish_to(Batch *batch, Journal *journal, unsigned partition, const Pb__Record *header,
                       GError **error);
-
-/* Packs `message` onto the end of `out`. */
-static inline void message_append(GString *out, const ProtobufCMessage *message)
-{
-    size_t start = out->len;
-    g_string_set_size(out, start + protobuf_c_message_get_packed_size(message));
-    protobuf_c_message_pack(message, (uint8_t *)out->str + start);
-}

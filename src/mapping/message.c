@@ -1,5 +1,6 @@
 #include "message.h"
 
+#include "cachetail/base/message.h"
 #include "cachetail/mapping/sweep.h"
 #include "matcher.h"
 
@@ -8,10 +9,9 @@
 
 void *message_copy(const ProtobufCMessage *message)
 {
-    size_t len = protobuf_c_message_get_packed_size(message);
-    g_autofree uint8_t *packed = g_malloc(len + 1);
-    protobuf_c_message_pack(message, packed);
-    return protobuf_c_message_unpack(message->descriptor, NULL, len, packed);
+    g_autoptr(GBytes) packed = message_pack(message);
+    Bytes bytes = bytes_of_block(packed);
+    return protobuf_c_message_unpack(message->descriptor, NULL, bytes.len, bytes.data);
 }
 
 static void describe_bytes(GString *out, ProtobufCBinaryData bytes)

@@ -20,12 +20,6 @@ struct KeySplitter {
     bool has_aliases;
 };
 
-static bool is_text(const Column *column)
-{
-    return column->type == COLUMN_CHAR || column->type == COLUMN_VARCHAR ||
-           column->type == COLUMN_TEXT;
-}
-
 static bool can_undo(Piece *piece, const Filter *filter, const Column *column)
 {
     bool was_hex = piece->is_hex;
@@ -52,7 +46,7 @@ static bool prepare_column(Piece *piece, const Column *column, GError **error)
 {
     const Segment *segment = piece->segment;
     piece->part = form_of_column(column);
-    piece->is_text = is_text(column);
+    piece->is_text = column_is_text(column);
     for (size_t i = 0; i < segment->filter_count; i++) {
         if (!can_undo(piece, &segment->filters[i], column))
             return error_config(error, "the filters on {%s} lose part of its value",

@@ -79,8 +79,8 @@ Rendered mapping_render(const Mapping *mapping, size_t key, const TableMatch *ta
 
 bool mapping_spares(const Mapping *mapping, Bytes key)
 {
-    size_t reserved = strlen(RESERVED_PREFIX);
-    if (key.len >= reserved && memcmp(key.data, RESERVED_PREFIX, reserved) == 0)
+    size_t reserved = strlen(OWN_KEY_PREFIX);
+    if (key.len >= reserved && memcmp(key.data, OWN_KEY_PREFIX, reserved) == 0)
         return true;
     for (char **glob = mapping ? mapping->spare : NULL; glob && *glob; glob++)
         if (glob_match(bytes_of_text(*glob), key))

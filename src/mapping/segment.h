@@ -5,7 +5,6 @@
 #include "filter.h"
 
 #define MAX_FILTERS 8
-#define RESERVED_PREFIX "cachetail"
 
 typedef enum {
     SEGMENT_LITERAL,

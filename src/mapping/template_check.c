@@ -61,8 +61,8 @@ bool template_check_key(const Template *template, GError **error)
         if (segment->kind == SEGMENT_LITERAL) {
             is_named |= has_word(segment->literal);
             is_divided |= template->count == 1 || (i > 0 && i + 1 < template->count);
-            if (i == 0 && g_str_has_prefix(segment->literal->str, RESERVED_PREFIX))
-                return error_config(error, "keys that start with \"" RESERVED_PREFIX
+            if (i == 0 && g_str_has_prefix(segment->literal->str, OWN_KEY_PREFIX))
+                return error_config(error, "keys that start with \"" OWN_KEY_PREFIX
                                            "\" are cachetail's own; use another prefix");
         }
         is_named |= segment->kind == SEGMENT_DATABASE || segment->kind == SEGMENT_TABLE;

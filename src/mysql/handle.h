@@ -5,8 +5,6 @@
 
 #include <mysql.h>
 
-#define BINARY_CHARSET 63
-
 MYSQL *sql_handle(Sql *sql);
 
 /* Sets *error from the library's last error, and returns false. */

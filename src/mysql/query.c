@@ -1,35 +1,10 @@
 /* Statements and their results. */
+#include "field.h"
 #include "handle.h"
 
 #include "cachetail/base/error.h"
 
 #define MOST_BYTES (64 << 20)
-
-static char *describe_type(const MYSQL_FIELD *field)
-{
-    const char *sign = field->flags & ZEROFILL_FLAG   ? " unsigned zerofill"
-                       : field->flags & UNSIGNED_FLAG ? " unsigned"
-                                                      : "";
-    switch (field->type) {
-    case MYSQL_TYPE_TINY:
-    case MYSQL_TYPE_SHORT:
-    case MYSQL_TYPE_INT24:
-    case MYSQL_TYPE_LONG:
-    case MYSQL_TYPE_LONGLONG:
-        return g_strdup_printf("bigint(%lu)%s", field->length, sign);
-    case MYSQL_TYPE_NEWDECIMAL:
-        return g_strdup_printf("decimal(65,%u)", field->decimals);
-    case MYSQL_TYPE_DATE:
-        return g_strdup("date");
-    case MYSQL_TYPE_DATETIME:
-    case MYSQL_TYPE_TIMESTAMP:
-        return g_strdup_printf("datetime(%u)", field->decimals);
-    default:
-        if (field->charsetnr == BINARY_CHARSET)
-            return g_strdup_printf("varbinary(%lu)", field->length);
-        return g_strdup_printf("varchar(%lu)", field->length / 4);
-    }
-}
 
 static bool read_rows(Sql *sql, MYSQL_RES *stream, size_t most_rows, SqlResult *result,
                       GError **error)
@@ -76,7 +51,7 @@ SqlResult *sql_query_bounded(Sql *sql, Bytes statement, size_t most_rows, GError
     result->fields = g_new(SqlField, result->field_count);
     for (unsigned i = 0; i < result->field_count; i++) {
         const MYSQL_FIELD *field = mysql_fetch_field_direct(stream, i);
-        result->fields[i] = (SqlField){g_strdup(field->name), describe_type(field)};
+        result->fields[i] = (SqlField){g_strdup(field->name), field_column_type(field)};
     }
     bool read = read_rows(sql, stream, most_rows, result, error);
     mysql_free_result(stream);

@@ -1,6 +1,7 @@
 #include "cachetail/mysql/stream.h"
 
 #include "cachetail/base/error.h"
+#include "field.h"
 #include "handle.h"
 
 #define ROWS_PER_LOOK 256
@@ -21,33 +22,6 @@ bool sql_allow_streams(Sql *sql, GError **error)
            sql_fail(sql, error);
 }
 
-static SqlKind kind_of(const MYSQL_FIELD *field)
-{
-    switch (field->type) {
-    case MYSQL_TYPE_TINY:
-    case MYSQL_TYPE_SHORT:
-    case MYSQL_TYPE_INT24:
-    case MYSQL_TYPE_LONG:
-    case MYSQL_TYPE_LONGLONG:
-    case MYSQL_TYPE_NEWDECIMAL:
-    case MYSQL_TYPE_FLOAT:
-    case MYSQL_TYPE_DOUBLE:
-    case MYSQL_TYPE_YEAR:
-        return SQL_NUMBER;
-    case MYSQL_TYPE_DATE:
-    case MYSQL_TYPE_TIME:
-    case MYSQL_TYPE_DATETIME:
-    case MYSQL_TYPE_TIMESTAMP:
-        return SQL_TEXT;
-    case MYSQL_TYPE_BIT:
-        return SQL_BITS;
-    case MYSQL_TYPE_JSON:
-        return SQL_JSON;
-    default:
-        return field->charsetnr == BINARY_CHARSET ? SQL_BINARY : SQL_TEXT;
-    }
-}
-
 static bool is_in_time(const Stream *stream, GError **error)
 {
     if (clock_now() < stream->deadline)
@@ -63,7 +37,7 @@ static bool read_result(Stream *stream, MYSQL_RES *result, GError **error)
     Bytes *cells = (Bytes *)g_array_set_size(stream->cells, count)->data;
     for (unsigned i = 0; i < count; i++) {
         const MYSQL_FIELD *field = mysql_fetch_field_direct(result, i);
-        columns[i] = (SqlColumn){bytes_of_text(field->name), kind_of(field)};
+        columns[i] = (SqlColumn){bytes_of_text(field->name), field_kind(field)};
     }
     size_t rows = 0;
     for (MYSQL_ROW row; (row = mysql_fetch_row(result)) != NULL;) {

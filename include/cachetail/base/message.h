@@ -6,3 +6,5 @@
 
 /* Its data is never NULL, even for a message of no bytes. */
 GBytes *message_pack(const ProtobufCMessage *message);
+
+void message_append(GString *out, const ProtobufCMessage *message);

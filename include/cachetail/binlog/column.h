@@ -1,4 +1,5 @@
-/* A column as information_schema describes it. Immutable, so threads may share it. */
+/* A column as information_schema describes it. Immutable, so threads may share it. Equal ones
+ * are one object, which keeps thousands of shards small. */
 #pragma once
 
 #include "cachetail/binlog/charset.h"
@@ -52,6 +53,7 @@ typedef struct {
     size_t label_count;
     Bytes *labels; /* ENUM, SET: in UTF-8; .data is NULL if the catalog may have mangled it */
     const Charset *encoding; /* NULL if `charset` is NULL or not known */
+    unsigned references;     /* private */
 } Column;
 
 /* From COLUMN_NAME, COLUMN_TYPE, CHARACTER_SET_NAME and COLLATION_NAME (NULL or "" if none) of
@@ -61,6 +63,9 @@ Column *column_new(const char *name, const char *column_type, const char *charse
 Column *column_copy(const Column *column);
 void column_free(Column *column);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Column, column_free)
+
+/* CHAR, VARCHAR or TEXT. */
+bool column_is_text(const Column *column);
 
 /* Could the table map's column be this one, by type, length and precision? Names play no part. */
 bool column_fits_wire(const Column *column, const WireColumn *wire);

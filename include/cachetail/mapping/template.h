@@ -4,6 +4,9 @@
 
 #include "cachetail/base/bytes.h"
 
+/* Every key of ours starts with it, and no mapping owns one that does. */
+#define OWN_KEY_PREFIX "cachetail"
+
 typedef struct Template Template;
 
 typedef enum {

@@ -2,10 +2,8 @@
  * cachetail:{KEY}, or cachetail:KEY if the key has a hash tag. */
 #pragma once
 
-#include "cachetail/base/bytes.h"
+#include "cachetail/mapping/template.h"
 
-/* Every key of ours starts with it, and no mapping owns one that does. */
-#define OWN_KEY_PREFIX "cachetail"
 #define GUARD_PREFIX OWN_KEY_PREFIX ":"
 
 /* A key can have none if it is empty, or has a `}` but no hash tag. */
