@@ -100,14 +100,15 @@ static bool read_schema(Checker *checker, GError **error)
 {
     Schema *schema = checker->schema;
     g_autoptr(Batch) unused = batch_new();
-    schema->results_due = true;
+    schema_mark_results_due(schema);
     while (schema_is_due(schema)) {
         const Table *next = schema->due->len > 0 ? schema->due->pdata[schema->due->len - 1] : NULL;
         g_autoptr(GError) failure = NULL;
         if (schema_refresh(schema, checker->source, unused, &failure))
             continue;
         /* Its last step needs the binlog, whose lack has been reported. */
-        if (error_is_config(failure) && !schema->results_due && (next == NULL || next->due == 0))
+        if (error_is_config(failure) && g_hash_table_size(schema->results_due) == 0 &&
+            (next == NULL || next->due == 0))
             continue;
         g_propagate_error(error, g_steal_pointer(&failure));
         return false;

@@ -104,7 +104,7 @@ static bool find_table(Inquiry *inquiry, const Config *config, const char *name,
 static bool read_table(Inquiry *inquiry, GError **error)
 {
     g_autoptr(Batch) unused = batch_new();
-    inquiry->schema->results_due = true;
+    schema_mark_results_due(inquiry->schema);
     while (schema_is_due(inquiry->schema))
         if (!schema_refresh(inquiry->schema, inquiry->server, unused, error))
             return false;

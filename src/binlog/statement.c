@@ -164,6 +164,7 @@ void statement_clear_column(void *column_op)
     g_free(column->name);
     g_free(column->new_name);
     g_free(column->after);
+    g_free(column->type);
 }
 
 static void clear_change(void *table_change)

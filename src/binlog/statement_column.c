@@ -96,6 +96,7 @@ static bool take_definition(Alter *alter, ColumnOp *column)
     Tokenizer *tokens = alter->tokens;
     if (at_clause_end(tokens))
         return false;
+    column->type = statement_read_type(*tokens);
     /* That is TIMESTAMP's default unless explicit_defaults_for_timestamp is on. */
     bool implies_not_null = token_is(tokens, "TIMESTAMP");
     while (!at_clause_end(tokens) && !accept_place(tokens, column)) {

@@ -43,6 +43,9 @@ StatementKind statement_load(Parser *parser);
 /* Whether the rest of the text can be read, and calls no function that might be a stored one. */
 bool statement_calls_only_built_ins(Tokenizer tokens);
 
+/* statement_type.c. The type with which a column's definition starts: see ColumnOp. */
+char *statement_read_type(Tokenizer tokens);
+
 /* statement_alter.c */
 StatementKind statement_alter(Parser *parser);
 

@@ -23,6 +23,14 @@ int mapping_find_input(const Mapping *mapping, const char *column)
     return -1;
 }
 
+bool mapping_names_table(const Mapping *mapping)
+{
+    bool names = mapping->field && content_key_names_table(mapping->field);
+    for (size_t i = 0; i < mapping->key_count; i++)
+        names |= content_key_names_table(mapping->keys[i]);
+    return names;
+}
+
 static bool add_input(Mapping *mapping, const char *column, size_t *index, GError **error)
 {
     int found = mapping_find_input(mapping, column);

@@ -1,6 +1,7 @@
 /* Follows DDL statements through the schema. */
 #include "cachetail/mapping/content.h"
-#include "cachetail/tail/schema.h"
+#include "declared.h"
+#include "results.h"
 
 static char *describe(const Table *table, const char *what)
 {
@@ -90,8 +91,7 @@ static void change_column(Schema *schema, Table *table, const ColumnOp *op, Slot
     } else if (slot->doubted || slot->column == NULL) {
         slot->due = true; /* its type was looked up under a name that it no longer had */
     }
-    g_free(slot->name);
-    slot->name = g_strdup(op->new_name);
+    slot->name = g_intern_string(op->new_name);
 }
 
 /* Adds or moves a column. `slot` is NULL for one that is added. */
@@ -229,31 +229,30 @@ static void alter(Schema *schema, Table *table, const TableChange *change, Batch
         schema_mark_due(schema, table, unsure ? DUE_ALL : DUE_TYPES);
 }
 
-static void drop_database(Schema *schema, const char *database, Batch *sweeps)
+static void drop_database(Schema *schema, const TableChange *change, Batch *sweeps)
 {
     GHashTableIter tables;
     g_hash_table_iter_init(&tables, schema->tables);
     for (void *value; g_hash_table_iter_next(&tables, NULL, &value);) {
         Table *table = value;
-        if (schema_find(schema, database, table->name) == table)
-            replace(schema, table, "was dropped with its database", sweeps);
+        if (schema_find(schema, change->database, table->name) != table)
+            continue;
+        declared_follow(schema, table, change, sweeps);
+        replace(schema, table, "was dropped with its database", sweeps);
     }
 }
 
 void schema_apply(Schema *schema, const TableChange *change, Batch *sweeps)
 {
-    /* Any table may be the one that a failing `keys_from` lacks. */
-    if (g_hash_table_size(schema->failures) > 0) {
-        schema->results_due = true;
-        schema_retry(schema);
-    }
+    results_review(schema, change);
     if (change->table == NULL) {
-        drop_database(schema, change->database, sweeps);
+        drop_database(schema, change, sweeps);
         return;
     }
     Table *table = schema_track(schema, change->database, change->table);
     if (table == NULL)
         return;
+    declared_follow(schema, table, change, sweeps);
     g_autofree char *emptied = describe(table, "was truncated, or had a partition changed");
     switch (change->effect) {
     case TABLE_CREATED:

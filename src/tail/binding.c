@@ -95,7 +95,11 @@ static Route *route_new(Schema *schema, const Root *root, Table *table, const Us
                         const Cascade *cascade)
 {
     const Mapping *mapping = use->mapping;
-    Route *route = g_new0(Route, 1);
+    size_t count = mapping->input_count;
+    Route *route = g_malloc0(sizeof(Route) + count * (sizeof(Source) + 2 * sizeof(Column *)));
+    route->row_columns = (const Column **)(route->sources + count);
+    route->key_columns = route->row_columns + count;
+    route->schema = schema;
     route->table = table;
     route->use = use;
     route->mapping_name = g_quark_from_string(mapping->name);

@@ -13,6 +13,7 @@ typedef struct {
 
 /* One way in which a row makes keys of one mapping stale. */
 typedef struct {
+    Schema *schema;
     Table *table; /* the mapped one */
     const Use *use;
     GQuark mapping_name;
@@ -21,9 +22,10 @@ typedef struct {
     GArray *triggers;       /* of int; an UPDATE counts if it changes one of them, or if NULL */
     char *reason;           /* for a sweep */
     GString *last_swept;    /* spares rows that are alike from building the same sweep */
-    Source sources[MAX_INPUTS];
-    const Column *row_columns[MAX_INPUTS];
-    const Column *key_columns[MAX_INPUTS];
+    /* These have an element for each of the mapping's inputs. */
+    const Column **row_columns;
+    const Column **key_columns;
+    Source sources[];
 } Route;
 
 typedef struct {

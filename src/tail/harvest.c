@@ -85,7 +85,7 @@ static void sweep(Harvest *harvest, Reaper *reaper, Route *route, const Value *v
                   uint64_t keys)
 {
     if (!route->typed) {
-        route->table->missed = true;
+        schema_mark_missed(route->schema, route->table);
         return;
     }
     if (was_just_swept(harvest, reaper, route, values))

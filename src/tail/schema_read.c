@@ -1,7 +1,5 @@
 /* Brings the schema up to date from the server's catalog. */
-#include "cachetail/base/error.h"
-#include "cachetail/base/log.h"
-#include "cachetail/tail/schema.h"
+#include "results.h"
 
 #define TABLES_AT_ONCE 100
 
@@ -29,7 +27,8 @@ bool schema_discover(Schema *schema, Server *server, GError **error)
         if (mapping->table->stars == 0)
             schema_track(schema, mapping->table->database[0], mapping->table->table[0]);
     }
-    schema->results_due = true;
+    schema_mark_results_due(schema);
+    schema_retry(schema);
     return move_horizon(schema, server, error);
 }
 
@@ -37,73 +36,15 @@ void schema_retry(Schema *schema)
 {
     GHashTableIter tables;
     g_hash_table_iter_init(&tables, schema->tables);
-    for (void *table; g_hash_table_iter_next(&tables, NULL, &table);) {
-        if (((Table *)table)->missed) {
-            schema_mark_due(schema, table, DUE_ALL);
-            schema->results_due = true;
-        }
-    }
-}
-
-char *schema_find_fault(const Schema *schema, const Table *table, const Mapping *mapping)
-{
-    if (table->problem != NULL)
-        return g_strdup_printf("%s.%s %s", table->database, table->name, table->problem);
-    const char *failure = g_hash_table_lookup(schema->failures, mapping->name);
-    if (failure != NULL)
-        return g_strdup_printf("keys_from fails: %s", failure);
-    for (size_t i = 0; i < mapping->input_count; i++) {
-        const MappingInput *input = &mapping->inputs[i];
-        bool from_row = input->in_when || input->in_lookup ||
-                        slots_find(schema_result(schema, mapping), input->name) == NULL;
-        if (from_row && slots_find(table->slots, input->name) == NULL)
-            return table_describe_missing(table, input->name);
-    }
-    for (char **name = mapping->watch; name != NULL && *name != NULL; name++)
-        if (slots_find(table->slots, *name) == NULL)
-            return table_describe_missing(table, *name);
-    return NULL;
-}
-
-static void visit_faults(const Schema *schema, const Table *table, FaultVisitor visit, void *data)
-{
-    for (unsigned i = 0; i < table->uses->len; i++) {
-        const Mapping *mapping = g_array_index(table->uses, Use, i).mapping;
-        bool dropped_shard = mapping->table->stars > 0 && table->problem != NULL && !table->missed;
-        g_autofree char *fault = schema_find_fault(schema, table, mapping);
-        if (fault != NULL && !dropped_shard)
-            visit(mapping, fault, data);
-    }
-}
-
-void schema_each_fault(const Schema *schema, FaultVisitor visit, void *data)
-{
-    g_autoptr(GHashTable) used = g_hash_table_new(NULL, NULL);
-    GHashTableIter tables;
-    g_hash_table_iter_init(&tables, schema->tables);
     for (void *value; g_hash_table_iter_next(&tables, NULL, &value);) {
-        const Table *table = value;
-        visit_faults(schema, table, visit, data);
+        Table *table = value;
+        if (!table->missed)
+            continue;
+        schema_mark_due(schema, table, DUE_ALL);
         for (unsigned i = 0; i < table->uses->len; i++)
-            g_hash_table_add(used, (void *)g_array_index(table->uses, Use, i).mapping);
+            results_mark_due(schema, g_array_index(table->uses, Use, i).mapping);
     }
-    for (unsigned i = 0; i < schema->config->mappings->len; i++) {
-        const Mapping *mapping = schema->config->mappings->pdata[i];
-        g_autofree char *fault = g_strdup_printf("no table matches %s", mapping->table->text);
-        if (!g_hash_table_contains(used, mapping))
-            visit(mapping, fault, data);
-    }
-}
-
-static void log_fault(const Mapping *mapping, const char *fault, void *unused G_GNUC_UNUSED)
-{
-    log_error("%s:%u: mapping \"%s\" cannot be applied: %s", mapping->file, mapping->line,
-              mapping->name, fault);
-}
-
-void schema_log_faults(const Schema *schema)
-{
-    schema_each_fault(schema, log_fault, NULL);
+    results_retry_locked(schema);
 }
 
 /* A generated column may follow from the bytes of a text, or from how it compares. */
@@ -147,8 +88,7 @@ static void take_types(Schema *schema, Table *table, const CatalogTable *read, B
 
 static void take_keys(Schema *schema, Table *table, CatalogTable *read)
 {
-    g_ptr_array_unref(table->foreign_keys);
-    table->foreign_keys = g_steal_pointer(&read->foreign_keys);
+    schema_set_foreign_keys(schema, table, g_steal_pointer(&read->foreign_keys));
     for (unsigned i = table->foreign_keys->len; i-- > 0;) {
         const ForeignKey *key = table->foreign_keys->pdata[i];
         if (key->on_delete == FOREIGN_KEY_NONE && key->on_update == FOREIGN_KEY_NONE)
@@ -161,6 +101,7 @@ static void take_keys(Schema *schema, Table *table, CatalogTable *read)
 
 static void take(Schema *schema, Table *table, unsigned due, CatalogTable *read, Batch *sweeps)
 {
+    g_hash_table_add(schema->unsettled, table);
     if (due & DUE_ALL) {
         table->problem = read->problem;
         table->doubted = true;
@@ -198,73 +139,11 @@ static void catch_up(Schema *schema, Table *table, Batch *sweeps)
     g_clear_pointer(&table->sweep_due, g_free);
 }
 
-static bool is_used_by(const Table *table, const Mapping *mapping)
-{
-    for (unsigned i = 0; i < table->uses->len; i++)
-        if (g_array_index(table->uses, Use, i).mapping == mapping)
-            return true;
-    return false;
-}
-
-/* In the first of the mapping's databases where it works, since some shards may be incomplete. */
-static SqlResult *try_select(const Schema *schema, Sql *sql, const Mapping *mapping, GError **error)
-{
-    g_autofree char *select = g_strjoinv("NULL", mapping->keys_from->sql);
-    g_autoptr(GError) failure = NULL;
-    error_fail(&failure, "no table matches %s", mapping->table->text);
-    GHashTableIter tables;
-    g_hash_table_iter_init(&tables, schema->tables);
-    for (void *table; g_hash_table_iter_next(&tables, NULL, &table);) {
-        if (!is_used_by(table, mapping))
-            continue;
-        g_clear_error(&failure);
-        SqlResult *result =
-            sql_use(sql, ((const Table *)table)->database, &failure)
-                ? sql_query(sql, &failure, "SELECT * FROM (%s) AS keys_from LIMIT 0", select)
-                : NULL;
-        if (result != NULL)
-            return result;
-    }
-    g_propagate_error(error, g_steal_pointer(&failure));
-    return NULL;
-}
-
-/* Learns the columns of a `keys_from` result without reading a row. */
-static bool read_result(Schema *schema, Server *server, const Mapping *mapping, GError **error)
-{
-    g_autoptr(GError) failure = NULL;
-    g_autoptr(SqlResult) result = try_select(schema, server->sql, mapping, &failure);
-    if (result == NULL && sql_is_sound(server->sql)) {
-        g_hash_table_insert(schema->failures, mapping->name, g_strdup(failure->message));
-        return true;
-    }
-    if (result == NULL) {
-        g_propagate_error(error, g_steal_pointer(&failure));
-        return false;
-    }
-    g_hash_table_remove(schema->failures, mapping->name);
-    GPtrArray *slots = slots_new();
-    for (size_t i = 0; i < result->field_count; i++) {
-        const SqlField *field = &result->fields[i];
-        bool text = g_str_has_prefix(field->column_type, "varchar");
-        Slot *slot = slot_new(field->name);
-        slot->column = column_new(field->name, field->column_type, text ? "utf8mb4" : NULL,
-                                  text ? "utf8mb4_bin" : NULL, server->flavor == FLAVOR_MARIADB);
-        g_ptr_array_add(slots, slot);
-    }
-    g_hash_table_insert(schema->results, g_strdup(mapping->name), slots);
-    return true;
-}
-
 bool schema_refresh(Schema *schema, Server *server, Batch *sweeps, GError **error)
 {
-    schema_changed(schema);
-    for (unsigned i = 0; schema->results_due && i < schema->config->mappings->len; i++) {
-        const Mapping *mapping = schema->config->mappings->pdata[i];
-        if (mapping->keys_from != NULL && !read_result(schema, server, mapping, error))
-            return false;
-    }
-    schema->results_due = false;
+    schema->generation++;
+    if (!results_read(schema, server, sweeps, error))
+        return false;
     for (int left = TABLES_AT_ONCE; left > 0 && schema->due->len > 0; left--) {
         Table *table = schema->due->pdata[schema->due->len - 1];
         CatalogTable *read = catalog_read(server, table->database, table->name, error);
@@ -276,7 +155,7 @@ bool schema_refresh(Schema *schema, Server *server, Batch *sweeps, GError **erro
         take(schema, table, due, read, sweeps);
         catch_up(schema, table, sweeps);
         if (schema->logs_faults)
-            visit_faults(schema, table, log_fault, NULL);
+            schema_log_table_faults(schema, table);
     }
     return move_horizon(schema, server, error);
 }
@@ -304,6 +183,7 @@ static void confirm_table(Schema *schema, Table *table, Batch *sweeps)
         table_adopt(table, read); /* columns at the end have misled nobody */
     }
     table->doubted = table->keys_doubted = false;
+    g_clear_pointer(&table->declared, g_ptr_array_unref);
     for (unsigned i = 0; i < table->slots->len; i++)
         ((Slot *)table->slots->pdata[i])->doubted = false;
 }
@@ -321,12 +201,20 @@ static bool is_needless(Schema *schema, const Table *table)
 void schema_confirm(Schema *schema, Batch *sweeps)
 {
     g_clear_pointer(&schema->horizon, position_free);
-    GHashTableIter tables;
-    g_hash_table_iter_init(&tables, schema->tables);
-    for (void *table; g_hash_table_iter_next(&tables, NULL, &table);) {
-        confirm_table(schema, table, sweeps);
-        if (is_needless(schema, table))
-            g_hash_table_iter_remove(&tables);
-    }
-    schema_changed(schema);
+    schema->generation++;
+    g_autoptr(GPtrArray) needless = g_ptr_array_new();
+    do { /* a table that goes may leave its parents needless */
+        g_ptr_array_set_size(needless, 0);
+        g_autoptr(GHashTable) unsettled = schema->unsettled;
+        schema->unsettled = g_hash_table_new(NULL, NULL);
+        GHashTableIter tables;
+        g_hash_table_iter_init(&tables, unsettled);
+        for (void *table; g_hash_table_iter_next(&tables, &table, NULL);) {
+            confirm_table(schema, table, sweeps);
+            if (is_needless(schema, table))
+                g_ptr_array_add(needless, table);
+        }
+        for (unsigned i = 0; i < needless->len; i++)
+            schema_remove(schema, needless->pdata[i]);
+    } while (needless->len > 0);
 }

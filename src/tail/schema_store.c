@@ -1,9 +1,12 @@
-/* The schema as a pb.Catalog. */
+/* The schema as a pb.Catalog. Messages that follow each other read as one, so the tables are
+ * packed and unpacked one at a time: as structs, thousands of them would take tens of megabytes. */
 #include "cachetail/tail/schema.h"
 
 #include "cachetail/base/message.h"
 #include "cachetail/base/metrics.h"
 #include "checkpoint.pb-c.h"
+
+#define TABLE_TAG 0x0a /* field 1, with a length */
 
 /* Messages borrow their strings. The rest of their memory goes into `owned`. */
 #define ALLOCATE(owned, type, count) ((type *)keep(owned, g_new0(type, count)))
@@ -22,7 +25,7 @@ static Pb__Column **pack_slots(const GPtrArray *slots, GPtrArray *owned)
         const Slot *slot = slots->pdata[i];
         Pb__Column *column = packed[i] = &columns[i];
         pb__column__init(column);
-        column->name = slot->name;
+        column->name = (char *)slot->name;
         column->nullable = slot->nullable;
         column->generated = slot->generated;
         column->auto_increment = slot->auto_increment;
@@ -66,6 +69,10 @@ static Pb__Table *pack_table(const Table *table, GPtrArray *owned)
     packed->database = table->database;
     packed->n_former = table->former->len;
     packed->former = pack_slots(table->former, owned);
+    if (table->declared != NULL) {
+        packed->n_declared = table->declared->len;
+        packed->declared = pack_slots(table->declared, owned);
+    }
     packed->n_foreign_keys = table->foreign_keys->len;
     packed->foreign_keys = ALLOCATE(owned, Pb__ForeignKey *, packed->n_foreign_keys);
     for (size_t i = 0; i < packed->n_foreign_keys; i++)
@@ -99,22 +106,40 @@ static void pack_mappings(const Schema *schema, Pb__Catalog *catalog, GPtrArray 
     }
 }
 
+static void pack_results(const Schema *schema, Pb__Catalog *catalog, GPtrArray *owned)
+{
+    catalog->results = ALLOCATE(owned, Pb__Table *, g_hash_table_size(schema->results));
+    for (unsigned i = 0; i < schema->config->mappings->len; i++) {
+        const Mapping *mapping = schema->config->mappings->pdata[i];
+        const GPtrArray *slots = schema_result(schema, mapping);
+        if (slots == NULL)
+            continue;
+        Pb__Table *packed = pack_columns(mapping->name, slots, owned);
+        packed->statement = mapping->keys_from->text;
+        catalog->results[catalog->n_results++] = packed;
+    }
+}
+
 GBytes *schema_pack(const Schema *schema, bool mariadb)
 {
+    GString *out = g_string_new(NULL);
     g_autoptr(GPtrArray) owned = g_ptr_array_new_with_free_func(g_free);
-    Pb__Catalog catalog = PB__CATALOG__INIT;
-    catalog.mariadb = mariadb;
-    catalog.tables = ALLOCATE(owned, Pb__Table *, g_hash_table_size(schema->tables));
-    catalog.results = ALLOCATE(owned, Pb__Table *, g_hash_table_size(schema->results));
-    GHashTableIter items;
-    g_hash_table_iter_init(&items, schema->tables);
-    for (void *table; g_hash_table_iter_next(&items, NULL, &table);)
-        catalog.tables[catalog.n_tables++] = pack_table(table, owned);
-    g_hash_table_iter_init(&items, schema->results);
-    for (void *name, *slots; g_hash_table_iter_next(&items, &name, &slots);)
-        catalog.results[catalog.n_results++] = pack_columns(name, slots, owned);
-    pack_mappings(schema, &catalog, owned);
-    return message_pack(&catalog.base);
+    GHashTableIter tables;
+    g_hash_table_iter_init(&tables, schema->tables);
+    for (void *table; g_hash_table_iter_next(&tables, NULL, &table);) {
+        Pb__Table *packed = pack_table(table, owned);
+        Pb__Catalog part = PB__CATALOG__INIT;
+        part.n_tables = 1;
+        part.tables = &packed;
+        message_append(out, &part.base);
+        g_ptr_array_set_size(owned, 0);
+    }
+    Pb__Catalog rest = PB__CATALOG__INIT;
+    rest.mariadb = mariadb;
+    pack_results(schema, &rest, owned);
+    pack_mappings(schema, &rest, owned);
+    message_append(out, &rest.base);
+    return g_string_free_to_bytes(out);
 }
 
 static void unpack_slots(Pb__Column **columns, size_t count, bool mariadb, GPtrArray *slots)
@@ -159,9 +184,14 @@ static void unpack_table(Schema *schema, const Pb__Table *packed, bool mariadb)
     Table *table = schema_add(schema, packed->database, packed->name);
     unpack_slots(packed->columns, packed->n_columns, mariadb, table->slots);
     unpack_slots(packed->former, packed->n_former, mariadb, table->former);
-    g_ptr_array_set_free_func(table->foreign_keys, foreign_key_free);
+    if (packed->n_declared > 0 && table->declared == NULL)
+        table->declared = slots_new();
+    unpack_slots(packed->declared, packed->n_declared, mariadb, table->declared);
+    GPtrArray *keys = g_ptr_array_new_with_free_func(foreign_key_free);
     for (size_t i = 0; i < packed->n_foreign_keys; i++)
-        g_ptr_array_add(table->foreign_keys, unpack_key(packed->foreign_keys[i]));
+        g_ptr_array_add(keys, unpack_key(packed->foreign_keys[i]));
+    schema_set_foreign_keys(schema, table, keys);
+    g_hash_table_add(schema->unsettled, table);
     table->versioned = packed->versioned;
     table->problem = *packed->problem != '\0' ? g_intern_string(packed->problem) : NULL;
     table->doubted = packed->doubted;
@@ -169,24 +199,62 @@ static void unpack_table(Schema *schema, const Pb__Table *packed, bool mariadb)
     table->missed = packed->missed;
 }
 
-bool schema_unpack(Schema *schema, GBytes *packed)
+/* The first table, as a catalog of its own; or nothing. */
+static Bytes take_table(Bytes *rest)
 {
-    Pb__Catalog *catalog =
-        pb__catalog__unpack(NULL, g_bytes_get_size(packed), g_bytes_get_data(packed, NULL));
+    uint64_t len = 0;
+    size_t head = 1;
+    bool more = rest->len > 0 && rest->data[0] == TABLE_TAG;
+    for (; more && head < MIN(rest->len, 6); head++) {
+        len |= (uint64_t)(rest->data[head] & 0x7f) << 7 * (head - 1);
+        more = rest->data[head] & 0x80;
+    }
+    if (more || head == 1 || len > rest->len - head)
+        return (Bytes){0};
+    Bytes table = bytes_of(rest->data, head + len);
+    *rest = bytes_of(rest->data + table.len, rest->len - table.len);
+    return table;
+}
+
+Bytes schema_skip_tables(GBytes *packed)
+{
+    Bytes rest = bytes_of_block(packed);
+    while (take_table(&rest).len > 0)
+        continue;
+    return rest;
+}
+
+/* Another statement's result says nothing of this one's keys. */
+static void unpack_result(Schema *schema, const Pb__Table *packed, bool mariadb)
+{
+    const Mapping *mapping = config_find_mapping(schema->config, packed->name, NULL);
+    if (mapping == NULL || mapping->keys_from == NULL ||
+        (*packed->statement != '\0' && !g_str_equal(packed->statement, mapping->keys_from->text)))
+        return;
+    GPtrArray *slots = slots_new();
+    unpack_slots(packed->columns, packed->n_columns, mariadb, slots);
+    g_hash_table_insert(schema->results, g_strdup(mapping->name), slots);
+}
+
+/* A part that names the flavor sets *mariadb. */
+static bool unpack_part(Schema *schema, Bytes part, bool *mariadb)
+{
+    Pb__Catalog *catalog = pb__catalog__unpack(NULL, part.len, part.data);
     if (catalog == NULL)
         return false;
+    *mariadb |= catalog->mariadb;
     for (size_t i = 0; i < catalog->n_tables; i++)
-        unpack_table(schema, catalog->tables[i], catalog->mariadb);
-    for (size_t i = 0; i < catalog->n_results; i++) {
-        const Pb__Table *result = catalog->results[i];
-        const Mapping *mapping = config_find_mapping(schema->config, result->name, NULL);
-        if (mapping == NULL || mapping->keys_from == NULL)
-            continue;
-        GPtrArray *slots = slots_new();
-        unpack_slots(result->columns, result->n_columns, catalog->mariadb, slots);
-        g_hash_table_insert(schema->results, g_strdup(mapping->name), slots);
-    }
+        unpack_table(schema, catalog->tables[i], *mariadb);
+    for (size_t i = 0; i < catalog->n_results; i++)
+        unpack_result(schema, catalog->results[i], *mariadb);
     pb__catalog__free_unpacked(catalog, NULL);
-    schema_changed(schema);
     return true;
+}
+
+bool schema_unpack(Schema *schema, GBytes *packed)
+{
+    bool mariadb = false, sound = unpack_part(schema, schema_skip_tables(packed), &mariadb);
+    for (Bytes rest = bytes_of_block(packed), table; sound && (table = take_table(&rest)).len > 0;)
+        sound = unpack_part(schema, table, &mariadb);
+    return sound;
 }

@@ -14,15 +14,11 @@ static const Column *find_type(const Table *table, const char *name)
 static const Column *find_sibling_type(const Schema *schema, const Mapping *mapping,
                                        const char *name)
 {
-    GHashTableIter tables;
-    g_hash_table_iter_init(&tables, schema->tables);
-    for (void *value; g_hash_table_iter_next(&tables, NULL, &value);) {
-        const Table *table = value;
-        for (unsigned i = 0; i < table->uses->len; i++)
-            if (g_array_index(table->uses, Use, i).mapping == mapping && find_type(table, name))
-                return find_type(table, name);
-    }
-    return NULL;
+    const GPtrArray *tables = schema_feeders(schema, mapping);
+    const Column *type = NULL;
+    for (unsigned i = 0; type == NULL && i < tables->len; i++)
+        type = find_type(tables->pdata[i], name);
+    return type;
 }
 
 bool schema_key_columns(const Schema *schema, const Table *table, const Mapping *mapping,
@@ -40,37 +36,43 @@ bool schema_key_columns(const Schema *schema, const Table *table, const Mapping 
     return known;
 }
 
-static bool add_sweeps(const Schema *schema, const Table *table, const Use *use, const char *reason,
-                       Batch *sweeps)
-{
-    const Column *columns[MAX_INPUTS];
-    if (!schema_key_columns(schema, table, use->mapping, columns))
-        return false;
-    for (size_t key = 0; key < use->mapping->key_count; key++)
-        batch_add_stale(sweeps, use->mapping, key, &use->match, NULL, columns, reason);
-    return true;
-}
-
-void schema_sweep_use(const Schema *schema, Table *table, const Use *use, const char *reason,
+void schema_sweep_use(Schema *schema, Table *table, const Use *use, const char *reason,
                       Batch *sweeps)
 {
-    if (!add_sweeps(schema, table, use, reason, sweeps) && table->slots->len > 0)
-        table->missed = true;
+    const Column *columns[MAX_INPUTS];
+    if (schema_key_columns(schema, table, use->mapping, columns))
+        batch_add_all_stale(sweeps, use, columns, reason);
+    else if (table->slots->len > 0)
+        schema_mark_missed(schema, table);
 }
 
-void schema_sweep_table(const Schema *schema, Table *table, const char *reason, Batch *sweeps)
+void schema_sweep_table(Schema *schema, Table *table, const char *reason, Batch *sweeps)
 {
     for (unsigned i = 0; i < table->uses->len; i++)
         schema_sweep_use(schema, table, &g_array_index(table->uses, Use, i), reason, sweeps);
 }
 
+/* Shards whose keys have the same types, and do not name them, have the same sweeps. */
+static void sweep_mapping(const Schema *schema, const Mapping *mapping, const char *reason,
+                          Batch *sweeps)
+{
+    const GPtrArray *tables = schema_feeders(schema, mapping);
+    const Column *columns[MAX_INPUTS], *last[MAX_INPUTS];
+    size_t size = mapping->input_count * sizeof(Column *);
+    bool comparable = false;
+    for (unsigned i = 0; i < tables->len; i++) {
+        const Table *table = tables->pdata[i];
+        if (!schema_key_columns(schema, table, mapping, columns) ||
+            (comparable && memcmp(columns, last, size) == 0))
+            continue;
+        batch_add_all_stale(sweeps, table_find_use(table, mapping), columns, reason);
+        memcpy(last, columns, size);
+        comparable = !mapping_names_table(mapping);
+    }
+}
+
 void schema_sweep_all(const Schema *schema, const char *reason, Batch *sweeps)
 {
-    GHashTableIter tables;
-    g_hash_table_iter_init(&tables, schema->tables);
-    for (void *value; g_hash_table_iter_next(&tables, NULL, &value);) {
-        const Table *table = value;
-        for (unsigned i = 0; i < table->uses->len; i++)
-            add_sweeps(schema, table, &g_array_index(table->uses, Use, i), reason, sweeps);
-    }
+    for (unsigned i = 0; i < schema->config->mappings->len; i++)
+        sweep_mapping(schema, schema->config->mappings->pdata[i], reason, sweeps);
 }

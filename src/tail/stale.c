@@ -11,3 +11,10 @@ void batch_add_stale(Batch *batch, const Mapping *mapping, size_t key, const Tab
     else if (sweep != NULL)
         batch_add_sweep(batch, sweep);
 }
+
+void batch_add_all_stale(Batch *batch, const Use *use, const Column *const *columns,
+                         const char *reason)
+{
+    for (size_t key = 0; key < use->mapping->key_count; key++)
+        batch_add_stale(batch, use->mapping, key, &use->match, NULL, columns, reason);
+}

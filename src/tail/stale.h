@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cachetail/journal/batch.h"
-#include "cachetail/mapping/mapping.h"
+#include "cachetail/mapping/mapping_index.h"
 
 /* Adds the exact key, if the row has one. False if it takes a sweep. `text` is scratch. */
 static inline bool batch_add_rendered(Batch *batch, GQuark name, const Mapping *mapping, size_t key,
@@ -22,3 +22,7 @@ static inline bool batch_add_rendered(Batch *batch, GQuark name, const Mapping *
  * too long for a record. */
 void batch_add_stale(Batch *batch, const Mapping *mapping, size_t key, const TableMatch *table,
                      const Value *values, const Column *const *columns, const char *reason);
+
+/* Adds the sweeps of every key that the table feeds to the mapping. */
+void batch_add_all_stale(Batch *batch, const Use *use, const Column *const *columns,
+                         const char *reason);

@@ -2,12 +2,13 @@
 
 #include "cachetail/base/error.h"
 #include "cachetail/mysql/dump.h"
+#include "cachetail/tail/schema.h"
 #include "checkpoint.h"
 #include "checkpoint.pb-c.h"
 
 static void take_mappings(Standing *standing, GBytes *packed)
 {
-    Bytes bytes = bytes_of_block(packed);
+    Bytes bytes = schema_skip_tables(packed);
     Pb__Catalog *catalog = pb__catalog__unpack(NULL, bytes.len, bytes.data);
     for (size_t i = 0; catalog != NULL && i < catalog->n_mappings; i++)
         g_hash_table_insert(standing->mappings, g_strdup(catalog->mappings[i]->name),
@@ -27,7 +28,8 @@ Standing *standing_read(Journal *journal, GError **error)
     Standing *standing = g_new(Standing, 1);
     *standing = (Standing){checkpoint.place.at, checkpoint.place.anchor, read_at,
                            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
-    checkpoint.place = (Place){0};
+    checkpoint.place.at = NULL;
+    checkpoint.place.anchor.file = NULL;
     if (catalog != NULL)
         take_mappings(standing, catalog);
     return standing;
@@ -41,20 +43,6 @@ void standing_free(Standing *standing)
     anchor_clear(&standing->anchor);
     g_hash_table_unref(standing->mappings);
     g_free(standing);
-}
-
-/* A tail that has just resumed by GTID is at its file's start until the server has found the place.
- */
-static bool was_read(const Position *position, const Event *event, Bytes raw)
-{
-    Place place = {0};
-    place_jump(&place, position_copy(position));
-    place_advance(&place, event, raw);
-    g_autoptr(Position) transaction = position_copy(position);
-    place_cover(&place, transaction, true);
-    place_clear(&place);
-    return position->has_gtids && transaction->has_gtids &&
-           gtid_set_contains(position->gtids, transaction->gtids);
 }
 
 /* Leaves *time alone if the log holds nothing more than the starts of new files. */
@@ -74,7 +62,7 @@ static bool find_next_commit(const MysqlConfig *config, Server *server, const Po
         for (Event event; event_decoder_next(decoder, &event);) {
             if (event.kind == EVENT_HEARTBEAT && !from->has_gtids)
                 return true;
-            if (event.kind != EVENT_GTID || was_read(after, &event, raw))
+            if (event.kind != EVENT_GTID)
                 continue;
             *time = event.gtid.commit_time != 0 ? event.gtid.commit_time : event.timestamp;
             return true;

@@ -6,7 +6,7 @@
 Slot *slot_new(const char *name)
 {
     Slot *slot = g_new0(Slot, 1);
-    slot->name = g_strdup(name);
+    slot->name = g_intern_string(name);
     return slot;
 }
 
@@ -14,7 +14,6 @@ void slot_free(Slot *slot)
 {
     if (slot == NULL)
         return;
-    g_free(slot->name);
     column_free(slot->column);
     g_free(slot);
 }
@@ -48,6 +47,14 @@ Slot *slots_find(const GPtrArray *slots, const char *name)
     return index >= 0 ? slots->pdata[index] : NULL;
 }
 
+void slots_put(GPtrArray *slots, const char *name, const Column *column)
+{
+    g_ptr_array_remove(slots, slots_find(slots, name));
+    Slot *slot = slot_new(name);
+    slot->column = column_copy(column);
+    g_ptr_array_add(slots, slot);
+}
+
 Table *table_new(const char *database, const char *name)
 {
     Table *table = g_new(Table, 1);
@@ -67,20 +74,25 @@ void table_free(Table *table)
     g_array_unref(table->uses);
     g_ptr_array_unref(table->slots);
     g_ptr_array_unref(table->former);
+    g_clear_pointer(&table->declared, g_ptr_array_unref);
     g_ptr_array_unref(table->foreign_keys);
     catalog_table_free(table->ahead);
     g_free(table->sweep_due);
     g_free(table);
 }
 
+const Use *table_find_use(const Table *table, const Mapping *mapping)
+{
+    const Use *use = &g_array_index(table->uses, Use, 0);
+    while (use->mapping != mapping)
+        use++;
+    return use;
+}
+
 void table_remember(Table *table, const Slot *slot)
 {
-    if (slot->column == NULL)
-        return;
-    g_ptr_array_remove(table->former, slots_find(table->former, slot->name));
-    Slot *kept = slot_new(slot->name);
-    kept->column = column_copy(slot->column);
-    g_ptr_array_add(table->former, kept);
+    if (slot->column != NULL)
+        slots_put(table->former, slot->name, slot->column);
 }
 
 void table_adopt(Table *table, const CatalogTable *read)

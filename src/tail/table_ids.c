@@ -1,6 +1,12 @@
 #include "table_ids.h"
 
-#define MOST_IDS 50000
+/* A server gives a table a new id whenever it opens it again, so there is no end to them. */
+#define MOST_BYTES (4 << 20)
+/* About what each takes. */
+#define ENTRY_BYTES 300
+#define BINDING_BYTES 500
+#define COLUMN_BYTES 80
+#define ROUTE_BYTES 500
 
 typedef struct {
     uint64_t id;
@@ -15,6 +21,7 @@ typedef struct {
 struct TableIds {
     GHashTable *entries;
     Entry *latest;
+    size_t bytes; /* of all that was made since it was last emptied */
 };
 
 static void entry_free(void *data)
@@ -43,10 +50,11 @@ void table_ids_free(TableIds *ids)
 
 void table_ids_trim(TableIds *ids)
 {
-    if (g_hash_table_size(ids->entries) < MOST_IDS)
+    if (ids->bytes < MOST_BYTES)
         return;
     g_hash_table_remove_all(ids->entries);
     ids->latest = NULL;
+    ids->bytes = 0;
 }
 
 static Entry *find(TableIds *ids, uint64_t id)
@@ -69,6 +77,7 @@ void table_ids_note(TableIds *ids, const TableMapEvent *map)
                      .name = g_strdup(name),
                      .body = g_bytes_new(map->body.data, map->body.len)};
     g_hash_table_replace(ids->entries, &entry->id, entry);
+    ids->bytes += ENTRY_BYTES + map->body.len;
 }
 
 /* Rows that do not fit a definition that is not in doubt show DDL that was kept out of the binlog.
@@ -111,6 +120,9 @@ Bound table_ids_bind(TableIds *ids, uint64_t id, Schema *schema, bool mariadb, B
     if (G_UNLIKELY(entry->generation != schema->generation)) {
         entry->bound = bind_entry(entry, schema, mariadb);
         entry->generation = entry->bound == BOUND_DUE ? 0 : schema->generation;
+        if (entry->binding != NULL)
+            ids->bytes += BINDING_BYTES + COLUMN_BYTES * entry->binding->map->count +
+                          ROUTE_BYTES * entry->binding->routes->len;
     }
     *binding = entry->binding;
     return entry->bound;

@@ -248,6 +248,34 @@ def test_keys_from_picks_up_a_table_that_was_missing(mysql, cachetail, roles, ex
     expect(GRANT_TO_SALES, gone=["rights:1"], kept=["rights:3"])
 
 
+@pytest.mark.parametrize("joined", ["admin_roles", "admin_view"])
+def test_keys_from_sweeps_in_the_shape_that_a_joined_column_has_now(
+    mysql, cachetail, roles, expect, joined
+):
+    mysql.sql("CREATE VIEW admin_view AS SELECT * FROM admin_roles")
+    cachetail.start(rights(f"SELECT admin FROM {joined} WHERE role = {{role}}"))
+
+    expect("ALTER TABLE admin_roles MODIFY admin BIGINT", kept=["rights:1"])
+    expect(
+        "ALTER TABLE admin_roles MODIFY admin DECIMAL(4, 1) ZEROFILL",
+        gone=["rights:1", "rights:001.0"],
+        kept=["rights:ann"],
+    )
+    expect("TRUNCATE role_rights", gone=["rights:001.0"], kept=["rights:1", "rights:ann"])
+
+
+def test_keys_from_learns_its_shape_once_a_lock_is_gone(mysql, redis, cachetail, roles):
+    cachetail.start(rights())
+    cachetail.stop()
+    mysql.sql("ALTER TABLE admin_roles MODIFY admin CHAR(3)", "LOCK TABLES admin_roles WRITE")
+    redis.plant("rights:ann", "rights:other")
+    cachetail.start()
+
+    mysql.sql("UNLOCK TABLES")
+
+    until(lambda: redis.keys() == {"rights:other"})
+
+
 def test_keys_from_takes_values_as_data(mysql, redis, cachetail, roles):
     names = ["o'clock", "x' OR '1'='1", "x\\", '"; DROP TABLE admin_roles; --', "%s{role}\0é", ""]
     for admin, name in enumerate(names, 10):

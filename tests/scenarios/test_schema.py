@@ -115,6 +115,37 @@ def test_a_key_column_that_is_gone_keeps_its_shape(mysql, redis, cachetail):
     assert redis.keys() == {"k:1:session"}
 
 
+def test_a_stop_does_not_forget_rows_that_could_not_be_applied(mysql, redis, cachetail):
+    mysql.sql("CREATE TABLE t (n INT)")
+    cachetail.start(mapping("t", "k:{id}"))
+    mysql.sql("INSERT INTO t VALUES (1)")
+    cachetail.wait()
+    cachetail.stop()
+    redis.plant("k:0", "k:0:session")
+
+    mysql.sql("SET sql_log_bin = 0", "ALTER TABLE t ADD id INT NOT NULL")
+    cachetail.start()
+    cachetail.wait()
+
+    assert redis.keys() == {"k:0:session"}
+
+
+@SERVERS
+@pytest.mark.parametrize("end", ["ALTER TABLE t MODIFY id INT", "DROP TABLE t"])
+def test_a_key_type_that_came_and_went_is_swept_too(mysql, redis, cachetail, end):
+    mysql.sql("CREATE TABLE t (id INT PRIMARY KEY)")
+    cachetail.start(mapping("t", "k:{id}"))
+    cachetail.stop()
+    mysql.sql("ALTER TABLE t MODIFY id VARCHAR(3)", "INSERT INTO t VALUES ('ash')")
+    redis.plant("k:1", "k:ash", "k:1:session")
+
+    mysql.sql("DELETE FROM t", end)
+    cachetail.start()
+    cachetail.wait()
+
+    assert redis.keys() == {"k:1:session"}
+
+
 @on_servers("mariadb")
 def test_watch_does_not_hide_a_delete_from_a_versioned_table(mysql, redis, cachetail):
     mysql.sql(

@@ -1,5 +1,5 @@
 #include "cachetail/mapping/glob.h"
-#include "cachetail/mapping/mapping.h"
+#include "cachetail/mapping/mapping_index.h"
 
 static Mapping *mapping_of(const char *key)
 {
@@ -270,6 +270,41 @@ static void test_globs(void)
     }
 }
 
+static char *random_name(GRand *random, bool with_stars)
+{
+    /* The Kelvin sign's lower case is "k". */
+    static const char *const letters[] = {"k", "K", "\u212a", "\u00e9", "\u00c9", "1", "*"};
+    GString *name = g_string_new(NULL);
+    for (int left = g_rand_int_range(random, 1, 4); left > 0; left--)
+        g_string_append(name, letters[g_rand_int_range(random, 0, 6 + with_stars)]);
+    return g_string_free(name, FALSE);
+}
+
+static void test_the_index_finds_what_trying_each_pattern_finds(void)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(GPtrArray) mappings = g_ptr_array_new_with_free_func((GDestroyNotify)mapping_free);
+    while (mappings->len < 100) {
+        g_autofree char *name = random_name(random, true), *text = g_strconcat("d.", name, NULL);
+        g_ptr_array_add(mappings, mapping_new("m", table_pattern_parse(text, NULL), "f", 1));
+    }
+    for (int round = 0; round < 200; round++) {
+        bool folds = round % 2;
+        g_autoptr(MappingIndex) index = mapping_index_new(mappings, folds);
+        g_autofree char *table = random_name(random, false);
+        g_autoptr(GArray) uses = g_array_new(FALSE, FALSE, sizeof(Use));
+        mapping_index_find(index, "d", table, uses);
+        unsigned count = 0;
+        for (unsigned i = 0; i < mappings->len; i++) {
+            const Mapping *mapping = mappings->pdata[i];
+            if (table_pattern_match(mapping->table, "d", table, folds, NULL))
+                g_assert_true(count < uses->len &&
+                              g_array_index(uses, Use, count++).mapping == mapping);
+        }
+        g_assert_cmpuint(count, ==, uses->len);
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -278,6 +313,7 @@ int main(int argc, char **argv)
     g_test_add_func("/mapping/huge-value-is-unknown", test_huge_value_is_unknown);
     g_test_add_func("/mapping/template-errors", test_template_errors);
     g_test_add_func("/mapping/table-patterns", test_table_patterns);
+    g_test_add_func("/mapping/index", test_the_index_finds_what_trying_each_pattern_finds);
     g_test_add_func("/mapping/keys-from", test_keys_from);
     g_test_add_func("/mapping/when", test_when);
     g_test_add_func("/mapping/when-needs-every-column", test_when_needs_every_column);

@@ -302,6 +302,32 @@ static void test_names_stay_names(void)
     }
 }
 
+static void test_types(void)
+{
+    static const Case cases[] = {
+        {"VARCHAR (20) CHARACTER SET latin1 NOT NULL", "varchar(20)"},
+        {"character varying(5)", "varchar(5)"},
+        {"INTEGER UNSIGNED", "int unsigned"},
+        {"INT(5) ZEROFILL", "int(5) unsigned zerofill"},
+        {"NUMERIC", "decimal(10,0)"},
+        {"Decimal(8, 2) FIRST", "decimal(8,2)"},
+        {"ENUM('A', 'it''s')", "enum('A','it''s')"},
+        {"ENUM('\u00e9')", NULL},
+        {"ENUM(0x41)", NULL},
+        {"INT ZEROFILL", NULL},
+        {"TEXT(10)", NULL},
+        {"NCHAR VARYING(9)", NULL},
+        {"JSON", NULL},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *text = g_strconcat("ALTER TABLE t MODIFY c ", cases[i].text, NULL);
+        QueryEvent query = session();
+        query.text = bytes_of_text(text);
+        g_auto(Statement) statement = statement_classify(&query, FLAVOR_MYSQL);
+        g_assert_cmpstr(statement.changes[0].columns[0].type, ==, cases[i].expected);
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -310,6 +336,7 @@ int main(int argc, char **argv)
     g_test_add_data_func("/statement/tables", TABLES, test_cases);
     g_test_add_func("/statement/harmless", test_harmless);
     g_test_add_func("/statement/clauses", test_clauses);
+    g_test_add_func("/statement/types", test_types);
     g_test_add_func("/statement/sessions", test_sessions);
     g_test_add_func("/statement/spelling-does-not-matter", test_spelling_does_not_matter);
     g_test_add_func("/statement/names-stay-names", test_names_stay_names);

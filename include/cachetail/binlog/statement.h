@@ -60,6 +60,7 @@ typedef struct {
     char *after;
     bool conditional; /* IF EXISTS, or for ADD, IF NOT EXISTS */
     /* What the new definition says, for ADD and MODIFY. */
+    char *type;    /* as column_new() takes it; NULL unless it is a common one, plainly written */
     bool not_null; /* also by PRIMARY KEY, SERIAL, or TIMESTAMP without NULL */
     bool auto_increment;
     bool generated;

@@ -62,6 +62,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mapping, mapping_free)
 /* The place of a column among the inputs, or -1. */
 int mapping_find_input(const Mapping *mapping, const char *column);
 
+/* Whether a key or the field holds the name of its table or database, or a part of one. */
+bool mapping_names_table(const Mapping *mapping);
+
 /* Value number `index` of those that `when` allows an input, or NULL past the last. */
 const char *mapping_when_value(const Mapping *mapping, size_t input, size_t index, bool *is_number);
 

@@ -1,25 +1,19 @@
 /* A table as it was at the tail's place in the binlog. */
 #pragma once
 
-#include "cachetail/mapping/mapping.h"
+#include "cachetail/mapping/mapping_index.h"
 #include "cachetail/mysql/catalog.h"
 
 /* A column's place in the row. */
 typedef struct {
-    char *name;
-    Column *column; /* NULL if its type is not known */
+    const char *name; /* interned */
+    Column *column;   /* NULL if its type is not known */
     bool nullable;
     bool generated;
     bool auto_increment;
     bool doubted; /* its type was read ahead of the tail */
     bool due;     /* DDL has set its type, and `column` is the one from before */
 } Slot;
-
-/* A mapping that the table feeds. */
-typedef struct {
-    const Mapping *mapping;
-    TableMatch match;
-} Use;
 
 enum {
     DUE_TYPES = 1 << 0,
@@ -30,10 +24,11 @@ enum {
 typedef struct {
     char *database;
     char *name;
-    GArray *uses;
+    GArray *uses;        /* of Use */
     const char *problem; /* NULL, or why it cannot be read; the rest is then the last known */
     GPtrArray *slots;
-    GPtrArray *former; /* Slots that were dropped or renamed: keys may still have their shape */
+    GPtrArray *former;   /* Slots that were dropped or renamed: keys may still have their shape */
+    GPtrArray *declared; /* NULL, or Slots with the types that doubted DDL wrote; see declared.h */
     GPtrArray *foreign_keys;
     bool versioned;
 
@@ -49,6 +44,9 @@ typedef struct {
 Table *table_new(const char *database, const char *name);
 void table_free(Table *table);
 
+/* The mapping must match the table. */
+const Use *table_find_use(const Table *table, const Mapping *mapping);
+
 /* Of a GPtrArray that owns them. */
 GPtrArray *slots_new(void);
 Slot *slot_new(const char *name);
@@ -58,6 +56,9 @@ void slot_take_type(Slot *slot, const CatalogColumn *from);
 /* -1, or NULL, if there is none. */
 int slots_index(const GPtrArray *slots, const char *name);
 Slot *slots_find(const GPtrArray *slots, const char *name);
+
+/* Gives the name this type, in place of any that it had. */
+void slots_put(GPtrArray *slots, const char *name, const Column *column);
 
 /* Keeps the slot's type under its name, for the shapes of keys. */
 void table_remember(Table *table, const Slot *slot);
