@@ -4,13 +4,14 @@ import argparse
 
 from stack import Kafka, MySQL, Redis
 
-from . import drains, fills, latency, letters, reads, shapes, sweeps, topologies
+from . import drains, fills, latency, letters, reads, shapes, stalls, sweeps, topologies
 from .drains import CONTESTANTS
 from .setting import Setting
 
 SUITES = {
     **drains.SUITES,
     **latency.SUITES,
+    **stalls.SUITES,
     **fills.SUITES,
     **reads.SUITES,
     **topologies.SUITES,

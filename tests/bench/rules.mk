@@ -2,7 +2,7 @@
 # ARGS="--help" lists the options.
 BENCH_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
 
-.PHONY: bench bench-programs
+.PHONY: bench bench-programs bench-chart
 
 bench:
 	@$(INSTALL_DEPENDENCIES) build servers kafka python bench
@@ -13,3 +13,7 @@ bench-programs: $(BUILD)/cachetail $(BENCH_PROGRAMS)
 
 $(BENCH_PROGRAMS): %: %.o $(BUILD)/libcachetail.a
 	@$(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+bench-chart:
+	@$(INSTALL_DEPENDENCIES) python
+	@$(PYTHON) -m bench.chart
