@@ -4,7 +4,6 @@ import contextlib
 import sqlite3
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +13,7 @@ from stack import Authority, Cachetail, MySQL, Service
 
 from . import backlogs
 from .backlogs import Backlog, Crowd
-from .contestants import POLL, TIMEOUT, Discard, OnSqlite, Sample, Stage, cpu_seconds
-from .drains import drain
+from .contestants import POLL, TIMEOUT, Discard, Sample, Stage, cpu_seconds
 from .report import spread, table
 from .setting import Setting, Suite, progress
 
@@ -32,7 +30,9 @@ KINDS = (
     backlogs.Large,
 )
 MAPPINGS = 1000
-ALTERS = 20
+ALTERS = 8
+# `check` runs no more rounds once they have taken this many seconds.
+LONGEST_CHECKS = 10
 # These only make the tables and the backlogs quicker to write.
 MYSQL_FLAGS = (
     "--innodb-buffer-pool-size=1G",
@@ -75,94 +75,119 @@ def await_moment(service: Service, condition: Callable[[], object]) -> float:
     return time.monotonic()
 
 
-class Follower(OnSqlite):
-    """Goes by its log, since MySQL's list of 10,000 tables would pass for the backlog's start."""
-
-    def drain(self) -> Sample:
-        service, redis = self.service, self.stage.redis.client
-        keys_to_stay = redis.dbsize() - self.stage.workload.rows
-        service.launch()
-        began = await_moment(service, lambda: "following the binlog" in service.latest_log)
-        start_up_cpu = cpu_seconds(service)
-        took = await_moment(service, lambda: redis.dbsize() <= keys_to_stay) - began
-        self.instance.wait(TIMEOUT)
-        sample = Sample(took, cpu=cpu_seconds(service) - start_up_cpu, memory=service.peak_memory())
-        service.stop()
-        return sample
-
-
-def measure_drain(stage: ShapeStage, setting: Setting) -> list[str]:
-    backlog, mysql = stage.workload, stage.mysql
-    samples = drain(stage, [Discard, Follower], setting)
-    size = mysql.sql("SHOW BINARY LOGS")[-2][1]  # the restart began the last
-    mysql.sql(f"PURGE BINARY LOGS TO '{mysql.position()[0]}'")
-    limit, took = ([sample.drain for sample in samples[kind]] for kind in (Discard, Follower))
-    return [
-        backlog.title,
-        f"{backlog.changes:,}",
-        spread([backlog.changes / seconds for seconds in took], 1000, ",.0f"),
-        f"{size / median(took) / 1e6:,.0f}",
-        f"{median(limit) / median(took):.0%}",
-        spread([sample.cpu for sample in samples[Follower]], backlog.changes / 1e6, ".1f"),
-        spread([sample.memory for sample in samples[Follower]], 1e6, ".1f"),
-    ]
-
-
 def seconds(action: Callable[[], object]) -> float:
     began = time.monotonic()
     action()
     return time.monotonic() - began
 
 
-def stored_bytes(instance: Cachetail) -> dict[bytes, int]:
-    (file,) = instance.state_dir.glob("*.db")
-    with contextlib.closing(sqlite3.connect(f"file:{file}?mode=ro", uri=True)) as journal:
-        return dict(journal.execute("SELECT name, length(value) FROM shelves"))
-
-
-def alter_often(stage: ShapeStage, instance: Cachetail, name: str) -> None:
-    """Changes that evict nothing, and so far apart that each has a checkpoint of its own."""
-    for _ in range(ALTERS):
-        stage.mysql.sql(f"ALTER TABLE {name} MODIFY visits INT")
-        time.sleep(0.12)
-    instance.wait(TIMEOUT)
-
-
-def time_commands(stage: ShapeStage, name: str, **settings: object) -> dict[str, float]:
-    """One round. `name` is a mapped table's."""
-    instance = stage.instance(**settings)
-    taken = {"`check`, s": seconds(lambda: instance.run("check", timeout=TIMEOUT))}
-    launched = time.monotonic()
-    service = instance.spawn("run")
-    taken["First start, s"] = await_moment(service, service.ready) - launched
-    instance.wait(TIMEOUT)
-    taken["`wait` with nothing due, s"] = seconds(instance.wait)
-    cpu = cpu_seconds(service)
-    alter_often(stage, instance, name)
-    taken["CPU for an ALTER and its checkpoint, ms"] = (cpu_seconds(service) - cpu) * 1000 / ALTERS
-    taken["Peak MB"] = service.peak_memory() / 1e6
-    service.stop()
-    if not settings:
-        stored = stored_bytes(instance)
-        taken["Stored with every checkpoint, KB"] = stored[b"checkpoint"] / 1000
-        taken["Stored after DDL, KB"] = (stored[b"catalog"] + stored[b"shapes"]) / 1000
+def time_start(service: Service) -> float:
     launched = time.monotonic()
     service.launch()
-    taken["Restart, s"] = await_moment(service, service.ready) - launched
-    service.stop()
-    return taken
+    return await_moment(service, service.ready) - launched
+
+
+class Follower:
+    """An instance that serves one round. It is running once it has been made."""
+
+    def __init__(self, stage: ShapeStage, **settings: object) -> None:
+        self.stage = stage
+        self.instance = stage.instance(**settings)
+        launched = time.monotonic()
+        self.service = self.instance.spawn("run")
+        self.first_start = await_moment(self.service, self.service.ready) - launched
+
+    def stop(self) -> None:
+        self.instance.wait(TIMEOUT)
+        self.service.stop()
+
+    def drain(self) -> Sample:
+        """Goes by the log: MySQL's list of 10,000 tables would pass for the backlog's start."""
+        stage, service = self.stage, self.service
+        stage.workload.plant(stage.redis)
+        keys_to_stay = stage.count_keys() - stage.workload.rows
+        service.launch()
+        began = await_moment(service, lambda: "following the binlog" in service.latest_log)
+        start_up_cpu = cpu_seconds(service)
+        took = await_moment(service, lambda: stage.count_keys() <= keys_to_stay) - began
+        self.instance.wait(TIMEOUT)
+        sample = Sample(took, cpu=cpu_seconds(service) - start_up_cpu, memory=service.peak_memory())
+        service.stop()
+        stage.workload.verify(stage.redis)
+        return sample
+
+    def time_alters(self, table_name: str) -> float:
+        """CPU for a change that evicts nothing. They are apart, so that each has a checkpoint."""
+        cpu = cpu_seconds(self.service)
+        for _ in range(ALTERS):
+            self.stage.mysql.sql(f"ALTER TABLE {table_name} MODIFY visits INT")
+            time.sleep(0.12)
+        self.instance.wait(TIMEOUT)
+        return (cpu_seconds(self.service) - cpu) / ALTERS
+
+    def stored_sizes(self) -> dict[str, float]:
+        if "kafka" in self.instance.settings:
+            return {}
+        with contextlib.closing(sqlite3.connect(self.instance.state_dir / "journal.db")) as journal:
+            sizes = dict(journal.execute("SELECT name, length(value) / 1000.0 FROM shelves"))
+        return {
+            "Stored with every checkpoint, KB": sizes[b"checkpoint"],
+            "Stored after DDL, KB": sizes[b"catalog"] + sizes[b"shapes"],
+        }
+
+    def time_commands(self, table_name: str) -> dict[str, float]:
+        taken = {"First start, s": self.first_start, "Restart, s": time_start(self.service)}
+        self.instance.wait(TIMEOUT)
+        taken["`wait` with nothing due, s"] = seconds(self.instance.wait)
+        taken["CPU for an ALTER and its checkpoint, ms"] = self.time_alters(table_name) * 1000
+        taken["Peak MB"] = self.service.peak_memory() / 1e6
+        self.stop()
+        return taken | self.stored_sizes()
+
+
+def prepare(stage: ShapeStage, setting: Setting, **settings: object) -> list[Follower]:
+    """Makes the tables, and for each round a follower that has stopped at the binlog's end."""
+    progress(f"{stage.workload.title}: making tables")
+    stage.redis.client.flushall()
+    stage.workload.create(stage.mysql)
+    stage.mysql.sql("FLUSH BINARY LOGS")
+    stage.mysql.sql(f"PURGE BINARY LOGS TO '{stage.mysql.position()[0]}'")
+    followers = [Follower(stage, **settings) for _ in setting.turns()]
+    for follower in followers:
+        follower.stop()
+    return followers
+
+
+def measure_drain(followers: list[Follower], setting: Setting) -> list[str]:
+    stage = followers[0].stage
+    backlog, discard = stage.workload, Discard(stage)
+    progress(f"{backlog.title}: writing {backlog.changes:,} rows")
+    backlog.write(stage.mysql)
+    stage.mysql.end_session()
+    size = sum(size for _, size, *_ in stage.mysql.sql("SHOW BINARY LOGS"))
+    rounds = [(discard.drain(), follower.drain()) for follower in followers]
+    limits, samples = zip(*rounds[setting.warm_ups :], strict=True)
+    took = median(sample.drain for sample in samples)
+    return [
+        backlog.title,
+        f"{backlog.changes:,}",
+        spread([backlog.changes / sample.drain for sample in samples], 1000, ",.0f"),
+        f"{size / took / 1e6:,.0f}",
+        f"{median(limit.drain for limit in limits) / took:.0%}",
+        spread([sample.cpu for sample in samples], backlog.changes / 1e6, ".1f"),
+        spread([sample.memory for sample in samples], 1e6, ".1f"),
+    ]
 
 
 def measure_commands(
-    stage: ShapeStage, setting: Setting, name: str, **settings: object
+    followers: list[Follower], setting: Setting, table_name: str
 ) -> dict[str, str]:
-    rounds = defaultdict(list)
-    for counts in setting.turns():
-        taken = time_commands(stage, name, **settings)
-        progress(f"{stage.workload.name}: {taken}")
-        for figure, value in taken.items() if counts else ():
-            rounds[figure].append(value)
-    return {figure: spread(values, 1, ".2f") for figure, values in rounds.items()}
+    rounds = [follower.time_commands(table_name) for follower in followers][setting.warm_ups :]
+    figures = {name: spread([taken[name] for taken in rounds], 1, ".2f") for name in rounds[0]}
+    checks: list[float] = []
+    while len(checks) < setting.rounds and sum(checks) < LONGEST_CHECKS:
+        checks.append(seconds(lambda: followers[0].instance.run("check", timeout=TIMEOUT)))
+    return {"`check`, s": spread(checks, 1, ".2f")} | figures
 
 
 def drain_table(rows: list[list[str]]) -> str:
@@ -173,20 +198,23 @@ def drain_table(rows: list[list[str]]) -> str:
 def measure_shapes(setting: Setting) -> str:
     with stages(setting) as stage_for:
         loads = [kind(setting.size(kind.full_size, kind.smallest)) for kind in KINDS]
-        return drain_table([measure_drain(stage_for(load), setting) for load in loads])
+        rows = [measure_drain(prepare(stage_for(load), setting), setting) for load in loads]
+    return drain_table(rows)
 
 
 def measure_crowds(setting: Setting) -> str:
     most, drains, commands = setting.size(MAPPINGS, 10), [], {}
     with stages(setting) as stage_for:
-        small = stage_for(Backlog(1))
-        small.workload.create(small.mysql)
         for journal, settings in ("SQLite", {}), ("Kafka", {"kafka": setting.kafka}):
-            commands[f"1 table, {journal}"] = measure_commands(small, setting, "plain", **settings)
+            stage = stage_for(Backlog(1))
+            followers = prepare(stage, setting, **settings)
+            commands[f"1 table, {journal}"] = measure_commands(followers, setting, Backlog.name)
+            stage.mysql.sql(f"DROP TABLE {Backlog.name}")
         for count in most // 10, most:
             crowd = Crowd(setting.size(Crowd.full_size), count)
-            drains.append(measure_drain(stage_for(crowd), setting))
-            commands[crowd.title] = measure_commands(stage_for(crowd), setting, crowd.table(0))
+            followers = prepare(stage_for(crowd), setting)
+            drains.append(measure_drain(followers, setting))
+            commands[crowd.title] = measure_commands(followers, setting, crowd.table(0))
     figures = next(iter(commands.values()))
     rows = [[name, *(column.get(name, "") for column in commands.values())] for name in figures]
     return drain_table(drains) + table("Start-up and commands", [["", *commands], *rows])
