@@ -30,6 +30,8 @@ for i, holder in ipairs(redis.call('MGET', unpack(guards))) do
   results[i] = 1
   if holder ~= token then
     results[i] = 2
+  elseif only_cached and verb == 'set' and ttl ~= '0' then
+    results[i] = redis.call('SET', key, ARGV[first], 'PX', ttl, 'XX') and 1 or 0
   elseif only_cached and redis.call('EXISTS', key) == 0 then
     results[i] = 0
   elseif verb == 'set' and ttl == '0' then

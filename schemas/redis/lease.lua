@@ -46,12 +46,24 @@ local function contend(key, guard)
   return (mode == 'read' and holder == 'written') and 4 or 1
 end
 
-local results = {}
+-- One call is much cheaper than one for each key. Nil if only some of them are cached.
+local function are_cached()
+  local keys = {}
+  for i = 1, #KEYS / 2 do
+    keys[i] = KEYS[2 * i - 1]
+  end
+  local count = #keys > 1 and #keys <= 1000 and redis.call('EXISTS', unpack(keys))
+  if count == 0 or count == #keys then
+    return count > 0
+  end
+end
+
+local results, cached = {}, mode == 'cached' and are_cached()
 for i = 1, #KEYS / 2 do
   local key, guard = KEYS[2 * i - 1], KEYS[2 * i]
   if (mode == 'missing' or mode == 'read') and is_cached(key, extra) then
     results[i] = 0
-  elseif mode == 'cached' and redis.call('EXISTS', key) == 0 then
+  elseif mode == 'cached' and not (cached or cached == nil and redis.call('EXISTS', key) == 1) then
     if extra > 0 then
       redis.call('SET', guard, 'written', 'PX', ARGV[4])
     else

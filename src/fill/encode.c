@@ -33,15 +33,32 @@ static size_t append_special(GString *out, const uint8_t *at, size_t left)
     return 1;
 }
 
+#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+
+/* Of the start that JSON takes as it is. A byte's top bit ends up set if it was, or if a
+ * subtraction borrows: the byte is a control character, or one that is sought. */
+static size_t plain_length(const uint8_t *text, size_t len)
+{
+    size_t at = 0;
+    for (uint64_t word = 0; at + sizeof word <= len; at += sizeof word) {
+        memcpy(&word, text + at, sizeof word);
+        if ((word | (word - EACH_BYTE(0x20)) | ((word ^ EACH_BYTE('"')) - EACH_BYTE(1)) |
+             ((word ^ EACH_BYTE('\\')) - EACH_BYTE(1))) &
+            EACH_BYTE(0x80))
+            break;
+    }
+    while (at < len && text[at] >= 0x20 && text[at] < 0x80 && text[at] != '"' && text[at] != '\\')
+        at++;
+    return at;
+}
+
 static void append_string(GString *out, Bytes text)
 {
     g_string_append_c(out, '"');
     for (size_t at = 0; at < text.len;) {
-        size_t start = at;
-        while (at < text.len && text.data[at] >= 0x20 && text.data[at] < 0x80 &&
-               text.data[at] != '"' && text.data[at] != '\\')
-            at++;
-        bytes_append(out, bytes_of(text.data + start, at - start));
+        size_t plain = plain_length(text.data + at, text.len - at);
+        bytes_append(out, bytes_of(text.data + at, plain));
+        at += plain;
         if (at < text.len)
             at += append_special(out, text.data + at, text.len - at);
     }

@@ -120,19 +120,24 @@ static Bytes join_rows(Gather *gather, const Chain *chain)
     return bytes_of(out->str + start, out->len - start);
 }
 
-size_t gather_end(Gather *gather)
+size_t gather_room(const Gather *gather)
+{
+    size_t taken = 0;
+    for (size_t i = 0; i < gather->count; i++)
+        taken += gather->loads[i].state != LOAD_DEFERRED;
+    return MAX(taken * (ROOM - ROOM / 8) / (gather->rows->len + 1), 1);
+}
+
+void gather_end(Gather *gather)
 {
     bool is_array = gather->format == FORMAT_JSON_ARRAY;
     /* The links take more room than the punctuation will, so the arrays never move. */
     if (is_array)
         g_string_truncate(g_string_set_size(gather->arrays, gather->rows->len + 1), 0);
-    size_t deferred = 0;
     for (size_t i = 0; i < gather->count; i++) {
         Load *load = &gather->loads[i];
         Chain *chain = &gather->chains[i];
-        deferred += load->state == LOAD_DEFERRED;
         if (load->state == LOAD_FOUND)
             load->value = is_array ? join_rows(gather, chain) : take_row(gather, &chain->first);
     }
-    return deferred;
 }

@@ -15,5 +15,8 @@ void gather_begin(Gather *gather, Format format, Load *loads, size_t count);
 /* The value is in the row's columns from number `first` on. */
 void gather_add(Gather *gather, size_t load, const SqlRow *row, size_t first);
 
-/* Sets the values, and returns how many loads it had to defer. */
-size_t gather_end(Gather *gather);
+/* Sets the values. */
+void gather_end(Gather *gather);
+
+/* How many loads like these would fit, with none deferred. */
+size_t gather_room(const Gather *gather);

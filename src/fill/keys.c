@@ -9,6 +9,21 @@ uint64_t key_hash(Bytes key)
     return hash ^ hash >> 29;
 }
 
+static guint hash_item(const void *item)
+{
+    return key_hash(*(const Bytes *)item);
+}
+
+static gboolean same_item(const void *a, const void *b)
+{
+    return bytes_equal(*(const Bytes *)a, *(const Bytes *)b);
+}
+
+GHashTable *key_table_new(GDestroyNotify destroy)
+{
+    return g_hash_table_new_full(hash_item, same_item, destroy, NULL);
+}
+
 void key_batch_reset(KeyBatch *batch)
 {
     batch->count = 0;

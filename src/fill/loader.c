@@ -170,21 +170,21 @@ bool loader_load(Loader *loader, const Mapping *mapping, Load *loads, size_t cou
     if (plan == NULL)
         return false;
     Known *known = find_known(loader, mapping);
-    size_t taken = MIN(count, known->round), deferred = 0;
+    size_t taken = MIN(count, known->round), room = 0;
     int64_t start = clock_now(), limit = loader->config->load_timeout;
-    if (!query_run(loader->query, plan, loader->server->sql, start + limit, loads, taken, &deferred,
+    if (!query_run(loader->query, plan, loader->server->sql, start + limit, loads, taken, &room,
                    error))
         return loader_fail(loader, mapping, error);
     for (size_t i = taken; i < count; i++)
         loads[i].state = LOAD_DEFERRED;
 
     int64_t spent = clock_now() - start;
-    if (deferred > 0)
-        known->round = MAX(taken - deferred, 1);
-    else if (spent > limit / 4 && mapping->content->load != NULL)
+    if (spent > limit / 4 && mapping->content->load != NULL)
         known->round = MAX(taken / 2, 1);
     else if (taken == known->round && (spent < limit / 8 || mapping->content->load == NULL))
         known->round = MIN(2 * taken, LOAD_BATCH);
+    /* What is deferred has been read in vain. */
+    known->round = MIN(known->round, room);
     return true;
 }
 

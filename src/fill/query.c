@@ -1,6 +1,7 @@
 #include "query.h"
 
 #include "gather.h"
+#include "origin.h"
 
 /* Statements are sent once they are this long, far below any max_allowed_packet. */
 #define FLIGHT_BYTES ((size_t)256 * 1024)
@@ -10,14 +11,6 @@ typedef struct {
     const Shard *shard; /* the keys that they spell; or, if NULL, */
     size_t index;       /* this load. With a shard it is the template's number. */
 } Target;
-
-/* How a key splits. */
-typedef struct {
-    size_t key; /* the template's number */
-    const KeySplitter *splitter;
-    const char *database;
-    bool is_spelled; /* by some row */
-} Origin;
 
 struct Query {
     const Plan *plan;
@@ -60,53 +53,12 @@ void query_free(Query *query)
     g_free(query);
 }
 
-/* ---- Keys ---- */
-
-/* False if no template gives the key, or more than one does. */
-static bool find_origin(Query *query, const Plan *plan, Bytes key, Origin *origin)
-{
-    Value values[MAX_INPUTS];
-    *origin = (Origin){0};
-    for (size_t k = 0; k < plan->mapping->key_count; k++) {
-        bool fits = false;
-        for (size_t s = 0; s < plan->shards->len; s++) {
-            const Shard *shard = plan->shards->pdata[s];
-            const KeySplitter *splitter = shard->splitters->pdata[k];
-            fits =
-                splitter != NULL ? plan_split(plan, splitter, key, values, query->scratch) : fits;
-            if (fits && origin->splitter == NULL)
-                *origin = (Origin){k, splitter, shard->database, false};
-            else if (fits && origin->key != k)
-                return false;
-            else if (fits && !g_str_equal(origin->database, shard->database))
-                origin->database = NO_DATABASE;
-        }
-    }
-    return origin->splitter != NULL;
-}
-
 void query_screen(Query *query, const Plan *plan, Load *loads, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        bool fits = find_origin(query, plan, loads[i].key, &query->origins[i]);
+        bool fits = origin_find(plan, loads[i].key, &query->origins[i], query->scratch);
         loads[i] = (Load){.key = loads[i].key, .state = fits ? LOAD_NO_ROW : LOAD_FOREIGN};
     }
-}
-
-bool query_is_ambiguous(Query *query, const Plan *plan, Bytes key)
-{
-    Value values[MAX_INPUTS];
-    for (size_t s = 0; s < plan->shards->len; s++) {
-        const GPtrArray *splitters = ((const Shard *)plan->shards->pdata[s])->splitters;
-        for (size_t k = 0; k < splitters->len; k++) {
-            const KeySplitter *splitter = splitters->pdata[k];
-            /* One that splits was refused because another template gives it too. */
-            if (splitter != NULL && (plan_split(plan, splitter, key, values, query->scratch) ||
-                                     parts_are_ambiguous(splitter, key, query->scratch)))
-                return true;
-        }
-    }
-    return false;
 }
 
 /* ---- Rows ---- */
@@ -281,7 +233,7 @@ static bool run_loads(Query *query, GError **error)
 }
 
 bool query_run(Query *query, const Plan *plan, Sql *sql, int64_t deadline, Load *loads,
-               size_t count, size_t *deferred, GError **error)
+               size_t count, size_t *room, GError **error)
 {
     const Content *content = plan->mapping->content;
     query->plan = plan;
@@ -302,7 +254,8 @@ bool query_run(Query *query, const Plan *plan, Sql *sql, int64_t deadline, Load 
             return false;
     if ((content->load != NULL && !run_loads(query, error)) || !flush(query, error))
         return false;
-    *deferred = gather_end(query->gather);
+    gather_end(query->gather);
+    *room = gather_room(query->gather);
     for (size_t i = 0; selects && i < count; i++)
         if (loads[i].state == LOAD_FOUND && !query->origins[i].is_spelled)
             loads[i].state = LOAD_UNTRACKED;

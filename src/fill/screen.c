@@ -1,11 +1,11 @@
 #include "cachetail/fill/screen.h"
 
-#include "query.h"
+#include "origin.h"
 #include "source.h"
 
 struct Screen {
     Plan *plan;
-    Query *query;
+    GString *scratch;
 };
 
 Screen *screen_read(Loader *loader, const Mapping *mapping, GError **error)
@@ -14,7 +14,7 @@ Screen *screen_read(Loader *loader, const Mapping *mapping, GError **error)
     if (plan == NULL)
         return NULL;
     Screen *screen = g_new(Screen, 1);
-    *screen = (Screen){plan, query_new()};
+    *screen = (Screen){plan, g_string_new(NULL)};
     return screen;
 }
 
@@ -23,18 +23,16 @@ void screen_free(Screen *screen)
     if (screen == NULL)
         return;
     plan_free(screen->plan);
-    query_free(screen->query);
+    g_string_free(screen->scratch, TRUE);
     g_free(screen);
 }
 
 bool screen_passes(Screen *screen, Bytes key)
 {
-    Load load = {.key = key};
-    query_screen(screen->query, screen->plan, &load, 1);
-    return load.state != LOAD_FOREIGN;
+    return origin_find(screen->plan, key, &(Origin){0}, screen->scratch);
 }
 
 bool screen_is_ambiguous(Screen *screen, Bytes key)
 {
-    return query_is_ambiguous(screen->query, screen->plan, key);
+    return origin_is_ambiguous(screen->plan, key, screen->scratch);
 }

@@ -44,22 +44,12 @@ struct Loads {
     size_t seat_count;
 };
 
-static guint hash_flight(const void *key)
-{
-    return key_hash(*(const Bytes *)key);
-}
-
-static gboolean same_flight(const void *a, const void *b)
-{
-    return bytes_equal(*(const Bytes *)a, *(const Bytes *)b);
-}
-
 Loads *loads_new(Serve *serve)
 {
     Loads *loads = g_new(Loads, 1);
     size_t seats = serve->config->serve.max_loads;
     *loads = (Loads){.serve = serve,
-                     .flights = g_hash_table_new(hash_flight, same_flight),
+                     .flights = key_table_new(NULL),
                      .gates = g_new0(Gate, owners_count(serve->owners)),
                      .seats = g_new0(Seat, seats),
                      .seat_count = seats};

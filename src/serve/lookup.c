@@ -39,16 +39,16 @@ static void read_redis(Serve *serve, Ask *ask, ReadKind read)
  * columns that were read after it was asked for. */
 static void finish_stray(Serve *serve, Ask *ask)
 {
+    ask->owner = owners_doubt(serve->owners, ask_key(ask), ask->began);
+    if (ask->owner != NULL) {
+        ask_queue_push(&serve->doubtful, ask);
+        return;
+    }
     ask->owner = owners_find_ambiguous(serve->owners, ask_key(ask));
     if (ask->owner != NULL) {
         lookup_refuse(
             serve, ask,
             "ERR the key fits its mapping in more than one way, so its row cannot be found");
-        return;
-    }
-    ask->owner = owners_doubt(serve->owners, ask_key(ask), ask->began);
-    if (ask->owner != NULL) {
-        ask_queue_push(&serve->doubtful, ask);
         return;
     }
     series_add(owners_strays(serve->owners), 1);

@@ -2,9 +2,10 @@
 #include "cachetail/base/log.h"
 #include "cachetail/mapping/parts.h"
 #include "cachetail/mapping/sweep.h"
-#include "server.h"
+#include "directory.h"
 
-#define SURVEY_PERIOD (5 * SECOND)
+/* Only for columns that have narrowed: a key that the screen refuses has them read at once. */
+#define SURVEY_PERIOD MINUTE
 /* However many keys raise doubts, MySQL spends a fifth of one connection's time on them at most. */
 #define REST_FACTOR 4
 
@@ -13,6 +14,7 @@ struct Owners {
     Waker *news;
     Owner *items;
     size_t count;
+    Directory *directory;
     Series *strays;
     Worker *worker;
     atomic_bool surveyed;
@@ -33,14 +35,16 @@ static bool survey_one(Owner *owner, Loader *loader)
     return screen != NULL;
 }
 
-/* Of all mappings, or of the doubted ones. */
+/* Of all mappings, or of those that are doubted or could not be read. */
 static bool survey(Owners *owners, Worker *worker, Loader *loader, bool all)
 {
     bool complete = true;
     owners->has_doubts = false;
-    for (size_t i = 0; i < owners->count && !worker_stopping(worker); i++)
-        if (atomic_exchange(&owners->items[i].is_doubted, false) || all)
-            complete &= survey_one(&owners->items[i], loader);
+    for (size_t i = 0; i < owners->count && !worker_stopping(worker); i++) {
+        Owner *owner = &owners->items[i];
+        if (atomic_exchange(&owner->is_doubted, false) || all || owner->next_read_at == NEVER)
+            complete &= survey_one(owner, loader);
+    }
     owners->surveyed = true;
     waker_wake(owners->news);
     return complete;
@@ -54,14 +58,13 @@ static void keep_surveying(Worker *worker, void *data)
     for (int64_t due = 0; !worker_stopping(worker);) {
         int64_t start = clock_now();
         bool all = start >= due;
-        if (!all && !owners->has_doubts)
-            worker_wait(worker, due);
-        else if (!survey(owners, worker, loader, all))
-            due = clock_now() + backoff_next(&backoff);
-        else if (all)
+        bool complete = survey(owners, worker, loader, all);
+        if (all)
             due = clock_now() + SURVEY_PERIOD;
         else
             worker_sleep(worker, MIN(REST_FACTOR * (clock_now() - start), SECOND));
+        if (!owners->has_doubts)
+            worker_wait(worker, complete ? due : clock_now() + backoff_next(&backoff));
     }
 }
 
@@ -98,6 +101,7 @@ Owners *owners_new(const Config *config, Waker *news)
                        [COUNT_REFUSALS] = metric_series(METRIC_SERVE_REFUSALS, name, NULL)}};
         owners->count++;
     }
+    owners->directory = directory_new(owners->items, owners->count);
     owners->worker = worker_start("serve columns", keep_surveying, owners);
     return owners;
 }
@@ -105,6 +109,7 @@ Owners *owners_new(const Config *config, Waker *news)
 void owners_free(Owners *owners)
 {
     worker_join(owners->worker);
+    directory_free(owners->directory);
     for (size_t i = 0; i < owners->count; i++) {
         g_ptr_array_unref(owners->items[i].outlines);
         screen_free(owners->items[i].screen);
@@ -143,55 +148,41 @@ bool owners_update(Owners *owners)
     return surveyed;
 }
 
-/* Far cheaper than a screen, which counts when there are many mappings. */
-static bool has_prefix_of(Bytes key, const Shape *outline)
-{
-    Bytes prefix = shape_prefix(outline);
-    return bytes_equal(bytes_of(key.data, MIN(key.len, prefix.len)), prefix);
-}
-
-static bool fits_outline(Bytes key, const Shape *outline)
-{
-    return key.len <= MAX_SPLIT_KEY && has_prefix_of(key, outline) && shape_fits(outline, key);
-}
-
-static bool passes_any(const Owner *owner, Bytes key, bool (*test)(Bytes, const Shape *))
-{
-    for (size_t i = 0; i < owner->outlines->len; i++)
-        if (test(key, owner->outlines->pdata[i]))
-            return true;
-    return false;
-}
-
 Owner *owners_find(Owners *owners, Bytes key)
 {
     Owner *unknown = NULL;
-    for (Owner *owner = owners->items; owner < owners->items + owners->count; owner++) {
-        if (!passes_any(owner, key, has_prefix_of))
-            continue;
-        if (owner->screen == NULL)
-            unknown = owner;
-        else if (screen_passes(owner->screen, key))
-            return owner;
+    for (Owner *const *each = directory_find(owners->directory, key); *each != NULL; each++) {
+        if ((*each)->screen == NULL)
+            unknown = *each;
+        else if (screen_passes((*each)->screen, key))
+            return *each;
     }
     return unknown;
 }
 
 Owner *owners_find_ambiguous(Owners *owners, Bytes key)
 {
-    for (Owner *owner = owners->items; owner < owners->items + owners->count; owner++)
-        if (passes_any(owner, key, has_prefix_of) && screen_is_ambiguous(owner->screen, key))
-            return owner;
-    return NULL;
+    Owner *const *each = directory_find(owners->directory, key);
+    while (*each != NULL && !screen_is_ambiguous((*each)->screen, key))
+        each++;
+    return *each;
+}
+
+static bool fits_outline(const Owner *owner, Bytes key)
+{
+    for (size_t i = 0; key.len <= MAX_SPLIT_KEY && i < owner->outlines->len; i++)
+        if (shape_fits(owner->outlines->pdata[i], key))
+            return true;
+    return false;
 }
 
 Owner *owners_doubt(Owners *owners, Bytes key, int64_t asked_at)
 {
     Owner *doubted = NULL;
-    for (Owner *owner = owners->items; owner < owners->items + owners->count; owner++) {
-        if (owner->read_at <= asked_at && passes_any(owner, key, fits_outline)) {
-            owner->is_doubted = true;
-            doubted = owner;
+    for (Owner *const *each = directory_find(owners->directory, key); *each != NULL; each++) {
+        if ((*each)->read_at <= asked_at && fits_outline(*each, key)) {
+            doubted = *each;
+            doubted->is_doubted = true;
         }
     }
     if (doubted != NULL && !atomic_exchange(&owners->has_doubts, true))

@@ -75,10 +75,10 @@ struct Owner {
     const Mapping *mapping;
     size_t index;
     Series *counts[COUNT_KINDS];
-    Screen *screen;  /* NULL until its columns are known */
-    int64_t read_at; /* no later than they were read; NEVER while they cannot be */
-    /* Private. */
+    Screen *screen;      /* NULL until its columns are known */
+    int64_t read_at;     /* no later than they were read; NEVER while they cannot be */
     GPtrArray *outlines; /* of Shape: each template's keys, whatever the tables and their types */
+    /* Private. */
     _Atomic(Screen *) next_screen;
     _Atomic int64_t next_read_at;
     atomic_bool is_doubted;
@@ -99,8 +99,8 @@ Owner *owners_find(Owners *owners, Bytes key);
 /* After that found none: one whose rows could have the key in more than one way, or NULL. */
 Owner *owners_find_ambiguous(Owners *owners, Bytes key);
 
-/* After that too: one that might own the key if its tables changed before `asked_at`, or NULL.
- * Their columns are then read again soon. */
+/* After that found none: one that might own the key if its tables changed before `asked_at`, or
+ * NULL. Their columns are then read again soon. */
 Owner *owners_doubt(Owners *owners, Bytes key, int64_t asked_at);
 /* How many keys had no owner. */
 Series *owners_strays(const Owners *owners);

@@ -1,59 +1,100 @@
-"""Pipelined GETs through `cachetail serve`, beside the same from Redis itself."""
+"""GETs through `cachetail serve`, beside the same from Redis itself."""
 
-import contextlib
 import csv
 import subprocess
+from dataclasses import dataclass
 from statistics import median
 
 from stack import Cachetail, Redis, Serve, mapping
 from stack.cachetail import PLAIN_BINARY
 
+from .contestants import cpu_seconds
 from .report import spread, table
-from .setting import Setting, Suite
+from .setting import Setting, Suite, progress
 
-READS = 3_000_000
-HOT_KEYS = 1000
-KEYS = 1_000_000
-CLIENTS, PIPELINE = 50, 64
+SMALLEST = 20_000
 # redis-benchmark pads its numbers to twelve digits.
 PLANT = """
 for id = ARGV[1], ARGV[2] do
-  redis.call('SET', string.format('read:%012d', id), string.rep('x', 160), 'EX', 3600)
+  redis.call('SET', string.format('read:%012d', id), string.rep('x', ARGV[3]), 'EX', 3600)
 end
 """
 
 
-def rate(server: Redis | Serve, keys: int, reads: int) -> float:
-    command = ["redis-benchmark", "--csv", "-p", server.port, "-c", CLIENTS, "-P", PIPELINE]
+@dataclass
+class Case:
+    title: str
+    keys: int
+    reads: int = 1_000_000
+    clients: int = 50
+    pipeline: int = 64
+    value_bytes: int = 160
+    has_tier: bool = True
+    other_mappings: int = 0
+
+
+CASES = [
+    Case("Hot keys", 1000, reads=2_000_000),
+    Case("Keys only in Redis", 100_000, has_tier=False),
+    Case("Keys only in Redis", 1_000_000, has_tier=False),
+    Case("The same, among 1,000 mappings", 100_000, 500_000, has_tier=False, other_mappings=999),
+    Case("Values of 64 kB", 2000, reads=20_000, pipeline=4, value_bytes=64_000),
+    Case("Hot keys, no pipeline", 1000, reads=100_000, pipeline=1),
+    Case("Only in Redis, no pipeline", 100_000, reads=100_000, pipeline=1, has_tier=False),
+    Case("The same, one client", 100_000, reads=20_000, clients=1, pipeline=1, has_tier=False),
+]
+
+
+def rate(server: Redis | Serve, case: Case, keys: int, reads: int) -> float:
+    command = ["redis-benchmark", "--csv", "-p", server.port, "-c", case.clients]
     command += ["-a", server.password] if server.password else []
-    command += ["-n", reads, "-r", keys, "GET", "read:__rand_int__"]
+    command += ["-P", case.pipeline, "-n", reads, "-r", keys, "GET", "read:__rand_int__"]
     done = subprocess.run([*map(str, command)], capture_output=True, text=True, check=True)
     return float(next(csv.DictReader(done.stdout.splitlines()))["rps"])
 
 
+def measure_case(setting: Setting, instance: Cachetail, case: Case) -> list[str]:
+    redis = setting.redis
+    keys, reads = (setting.size(full, min(full, SMALLEST)) for full in (case.keys, case.reads))
+    progress(f"serve: {case.title}")
+    for first in range(0, keys, 100_000):
+        redis.client.eval(PLANT, 0, first, min(first + 100_000, keys) - 1, case.value_bytes)
+    names = [*(f"other-{number}" for number in range(case.other_mappings)), "read"]
+    instance.configure(
+        *(mapping("reads", name + ":{id}", name, fields=["body"], format="text") for name in names)
+    )
+    with Serve(instance, local_megabytes=None if case.has_tier else 0) as serve:
+        idle = cpu_seconds(serve.process)
+        pairs = [[rate(each, case, keys, reads) for each in (redis, serve)] for _ in setting.turns()]
+        cpu = (cpu_seconds(serve.process) - idle) / (reads * len(pairs))
+        counts, memory = serve.counts("read"), serve.process.peak_memory()
+    serve.process.stop()
+    redis.client.flushall()
+    if counts["hits"] < 0.99 * reads * len(pairs) or counts["misses"]:
+        raise RuntimeError(f"not every read was a hit: {counts}")
+    bare, served = zip(*pairs[setting.warm_ups :], strict=True)
+    return [
+        case.title,
+        f"{keys:,}",
+        f"{case.clients} x {case.pipeline}",
+        spread(served, 1000, ",.0f"),
+        spread(bare, 1000, ",.0f"),
+        f"{median(served) / median(bare):.0%}",
+        f"{cpu * 1e6:.2f}",
+        f"{memory / 1e6:.1f}",
+    ]
+
+
 def measure(setting: Setting) -> str:
-    mysql, redis, warm_ups = setting.mysql, setting.redis, setting.warm_ups
-    keys, reads = (setting.size(full, 20 * HOT_KEYS) for full in (KEYS, READS))
+    mysql, redis = setting.mysql, setting.redis
     mysql.sql("CREATE TABLE `reads` (id BIGINT(12) ZEROFILL PRIMARY KEY, body TEXT)")
     redis.client.flushall()
-    for first in range(0, keys, 100_000):
-        redis.client.eval(PLANT, 0, first, min(first + 100_000, keys) - 1)
-    rows = [["", "Redis, 1,000 GETs/s", "serve, 1,000 GETs/s", "Of Redis", "Peak MB"]]
-    with contextlib.ExitStack() as cleanup:
-        instance = cleanup.enter_context(Cachetail(binary=PLAIN_BINARY, mysql=mysql, redis=redis))
-        instance.configure(mapping("reads", "read:{id}", fields=["body"], format="text"))
-        for title, count, tier in ("Hot keys", HOT_KEYS, None), ("Keys only in Redis", keys, 0):
-            serve = cleanup.enter_context(Serve(instance, local_megabytes=tier))
-            pairs = [
-                (rate(redis, count, reads), rate(serve, count, reads)) for _ in setting.turns()
-            ]
-            counts = serve.counts("reads")
-            assert counts["hits"] >= 0.99 * reads * len(pairs) and not counts["misses"], counts
-            bare, served = zip(*pairs[warm_ups:], strict=True)
-            rates = [spread(bare, 1000, ",.0f"), spread(served, 1000, ",.0f")]
-            share, memory = median(served) / median(bare), serve.process.peak_memory() / 1e6
-            rows.append([title, *rates, f"{share:.0%}", f"{memory:.1f}"])
-    return table(f"{reads:,} GETs of 160 bytes, {CLIENTS} clients, {PIPELINE} at a time", rows)
+    rows = [["", "Keys", "Clients x depth", "1,000 GETs/s", "Redis", "Of it", "CPU, µs", "Peak MB"]]
+    with Cachetail(binary=PLAIN_BINARY, mysql=mysql, redis=redis) as instance:
+        instance.environment.clear()
+        rows += [measure_case(setting, instance, case) for case in CASES]
+    mysql.sql("DROP TABLE `reads`")
+    return table("Hits through serve, of 160 bytes unless it says otherwise", rows)
 
 
 SUITES: dict[str, Suite] = {"serve": measure}

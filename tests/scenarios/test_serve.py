@@ -312,6 +312,18 @@ def test_a_load_is_cached_only_if_its_changes_would_reach_the_key(mysql, redis, 
     assert "old" not in client.mget(keys)
 
 
+def test_the_first_mapping_that_owns_a_key_serves_it(mysql, cachetail, own):
+    create_users(mysql)
+    keys = {"long": "u:1:{id}", "bare": "{id}:u", "short": "u:{name}", "hidden": "u:name{id}"}
+    loads = (
+        mapping("users", key, name, load=f"SELECT '{name}'", format="text")
+        for name, key in keys.items()
+    )
+    client = own(Serve(cachetail.configure(*loads))).client
+    answers = client.mget("u:1:2", "u:1:x", "u:name1", "1:u", "u")
+    assert answers == ["long", "short", "short", "bare", None]
+
+
 def test_a_shard_may_be_wider_than_the_first(mysql, cachetail, own):
     mysql.sql(
         "CREATE TABLE items_1 (id SMALLINT PRIMARY KEY, tag VARCHAR(3), name TEXT)",

@@ -167,6 +167,16 @@ def test_a_load_runs_in_the_database_that_the_key_names(mysql, redis, cachetail)
     assert cached(redis) == {"t:a:1": {"v": "a"}, "t:b:1": {"v": "b"}}
 
 
+def test_a_character_is_escaped_wherever_it_lies(mysql, redis, cachetail):
+    letters = [*map(chr, range(0x81)), "é", "😀"]
+    texts = ["x" * at + letter + "y" * 9 for letter in letters for at in range(9)]
+    mysql.sql("CREATE TABLE t (id INT PRIMARY KEY, v TEXT)")
+    rows = (f"({n}, _utf8mb4 X'{text.encode().hex()}')" for n, text in enumerate(texts))
+    mysql.sql(f"INSERT INTO t VALUES {', '.join(rows)}")
+    warm(cachetail, mapping("t", "t:{id}", fields=["v"]))
+    assert cached(redis) == {f"t:{n}": {"v": text} for n, text in enumerate(texts)}
+
+
 def test_large_values_go_in_several_rounds_and_huge_ones_are_left_out(mysql, redis, cachetail):
     create_products(mysql, 40)
     mysql.sql(

@@ -31,3 +31,6 @@ Bytes key_batch_at(const KeyBatch *batch, size_t place);
 
 /* Spreads keys evenly in all 64 bits. Not to be stored. */
 uint64_t key_hash(Bytes key);
+
+/* A set of structs that start with their key as Bytes. `destroy` may be NULL. */
+GHashTable *key_table_new(GDestroyNotify destroy);
