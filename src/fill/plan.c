@@ -37,7 +37,8 @@ static GPtrArray *list_shards(Server *server, const Mapping *mapping, GError **e
         add_shard(shards, server, mapping, pattern->database[0], pattern->table[0]);
         return g_steal_pointer(&shards);
     }
-    g_autoptr(GPtrArray) names = catalog_list(server, error);
+    g_autoptr(GPtrArray) names =
+        catalog_list_starting(server, pattern->database[0], pattern->table[0], error);
     for (size_t i = 0; names != NULL && i < names->len; i++) {
         const TableName *name = names->pdata[i];
         add_shard(shards, server, mapping, name->database, name->name);

@@ -12,12 +12,26 @@ static void table_name_free(void *data)
 
 GPtrArray *catalog_list(Server *server, GError **error)
 {
+    return catalog_list_starting(server, "", "", error);
+}
+
+/* Of the start that is safe in a LIKE on every server. */
+static int plain_length(const Server *server, const char *start)
+{
+    return server->folds_names ? 0
+                               : (int)strspn(start, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_");
+}
+
+GPtrArray *catalog_list_starting(Server *server, const char *database, const char *table,
+                                 GError **error)
+{
     g_autoptr(SqlResult) rows =
         sql_query(server->sql, error,
                   "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES "
                   "WHERE TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED') "
                   "AND TABLE_SCHEMA NOT IN ('information_schema', 'performance_schema', 'sys') "
-                  "ORDER BY 1, 2");
+                  "AND TABLE_SCHEMA LIKE '%.*s%%' AND TABLE_NAME LIKE '%.*s%%' ORDER BY 1, 2",
+                  plain_length(server, database), database, plain_length(server, table), table);
     if (rows == NULL)
         return NULL;
     GPtrArray *names = g_ptr_array_new_with_free_func(table_name_free);

@@ -22,7 +22,7 @@ FIELDS = ["id", "visits", "email", "name", "about", "seen"]
 JOBS = {
     "warm": "Warming an empty cache",
     "audit": "Auditing a warm cache",
-    "refresh": "Refreshing the keys of one bulk UPDATE, in both passes",
+    "refresh": "Refreshing the keys of one bulk UPDATE, in both passes; the bare client makes one",
     "miss": "Misses through serve, in one pipeline",
 }
 # A miss sends what warm does.
@@ -40,6 +40,7 @@ class Case:
     key: str = "fills:{id}"
     settings: dict[str, object] = field(default_factory=dict)
     preparation: tuple[str, ...] = ()
+    other_tables: int = 0
     has_bare: bool = False
 
 
@@ -48,7 +49,8 @@ CASES = [
     USUAL,
     # Much more at once, and a refresh would rightly turn to deletes.
     replace(USUAL, rows=10 * USUAL.rows),
-    replace(USUAL, title="Hashes", settings={"format": "hash"}, has_bare=False),
+    Case("Hashes", USUAL.rows, settings={"format": "hash"}),
+    Case("A pattern, among 1,000 tables", USUAL.rows, settings={"table": "app.fills*"}, other_tables=999),
     Case("Text keys", USUAL.rows, "mail:{email|lower}", {}, ("ALTER TABLE fills ADD KEY (email)",)),
     Case(
         "Keys of two parts",
@@ -156,9 +158,12 @@ def measure_case(setting: Setting, case: Case) -> Samples:
         stage = Stage(setting.mysql, setting.redis, setting.kafka, Fills(case.rows), cleanup)
         stage.workload.create(stage.mysql)
         cleanup.callback(stage.redis.client.flushall)
-        cleanup.callback(stage.mysql.sql, "DROP TABLE fills")
+        others = [f"other_{number}" for number in range(case.other_tables)]
+        cleanup.callback(stage.mysql.sql, f"DROP TABLE {', '.join(['fills', *others])}")
         spare = f"DELETE FROM fills ORDER BY id DESC LIMIT {SPARE_ROWS}"
         stage.mysql.sql("SET sql_log_bin = 0", spare, *case.preparation, "ANALYZE TABLE fills")
+        for name in others:
+            stage.mysql.sql(f"CREATE TABLE {name} (id INT) ENGINE = MyISAM")
         stage.mysql.end_session()
         value = mapping("fills", case.key, fields=FIELDS, action="refresh") | case.settings
         # The delay would be measured too, and is no work.

@@ -32,6 +32,18 @@ def test_each_mode_of_lease(redis):
         call(redis, "lease", keys, "me", 9999, "other")
 
 
+@pytest.mark.parametrize("count", [2, 1001])
+def test_keys_that_are_all_cached_or_all_cold(redis, count):
+    keys = [f"k{number}" for number in range(count)]
+    assert call(redis, "lease", keys, "me", 9999, "cached") == [0] * count
+    redis.plant(*keys)
+    assert call(redis, "lease", keys, "me", 9999, "cached") == [1] * count
+
+    redis.client.delete("k1")
+    assert call(redis, "fill", keys[:2], "me", "cached", *["set", 9999, "new"] * 2) == [1, 0]
+    assert redis.client.mget("k0", "k1", "cachetail:{k1}") == ["new", None, None]
+
+
 def test_only_a_lease_that_stands_writes(redis):
     keys = ["lost", "text", "hash", "gone", "kept"]
     redis.plant(*keys)

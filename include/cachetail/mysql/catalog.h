@@ -13,6 +13,10 @@ typedef struct {
 /* Every table that the user may see, views aside: an array that owns its TableName pointers. */
 GPtrArray *catalog_list(Server *server, GError **error);
 
+/* The same, but it may leave out those whose two names do not start so, which is quicker. */
+GPtrArray *catalog_list_starting(Server *server, const char *database, const char *table,
+                                 GError **error);
+
 typedef struct {
     Column *column;
     bool nullable;
