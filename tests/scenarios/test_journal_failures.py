@@ -47,20 +47,26 @@ def test_a_kafka_outage_stalls_the_tail_in_bounded_memory(mysql, redis, own, new
     cachetail.stop()
 
 
-@on_kafka
-@pytest.mark.parametrize("topic", ["invalidations", "checkpoint", "dead-letters"])
-@pytest.mark.parametrize("when", ["stopped", "running"])
-def test_a_lost_topic_leads_to_a_sweep(mysql, redis, kafka, cachetail, journal, topic, when):
+def see_a_sweep_after(lose, cachetail, redis, when):
     service = cachetail.start(USERS)
     cachetail.wait()
     redis.plant("user:1", "user:1:session")
 
     if when == "stopped":
         service.stop()
-    Admin(kafka).delete(f"{cachetail.name}.{topic}")
+    lose()
     if when == "stopped":
         service.start()
     until(lambda: redis.keys() == {"user:1:session"})
+
+
+@on_kafka
+@pytest.mark.parametrize("topic", ["invalidations", "checkpoint", "dead-letters"])
+@pytest.mark.parametrize("when", ["stopped", "running"])
+def test_a_lost_topic_leads_to_a_sweep(mysql, redis, kafka, cachetail, journal, topic, when):
+    see_a_sweep_after(
+        lambda: Admin(kafka).delete(f"{cachetail.name}.{topic}"), cachetail, redis, when
+    )
 
     cachetail.wait()
     redis.plant("user:2", "user:3")
@@ -71,16 +77,7 @@ def test_a_lost_topic_leads_to_a_sweep(mysql, redis, kafka, cachetail, journal, 
 
 @pytest.mark.parametrize("when", ["stopped", "running"])
 def test_a_lost_state_folder_leads_to_a_sweep(redis, cachetail, when):
-    service = cachetail.start(USERS)
-    cachetail.wait()
-    redis.plant("user:1", "user:1:session")
-
-    if when == "stopped":
-        service.stop()
-    shutil.rmtree(cachetail.state_dir)
-    if when == "stopped":
-        service.start()
-    until(lambda: redis.keys() == {"user:1:session"})
+    see_a_sweep_after(lambda: shutil.rmtree(cachetail.state_dir), cachetail, redis, when)
     cachetail.wait()
 
 

@@ -311,16 +311,20 @@ def test_hot_rows_end_true_through_a_kill(mysql, redis, cachetail):
     assert cached(redis) == products(mysql)
 
 
-def test_on_a_cluster(mysql, own, new_cachetail):
-    create_products(mysql, 300)
-    cluster = own(Cluster(3))
-    cachetail = new_cachetail(mysql=mysql, redis=cluster)
+def warm_and_change_all(mysql, cachetail):
     cachetail.start(refreshed())
     cachetail.run("warm", "product")
     cachetail.wait()
 
     mysql.sql("UPDATE products SET price = id")
     cachetail.wait()
+
+
+def test_on_a_cluster(mysql, own, new_cachetail):
+    create_products(mysql, 300)
+    cluster = own(Cluster(3))
+    cachetail = new_cachetail(mysql=mysql, redis=cluster)
+    warm_and_change_all(mysql, cachetail)
 
     assert cached(cluster) == products(mysql)
     cluster.plant("product:7")
@@ -332,12 +336,7 @@ def test_on_a_ring_of_old_servers(mysql, own, new_cachetail):
     create_products(mysql, 300)
     nodes = [own(Redis("redis-6.2")) for _ in range(2)]
     cachetail = new_cachetail(mysql=mysql, redis={"ring": [node.address for node in nodes]})
-    cachetail.start(refreshed())
-    cachetail.run("warm", "product")
-    cachetail.wait()
-
-    mysql.sql("UPDATE products SET price = id")
-    cachetail.wait()
+    warm_and_change_all(mysql, cachetail)
 
     assert cached(nodes[0]) | cached(nodes[1]) == products(mysql)
     assert len(nodes[0].keys()) + len(nodes[1].keys()) == cachetail.json("audit")["checked"] == 300

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from apply_support import calls
 from stack import Cluster, Redis, Sentinels, mapping, until
 
 USERS = mapping("users", "user:{id}")
@@ -23,10 +24,6 @@ def users(count):
 def pending(cachetail):
     lines = cachetail.run("sweep", "list", "--json").stdout.splitlines()
     return [json.loads(line) for line in lines]
-
-
-def calls(redis, command):
-    return redis.client.info("commandstats").get(f"cmdstat_{command}", {"calls": 0})["calls"]
 
 
 def test_a_truncate_takes_a_million_keys_while_deletes_stay_prompt(mysql, redis, cachetail):

@@ -178,15 +178,20 @@ def test_a_cluster_failover_that_loses_deletes(mysql, own, new_cachetail):
     assert cluster.keys() == UNTOUCHED | cached_again
 
 
-@pytest.mark.parametrize("lost", ["delete", "sweep", "watermark"])
-def test_the_target_of_an_open_migration_goes_back_in_time(mysql, own, new_cachetail, lost):
-    cluster = own(Cluster(2))
-    cachetail = new_cachetail(mysql=mysql, redis=cluster)
+def start_and_half_migrate(cachetail, cluster):
     cachetail.start(USERS)
     cachetail.wait()
     cluster.plant("user:1", "other")
     migration = cluster.begin_migration("user:1")
     migration.move("user:1")
+    return migration
+
+
+@pytest.mark.parametrize("lost", ["delete", "sweep", "watermark"])
+def test_the_target_of_an_open_migration_goes_back_in_time(mysql, own, new_cachetail, lost):
+    cluster = own(Cluster(2))
+    cachetail = new_cachetail(mysql=mysql, redis=cluster)
+    migration = start_and_half_migrate(cachetail, cluster)
     target = migration.target
     if lost == "watermark":
         cachetail.stop()
@@ -207,11 +212,7 @@ def test_the_target_of_an_open_migration_goes_back_in_time(mysql, own, new_cache
 def test_the_target_of_an_open_migration_fails_over(mysql, own, new_cachetail):
     cluster = own(Cluster(3, 1))
     cachetail = new_cachetail(mysql=mysql, redis=cluster)
-    cachetail.start(USERS)
-    cachetail.wait()
-    cluster.plant("user:1", "other")
-    migration = cluster.begin_migration("user:1")
-    migration.move("user:1")
+    migration = start_and_half_migrate(cachetail, cluster)
     heir = cluster.nodes[cluster.nodes.index(migration.target) + 3]
     cut_off(heir, migration.target)
     change(mysql, [1])
