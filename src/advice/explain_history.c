@@ -4,9 +4,9 @@
 #include "cachetail/apply/progress.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/journal/letters.h"
+#include "cachetail/journal/scan.h"
 #include "cachetail/mapping/shape.h"
 #include "explainer.h"
-#include "scan.h"
 
 #define MOST_SHOWN 20
 #define FIRST_STRETCH 256
@@ -133,7 +133,7 @@ static bool search(History *history, Journal *journal, int64_t *since, GError **
     for (int64_t size = FIRST_STRETCH;
          end > first && history->found->len < enough && clock_now() < deadline; size *= 2) {
         stretches[history->partition] = (Stretch){MAX(end - size, first), end};
-        if (!scan_journal(journal, stretches, take_record, history, error))
+        if (!journal_scan(journal, stretches, take_record, history, error))
             return false;
         end = stretches[history->partition].from;
     }

@@ -2,9 +2,9 @@
 #include "board.h"
 #include "cachetail/apply/progress.h"
 #include "cachetail/apply/sweep_control.h"
+#include "cachetail/journal/scan.h"
 #include "cachetail/mapping/mapping.h"
 #include "cachetail/tail/standing.h"
-#include "scan.h"
 
 static void look_at_tail_lag(Probe *probe)
 {
@@ -147,7 +147,7 @@ static bool post_lag(Probe *probe, Journal *journal, const char *stage, const St
                      int64_t now, GError **error)
 {
     int64_t oldest = now;
-    if (!scan_journal(journal, next, keep_oldest, &oldest, error))
+    if (!journal_scan(journal, next, keep_oldest, &oldest, error))
         return false;
     probe_post(probe, json_pack("{s{so}}", "lag", stage, jsonify_seconds(now - oldest)));
     return true;

@@ -5,17 +5,20 @@
 
 #define PATIENCE (10 * SECOND)
 
-bool journal_scan(Journal *journal, unsigned partition, int64_t from, int64_t to,
-                  void (*visit)(const Pb__Record *, int64_t, void *), void *data, GError **error)
+bool journal_scan(Journal *journal, const Stretch *stretches, RecordVisitor visit, void *data,
+                  GError **error)
 {
-    if (from >= to)
-        return true;
     g_autoptr(Waker) waker = waker_new();
-    g_autoptr(JournalCursor) cursor = journal_cursor_new(journal, waker, error);
-    if (cursor == NULL)
-        return false;
-    journal_cursor_seek(cursor, partition, from);
-    for (int64_t deadline = clock_now() + PATIENCE; from < to;) {
+    g_autoptr(JournalCursor) cursor = NULL;
+    unsigned left = 0;
+    for (unsigned i = 0; i < journal_partitions(journal); i++) {
+        if (stretches[i].from >= stretches[i].to)
+            continue;
+        if (left++ == 0 && (cursor = journal_cursor_new(journal, waker, error)) == NULL)
+            return false;
+        journal_cursor_seek(cursor, i, stretches[i].from);
+    }
+    for (int64_t deadline = clock_now() + PATIENCE; left > 0;) {
         JournalEntry entry;
         CursorResult result = journal_cursor_next(cursor, &entry);
         if (result == CURSOR_IDLE) {
@@ -25,11 +28,16 @@ bool journal_scan(Journal *journal, unsigned partition, int64_t from, int64_t to
             continue;
         }
         deadline = clock_now() + PATIENCE;
-        from = entry.offset + (result == CURSOR_ENTRY);
+        const Stretch *stretch = &stretches[entry.partition];
+        bool inside = entry.offset >= stretch->from && entry.offset < stretch->to;
         g_autoptr(Pb__Record) record =
-            result == CURSOR_ENTRY && from <= to ? record_unpack(entry.record, NULL) : NULL;
+            inside && result == CURSOR_ENTRY ? record_unpack(entry.record, NULL) : NULL;
         if (record != NULL)
-            visit(record, entry.offset, data);
+            visit(&entry, record, data);
+        if (!inside || (result == CURSOR_ENTRY && entry.offset + 1 == stretch->to)) {
+            journal_cursor_drop(cursor, entry.partition);
+            left--;
+        }
     }
     return true;
 }

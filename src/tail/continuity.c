@@ -24,7 +24,8 @@ void continuity_note(Continuity *continuity, const Place *place)
     add_ahead(continuity, position);
 }
 
-static void keep_position(const Pb__Record *record, int64_t offset G_GNUC_UNUSED, void *data)
+static void keep_position(const JournalEntry *entry G_GNUC_UNUSED, const Pb__Record *record,
+                          void *data)
 {
     Position **last = data;
     if (record->position == NULL)
@@ -41,11 +42,12 @@ static bool add_last_published(Continuity *continuity, Journal *journal, unsigne
     if (!journal_bounds(journal, partition, &first, &end, error))
         return false;
     g_autoptr(Position) last = NULL;
+    g_autofree Stretch *stretches = g_new0(Stretch, journal_partitions(journal));
     for (int64_t window = 8; last == NULL && end > first && window < 10000; window *= 8) {
-        int64_t from = MAX(first, end - window);
-        if (!journal_scan(journal, partition, from, end, keep_position, &last, error))
+        stretches[partition] = (Stretch){MAX(first, end - window), end};
+        if (!journal_scan(journal, stretches, keep_position, &last, error))
             return false;
-        end = from;
+        end = stretches[partition].from;
     }
     if (last != NULL)
         add_ahead(continuity, g_steal_pointer(&last));

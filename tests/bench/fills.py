@@ -50,7 +50,12 @@ CASES = [
     # Much more at once, and a refresh would rightly turn to deletes.
     replace(USUAL, rows=10 * USUAL.rows),
     Case("Hashes", USUAL.rows, settings={"format": "hash"}),
-    Case("A pattern, among 1,000 tables", USUAL.rows, settings={"table": "app.fills*"}, other_tables=999),
+    Case(
+        "A pattern, among 1,000 tables",
+        USUAL.rows,
+        settings={"table": "app.fills*"},
+        other_tables=999,
+    ),
     Case("Text keys", USUAL.rows, "mail:{email|lower}", {}, ("ALTER TABLE fills ADD KEY (email)",)),
     Case(
         "Keys of two parts",
@@ -121,7 +126,9 @@ def time_misses(stage: Stage, instance: Cachetail, verb: str) -> Sample:
         done = subprocess.run(command, input=requests, capture_output=True, text=True)
         took = time.monotonic() - began
         if done.returncode != 0:
-            raise RuntimeError(f"serve did not answer every key:\n{done.stdout}{done.stderr[-999:]}")
+            raise RuntimeError(
+                f"serve did not answer every key:\n{done.stdout}{done.stderr[-999:]}"
+            )
         sample = Sample(took, None, cpu_seconds(serve.process), serve.process.peak_memory())
     serve.process.stop()
     return sample

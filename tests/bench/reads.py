@@ -65,7 +65,9 @@ def measure_case(setting: Setting, instance: Cachetail, case: Case) -> list[str]
     )
     with Serve(instance, local_megabytes=None if case.has_tier else 0) as serve:
         idle = cpu_seconds(serve.process)
-        pairs = [[rate(each, case, keys, reads) for each in (redis, serve)] for _ in setting.turns()]
+        pairs = [
+            [rate(each, case, keys, reads) for each in (redis, serve)] for _ in setting.turns()
+        ]
         cpu = (cpu_seconds(serve.process) - idle) / (reads * len(pairs))
         counts, memory = serve.counts("read"), serve.process.peak_memory()
     serve.process.stop()

@@ -1,11 +1,18 @@
-/* Reading a range of the journal once, outside the passes. */
+/* Reads stretches of the journal once, outside the passes. */
 #pragma once
 
 #include "cachetail/journal/journal.h"
 #include "cachetail/journal/record.h"
 
-/* Visits the records of a partition from `from` up to, not including, `to`, which must not be past
- * its end. Those that are malformed or no longer kept are passed over. */
-bool journal_scan(Journal *journal, unsigned partition, int64_t from, int64_t to,
-                  void (*visit)(const Pb__Record *record, int64_t offset, void *data), void *data,
+/* The offsets from `from` up to, not including, `to`, which must not lie past the end. */
+typedef struct {
+    int64_t from;
+    int64_t to;
+} Stretch;
+
+typedef void (*RecordVisitor)(const JournalEntry *entry, const Pb__Record *record, void *data);
+
+/* `stretches` has one for each partition, perhaps empty. Records that are malformed or no longer
+ * kept are passed over. */
+bool journal_scan(Journal *journal, const Stretch *stretches, RecordVisitor visit, void *data,
                   GError **error);
