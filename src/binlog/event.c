@@ -105,7 +105,7 @@ static const char *read_format(EventDecoder *decoder, Bytes body, Event *event)
     Cursor in = cursor_of(body);
     unsigned version = cursor_le(&in, 2);
     Bytes server = cursor_take(&in, SERVER_VERSION_SIZE);
-    bool created = cursor_le(&in, 4) != 0;
+    cursor_take(&in, 4); /* when the server started */
     unsigned header_size = cursor_byte(&in);
     cursor_take(&in, in.rest.len - 1 - CHECKSUM_SIZE);
     unsigned algorithm = cursor_byte(&in);
@@ -119,7 +119,7 @@ static const char *read_format(EventDecoder *decoder, Bytes body, Event *event)
     decoder->checksums = checksums;
     decoder->context.mariadb = memmem(server.data, server.len, "MariaDB", strlen("MariaDB"));
     event->kind = EVENT_FORMAT;
-    event->format = (FormatEvent){.mariadb = decoder->context.mariadb, .server_started = created};
+    event->format = (FormatEvent){.mariadb = decoder->context.mariadb};
     event->artificial |= event->end_position == 0;
     return NULL;
 }

@@ -25,7 +25,6 @@ enum {
     MARIADB_EXTRA_START_ALTER = 2,
     MARIADB_EXTRA_ROLLBACK_ALTER = 8,
 
-    ROWS_END_OF_STATEMENT = 1,
     ROWS_NO_FOREIGN_KEY_CHECKS = 2,
     ROWS_CASCADES_LOGGED = 16,
 };
@@ -232,11 +231,10 @@ static void read_mariadb_gtid(Body *body, Event *event)
     uint8_t flags = cursor_byte(&body->in);
     gtid->standalone = flags & MARIADB_STANDALONE;
     gtid->xa_prepare = flags & MARIADB_XA_PREPARE;
-    gtid->xa_complete = flags & MARIADB_XA_COMPLETE;
     if (flags & MARIADB_HAS_COMMIT_ID)
         cursor_take(&body->in, 8);
-    if (gtid->xa_prepare || gtid->xa_complete)
-        gtid->xid = read_xid(body, 1);
+    if (flags & (MARIADB_XA_PREPARE | MARIADB_XA_COMPLETE))
+        read_xid(body, 1); /* later events repeat it */
     uint8_t extra = body->in.rest.len > 0 ? cursor_byte(&body->in) : 0;
     gtid->no_effect = extra & (MARIADB_EXTRA_START_ALTER | MARIADB_EXTRA_ROLLBACK_ALTER);
 }
@@ -271,7 +269,6 @@ static void read_rows(Body *body, Event *event)
         .table_id = cursor_le(in, 6),
     };
     uint16_t flags = cursor_le(in, 2);
-    rows->ends_statement = flags & ROWS_END_OF_STATEMENT;
     rows->no_foreign_key_checks = flags & ROWS_NO_FOREIGN_KEY_CHECKS;
     rows->cascades_logged = !body->context->mariadb && (flags & ROWS_CASCADES_LOGGED);
     if (body->traits & VERSION_2)
@@ -327,8 +324,7 @@ static const struct {
     [161] = {read_nothing, EVENT_IGNORABLE, 0}, /* where crash recovery starts */
     [162] = {read_mariadb_gtid, EVENT_GTID, 0},
     [163] = {read_nothing, EVENT_IGNORABLE, 0}, /* the GTIDs of earlier files */
-    [164] = {read_nothing, EVENT_IGNORABLE,
-             0}, /* the file is encrypted, though the stream is not */
+    [164] = {read_nothing, EVENT_IGNORABLE, 0}, /* the file is encrypted; the stream is not */
     [165] = {read_query, EVENT_QUERY, COMPRESSED},
     [166] = {read_rows, EVENT_ROWS, COMPRESSED | AFTER_IMAGE},
     [167] = {read_rows, EVENT_ROWS, COMPRESSED | BOTH_IMAGES},

@@ -320,8 +320,8 @@ void gtid_set_encode(const GtidSet *set, GString *out)
         const Gtid *source = &range_at(set, i)->last;
         bytes_append(out, bytes_of(source->uuid, sizeof source->uuid));
         if (tagged) {
-            g_string_append_c(out,
-                              strlen(source->tag) * 2); /* a one-byte variable-length integer */
+            /* A variable-length integer of one byte. */
+            g_string_append_c(out, strlen(source->tag) * 2);
             g_string_append(out, source->tag);
         }
         guint end = source_end(set, i);

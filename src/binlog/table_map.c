@@ -122,14 +122,13 @@ static bool read_map(TableMap *map, Bytes body, GError **error)
     Cursor in = cursor_of(body);
     Bytes types = cursor_packed_bytes(&in);
     Cursor metadata = cursor_of(cursor_packed_bytes(&in));
-    Bytes nullable = cursor_bitmap(&in, types.len);
+    cursor_bitmap(&in, types.len); /* which may be NULL */
 
     map->count = types.len;
     map->columns = g_new0(WireColumn, map->count);
     for (size_t i = 0; i < map->count; i++) {
         WireColumn *column = &map->columns[i];
         column->type = types.data[i];
-        column->nullable = bitmap_has(nullable, i);
         if (!read_metadata(&metadata, column))
             return error_fail(
                 error, "column %zu of the table map has type %u, in a form that is not known",

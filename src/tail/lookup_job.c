@@ -39,7 +39,8 @@ static void keep_row(LookupJob *job, const Route *route, const Value *values)
     const Mapping *mapping = job->mapping;
     job->database = g_string_chunk_insert(job->storage, route->table->database);
     job->table = g_string_chunk_insert(job->storage, route->table->name);
-    table_pattern_match(mapping->table, job->database, job->table, true, &job->match);
+    table_pattern_match(mapping->table, job->database, job->table, route->schema->folds_names,
+                        &job->match);
     g_string_append_printf(job->identity, "\n%s %zu %s%s", mapping->name, strlen(job->database),
                            job->database, job->table);
     lookup_job_mask(route, values, job->values);

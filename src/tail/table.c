@@ -10,10 +10,8 @@ Slot *slot_new(const char *name)
     return slot;
 }
 
-void slot_free(Slot *slot)
+static void slot_free(Slot *slot)
 {
-    if (slot == NULL)
-        return;
     column_free(slot->column);
     g_free(slot);
 }

@@ -113,21 +113,19 @@ static json_t *show_rows(const Reading *reading, const RowsEvent *event)
         if (event->action != ROWS_DELETE)
             json_array_append_new(afters, show_image(table, after));
     }
-    return json_pack("{so so ss? sb sb sb}", "before", befores, "after", afters, "problem",
-                     reader.problem, "ends_statement", event->ends_statement,
-                     "no_foreign_key_checks", event->no_foreign_key_checks, "cascades_logged",
-                     event->cascades_logged);
+    return json_pack("{so so ss? sb sb}", "before", befores, "after", afters, "problem",
+                     reader.problem, "no_foreign_key_checks", event->no_foreign_key_checks,
+                     "cascades_logged", event->cascades_logged);
 }
 
 static json_t *show_gtid(const GtidEvent *gtid)
 {
-    return json_pack("{sb so ss sI sI sI sI sb sb sb ss?}", "anonymous",
+    return json_pack("{sb so ss sI sI sI sI sb sb}", "anonymous",
                      gtid->kind == GTID_EVENT_ANONYMOUS, "uuid",
                      hex(bytes_of(gtid->uuid, sizeof gtid->uuid)), "tag", gtid->tag, "number",
                      (json_int_t)gtid->number, "commit_time", (json_int_t)gtid->commit_time,
                      "domain", (json_int_t)gtid->domain, "server", (json_int_t)gtid->server,
-                     "standalone", gtid->standalone, "xa_prepare", gtid->xa_prepare, "xa_complete",
-                     gtid->xa_complete, "xid", gtid->xid);
+                     "standalone", gtid->standalone, "xa_prepare", gtid->xa_prepare);
 }
 
 static json_t *show_body(Reading *reading, const Event *event)

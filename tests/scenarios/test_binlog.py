@@ -335,8 +335,7 @@ def test_an_xid_is_spelled_as_xa_commit_logs_it(mysql, logged):
     assert [(e["xid"], e["one_phase"]) for e in of_kind(events, "xa_prepare")] == [(xid, False)]
     assert of_kind(events, "query")[-1]["text"] == steps[-1]
     if mysql.is_mariadb:
-        halves = [(e["xa_prepare"], e["xa_complete"], e["xid"]) for e in of_kind(events, "gtid")]
-        assert halves == [(True, False, xid), (False, True, xid)]
+        assert [e["xa_prepare"] for e in of_kind(events, "gtid")] == [True, False]
 
 
 @on_servers("mysql-8.4+gtids")
@@ -377,11 +376,11 @@ FAMILY = (
 def test_row_events_say_whether_cascades_are_logged(mysql, logged):
     mysql.sql(*FAMILY)
     rows = of_kind(logged("DELETE FROM parent WHERE id = 1"), "rows")
-    flags = [(e["cascades_logged"], e["ends_statement"], e["no_foreign_key_checks"]) for e in rows]
+    flags = [(e["cascades_logged"], e["no_foreign_key_checks"]) for e in rows]
     if mysql.version == "mysql-9.6":
-        assert flags == [(True, False, True), (True, True, False)]
+        assert flags == [(True, True), (True, False)]
     else:
-        assert flags == [(False, True, False)]
+        assert flags == [(False, False)]
     (unchecked,) = of_kind(logged("SET foreign_key_checks = 0", "DELETE FROM parent"), "rows")
     assert unchecked["no_foreign_key_checks"]
 

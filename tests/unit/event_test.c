@@ -161,7 +161,7 @@ static void test_bad_table_maps(void)
 {
     Bytes good = LITERAL("\2\3\x0f\2\x09\0\2");
     g_autoptr(TableMap) map = table_map_parse(good, false, NULL);
-    g_assert_true(!map->columns[0].nullable && map->columns[1].nullable);
+    g_assert_true(map->count == 2 && map->columns[1].length == 9);
     while (good.len-- > 0)
         g_assert_null(table_map_parse(good, false, NULL));
     g_autoptr(GError) error = NULL;

@@ -26,7 +26,6 @@ typedef struct {
 
 typedef struct {
     bool mariadb;
-    bool server_started; /* the first file since a start: table ids begin anew */
 } FormatEvent;
 
 typedef enum {
@@ -47,11 +46,9 @@ typedef struct {
     /* MariaDB, which logs no BEGIN */
     uint32_t domain;
     uint32_t server;
-    bool standalone;  /* one statement follows, and no COMMIT */
-    bool xa_prepare;  /* the transaction ends with EVENT_XA_PREPARE */
-    bool xa_complete; /* XA COMMIT or XA ROLLBACK follows */
-    const char *xid;  /* for those two, as in XaPrepareEvent; otherwise NULL */
-    bool no_effect;   /* the ALTER that follows has only started, or was rolled back */
+    bool standalone; /* one statement follows, and no COMMIT */
+    bool xa_prepare; /* the transaction ends with EVENT_XA_PREPARE */
+    bool no_effect;  /* the ALTER that follows has only started, or was rolled back */
 } GtidEvent;
 
 typedef struct {
@@ -84,7 +81,6 @@ typedef enum {
 typedef struct {
     RowsAction action;
     uint64_t table_id;
-    bool ends_statement;
     bool no_foreign_key_checks; /* so it cascades nowhere; logged cascades have it set too */
     bool cascades_logged;       /* what foreign keys changed has row events of its own */
     bool partial_json;

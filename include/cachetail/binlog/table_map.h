@@ -42,8 +42,7 @@ typedef struct {
     uint8_t scale;   /* digits after the point, of a DECIMAL or of seconds */
     uint8_t width;   /* bytes of each value, unless it has a prefix */
     uint8_t prefix;  /* bytes that hold each value's length, or 0 */
-    bool nullable;
-    char *name; /* UTF-8; NULL unless binlog_row_metadata is FULL */
+    char *name;      /* UTF-8; NULL unless binlog_row_metadata is FULL */
 } WireColumn;
 
 typedef struct {

@@ -50,7 +50,6 @@ const Use *table_find_use(const Table *table, const Mapping *mapping);
 /* Of a GPtrArray that owns them. */
 GPtrArray *slots_new(void);
 Slot *slot_new(const char *name);
-void slot_free(Slot *slot);
 void slot_take_type(Slot *slot, const CatalogColumn *from);
 
 /* -1, or NULL, if there is none. */
