@@ -108,7 +108,8 @@ static void append_counted(GString *out, Bytes text)
 {
     uint32_t length = text.data != NULL ? text.len : NULL_LENGTH;
     bytes_append(out, bytes_of(&length, sizeof length));
-    bytes_append(out, text);
+    if (text.data != NULL)
+        bytes_append(out, text);
 }
 
 static Bytes take_counted(Bytes *value)
@@ -142,7 +143,7 @@ bool encode_row(GString *out, Format format, const SqlRow *row, size_t first)
         if (format == FORMAT_HASH) {
             append_counted(out, row->columns[i].name);
             append_counted(out, row->cells[i]);
-        } else {
+        } else if (row->cells[i].data != NULL) {
             bytes_append(out, row->cells[i]);
         }
     }

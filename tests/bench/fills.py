@@ -44,7 +44,7 @@ class Case:
     has_bare: bool = False
 
 
-USUAL = Case("Integer keys", 25_000, has_bare=True)
+USUAL = Case("Integer keys", 20_000, has_bare=True)
 CASES = [
     USUAL,
     # Much more at once, and a refresh would rightly turn to deletes.
@@ -65,7 +65,7 @@ CASES = [
     ),
     Case(
         "A `load` query",
-        10_000,
+        5_000,
         settings={"fields": None, "load": "SELECT * FROM fills WHERE id = {id}"},
     ),
     Case(

@@ -25,7 +25,7 @@ end
 class Case:
     title: str
     keys: int
-    reads: int = 1_000_000
+    reads: int = 500_000
     clients: int = 50
     pipeline: int = 64
     value_bytes: int = 160
@@ -37,11 +37,11 @@ CASES = [
     Case("Hot keys", 1000, reads=2_000_000),
     Case("Keys only in Redis", 100_000, has_tier=False),
     Case("Keys only in Redis", 1_000_000, has_tier=False),
-    Case("The same, among 1,000 mappings", 100_000, 500_000, has_tier=False, other_mappings=999),
-    Case("Values of 64 kB", 2000, reads=20_000, pipeline=4, value_bytes=64_000),
-    Case("Hot keys, no pipeline", 1000, reads=100_000, pipeline=1),
-    Case("Only in Redis, no pipeline", 100_000, reads=100_000, pipeline=1, has_tier=False),
-    Case("The same, one client", 100_000, reads=20_000, clients=1, pipeline=1, has_tier=False),
+    Case("The same, among 1,000 mappings", 100_000, has_tier=False, other_mappings=999),
+    Case("Values of 64 kB", 2000, reads=10_000, pipeline=4, value_bytes=64_000),
+    Case("Hot keys, no pipeline", 1000, reads=50_000, pipeline=1),
+    Case("Only in Redis, no pipeline", 100_000, reads=50_000, pipeline=1, has_tier=False),
+    Case("The same, one client", 100_000, reads=10_000, clients=1, pipeline=1, has_tier=False),
 ]
 
 
