@@ -272,6 +272,7 @@ def test_the_breaker_opens_while_mysql_is_away(mysql, redis, cachetail, own):
     errors = [re.search("could not|paused", attempt(serve, "user:2"))[0] for _ in range(4)]
     assert errors == ["could not"] * 3 + ["paused"]
     assert attempt(serve, "user:1") == "name1"
+    assert attempt(serve, "user:undefined") is None
     proxy.heal()
     until(lambda: attempt(serve, "user:2") == "name2")
 
