@@ -45,7 +45,7 @@ int command_wait(int argc, char **argv)
 
     int64_t deadline = clock_now() + patience;
     g_autoptr(Journal) journal = open_journal(config, deadline, &error);
-    if (journal == NULL || !tail_wait(config, journal, deadline, &error) ||
+    if (journal == NULL || !tail_wait(config, journal, mapping, deadline, &error) ||
         !apply_wait(config, journal, mapping, deadline, &error))
         return command_fail(error);
     return EXIT_DONE;

@@ -75,7 +75,7 @@ static bool show_create(Server *server, const char *name, char **text, const cha
     else if (row != NULL)
         *problem = "is a view, and only tables have a binlog";
     else if (number == ER_NO_SUCH_TABLE || number == ER_BAD_DB_ERROR)
-        *problem = "does not exist";
+        *problem = CATALOG_ABSENT;
     else if (number == ER_TABLEACCESS_DENIED_ERROR || number == ER_DBACCESS_DENIED_ERROR)
         *problem = "is a view, or mysql.user may not SELECT from it";
     else if (sql_is_sound(server->sql) && number != ER_LOCK_WAIT_TIMEOUT)
@@ -127,7 +127,7 @@ CatalogTable *catalog_read(Server *server, const char *database, const char *tab
                                    show_create(server, name, &text, &read->problem, error)))
         return NULL;
     if (read->problem == NULL && read->columns->len == 0)
-        read->problem = "does not exist";
+        read->problem = CATALOG_ABSENT;
     if (read->problem != NULL)
         return g_steal_pointer(&read);
     read->versioned = strstr(text, "WITH SYSTEM VERSIONING") != NULL;

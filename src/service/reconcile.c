@@ -46,7 +46,8 @@ static bool await_changes(void *data, GError **error)
     GError **doubt = &self->result->doubt;
     int64_t start = clock_now(), deadline = start + self->setup->patience;
     if (*doubt == NULL) {
-        if (open_journal(self, doubt) && tail_wait(self->config, self->journal, deadline, doubt) &&
+        if (open_journal(self, doubt) &&
+            tail_wait(self->config, self->journal, self->mapping->name, deadline, doubt) &&
             apply_wait(self->config, self->journal, self->mapping->name, deadline, doubt))
             return true;
         g_prefix_error(doubt, "the service has not caught up, and may yet mend some stale keys: ");

@@ -45,6 +45,25 @@ void schema_each_fault(const Schema *schema, FaultVisitor visit, void *data)
     }
 }
 
+void schema_each_backlog(const Schema *schema, FaultVisitor visit, void *data)
+{
+    GHashTableIter tables;
+    g_hash_table_iter_init(&tables, schema->tables);
+    for (void *value; g_hash_table_iter_next(&tables, NULL, &value);) {
+        const Table *table = value;
+        for (unsigned i = 0; table->missed && i < table->uses->len; i++) {
+            const Mapping *mapping = g_array_index(table->uses, Use, i).mapping;
+            const Column *columns[MAX_INPUTS];
+            if ((table->problem == NULL &&
+                 !g_hash_table_contains(schema->failures, mapping->name)) ||
+                schema_key_columns(schema, table, mapping, columns))
+                continue;
+            g_autofree char *fault = schema_find_fault(schema, table, mapping);
+            visit(mapping, fault, data);
+        }
+    }
+}
+
 static void log_fault(const Mapping *mapping, const char *fault, void *unused G_GNUC_UNUSED)
 {
     log_error("%s:%u: mapping \"%s\" cannot be applied: %s", mapping->file, mapping->line,

@@ -121,8 +121,9 @@ static void take(Schema *schema, Table *table, unsigned due, CatalogTable *read,
         catalog_table_free(read);
 }
 
-/* Sweeps what has waited for the table to be read. */
-static void catch_up(Schema *schema, Table *table, Batch *sweeps)
+/* Sweeps what has waited for the table to be read. If it `was_unreadable`, its sound mappings do
+ * not wait for one that lacks a column. */
+static void catch_up(Schema *schema, Table *table, bool was_unreadable, Batch *sweeps)
 {
     bool whole = true;
     for (unsigned i = 0; i < table->uses->len; i++) {
@@ -130,7 +131,8 @@ static void catch_up(Schema *schema, Table *table, Batch *sweeps)
         whole &=
             schema_key_columns(schema, table, g_array_index(table->uses, Use, i).mapping, columns);
     }
-    if (table->missed && whole && table->sweep_due == NULL)
+    bool is_mended = whole || (was_unreadable && table->problem == NULL);
+    if (table->missed && is_mended && table->sweep_due == NULL)
         table->sweep_due = g_strdup_printf("%s.%s changed while its mapping could not be applied",
                                            table->database, table->name);
     table->missed &= !whole;
@@ -152,8 +154,9 @@ bool schema_refresh(Schema *schema, Server *server, Batch *sweeps, GError **erro
         unsigned due = table->due;
         table->due = 0;
         g_ptr_array_set_size(schema->due, (int)schema->due->len - 1);
+        bool was_unreadable = table->problem != NULL;
         take(schema, table, due, read, sweeps);
-        catch_up(schema, table, sweeps);
+        catch_up(schema, table, was_unreadable, sweeps);
         if (schema->logs_faults)
             schema_log_table_faults(schema, table);
     }

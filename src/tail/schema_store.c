@@ -94,7 +94,9 @@ static void pack_mappings(const Schema *schema, Pb__Catalog *catalog, GPtrArray 
 {
     const GPtrArray *mappings = schema->config->mappings;
     g_autoptr(GHashTable) faults = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autoptr(GHashTable) backlogs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     schema_each_fault(schema, note_fault, faults);
+    schema_each_backlog(schema, note_fault, backlogs);
     catalog->n_mappings = mappings->len;
     catalog->mappings = ALLOCATE(owned, Pb__MappingState *, mappings->len);
     for (unsigned i = 0; i < mappings->len; i++) {
@@ -102,6 +104,7 @@ static void pack_mappings(const Schema *schema, Pb__Catalog *catalog, GPtrArray 
         pb__mapping_state__init(state);
         state->name = ((const Mapping *)mappings->pdata[i])->name;
         state->fault = keep(owned, g_strdup(g_hash_table_lookup(faults, state->name)));
+        state->backlog = keep(owned, g_strdup(g_hash_table_lookup(backlogs, state->name)));
         metric_set(METRIC_MAPPING_BROKEN, state->name, NULL, state->fault != NULL);
     }
 }

@@ -40,9 +40,10 @@ void schema_sweep_use(Schema *schema, Table *table, const Use *use, const char *
                       Batch *sweeps)
 {
     const Column *columns[MAX_INPUTS];
+    bool is_hidden = table->problem != NULL && !g_str_equal(table->problem, CATALOG_ABSENT);
     if (schema_key_columns(schema, table, use->mapping, columns))
         batch_add_all_stale(sweeps, use, columns, reason);
-    else if (table->slots->len > 0)
+    else if (table->slots->len > 0 || is_hidden)
         schema_mark_missed(schema, table);
 }
 

@@ -2,12 +2,14 @@
 #include "cachetail/base/error.h"
 #include "cachetail/tail/tail.h"
 #include "checkpoint.h"
+#include "checkpoint.pb-c.h"
 
 #define POLL_INTERVAL (15 * MILLISECOND)
 
 typedef struct {
     const Config *config;
     Journal *journal;
+    const char *mapping; /* or NULL */
     Server *server;
     Position *target; /* the first end of the binlog that was seen */
 } Waiting;
@@ -21,6 +23,29 @@ static bool describe_lag(const Checkpoint *checkpoint, const Position *target, G
                       "the tail is at %s, and the binlog ends at %s; `cachetail status` shows "
                       "whether it is running",
                       have, want);
+}
+
+/* The catalog is stored before its checkpoint, and after the sweeps that end a backlog. */
+static bool has_no_backlog(const Waiting *waiting, GError **error)
+{
+    g_autoptr(GBytes) stored = NULL;
+    if (!checkpoint_load_catalog(waiting->journal, &stored, error))
+        return false;
+    Bytes bytes = stored != NULL ? bytes_of_block(stored) : bytes_of_text("");
+    Pb__Catalog *catalog = pb__catalog__unpack(NULL, bytes.len, bytes.data);
+    bool none = true;
+    for (size_t i = 0; none && catalog != NULL && i < catalog->n_mappings; i++) {
+        const Pb__MappingState *state = catalog->mappings[i];
+        if (state->backlog[0] != '\0' &&
+            (waiting->mapping == NULL || g_str_equal(waiting->mapping, state->name)))
+            none =
+                error_fail(error,
+                           "keys of mapping \"%s\" may be stale, since rows changed and %s; they "
+                           "are swept once that is mended (see `cachetail check`)",
+                           state->name, state->backlog);
+    }
+    pb__catalog__free_unpacked(catalog, NULL);
+    return none;
 }
 
 static bool has_arrived(Waiting *waiting, GError **error)
@@ -49,12 +74,15 @@ static bool has_arrived(Waiting *waiting, GError **error)
     g_autofree char *lost = NULL;
     if (!history_check(config, waiting->server, at, &checkpoint.place.anchor, &lost, error))
         return false;
-    return lost == NULL || error_fail(error, "the tail has yet to notice that %s", lost);
+    if (lost != NULL)
+        return error_fail(error, "the tail has yet to notice that %s", lost);
+    return has_no_backlog(waiting, error);
 }
 
-bool tail_wait(const Config *config, Journal *journal, int64_t deadline, GError **error)
+bool tail_wait(const Config *config, Journal *journal, const char *mapping, int64_t deadline,
+               GError **error)
 {
-    Waiting waiting = {config, journal, NULL, NULL};
+    Waiting waiting = {.config = config, .journal = journal, .mapping = mapping};
     g_autoptr(GError) failure = NULL;
     while (!has_arrived(&waiting, &failure) && !error_is_config(failure) &&
            !journal_is_interrupted(journal) && clock_now() < deadline) {

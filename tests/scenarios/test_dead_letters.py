@@ -4,6 +4,7 @@ import pytest
 
 from apply_support import USERS, allow, calls, change, keys_of, users_table  # noqa: F401
 from stack import Redis, mapping, until
+from stack.cachetail import PLAIN_BINARY
 
 ONLY_USER_1 = ("~cachetail*", "~user:1")
 
@@ -188,3 +189,18 @@ def test_delete_rate_paces_deletes(mysql, redis, cachetail):
     cachetail.wait()
     assert redis.keys() == {"user:1000"}
     assert calls(redis, "unlink") >= 2 * 1000 / 50
+
+
+def test_refused_keys_take_little_memory(mysql, redis, new_cachetail):
+    cachetail = new_cachetail(mysql=mysql, redis=allow(redis, "~cachetail*"), binary=PLAIN_BINARY)
+    empty = cachetail.start(USERS, retry={"auto_replay": "never"})
+    cachetail.wait()
+    baseline = empty.peak_memory()
+    count = 100_000
+    change(mysql, range(count))
+    assert f"{count} dead letters" in cachetail.wait(timeout=600, status=1).stderr
+    cachetail.stop()
+
+    loaded = cachetail.start()
+    cachetail.wait(timeout=600, status=1)
+    assert loaded.peak_memory() - baseline < 45 * count

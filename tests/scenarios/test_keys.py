@@ -291,7 +291,7 @@ def test_keys_from_takes_values_as_data(mysql, redis, cachetail, roles):
 
 
 @on_servers("mysql-8.4", "mariadb")
-def test_keys_from_cannot_write(mysql, cachetail, roles, expect):
+def test_keys_from_cannot_write(mysql, cachetail, roles):
     mysql.sql(
         "CREATE FUNCTION purge_roles() RETURNS INT DETERMINISTIC"
         " BEGIN DELETE FROM admin_roles; RETURN 1; END",
@@ -299,7 +299,8 @@ def test_keys_from_cannot_write(mysql, cachetail, roles, expect):
     )
     cachetail.start(rights("SELECT app.purge_roles() AS admin"))
 
-    expect(GRANT_TO_SALES, kept=["rights:all"])
+    mysql.sql(GRANT_TO_SALES)
+    until(lambda: "may be stale" in cachetail.wait(timeout=1, status=1).stderr)
 
     assert mysql.value("SELECT COUNT(*) FROM admin_roles") == 4
     assert "keys_from fails" in cachetail.log

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stack import mapping
+from stack import mapping, until
 from support import on_servers
 
 SERVERS = on_servers("mysql-8.4", "mariadb")
@@ -143,6 +143,35 @@ def test_a_key_type_that_came_and_went_is_swept_too(mysql, redis, cachetail, end
     cachetail.start()
     cachetail.wait()
 
+    assert redis.keys() == {"k:1:session"}
+
+
+@pytest.mark.parametrize("statement", ["DELETE FROM t", "TRUNCATE t"])
+def test_wait_fails_for_changes_to_a_table_that_may_not_be_read(mysql, redis, cachetail, statement):
+    mysql.sql(
+        "CREATE TABLE t (id INT PRIMARY KEY)",
+        "CREATE TABLE u (id INT PRIMARY KEY)",
+        "INSERT INTO t VALUES (1)",
+        "DROP USER IF EXISTS blind",
+        "CREATE USER blind IDENTIFIED BY 'pw'",
+        "GRANT PROCESS, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO blind",
+        "GRANT SELECT ON app.u TO blind",
+    )
+    mappings = mapping("t", "k:{id}"), mapping("t", "slip:{di}", "slip"), mapping("u", "u:{id}")
+    cachetail.start(*mappings, mysql={"user": "blind", "password": "pw"})
+    cachetail.wait()
+    redis.plant("k:1", "k:1:session")
+
+    mysql.sql(statement)
+    cachetail.run("wait", "--mapping", "u")
+    cachetail.kill()
+    cachetail.start()
+    until(lambda: "may not SELECT" in cachetail.wait(timeout=1, status=1).stderr)
+
+    cachetail.stop()
+    mysql.sql("GRANT SELECT ON app.t TO blind")
+    cachetail.start()
+    cachetail.wait()
     assert redis.keys() == {"k:1:session"}
 
 

@@ -24,8 +24,10 @@ typedef struct {
     bool auto_increment;
 } CatalogColumn;
 
+#define CATALOG_ABSENT "does not exist"
+
 typedef struct {
-    const char *problem;     /* NULL, or why there is nothing else: "does not exist" */
+    const char *problem;     /* NULL, or why there is nothing else, such as CATALOG_ABSENT */
     GArray *columns;         /* of CatalogColumn, in the order of a row image */
     GPtrArray *foreign_keys; /* of ForeignKey */
     bool versioned;          /* MariaDB's system versioning, which logs a DELETE as an UPDATE */

@@ -121,6 +121,10 @@ void schema_each_fault(const Schema *schema, FaultVisitor visit, void *data);
 void schema_log_faults(const Schema *schema);
 void schema_log_table_faults(const Schema *schema, const Table *table);
 
+/* Visits the faults that have left keys stale. A column that a table has never had is not one of
+ * them, since no key is spelled with it. */
+void schema_each_backlog(const Schema *schema, FaultVisitor visit, void *data);
+
 /* ---- Storage (schema_store.c) ---- */
 
 GBytes *schema_pack(const Schema *schema, bool mariadb);

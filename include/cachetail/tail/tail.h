@@ -20,5 +20,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tail, tail_stop)
  * only does before that, and only for an ERROR_CONFIG. */
 bool tail_is_ready(Tail *tail, GError **error);
 
-/* Waits until the journal holds the keys of all that was committed before the call. */
-bool tail_wait(const Config *config, Journal *journal, int64_t deadline, GError **error);
+/* Waits until the journal holds the keys of all that was committed before the call. It does
+ * not while a mapping (with `mapping`, that one) has missed changes of a table it cannot read. */
+bool tail_wait(const Config *config, Journal *journal, const char *mapping, int64_t deadline,
+               GError **error);
