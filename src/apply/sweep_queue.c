@@ -173,51 +173,69 @@ bool sweep_queue_overflows(const SweepQueue *queue)
     return load(queue) > ENTRY_LIMIT + queue->slack;
 }
 
-static GPtrArray *find_covered(const SweepQueue *queue, const SweepTarget *broad)
+/* A broad sweep, and the entries that it could replace. */
+typedef struct {
+    SweepTarget *target;
+    GPtrArray *covered;
+} Candidate;
+
+static void offer(const SweepIndex *candidates, Entry *entry)
 {
-    GPtrArray *covered = g_ptr_array_new();
-    for (unsigned i = 0; i < queue->entries->len; i++) {
-        Entry *entry = queue->entries->pdata[i];
-        if (entry->node == NULL && !sweep_equal(entry->target->sweep, broad->sweep) &&
-            sweep_target_covers(broad, entry->target))
-            g_ptr_array_add(covered, entry);
+    SweepSearch search = {.index = candidates, .key = shape_prefix(entry->target->key)};
+    while (entry->node == NULL && sweep_index_next(&search)) {
+        Candidate *candidate = search.value;
+        if (sweep_target_covers(candidate->target, entry->target) &&
+            !sweep_equal(entry->target->sweep, candidate->target->sweep))
+            g_ptr_array_add(candidate->covered, entry);
     }
-    return covered;
 }
 
-/* False if nothing was to be gained. */
-static bool collapse_most_numerous(SweepQueue *queue, GPtrArray *broad)
+static void replace_covered(SweepQueue *queue, SweepTarget *target, const GPtrArray *covered)
 {
-    g_autoptr(GPtrArray) most = g_ptr_array_new();
-    SweepTarget *target = NULL;
-    for (unsigned i = 0; i < broad->len; i++) {
-        g_autoptr(GPtrArray) covered = find_covered(queue, broad->pdata[i]);
-        if (covered->len > MAX(most->len, 1)) {
-            g_ptr_array_unref(most);
-            most = g_steal_pointer(&covered);
-            target = broad->pdata[i];
-        }
-    }
-    if (target == NULL)
-        return false;
     Entry *heir = g_hash_table_lookup(queue->by_shape, &(Entry){.target = target});
     if (heir == NULL)
         heir = insert(queue, target, &(Pb__PendingSweep){.node = ""});
-    for (unsigned i = 0; i < most->len; i++) {
-        Entry *entry = most->pdata[i];
+    for (unsigned i = 0; i < covered->len; i++) {
+        Entry *entry = covered->pdata[i];
         owe(queue, heir, entry_lowest_offset(entry), entry->last_offset);
         heir->since = MIN(heir->since, entry->since);
         entry->doomed = true;
     }
     sweep_queue_tidy(queue);
-    return true;
 }
 
+/* False if nothing was to be gained. */
+static bool collapse_most_numerous(SweepQueue *queue, Candidate *candidates, unsigned count,
+                                   const SweepIndex *index)
+{
+    for (unsigned i = 0; i < count; i++)
+        g_ptr_array_set_size(candidates[i].covered, 0);
+    for (unsigned i = 0; i < queue->entries->len; i++)
+        offer(index, queue->entries->pdata[i]);
+    const Candidate *most = NULL;
+    for (unsigned i = 0; i < count; i++)
+        if (candidates[i].covered->len > (most != NULL ? most->covered->len : 1))
+            most = &candidates[i];
+    if (most != NULL)
+        replace_covered(queue, most->target, most->covered);
+    return most != NULL;
+}
+
+/* With a shape for each of thousands of shards, trying every pair would hold up deletes. */
 void sweep_queue_collapse(SweepQueue *queue, GPtrArray *broad)
 {
+    g_autofree Candidate *candidates = g_new(Candidate, broad->len);
+    g_autoptr(SweepIndex) index = sweep_index_new();
+    for (unsigned i = 0; i < broad->len; i++) {
+        candidates[i] = (Candidate){broad->pdata[i], g_ptr_array_new()};
+        sweep_index_add(index, shape_prefix(candidates[i].target->key), &candidates[i]);
+    }
     const size_t comfortable = ENTRY_LIMIT * 3 / 4;
-    while (load(queue) > comfortable && collapse_most_numerous(queue, broad))
+    while (load(queue) > comfortable &&
+           collapse_most_numerous(queue, candidates, broad->len, index))
         continue;
+    for (unsigned i = 0; i < broad->len; i++)
+        g_ptr_array_unref(candidates[i].covered);
     queue->slack = load(queue) > comfortable ? load(queue) - comfortable : 0;
 }
 
