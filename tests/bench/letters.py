@@ -63,7 +63,7 @@ def run_round(stage: Stage, instance: Cachetail) -> dict[str, Sample]:
     return samples
 
 
-def measure_size(setting: Setting, rows: int, warms_up: bool) -> dict[str, list[Sample]]:
+def measure_size(setting: Setting, rows: int, long: bool) -> dict[str, list[Sample]]:
     with contextlib.ExitStack() as cleanup:
         workload = Refused(rows)
         stage = Stage(
@@ -74,9 +74,8 @@ def measure_size(setting: Setting, rows: int, warms_up: bool) -> dict[str, list[
         settings = {"redis": {"user": "tail", "password": "pw"}, "retry": {"auto_replay": "never"}}
         field = [
             (counts, journal, stage.instance(kafka=kafka, **settings))
-            for counts in setting.turns()
+            for counts in setting.turns(long)
             for journal, kafka in (("SQLite", None), ("Kafka", setting.kafka))
-            if counts or warms_up
         ]
         for _, _, instance in field:
             instance.start().stop()
@@ -85,7 +84,8 @@ def measure_size(setting: Setting, rows: int, warms_up: bool) -> dict[str, list[
         for counts, journal, instance in field:
             for step, sample in run_round(stage, instance).items():
                 progress(f"{rows:,} letters, {journal}: {step} {sample.drain:.3f} s")
-                samples[f"{journal}: {step}"] += [sample] * counts
+                if counts:
+                    samples[f"{journal}: {step}"].append(sample)
         setting.mysql.sql(f"DROP TABLE {workload.name}")
         return samples
 
@@ -93,7 +93,7 @@ def measure_size(setting: Setting, rows: int, warms_up: bool) -> dict[str, list[
 def measure(setting: Setting) -> str:
     largest = setting.size(Refused.full_size, smallest=10_000)
     sizes = (largest // 10, largest)
-    few, many = (measure_size(setting, size, warms_up=size < largest) for size in sizes)
+    few, many = (measure_size(setting, size, long=size == largest) for size in sizes)
     units = ("seconds", "CPU seconds", "peak MB")
     rows = [["", *(f"{size:,}: {unit}" for size in sizes for unit in units), "Times as long"]]
     for step in few:

@@ -22,8 +22,10 @@ class Setting:
     def size(self, full: int, smallest: int = SMALLEST) -> int:
         return max(round(full * self.scale), smallest)
 
-    def turns(self) -> Iterator[bool]:
-        """For each round, whether it counts."""
+    def turns(self, long: bool = False) -> Iterator[bool]:
+        """For each round, whether it counts. `long` ones need no warm-up, and are one fewer."""
+        if long:
+            return iter([True] * max(self.rounds - 1, 1))
         return (number >= self.warm_ups for number in range(self.warm_ups + self.rounds))
 
 

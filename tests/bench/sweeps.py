@@ -77,10 +77,11 @@ def measure(setting: Setting) -> str:
         rows = [["", "1,000 keys/s", "A bare client", "Of that", "CPU, µs a key", "Peak MB"]]
         for keys in largest // 10, largest:
             bare, ours = [], []
-            for counts in setting.turns():
-                if counts or keys < largest:
-                    bare += [sweep(stage, instance, keys, bare=True)] * counts
-                    ours += [sweep(stage, instance, keys, bare=False)] * counts
+            for counts in setting.turns(long=keys == largest):
+                pair = [sweep(stage, instance, keys, is_bare) for is_bare in (True, False)]
+                if counts:
+                    bare.append(pair[0])
+                    ours.append(pair[1])
             rows.append(describe(keys, bare, ours))
         return table("A sweep of all the keys of one node, with `sweep_rate` lifted", rows)
 

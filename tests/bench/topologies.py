@@ -9,7 +9,7 @@ from statistics import median
 from stack import Authority, Cachetail, Cluster, Redis
 from stack.downloads import run
 
-from .contestants import PROGRAMS, OnSqlite, Sample, Stage, Unlink
+from .contestants import PROGRAMS, Discard, OnSqlite, Sample, Stage, Unlink
 from .drains import write_backlog
 from .report import spread, table
 from .setting import Setting, Suite, progress
@@ -66,7 +66,9 @@ def start_farms(stage: Stage) -> list[Farm]:
     return [Farm(*shared, *kind) for kind in kinds]
 
 
-def describe(rows: int, samples: dict[str, list[tuple[Sample, Sample]]]) -> str:
+def describe(
+    rows: int, samples: dict[str, list[tuple[Sample, Sample]]], reads: list[Sample]
+) -> str:
     head = ["1,000 rows/s", "A bare client", "Of that", "Of one node", "CPU, µs a row", "Peak MB"]
     lines = [["", *head]]
     plain = median(rows / ours.drain for _, ours in next(iter(samples.values())))
@@ -84,6 +86,8 @@ def describe(rows: int, samples: dict[str, list[tuple[Sample, Sample]]]) -> str:
                 spread([ours.memory for _, ours in pairs], 1e6, ".1f"),
             ]
         )
+    read = spread([rows / sample.drain for sample in reads], 1000, ",.0f")
+    lines.append([Discard.title, "", read, "", "", "", ""])
     return table(f"One bulk UPDATE of {rows:,} rows, on SQLite, by kind of Redis", lines)
 
 
@@ -92,6 +96,8 @@ def measure(setting: Setting) -> str:
         workload = Scattered(setting.size(Scattered.full_size))
         farms = start_farms(Stage(setting.mysql, setting.redis, setting.kafka, workload, cleanup))
         workload.create(setting.mysql)
+        setting.mysql.sql("FLUSH BINARY LOGS")
+        reader = Discard(farms[0])
         field = [
             (counts, farm, [Unlink(farm), OnSqlite(farm)])
             for counts in setting.turns()
@@ -108,7 +114,7 @@ def measure(setting: Setting) -> str:
                 progress(f"{farm.title}: {contestant.name} {pair[-1].drain:.3f} s")
             if counts:
                 samples[farm.title].append((pair[0], pair[1]))
-        return describe(workload.rows, samples)
+        return describe(workload.rows, samples, [reader.drain() for _ in range(setting.rounds)])
 
 
 SUITES: dict[str, Suite] = {Scattered.name: measure}
