@@ -130,7 +130,7 @@ int command_warm(int argc, char **argv)
         error_config(&error, "name one mapping; see `cachetail warm --help`");
     const Mapping *mapping = error == NULL ? config_find_content(config, argv[1], &error) : NULL;
     if (mapping == NULL || !command_take_count("rate", rate, &config->load_rate, &error) ||
-        !warm_check(config, mapping, &error) || !coverage_check(config, mapping, &error))
+        !warm_check(config, mapping, &error) || !coverage_ensure(config, mapping, &error))
         return command_fail(error);
     return run(config, mapping, restart, json);
 }

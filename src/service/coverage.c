@@ -3,25 +3,35 @@
 #include "cachetail/apply/progress.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
+#include "cachetail/base/log.h"
 #include "cachetail/redis/pool.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/tail/standing.h"
+#include "cachetail/tail/tail.h"
 
 /* For a start or a reload that is under way. */
 #define PATIENCE (2 * SECOND)
+#define BEGIN_PATIENCE (30 * SECOND)
 #define POLL_INTERVAL (50 * MILLISECOND)
 
-static bool is_in_checkpoint(Journal *journal, const Mapping *mapping, GError **error)
+/* A tail that is stopped will resume from before now, with whatever mappings it then has. */
+static bool inspect(Journal *journal, const Mapping *mapping, bool *has_begun, GError **error)
 {
     for (int64_t deadline = clock_now() + PATIENCE; clock_now() < deadline;
          g_usleep(POLL_INTERVAL)) {
         g_autoptr(Standing) standing = standing_read(journal, error);
         if (standing == NULL)
             return false;
-        if (standing->position != NULL && g_hash_table_contains(standing->mappings, mapping->name))
+        *has_begun = standing->position != NULL;
+        if (*has_begun && g_hash_table_contains(standing->mappings, mapping->name))
+            return true;
+        unsigned tails = 0;
+        if (!journal_count_claims(journal, ROLE_TAIL, &tails, error))
+            return false;
+        if (tails == 0)
             return true;
     }
-    return error_fail(error, "the service has not loaded it");
+    return error_fail(error, "the service has not loaded it; reload that first");
 }
 
 static bool has_watermark(const Config *config)
@@ -37,15 +47,37 @@ static bool has_watermark(const Config *config)
     return reply != NULL && reply->str != NULL;
 }
 
-bool coverage_check(const Config *config, const Mapping *mapping, GError **error)
+/* Does what the service's first start would: stores the present position, and no more. */
+static bool begin(const Config *config, GError **error)
 {
-    g_autoptr(GError) cause = NULL;
-    g_autoptr(Journal) journal = journal_open(config, JOURNAL_READ, &cause);
+    g_autoptr(Journal) journal = journal_open(config, JOURNAL_CREATE, error);
+    if (journal == NULL)
+        return false;
+    g_autoptr(Waker) waker = waker_new();
+    g_autoptr(Tail) tail = tail_start(config, journal, NULL, NULL, waker);
+    int64_t deadline = clock_now() + BEGIN_PATIENCE;
+    for (GError *failure = NULL; !tail_is_ready(tail, &failure);) {
+        if (failure != NULL) {
+            g_propagate_error(error, failure);
+            return false;
+        }
+        if (!waker_wait(waker, deadline) && clock_now() >= deadline)
+            return error_fail(error, "the binlog's position could not be stored");
+    }
+    log_info("began the journal; `cachetail run` will take up every change from here on");
+    return true;
+}
+
+bool coverage_ensure(const Config *config, const Mapping *mapping, GError **error)
+{
+    g_autoptr(Journal) journal = journal_open(config, JOURNAL_READ, NULL);
     /* An SQLite journal may be on another machine. Then only Redis can tell of the service. */
-    if (journal != NULL ? is_in_checkpoint(journal, mapping, &cause) : has_watermark(config))
+    bool has_begun = journal == NULL && has_watermark(config);
+    if ((journal == NULL || inspect(journal, mapping, &has_begun, error)) &&
+        (has_begun || begin(config, error)))
         return true;
-    return error_fail(error,
-                      "nothing follows the changes to mapping \"%s\" yet, so its keys could stay "
-                      "stale; start or reload `cachetail run` with it first (%s)",
-                      mapping->name, cause->message);
+    g_prefix_error(
+        error, "nothing follows the changes to mapping \"%s\" yet, so its keys could stay stale: ",
+        mapping->name);
+    return false;
 }

@@ -25,14 +25,14 @@ def test_records_letters_and_sweeps_are_taken_up(redis, upgraded):
     redis.plant("user:1", "user:2", "user:3", "user:4", "post:1", "post:new")
     upgraded.start(role="apply")
 
-    until(lambda: "user:3" not in redis.keys())
+    until(lambda: not redis.client.exists("user:3"))
     assert sorted(letter["key"] for letter in upgraded.dead_letters()) == ["user:1", "user:2"]
     assert "post:<integer>" in upgraded.run("sweep", "list").stdout
-    assert "post:1" in redis.keys()
+    assert redis.client.exists("post:1")
 
     upgraded.run("sweep", "resume")
-    until(lambda: "post:1" not in redis.keys())
-    assert "post:new" in redis.keys()
+    until(lambda: not redis.client.exists("post:1"))
+    assert redis.client.exists("post:new")
 
 
 def test_the_checkpoint_and_the_tables_shapes_are_read(redis, upgraded):

@@ -33,7 +33,7 @@ def test_warming_during_writes_ends_with_a_clean_audit(mysql, redis, cachetail, 
 )
 def test_an_interrupted_run_resumes(mysql, redis, cachetail, how):
     create_products(mysql, 3000)
-    cachetail.start(product(), load_timeout="1s").stop()
+    cachetail.configure(product(), load_timeout="1s")
     first = cachetail.spawn("warm", "product", "--rate", "500")
     until(lambda: redis.client.dbsize() > 400)
     first.signal(how)
@@ -47,10 +47,22 @@ def test_an_interrupted_run_resumes(mysql, redis, cachetail, how):
     assert cachetail.json("warm", "product")["resumed_after"] == 0
 
 
-def test_nothing_is_warmed_before_its_changes_are_followed(mysql, redis, cachetail):
+@pytest.mark.parametrize("has_run", [False, True])
+def test_a_change_between_warming_and_the_start_is_seen(mysql, redis, cachetail, journal, has_run):
     create_products(mysql, 3)
-    cachetail.configure(product())
-    assert "start or reload `cachetail run`" in cachetail.run("warm", "product", status=1).stderr
+    if has_run:
+        cachetail.start(mapping("products", "other:{id}")).stop()
+    cachetail.configure(product()).run("warm", "product")
+    mysql.sql("DELETE FROM products WHERE id = 2")
+
+    cachetail.start()
+    cachetail.wait()
+
+    assert redis.keys() == {"product:1", "product:3"}
+
+
+def test_nothing_is_warmed_that_the_running_service_lacks(mysql, redis, cachetail):
+    create_products(mysql, 3)
     service = cachetail.start(mapping("products", "other:{id}"))
     cachetail.configure(product())
     assert "has not loaded it" in cachetail.run("warm", "product", status=1).stderr

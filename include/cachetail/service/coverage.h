@@ -5,5 +5,6 @@
 #include "cachetail/config/config.h"
 #include "cachetail/mapping/mapping.h"
 
-/* Fails unless `cachetail run` has started with the mapping. It need not be running now. */
-bool coverage_check(const Config *config, const Mapping *mapping, GError **error);
+/* Sees to it that the service takes up every change to the mapping from now on: if it has never
+ * run, by beginning its journal. Fails if it is running without the mapping. */
+bool coverage_ensure(const Config *config, const Mapping *mapping, GError **error);
