@@ -26,7 +26,7 @@ class Backlog(Workload):
 
     name = "plain"
     title = "Single-row transactions"
-    full_size = 100_000
+    full_size = 70_000
     smallest: ClassVar[int] = 1000
     per_commit: ClassVar[int] = 1
     tls: ClassVar[bool] = False
@@ -84,6 +84,7 @@ class Tls(Backlog):
 class Compressed(Backlog):
     name = "compressed"
     title = "The same, compressed"
+    full_size = 40_000
 
     def write(self, mysql: MySQL) -> None:
         mysql.sql("SET binlog_transaction_compression = ON")
@@ -130,7 +131,7 @@ class Unmapped(Backlog):
 class Texts(Backlog):
     name = "utf8mb4"
     title = "Keys of text in utf8mb4, 1,000 rows a transaction"
-    full_size = 250_000
+    full_size = 150_000
     per_commit = 1000
     text: ClassVar[str] = "crème brûlée à l'été "
 
@@ -161,7 +162,7 @@ class ShiftJis(Texts):
 class Wide(Backlog):
     name = "wide"
     title = "Rows of 200 columns, 100 a transaction"
-    full_size = 40_000
+    full_size = 30_000
     per_commit = 100
     kinds = (
         ("INT", "id"),

@@ -5,7 +5,7 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
@@ -32,7 +32,7 @@ KINDS = (
 MAPPINGS = 1000
 ALTERS = 8
 # `check` runs no more rounds once they have taken this many seconds.
-LONGEST_CHECKS = 10
+LONGEST_CHECKS = 3
 # These only make the tables and the backlogs quicker to write.
 MYSQL_FLAGS = (
     "--innodb-buffer-pool-size=1G",
@@ -184,6 +184,7 @@ def measure_commands(
 ) -> dict[str, str]:
     rounds = [follower.time_commands(table_name) for follower in followers][setting.warm_ups :]
     figures = {name: spread([taken[name] for taken in rounds], 1, ".2f") for name in rounds[0]}
+    followers[0].stage.redis.client.flushall()  # or `check` would look for the row of each key
     checks: list[float] = []
     while len(checks) < setting.rounds and sum(checks) < LONGEST_CHECKS:
         checks.append(seconds(lambda: followers[0].instance.run("check", timeout=TIMEOUT)))
@@ -203,6 +204,8 @@ def measure_shapes(setting: Setting) -> str:
 
 
 def measure_crowds(setting: Setting) -> str:
+    # The first starts warm the server, and a round more would take half a minute.
+    setting = replace(setting, warm_ups=0)
     most, drains, commands = setting.size(MAPPINGS, 10), [], {}
     with stages(setting) as stage_for:
         for journal, settings in ("SQLite", {}), ("Kafka", {"kafka": setting.kafka}):
