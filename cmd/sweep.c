@@ -36,7 +36,7 @@ static bool start(const Request *request, GError **error)
     g_autofree Pb__Sweep **sweeps = g_new(Pb__Sweep *, shapes->n_sweeps);
     size_t count = 0;
     for (size_t i = 0; i < shapes->n_sweeps; i++)
-        if (g_str_equal(shapes->sweeps[i]->mapping, request->mapping))
+        if (g_strcmp0(shapes->sweeps[i]->mapping, request->mapping) == 0)
             sweeps[count++] = shapes->sweeps[i];
     if (count == 0)
         return error_fail(error,

@@ -78,10 +78,12 @@ def measure(setting: Setting) -> str:
         for keys in largest // 10, largest:
             bare, ours = [], []
             for counts in setting.turns(long=keys == largest):
-                pair = [sweep(stage, instance, keys, is_bare) for is_bare in (True, False)]
-                if counts:
-                    bare.append(pair[0])
-                    ours.append(pair[1])
+                # At the largest size, once is all that there is time for.
+                if keys < largest or not bare:
+                    limit = sweep(stage, instance, keys, bare=True)
+                    bare += [limit] if counts else []
+                sample = sweep(stage, instance, keys, bare=False)
+                ours += [sample] if counts else []
             rows.append(describe(keys, bare, ours))
         return table("A sweep of all the keys of one node, with `sweep_rate` lifted", rows)
 

@@ -20,7 +20,7 @@ NODES = 3
 
 class Scattered(BulkUpdate):
     name = "topologies"
-    full_size = 1_000_000
+    full_size = 500_000
 
 
 @dataclass
