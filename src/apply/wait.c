@@ -25,6 +25,7 @@ typedef struct {
     /* Of the last look. */
     GString *owed;
     bool is_hopeless;
+    bool is_settled; /* every partition is, so all the dead letters have been counted */
 } Wait;
 
 static bool append_barriers(Wait *wait, bool is_first, GError **error)
@@ -139,6 +140,7 @@ static uint64_t check_partition(Wait *wait, unsigned partition, const Pb__Progre
 {
     if (progress == NULL || !g_str_equal(progress->journal, journal_id(wait->journal))) {
         owe(wait, "no progress has been stored (is the apply role running?)");
+        wait->is_settled = false;
         return 0;
     }
     int64_t end = wait->ends[partition];
@@ -153,6 +155,7 @@ static uint64_t check_partition(Wait *wait, unsigned partition, const Pb__Progre
     clear &= check_replicas(wait, progress, end);
     uint64_t letters = count_letters(wait, progress);
     wait->is_done[partition] = clear && letters == 0;
+    wait->is_settled &= progress->settled >= end;
     /* Before the barrier is settled, a replay or a later change may still clear them. */
     wait->is_hopeless |=
         letters > 0 && progress->settled >= end && !replays_in_time(wait, progress);
@@ -163,6 +166,8 @@ static uint64_t check_partition(Wait *wait, unsigned partition, const Pb__Progre
 static bool look(Wait *wait, GError **error)
 {
     g_string_truncate(wait->owed, 0);
+    wait->is_hopeless = false;
+    wait->is_settled = true;
     uint64_t letters = 0;
     for (unsigned i = wait->count; i-- > 0;) {
         g_autoptr(Pb__Progress) progress = NULL;
@@ -190,7 +195,7 @@ static bool run(Wait *wait, GError **error)
         }
         if (trouble == NULL && look(wait, &trouble) && wait->owed->len == 0)
             return true;
-        if (wait->is_hopeless)
+        if (trouble == NULL && wait->is_hopeless && wait->is_settled)
             return error_fail(error, "%s", wait->owed->str);
         if (trouble != NULL && (error_is_config(trouble) || journal_is_lost(wait->journal))) {
             g_propagate_error(error, g_steal_pointer(&trouble));

@@ -24,9 +24,8 @@ def allow(redis: Redis, keys: str) -> None:
 
 
 def await_letters(instance: Cachetail, count: int) -> None:
-    """`wait` gives up as soon as letters that nothing will replay are all that is owed."""
-    while "; " in (owed := instance.wait(TIMEOUT, status=1).stderr):
-        time.sleep(0.1)
+    """`wait` gives up once all is settled, since nothing will replay them."""
+    owed = instance.wait(TIMEOUT, status=1).stderr
     if f" {count} dead letters" not in owed:
         raise RuntimeError(f"expected {count} dead letters: {owed}")
 

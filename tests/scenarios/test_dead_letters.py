@@ -5,6 +5,7 @@ import pytest
 from apply_support import USERS, allow, calls, change, keys_of, users_table  # noqa: F401
 from stack import Redis, mapping, until
 from stack.cachetail import PLAIN_BINARY
+from support import on_kafka
 
 ONLY_USER_1 = ("~cachetail*", "~user:1")
 
@@ -38,6 +39,15 @@ def test_denied_keys_become_letters_until_replayed(mysql, redis, cachetail, jour
     assert redis.keys() == {"user:4"}
     assert cachetail.dead_letters() == []
     cachetail.wait()
+
+
+@on_kafka
+def test_wait_counts_the_letters_of_every_partition(mysql, redis, cachetail, journal):
+    cachetail.start(USERS, redis=allow(redis, "~cachetail*"), retry={"auto_replay": "never"})
+
+    change(mysql, range(20000))
+
+    assert " 20000 dead letters" in cachetail.wait(timeout=600, status=1).stderr
 
 
 def test_a_later_change_clears_a_letter_and_a_dropped_one_stays_away(mysql, redis, cachetail):
