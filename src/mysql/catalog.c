@@ -1,6 +1,9 @@
 #include "cachetail/mysql/catalog.h"
 
 #include <mysqld_error.h>
+#include <stdatomic.h>
+
+static _Atomic uint64_t tables_read;
 
 static void table_name_free(void *data)
 {
@@ -130,9 +133,15 @@ CatalogTable *catalog_read(Server *server, const char *database, const char *tab
         read->problem = CATALOG_ABSENT;
     if (read->problem != NULL)
         return g_steal_pointer(&read);
+    tables_read++;
     read->versioned = strstr(text, "WITH SYSTEM VERSIONING") != NULL;
     read->foreign_keys = foreign_keys_parse(bytes_of_text(text), database, error);
     return read->foreign_keys != NULL ? g_steal_pointer(&read) : NULL;
+}
+
+uint64_t catalog_count_reads(void)
+{
+    return tables_read;
 }
 
 void catalog_table_free(CatalogTable *table)

@@ -5,6 +5,7 @@
 #include "cachetail/base/log.h"
 #include "cachetail/base/metrics.h"
 #include "cachetail/base/worker.h"
+#include "cachetail/mysql/catalog.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -71,6 +72,15 @@ int64_t manager_look_after(const Manager *manager, const Config *config, bool is
     else if (manager->watchdog_interval > 0 && !is_backed_up())
         manager_say("WATCHDOG=1");
     return manager->watchdog_interval > 0 ? manager->watchdog_interval / 3 : NEVER;
+}
+
+/* A first start reads every mapped table, which for tens of thousands outlasts the time-out. */
+void manager_extend_start(Manager *manager)
+{
+    uint64_t tables_read = catalog_count_reads();
+    if (tables_read > manager->tables_read && !is_backed_up())
+        manager_say("EXTEND_TIMEOUT_USEC=60000000");
+    manager->tables_read = tables_read;
 }
 
 static int64_t read_metric(Metric metric, const char *label)

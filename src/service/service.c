@@ -212,6 +212,8 @@ static bool supervise(Service *service, GError **error)
             g_propagate_error(error, g_steal_pointer(&failure));
             return false;
         }
+        if (!service->ready)
+            manager_extend_start(&service->manager);
         if (ready && !was_ready && (!service->ready || service->reloaded_by != NEVER)) {
             log_info("ready");
             metric_set(METRIC_HEALTHY, NULL, NULL, 1);

@@ -237,3 +237,18 @@ def test_a_wrong_password_is_never_printed(redis, cachetail, users):
         assert "Access denied" in printed[-1]
 
     assert secret not in "".join(printed)
+
+
+def test_a_start_gets_more_time_only_while_it_reads_tables(mysql, own, cachetail, users):
+    proxy = own(Proxy(mysql.port))
+    proxy.cut()
+    service = cachetail.configure(USERS, mysql={"port": proxy.port}).spawn("run")
+    cachetail.await_log("trying again")
+    until(lambda: service.notifications)
+    assert "EXTEND_TIMEOUT_USEC=60000000" not in service.notifications
+
+    proxy.heal()
+    until(service.ready)
+
+    said = service.notifications
+    assert "EXTEND_TIMEOUT_USEC=60000000" in said[: said.index("READY=1")]

@@ -36,6 +36,9 @@ typedef struct {
 /* Shows every DDL statement that the binlog held before the call, and none that it does not hold
  * after it. A table that is missing or may not be read is no error. */
 CatalogTable *catalog_read(Server *server, const char *database, const char *table, GError **error);
+
+/* How many tables this process has read so far, on any thread. */
+uint64_t catalog_count_reads(void);
 void catalog_table_free(CatalogTable *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CatalogTable, catalog_table_free)
 
