@@ -8,10 +8,12 @@
 #define SIGN "\\s*(?<sign>=|<=>)\\s*"
 
 /* A comparison may be put in brackets only if nothing on either side binds more tightly. */
-#define OPENING "(?:[(,]|\\b(?:SELECT|WHERE|ON|HAVING|WHEN|AND|OR|XOR|NOT)\\b)\\s*"
-#define CLOSING                                                                                  \
-    "(?:\\s*[),]|\\s*\\b(?:AND|OR|XOR|THEN|AS|FROM|WHERE|GROUP|HAVING|WINDOW|ORDER|LIMIT|UNION|" \
-    "EXCEPT|INTERSECT|JOIN|STRAIGHT_JOIN|INNER|CROSS|LEFT|RIGHT|NATURAL)\\b|\\s*$)"
+#define IS_NOT "\\bIS\\s+NOT\\b(*SKIP)(*FAIL)"
+#define OPENING "(?:" IS_NOT "|[(,]|&&|\\b(?:SELECT|WHERE|ON|HAVING|WHEN|AND|OR|XOR|NOT)\\b)\\s*"
+#define CLOSING                                                                                   \
+    "\\s*(?:[),]|&&|$|\\b(?:AND|OR|XOR|THEN|AS|FROM|WHERE|GROUP|HAVING|WINDOW|ORDER|LIMIT|UNION|" \
+    "EXCEPT|INTERSECT|FOR|LOCK|JOIN|STRAIGHT_JOIN|INNER|CROSS|NATURAL|(?:LEFT|RIGHT)(?!\\s*\\())" \
+    "\\b)"
 
 /* A placeholder, with the text before it. */
 typedef struct {

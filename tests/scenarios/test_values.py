@@ -141,15 +141,19 @@ def test_a_load_counts_no_row_whose_changes_would_miss_its_key(mysql, redis, cac
         "lower:{a|lower}": "SELECT SUM(id) FROM t WHERE (LOWER(a) = {a})",
         "upper:{a|upper}": "SELECT SUM(IF(a = {a}, id, 0)) FROM t",
         "rest:{a}": "SELECT 15 - SUM(id) FROM t WHERE NOT a = {a}",
+        "locked:{a}": "SELECT SUM(id) FROM t WHERE id > 0 && a = {a} LOCK IN SHARE MODE",
+        "cut:{a}": "SELECT SUM(id) FROM t WHERE {a} = BINARY LEFT(a, 9) && a = {a} && id > 0",
+        "tested:{a}": "SELECT SUM(id) FROM t WHERE a = {a} AND (a IS NOT NULL = {a}) IS NOT NULL",
         "joined:{a}": "SELECT SUM(id) FROM t WHERE CONCAT(a, '.') = CONCAT({a}, '.')",
     }
     mappings = (mapping("t", k, k.split(":")[0], load=v, format="text") for k, v in loads.items())
     warm(cachetail, *mappings)
 
+    unfolded = [key.split(":")[0] for key in loads if "|" not in key]
     exact = {"ines": 1, "ines ": 2, "Inés": 4, "INES": 8}
     folded = {"ines": 9, "ines ": 2, "inés": 4}
     assert cached(redis) == {
-        **{f"{k}:{a}": n for k in ("plain", "turned", "rest", "joined") for a, n in exact.items()},
+        **{f"{k}:{a}": n for k in unfolded for a, n in exact.items()},
         **{f"lower:{a}": n for a, n in folded.items()},
         **{f"upper:{a.upper()}": n for a, n in folded.items()},
     }
