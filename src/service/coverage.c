@@ -14,8 +14,25 @@
 #define BEGIN_PATIENCE (30 * SECOND)
 #define POLL_INTERVAL (50 * MILLISECOND)
 
+/* Whether the tail runs each mapping that has one of these keys, with its present table and keys.
+ */
+static bool is_loaded(const Standing *standing, const Config *config, const Mapping *mapping)
+{
+    for (unsigned i = 0; i < config->mappings->len; i++) {
+        const Mapping *feeder = config->mappings->pdata[i];
+        if (feeder != mapping && !g_ptr_array_find(feeder->feeds, mapping, NULL))
+            continue;
+        g_autofree char *outline = mapping_outline(feeder);
+        const char *loaded = g_hash_table_lookup(standing->outlines, feeder->name);
+        if (loaded == NULL || (*loaded != '\0' && !g_str_equal(loaded, outline)))
+            return false;
+    }
+    return true;
+}
+
 /* A tail that is stopped will resume from before now, with whatever mappings it then has. */
-static bool inspect(Journal *journal, const Mapping *mapping, bool *has_begun, GError **error)
+static bool inspect(Journal *journal, const Config *config, const Mapping *mapping, bool *has_begun,
+                    GError **error)
 {
     for (int64_t deadline = clock_now() + PATIENCE; clock_now() < deadline;
          g_usleep(POLL_INTERVAL)) {
@@ -23,7 +40,7 @@ static bool inspect(Journal *journal, const Mapping *mapping, bool *has_begun, G
         if (standing == NULL)
             return false;
         *has_begun = standing->position != NULL;
-        if (*has_begun && g_hash_table_contains(standing->mappings, mapping->name))
+        if (*has_begun && is_loaded(standing, config, mapping))
             return true;
         unsigned tails = 0;
         if (!journal_count_claims(journal, ROLE_TAIL, &tails, error))
@@ -31,7 +48,7 @@ static bool inspect(Journal *journal, const Mapping *mapping, bool *has_begun, G
         if (tails == 0)
             return true;
     }
-    return error_fail(error, "the service has not loaded it; reload that first");
+    return error_fail(error, "the service has not loaded it as it is now; reload that first");
 }
 
 static bool has_watermark(const Config *config)
@@ -73,7 +90,7 @@ bool coverage_ensure(const Config *config, const Mapping *mapping, GError **erro
     g_autoptr(Journal) journal = journal_open(config, JOURNAL_READ, NULL);
     /* An SQLite journal may be on another machine. Then only Redis can tell of the service. */
     bool has_begun = journal == NULL && has_watermark(config);
-    if ((journal == NULL || inspect(journal, mapping, &has_begun, error)) &&
+    if ((journal == NULL || inspect(journal, config, mapping, &has_begun, error)) &&
         (has_begun || begin(config, error)))
         return true;
     g_prefix_error(

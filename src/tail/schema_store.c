@@ -103,6 +103,7 @@ static void pack_mappings(const Schema *schema, Pb__Catalog *catalog, GPtrArray 
         Pb__MappingState *state = catalog->mappings[i] = ALLOCATE(owned, Pb__MappingState, 1);
         pb__mapping_state__init(state);
         state->name = ((const Mapping *)mappings->pdata[i])->name;
+        state->outline = keep(owned, mapping_outline(mappings->pdata[i]));
         state->fault = keep(owned, g_strdup(g_hash_table_lookup(faults, state->name)));
         state->backlog = keep(owned, g_strdup(g_hash_table_lookup(backlogs, state->name)));
         metric_set(METRIC_MAPPING_BROKEN, state->name, NULL, state->fault != NULL);

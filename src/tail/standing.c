@@ -10,9 +10,12 @@ static void take_mappings(Standing *standing, GBytes *packed)
 {
     Bytes bytes = schema_skip_tables(packed);
     Pb__Catalog *catalog = pb__catalog__unpack(NULL, bytes.len, bytes.data);
-    for (size_t i = 0; catalog != NULL && i < catalog->n_mappings; i++)
+    for (size_t i = 0; catalog != NULL && i < catalog->n_mappings; i++) {
         g_hash_table_insert(standing->mappings, g_strdup(catalog->mappings[i]->name),
                             g_strdup(catalog->mappings[i]->fault));
+        g_hash_table_insert(standing->outlines, g_strdup(catalog->mappings[i]->name),
+                            g_strdup(catalog->mappings[i]->outline));
+    }
     pb__catalog__free_unpacked(catalog, NULL);
 }
 
@@ -27,6 +30,7 @@ Standing *standing_read(Journal *journal, GError **error)
         return NULL;
     Standing *standing = g_new(Standing, 1);
     *standing = (Standing){checkpoint.place.at, checkpoint.place.anchor, read_at,
+                           g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
                            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     checkpoint.place.at = NULL;
     checkpoint.place.anchor.file = NULL;
@@ -42,6 +46,7 @@ void standing_free(Standing *standing)
     position_free(standing->position);
     anchor_clear(&standing->anchor);
     g_hash_table_unref(standing->mappings);
+    g_hash_table_unref(standing->outlines);
     g_free(standing);
 }
 

@@ -61,10 +61,23 @@ def test_a_change_between_warming_and_the_start_is_seen(mysql, redis, cachetail,
     assert redis.keys() == {"product:1", "product:3"}
 
 
-def test_nothing_is_warmed_that_the_running_service_lacks(mysql, redis, cachetail):
+@pytest.mark.parametrize(
+    ("running", "feeders"),
+    [
+        (mapping("products", "other:{id}"), []),
+        (mapping("products", "product:old:{id}", "product"), []),
+        (mapping("prices", "product:{id}", "product"), []),
+        (product(), [mapping("prices", "product:{id}")]),
+    ],
+    ids=["name", "key", "table", "feeder"],
+)
+def test_nothing_is_warmed_that_the_running_service_lacks(
+    mysql, redis, cachetail, running, feeders
+):
     create_products(mysql, 3)
-    service = cachetail.start(mapping("products", "other:{id}"))
-    cachetail.configure(product())
+    mysql.sql("CREATE TABLE prices (id INT PRIMARY KEY)")
+    service = cachetail.start(running)
+    cachetail.configure(product(), *feeders)
     assert "has not loaded it" in cachetail.run("warm", "product", status=1).stderr
     assert redis.keys() == set()
 

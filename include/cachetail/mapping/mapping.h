@@ -65,6 +65,9 @@ int mapping_find_input(const Mapping *mapping, const char *column);
 /* Whether a key or the field holds the name of its table or database, or a part of one. */
 bool mapping_names_table(const Mapping *mapping);
 
+/* Its table and keys in one text, which differs once either is edited. The caller frees it. */
+char *mapping_outline(const Mapping *mapping);
+
 /* Value number `index` of those that `when` allows an input, or NULL past the last. */
 const char *mapping_when_value(const Mapping *mapping, size_t input, size_t index, bool *is_number);
 

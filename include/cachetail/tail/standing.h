@@ -10,6 +10,7 @@ typedef struct {
     int64_t read_at; /* by clock_now() */
     /* The name of each mapping that the tail last ran, to why it cannot be applied, or to "". */
     GHashTable *mappings;
+    GHashTable *outlines; /* and to its mapping_outline(), or to "" if that was not stored */
 } Standing;
 
 Standing *standing_read(Journal *journal, GError **error);
