@@ -104,7 +104,8 @@ static inline bool enter(Batch *batch, size_t index)
             *slot = tag | (index + 1);
             break;
         }
-        if ((*slot & ~INDEX_MASK) == tag && same_key(batch, key, &batch->keys[(*slot & INDEX_MASK) - 1]))
+        if ((*slot & ~INDEX_MASK) == tag &&
+            same_key(batch, key, &batch->keys[(*slot & INDEX_MASK) - 1]))
             return false;
     }
     return true;
@@ -133,7 +134,8 @@ void batch_add_key(Batch *batch, GQuark mapping, Bytes key, Bytes field)
     uint32_t group = GROUPS_PER_MAPPING * mapping + (field.data != NULL ? GROUP_HAS_FIELD : 0);
     batch->keys[batch->key_count] = (BatchKey){hash_bytes(key), group, start, key.len, field.len};
     bytes_append(batch->text, key);
-    bytes_append(batch->text, field);
+    if (field.data != NULL)
+        bytes_append(batch->text, field);
     if (enter(batch, batch->key_count))
         batch->key_count++;
     else
