@@ -11,7 +11,10 @@
 
 #include <stdatomic.h>
 
-#define FLIGHT_KEYS 4096
+/* Redis has nothing to do between two flights, so in a backlog they are long. */
+#define FLIGHT_KEYS 16384
+/* The first pass ends nearly all staleness, so it goes ahead on all but one flight in this many. */
+#define REPEATS_TURN 8
 #define LONGEST_WATERMARK 256
 
 static const char watermark_script[] =
@@ -34,7 +37,9 @@ struct Lane {
 
     GMutex lock;
     GQueue urgent;
-    GQueue deletes;
+    GQueue firsts;
+    GQueue repeats;
+    unsigned flights;
     GQueue done;
 
     /* The thread's own. */
@@ -219,8 +224,10 @@ static void take_jobs(Lane *lane, GQueue *jobs)
         g_queue_push_tail_link(jobs, g_queue_pop_head_link(&lane->urgent));
         return;
     }
-    for (size_t keys = 0; keys < lane->flight_limit && lane->deletes.length > 0;) {
-        g_queue_push_tail_link(jobs, g_queue_pop_head_link(&lane->deletes));
+    GQueue *ahead = ++lane->flights % REPEATS_TURN == 0 ? &lane->repeats : &lane->firsts;
+    GQueue *behind = ahead == &lane->firsts ? &lane->repeats : &lane->firsts;
+    for (size_t keys = 0; keys < lane->flight_limit && ahead->length + behind->length > 0;) {
+        g_queue_push_tail_link(jobs, g_queue_pop_head_link(ahead->length > 0 ? ahead : behind));
         keys += ((DeleteJob *)jobs->tail->data)->keys->count;
     }
 }
@@ -244,7 +251,8 @@ static void hand_back(Lane *lane, GQueue *jobs)
     finish(lane, jobs);
     if (lane->breakage != NULL) {
         finish(lane, &lane->urgent);
-        finish(lane, &lane->deletes);
+        finish(lane, &lane->firsts);
+        finish(lane, &lane->repeats);
         g_clear_pointer(&lane->breakage, g_free);
     }
 }
@@ -316,8 +324,11 @@ void lane_free(Lane *lane)
 void lane_submit(Lane *lane, Job *job)
 {
     g_mutex_lock(&lane->lock);
-    bool was_empty = lane->deletes.length == 0;
-    g_queue_push_tail(job->kind == JOB_DELETE ? &lane->deletes : &lane->urgent, job);
+    bool was_empty = lane->firsts.length + lane->repeats.length == 0;
+    if (job->kind != JOB_DELETE)
+        g_queue_push_tail(&lane->urgent, job);
+    else
+        g_queue_push_tail(((DeleteJob *)job)->is_first ? &lane->firsts : &lane->repeats, job);
     g_mutex_unlock(&lane->lock);
     if (was_empty)
         waker_wake(worker_waker(lane->worker));

@@ -65,7 +65,8 @@ Lane *lane_new(const Config *config, const Endpoint *endpoint, Throttle *throttl
 void lane_close(Lane *lane);
 void lane_free(Lane *lane);
 
-/* Deletes run in order. Other jobs go ahead of those that have not begun. */
+/* First passes run in order, and mostly ahead of the other deletes, which run in order too. Other
+ * jobs go ahead of all that have not begun. */
 void lane_submit(Lane *lane, Job *job);
 
 /* The next job that is done, in the order in which the server ran them, or NULL. */

@@ -133,15 +133,17 @@ void redis_queue(RedisConnection *connection, const char *format, ...)
     va_end(arguments);
 }
 
+bool wire_send(RedisConnection *connection, GError **error)
+{
+    bool sent = connection->socket != NULL
+                    ? socket_write(connection->socket, bytes_of_string(connection->output), error)
+                    : error_fail(error, "not connected");
+    g_string_truncate(connection->output, 0);
+    return sent || wire_fail(connection, error);
+}
+
 static bool receive(RedisConnection *connection, void **reply, GError **error)
 {
-    if (connection->socket == NULL)
-        return error_fail(error, "not connected");
-    if (connection->output->len > 0) {
-        if (!socket_write(connection->socket, bytes_of_string(connection->output), error))
-            return false;
-        g_string_truncate(connection->output, 0);
-    }
     while (redisReaderGetReply(connection->reader, reply) == REDIS_OK) {
         if (*reply != NULL)
             return true;
@@ -157,7 +159,7 @@ static bool receive(RedisConnection *connection, void **reply, GError **error)
 redisReply *redis_read(RedisConnection *connection, GError **error)
 {
     void *reply = NULL;
-    if (!receive(connection, &reply, error))
+    if (wire_send(connection, error) && !receive(connection, &reply, error))
         wire_fail(connection, error);
     return reply;
 }

@@ -11,8 +11,9 @@
 
 #define KEYS_PER_COMMAND 250
 #define COMMANDS_PER_FLIGHT 1000
-#define BYTES_PER_FLIGHT (256 * 1024)
-#define ITEMS_PER_ROUND 8192
+/* Redis works on these while the next are being spelled. */
+#define BYTES_PER_SEND (64 * 1024)
+#define ITEMS_PER_ROUND 16384
 
 typedef enum {
     STEP_TOGETHER,
@@ -195,27 +196,35 @@ static bool read_outcome(Invalidator *self, RedisConnection *connection, Task *t
     return true;
 }
 
+/* Sends commands for the leading tasks, and reads their replies. Moves *answered past those. */
+static bool fly(Invalidator *self, RedisConnection *connection, Task *tasks, size_t count,
+                size_t *answered, GError **error)
+{
+    uint8_t sizes[COMMANDS_PER_FLIGHT];
+    size_t commands = 0;
+    for (size_t sent = *answered; sent < count && commands < COMMANDS_PER_FLIGHT;
+         sent += sizes[commands++]) {
+        if (connection == self->importer)
+            redis_queue(connection, "ASKING");
+        sizes[commands] = count_companions(self, tasks + sent, count - sent);
+        queue_command(self, connection, tasks + sent, sizes[commands]);
+        if (connection->output->len >= BYTES_PER_SEND && !wire_send(connection, error))
+            return false;
+    }
+    for (size_t i = 0; i < commands; *answered += sizes[i++])
+        if (!read_outcome(self, connection, tasks + *answered, sizes[i], error))
+            return false;
+    return true;
+}
+
 static void exchange(Invalidator *self, RedisConnection *connection, Task *tasks, size_t count)
 {
-    for (size_t sent = 0, answered = 0; answered < count;) {
-        uint8_t sizes[COMMANDS_PER_FLIGHT];
-        size_t commands = 0;
-        do {
-            if (connection == self->importer)
-                redis_queue(connection, "ASKING");
-            sizes[commands] = count_companions(self, tasks + sent, count - sent);
-            queue_command(self, connection, tasks + sent, sizes[commands]);
-            sent += sizes[commands++];
-        } while (sent < count && commands < COMMANDS_PER_FLIGHT &&
-                 connection->output->len < BYTES_PER_FLIGHT);
-        for (size_t i = 0; i < commands; answered += sizes[i++]) {
-            g_autoptr(GError) error = NULL;
-            if (!read_outcome(self, connection, tasks + answered, sizes[i], &error)) {
-                fail(self, tasks + answered, count - answered, OUTCOME_RETRY, error->message);
-                return;
-            }
-        }
-    }
+    g_autoptr(GError) error = NULL;
+    size_t answered = 0;
+    while (answered < count && fly(self, connection, tasks, count, &answered, &error))
+        continue;
+    if (error != NULL)
+        fail(self, tasks + answered, count - answered, OUTCOME_RETRY, error->message);
 }
 
 /* ASK means that the key is not on this node, and so it can only be where the slot is going. */

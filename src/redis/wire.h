@@ -27,6 +27,9 @@ bool wire_open(RedisConnection *connection, const Endpoint *endpoint, GError **e
 /* Closes the connection, says in the error whose it was, and returns false. */
 bool wire_fail(RedisConnection *connection, GError **error);
 
+/* Sends what is queued, as redis_read() does first. */
+bool wire_send(RedisConnection *connection, GError **error);
+
 /* redis_read() for commands that answer with an integer, which is added to *sum without
  * allocating. Any other reply is left in *other, which is otherwise NULL. */
 bool wire_read_count(RedisConnection *connection, uint64_t *sum, redisReply **other,
