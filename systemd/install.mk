@@ -45,7 +45,7 @@ install: $(BUILD)/cachetail $(UNITS) $(MAN_PAGES)
 	@install -D -m 644 -t $(ROOT)/share/man/man5 $(filter %.5,$(MAN_PAGES))
 	@install -D -m 644 cmd/completion/bash $(ROOT)/share/bash-completion/completions/cachetail
 	@install -D -m 644 cmd/completion/zsh $(ROOT)/share/zsh/site-functions/_cachetail
-	@install -D -m 644 -t $(ROOT)/share/doc/cachetail LICENSE docs/*.md
+	@install -D -m 644 -t $(ROOT)/share/doc/cachetail LICENSE docs/*.md docs/*.svg
 	@install -D -m 644 -t $(ROOT)/share/doc/cachetail/monitoring docs/monitoring/*.*
 	@echo "To run it under systemd, as root:"
 	@echo "  systemd-sysusers && systemd-tmpfiles --create cachetail.conf && systemctl daemon-reload"
