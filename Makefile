@@ -24,7 +24,7 @@ COMPILE = -std=c17 -D_GNU_SOURCE -DCACHETAIL_VERSION='"$(VERSION)"' $(WARNINGS) 
 PROTO_SOURCES := $(patsubst schemas/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard schemas/*.proto))
 SCRIPT_HEADERS := $(patsubst schemas/redis/%,$(BUILD)/gen/%.h,$(wildcard schemas/redis/*.lua))
 GENERATED := $(PROTO_SOURCES) $(SCRIPT_HEADERS)
-SOURCES := $(wildcard src/*/*.c)
+SOURCES := $(wildcard src/*/*.c src/*/*/*.c)
 COMMANDS := $(wildcard cmd/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PROTO_SOURCES:.c=.o)
 
@@ -62,4 +62,4 @@ clean:
 	$(RM) -r build
 
 include systemd/install.mk tests/rules.mk
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d $(BUILD)/*/*/*/*.d)

@@ -1,7 +1,7 @@
 #include "command.h"
 
-#include "cachetail/advice/check.h"
 #include "cachetail/base/jsonify.h"
+#include "cachetail/ops/check.h"
 
 #include <stdio.h>
 

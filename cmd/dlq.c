@@ -1,9 +1,9 @@
 #include "command.h"
 
-#include "cachetail/apply/dlq.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/jsonify.h"
+#include "cachetail/target/dlq.h"
 
 #include <stdio.h>
 #include <time.h>

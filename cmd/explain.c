@@ -1,9 +1,9 @@
 #include "command.h"
 #include "terminal.h"
 
-#include "cachetail/advice/explain.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/jsonify.h"
+#include "cachetail/ops/explain.h"
 
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
 #include "command.h"
 
-#include "cachetail/advice/proposal.h"
 #include "cachetail/base/error.h"
 #include "cachetail/config/starter.h"
+#include "cachetail/ops/proposal.h"
 
 #include <errno.h>
 #include <stdio.h>

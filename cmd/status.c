@@ -1,8 +1,8 @@
 #include "command.h"
 #include "terminal.h"
 
-#include "cachetail/advice/status.h"
 #include "cachetail/base/clock.h"
+#include "cachetail/ops/status.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,10 +1,10 @@
 #include "command.h"
 
-#include "cachetail/apply/sweep_view.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/journal/record.h"
 #include "cachetail/mapping/sweep.h"
+#include "cachetail/target/sweep_view.h"
 
 #include <stdio.h>
 

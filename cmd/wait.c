@@ -1,9 +1,9 @@
 #include "command.h"
 
-#include "cachetail/apply/wait.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
-#include "cachetail/tail/tail.h"
+#include "cachetail/source/tail.h"
+#include "cachetail/target/wait.h"
 
 #define OPEN_INTERVAL (200 * MILLISECOND)
 

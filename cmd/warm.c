@@ -1,9 +1,9 @@
 #include "command.h"
 
 #include "cachetail/base/error.h"
-#include "cachetail/fill/bloom.h"
-#include "cachetail/fill/warm.h"
 #include "cachetail/service/coverage.h"
+#include "cachetail/value/bloom.h"
+#include "cachetail/value/warm.h"
 
 #include <inttypes.h>
 #include <signal.h>

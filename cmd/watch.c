@@ -1,10 +1,10 @@
 #include "command.h"
 #include "terminal.h"
 
-#include "cachetail/advice/activity.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/mapping/mapping.h"
+#include "cachetail/ops/activity.h"
 
 #include <stdio.h>
 

@@ -15,7 +15,7 @@ JOURNAL ?= sqlite
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*_test.c))
 DRIVERS := $(patsubst tests/drivers/%.c,$(BUILD)/tests/%,$(wildcard tests/drivers/*.c))
 FILES ?= $(SOURCES) $(COMMANDS) $(wildcard tests/*/*.c)
-HEADERS := $(wildcard include/cachetail/*/*.h src/*/*.h cmd/*.h tests/*/*.h)
+HEADERS := $(wildcard include/cachetail/*/*.h src/*/*.h src/*/*/*.h cmd/*.h tests/*/*.h)
 
 .PHONY: test test-dependencies test-build test-programs test-unit test-scenarios test-matrix \
 	test-oracle-client lint lint-format lint-warnings lint-layers lint-python tidy demo

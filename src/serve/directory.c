@@ -1,6 +1,6 @@
 #include "directory.h"
 
-#include "cachetail/fill/keys.h"
+#include "cachetail/value/keys.h"
 
 typedef struct {
     Bytes prefix;

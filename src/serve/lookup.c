@@ -1,6 +1,6 @@
 /* A key is looked for in the local tier, then in Redis, then in its guard, and then loaded. */
-#include "cachetail/fill/fill.h"
 #include "cachetail/redis/guard.h"
+#include "cachetail/value/fill.h"
 #include "server.h"
 
 /* Reading it again shows Redis's eviction that the key is in use. */

@@ -1,9 +1,9 @@
 #include "porter.h"
 
 #include "cachetail/base/log.h"
-#include "cachetail/fill/bloom.h"
-#include "cachetail/fill/fill.h"
 #include "cachetail/redis/resp.h"
+#include "cachetail/value/bloom.h"
+#include "cachetail/value/fill.h"
 
 /* A replica that failed is left alone for this long. */
 #define REPLICA_REST (5 * SECOND)

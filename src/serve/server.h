@@ -7,10 +7,10 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/metrics.h"
 #include "cachetail/base/worker.h"
-#include "cachetail/fill/screen.h"
 #include "cachetail/mapping/shape.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/serve/serve.h"
+#include "cachetail/value/screen.h"
 #include "tier.h"
 
 #include <event2/event.h>

@@ -1,6 +1,6 @@
 #include "tier.h"
 
-#include "cachetail/fill/keys.h"
+#include "cachetail/value/keys.h"
 
 #define BYTES_PER_BUCKET 128
 #define SIGHTINGS 16384

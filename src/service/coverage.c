@@ -1,13 +1,13 @@
 #include "cachetail/service/coverage.h"
 
-#include "cachetail/apply/progress.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
 #include "cachetail/redis/pool.h"
 #include "cachetail/redis/router.h"
-#include "cachetail/tail/standing.h"
-#include "cachetail/tail/tail.h"
+#include "cachetail/source/standing.h"
+#include "cachetail/source/tail.h"
+#include "cachetail/target/progress.h"
 
 /* For a start or a reload that is under way. */
 #define PATIENCE (2 * SECOND)

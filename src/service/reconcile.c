@@ -1,9 +1,9 @@
 #include "cachetail/service/reconcile.h"
 
-#include "cachetail/apply/wait.h"
 #include "cachetail/base/error.h"
 #include "cachetail/journal/batch.h"
-#include "cachetail/tail/tail.h"
+#include "cachetail/source/tail.h"
+#include "cachetail/target/wait.h"
 
 #define LARGEST_BATCH (1 << 20)
 

@@ -5,8 +5,8 @@ SEEDS ?= 5
 FAULTS ?= 200
 # READERS=unleased stalls as the lease readers do but takes no lease, and expects stale keys too.
 READERS ?= plain lease
-MUTATED_settle := src/apply/passes.c
-MUTATED_watermark := src/apply/witness.c
+MUTATED_settle := src/target/passes.c
+MUTATED_watermark := src/target/witness.c
 MUTATED := $(MUTATED_$(WITHOUT))
 MUTANT := build/without-$(WITHOUT)
 

@@ -1,6 +1,6 @@
-#include "../../src/fill/encode.h"
-#include "../../src/fill/json.h"
-#include "cachetail/fill/compare.h"
+#include "../../src/value/encode.h"
+#include "../../src/value/json.h"
+#include "cachetail/value/compare.h"
 
 #include <jansson.h>
 

@@ -1,4 +1,4 @@
-#include "../../src/apply/gates.h"
+#include "../../src/target/gates.h"
 #include "cachetail/base/clock.h"
 
 #define SETTLE SECOND

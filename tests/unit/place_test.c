@@ -1,4 +1,4 @@
-#include "../../src/tail/place.h"
+#include "../../src/source/place.h"
 
 #define GB (UINT64_C(1) << 30)
 

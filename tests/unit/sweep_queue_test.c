@@ -1,4 +1,4 @@
-#include "../../src/apply/sweep_queue.h"
+#include "../../src/target/sweep_queue.h"
 #include "cachetail/base/clock.h"
 
 #define UNITS 4

@@ -1,4 +1,4 @@
-#include "../../src/apply/watermark.h"
+#include "../../src/target/watermark.h"
 
 typedef struct {
     const char *name;

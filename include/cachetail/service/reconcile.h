@@ -2,8 +2,8 @@
  * repairs. */
 #pragma once
 
-#include "cachetail/fill/audit.h"
 #include "cachetail/journal/journal.h"
+#include "cachetail/value/audit.h"
 
 /* Beyond `settle`, how long a change may be on its way unless someone says otherwise. */
 #define AUDIT_PATIENCE (30 * SECOND)

@@ -2,7 +2,7 @@
  * systemd. */
 #pragma once
 
-#include "cachetail/tail/tally.h"
+#include "cachetail/source/tally.h"
 
 typedef struct {
     bool tail;

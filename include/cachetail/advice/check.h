@@ -1,8 +1,0 @@
-/* Tries a configuration against its servers, and writes nothing to any of them. */
-#pragma once
-
-#include "cachetail/advice/report.h"
-#include "cachetail/config/config.h"
-
-/* Goes on after each problem, as far as it can. `offline` connects to nothing. */
-void check_config(const Config *config, bool offline, Report *report);

@@ -1,0 +1,56 @@
+/* The one way that a value gets into Redis: take the key's lease, then read MySQL, then write if
+ * the lease still stands. An invalidation ends the lease, so a value that it overtook is never
+ * written. A Filler belongs to one thread. */
+#pragma once
+
+#include "cachetail/redis/pool.h"
+#include "cachetail/value/loader.h"
+
+/* As in schemas/redis/lease.lua. */
+typedef enum {
+    LEASE_FREE,
+    LEASE_CACHED,
+    LEASE_ALWAYS,
+    LEASE_READ, /* also leaves the mark "no such row" */
+} LeaseMode;
+
+typedef enum {
+    FILL_WRITTEN,
+    FILL_REMOVED,  /* it has no value that may be cached, and is gone */
+    FILL_UNWANTED, /* LEASE_READ found it cached, or LEASE_CACHED found it gone */
+    FILL_ABSENT,   /* LEASE_READ found the mark "no such row" */
+    FILL_BUSY,     /* someone else has the lease, or has taken it away */
+    FILL_FOREIGN,  /* no row could have it, or it can have no guard; it was not touched */
+    FILL_FAILED,   /* it may hold what it held */
+} FillOutcome;
+
+typedef struct {
+    Bytes key;
+    FillOutcome outcome; /* set by fill() */
+} Fill;
+
+typedef struct Filler Filler;
+
+/* Borrows all three. */
+Filler *filler_new(const Config *config, Loader *loader, RedisPool *pool);
+void filler_free(Filler *filler);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Filler, filler_free)
+
+/* As loader_load(). `places` gives each load's place among the fills. `from_primary` is false only
+ * for LEASE_READ, when no key was just written. False with no error gives the leases back too. */
+typedef bool FillLoad(Load *loads, const size_t *places, size_t count, bool from_primary,
+                      void *data, GError **error);
+
+/* For one who chooses the server, or wants the values: it is called instead of the loader. */
+void filler_load_through(Filler *filler, FillLoad *load, void *data);
+
+/* How long the mark "just written" lasts if no settle pass removes it. */
+int64_t fill_mark_life(const Config *config);
+
+/* How long a lease lasts if its holder dies. */
+int64_t fill_lease_life(const Config *config);
+
+/* Gives each of up to LOAD_BATCH different keys an outcome. False, with the first cause, if any is
+ * FILL_FAILED. It tries once, and never sleeps: the caller heeds loader_reserve() first. */
+bool fill(Filler *filler, Topology *topology, const Mapping *mapping, LeaseMode mode, Fill *fills,
+          size_t count, GError **error);

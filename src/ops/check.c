@@ -1,0 +1,105 @@
+#include "cachetail/ops/check.h"
+
+#include "checker.h"
+
+/* So that no SELECT of ours keeps a production server busy. */
+#define STATEMENT_LIMIT (3 * SECOND)
+
+static void shard_free(void *data)
+{
+    Shard *shard = data;
+    g_ptr_array_unref(shard->indexes);
+    g_ptr_array_unref(shard->shapes);
+    g_free(shard);
+}
+
+static void add_targets(Checker *checker)
+{
+    checker->target_count = checker->config->mappings->len;
+    checker->targets = g_new(Target, checker->target_count);
+    for (size_t i = 0; i < checker->target_count; i++) {
+        const Mapping *mapping = checker->config->mappings->pdata[i];
+        checker->targets[i] = (Target){
+            .mapping = mapping,
+            .subject = report_text(checker->report, "%s:%u: mapping \"%s\"", mapping->file,
+                                   mapping->line, mapping->name),
+            .tables = g_ptr_array_new(),
+            .shards = g_ptr_array_new_with_free_func(shard_free),
+            .examples = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
+        };
+    }
+}
+
+static void checker_clear(Checker *checker)
+{
+    for (size_t i = 0; i < checker->target_count; i++) {
+        g_ptr_array_unref(checker->targets[i].tables);
+        g_ptr_array_unref(checker->targets[i].shards);
+        g_ptr_array_unref(checker->targets[i].examples);
+    }
+    g_free(checker->targets);
+    g_clear_pointer(&checker->connections, g_ptr_array_unref);
+    g_clear_pointer(&checker->topology, topology_unref);
+    g_clear_pointer(&checker->binlog, sql_result_free);
+    schema_free(checker->schema);
+    server_close(checker->source);
+}
+
+static void check_journal(Checker *checker)
+{
+    g_autoptr(GError) error = NULL;
+    g_autofree char *found = journal_probe(checker->config, &error);
+    if (found != NULL)
+        report_add(checker->report, FINDING(LEVEL_OK, "Journal", "journal"), "%s", found);
+    else
+        report_error(checker->report, "Journal", "journal", error);
+}
+
+static void check_wildcard(Checker *checker, const Target *target, const Template *template)
+{
+    if (template != NULL && template_has_wildcard(template))
+        report_add(checker->report,
+                   FINDING(LEVEL_WARNING, target->subject, "wildcard",
+                           .fix = "if the application has a generation key for these, map that "
+                                  "instead; `watch` and `when` make the sweeps rarer"),
+                   "%s has {*}, so every change is a sweep that scans %s", template_text(template),
+                   template == target->mapping->field ? "the hash" : "all of Redis");
+}
+
+static void check_servers(Checker *checker)
+{
+    check_mysql(checker);
+    check_journal(checker);
+    check_redis(checker);
+    if (checker->source != NULL) {
+        check_tables(checker);
+        g_autoptr(GError) error = NULL;
+        if (!server_restrict(checker->source, STATEMENT_LIMIT, &error))
+            report_error(checker->report, "MySQL", "query", error);
+    }
+    for (size_t i = 0; i < checker->target_count; i++)
+        check_rows(checker, &checker->targets[i]);
+    if (checker->source != NULL) {
+        check_values(checker);
+        check_costs(checker);
+        check_shapes(checker);
+        check_strays(checker);
+    }
+}
+
+void check_config(const Config *config, bool offline, Report *report)
+{
+    Checker checker = {.config = config, .report = report};
+    add_targets(&checker);
+    report_add(report, FINDING(LEVEL_OK, config->path, "file"), "valid, with %zu mapping%s",
+               checker.target_count, checker.target_count == 1 ? "" : "s");
+    if (!offline)
+        check_servers(&checker);
+    for (size_t i = 0; i < checker.target_count; i++) {
+        const Target *target = &checker.targets[i];
+        for (size_t key = 0; key < target->mapping->key_count; key++)
+            check_wildcard(&checker, target, target->mapping->keys[key]);
+        check_wildcard(&checker, target, target->mapping->field);
+    }
+    checker_clear(&checker);
+}

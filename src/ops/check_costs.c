@@ -1,0 +1,137 @@
+/* What in the user's schema and settings turns exact deletes into sweeps. */
+#include "cachetail/source/cascade.h"
+#include "checker.h"
+
+/* Whether the mapping cannot find its keys without this value of the row. */
+static bool is_needed(const Checker *checker, const Mapping *mapping, const MappingInput *input)
+{
+    return input->in_lookup || (input->in_key && slots_find(schema_result(checker->schema, mapping),
+                                                            input->name) == NULL);
+}
+
+/* Whether the server finds rows by this column, and so always logs it. */
+static bool identifies_rows(const Shard *shard, const char *column)
+{
+    const Index *first = shard->indexes->len > 0 ? shard->indexes->pdata[0] : NULL;
+    bool has_key = first != NULL && first->is_unique;
+    for (unsigned i = 0; has_key && i < first->columns->len; i++) {
+        const Slot *slot = slots_find(shard->table->slots, first->columns->pdata[i]);
+        has_key = slot != NULL && !slot->nullable;
+    }
+    return !has_key || index_has_column(first, column);
+}
+
+static void check_input(Checker *checker, const Target *target, const Shard *shard,
+                        const Column *column)
+{
+    const Table *table = shard->table;
+    if (!column_is_spellable(column))
+        report_add(checker->report,
+                   FINDING(LEVEL_WARNING, target->subject, "unspellable",
+                           .fix = "add a stored generated column that holds the text, and use that",
+                           .topic = column->name),
+                   "%s.%s.%s (%s) cannot be spelled from the binlog, so every change is a sweep",
+                   table->database, table->name, column->name, column->column_type);
+    const char *image = server_variable(checker->source, "binlog_row_image");
+    bool is_blob = column->type == COLUMN_TEXT || column->type == COLUMN_BLOB;
+    if ((g_str_equal(image, "MINIMAL") || (g_str_equal(image, "NOBLOB") && is_blob)) &&
+        !identifies_rows(shard, column->name))
+        report_add(checker->report,
+                   FINDING(LEVEL_WARNING, target->subject, "row-image",
+                           .fix = "SET GLOBAL binlog_row_image = 'FULL'; and the same in the "
+                                  "option file",
+                           .topic = column->name),
+                   "binlog_row_image = %s leaves out the old value of %s.%s.%s, so every UPDATE "
+                   "and DELETE is a sweep",
+                   image, table->database, table->name, column->name);
+}
+
+static void check_inputs(Checker *checker, const Target *target, const Shard *shard)
+{
+    const Mapping *mapping = target->mapping;
+    for (size_t i = 0; i < mapping->input_count; i++)
+        if (is_needed(checker, mapping, &mapping->inputs[i]))
+            check_input(checker, target, shard,
+                        slots_find(shard->table->slots, mapping->inputs[i].name)->column);
+}
+
+/* A column that the keys need and the root's row does not give, or NULL. */
+static const char *find_unknown(const Checker *checker, const Mapping *mapping,
+                                const Cascade *cascade)
+{
+    for (size_t i = 0; i < mapping->input_count; i++) {
+        const Link *link = cascade_find_link(cascade, mapping->inputs[i].name);
+        bool known = link != NULL && link->root != NULL &&
+                     (cascade->deleted || link->becomes != BECOMES_UNKNOWN);
+        if (!known && is_needed(checker, mapping, &mapping->inputs[i]))
+            return mapping->inputs[i].name;
+    }
+    return NULL;
+}
+
+static void report_cascade(Checker *checker, const Target *target, const Table *root,
+                           const Cascade *cascade)
+{
+    Report *report = checker->report;
+    const Server *source = checker->source;
+    const char *cause = cascade->cause == ROWS_DELETE ? "a DELETE from" : "an UPDATE of the key of";
+    const char *unknown = find_unknown(checker, target->mapping, cascade);
+    /* The shards of a parent count as one. */
+    g_autofree char *family = g_strdup(root->name);
+    g_strstrip(g_strdelimit(family, G_CSET_DIGITS, ' '));
+    const char *topic = report_text(report, "%s %s %s %d", cause, family, cascade->links[0].column,
+                                    unknown != NULL);
+    const char *path = report_text(report, "%s %s.%s cascades to %s.%s (foreign key on %s)", cause,
+                                   root->database, root->name, cascade->table->database,
+                                   cascade->table->name, cascade->links[0].column);
+    Finding finding = FINDING(LEVEL_OK, target->subject, "cascade", .topic = topic);
+    if (source->flavor == FLAVOR_MYSQL && source->version >= 90600 &&
+        !g_str_equal(server_variable(source, "innodb_native_foreign_keys"), "ON")) {
+        report_add(report, finding, "%s; this server logs those rows, which gives exact keys",
+                   path);
+    } else if (unknown == NULL && root->problem == NULL) {
+        report_add(report, finding, "%s; the parent's row gives exact keys", path);
+    } else {
+        finding.level = LEVEL_WARNING;
+        finding.fix =
+            root->problem != NULL
+                ? "GRANT SELECT on the parent table"
+                : "if that is frequent, have the application change the child rows itself, "
+                  "and make the foreign key RESTRICT";
+        report_add(report, finding,
+                   "%s; those rows are not logged, so %s is unknown and it is a sweep", path,
+                   unknown != NULL ? unknown : "the key");
+    }
+}
+
+static void check_cascades_from(Checker *checker, const Table *root)
+{
+    g_autoptr(GPtrArray) cascades = cascades_from(checker->schema, root);
+    for (unsigned i = 0; i < cascades->len; i++) {
+        const Cascade *cascade = cascades->pdata[i];
+        for (size_t j = 0; j < checker->target_count; j++) {
+            const Target *target = &checker->targets[j];
+            if (g_ptr_array_find(target->tables, cascade->table, NULL) &&
+                cascade_matters(cascade, target->mapping))
+                report_cascade(checker, target, root, cascade);
+        }
+    }
+}
+
+static int compare_tables(const void *a, const void *b)
+{
+    const Table *first = a, *second = b;
+    int order = strcmp(first->database, second->database);
+    return order != 0 ? order : strcmp(first->name, second->name);
+}
+
+void check_costs(Checker *checker)
+{
+    for (size_t i = 0; i < checker->target_count; i++)
+        for (unsigned j = 0; j < checker->targets[i].shards->len; j++)
+            check_inputs(checker, &checker->targets[i], checker->targets[i].shards->pdata[j]);
+    g_autoptr(GList) roots =
+        g_list_sort(g_hash_table_get_values(checker->schema->tables), compare_tables);
+    for (const GList *root = roots; root != NULL; root = root->next)
+        check_cascades_from(checker, root->data);
+}

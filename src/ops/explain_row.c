@@ -1,0 +1,313 @@
+/* The keys of a row. The row is read from MySQL, which spells its values as the tail would. Where
+ * MySQL has no such row, or does not answer, the keys come from the values as they were given. */
+#include "cachetail/base/error.h"
+#include "cachetail/base/suggest.h"
+#include "cachetail/mapping/sweep.h"
+#include "cachetail/ops/explain.h"
+#include "checker.h"
+#include "explainer.h"
+
+#define MOST_ROWS 20
+#define MOST_LOOKED_UP 100
+
+typedef struct {
+    char *column;
+    Value value;
+    GString *decoded; /* for a binary column, the bytes that the value gives in hex; or NULL */
+} Condition;
+
+typedef struct {
+    GArray *conditions;
+    Server *server; /* or NULL */
+    Schema *schema;
+    Table *table;
+    Peeker *peeker;
+    json_t *result;
+    GHashTable *seen;
+    const Use *use; /* the one in hand */
+} Inquiry;
+
+static void condition_clear(void *data)
+{
+    Condition *condition = data;
+    g_free(condition->column);
+    if (condition->decoded != NULL)
+        g_string_free(condition->decoded, TRUE);
+}
+
+/* Nobody can type most bytes, so they are given as a UUID or in hex. A text that the column could
+ * hold may also stand for itself. */
+static void decode_condition(Condition *condition, const Column *column)
+{
+    const char *text = (const char *)condition->value.text.data;
+    if ((column->type != COLUMN_BINARY && column->type != COLUMN_VARBINARY) ||
+        !g_regex_match_simple("^(0x)?([[:xdigit:]]{2}-?)++$", text, 0, 0))
+        return;
+    condition->decoded = g_string_new(NULL);
+    bytes_append_unhexed(condition->decoded, condition->value.text);
+    if (condition->value.text.len > column->length)
+        condition->value.text = bytes_of_string(condition->decoded);
+}
+
+static bool parse_conditions(Inquiry *inquiry, char *const *words, GError **error)
+{
+    for (; *words != NULL; words++) {
+        const char *equals = strchr(*words, '=');
+        if (equals == NULL || equals == *words)
+            return error_config(error,
+                                "expected COLUMN=VALUE after the table, found \"%s\"; a key with a "
+                                "space needs quotes",
+                                *words);
+        Condition condition = {
+            g_strndup(*words, (size_t)(equals - *words)),
+            {g_str_equal(equals + 1, "NULL") ? VALUE_NULL : VALUE_KNOWN, bytes_of_text(equals + 1)},
+            NULL};
+        g_array_append_val(inquiry->conditions, condition);
+    }
+    return true;
+}
+
+/* ---- The table ---- */
+
+static bool refuse_table(const Config *config, const char *name, GError **error)
+{
+    g_autoptr(GPtrArray) tables = g_ptr_array_new();
+    for (unsigned i = 0; i < config->mappings->len; i++) {
+        char *text = ((const Mapping *)config->mappings->pdata[i])->table->text;
+        if (!g_ptr_array_find_with_equal_func(tables, text, g_str_equal, NULL))
+            g_ptr_array_add(tables, text);
+    }
+    g_autofree char *remedy = suggest_remedy(name, (const char *const *)tables->pdata, tables->len);
+    return error_config(error, "no mapping is of the table \"%s\"; %s", name, remedy);
+}
+
+/* A name without its database is tried in each database that a mapping names outright. */
+static bool find_table(Inquiry *inquiry, const Config *config, const char *name, GError **error)
+{
+    g_autoptr(TablePattern) full = table_pattern_parse(name, NULL);
+    if (full != NULL && full->stars == 0)
+        inquiry->table = schema_track(inquiry->schema, full->database[0], full->table[0]);
+    for (unsigned i = 0; full == NULL && i < config->mappings->len; i++) {
+        char **database = ((const Mapping *)config->mappings->pdata[i])->table->database;
+        Table *table =
+            database[1] == NULL ? schema_track(inquiry->schema, database[0], name) : NULL;
+        if (table != NULL && inquiry->table != NULL && table != inquiry->table)
+            return error_config(error, "both %s.%s and %s.%s are mapped; name the database too",
+                                inquiry->table->database, name, table->database, name);
+        inquiry->table = table != NULL ? table : inquiry->table;
+    }
+    if (inquiry->table == NULL && strchr(name, '*') != NULL)
+        return error_config(error, "\"%s\" has a *; name one table", name);
+    return inquiry->table != NULL || refuse_table(config, name, error);
+}
+
+static bool read_table(Inquiry *inquiry, GError **error)
+{
+    g_autoptr(Batch) unused = batch_new();
+    schema_mark_results_due(inquiry->schema);
+    while (schema_is_due(inquiry->schema))
+        if (!schema_refresh(inquiry->schema, inquiry->server, unused, error))
+            return false;
+    const Table *table = inquiry->table;
+    if (table->problem != NULL)
+        return error_fail(error, "%s.%s %s", table->database, table->name, table->problem);
+    for (unsigned i = 0; i < inquiry->conditions->len; i++) {
+        Condition *condition = &g_array_index(inquiry->conditions, Condition, i);
+        const Slot *slot = slots_find(table->slots, condition->column);
+        if (slot == NULL) {
+            g_autofree char *missing = table_describe_missing(table, condition->column);
+            return error_config(error, "%s", missing);
+        }
+        decode_condition(condition, slot->column);
+    }
+    return server_restrict(inquiry->server, inquiry->schema->config->load_timeout, error);
+}
+
+/* ---- Its keys ---- */
+
+static void add_entry(Inquiry *inquiry, json_t *entry, Bytes key, Bytes field)
+{
+    if (!g_hash_table_add(inquiry->seen, json_dumps(entry, JSON_COMPACT)))
+        return;
+    if (key.data != NULL)
+        json_object_set_new(entry, "redis",
+                            peeker_look(inquiry->peeker, inquiry->result, key, field));
+    json_array_append(json_object_get(inquiry->result, "keys"), entry);
+}
+
+static void add_none(Inquiry *inquiry, const char *why)
+{
+    json_auto_t *entry = json_pack("{ss ss so}", "mapping", inquiry->use->mapping->name, "kind",
+                                   "none", "why", jsonify_text(why));
+    add_entry(inquiry, entry, NO_FIELD, NO_FIELD);
+}
+
+static void add_key(Inquiry *inquiry, size_t number, const Value *values)
+{
+    const Use *use = inquiry->use;
+    json_auto_t *entry = json_pack("{ss ss}", "mapping", use->mapping->name, "kind", "key");
+    g_autoptr(GString) text = g_string_new(NULL);
+    size_t len = 0;
+    Rendered rendered = mapping_render(use->mapping, number, &use->match, values, text, &len);
+    if (rendered == RENDERED_KEY) {
+        Bytes key = bytes_of(text->str, len), field = NO_FIELD;
+        jsonify_bytes(entry, "key", key);
+        if (use->mapping->field != NULL)
+            jsonify_bytes(entry, "field", field = bytes_of(text->str + len, text->len - len));
+        add_entry(inquiry, entry, key, field);
+        return;
+    }
+    const Column *columns[MAX_INPUTS];
+    schema_key_columns(inquiry->schema, inquiry->table, use->mapping, columns);
+    g_autoptr(Pb__Sweep) sweep =
+        rendered == RENDERED_PARTIAL
+            ? mapping_sweep(use->mapping, number, &use->match, values, columns, "")
+            : NULL;
+    g_autofree char *shape = sweep != NULL ? sweep_text(sweep) : NULL;
+    g_autofree char *why = g_strdup_printf("%s has a column that is NULL, or is spared",
+                                           template_text(use->mapping->keys[number]));
+    if (shape == NULL) {
+        add_none(inquiry, why);
+        return;
+    }
+    json_object_update_new(entry,
+                           json_pack("{ss so}", "kind", "sweep", "shape", jsonify_text(shape)));
+    add_entry(inquiry, entry, NO_FIELD, NO_FIELD);
+}
+
+static void add_keys(const Value *values, void *data)
+{
+    Inquiry *inquiry = data;
+    for (size_t number = 0; number < inquiry->use->mapping->key_count; number++)
+        add_key(inquiry, number, values);
+}
+
+static bool add_row(Inquiry *inquiry, Value *values, GError **error)
+{
+    const Mapping *mapping = inquiry->use->mapping;
+    const Column *columns[MAX_INPUTS];
+    bool looks_up = mapping->keys_from != NULL && inquiry->server != NULL;
+    for (size_t i = 0; i < mapping->input_count; i++) {
+        const Slot *slot = slots_find(inquiry->table->slots, mapping->inputs[i].name);
+        columns[i] = slot != NULL ? slot->column : NULL;
+        looks_up &= !mapping->inputs[i].in_lookup || values[i].state != VALUE_UNKNOWN;
+    }
+    if (!mapping_selects(mapping, values, columns))
+        add_none(inquiry, "the row does not meet `when`");
+    else if (!looks_up)
+        add_keys(values, inquiry);
+    else
+        return rows_follow_lookup(inquiry->server->sql, inquiry->table, mapping, values,
+                                  MOST_LOOKED_UP, add_keys, inquiry, error);
+    return true;
+}
+
+static SqlResult *select_rows(const Inquiry *inquiry, const Target *target, GError **error)
+{
+    g_autoptr(GString) select = rows_select(target, &(Shard){.table = inquiry->table});
+    for (unsigned i = 0; i < inquiry->conditions->len; i++) {
+        const Condition *condition = &g_array_index(inquiry->conditions, Condition, i);
+        const Slot *slot = slots_find(inquiry->table->slots, condition->column);
+        g_autofree char *name = sql_name(slot->name);
+        g_string_append_printf(select, " %s (%s <=> ", i == 0 ? "WHERE" : "AND", name);
+        if (!sql_append_value(select, &condition->value, slot->column)) {
+            error_config(error, "rows cannot be found by %s, a %s; use another column", slot->name,
+                         slot->column->column_type);
+            return NULL;
+        }
+        if (condition->decoded != NULL) {
+            g_string_append_printf(select, " OR %s = ", name);
+            sql_append_literal(select, bytes_of_string(condition->decoded));
+        }
+        g_string_append_c(select, ')');
+    }
+    g_string_append_printf(select, " LIMIT %d", MOST_ROWS);
+    return sql_query_bounded(inquiry->server->sql, bytes_of_string(select), MOST_ROWS, error);
+}
+
+static bool add_given(Inquiry *inquiry, GError **error)
+{
+    const Mapping *mapping = inquiry->use->mapping;
+    Value values[MAX_INPUTS];
+    for (size_t i = 0; i < mapping->input_count; i++)
+        values[i] = (Value){.state = VALUE_UNKNOWN};
+    for (unsigned i = 0; i < inquiry->conditions->len; i++) {
+        const Condition *condition = &g_array_index(inquiry->conditions, Condition, i);
+        int input = mapping_find_input(mapping, condition->column);
+        if (input >= 0)
+            values[input] = condition->value;
+    }
+    return add_row(inquiry, values, error);
+}
+
+static bool add_mapping(Inquiry *inquiry, GError **error)
+{
+    if (inquiry->server == NULL)
+        return add_given(inquiry, error);
+    Target target = {.mapping = inquiry->use->mapping};
+    g_autofree char *fault = schema_find_fault(inquiry->schema, inquiry->table, target.mapping);
+    if (fault != NULL)
+        return error_fail(error, "mapping \"%s\" cannot be applied: %s", target.mapping->name,
+                          fault);
+    g_autoptr(SqlResult) rows = select_rows(inquiry, &target, error);
+    if (rows == NULL)
+        return false;
+    json_object_set_new(inquiry->result, "rows", json_integer((json_int_t)rows->row_count));
+    json_object_set_new(inquiry->result, "more", json_boolean(rows->row_count == MOST_ROWS));
+    for (size_t row = 0; row < rows->row_count; row++) {
+        Value values[MAX_INPUTS];
+        rows_read(&target, rows, row, values);
+        if (!add_row(inquiry, values, error))
+            return false;
+    }
+    return rows->row_count > 0 || add_given(inquiry, error);
+}
+
+/* A fault of the question ends it. A server's fault is noted, and the rest goes on. */
+static bool note(Inquiry *inquiry, const GError *failure, GError **error)
+{
+    if (error_is_config(failure))
+        return error_config(error, "%s", failure->message);
+    explain_add_error(inquiry->result, failure);
+    return true;
+}
+
+static bool inquire(Inquiry *inquiry, const Config *config, const char *name, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    inquiry->server = server_connect_source(&config->mysql, &failure);
+    explain_add_error(inquiry->result, failure);
+    g_clear_error(&failure);
+    inquiry->schema = schema_new(config, inquiry->server != NULL && inquiry->server->folds_names);
+    const Table *table = find_table(inquiry, config, name, error) ? inquiry->table : NULL;
+    if (table == NULL)
+        return false;
+    json_object_set_new(inquiry->result, "table",
+                        jsonify_format("%s.%s", table->database, table->name));
+    if (inquiry->server != NULL && !read_table(inquiry, &failure))
+        g_clear_pointer(&inquiry->server, server_close);
+    bool going = note(inquiry, failure, error);
+    for (unsigned i = 0; going && i < table->uses->len; i++) {
+        g_clear_error(&failure);
+        inquiry->use = &g_array_index(table->uses, Use, i);
+        going = add_mapping(inquiry, &failure) || note(inquiry, failure, error);
+    }
+    return going;
+}
+
+json_t *explain_row(const Config *config, const char *table, char *const *conditions,
+                    GError **error)
+{
+    json_auto_t *result =
+        json_pack("{sn sn sb s[] s[]}", "table", "rows", "more", false, "keys", "errors");
+    g_autoptr(Peeker) peeker = peeker_new(&config->redis);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, free, NULL);
+    g_autoptr(GArray) parsed = g_array_new(FALSE, FALSE, sizeof(Condition));
+    g_array_set_clear_func(parsed, condition_clear);
+    Inquiry inquiry = {.conditions = parsed, .peeker = peeker, .result = result, .seen = seen};
+    bool answered =
+        parse_conditions(&inquiry, conditions, error) && inquire(&inquiry, config, table, error);
+    schema_free(inquiry.schema);
+    server_close(inquiry.server);
+    return answered ? json_incref(result) : NULL;
+}

@@ -1,0 +1,290 @@
+#include "cachetail/ops/proposal.h"
+
+#include "cachetail/base/error.h"
+#include "cachetail/base/suggest.h"
+#include "cachetail/config/starter.h"
+#include "cachetail/journal/journal.h"
+#include "cachetail/mapping/mapping.h"
+#include "cachetail/redis/guard.h"
+#include "family.h"
+#include "survey.h"
+
+#define MOST_MAPPINGS 5000
+
+typedef struct {
+    Server *source;
+    GError *error;
+    GString *mappings;
+    GString *left_out; /* comments */
+    GHashTable *names; /* of the mappings so far */
+    GHashTable *words; /* that their keys start with */
+} Proposal;
+
+/* A primary or unique key, as the end of a template. */
+typedef struct {
+    GString *label;  /* "email", or empty for the primary key */
+    GString *parts;  /* ":email:{email}" */
+    GString *folded; /* the same with |lower where the collation ignores case */
+} Candidate;
+
+static void candidate_clear(void *data)
+{
+    Candidate *candidate = data;
+    g_string_free(candidate->label, TRUE);
+    g_string_free(candidate->parts, TRUE);
+    g_string_free(candidate->folded, TRUE);
+}
+
+static bool add_part(Candidate *candidate, const CatalogColumn *found, bool is_primary)
+{
+    if (found == NULL || !column_is_spellable(found->column))
+        return false;
+    const Column *column = found->column;
+    g_autofree char *word = family_word(column->name, false), *name = family_quote(column->name);
+    if (!is_primary) {
+        g_string_append_printf(candidate->label, "-%s", word);
+        g_string_append_printf(candidate->parts, ":%s", word);
+        g_string_append_printf(candidate->folded, ":%s", word);
+    }
+    bool is_binary = column->type == COLUMN_BINARY || column->type == COLUMN_VARBINARY;
+    const char *filter = is_binary ? "|hex" : "";
+    g_string_append_printf(candidate->parts, ":{%s%s}", name, filter);
+    g_string_append_printf(candidate->folded, ":{%s%s}", name,
+                           survey_is_caseless_text(column) ? "|lower" : filter);
+    return true;
+}
+
+/* Empty if the table has no key that can be spelled, or cannot be read. */
+static GArray *find_candidates(Proposal *proposal, const TableName *name)
+{
+    GArray *candidates = g_array_new(FALSE, FALSE, sizeof(Candidate));
+    g_array_set_clear_func(candidates, candidate_clear);
+    if (proposal->error != NULL)
+        return candidates;
+    g_autoptr(CatalogTable) table =
+        catalog_read(proposal->source, name->database, name->name, &proposal->error);
+    g_autoptr(GPtrArray) indexes =
+        table != NULL && table->problem == NULL
+            ? survey_indexes(proposal->source, name->database, name->name, &proposal->error)
+            : NULL;
+    for (unsigned i = 0; indexes != NULL && i < indexes->len; i++) {
+        const Index *index = indexes->pdata[i];
+        Candidate candidate = {g_string_new(NULL), g_string_new(NULL), g_string_new(NULL)};
+        bool usable = index->is_unique;
+        for (unsigned j = 0; usable && j < index->columns->len; j++)
+            usable = add_part(&candidate, catalog_find_column(table, index->columns->pdata[j]),
+                              index->is_primary);
+        if (usable)
+            g_array_append_val(candidates, candidate);
+        else
+            candidate_clear(&candidate);
+    }
+    return candidates;
+}
+
+static bool have_same_keys(const GPtrArray *tables, void *proposal)
+{
+    g_autoptr(GArray) first = find_candidates(proposal, tables->pdata[0]);
+    bool same = true;
+    for (unsigned i = 1; same && i < tables->len; i++) {
+        if (!survey_picks(i, tables->len, SHARDS_READ))
+            continue;
+        g_autoptr(GArray) other = find_candidates(proposal, tables->pdata[i]);
+        same = first->len == other->len;
+        for (unsigned j = 0; same && j < first->len; j++)
+            same = g_string_equal(g_array_index(first, Candidate, j).parts,
+                                  g_array_index(other, Candidate, j).parts);
+    }
+    return same;
+}
+
+/* The set owns the result. */
+static const char *make_unique(GHashTable *taken, const char *wish)
+{
+    char *text = g_strdup(wish);
+    for (unsigned number = 2; g_hash_table_contains(taken, text); number++) {
+        g_free(text);
+        text = g_strdup_printf("%s-%u", wish, number);
+    }
+    g_hash_table_add(taken, text);
+    return text;
+}
+
+static const char *choose_word(Proposal *proposal, const Family *family)
+{
+    const TableName *first = family->tables->pdata[0];
+    const TableName *last = family->tables->pdata[family->tables->len - 1];
+    g_autofree char *word = family_word(first->name, !g_str_equal(first->name, last->name));
+    g_autofree char *database = family_word(first->database, false);
+    /* Shards that one glob could not hold still share their keys. */
+    if (family->tables->len > 1 && g_hash_table_contains(proposal->words, word))
+        return g_hash_table_lookup(proposal->words, word);
+    g_autofree char *wish = g_hash_table_contains(proposal->words, word)
+                                ? g_strconcat(database, "_", word, NULL)
+                                : g_strdup(word);
+    g_autofree char *allowed =
+        g_strconcat(g_str_has_prefix(wish, OWN_KEY_PREFIX) ? "app_" : "", wish, NULL);
+    return make_unique(proposal->words, allowed);
+}
+
+static bool would_load(const char *table, const char *key)
+{
+    TablePattern *pattern = table_pattern_parse(table, NULL);
+    g_autoptr(Mapping) mapping = pattern != NULL ? mapping_new("", pattern, "", 0) : NULL;
+    return mapping != NULL && mapping_add_key(mapping, key, NULL) && !strpbrk(table, "\n\r\t\f") &&
+           !strpbrk(key, "\n\r\t\f");
+}
+
+static bool write_mapping(Proposal *proposal, const Family *family, const char *word,
+                          const Candidate *candidate)
+{
+    g_autofree char *key = g_strconcat(word, candidate->parts->str, NULL);
+    if (!would_load(family->pattern, key))
+        return false;
+    g_autofree char *wish = g_strdup_printf(
+        "%.60s%s%.50s", word, candidate->label->len ? "-by" : "", candidate->label->str);
+    g_strcanon(wish, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-", '_');
+    GString *out = proposal->mappings;
+    g_string_append(out, out->len > 0 ? ",\n" : "");
+    if (!g_string_equal(candidate->parts, candidate->folded)) {
+        g_autofree char *folded = g_strconcat(word, candidate->folded->str, NULL);
+        g_autofree char *quoted = config_quote(bytes_of_text(folded));
+        g_string_append_printf(out, "  # If the application lower-cases it: key = %s;\n", quoted);
+    }
+    g_autofree char *table = config_quote(bytes_of_text(family->pattern));
+    g_autofree char *template = config_quote(bytes_of_text(key));
+    g_string_append_printf(out, "  { name = \"%s\"; table = %s; key = %s; }",
+                           make_unique(proposal->names, wish), table, template);
+    return true;
+}
+
+static void write_family(Proposal *proposal, const Family *family)
+{
+    g_autoptr(GArray) candidates = find_candidates(proposal, family->tables->pdata[0]);
+    const char *word = choose_word(proposal, family);
+    bool mapped = false;
+    for (unsigned i = 0; i < candidates->len; i++)
+        mapped |= write_mapping(proposal, family, word, &g_array_index(candidates, Candidate, i));
+    g_autofree char *shown = bytes_printable(bytes_of_text(family->pattern));
+    if (!mapped)
+        g_string_append_printf(proposal->left_out,
+                               "# %s is left out: it has no primary or unique key to spell.\n",
+                               shown);
+}
+
+static bool refuse_wish(const GPtrArray *all, const char *wish, GError **error)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    for (unsigned i = 0; i < all->len; i++) {
+        const TableName *table = all->pdata[i];
+        g_ptr_array_add(names, g_strdup(table->database));
+        g_ptr_array_add(names, g_strconcat(table->database, ".", table->name, NULL));
+    }
+    const char *meant = suggest_nearest(wish, (const char *const *)names->pdata, names->len);
+    if (meant != NULL)
+        return error_config(error, "no table matches \"%s\"; did you mean \"%s\"?", wish, meant);
+    return error_config(error,
+                        "no table that the account may read matches \"%s\"; write DATABASE or "
+                        "DATABASE.TABLE, or GRANT SELECT on it",
+                        wish);
+}
+
+static bool mark_wanted(const GPtrArray *all, const char *wish, bool folds_names, bool *marks,
+                        GError **error)
+{
+    g_autofree char *whole = g_strconcat(wish, ".*", NULL);
+    g_autoptr(TablePattern) pattern = table_pattern_parse(whole, NULL);
+    if (pattern == NULL)
+        pattern = table_pattern_parse(wish, NULL);
+    bool any = false;
+    for (unsigned i = 0; i < all->len; i++) {
+        const TableName *table = all->pdata[i];
+        if (g_str_equal(wish, table->database) ||
+            (pattern != NULL &&
+             table_pattern_match(pattern, table->database, table->name, folds_names, NULL)))
+            any = marks[i] = true;
+    }
+    return any || refuse_wish(all, wish, error);
+}
+
+static bool write_mappings(Proposal *proposal, const char *const *wanted, GError **error)
+{
+    bool folds_names = proposal->source->folds_names;
+    g_autoptr(GPtrArray) all = catalog_list(proposal->source, error);
+    if (all == NULL)
+        return false;
+    g_autofree bool *marks = g_new0(bool, all->len + 1);
+    for (const char *const *wish = wanted; *wish != NULL; wish++)
+        if (!mark_wanted(all, *wish, folds_names, marks, error))
+            return false;
+    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
+    for (unsigned i = 0; i < all->len; i++) {
+        TableName *table = all->pdata[i];
+        if (*wanted != NULL ? marks[i] : !g_str_equal(table->database, "mysql"))
+            g_ptr_array_add(chosen, table);
+    }
+    g_autoptr(GPtrArray) families =
+        families_find(chosen, all, folds_names, have_same_keys, proposal);
+    for (unsigned i = 0; i < families->len; i++) {
+        write_family(proposal, families->pdata[i]);
+        if (MAX(families->len, g_hash_table_size(proposal->names)) > MOST_MAPPINGS)
+            return error_config(error,
+                                "there would be over %d mappings; name the databases or "
+                                "tables that are cached",
+                                MOST_MAPPINGS);
+    }
+    if (proposal->error != NULL) {
+        g_propagate_error(error, g_steal_pointer(&proposal->error));
+        return false;
+    }
+    return proposal->mappings->len > 0 ||
+           error_fail(error, "no table that the account may read has a primary or unique key; "
+                             "GRANT SELECT on the tables that are cached");
+}
+
+static void write_head(GString *out, const Config *config, const char *servers, Server *source)
+{
+    g_autofree char *account = survey_account(source);
+    g_string_append(
+        out, "# A starting point from `cachetail init`. Edit it, then run `cachetail check`.\n"
+             "#\n# All that the account needs:\n"
+             "#   GRANT SELECT, PROCESS, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO ");
+    bytes_append_harmless(out, bytes_of_text(account));
+    g_string_append_printf(out, ";\n\n%s", servers);
+    if (config->mysql.password != NULL && strstr(servers, "\n  password_file = ") == NULL)
+        g_string_append(
+            out, "# MySQL's password is not here: add mysql.password_file, or set $MYSQL_PWD.\n");
+    g_autofree char *journal = journal_probe(config, NULL);
+    if (journal != NULL || strstr(servers, "state_dir = ") != NULL)
+        return;
+    g_autofree char *folder =
+        g_build_filename(g_get_user_state_dir(), "cachetail", config->name, NULL);
+    g_autofree char *quoted = config_quote(bytes_of_text(folder));
+    g_string_append_printf(out,
+                           "# For a trial as this user. Remove it for the system's service.\n"
+                           "state_dir = %s;\n",
+                           quoted);
+}
+
+char *proposal_write(const Config *config, const char *servers, Server *source,
+                     const char *const *wanted, GError **error)
+{
+    g_autoptr(GString) mappings = g_string_new(NULL), left_out = g_string_new(NULL);
+    g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) words = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    Proposal proposal = {source, NULL, mappings, left_out, names, words};
+    bool written = write_mappings(&proposal, wanted, error);
+    g_clear_error(&proposal.error);
+    if (!written)
+        return NULL;
+    GString *out = g_string_new(NULL);
+    write_head(out, config, servers, source);
+    g_string_append_printf(
+        out,
+        "\n# These keys are guesses from primary and unique keys. Spell each exactly as the\n"
+        "# application does, prefix included, and remove those that it does not cache. Map only\n"
+        "# keys that it reloads on a miss. In a key, {@1} is what a * in `table` matched.\n"
+        "mappings = (\n%s\n);\n%s",
+        mappings->str, left_out->str);
+    return g_string_free(out, FALSE);
+}

@@ -1,0 +1,74 @@
+#include "cachetail/ops/report.h"
+
+#include "cachetail/base/error.h"
+
+Report *report_new(void)
+{
+    Report *report = g_new(Report, 1);
+    *report = (Report){.findings = g_ptr_array_new_with_free_func(g_free),
+                       .trials = g_array_new(FALSE, FALSE, sizeof(KeyTrial)),
+                       .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                       .storage = g_string_chunk_new(4096)};
+    return report;
+}
+
+void report_free(Report *report)
+{
+    if (report == NULL)
+        return;
+    g_ptr_array_unref(report->findings);
+    g_array_unref(report->trials);
+    g_hash_table_unref(report->seen);
+    g_string_chunk_free(report->storage);
+    g_free(report);
+}
+
+static const char *keep(Report *report, const char *text)
+{
+    return text != NULL ? g_string_chunk_insert_const(report->storage, text) : NULL;
+}
+
+const char *report_text(Report *report, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    return keep(report, text);
+}
+
+/* After the last finding of its subject, or else at the end. */
+static void insert(Report *report, Finding *finding)
+{
+    unsigned at = report->findings->len;
+    while (at > 0 && ((Finding *)report->findings->pdata[at - 1])->subject != finding->subject)
+        at--;
+    g_ptr_array_insert(report->findings, at > 0 ? (int)at : -1, finding);
+}
+
+void report_add(Report *report, Finding finding, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *identity = g_strjoin("\n", finding.subject, finding.code,
+                                          finding.topic != NULL ? finding.topic : message, NULL);
+    Finding *first = g_hash_table_lookup(report->seen, identity);
+    if (first != NULL) {
+        first->repeats += !g_str_equal(first->message, message);
+        return;
+    }
+    first = g_new(Finding, 1);
+    *first = (Finding){finding.level, keep(report, finding.subject), keep(report, finding.code),
+                       keep(report, finding.fix), .message = keep(report, message)};
+    g_hash_table_insert(report->seen, g_steal_pointer(&identity), first);
+    insert(report, first);
+    report->worst = MAX(report->worst, finding.level);
+}
+
+void report_error(Report *report, const char *subject, const char *code, const GError *error)
+{
+    Level level = error_is_config(error) ? LEVEL_WRONG : LEVEL_FAILED;
+    report_add(report, (Finding){.level = level, subject, code}, "%s", error->message);
+}

@@ -1,0 +1,191 @@
+/* What the journal says of the service: its roles, positions, lag, sweeps, letters and debts. */
+#include "board.h"
+#include "cachetail/journal/scan.h"
+#include "cachetail/mapping/mapping.h"
+#include "cachetail/source/standing.h"
+#include "cachetail/target/progress.h"
+#include "cachetail/target/sweep_control.h"
+
+static void look_at_tail_lag(Probe *probe)
+{
+    g_autoptr(Standing) standing = probe->subject;
+    g_autoptr(GError) error = NULL;
+    int64_t lag = 0;
+    if (standing_measure_lag(standing, &probe->config->mysql, &lag, &error))
+        probe_post(probe, json_pack("{s{so}}", "lag", "tail", jsonify_seconds(lag)));
+    else
+        probe_post(probe, json_pack("{so}", "tail_error", jsonify_text(error->message)));
+    probe_finish(probe, NULL, NULL);
+}
+
+static json_t *list_broken(const Config *config, const Standing *standing)
+{
+    json_t *broken = json_array();
+    for (unsigned i = 0; i < config->mappings->len && g_hash_table_size(standing->mappings) > 0;
+         i++) {
+        const char *name = ((const Mapping *)config->mappings->pdata[i])->name;
+        const char *fault = g_hash_table_lookup(standing->mappings, name);
+        if (fault == NULL)
+            fault = "the service has not loaded it; reload the service";
+        if (*fault != '\0')
+            json_array_append_new(
+                broken, json_pack("{ss so}", "mapping", name, "error", jsonify_text(fault)));
+    }
+    return broken;
+}
+
+static bool post_tail(Probe *probe, Journal *journal, GError **error)
+{
+    g_autoptr(Standing) standing = standing_read(journal, error);
+    if (standing == NULL)
+        return false;
+    g_autofree char *at = standing->position != NULL ? position_format(standing->position) : NULL;
+    probe_post(probe, json_pack("{so so ss?}", "position", jsonify_text(at), "broken_mappings",
+                                list_broken(probe->config, standing), "tail_error",
+                                at == NULL ? "it has no checkpoint yet" : NULL));
+    if (at != NULL)
+        board_ask(probe->board, look_at_tail_lag, g_steal_pointer(&standing), NULL, NULL);
+    return true;
+}
+
+static bool post_roles(Probe *probe, Journal *journal, GError **error)
+{
+    unsigned tails = 0, appliers = 0;
+    if (!journal_count_claims(journal, ROLE_TAIL, &tails, error) ||
+        !journal_count_claims(journal, ROLE_APPLY, &appliers, error))
+        return false;
+    probe_post(probe, json_pack("{s{si si}}", "processes", "tail", tails, "apply", appliers));
+    return true;
+}
+
+/* The sum of all partitions' progress. */
+typedef struct {
+    Stretch *first; /* the next record of each pass, in each partition, if there is one */
+    Stretch *settle;
+    int64_t read_at;
+    uint64_t letters;
+    json_t *owed;        /* by replica */
+    json_t *node_errors; /* by node */
+} Summary;
+
+static void summary_clear(Summary *summary)
+{
+    g_free(summary->first);
+    g_free(summary->settle);
+    json_decref(summary->owed);
+    json_decref(summary->node_errors);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Summary, summary_clear)
+
+static bool post_sweeps(Probe *probe, Journal *journal, const Pb__SweepSet *set, GError **error)
+{
+    g_autoptr(SweepControls) controls = sweep_controls_read(journal, error);
+    if (controls == NULL)
+        return false;
+    int count = 0;
+    int64_t now = clock_wall(), oldest = now;
+    const char *held_up = NULL;
+    for (size_t i = 0; set != NULL && i < set->n_pending; i++) {
+        const Pb__PendingSweep *pending = set->pending[i];
+        if (pending->sweep == NULL || sweep_controls_cancelled(controls, pending))
+            continue;
+        count++;
+        oldest = CLAMP(pending->since, 0, oldest);
+        held_up = *pending->error != '\0' ? pending->error : held_up;
+    }
+    probe_post(probe, json_pack("{s{si so sb so}}", "sweeps", "pending", count, "oldest",
+                                jsonify_seconds(now - oldest), "paused",
+                                sweep_controls_paused(controls), "error", jsonify_text(held_up)));
+    return true;
+}
+
+static void set_by_name(json_t *object, const char *name, json_t *value)
+{
+    json_auto_t *safe = jsonify_text(name);
+    json_object_set_new(object, json_string_value(safe), value);
+}
+
+static Stretch next_record(int64_t offset, int64_t first, int64_t end)
+{
+    offset = CLAMP(offset, first, end);
+    return (Stretch){offset, MIN(offset + 1, end)};
+}
+
+static bool add_partition(Probe *probe, Journal *journal, unsigned partition, Summary *summary,
+                          GError **error)
+{
+    static const Pb__Progress none = PB__PROGRESS__INIT;
+    g_autoptr(Pb__Progress) stored = NULL;
+    int64_t first = 0, end = 0;
+    if (!progress_load(journal, partition, &stored, error) ||
+        !journal_bounds(journal, partition, &first, &end, error))
+        return false;
+    const Pb__Progress *progress = stored != NULL ? stored : &none;
+    summary->first[partition] = next_record(progress_delivered(progress), first, end);
+    summary->settle[partition] = next_record(progress->settled, first, end);
+    for (size_t i = 0; i < progress->n_letters; i++)
+        summary->letters += progress->letters[i]->count;
+    for (size_t i = 0; i < progress->n_owed; i++)
+        set_by_name(summary->owed, progress->owed[i]->replica,
+                    jsonify_time(progress->owed[i]->since));
+    for (size_t i = 0; i < progress->n_nodes; i++)
+        if (*progress->nodes[i]->error != '\0')
+            set_by_name(summary->node_errors, progress->nodes[i]->label,
+                        jsonify_text(progress->nodes[i]->error));
+    return partition != 0 || post_sweeps(probe, journal, progress->sweeps, error);
+}
+
+static void keep_oldest(const JournalEntry *entry G_GNUC_UNUSED, const Pb__Record *record,
+                        void *data)
+{
+    int64_t *oldest = data;
+    if (record->time > 0)
+        *oldest = MIN(*oldest, record->time);
+}
+
+static bool post_lag(Probe *probe, Journal *journal, const char *stage, const Stretch *next,
+                     int64_t now, GError **error)
+{
+    int64_t oldest = now;
+    if (!journal_scan(journal, next, keep_oldest, &oldest, error))
+        return false;
+    probe_post(probe, json_pack("{s{so}}", "lag", stage, jsonify_seconds(now - oldest)));
+    return true;
+}
+
+static bool post_apply(Probe *probe, Journal *journal, GError **error)
+{
+    unsigned count = journal_partitions(journal);
+    g_auto(Summary) summary = {.first = g_new0(Stretch, count),
+                               .settle = g_new0(Stretch, count),
+                               .read_at = clock_wall(),
+                               .owed = json_object(),
+                               .node_errors = json_object()};
+    for (unsigned i = 0; i < count; i++)
+        if (!add_partition(probe, journal, i, &summary, error))
+            return false;
+    probe_post(probe, json_pack("{sI so so}", "dead_letters", (json_int_t)summary.letters,
+                                "owed_replicas", g_steal_pointer(&summary.owed), "redis_errors",
+                                g_steal_pointer(&summary.node_errors)));
+    return post_lag(probe, journal, "first", summary.first, summary.read_at, error) &&
+           post_lag(probe, journal, "settle", summary.settle, summary.read_at, error);
+}
+
+static void look_at_journal(Probe *probe)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Journal) journal = journal_open(probe->config, JOURNAL_READ, &error);
+    g_autofree char *detail = NULL;
+    if (journal != NULL && post_tail(probe, journal, &error) &&
+        post_apply(probe, journal, &error) && post_roles(probe, journal, &error))
+        detail = probe->config->kafka.brokers == NULL
+                     ? g_strdup("SQLite")
+                     : g_strdup_printf("Kafka, %u partitions", journal_partitions(journal));
+    probe_finish(probe, detail, error);
+}
+
+void status_ask_journal(Board *board, const Config *config)
+{
+    board_ask(board, look_at_journal, NULL, "journal",
+              config->kafka.brokers != NULL ? config->kafka.brokers : config->state_dir);
+}

@@ -1,0 +1,242 @@
+/* The threads take turns at the walk, which only names keys. Each then fills its chunk, so that
+ * one waits for MySQL while another waits for Redis. */
+#include "cachetail/value/warm.h"
+
+#include "bookmark.h"
+#include "cachetail/base/backoff.h"
+#include "cachetail/base/error.h"
+#include "cachetail/base/log.h"
+#include "cachetail/base/worker.h"
+#include "cachetail/redis/router.h"
+#include "cachetail/value/fill.h"
+#include "walk.h"
+
+#define THREADS 3
+#define REPORT_INTERVAL (100 * MILLISECOND)
+/* A key that a write overtook is most likely free again at once. */
+#define PROMPT_RETRIES 2
+
+typedef struct Warming Warming;
+
+typedef struct {
+    Warming *warming;
+    Worker *worker;
+    char *from; /* the place before its unfinished chunk, or NULL */
+    uint64_t from_rows;
+
+    /* The thread's own. */
+    Loader *loader;
+    Filler *filler;
+    KeyBatch keys;
+    Fill fills[LOAD_BATCH];
+    size_t unfilled;
+    bool has_chunk;
+} Hand;
+
+struct Warming {
+    const Config *config;
+    const Mapping *mapping;
+    Router *router;
+    Waker *waker;
+    GMutex turn; /* held over a read of the walk, and taken before `lock` */
+    Walk walk;
+
+    GMutex lock;
+    char *place; /* the walk's */
+    uint64_t rows;
+    WarmProgress progress;
+    unsigned working;
+    GError *error;
+    Hand hands[THREADS];
+};
+
+/* Leaves the hand with no chunk at the end. */
+static bool take_chunk(Hand *hand, GError **error)
+{
+    Warming *warming = hand->warming;
+    g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&warming->turn);
+    if (warming->walk.place == NULL)
+        return true;
+    if (!walk_next(&warming->walk, hand->loader, warming->mapping, loader_batch(warming->config),
+                   &hand->keys, error))
+        return false;
+    hand->has_chunk = true;
+    hand->unfilled = hand->keys.count;
+    for (size_t i = 0; i < hand->unfilled; i++)
+        hand->fills[i].key = key_batch_at(&hand->keys, i);
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&warming->lock);
+    hand->from = warming->place;
+    hand->from_rows = warming->rows;
+    warming->place = g_strdup(warming->walk.place);
+    warming->rows = warming->walk.rows;
+    return true;
+}
+
+/* Keeps the keys that are worth another try. */
+static bool fill_chunk(Hand *hand, bool retries_busy, GError **error)
+{
+    Warming *warming = hand->warming;
+    g_autoptr(Topology) topology = router_topology(warming->router, error);
+    if (topology == NULL)
+        return false;
+    bool done = fill(hand->filler, topology, warming->mapping, LEASE_FREE, hand->fills,
+                     hand->unfilled, error);
+    size_t left = 0;
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&warming->lock);
+    for (const Fill *each = hand->fills; each < hand->fills + hand->unfilled; each++) {
+        if (each->outcome == FILL_WRITTEN)
+            warming->progress.written++;
+        else if (each->outcome == FILL_FAILED || (each->outcome == FILL_BUSY && retries_busy))
+            hand->fills[left++] = *each;
+        else
+            warming->progress.skipped++;
+    }
+    hand->unfilled = left;
+    if (left == 0)
+        g_clear_pointer(&hand->from, g_free);
+    return done;
+}
+
+/* False at the end, after a stop, and after giving up, which sets the error. */
+static bool do_chunk(Hand *hand, Worker *worker, GError **error)
+{
+    const Config *config = hand->warming->config;
+    int64_t moved_at = clock_now();
+    Backoff backoff = {0};
+    hand->has_chunk = false;
+    for (unsigned tries = 0;; tries++) {
+        g_autoptr(GError) failure = NULL;
+        if (hand->has_chunk || take_chunk(hand, &failure)) {
+            size_t before = hand->unfilled;
+            if (!hand->has_chunk || !worker_sleep(worker, loader_reserve(config, before)))
+                return false;
+            /* A lease that a killed run left behind is waited out. */
+            fill_chunk(hand, clock_now() - moved_at <= fill_lease_life(config), &failure);
+            if (hand->unfilled == 0 && failure == NULL)
+                return true;
+            moved_at = hand->unfilled < before ? clock_now() : moved_at;
+        }
+        if (failure != NULL &&
+            (error_is_config(failure) || clock_now() - moved_at >= config->give_up_after)) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            return false;
+        }
+        if (failure != NULL) {
+            log_warning("%s; trying again", failure->message);
+            router_refresh(hand->warming->router);
+        }
+        if ((failure != NULL || tries >= PROMPT_RETRIES) &&
+            !worker_sleep(worker, backoff_next(&backoff)))
+            return false;
+    }
+}
+
+static void work(Worker *worker, void *data)
+{
+    Hand *hand = data;
+    Warming *warming = hand->warming;
+    g_autoptr(RedisPool) pool = redis_pool_new(&warming->config->redis);
+    g_autoptr(Loader) loader = hand->loader = loader_new(warming->config, NULL);
+    g_autoptr(Filler) filler = hand->filler = filler_new(warming->config, loader, pool);
+    g_autoptr(GError) error = NULL;
+    while (!worker_stopping(worker) && do_chunk(hand, worker, &error))
+        continue;
+    key_batch_clear(&hand->keys);
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&warming->lock);
+    if (warming->error == NULL)
+        warming->error = g_steal_pointer(&error);
+    warming->working--;
+    waker_wake(warming->waker);
+}
+
+/* Saves the place before the earliest unfinished chunk. False once there is no use in going on. */
+static bool take_stock(Warming *warming, RedisPool *pool, WarmProgress *progress)
+{
+    g_mutex_lock(&warming->lock);
+    const char *earliest = warming->place;
+    uint64_t rows = warming->rows;
+    for (const Hand *hand = warming->hands; hand < warming->hands + THREADS; hand++) {
+        if (hand->from != NULL && hand->from_rows <= rows) {
+            earliest = hand->from;
+            rows = hand->from_rows;
+        }
+    }
+    g_autofree char *place = g_strdup(earliest);
+    *progress = warming->progress;
+    bool goes_on = warming->working > 0 && warming->error == NULL;
+    g_mutex_unlock(&warming->lock);
+    progress->rows = rows;
+    progress->is_complete = place == NULL;
+
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Topology) topology = router_topology(warming->router, &error);
+    if (topology == NULL ||
+        !bookmark_write(&(Bookmark){warming->config, warming->mapping, pool, topology}, place, rows,
+                        &error))
+        log_warning("cannot save the place to resume from: %s", error->message);
+    return goes_on;
+}
+
+bool warm_check(const Config *config, const Mapping *mapping, GError **error)
+{
+    if (config->redis.mode == REDIS_ALL)
+        return error_config(error, "redis.all does not say which server a key belongs on, so keys "
+                                   "cannot be warmed; use redis.ring or redis.cluster");
+    g_autoptr(Loader) loader = loader_new(config, NULL);
+    return loader_check(loader, mapping, error);
+}
+
+static bool prepare(Warming *warming, RedisPool *pool, bool afresh, GError **error)
+{
+    const Config *config = warming->config;
+    g_autoptr(Loader) loader = loader_new(config, NULL);
+    if (!walk_estimate(loader, warming->mapping, &warming->progress.estimate, error))
+        return false;
+    g_autoptr(Topology) topology = router_await(warming->router, error);
+    if (topology == NULL ||
+        (!afresh && !bookmark_read(&(Bookmark){config, warming->mapping, pool, topology},
+                                   &warming->walk.place, &warming->walk.rows, error)))
+        return false;
+    warming->place = g_strdup(warming->walk.place);
+    warming->progress.resumed_rows = warming->rows = warming->walk.rows;
+    return true;
+}
+
+static void supervise(Warming *warming, RedisPool *pool, WarmWatch *watch, void *data,
+                      WarmProgress *progress)
+{
+    Hand *end = warming->hands + THREADS;
+    warming->working = THREADS;
+    for (Hand *hand = warming->hands; hand < end; hand++) {
+        hand->warming = warming;
+        hand->worker = worker_start("warm", work, hand);
+    }
+    do
+        waker_wait(warming->waker, clock_now() + REPORT_INTERVAL);
+    while (take_stock(warming, pool, progress) && watch(progress, data));
+    for (Hand *hand = warming->hands; hand < end; hand++)
+        worker_stop(hand->worker);
+    for (Hand *hand = warming->hands; hand < end; hand++)
+        worker_join(hand->worker);
+    take_stock(warming, pool, progress);
+    for (Hand *hand = warming->hands; hand < end; hand++)
+        g_free(hand->from);
+}
+
+bool warm(const Config *config, const Mapping *mapping, bool afresh, WarmWatch *watch, void *data,
+          WarmProgress *progress, GError **error)
+{
+    g_autoptr(Router) router = router_new(&config->redis, NULL);
+    g_autoptr(RedisPool) pool = redis_pool_new(&config->redis);
+    g_autoptr(Waker) waker = waker_new();
+    g_autofree Warming *warming = g_new(Warming, 1);
+    *warming = (Warming){config, mapping, router, waker, .walk.place = g_strdup("")};
+    if (prepare(warming, pool, afresh, &warming->error))
+        supervise(warming, pool, watch, data, progress);
+    g_free(warming->walk.place);
+    g_free(warming->walk.seen);
+    g_free(warming->place);
+    if (warming->error != NULL)
+        g_propagate_error(error, warming->error);
+    return warming->error == NULL;
+}
