@@ -23,7 +23,12 @@ bool error_config(GError **error, const char *format, ...)
     return false;
 }
 
+bool error_is(const GError *error, ErrorCode code)
+{
+    return g_error_matches(error, CACHETAIL_ERROR, (int)code);
+}
+
 bool error_is_config(const GError *error)
 {
-    return g_error_matches(error, CACHETAIL_ERROR, ERROR_CONFIG);
+    return error_is(error, ERROR_CONFIG);
 }

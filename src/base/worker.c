@@ -19,10 +19,11 @@ struct Worker {
 
 static GMutex lock;
 static GSList *workers;
+static _Thread_local Worker *current;
 
 static void *thread_main(void *data)
 {
-    Worker *worker = data;
+    Worker *worker = current = data;
     worker->run(worker, worker->data);
     worker->asleep = true;
     return NULL;
@@ -73,23 +74,37 @@ Waker *worker_waker(Worker *worker)
     return worker->waker;
 }
 
+void worker_assert_current(const Worker *worker)
+{
+    g_assert(worker == current);
+}
+
+static bool sleep_until(Worker *worker, int64_t deadline)
+{
+    worker_assert_current(worker);
+    worker->asleep = true;
+    bool was_woken = waker_wait(worker->waker, deadline);
+    worker->asleep = false;
+    return was_woken;
+}
+
 bool worker_wait(Worker *worker, int64_t deadline)
 {
     if (worker_stopping(worker))
         return false;
-    worker->asleep = true;
-    waker_wait(worker->waker, deadline);
-    worker->asleep = false;
+    sleep_until(worker, deadline);
     return !worker_stopping(worker);
 }
 
 bool worker_sleep(Worker *worker, int64_t duration)
 {
     int64_t deadline = clock_now() + duration;
-    while (worker_wait(worker, deadline))
-        if (clock_now() >= deadline)
-            return true;
-    return false;
+    bool was_woken = false;
+    while (!worker_stopping(worker) && clock_now() < deadline)
+        was_woken |= sleep_until(worker, deadline);
+    if (was_woken)
+        waker_wake(worker->waker);
+    return !worker_stopping(worker);
 }
 
 char *worker_find_stuck(int64_t limit)

@@ -1,7 +1,7 @@
 /* The source, the other candidates for it, and the replicas. */
 #include "cachetail/base/error.h"
 #include "cachetail/mysql/dump.h"
-#include "cachetail/mysql/visibility.h"
+#include "cachetail/mysql/poller.h"
 #include "checker.h"
 
 #define SHORT_RETENTION DAY
@@ -146,7 +146,7 @@ static void check_replica(Checker *checker, Server *replica, const Position *end
     const char *subject = subject_of(checker, replica->endpoint);
     g_autoptr(GError) error = NULL;
     bool blind = false;
-    if (!visibility_is_blind(replica, end, &blind, &error)) {
+    if (!replica_is_blind(replica, end, &blind, &error)) {
         check_grant(checker, replica, "REPLICATION CLIENT", "see how far it has come", &error);
         return;
     }

@@ -190,24 +190,6 @@ redisReply *redis_call(RedisConnection *connection, GError **error, const char *
     return NULL;
 }
 
-RedisFault redis_classify(const char *message)
-{
-    static const struct {
-        const char *start;
-        RedisFault fault;
-    } known[] = {
-        {"MOVED ", REDIS_FAULT_MOVED},         {"ASK ", REDIS_FAULT_ASK},
-        {"TRYAGAIN ", REDIS_FAULT_SPLIT},      {"NOPERM ", REDIS_FAULT_REFUSED},
-        {"WRONGTYPE ", REDIS_FAULT_REFUSED},   {"CROSSSLOT ", REDIS_FAULT_REFUSED},
-        {"READONLY ", REDIS_FAULT_NOT_MASTER}, {"MASTERDOWN ", REDIS_FAULT_NOT_MASTER},
-        {"REDIRECT ", REDIS_FAULT_NOT_MASTER}, {"NOAUTH ", REDIS_FAULT_NOT_MASTER},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(known); i++)
-        if (g_str_has_prefix(message, known[i].start))
-            return known[i].fault;
-    return REDIS_FAULT_RETRY;
-}
-
 const char *wire_find_value(const redisReply *reply, const char *name)
 {
     for (size_t i = 0; reply != NULL && i + 1 < reply->elements; i += 2)

@@ -170,10 +170,10 @@ static bool start_roles(Service *service, GError **error)
         service->bloom_keeper = bloom_keeper_start(service->config);
         service->auditor = auditor_start(service->config, service->journal);
     }
-    Router *router = plan->apply ? apply_router(service->apply) : NULL;
+    EarlyDeletes *early = plan->apply ? apply_early_deletes(service->apply) : NULL;
     if (plan->tail)
         service->tail =
-            tail_start(service->config, service->journal, router, plan->tally, service->waker);
+            tail_start(service->config, service->journal, early, plan->tally, service->waker);
     return true;
 }
 

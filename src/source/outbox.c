@@ -163,7 +163,7 @@ static void keep(Worker *worker, void *data)
     snapshot_free(stored);
 }
 
-Outbox *outbox_start(const Config *config, const Sink *sink, Router *router, Waker *reader)
+Outbox *outbox_start(const Config *config, const Sink *sink, EarlyDeletes *early, Waker *reader)
 {
     Outbox *outbox = g_new0(Outbox, 1);
     outbox->sink = *sink;
@@ -175,7 +175,7 @@ Outbox *outbox_start(const Config *config, const Sink *sink, Router *router, Wak
         harvest_init(&outbox->parcels[i].harvest, true);
     outbox->keeper = worker_start("checkpoint", keep, outbox);
     outbox->resolver = resolver_start(config, sink, worker_waker(outbox->keeper));
-    outbox->shortcut = shortcut_start(config, router);
+    outbox->shortcut = shortcut_start(config, early);
     outbox->publisher = worker_start("publish", publish, outbox);
     return outbox;
 }

@@ -19,9 +19,9 @@ typedef struct {
 
 typedef struct Outbox Outbox;
 
-/* `reader` is woken when something that the reader may be waiting for has happened. `router` is for
+/* `reader` is woken when something that the reader may be waiting for has happened. `early` is for
  * the shortcut, or NULL. */
-Outbox *outbox_start(const Config *config, const Sink *sink, Router *router, Waker *reader);
+Outbox *outbox_start(const Config *config, const Sink *sink, EarlyDeletes *early, Waker *reader);
 
 /* What is not published by now is dropped. The checkpoint is behind it. */
 void outbox_stop(Outbox *outbox);

@@ -1,7 +1,7 @@
 #include "resolver.h"
 
 #include "cachetail/base/log.h"
-#include "cachetail/mysql/visibility.h"
+#include "cachetail/mysql/poller.h"
 #include "lookup_job.h"
 
 #include <stdatomic.h>
@@ -93,16 +93,19 @@ static bool is_visible(Resolver *resolver, Visibility *visibility, const Set *se
 static void resolve(Worker *worker, void *data)
 {
     Resolver *resolver = data;
-    g_autoptr(Visibility) visibility = NULL;
+    g_autoptr(GRand) random = g_rand_new();
+    g_autoptr(Visibility) visibility = visibility_new(1, random);
+    g_autoptr(Poller) poller = poller_new(&resolver->source, worker_waker(worker));
     GQueue once_run = G_QUEUE_INIT;
     for (bool going = true; going;) {
         Set *fresh = g_async_queue_try_pop(resolver->fresh);
         if (fresh != NULL) {
             g_queue_push_tail(&once_run, fresh);
             going = run_set(resolver, fresh, worker);
-            if (visibility == NULL)
-                visibility = visibility_new(&resolver->source, worker_waker(worker));
         }
+        size_t server = 0;
+        for (ServerView *view; poller_take(poller, &server, &view);)
+            visibility_take(visibility, clock_now(), server, view);
         Set *oldest = g_queue_peek_head(&once_run);
         if (going && oldest != NULL && is_visible(resolver, visibility, oldest)) {
             if (!run_set(resolver, oldest, worker))
@@ -112,7 +115,10 @@ static void resolve(Worker *worker, void *data)
             waker_wake(resolver->progress);
             set_free(g_queue_pop_head(&once_run));
         } else if (fresh == NULL) {
-            going = worker_wait(worker, NEVER);
+            int64_t wake_at = NEVER;
+            for (Poll poll; visibility_next_poll(visibility, clock_now(), &poll, &wake_at);)
+                poller_start(poller, poll);
+            going = worker_wait(worker, wake_at);
         }
     }
     g_queue_clear_full(&once_run, set_free);

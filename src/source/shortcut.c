@@ -2,25 +2,25 @@
 
 #include "cachetail/base/clock.h"
 #include "cachetail/mapping/mapping.h"
+#include "cachetail/target/early_deletes.h"
 #include "cachetail/value/bloom.h"
-#include "courier.h"
 
 /* A batch that grows past this is a bulk change or a backlog, for which the apply role's queues
  * are the faster way. */
 #define MOST_KEYS 1024
 
 struct Shortcut {
-    Courier *courier;
+    EarlyDeletes *early;
     GHashTable *mappings; /* the quarks of those whose first pass is only a delete */
     BatchEntry offered[MOST_KEYS];
 };
 
-Shortcut *shortcut_start(const Config *config, Router *router)
+Shortcut *shortcut_start(const Config *config, EarlyDeletes *early)
 {
-    if (router == NULL || config->delete_rate > 0)
+    if (early == NULL || config->delete_rate > 0)
         return NULL;
     Shortcut *shortcut = g_new(Shortcut, 1);
-    shortcut->courier = courier_start(&config->redis, router);
+    shortcut->early = early;
     shortcut->mappings = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < config->mappings->len; i++) {
         const Mapping *mapping = config->mappings->pdata[i];
@@ -35,7 +35,6 @@ void shortcut_stop(Shortcut *shortcut)
 {
     if (shortcut == NULL)
         return;
-    courier_stop(shortcut->courier);
     g_hash_table_unref(shortcut->mappings);
     g_free(shortcut);
 }
@@ -57,7 +56,8 @@ bool shortcut_offer(Shortcut *shortcut, Batch *batch, Receipt *receipt, int64_t 
     }
     if (count > 0) {
         uint64_t first = 0;
-        receipt->closed = !courier_take(shortcut->courier, shortcut->offered, count, time, &first);
+        receipt->closed =
+            !early_deletes_take(shortcut->early, shortcut->offered, count, time, &first);
         if (receipt->closed)
             return false;
         if (receipt->taken == 0)
@@ -71,9 +71,10 @@ bool shortcut_offer(Shortcut *shortcut, Batch *batch, Receipt *receipt, int64_t 
 
 void shortcut_vouch(Shortcut *shortcut, Batch *batch, Receipt *receipt)
 {
-    size_t gone = receipt->taken > 0 ? courier_await(shortcut->courier, receipt->first,
-                                                     receipt->taken, clock_now() + MILLISECOND)
-                                     : 0;
+    size_t gone = receipt->taken > 0
+                      ? early_deletes_await(shortcut->early, receipt->first, receipt->taken,
+                                            clock_now() + MILLISECOND)
+                      : 0;
     for (size_t i = 0; gone > 0; i++)
         if (may_take(shortcut, batch_key(batch, i))) {
             batch_mark_deleted(batch, i);

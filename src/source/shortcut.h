@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cachetail/journal/batch.h"
-#include "cachetail/redis/router.h"
+#include "cachetail/target/early_deletes.h"
 
 typedef struct Shortcut Shortcut;
 
@@ -17,8 +17,8 @@ typedef struct {
     bool closed;    /* no more will be */
 } Receipt;
 
-/* NULL, which the other calls accept, without a `router` or where deletes are paced. */
-Shortcut *shortcut_start(const Config *config, Router *router);
+/* NULL, which the other calls accept, without a `early` or where deletes are paced. */
+Shortcut *shortcut_start(const Config *config, EarlyDeletes *early);
 void shortcut_stop(Shortcut *shortcut);
 
 /* Offers the keys that are new in the batch, and were committed at `time`. Never blocks. True if

@@ -13,7 +13,7 @@
 struct Tail {
     const Config *config;
     Sink sink;
-    Router *router;
+    EarlyDeletes *early;
     Waker *waker;
     Worker *worker;
 
@@ -114,14 +114,14 @@ static void stream_clear(Stream *stream)
 /* For as long as this process holds the claim. False if the tail has given up. */
 static bool serve_term(Tail *tail, Worker *worker, JournalClaim *claim)
 {
-    Stream stream = {
-        .config = tail->config,
-        .worker = worker,
-        .claim = claim,
-        .outbox = outbox_start(tail->config, &tail->sink, tail->router, worker_waker(worker)),
-        .ids = table_ids_new(),
-        .reaper = reaper_new(),
-        .staged = batch_new()};
+    Stream stream = {.config = tail->config,
+                     .worker = worker,
+                     .claim = claim,
+                     .outbox =
+                         outbox_start(tail->config, &tail->sink, tail->early, worker_waker(worker)),
+                     .ids = table_ids_new(),
+                     .reaper = reaper_new(),
+                     .staged = batch_new()};
     harvest_init(&stream.held, false);
     Series *lag = metric_series(METRIC_LAG, "tail", NULL);
     series_set(lag, clock_wall() - series_get(lag));
@@ -189,10 +189,11 @@ static void run_tail(Worker *worker, void *data)
     }
 }
 
-Tail *tail_start(const Config *config, Journal *journal, Router *router, Tally *tally, Waker *waker)
+Tail *tail_start(const Config *config, Journal *journal, EarlyDeletes *early, Tally *tally,
+                 Waker *waker)
 {
     Tail *tail = g_new(Tail, 1);
-    *tail = (Tail){.config = config, .sink = {journal, tally}, .router = router, .waker = waker};
+    *tail = (Tail){.config = config, .sink = {journal, tally}, .early = early, .waker = waker};
     g_mutex_init(&tail->lock);
     tail->worker = worker_start("tail", run_tail, tail);
     return tail;

@@ -10,6 +10,7 @@
 struct Apply {
     Engine engine;
     Worker *worker;
+    EarlyDeletes *early;
     atomic_bool is_ready;
 };
 
@@ -38,7 +39,12 @@ static void turn(Engine *engine)
     refreshes_tend(engine);
     collect_errands(engine);
     partitions_follow_claim(engine);
+    size_t server = 0;
+    for (ServerView *view; poller_take(engine->poller, &server, &view);)
+        visibility_take(engine->visibility, engine->now, server, view);
     passes_tend(engine);
+    for (Poll poll; visibility_next_poll(engine->visibility, engine->now, &poll, &engine->wake_at);)
+        poller_start(engine->poller, poll);
     debts_announce(engine);
     redos_tend(engine);
     recoveries_tend(engine);
@@ -84,7 +90,9 @@ static void wind_up(Engine *engine)
     clerk_free(engine->clerk);
     replayer_free(engine->replayer);
     router_free(engine->router);
+    poller_free(engine->poller);
     visibility_free(engine->visibility);
+    g_rand_free(engine->random);
     g_free(engine->left_out);
     g_free(engine->announced_left_out);
     g_free(engine->partitions);
@@ -133,12 +141,15 @@ Apply *apply_start(const Config *config, Journal *journal, GError **error)
     }
     engine->partition_count = journal_partitions(journal);
     engine->partitions = g_new0(Partition *, engine->partition_count);
-    engine->visibility = visibility_new(&config->mysql, engine->waker);
+    engine->visibility =
+        visibility_new(1 + config->mysql.replicas.count, engine->random = g_rand_new());
+    engine->poller = poller_new(&config->mysql, engine->waker);
     engine->left_out = g_new0(bool, config->mysql.replicas.count);
     engine->announced_left_out = g_new0(bool, config->mysql.replicas.count);
     engine->router = router_new(&config->redis, engine->waker);
     engine->clerk = clerk_new(journal, engine->claim, engine->waker);
     engine->replayer = replayer_new(config, journal, engine->router, engine->waker);
+    apply->early = early_deletes_start(&config->redis, engine->router);
     nodes_start(engine);
     meter_start(engine);
     refreshes_start(engine);
@@ -147,9 +158,9 @@ Apply *apply_start(const Config *config, Journal *journal, GError **error)
     return apply;
 }
 
-Router *apply_router(Apply *apply)
+EarlyDeletes *apply_early_deletes(Apply *apply)
 {
-    return apply->engine.router;
+    return apply->early;
 }
 
 bool apply_leads(Apply *apply)
@@ -161,6 +172,7 @@ void apply_stop(Apply *apply)
 {
     if (apply == NULL)
         return;
+    g_clear_pointer(&apply->early, early_deletes_stop);
     worker_join(apply->worker);
     g_free(apply);
 }

@@ -22,7 +22,7 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/log.h"
 #include "cachetail/base/metrics.h"
-#include "cachetail/mysql/visibility.h"
+#include "cachetail/mysql/poller.h"
 #include "cachetail/target/sweeper.h"
 #include "clerk.h"
 #include "gates.h"
@@ -199,6 +199,8 @@ struct Engine {
     Waker *waker;
     JournalClaim *claim;
     Visibility *visibility;
+    Poller *poller;
+    GRand *random;
     bool *left_out; /* of each replica */
     bool *announced_left_out;
     Router *router;

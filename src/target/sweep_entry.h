@@ -2,7 +2,7 @@
  * keeps count of the scans that they are owed. */
 #pragma once
 
-#include "sweep_index.h"
+#include "cachetail/base/prefix_index.h"
 #include "sweep_log.h"
 #include "sweep_queue.h"
 
@@ -28,9 +28,9 @@ typedef struct {
 } Entry;
 
 struct SweepQueue {
-    GPtrArray *entries;    /* oldest first */
-    GHashTable *by_shape;  /* the same, by sweep and node */
-    SweepIndex *unstarted; /* some of those that wait for the next scan */
+    GPtrArray *entries;     /* oldest first */
+    GHashTable *by_shape;   /* the same, by sweep and node */
+    PrefixIndex *unstarted; /* some of those that wait for the next scan */
     size_t size;
     size_t slack; /* by how much the limits are stretched, since collapsing did not help */
     uint64_t last_id;

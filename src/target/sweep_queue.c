@@ -39,7 +39,7 @@ SweepQueue *sweep_queue_new(unsigned unit_count)
     *queue = (SweepQueue){
         .entries = g_ptr_array_new(),
         .by_shape = g_hash_table_new_full(entry_hash, entry_equal, entry_free, NULL),
-        .unstarted = sweep_index_new(),
+        .unstarted = prefix_index_new(),
         .next_scan = 1,
         .unit_count = unit_count,
         .scanned = g_new0(uint64_t, unit_count),
@@ -50,7 +50,7 @@ SweepQueue *sweep_queue_new(unsigned unit_count)
 void sweep_queue_free(SweepQueue *queue)
 {
     sweep_log_flush(&queue->log);
-    sweep_index_free(queue->unstarted);
+    prefix_index_free(queue->unstarted);
     g_ptr_array_unref(queue->entries);
     g_hash_table_unref(queue->by_shape);
     g_free(queue->scanned);
@@ -75,13 +75,13 @@ static void log_entry(SweepQueue *queue, const Entry *entry, const char *event)
 static void list_as_unstarted(SweepQueue *queue, Entry *entry)
 {
     if (entry->node == NULL && entry->later.scan == queue->next_scan)
-        sweep_index_add(queue->unstarted, shape_prefix(entry->target->key), entry);
+        prefix_index_add(queue->unstarted, shape_prefix(entry->target->key), entry);
 }
 
 void sweep_queue_tidy(SweepQueue *queue)
 {
-    sweep_index_free(queue->unstarted);
-    queue->unstarted = sweep_index_new();
+    prefix_index_free(queue->unstarted);
+    queue->unstarted = prefix_index_new();
     unsigned kept = 0;
     for (unsigned i = 0; i < queue->entries->len; i++) {
         Entry *entry = queue->entries->pdata[i];
@@ -112,8 +112,8 @@ static void owe(SweepQueue *queue, Entry *entry, int64_t settle_offset, int64_t 
 /* One that has begun will not do: it would have to run again, and evict more than is needed. */
 static Entry *find_cover(const SweepQueue *queue, const SweepTarget *target)
 {
-    SweepSearch search = {.index = queue->unstarted, .key = shape_prefix(target->key)};
-    for (int tries = 0; tries < COVER_TRIES && sweep_index_next(&search); tries++)
+    PrefixSearch search = {.index = queue->unstarted, .key = shape_prefix(target->key)};
+    for (int tries = 0; tries < COVER_TRIES && prefix_index_next(&search); tries++)
         if (sweep_target_covers(((Entry *)search.value)->target, target))
             return search.value;
     return NULL;
@@ -179,10 +179,10 @@ typedef struct {
     GPtrArray *covered;
 } Candidate;
 
-static void offer(const SweepIndex *candidates, Entry *entry)
+static void offer(const PrefixIndex *candidates, Entry *entry)
 {
-    SweepSearch search = {.index = candidates, .key = shape_prefix(entry->target->key)};
-    while (entry->node == NULL && sweep_index_next(&search)) {
+    PrefixSearch search = {.index = candidates, .key = shape_prefix(entry->target->key)};
+    while (entry->node == NULL && prefix_index_next(&search)) {
         Candidate *candidate = search.value;
         if (sweep_target_covers(candidate->target, entry->target) &&
             !sweep_equal(entry->target->sweep, candidate->target->sweep))
@@ -206,7 +206,7 @@ static void replace_covered(SweepQueue *queue, SweepTarget *target, const GPtrAr
 
 /* False if nothing was to be gained. */
 static bool collapse_most_numerous(SweepQueue *queue, Candidate *candidates, unsigned count,
-                                   const SweepIndex *index)
+                                   const PrefixIndex *index)
 {
     for (unsigned i = 0; i < count; i++)
         g_ptr_array_set_size(candidates[i].covered, 0);
@@ -225,10 +225,10 @@ static bool collapse_most_numerous(SweepQueue *queue, Candidate *candidates, uns
 void sweep_queue_collapse(SweepQueue *queue, GPtrArray *broad)
 {
     g_autofree Candidate *candidates = g_new(Candidate, broad->len);
-    g_autoptr(SweepIndex) index = sweep_index_new();
+    g_autoptr(PrefixIndex) index = prefix_index_new();
     for (unsigned i = 0; i < broad->len; i++) {
         candidates[i] = (Candidate){broad->pdata[i], g_ptr_array_new()};
-        sweep_index_add(index, shape_prefix(candidates[i].target->key), &candidates[i]);
+        prefix_index_add(index, shape_prefix(candidates[i].target->key), &candidates[i]);
     }
     const size_t comfortable = ENTRY_LIMIT * 3 / 4;
     while (load(queue) > comfortable &&

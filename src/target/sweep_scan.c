@@ -12,7 +12,7 @@ static void plan(SweepWalk *walk)
         if (shape_is_exact(target->key))
             continue;
         Bytes prefix = shape_prefix(target->key);
-        sweep_index_add(walk->index, prefix, target);
+        prefix_index_add(walk->index, prefix, target);
         walk->any_guards |= target->field == NULL;
         size_t shared = count++ == 0 ? prefix.len : 0;
         while (shared < MIN(common.len, prefix.len) && common.data[shared] == prefix.data[shared])
@@ -87,7 +87,7 @@ static bool find_whole_slots(SweepWalk *walk)
 
 bool sweep_scan_run(SweepScan *scan)
 {
-    g_autoptr(SweepIndex) index = sweep_index_new();
+    g_autoptr(PrefixIndex) index = prefix_index_new();
     g_autoptr(GString) pattern = g_string_new(NULL);
     g_autoptr(GArray) items = g_array_new(false, false, sizeof(Invalidation));
     g_autoptr(GPtrArray) owners = g_ptr_array_new();

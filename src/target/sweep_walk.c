@@ -206,7 +206,7 @@ static bool sweep_fields(SweepWalk *walk, SweepTarget *target, Bytes hash)
 
 static bool visit_key(SweepWalk *walk, Bytes key)
 {
-    for (SweepSearch search = {.index = walk->index, .key = key}; sweep_index_next(&search);) {
+    for (PrefixSearch search = {.index = walk->index, .key = key}; prefix_index_next(&search);) {
         SweepTarget *target = search.value;
         if (target->dropped)
             continue;
@@ -225,8 +225,8 @@ static bool visit_guard(SweepWalk *walk, Bytes guard)
 {
     Bytes keys[2];
     for (size_t i = guard_keys(guard, keys); i-- > 0;) {
-        for (SweepSearch search = {.index = walk->index, .key = keys[i]};
-             sweep_index_next(&search);) {
+        for (PrefixSearch search = {.index = walk->index, .key = keys[i]};
+             prefix_index_next(&search);) {
             const SweepTarget *target = search.value;
             if (!target->dropped && target->field == NULL && sweep_target_owns(target, keys[i]))
                 return doom(walk, NULL, (Invalidation){.key = guard, .alone = true});

@@ -1,13 +1,13 @@
 /* The inside of a scan: lists the names on one server, page by page, and deletes those that fit. */
 #pragma once
 
-#include "sweep_index.h"
+#include "cachetail/base/prefix_index.h"
 #include "sweep_scan.h"
 
 typedef struct {
     SweepScan *job;
-    SweepIndex *index; /* of the targets that need a SCAN */
-    GString *pattern;  /* for them all; empty if there are none */
+    PrefixIndex *index; /* of the targets that need a SCAN */
+    GString *pattern;   /* for them all; empty if there are none */
     bool any_guards;
 
     /* Where keys are listed: the node itself, or one that a slot of its is leaving for. They are

@@ -24,6 +24,17 @@ static inline int64_t clock_wall(void)
     return g_get_real_time();
 }
 
+/* Both clocks at one moment. The cores are given this, and read no clock themselves. */
+typedef struct {
+    int64_t now;
+    int64_t wall;
+} Instant;
+
+static inline Instant clock_instant(void)
+{
+    return (Instant){clock_now(), clock_wall()};
+}
+
 /* Reads "250ms", "1.5s", "10m", "1h30m" or "7d", up to ten years. A bare number is an error. */
 bool duration_parse(const char *text, int64_t *duration, GError **error);
 

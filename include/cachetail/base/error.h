@@ -7,8 +7,9 @@
 #define CACHETAIL_ERROR error_domain()
 
 typedef enum {
-    ERROR_FAILED, /* may pass later: exit status 1 */
-    ERROR_CONFIG, /* wrong usage or configuration, so retrying is pointless: exit status 2 */
+    ERROR_FAILED,    /* may pass later: exit status 1 */
+    ERROR_CONFIG,    /* wrong usage or configuration, so retrying is pointless: exit status 2 */
+    ERROR_TOO_LARGE, /* this one value is past a limit; others may still work: exit status 1 */
 } ErrorCode;
 
 GQuark error_domain(void);
@@ -17,4 +18,6 @@ GQuark error_domain(void);
 bool error_fail(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 bool error_config(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+/* Both accept NULL. */
+bool error_is(const GError *error, ErrorCode code);
 bool error_is_config(const GError *error);

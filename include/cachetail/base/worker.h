@@ -17,13 +17,17 @@ void worker_join(Worker *worker);
 /* Also tells the watchdog that the thread is alive, so every loop calls it. */
 bool worker_stopping(Worker *worker);
 
+/* For the entry points of state that one thread owns. */
+void worker_assert_current(const Worker *worker);
+
 /* What worker_wait() sleeps on. It lives until worker_join(). */
 Waker *worker_waker(Worker *worker);
 
 /* Sleeps until woken or until `deadline`. False once the thread should stop. */
 bool worker_wait(Worker *worker, int64_t deadline);
 
-/* Sleeps for all of `duration`, unless the thread should stop (false). */
+/* Sleeps for all of `duration`, unless the thread should stop (false). A wake-up that comes
+ * meanwhile is kept for the next worker_wait(). */
 bool worker_sleep(Worker *worker, int64_t duration);
 
 /* The name of a worker that has neither slept nor called worker_stopping() for `limit`, or NULL.

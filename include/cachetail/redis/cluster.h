@@ -5,12 +5,6 @@
 #include "cachetail/redis/slot.h"
 #include "cachetail/redis/topology.h"
 
-typedef struct {
-    SlotSet owned;
-    SlotSet leaving; /* owned, but some of their keys may be on another node already */
-    uint64_t epoch;  /* rises when a slot that was elsewhere becomes this node's */
-} ClusterHolding;
-
 bool cluster_holding(RedisConnection *connection, ClusterHolding *holding, GError **error);
 
 /* Asks every master, on a connection beside `other`. True only if each holds just the slots that

@@ -5,6 +5,7 @@
 
 #include "cachetail/base/bytes.h"
 #include "cachetail/config/config.h"
+#include "cachetail/redis/messages.h"
 
 #include <hiredis/hiredis.h>
 
@@ -58,16 +59,3 @@ void redis_queue_number(RedisConnection *connection, uint64_t word);
 
 /* Sends what is queued, and returns the next reply, which may be an error reply. */
 redisReply *redis_read(RedisConnection *connection, GError **error);
-
-/* ---- Error replies ---- */
-
-typedef enum {
-    REDIS_FAULT_RETRY,      /* may pass later; so does whatever is not known */
-    REDIS_FAULT_NOT_MASTER, /* reconnect, after router_refresh() */
-    REDIS_FAULT_MOVED,      /* another node owns the slot: router_refresh() */
-    REDIS_FAULT_ASK,        /* the slot is migrating, and the key is not here */
-    REDIS_FAULT_SPLIT,      /* the slot is migrating, and only some of the keys are here */
-    REDIS_FAULT_REFUSED,    /* for good, until someone changes the ACL or the key */
-} RedisFault;
-
-RedisFault redis_classify(const char *message);

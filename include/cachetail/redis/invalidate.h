@@ -3,23 +3,6 @@
 
 #include "cachetail/redis/connection.h"
 
-typedef enum {
-    OUTCOME_DONE,    /* it is gone, or never was there */
-    OUTCOME_RETRY,   /* try again later */
-    OUTCOME_MOVED,   /* another node has it: router_refresh(), and route it again */
-    OUTCOME_REFUSED, /* retrying is pointless until someone changes the ACL */
-} Outcome;
-
-typedef struct {
-    Bytes key;
-    Bytes field; /* unless its data is NULL, only this field of the hash goes */
-    bool alone;  /* leave the guard */
-    bool marked; /* for invalidator_mark() */
-    /* Set by invalidate(). */
-    Outcome outcome;
-    const char *message; /* why it is not done; lasts until the next call */
-} Invalidation;
-
 /* Holds the buffers that calls reuse. It belongs to its connection's thread. */
 typedef struct Invalidator Invalidator;
 

@@ -1,15 +1,15 @@
 /* The tail role: from the binlog, through the mappings, into the journal. */
 #pragma once
 
-#include "cachetail/redis/router.h"
 #include "cachetail/source/tally.h"
+#include "cachetail/target/early_deletes.h"
 
 typedef struct Tail Tail;
 
 /* Starts its threads. With a journal it publishes there; a dry run has a tally instead, and begins
- * at the present. With a `router`, which must outlive it, it makes the first pass itself where it
+ * at the present. With a `early`, which must outlive it, it makes the first pass itself where it
  * can. `waker` is woken when tail_is_ready() may have changed. */
-Tail *tail_start(const Config *config, Journal *journal, Router *router, Tally *tally,
+Tail *tail_start(const Config *config, Journal *journal, EarlyDeletes *early, Tally *tally,
                  Waker *waker);
 
 /* Publishes what it has read and stores its checkpoint, if the journal is quick to take them. */

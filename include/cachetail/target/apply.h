@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cachetail/journal/journal.h"
-#include "cachetail/redis/router.h"
+#include "cachetail/target/early_deletes.h"
 
 typedef struct Apply Apply;
 
@@ -11,7 +11,7 @@ typedef struct Apply Apply;
 Apply *apply_start(const Config *config, Journal *journal, GError **error);
 
 /* It lives until apply_stop(). */
-Router *apply_router(Apply *apply);
+EarlyDeletes *apply_early_deletes(Apply *apply);
 
 /* Whether this is the one process that holds partition 0. */
 bool apply_leads(Apply *apply);

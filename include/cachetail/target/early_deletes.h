@@ -5,16 +5,16 @@
 #include "cachetail/journal/batch.h"
 #include "cachetail/redis/router.h"
 
-typedef struct Courier Courier;
+typedef struct EarlyDeletes EarlyDeletes;
 
-Courier *courier_start(const RedisConfig *config, Router *router);
-void courier_stop(Courier *courier);
+EarlyDeletes *early_deletes_start(const RedisConfig *config, Router *router);
+void early_deletes_stop(EarlyDeletes *early);
 
 /* Takes a copy of the keys, which were committed at `time`, and gives the number of the first.
  * False, and takes none, if Redis is slow or has just failed. */
-bool courier_take(Courier *courier, const BatchEntry *keys, size_t count, int64_t time,
-                  uint64_t *first);
+bool early_deletes_take(EarlyDeletes *early, const BatchEntry *keys, size_t count, int64_t time,
+                        uint64_t *first);
 
 /* How many of the `count` keys from number `first` on are known to be gone, without a gap. Waits
  * until `deadline` for those that are on their way. */
-size_t courier_await(Courier *courier, uint64_t first, size_t count, int64_t deadline);
+size_t early_deletes_await(EarlyDeletes *early, uint64_t first, size_t count, int64_t deadline);

@@ -1,11 +1,11 @@
-#include "sweep_index.h"
+#include "cachetail/base/prefix_index.h"
 
 typedef struct {
     Bytes prefix; /* first, so that a Bytes can stand for a bucket in a look-up */
     GSList *values;
-} Bucket;
+} PrefixBucket;
 
-struct SweepIndex {
+struct PrefixIndex {
     GHashTable *buckets;
     GArray *lengths; /* of size_t, rising */
 };
@@ -26,20 +26,20 @@ static gboolean same_prefix(const void *a, const void *b)
 
 static void bucket_free(void *data)
 {
-    Bucket *bucket = data;
+    PrefixBucket *bucket = data;
     g_slist_free(bucket->values);
     g_free(bucket);
 }
 
-SweepIndex *sweep_index_new(void)
+PrefixIndex *prefix_index_new(void)
 {
-    SweepIndex *index = g_new(SweepIndex, 1);
+    PrefixIndex *index = g_new(PrefixIndex, 1);
     index->buckets = g_hash_table_new_full(hash_prefix, same_prefix, bucket_free, NULL);
     index->lengths = g_array_new(false, false, sizeof(size_t));
     return index;
 }
 
-void sweep_index_free(SweepIndex *index)
+void prefix_index_free(PrefixIndex *index)
 {
     if (index == NULL)
         return;
@@ -48,11 +48,11 @@ void sweep_index_free(SweepIndex *index)
     g_free(index);
 }
 
-void sweep_index_add(SweepIndex *index, Bytes prefix, void *value)
+void prefix_index_add(PrefixIndex *index, Bytes prefix, void *value)
 {
-    Bucket *bucket = g_hash_table_lookup(index->buckets, &prefix);
+    PrefixBucket *bucket = g_hash_table_lookup(index->buckets, &prefix);
     if (bucket == NULL) {
-        bucket = g_memdup2(&(Bucket){prefix, NULL}, sizeof(Bucket));
+        bucket = g_memdup2(&(PrefixBucket){prefix, NULL}, sizeof(PrefixBucket));
         g_hash_table_add(index->buckets, bucket);
     }
     bucket->values = g_slist_prepend(bucket->values, value);
@@ -64,7 +64,7 @@ void sweep_index_add(SweepIndex *index, Bytes prefix, void *value)
         g_array_insert_val(index->lengths, place, prefix.len);
 }
 
-bool sweep_index_next(SweepSearch *search)
+bool prefix_index_next(PrefixSearch *search)
 {
     const GArray *lengths = search->index->lengths;
     while (search->rest == NULL) {
@@ -73,7 +73,7 @@ bool sweep_index_next(SweepSearch *search)
         Bytes prefix = {search->key.data, g_array_index(lengths, size_t, search->next_length++)};
         if (prefix.len > search->key.len)
             return false;
-        const Bucket *bucket = g_hash_table_lookup(search->index->buckets, &prefix);
+        const PrefixBucket *bucket = g_hash_table_lookup(search->index->buckets, &prefix);
         search->rest = bucket != NULL ? bucket->values : NULL;
     }
     search->value = search->rest->data;

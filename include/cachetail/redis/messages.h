@@ -1,0 +1,63 @@
+/* What is asked of Redis and what it answers, as plain values. No I/O. */
+#pragma once
+
+#include "cachetail/redis/slot.h"
+
+/* ---- Error replies ---- */
+
+typedef enum {
+    REDIS_FAULT_RETRY,      /* may pass later; so does whatever is not known */
+    REDIS_FAULT_NOT_MASTER, /* reconnect, after router_refresh() */
+    REDIS_FAULT_MOVED,      /* another node owns the slot: router_refresh() */
+    REDIS_FAULT_ASK,        /* the slot is migrating, and the key is not here */
+    REDIS_FAULT_SPLIT,      /* the slot is migrating, and only some of the keys are here */
+    REDIS_FAULT_REFUSED,    /* for good, until someone changes the ACL or the key */
+} RedisFault;
+
+RedisFault redis_classify(const char *message);
+
+/* ---- Deletes: see invalidate.h ---- */
+
+typedef enum {
+    OUTCOME_DONE,    /* it is gone, or never was there */
+    OUTCOME_RETRY,   /* try again later */
+    OUTCOME_MOVED,   /* another node has it: router_refresh(), and route it again */
+    OUTCOME_REFUSED, /* retrying is pointless until someone changes the ACL */
+} Outcome;
+
+typedef struct {
+    Bytes key;
+    Bytes field; /* unless its data is NULL, only this field of the hash goes */
+    bool alone;  /* leave the guard */
+    bool marked; /* for invalidator_mark() */
+    /* Set by invalidate(). */
+    Outcome outcome;
+    const char *message; /* why it is not done; lasts until the next call */
+} Invalidation;
+
+/* ---- Scans: see scan.h ---- */
+
+typedef struct {
+    Bytes hash;    /* with NULL data it lists keys, and otherwise this hash's fields */
+    Bytes pattern; /* a glob; with NULL data it lists all */
+    /* Where the next page starts: 0 before the first, and after the last. It means something only
+     * on the server that gave it. */
+    uint64_t cursor;
+} RedisScan;
+
+/* Perhaps no names, and perhaps some that an earlier page had. */
+typedef struct {
+    size_t count;
+    Bytes names[];
+} ScanPage;
+
+/* Copies the names into one block, for g_free(). */
+ScanPage *scan_page_new(const Bytes *names, size_t count);
+
+/* ---- What a cluster's node says of itself: see cluster.h ---- */
+
+typedef struct {
+    SlotSet owned;
+    SlotSet leaving; /* owned, but some of their keys may be on another node already */
+    uint64_t epoch;  /* rises when a slot that was elsewhere becomes this node's */
+} ClusterHolding;

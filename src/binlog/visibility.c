@@ -1,0 +1,123 @@
+#include "cachetail/binlog/visibility.h"
+
+#include "cachetail/base/backoff.h"
+#include "cachetail/base/clock.h"
+
+/* Polls slow down while a server keeps failing to show what is asked. */
+#define SHORTEST_PAUSE (20 * MILLISECOND)
+#define LONGEST_PAUSE (200 * MILLISECOND)
+
+typedef struct {
+    ServerView *latest; /* or NULL */
+    bool is_wanted;
+    bool by_file;
+    bool was_useful; /* `latest` has shown something that was asked */
+    int64_t due_at;  /* NEVER while a poll is under way */
+    int64_t pause;
+    Backoff backoff;
+} PolledServer;
+
+struct Visibility {
+    GRand *random;
+    size_t count;
+    PolledServer servers[];
+};
+
+ServerView *server_view_new(int64_t taken_at)
+{
+    ServerView *view = g_new(ServerView, 1);
+    *view = (ServerView){taken_at, g_ptr_array_new_with_free_func((GDestroyNotify)position_free),
+                         INT64_MIN};
+    return view;
+}
+
+void server_view_free(ServerView *view)
+{
+    if (view != NULL)
+        g_ptr_array_unref(view->positions);
+    g_free(view);
+}
+
+const Position *server_view_find(const ServerView *view, const Position *wanted)
+{
+    for (size_t i = 0; i < view->positions->len; i++) {
+        const Position *have = view->positions->pdata[i];
+        if ((have->has_gtids && wanted->has_gtids) ||
+            (*have->file != '\0' && g_str_equal(have->server, wanted->server)))
+            return have;
+    }
+    return NULL;
+}
+
+static bool view_shows(const ServerView *view, const Position *position, int64_t known_at)
+{
+    /* An older view may be of a history that has since been reset. */
+    if (view == NULL || view->taken_at < known_at)
+        return false;
+    const Position *have = server_view_find(view, position);
+    return have != NULL ? position_reached(have, position) : known_at <= view->visible_before;
+}
+
+Visibility *visibility_new(size_t servers, GRand *random)
+{
+    Visibility *visibility = g_malloc0(sizeof(Visibility) + servers * sizeof(PolledServer));
+    visibility->random = random;
+    visibility->count = servers;
+    return visibility;
+}
+
+void visibility_free(Visibility *visibility)
+{
+    for (size_t i = 0; visibility != NULL && i < visibility->count; i++)
+        server_view_free(visibility->servers[i].latest);
+    g_free(visibility);
+}
+
+bool visibility_shows(Visibility *visibility, size_t server, const Position *position,
+                      int64_t known_at)
+{
+    PolledServer *polled = &visibility->servers[server];
+    if (view_shows(polled->latest, position, known_at)) {
+        polled->was_useful = true;
+        return true;
+    }
+    polled->by_file |= !position->has_gtids;
+    polled->is_wanted = true;
+    return false;
+}
+
+bool visibility_next_poll(Visibility *visibility, int64_t now, Poll *poll, int64_t *wake_at)
+{
+    for (size_t i = 0; i < visibility->count; i++) {
+        PolledServer *polled = &visibility->servers[i];
+        if (!polled->is_wanted)
+            continue;
+        if (now < polled->due_at) {
+            *wake_at = MIN(*wake_at, polled->due_at);
+            continue;
+        }
+        *poll = (Poll){i, polled->by_file};
+        polled->pause = polled->was_useful
+                            ? SHORTEST_PAUSE
+                            : CLAMP(polled->pause * 5 / 4, SHORTEST_PAUSE, LONGEST_PAUSE);
+        polled->due_at = NEVER;
+        return true;
+    }
+    return false;
+}
+
+/* Whoever still wants an answer asks again, so that is forgotten here. */
+void visibility_take(Visibility *visibility, int64_t now, size_t server, ServerView *view)
+{
+    PolledServer *polled = &visibility->servers[server];
+    g_assert(polled->due_at == NEVER);
+    polled->is_wanted = polled->by_file = polled->was_useful = false;
+    if (view == NULL) {
+        polled->due_at = now + backoff_draw(&polled->backoff, visibility->random);
+        return;
+    }
+    server_view_free(polled->latest);
+    polled->latest = view;
+    polled->backoff = (Backoff){0};
+    polled->due_at = now + polled->pause;
+}

@@ -1,0 +1,45 @@
+#include "cachetail/redis/scan.h"
+
+#include "cachetail/base/error.h"
+#include "wire.h"
+
+#define PAGE_SIZE 1000
+
+static void queue_request(RedisConnection *connection, const RedisScan *scan)
+{
+    bool of_hash = scan->hash.data != NULL;
+    redis_queue_command(connection, of_hash ? 7 : 6);
+    redis_queue_word(connection, bytes_of_text(of_hash ? "HSCAN" : "SCAN"));
+    if (of_hash)
+        redis_queue_word(connection, scan->hash);
+    redis_queue_number(connection, scan->cursor);
+    redis_queue_word(connection, bytes_of_text("MATCH"));
+    redis_queue_word(connection, scan->pattern.data != NULL ? scan->pattern : bytes_of_text("*"));
+    redis_queue_word(connection, bytes_of_text("COUNT"));
+    redis_queue_number(connection, PAGE_SIZE);
+}
+
+ScanPage *redis_scan_page(RedisConnection *connection, RedisScan *scan, char **refusal,
+                          GError **error)
+{
+    queue_request(connection, scan);
+    g_autoptr(redisReply) reply = redis_read(connection, error);
+    if (reply == NULL)
+        return NULL;
+    bool is_error = reply->type == REDIS_REPLY_ERROR;
+    if (is_error && refusal != NULL)
+        *refusal = g_strdup(reply->str);
+    if (reply->elements != 2 || reply->element[0]->str == NULL) {
+        error_fail(error, "Redis %s: %s", connection->endpoint.label,
+                   is_error ? reply->str : "a scan got no cursor");
+        return NULL;
+    }
+    scan->cursor = g_ascii_strtoull(reply->element[0]->str, NULL, 10);
+    const redisReply *list = reply->element[1];
+    size_t stride = scan->hash.data != NULL ? 2 : 1; /* each field is followed by its value */
+    size_t count = list->elements / stride;
+    g_autofree Bytes *names = g_new(Bytes, count);
+    for (size_t i = 0; i < count; i++)
+        names[i] = bytes_of(list->element[i * stride]->str, list->element[i * stride]->len);
+    return scan_page_new(names, count);
+}
