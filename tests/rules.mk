@@ -63,7 +63,7 @@ test-oracle-client:
 	$(SUBMAKE) -j$(JOBS) SANITIZE= BUILD=build/oracle CFLAGS='-O0 -Werror' \
 	    MYSQL_CFLAGS="-I$$prefix/include/mysql" \
 	    MYSQL_LIBS="$$prefix/lib/libmysqlclient.so -Wl,-rpath,$$prefix/lib" all && \
-	CACHETAIL_BIN=build/oracle/cachetail $(PYTEST) tests/scenarios/test_client_library.py
+	CACHETAIL_BIN=build/oracle/cachetail $(PYTEST) tests/scenarios/source/test_client_library.py
 
 lint: test-dependencies
 	@$(SUBMAKE) -k lint-format lint-warnings lint-layers lint-python tidy

@@ -6,10 +6,10 @@ import re
 
 import pytest
 
-from journal_support import CREATE, Driver
 from stack import Cachetail, Kafka, MySQL, Redis, UnavailableError
 from stack.cachetail import BINARY
 from stack.mysql import find_server
+from support.journal import CREATE, Driver
 
 LOGGERS = pytest.StashKey[list]()
 

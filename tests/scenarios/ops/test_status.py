@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from apply_support import allow
-from monitoring_support import USERS, status, status_when
 from stack import Cluster, Proxy, mapping, until
 from support import on_servers
+from support.monitoring import USERS, status, status_when
+from support.target import allow
 
 USER = mapping("users", "user:{id}")
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from serve_support import add_users, create_users
 from stack import clients, mapping, until
 from stack.cachetail import ROOT
+from support.serve import add_users, create_users
 
 PAGE = (ROOT / "docs/read-side.md").read_text()
 # The load asks the test for its value through Redis, so the test decides how long it stalls.

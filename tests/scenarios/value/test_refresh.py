@@ -6,7 +6,7 @@ import pytest
 
 from stack import Cluster, Redis, mapping, until
 from support import on_kafka, on_servers
-from value_support import cached, create_products, product, products, repeating, writers
+from support.value import cached, create_products, product, products, repeating, writers
 
 
 def refreshed(**more):

@@ -1,4 +1,4 @@
-"""Marks that choose what a scenario runs on."""
+"""What scenarios share. Here are the marks that choose what a scenario runs on."""
 
 import pytest
 

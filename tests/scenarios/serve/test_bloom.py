@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from serve_support import add_users, create_users, users
 from stack import Cluster, Proxy, Serve, until
+from support.serve import add_users, create_users, users
 
 
 class Shop:

@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from journal_support import KEY, STATE, WRITE, Admin
 from stack import Kafka, mapping, until
 from stack.cachetail import PLAIN_BINARY
 from support import on_kafka
+from support.journal import KEY, STATE, WRITE, Admin
 
 USERS = mapping("users", "user:{id}")
 MB = 1 << 20

@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from apply_support import USERS, assert_quiet, change, keys_of, users_table  # noqa: F401
 from stack import MySQL, until
 from support import on_servers
+from support.target import USERS, assert_quiet, change, keys_of, users_table  # noqa: F401
 
 
 def cache_again(redis, key):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from monitoring_support import USERS, Metrics, reload, status_line
 from stack import Kafka, Port, Proxy, mapping, until
+from support.monitoring import USERS, Metrics, reload, status_line
 
 USER = mapping("users", "user:{id}", "user")
 TEAM = mapping("teams", "team:{id}", "team")

@@ -7,7 +7,7 @@ import pytest
 from stack import Cachetail, mapping, until
 from stack.cachetail import PLAIN_BINARY
 from support import on_servers
-from value_support import create_products, product, writers
+from support.value import create_products, product, writers
 
 SIZES = [5000, pytest.param(1_000_000, marks=pytest.mark.matrix)]
 

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from apply_support import calls
 from stack import Cluster, Redis, Sentinels, mapping, until
+from support.target import calls
 
 USERS = mapping("users", "user:{id}")
 ORDERS = mapping("orders", "order:{id}")

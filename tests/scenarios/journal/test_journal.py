@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from journal_support import (
+from stack import until
+from support.journal import (
     APPLY,
     CREATE,
     KEY,
@@ -19,7 +20,6 @@ from journal_support import (
     ConfigError,
     JournalError,
 )
-from stack import until
 
 
 @pytest.fixture

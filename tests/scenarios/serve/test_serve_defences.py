@@ -6,7 +6,8 @@ import time
 import pytest
 import redis as redis_py
 
-from serve_support import (
+from stack import MySQL, Proxy, Redis, Sentinels, Serve, until
+from support.serve import (
     add_users,
     counting_selects,
     create_users,
@@ -15,7 +16,6 @@ from serve_support import (
     name_of,
     users,
 )
-from stack import MySQL, Proxy, Redis, Sentinels, Serve, until
 
 
 def read_name(link):

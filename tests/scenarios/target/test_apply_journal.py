@@ -6,11 +6,11 @@ import sqlite3
 import pytest
 from confluent_kafka import Producer, TopicPartition
 
-from apply_support import USERS, assert_quiet, change, keys_of, users_table  # noqa: F401
-from journal_support import Admin, done
 from stack import mapping, until
 from stack.cachetail import PLAIN_BINARY
 from support import on_kafka
+from support.journal import Admin, done
+from support.target import USERS, assert_quiet, change, keys_of, users_table  # noqa: F401
 
 
 def database(cachetail):

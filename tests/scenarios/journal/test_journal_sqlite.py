@@ -8,7 +8,8 @@ import sqlite3
 
 import pytest
 
-from journal_support import (
+from stack import until
+from support.journal import (
     APPLY,
     CREATE,
     READ,
@@ -21,7 +22,6 @@ from journal_support import (
     size_of,
     succeeds,
 )
-from stack import until
 
 MB = 1 << 20
 

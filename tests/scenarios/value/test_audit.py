@@ -5,7 +5,7 @@ import json
 import pytest
 
 from stack import Redis, mapping, until
-from value_support import cached, create_products, product, products, unlogged, writers
+from support.value import cached, create_products, product, products, unlogged, writers
 
 
 @pytest.mark.parametrize("rows", [5000, pytest.param(1_000_000, marks=pytest.mark.matrix)])

@@ -7,7 +7,7 @@ import pytest
 
 from stack import mapping
 from support import on_every_server, on_servers
-from value_support import cached, create_products, product
+from support.value import cached, create_products, product
 
 
 def warm(cachetail, *mappings):

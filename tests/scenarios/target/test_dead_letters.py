@@ -2,10 +2,10 @@
 
 import pytest
 
-from apply_support import USERS, allow, calls, change, keys_of, users_table  # noqa: F401
 from stack import Redis, mapping, until
 from stack.cachetail import PLAIN_BINARY
 from support import on_kafka
+from support.target import USERS, allow, calls, change, keys_of, users_table  # noqa: F401
 
 ONLY_USER_1 = ("~cachetail*", "~user:1")
 

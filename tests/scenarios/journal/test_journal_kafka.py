@@ -14,7 +14,8 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from journal_support import (
+from stack import Authority, Kafka, until
+from support.journal import (
     APPLY,
     CREATE,
     LETTERS,
@@ -27,7 +28,6 @@ from journal_support import (
     done,
     succeeds,
 )
-from stack import Authority, Kafka, until
 
 SUFFIXES = {"invalidations": "delete", "checkpoint": "compact", "dead-letters": "compact"}
 ALL = [0, 1, 2, 3]

@@ -11,9 +11,9 @@ import urllib.request
 import pytest
 import redis as redis_py
 
-from serve_support import create_users, loads_held, make_local, name_of, read_to_end, users
 from stack import HOST, Authority, Cluster, Port, Redis, Serve, clients, mapping, until
 from stack.cachetail import PLAIN_BINARY
+from support.serve import create_users, loads_held, make_local, name_of, read_to_end, users
 
 NAMES = mapping("users", "name:{id}", "name", fields=["name"], format="text")
 CARDS = mapping("users", "card:{id}", "card", fields=["id", "name"], format="hash")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from apply_support import USERS, calls, change, keys_of, users_table  # noqa: F401
 from stack import Cluster, Proxy, Redis, until
+from support.target import USERS, calls, change, keys_of, users_table  # noqa: F401
 
 # With this, only a first pass can have deleted a key.
 NEVER_SETTLED = "1h"

@@ -10,10 +10,10 @@ import urllib.request
 
 import pytest
 
-from apply_support import allow
-from monitoring_support import USERS, Metrics, status_line
 from stack import HOST, Proxy, Server, mapping, until
 from stack.cachetail import ROOT
+from support.monitoring import USERS, Metrics, status_line
+from support.target import allow
 
 USER = mapping("users", "user:{id}", "user")
 MANUAL = ROOT / "docs/monitoring.md"

@@ -5,7 +5,9 @@ import threading
 
 import pytest
 
-from apply_support import (  # noqa: F401
+from stack import Cluster, Redis, Sentinels, mapping, until
+from stack.redis import Migration
+from support.target import (  # noqa: F401
     USERS,
     allow,
     assert_quiet,
@@ -14,8 +16,6 @@ from apply_support import (  # noqa: F401
     keys_of,
     users_table,
 )
-from stack import Cluster, Redis, Sentinels, mapping, until
-from stack.redis import Migration
 
 EVERYONE = range(200)
 CHANGED = range(100)

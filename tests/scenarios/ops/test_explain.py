@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from apply_support import allow
-from monitoring_support import USERS
 from stack import Port, mapping, until
+from support.monitoring import USERS
+from support.target import allow
 
 USER = mapping("users", "user:{id}", "user")
 MAIL = mapping("users", "mail:{email|lower}", "mail")
