@@ -23,6 +23,16 @@ bool error_config(GError **error, const char *format, ...)
     return false;
 }
 
+bool error_too_large(GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_propagate_error(error,
+                      g_error_new_valist(CACHETAIL_ERROR, ERROR_TOO_LARGE, format, arguments));
+    va_end(arguments);
+    return false;
+}
+
 bool error_is(const GError *error, ErrorCode code)
 {
     return g_error_matches(error, CACHETAIL_ERROR, (int)code);

@@ -113,8 +113,9 @@ bool journal_append(Journal *journal, JournalEntry *entries, size_t count, GErro
         if (!has_partition(journal, entries[i].partition, error))
             return false;
         if (entries[i].record.len > JOURNAL_RECORD_LIMIT)
-            return error_config(error, "a record has %zu bytes, and the journal takes at most %d",
-                                entries[i].record.len, JOURNAL_RECORD_LIMIT);
+            return error_too_large(error,
+                                   "a record has %zu bytes, and the journal takes at most %d",
+                                   entries[i].record.len, JOURNAL_RECORD_LIMIT);
     }
     return store_is_usable(journal, error) &&
            (count == 0 || journal->store->append(journal, entries, count, error));

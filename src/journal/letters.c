@@ -79,12 +79,12 @@ static void append_value(GString *out, const Letter *letter)
 typedef struct {
     Journal *journal;
     GString *text; /* names and values, end to end */
-    GArray *items; /* of ShelfItem, with lengths only: `text` may still move */
+    GArray *items; /* of KvItem, with lengths only: `text` may still move */
 } Writer;
 
 static Writer writer_start(Journal *journal)
 {
-    return (Writer){journal, g_string_new(NULL), g_array_new(false, false, sizeof(ShelfItem))};
+    return (Writer){journal, g_string_new(NULL), g_array_new(false, false, sizeof(KvItem))};
 }
 
 static void writer_clear(Writer *writer)
@@ -96,14 +96,14 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Writer, writer_clear)
 
 static bool writer_flush(Writer *writer, GError **error)
 {
-    ShelfItem *items = (void *)writer->items->data;
+    KvItem *items = (void *)writer->items->data;
     const uint8_t *next = (const uint8_t *)writer->text->str;
     for (guint i = 0; i < writer->items->len; i++) {
         items[i].name.data = next;
         items[i].value.data = items[i].value.len > 0 ? next + items[i].name.len : NULL;
         next += items[i].name.len + items[i].value.len;
     }
-    bool done = journal_put(writer->journal, SHELF_LETTERS, items, writer->items->len, error);
+    bool done = journal_put(writer->journal, KV_LETTERS, items, writer->items->len, error);
     g_string_truncate(writer->text, 0);
     g_array_set_size(writer->items, 0);
     return done;
@@ -111,7 +111,7 @@ static bool writer_flush(Writer *writer, GError **error)
 
 static bool writer_add(Writer *writer, const Letter *letter, bool keep, GError **error)
 {
-    ShelfItem item = {0};
+    KvItem item = {0};
     size_t start = writer->text->len;
     append_name(writer->text, letter);
     item.name.len = writer->text->len - start;
@@ -183,7 +183,7 @@ static bool is_sound(const Reading *reading, const Letter *letter, Bytes name)
            letter->from <= letter->to && bytes_equal(name, bytes_of_string(reading->name));
 }
 
-static bool read_letter(const ShelfItem *item, void *data)
+static bool read_letter(const KvItem *item, void *data)
 {
     const Reading *reading = data;
     Pb__Letter *stored = pb__letter__unpack(NULL, item->value.len, item->value.data);
@@ -205,8 +205,7 @@ bool letters_each(Journal *journal, unsigned partition,
         partition == EVERY_PARTITION ? g_strdup("") : g_strdup_printf("%u/", partition);
     g_autoptr(GString) name = g_string_new(NULL);
     Reading reading = {journal, visit, data, name};
-    return journal_each(journal, SHELF_LETTERS, bytes_of_text(prefix), read_letter, &reading,
-                        error);
+    return journal_each(journal, KV_LETTERS, bytes_of_text(prefix), read_letter, &reading, error);
 }
 
 /* ---- Replaying ---- */
@@ -314,9 +313,9 @@ static bool drop_once(Journal *journal, LetterFilter filter, void *data, size_t 
     bool visited = letters_each(journal, EVERY_PARTITION, drop_letter, &drop, error);
     *count = drop.count;
     uint64_t mark = (uint64_t)g_random_int() << 32 | g_random_int();
-    ShelfItem item = {bytes_of_text(DROP_MARK), bytes_of(&mark, sizeof mark)};
+    KvItem item = {bytes_of_text(DROP_MARK), bytes_of(&mark, sizeof mark)};
     return finish(visited, drop.error, error) && writer_flush(&writer, error) &&
-           (drop.count == 0 || journal_put(journal, SHELF_STATE, &item, 1, error));
+           (drop.count == 0 || journal_put(journal, KV_STATE, &item, 1, error));
 }
 
 /* A worker that has not yet seen the new mark may put a letter back, so look again. Keys that keep

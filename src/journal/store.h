@@ -11,7 +11,7 @@
 /* How long a call waits for its store. */
 #define STORE_PATIENCE (8 * SECOND)
 
-typedef bool (*ShelfVisitor)(const ShelfItem *item, void *data);
+typedef bool (*KvVisitor)(const KvItem *item, void *data);
 
 typedef struct {
     Journal *(*open)(const Config *config, JournalAccess access, GError **error);
@@ -22,9 +22,8 @@ typedef struct {
     bool (*bounds)(Journal *journal, unsigned partition, int64_t *first, int64_t *end,
                    GError **error);
     void (*release)(Journal *journal, int64_t offset); /* NULL if it has a retention of its own */
-    bool (*put)(Journal *journal, Shelf shelf, const ShelfItem *items, size_t count,
-                GError **error);
-    bool (*each)(Journal *journal, Shelf shelf, Bytes prefix, ShelfVisitor visit, void *data,
+    bool (*put)(Journal *journal, KvTable table, const KvItem *items, size_t count, GError **error);
+    bool (*each)(Journal *journal, KvTable table, Bytes prefix, KvVisitor visit, void *data,
                  GError **error);
     JournalCursor *(*cursor_new)(Journal *journal, Waker *waker, GError **error);
     void (*cursor_free)(JournalCursor *cursor);

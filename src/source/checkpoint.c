@@ -61,10 +61,10 @@ static bool put_if_changed(Journal *journal, const char *name, GBytes *value, GB
     if (stored != NULL && (stored == value || g_bytes_equal(stored, value)))
         return true;
     g_autoptr(GError) failure = NULL;
-    ShelfItem item = {bytes_of_text(name), bytes_of_block(value)};
-    if (journal_put(journal, SHELF_STATE, &item, 1, &failure))
+    KvItem item = {bytes_of_text(name), bytes_of_block(value)};
+    if (journal_put(journal, KV_STATE, &item, 1, &failure))
         return true;
-    if (!error_is_config(failure)) {
+    if (!error_is(failure, ERROR_TOO_LARGE)) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return false;
     }
@@ -77,10 +77,10 @@ bool snapshot_store(const Snapshot *snapshot, const Snapshot *stored, Journal *j
 {
     static const Snapshot nothing;
     stored = stored != NULL ? stored : &nothing;
-    ShelfItem item = {bytes_of_text("checkpoint"), bytes_of_block(snapshot->checkpoint)};
+    KvItem item = {bytes_of_text("checkpoint"), bytes_of_block(snapshot->checkpoint)};
     return put_if_changed(journal, SHAPES_NAME, snapshot->shapes, stored->shapes, error) &&
            put_if_changed(journal, "catalog", snapshot->catalog, stored->catalog, error) &&
-           journal_put(journal, SHELF_STATE, &item, 1, error);
+           journal_put(journal, KV_STATE, &item, 1, error);
 }
 
 static void unpack(const Pb__Checkpoint *message, Position *position, Checkpoint *checkpoint)

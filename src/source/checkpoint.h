@@ -1,4 +1,4 @@
-/* What the tail stores on the journal's state shelf (schemas/checkpoint.proto). */
+/* What the tail stores in the journal's state table (schemas/checkpoint.proto). */
 #pragma once
 
 #include "cachetail/journal/journal.h"

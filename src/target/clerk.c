@@ -107,11 +107,11 @@ static bool file(Clerk *clerk, Worker *worker, Errand *errand)
     return ledger_unflushed(desk->ledger) < FLUSH_LETTERS || persist(clerk, worker, flush, NULL);
 }
 
-/* Sweeps that cannot be merged may outgrow a shelf. Retrying would keep out the later, smaller
- * progress for ever. Until that is stored, a restart reads them from the journal again. */
+/* Sweeps that cannot be merged may outgrow a stored value. Retrying would keep out the later,
+ * smaller progress for ever. Until that is stored, a restart reads them from the journal again. */
 static bool pass_over_if_too_large(GError **error)
 {
-    if (!error_is_config(*error))
+    if (!error_is(*error, ERROR_TOO_LARGE))
         return false;
     log_warning("too many sweeps are pending to store the progress; it is stored once they end");
     g_clear_error(error);
@@ -132,9 +132,9 @@ static bool save(Clerk *clerk, Errand *errand, GError **error)
         return true;
 
     g_autofree char *name = progress_name(errand->partition);
-    ShelfItem item = {bytes_of_text(name), bytes_of_block(value)};
+    KvItem item = {bytes_of_text(name), bytes_of_block(value)};
     g_clear_pointer(&desk->saved, g_bytes_unref);
-    if (!journal_put(clerk->journal, SHELF_STATE, &item, 1, error))
+    if (!journal_put(clerk->journal, KV_STATE, &item, 1, error))
         return pass_over_if_too_large(error);
     desk->saved = g_steal_pointer(&value);
     journal_release(clerk->journal, errand->partition, errand->save.release);

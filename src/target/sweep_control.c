@@ -20,7 +20,7 @@ static void cancellation_free(void *cancellation)
     pb__sweep_cancellation__free_unpacked(cancellation, NULL);
 }
 
-static bool take_control(const ShelfItem *item, void *data)
+static bool take_control(const KvItem *item, void *data)
 {
     SweepControls *controls = data;
     g_autofree char *name = g_strndup((const char *)item->name.data, item->name.len);
@@ -43,7 +43,7 @@ SweepControls *sweep_controls_read(Journal *journal, GError **error)
     controls->journal_id = journal_id(journal);
     controls->cancellations =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, cancellation_free);
-    if (!journal_each(journal, SHELF_STATE, bytes_of_text(CONTROLS), take_control, controls, error))
+    if (!journal_each(journal, KV_STATE, bytes_of_text(CONTROLS), take_control, controls, error))
         return NULL;
     return g_steal_pointer(&controls);
 }
@@ -73,8 +73,8 @@ bool sweep_controls_cancelled(const SweepControls *controls, const Pb__PendingSw
 
 bool sweep_controls_pause(Journal *journal, bool paused, GError **error)
 {
-    ShelfItem item = {bytes_of_text(PAUSED), paused ? bytes_of_text("1") : bytes_of(NULL, 0)};
-    return journal_put(journal, SHELF_STATE, &item, 1, error);
+    KvItem item = {bytes_of_text(PAUSED), paused ? bytes_of_text("1") : bytes_of(NULL, 0)};
+    return journal_put(journal, KV_STATE, &item, 1, error);
 }
 
 bool sweep_controls_cancel(Journal *journal, const char *mapping, GError **error)
@@ -85,8 +85,8 @@ bool sweep_controls_cancel(Journal *journal, const char *mapping, GError **error
         return false;
     g_autofree char *name = g_strconcat(CANCELLED, mapping, NULL);
     g_autoptr(GBytes) packed = message_pack(&cancellation.base);
-    ShelfItem item = {bytes_of_text(name), bytes_of_block(packed)};
-    return journal_put(journal, SHELF_STATE, &item, 1, error);
+    KvItem item = {bytes_of_text(name), bytes_of_block(packed)};
+    return journal_put(journal, KV_STATE, &item, 1, error);
 }
 
 Pb__Record *sweep_shapes_read(Journal *journal, GError **error)

@@ -3,7 +3,8 @@
 #include "cachetail/mapping/sweep.h"
 #include "sweep_entry.h"
 
-/* Both keep the saved set well under a shelf's limit, and the memory to a few megabytes. */
+/* Both keep the saved set well under the limit of a stored value, and the memory to a few
+ * megabytes. */
 #define ENTRY_LIMIT 4096
 #define BYTE_LIMIT 700000
 #define ENTRY_OVERHEAD 64

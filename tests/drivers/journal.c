@@ -1,5 +1,5 @@
 /* Drives a journal: `journal CONFIG`, then a JSON array a line, such as ["get", "name"]. Each is
- * answered by a line: {"result": ...}, or {"error": "...", "config": true or false}. Strings stand
+ * answered by a line: {"result": ...}, or {"error": "...", "code": its ErrorCode}. Strings stand
  * for bytes, as Latin-1. */
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
@@ -101,15 +101,15 @@ static json_t *release(void)
     return NULL;
 }
 
-/* shelf, [[name, value or null], ...] */
+/* table, [[name, value or null], ...] */
 static json_t *put(void)
 {
     const json_t *pairs = json_array_get(request, 2);
-    g_autofree ShelfItem *items = g_new(ShelfItem, json_array_size(pairs));
+    g_autofree KvItem *items = g_new(KvItem, json_array_size(pairs));
     for (size_t i = 0; i < json_array_size(pairs); i++)
-        items[i] = (ShelfItem){bytes_in(json_array_get(pairs, i), 0),
-                               bytes_in(json_array_get(pairs, i), 1)};
-    journal_put(journal, (Shelf)number_in(request, 1), items, json_array_size(pairs), &error);
+        items[i] =
+            (KvItem){bytes_in(json_array_get(pairs, i), 0), bytes_in(json_array_get(pairs, i), 1)};
+    journal_put(journal, (KvTable)number_in(request, 1), items, json_array_size(pairs), &error);
     return NULL;
 }
 
@@ -122,7 +122,7 @@ static json_t *get(void)
                : json_from(bytes_of(g_bytes_get_data(value, NULL), g_bytes_get_size(value)));
 }
 
-static bool collect(const ShelfItem *item, void *pairs)
+static bool collect(const KvItem *item, void *pairs)
 {
     json_array_append_new(pairs,
                           json_pack("[o, o]", json_from(item->name), json_from(item->value)));
@@ -132,7 +132,7 @@ static bool collect(const ShelfItem *item, void *pairs)
 static json_t *each(void)
 {
     json_t *pairs = json_array();
-    journal_each(journal, (Shelf)number_in(request, 1), bytes_in(request, 2), collect, pairs,
+    journal_each(journal, (KvTable)number_in(request, 1), bytes_in(request, 2), collect, pairs,
                  &error);
     return pairs;
 }
@@ -285,7 +285,7 @@ int main(int argc, char **argv)
             json_pack("{s:o?}", "result", perform(json_string_value(json_array_get(request, 0))));
         if (error != NULL) {
             json_object_set_new(answer, "error", json_from(bytes_of_text(error->message)));
-            json_object_set_new(answer, "config", json_boolean(error_is_config(error)));
+            json_object_set_new(answer, "code", json_integer(error->code));
         }
         json_dumpf(answer, stdout, JSON_ENSURE_ASCII);
         putchar('\n');

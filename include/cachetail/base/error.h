@@ -14,9 +14,10 @@ typedef enum {
 
 GQuark error_domain(void);
 
-/* Both set *error and return false, so that `return error_fail(error, ...)` ends a function. */
+/* These set *error and return false, so that `return error_fail(error, ...)` ends a function. */
 bool error_fail(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 bool error_config(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+bool error_too_large(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* Both accept NULL. */
 bool error_is(const GError *error, ErrorCode code);

@@ -1,4 +1,4 @@
-/* The journal: partitions of records in order, and two small shelves of named values. One
+/* The journal: partitions of records in order, and two small key-value tables. One
  * interface over Kafka and SQLite.
  *
  * A Journal may be used from many threads. No call blocks for more than about ten seconds, none
@@ -42,9 +42,9 @@ unsigned journal_partitions(const Journal *journal);
 /* Where a key's records go. The same in every release, for a given number of partitions. */
 unsigned journal_partition_of(const Journal *journal, Bytes key);
 
-/* True once the records, or the shelves, have been lost under this open Journal, or partitions were
- * added. Its calls then fail for good: the service closes it and starts again. Cheap, and to be
- * asked every few seconds. */
+/* True once the records, or the key-value tables, have been lost under this open Journal, or
+ * partitions were added. Its calls then fail for good: the service closes it and starts again.
+ * Cheap, and to be asked every few seconds. */
 bool journal_is_lost(Journal *journal);
 
 typedef struct {
@@ -53,7 +53,8 @@ typedef struct {
     Bytes record;
 } JournalEntry;
 
-/* Returns once all are durable. Those of one partition keep their order. */
+/* Returns once all are durable. Those of one partition keep their order. A record over
+ * JOURNAL_RECORD_LIMIT is an ERROR_TOO_LARGE, and then none is appended. */
 bool journal_append(Journal *journal, JournalEntry *entries, size_t count, GError **error);
 
 /* The first offset that is still kept, and the one that the next record will get. */
@@ -64,12 +65,12 @@ bool journal_bounds(Journal *journal, unsigned partition, int64_t *first, int64_
  * ones, so that a Redis that goes back in time can be mended without a sweep. */
 void journal_release(Journal *journal, unsigned partition, int64_t offset);
 
-/* ---- Shelves ---- */
+/* ---- Key-value tables ---- */
 
 typedef enum {
-    SHELF_STATE,   /* checkpoint, progress, controls: few values, cheap to read again and again */
-    SHELF_LETTERS, /* dead letters: perhaps millions */
-} Shelf;
+    KV_STATE,   /* checkpoint, progress, controls: few values, cheap to read again and again */
+    KV_LETTERS, /* dead letters: perhaps millions */
+} KvTable;
 
 /* Under this name the tail keeps a record with a sweep of every mapping. */
 #define SHAPES_NAME "shapes"
@@ -77,20 +78,20 @@ typedef enum {
 typedef struct {
     Bytes name;
     Bytes value; /* with NULL data, the name is removed */
-} ShelfItem;
+} KvItem;
 
-/* Returns once all are durable. A value over 1 MB even when compressed is an ERROR_CONFIG. */
-bool journal_put(Journal *journal, Shelf shelf, const ShelfItem *items, size_t count,
+/* Returns once all are durable. A value over 1 MB even when compressed is an ERROR_TOO_LARGE. */
+bool journal_put(Journal *journal, KvTable table, const KvItem *items, size_t count,
                  GError **error);
 
-/* From SHELF_STATE, and no older than any put that had returned before the call, in any process.
+/* From KV_STATE, and no older than any put that had returned before the call, in any process.
  * *value is NULL if there is none. */
 bool journal_get(Journal *journal, const char *name, GBytes **value, GError **error);
 
 /* Visits the current items whose names start with `prefix`, as fresh as journal_get(), in any
  * order, until `visit` returns false. `visit` may append and put. */
-bool journal_each(Journal *journal, Shelf shelf, Bytes prefix,
-                  bool (*visit)(const ShelfItem *item, void *data), void *data, GError **error);
+bool journal_each(Journal *journal, KvTable table, Bytes prefix,
+                  bool (*visit)(const KvItem *item, void *data), void *data, GError **error);
 
 /* ---- Cursors: each belongs to one thread, and reads any set of partitions ---- */
 

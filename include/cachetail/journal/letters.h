@@ -1,4 +1,4 @@
-/* Dead letters: work that failed, kept on SHELF_LETTERS until it is done or dropped. */
+/* Dead letters: work that failed, kept in KV_LETTERS until it is done or dropped. */
 #pragma once
 
 #include "cachetail/base/digest.h"
@@ -44,7 +44,7 @@ bool letters_put(Journal *journal, const Letter *letters, size_t count, GError *
 bool letters_remove(Journal *journal, const Letter *letters, size_t count, GError **error);
 
 /* Visits the letters of a partition, or of EVERY_PARTITION, until `visit` returns false. It may put
- * and remove. On Kafka each call reads the whole shelf. */
+ * and remove. On Kafka each call reads the whole table. */
 bool letters_each(Journal *journal, unsigned partition,
                   bool (*visit)(const Letter *letter, void *data), void *data, GError **error);
 

@@ -1,5 +1,5 @@
-/* What `cachetail status` finds out, from the journal's shelves and the servers. It writes nothing,
- * and needs no running service. */
+/* What `cachetail status` finds out, from the journal's key-value tables and the servers. It writes
+ * nothing, and needs no running service. */
 #pragma once
 
 #include "cachetail/config/config.h"

@@ -18,7 +18,7 @@ static inline int64_t progress_delivered(const Pb__Progress *progress)
     return MAX(progress->delivered, progress->settled);
 }
 
-/* Its name on SHELF_STATE. The caller frees it. */
+/* Its name in KV_STATE. The caller frees it. */
 char *progress_name(unsigned partition);
 
 /* The key of the partition's watermark on a Redis node. The caller frees it. */

@@ -1,4 +1,4 @@
-/* What the state shelf holds about sweeps: the operator's controls, and the mappings' shapes. */
+/* What the state table holds about sweeps: the operator's controls, and the mappings' shapes. */
 #pragma once
 
 #include "cachetail/journal/journal.h"

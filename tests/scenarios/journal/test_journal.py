@@ -17,8 +17,8 @@ from support.journal import (
     TAIL,
     UNUSED_SERVERS,
     WRITE,
-    ConfigError,
     JournalError,
+    TooLargeError,
 )
 
 
@@ -53,7 +53,7 @@ def test_a_cursor_follows_what_another_process_appends(instance, open_journal):
 
     service.seek(0, start + 2)
     assert service.next() == [0, start + 2, "\0\xff"]
-    with pytest.raises(ConfigError, match="at most 900000"):
+    with pytest.raises(TooLargeError, match="at most 900000"):
         command.append(0, "x" * 900_001)
 
 
@@ -90,8 +90,8 @@ def test_a_large_batch_reaches_each_key_s_partition_once(instance, open_journal)
     assert {(r["kind"], r["partition"]) for r in barriers} == {(3, n) for n in range(len(barriers))}
 
 
-@pytest.mark.parametrize("shelf", [STATE, LETTERS])
-def test_a_shelf_behaves_like_a_dictionary(instance, open_journal, shelf):
+@pytest.mark.parametrize("table", [STATE, LETTERS])
+def test_a_table_behaves_like_a_dictionary(instance, open_journal, table):
     processes = [open_journal(instance), open_journal(instance, WRITE)]
     chance = random.Random(1)
     names = [f"{a}/{b}" for a in "ab" for b in ["", "\0", "\xff", *range(10)]]
@@ -99,11 +99,11 @@ def test_a_shelf_behaves_like_a_dictionary(instance, open_journal, shelf):
     model = {}
     for _ in range(15):
         items = [(chance.choice(names), chance.choice(values)) for _ in range(8)]
-        chance.choice(processes).put(shelf, items)
+        chance.choice(processes).put(table, items)
         model |= dict(items)
         prefix = chance.choice(["a/", "b/", "a/1"])
         expected = [[n, v] for n, v in model.items() if n.startswith(prefix) and v is not None]
-        assert sorted(chance.choice(processes).each(shelf, prefix)) == sorted(expected)
+        assert sorted(chance.choice(processes).each(table, prefix)) == sorted(expected)
 
 
 def test_a_value_may_be_large_if_it_compresses(instance, open_journal):
@@ -113,7 +113,7 @@ def test_a_value_may_be_large_if_it_compresses(instance, open_journal):
     assert service.get("schem") is None
     noise = random.Random(1).randbytes(1_100_000).decode("latin-1")
     service.put(STATE, [("schema", noise[:990_000])])
-    with pytest.raises(ConfigError, match='"schema" needs'):
+    with pytest.raises(TooLargeError, match='"schema" needs'):
         service.put(STATE, [("schema", noise)])
 
 

@@ -147,20 +147,20 @@ def test_everything_goes_on_after_the_broker_restarts(own, new_cachetail, open_j
     assert len(service.log.splitlines()) < 20, service.log
 
 
-def test_shelves_read_the_same_once_they_are_compacted(own, new_cachetail, open_journal):
+def test_tables_read_the_same_once_they_are_compacted(own, new_cachetail, open_journal):
     kafka = own(Kafka(properties={"log.cleaner.backoff.ms": 50}))
     instance = new_cachetail(kafka=kafka, **UNUSED_SERVERS)
     eager = {"segment_ms": 1, "min_cleanable_dirty_ratio": 0, "delete_retention_ms": 0}
     for suffix in "checkpoint", "dead-letters":
         Admin(kafka).create(f"{instance.name}.{suffix}", cleanup_policy="compact", **eager)
     service = open_journal(instance)
-    for shelf in STATE, LETTERS:
-        service.put(shelf, [("n/kept", "old"), ("n/gone", "old"), ("n/kept", "new")])
-        service.put(shelf, [("n/gone", None)])
+    for table in STATE, LETTERS:
+        service.put(table, [("n/kept", "old"), ("n/gone", "old"), ("n/kept", "new")])
+        service.put(table, [("n/gone", None)])
 
     def holds_old_values():
-        for shelf in STATE, LETTERS:
-            service.put(shelf, [("n/busy", "new")])
+        for table in STATE, LETTERS:
+            service.put(table, [("n/busy", "new")])
         with contextlib.suppress(FileNotFoundError):
             segments = kafka.brokers[0].data.glob(f"{instance.name}.*/*.log")
             return any(b"n/gone" in segment.read_bytes() for segment in segments)
@@ -168,8 +168,8 @@ def test_shelves_read_the_same_once_they_are_compacted(own, new_cachetail, open_
 
     until(lambda: not holds_old_values())
     reader = open_journal(instance)
-    for shelf in STATE, LETTERS:
-        assert sorted(reader.each(shelf, "n/")) == [["n/busy", "new"], ["n/kept", "new"]]
+    for table in STATE, LETTERS:
+        assert sorted(reader.each(table, "n/")) == [["n/busy", "new"], ["n/kept", "new"]]
     assert reader.opened == service.opened
 
 

@@ -33,6 +33,13 @@ class ConfigError(Exception):
     """Retrying is pointless."""
 
 
+class TooLargeError(Exception):
+    """This one value is past a limit."""
+
+
+ERRORS = [JournalError, ConfigError, TooLargeError]  # by ErrorCode
+
+
 class Driver:
     """One process. Each of its requests is a method: `driver.append(0, "record")`."""
 
@@ -70,7 +77,7 @@ class Driver:
             assert line, f"the driver died:\n{self.log}"
             answer = json.loads(line)
             if "error" in answer:
-                raise (ConfigError if answer["config"] else JournalError)(answer["error"])
+                raise ERRORS[answer["code"]](answer["error"])
             return answer["result"]
 
         return request

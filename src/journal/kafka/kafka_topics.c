@@ -10,7 +10,7 @@ typedef struct {
     const char *value;
 } TopicSetting;
 
-/* Only closed segments are compacted, and a shelf is read from its start: so they close early. */
+/* Only closed segments are compacted, and a table is read from its start: so they close early. */
 static const TopicSetting settings_of[TOPIC_COUNT][6] = {
     [TOPIC_RECORDS] = {{"cleanup.policy", "delete"}},
     [TOPIC_STATE] = {{"cleanup.policy", "compact"},

@@ -1,4 +1,5 @@
-/* Reading a shelf: in its compacted topic, the last message with a name is that name's value. */
+/* Reading a key-value table: in its compacted topic, the last message with a name is that name's
+ * value. */
 #include "kafka.h"
 
 #include "cachetail/base/digest.h"
@@ -6,10 +7,10 @@
 /* A copy that is older may have missed a removal: the broker keeps those for an hour. */
 #define STATE_COPY_LIFE (10 * MINUTE)
 
-static ShelfItem item_of(const rd_kafka_message_t *message)
+static KvItem item_of(const rd_kafka_message_t *message)
 {
-    return (ShelfItem){bytes_of(message->key, message->key_len),
-                       bytes_of(message->payload, message->len)};
+    return (KvItem){bytes_of(message->key, message->key_len),
+                    bytes_of(message->payload, message->len)};
 }
 
 typedef struct {
@@ -44,7 +45,7 @@ static bool read_through(KafkaJournal *kafka, TopicKind topic, Reader *reader, i
     }
 }
 
-/* ---- SHELF_STATE is small, so a copy is kept and brought up to date ---- */
+/* ---- KV_STATE is small, so a copy is kept and brought up to date ---- */
 
 static void unref_bytes(void *bytes)
 {
@@ -103,22 +104,22 @@ static GPtrArray *select_state(KafkaJournal *kafka, int64_t end, Bytes prefix, G
     return selected;
 }
 
-static bool each_in_state(KafkaJournal *kafka, int64_t end, Bytes prefix, ShelfVisitor visit,
+static bool each_in_state(KafkaJournal *kafka, int64_t end, Bytes prefix, KvVisitor visit,
                           void *data, GError **error)
 {
     g_autoptr(GPtrArray) selected = select_state(kafka, end, prefix, error);
     if (selected == NULL)
         return false;
     for (guint i = 0; i < selected->len; i += 2) {
-        ShelfItem item = {bytes_of_shared(selected->pdata[i]),
-                          bytes_of_shared(selected->pdata[i + 1])};
+        KvItem item = {bytes_of_shared(selected->pdata[i]),
+                       bytes_of_shared(selected->pdata[i + 1])};
         if (!visit(&item, data))
             break;
     }
     return true;
 }
 
-/* ---- SHELF_LETTERS may be large, so it is read twice: for where each name was last put, and then
+/* ---- KV_LETTERS may be large, so it is read twice: for where each name was last put, and then
  * for the values. Only a digest and an offset are kept of each name. ---- */
 
 typedef struct {
@@ -126,7 +127,7 @@ typedef struct {
     DigestMap *unvisited; /* to the low half of the offset, which tells a name's messages apart */
     int64_t indexed;      /* the offset after the last that was */
     bool has_others;      /* a value was seen outside the prefix */
-    ShelfVisitor visit;
+    KvVisitor visit;
     void *data;
 } LetterScan;
 
@@ -147,7 +148,7 @@ static bool index_letter(const rd_kafka_message_t *message, void *data)
 static bool visit_letter(const rd_kafka_message_t *message, void *data)
 {
     LetterScan *scan = data;
-    ShelfItem item = item_of(message);
+    KvItem item = item_of(message);
     Digest digest = digest_of(item.name, 0);
     const uint32_t *last = digest_map_find(scan->unvisited, digest);
     if (last == NULL || (message->offset < scan->indexed && (uint32_t)message->offset != *last))
@@ -157,7 +158,7 @@ static bool visit_letter(const rd_kafka_message_t *message, void *data)
            digest_map_count(scan->unvisited) > 0;
 }
 
-static bool each_in_letters(KafkaJournal *kafka, int64_t end, Bytes prefix, ShelfVisitor visit,
+static bool each_in_letters(KafkaJournal *kafka, int64_t end, Bytes prefix, KvVisitor visit,
                             void *data, GError **error)
 {
     if (end == kafka->letters_empty_at)
@@ -176,14 +177,14 @@ static bool each_in_letters(KafkaJournal *kafka, int64_t end, Bytes prefix, Shel
     return true;
 }
 
-bool kafka_each(Journal *journal, Shelf shelf, Bytes prefix, ShelfVisitor visit, void *data,
+bool kafka_each(Journal *journal, KvTable table, Bytes prefix, KvVisitor visit, void *data,
                 GError **error)
 {
     KafkaJournal *kafka = (KafkaJournal *)journal;
     int64_t end = 0;
-    if (!kafka_find_offset(kafka, shelf == SHELF_STATE ? TOPIC_STATE : TOPIC_LETTERS, 0,
+    if (!kafka_find_offset(kafka, table == KV_STATE ? TOPIC_STATE : TOPIC_LETTERS, 0,
                            RD_KAFKA_OFFSET_END, &end, error))
         return false;
-    return shelf == SHELF_STATE ? each_in_state(kafka, end, prefix, visit, data, error)
-                                : each_in_letters(kafka, end, prefix, visit, data, error);
+    return table == KV_STATE ? each_in_state(kafka, end, prefix, visit, data, error)
+                             : each_in_letters(kafka, end, prefix, visit, data, error);
 }

@@ -26,7 +26,7 @@ bool sqlite_bounds(Journal *journal, unsigned partition G_GNUC_UNUSED, int64_t *
 }
 
 /* Copies the next few items, from the name `from` on, end to end into `text`. */
-static bool read_page(Db *db, Shelf shelf, Bytes prefix, Bytes from, GString *text, GArray *items,
+static bool read_page(Db *db, KvTable table, Bytes prefix, Bytes from, GString *text, GArray *items,
                       GError **error)
 {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&db->lock);
@@ -34,14 +34,14 @@ static bool read_page(Db *db, Shelf shelf, Bytes prefix, Bytes from, GString *te
         db, "SELECT name, value FROM shelves WHERE shelf = ? AND name >= ? ORDER BY name", error);
     if (query == NULL)
         return false;
-    sqlite3_bind_int(query, 1, (int)shelf);
+    sqlite3_bind_int(query, 1, (int)table);
     db_bind_bytes(query, 2, from);
     while (text->len < PAGE_OF_ITEMS) {
         if (!db_step(db, query, error))
             return false;
         if (sqlite3_data_count(query) == 0 || !store_has_prefix(db_column_bytes(query, 0), prefix))
             break;
-        ShelfItem item = {db_column_bytes(query, 0), db_column_bytes(query, 1)};
+        KvItem item = {db_column_bytes(query, 0), db_column_bytes(query, 1)};
         bytes_append(text, item.name);
         bytes_append(text, item.value);
         g_array_append_val(items, item);
@@ -49,23 +49,23 @@ static bool read_page(Db *db, Shelf shelf, Bytes prefix, Bytes from, GString *te
     return true;
 }
 
-bool sqlite_each(Journal *journal, Shelf shelf, Bytes prefix, ShelfVisitor visit, void *data,
+bool sqlite_each(Journal *journal, KvTable table, Bytes prefix, KvVisitor visit, void *data,
                  GError **error)
 {
     g_autoptr(GString) from = g_string_new(NULL);
     g_autoptr(GString) text = g_string_new(NULL);
-    g_autoptr(GArray) items = g_array_new(false, false, sizeof(ShelfItem));
+    g_autoptr(GArray) items = g_array_new(false, false, sizeof(KvItem));
     bytes_append(from, prefix);
     journal_is_lost(journal);
     do {
         if (!store_is_usable(journal, error) ||
-            !read_page(&((SqliteJournal *)journal)->reader, shelf, prefix, bytes_of_string(from),
+            !read_page(&((SqliteJournal *)journal)->reader, table, prefix, bytes_of_string(from),
                        g_string_truncate(text, 0), g_array_set_size(items, 0), error))
             return false;
         const uint8_t *next = (const uint8_t *)text->str;
-        ShelfItem item = {0};
+        KvItem item = {0};
         for (guint i = 0; i < items->len; i++) {
-            item = g_array_index(items, ShelfItem, i);
+            item = g_array_index(items, KvItem, i);
             item.name.data = next;
             item.value.data = next + item.name.len;
             next += item.name.len + item.value.len;

@@ -1,7 +1,7 @@
 /* The SQLite store: one partition, in one database in the state folder. */
 #pragma once
 
-#include "store.h"
+#include "../store.h"
 
 #include "cachetail/base/worker.h"
 
@@ -91,8 +91,7 @@ typedef struct {
 /* ---- sqlite_write.c ---- */
 
 bool sqlite_append(Journal *journal, JournalEntry *entries, size_t count, GError **error);
-bool sqlite_put(Journal *journal, Shelf shelf, const ShelfItem *items, size_t count,
-                GError **error);
+bool sqlite_put(Journal *journal, KvTable table, const KvItem *items, size_t count, GError **error);
 
 /* Drops the released records that are not recent, and gives spare pages back. */
 bool sqlite_trim(SqliteJournal *sqlite, GError **error);
@@ -101,7 +100,7 @@ bool sqlite_trim(SqliteJournal *sqlite, GError **error);
 
 bool sqlite_bounds(Journal *journal, unsigned partition, int64_t *first, int64_t *end,
                    GError **error);
-bool sqlite_each(Journal *journal, Shelf shelf, Bytes prefix, ShelfVisitor visit, void *data,
+bool sqlite_each(Journal *journal, KvTable table, Bytes prefix, KvVisitor visit, void *data,
                  GError **error);
 JournalCursor *sqlite_cursor_new(Journal *journal, Waker *waker, GError **error);
 void sqlite_cursor_free(JournalCursor *base);

@@ -1,7 +1,7 @@
-/* The Kafka store: a topic of records, and a compacted topic for each shelf. */
+/* The Kafka store: a topic of records, and a compacted topic for each key-value table. */
 #pragma once
 
-#include "store.h"
+#include "../store.h"
 
 #include "cachetail/base/worker.h"
 
@@ -24,7 +24,7 @@ typedef enum {
 typedef struct {
     char *name;
     rd_kafka_topic_t *handle; /* the producer's */
-    unsigned partitions;      /* of a shelf's, only the first is used */
+    unsigned partitions;      /* of a table's, only the first is used */
     int64_t *ends;            /* the highest seen of each partition, under the journal's lock */
 } Topic;
 
@@ -49,7 +49,7 @@ typedef struct {
     GSList *deliveries;
     size_t messages_sent;
 
-    GMutex state_lock; /* over SHELF_STATE's copy */
+    GMutex state_lock; /* over KV_STATE's copy */
     Reader *state_reader;
     GHashTable *state; /* GBytes to GBytes */
     int64_t state_next;
@@ -121,7 +121,7 @@ bool kafka_note_end(KafkaJournal *kafka, TopicKind topic, unsigned partition, in
 
 bool kafka_start_producer(KafkaJournal *kafka, GError **error);
 bool kafka_append(Journal *journal, JournalEntry *entries, size_t count, GError **error);
-bool kafka_put(Journal *journal, Shelf shelf, const ShelfItem *items, size_t count, GError **error);
+bool kafka_put(Journal *journal, KvTable table, const KvItem *items, size_t count, GError **error);
 
 /* ---- kafka_reader.c: a consumer of one topic, outside any group ---- */
 
@@ -152,9 +152,9 @@ void kafka_cursor_seek(JournalCursor *cursor, unsigned partition, int64_t offset
 void kafka_cursor_drop(JournalCursor *cursor, unsigned partition);
 CursorResult kafka_cursor_next(JournalCursor *cursor, JournalEntry *entry);
 
-/* ---- kafka_shelf.c ---- */
+/* ---- kafka_kv.c ---- */
 
-bool kafka_each(Journal *journal, Shelf shelf, Bytes prefix, ShelfVisitor visit, void *data,
+bool kafka_each(Journal *journal, KvTable table, Bytes prefix, KvVisitor visit, void *data,
                 GError **error);
 
 /* ---- kafka_claim.c ---- */

@@ -8,9 +8,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#define HISTORY (64 << 20)        /* bytes of settled records that are kept */
-#define RECORD_OVERHEAD 24        /* so that tiny records count too */
-#define SHELF_HEADROOM (64 << 10) /* which appends leave, so that cursors can still be stored */
+#define HISTORY (64 << 20)     /* bytes of settled records that are kept */
+#define RECORD_OVERHEAD 24     /* so that tiny records count too */
+#define KV_HEADROOM (64 << 10) /* which appends leave, so that cursors can still be stored */
 
 typedef bool (*Change)(Db *db, void *data, GError **error);
 
@@ -162,7 +162,7 @@ static bool insert_records(Db *db, void *data, GError **error)
 bool sqlite_append(Journal *journal, JournalEntry *entries, size_t count, GError **error)
 {
     SqliteJournal *sqlite = (SqliteJournal *)journal;
-    if (!commit(sqlite, insert_records, &(Append){entries, count}, SHELF_HEADROOM, error))
+    if (!commit(sqlite, insert_records, &(Append){entries, count}, KV_HEADROOM, error))
         return false;
     sqlite_wake_cursors(sqlite);
     int bell = open(sqlite->bell, O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
@@ -172,15 +172,15 @@ bool sqlite_append(Journal *journal, JournalEntry *entries, size_t count, GError
 }
 
 typedef struct {
-    Shelf shelf;
-    const ShelfItem *items;
+    KvTable table;
+    const KvItem *items;
     size_t count;
 } Put;
 
 static bool store_items(Db *db, void *data, GError **error)
 {
     const Put *put = data;
-    for (const ShelfItem *item = put->items; item < put->items + put->count; item++) {
+    for (const KvItem *item = put->items; item < put->items + put->count; item++) {
         g_autoptr(Query) query =
             db_query(db,
                      item->value.data != NULL ? "REPLACE INTO shelves VALUES (?, ?, ?)"
@@ -188,7 +188,7 @@ static bool store_items(Db *db, void *data, GError **error)
                      error);
         if (query == NULL)
             return false;
-        sqlite3_bind_int(query, 1, (int)put->shelf);
+        sqlite3_bind_int(query, 1, (int)put->table);
         db_bind_bytes(query, 2, item->name);
         if (item->value.data != NULL)
             db_bind_bytes(query, 3, item->value);
@@ -198,7 +198,7 @@ static bool store_items(Db *db, void *data, GError **error)
     return true;
 }
 
-bool sqlite_put(Journal *journal, Shelf shelf, const ShelfItem *items, size_t count, GError **error)
+bool sqlite_put(Journal *journal, KvTable table, const KvItem *items, size_t count, GError **error)
 {
-    return commit((SqliteJournal *)journal, store_items, &(Put){shelf, items, count}, 0, error);
+    return commit((SqliteJournal *)journal, store_items, &(Put){table, items, count}, 0, error);
 }

@@ -1,4 +1,5 @@
-/* Shelf values as both stores keep them: as they are, or as a Zstandard frame. */
+/* The values of the key-value tables as both stores keep them: as they are, or as a Zstandard
+ * frame. */
 #include "store.h"
 
 #include <zstd.h>
@@ -14,7 +15,7 @@ static bool is_frame(Bytes value)
 }
 
 /* A value that merely looks like a frame is compressed too, so that no frame is ambiguous. */
-static bool encode(ShelfItem *item, GPtrArray *buffers, GError **error)
+static bool encode(KvItem *item, GPtrArray *buffers, GError **error)
 {
     Bytes value = item->value;
     if ((value.len > COMPRESS_ABOVE || is_frame(value)) && value.len <= VALUE_LIMIT) {
@@ -29,30 +30,29 @@ static bool encode(ShelfItem *item, GPtrArray *buffers, GError **error)
     if (item->name.len + item->value.len <= STORED_LIMIT)
         return true;
     g_autofree char *name = bytes_printable(bytes_of(item->name.data, MIN(item->name.len, 100)));
-    return error_config(error, "\"%s\" needs %zu bytes in the journal, which takes at most %d",
-                        name, item->name.len + item->value.len, STORED_LIMIT);
+    return error_too_large(error, "\"%s\" needs %zu bytes in the journal, which takes at most %d",
+                           name, item->name.len + item->value.len, STORED_LIMIT);
 }
 
-bool journal_put(Journal *journal, Shelf shelf, const ShelfItem *items, size_t count,
-                 GError **error)
+bool journal_put(Journal *journal, KvTable table, const KvItem *items, size_t count, GError **error)
 {
     g_assert(journal->access != JOURNAL_READ);
-    g_autofree ShelfItem *stored = g_memdup2(items, count * sizeof *items);
+    g_autofree KvItem *stored = g_memdup2(items, count * sizeof *items);
     g_autoptr(GPtrArray) buffers = g_ptr_array_new_with_free_func(g_free);
     for (size_t i = 0; i < count; i++)
         if (!encode(&stored[i], buffers, error))
             return false;
     return store_is_usable(journal, error) &&
-           (count == 0 || journal->store->put(journal, shelf, stored, count, error));
+           (count == 0 || journal->store->put(journal, table, stored, count, error));
 }
 
 typedef struct {
-    ShelfVisitor visit;
+    KvVisitor visit;
     void *data;
 } Decoding;
 
 /* A frame that is damaged goes on as it is, and its reader finds it malformed. */
-static bool decode(const ShelfItem *item, void *data)
+static bool decode(const KvItem *item, void *data)
 {
     const Decoding *decoding = data;
     Bytes frame = item->value;
@@ -61,17 +61,17 @@ static bool decode(const ShelfItem *item, void *data)
     if (size > VALUE_LIMIT)
         return decoding->visit(item, decoding->data);
     g_autofree void *value = g_malloc(size + 1);
-    ShelfItem decoded = {item->name, bytes_of(value, size)};
+    KvItem decoded = {item->name, bytes_of(value, size)};
     bool whole = ZSTD_decompress(value, size, frame.data, frame.len) == size;
     return decoding->visit(whole ? &decoded : item, decoding->data);
 }
 
-bool journal_each(Journal *journal, Shelf shelf, Bytes prefix, ShelfVisitor visit, void *data,
+bool journal_each(Journal *journal, KvTable table, Bytes prefix, KvVisitor visit, void *data,
                   GError **error)
 {
     Decoding decoding = {visit, data};
     return store_is_usable(journal, error) &&
-           journal->store->each(journal, shelf, prefix, decode, &decoding, error);
+           journal->store->each(journal, table, prefix, decode, &decoding, error);
 }
 
 typedef struct {
@@ -79,7 +79,7 @@ typedef struct {
     GBytes *value;
 } Lookup;
 
-static bool look_up(const ShelfItem *item, void *data)
+static bool look_up(const KvItem *item, void *data)
 {
     Lookup *lookup = data;
     if (bytes_equal(item->name, lookup->name))
@@ -90,7 +90,7 @@ static bool look_up(const ShelfItem *item, void *data)
 bool journal_get(Journal *journal, const char *name, GBytes **value, GError **error)
 {
     Lookup lookup = {.name = bytes_of_text(name)};
-    if (!journal_each(journal, SHELF_STATE, lookup.name, look_up, &lookup, error))
+    if (!journal_each(journal, KV_STATE, lookup.name, look_up, &lookup, error))
         return false;
     *value = lookup.value;
     return true;

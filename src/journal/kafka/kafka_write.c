@@ -172,11 +172,11 @@ bool kafka_append(Journal *journal, JournalEntry *entries, size_t count, GError 
     return true;
 }
 
-bool kafka_put(Journal *journal, Shelf shelf, const ShelfItem *items, size_t count, GError **error)
+bool kafka_put(Journal *journal, KvTable table, const KvItem *items, size_t count, GError **error)
 {
     g_autofree Message *messages = g_new(Message, count);
     for (size_t i = 0; i < count; i++)
         messages[i] = (Message){.key = items[i].name, .value = items[i].value};
-    return send_all((KafkaJournal *)journal, shelf == SHELF_STATE ? TOPIC_STATE : TOPIC_LETTERS,
+    return send_all((KafkaJournal *)journal, table == KV_STATE ? TOPIC_STATE : TOPIC_LETTERS,
                     messages, count, error);
 }

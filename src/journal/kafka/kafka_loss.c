@@ -2,7 +2,7 @@
  *
  * librdkafka before 2.3 cannot tell a topic from a later one of the same name. So the journal's id
  * is "FINGERPRINT-LOSSES": a digest of its very first record, and a count of the times that records
- * or dead letters were found missing. The state shelf keeps it, for when that record has expired.
+ * or dead letters were found missing. The state table keeps it, for when that record has expired.
  */
 #include "kafka.h"
 
@@ -30,8 +30,8 @@ static bool get_id(KafkaJournal *kafka, char **id, GError **error)
 
 static bool put_id(KafkaJournal *kafka, const char *id, GError **error)
 {
-    ShelfItem item = {bytes_of_text(ID_NAME), bytes_of_text(id)};
-    return journal_put(&kafka->base, SHELF_STATE, &item, 1, error);
+    KvItem item = {bytes_of_text(ID_NAME), bytes_of_text(id)};
+    return journal_put(&kafka->base, KV_STATE, &item, 1, error);
 }
 
 int64_t kafka_known_end(KafkaJournal *kafka, TopicKind topic, unsigned partition)
@@ -101,11 +101,11 @@ bool kafka_identify(KafkaJournal *kafka, GError **error)
     char *id = kafka->base.id = spell_id(fingerprint, stored, letters_end == 0);
     if (g_strcmp0(id, stored) == 0)
         return true;
-    ShelfItem mark = {.name = bytes_of_text("created")};
+    KvItem mark = {.name = bytes_of_text("created")};
     /* A loss is recorded before its trace is covered. A first start stores its id last, so that a
      * second one at the same time does not take the empty topic for a loss. */
     return kafka_may_create(kafka, error) && (stored == NULL || put_id(kafka, id, error)) &&
-           (letters_end > 0 || journal_put(&kafka->base, SHELF_LETTERS, &mark, 1, error)) &&
+           (letters_end > 0 || journal_put(&kafka->base, KV_LETTERS, &mark, 1, error)) &&
            (stored != NULL || put_id(kafka, id, error));
 }
 
