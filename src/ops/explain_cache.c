@@ -1,25 +1,25 @@
 /* What Redis holds under a key. The value itself is never read. */
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
-#include "cachetail/redis/pool.h"
+#include "cachetail/redis/node_connections.h"
 #include "cachetail/redis/router.h"
 #include "explainer.h"
 
 struct Peeker {
     Router *router;
-    RedisPool *pool;
+    NodeConnections *pool;
     bool has_failed;
 };
 
 Peeker *peeker_new(const RedisConfig *config)
 {
-    return g_memdup2(&(Peeker){router_new(config, NULL), redis_pool_new(config), false},
+    return g_memdup2(&(Peeker){router_new(config, NULL), node_connections_new(config), false},
                      sizeof(Peeker));
 }
 
 void peeker_free(Peeker *peeker)
 {
-    redis_pool_free(peeker->pool);
+    node_connections_free(peeker->pool);
     router_free(peeker->router);
     g_free(peeker);
 }
@@ -27,7 +27,7 @@ void peeker_free(Peeker *peeker)
 static json_t *look_on(Peeker *peeker, const RedisNode *node, Bytes key, Bytes field,
                        GError **error)
 {
-    RedisConnection *redis = redis_pool_connect(peeker->pool, node, error);
+    RedisConnection *redis = node_connections_get(peeker->pool, node, error);
     g_autoptr(redisReply) type =
         redis != NULL ? redis_call(redis, error, "TYPE %b", key.data, key.len) : NULL;
     g_autoptr(redisReply) ttl =

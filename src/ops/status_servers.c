@@ -1,7 +1,7 @@
 /* Whether MySQL, its replicas and each Redis node answer. */
 #include "board.h"
 #include "cachetail/mysql/server.h"
-#include "cachetail/redis/pool.h"
+#include "cachetail/redis/node_connections.h"
 #include "cachetail/redis/router.h"
 
 static char *join_labels(const Endpoints *endpoints)
@@ -48,9 +48,9 @@ static void look_at_node(Probe *probe)
 {
     g_autofree NodeToAsk *ask = probe->subject;
     g_autoptr(Topology) topology = ask->topology;
-    g_autoptr(RedisPool) pool = redis_pool_new(&probe->config->redis);
+    g_autoptr(NodeConnections) pool = node_connections_new(&probe->config->redis);
     g_autoptr(GError) error = NULL;
-    redis_pool_connect(pool, ask->node, &error);
+    node_connections_get(pool, ask->node, &error);
     bool is_named = !g_str_equal(ask->node->label, ask->node->endpoint.label);
     probe_finish(probe, is_named ? ask->node->label : "master", error);
 }

@@ -2,8 +2,8 @@
 
 #include "cachetail/base/error.h"
 #include "cachetail/redis/guard.h"
+#include "discover.h"
 #include "endpoint.h"
-#include "layout.h"
 #include "wire.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 #include "cachetail/base/error.h"
-#include "cachetail/redis/resp.h"
+#include "cachetail/net/resp.h"
 #include "endpoint.h"
 #include "wire.h"
 

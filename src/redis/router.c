@@ -4,7 +4,7 @@
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
 #include "cachetail/base/worker.h"
-#include "layout.h"
+#include "discover.h"
 
 #define CLUSTER_PERIOD (2 * SECOND)
 #define SENTINEL_PERIOD (200 * MILLISECOND)

@@ -1,6 +1,6 @@
 #include "cachetail/base/error.h"
+#include "discover.h"
 #include "endpoint.h"
-#include "layout.h"
 #include "wire.h"
 
 Topology *sentinel_discover(RedisConnection *connection, const Endpoint *endpoint, int64_t *epoch,

@@ -1,7 +1,8 @@
+#include "cachetail/redis/topology.h"
+
 #include "cachetail/redis/guard.h"
 #include "cachetail/redis/slot.h"
 #include "endpoint.h"
-#include "layout.h"
 #include "ring.h"
 
 /* Odd, so that its multiples visit every slot, and near the golden section, so that they spread. */
@@ -42,7 +43,7 @@ static Topology *topology_new(RedisMode mode)
 
 static void add_member(Topology *topology, const char *label, const Endpoint *at, unsigned anchor)
 {
-    Member member = {.node.label = g_strdup(label), .anchor = anchor};
+    Member member = {.node.label = g_strdup(label), .node.topology = topology, .anchor = anchor};
     endpoint_assign(&member.node.endpoint, at->host, at->port);
     g_array_append_val(topology->members, member);
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cachetail/redis/connection.h"
-#include "socket.h"
 
 struct RedisConnection {
     const RedisConfig *config;

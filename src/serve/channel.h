@@ -2,7 +2,7 @@
  * which the local tier's truth rests on, and it writes without waiting for a turn of the loop. */
 #pragma once
 
-#include "cachetail/redis/stream.h"
+#include "cachetail/net/socket.h"
 
 #include <event2/event.h>
 

@@ -1,7 +1,7 @@
 #include "client.h"
 
 #include "cachetail/base/log.h"
-#include "cachetail/redis/resp.h"
+#include "cachetail/net/resp.h"
 
 #define KILOBYTE ((size_t)1024)
 #define MEGABYTE (1024 * KILOBYTE)

@@ -1,5 +1,5 @@
 /* The commands: four that read keys, and what stock clients send around them. */
-#include "cachetail/redis/resp.h"
+#include "cachetail/net/resp.h"
 #include "client.h"
 
 #include <openssl/sha.h>

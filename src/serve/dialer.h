@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cachetail/base/waker.h"
-#include "cachetail/redis/stream.h"
+#include "cachetail/redis/connection.h"
 
 typedef struct Dialer Dialer;
 

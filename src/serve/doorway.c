@@ -1,5 +1,6 @@
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
+#include "cachetail/net/tls.h"
 #include "client.h"
 
 #include <errno.h>

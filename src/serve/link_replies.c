@@ -1,6 +1,7 @@
 /* What a node sends: replies in the order of the questions, with news of changes among them. */
 #include "cachetail/base/log.h"
-#include "cachetail/redis/resp.h"
+#include "cachetail/net/resp.h"
+#include "cachetail/redis/messages.h"
 #include "link.h"
 
 /* Redis sends ["invalidate", keys], with null for the keys after a flush. */

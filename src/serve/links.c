@@ -1,6 +1,6 @@
 #include "cachetail/base/log.h"
+#include "cachetail/net/resp.h"
 #include "cachetail/redis/guard.h"
-#include "cachetail/redis/resp.h"
 #include "link.h"
 
 #define KEYS_PER_MGET 256

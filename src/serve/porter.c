@@ -1,7 +1,7 @@
 #include "porter.h"
 
 #include "cachetail/base/log.h"
-#include "cachetail/redis/resp.h"
+#include "cachetail/net/resp.h"
 #include "cachetail/value/bloom.h"
 #include "cachetail/value/fill.h"
 
@@ -28,7 +28,7 @@ struct Porter {
     Replica *replicas;
     size_t replica_count;
     size_t turn;
-    RedisPool *pool;
+    NodeConnections *pool;
     Filler *filler;
     Fill fills[LOAD_BATCH];
     size_t filled[LOAD_BATCH]; /* each fill's place among the items */
@@ -232,7 +232,7 @@ Porter *porter_new(Serve *serve, size_t number)
     porter->replicas = g_new0(Replica, porter->replica_count);
     for (size_t i = 0; i < porter->replica_count; i++)
         porter->replicas[i].loader = loader_new(config, &config->mysql.replicas.items[i]);
-    porter->pool = redis_pool_new(&config->redis);
+    porter->pool = node_connections_new(&config->redis);
     porter->filler = filler_new(config, porter->primary, porter->pool);
     filler_load_through(porter->filler, load, porter);
     porter->worker = worker_start("serve loads", work, porter);
@@ -242,10 +242,10 @@ Porter *porter_new(Serve *serve, size_t number)
 void porter_free(Porter *porter)
 {
     worker_stop(porter->worker);
-    redis_pool_interrupt(porter->pool);
+    node_connections_interrupt(porter->pool);
     worker_join(porter->worker);
     filler_free(porter->filler);
-    redis_pool_free(porter->pool);
+    node_connections_free(porter->pool);
     for (size_t i = 0; i < porter->replica_count; i++)
         loader_free(porter->replicas[i].loader);
     g_free(porter->replicas);

@@ -1,4 +1,4 @@
-#include "cachetail/redis/resp.h"
+#include "cachetail/net/resp.h"
 #include "client.h"
 
 #include <inttypes.h>

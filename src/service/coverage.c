@@ -3,7 +3,7 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
-#include "cachetail/redis/pool.h"
+#include "cachetail/redis/node_connections.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/source/standing.h"
 #include "cachetail/source/tail.h"
@@ -57,9 +57,9 @@ static bool has_watermark(const Config *config)
     g_autoptr(Topology) topology = router_await(router, NULL);
     if (topology == NULL)
         return false;
-    g_autoptr(RedisPool) pool = redis_pool_new(&config->redis);
+    g_autoptr(NodeConnections) pool = node_connections_new(&config->redis);
     g_autofree char *key = progress_watermark_key(config, 0, topology, 0);
-    RedisConnection *redis = redis_pool_connect(pool, topology_node(topology, 0), NULL);
+    RedisConnection *redis = node_connections_get(pool, topology_node(topology, 0), NULL);
     g_autoptr(redisReply) reply = redis != NULL ? redis_call(redis, NULL, "GET %s", key) : NULL;
     return reply != NULL && reply->str != NULL;
 }

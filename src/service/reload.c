@@ -3,7 +3,7 @@
 #include "cachetail/base/error.h"
 #include "cachetail/base/worker.h"
 #include "cachetail/mysql/server.h"
-#include "cachetail/redis/pool.h"
+#include "cachetail/redis/node_connections.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/serve/serve.h"
 
@@ -63,10 +63,10 @@ static bool reach_redis(const Config *config, GError **error)
     redis.timeout = MIN(redis.timeout, REDIS_PATIENCE);
     g_autoptr(Router) router = router_new(&redis, NULL);
     g_autoptr(Topology) topology = router_await(router, error);
-    g_autoptr(RedisPool) pool = redis_pool_new(&redis);
+    g_autoptr(NodeConnections) pool = node_connections_new(&redis);
     bool reached = topology != NULL;
     for (size_t i = 0; reached && i < topology_count(topology); i++)
-        reached = redis_pool_connect(pool, topology_node(topology, i), error) != NULL;
+        reached = node_connections_get(pool, topology_node(topology, i), error) != NULL;
     return reached;
 }
 

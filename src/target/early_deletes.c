@@ -5,7 +5,7 @@
 #include "cachetail/base/metrics.h"
 #include "cachetail/base/worker.h"
 #include "cachetail/redis/invalidate.h"
-#include "cachetail/redis/pool.h"
+#include "cachetail/redis/node_connections.h"
 
 /* Nodes take turns here, so one that is slower than this would hold up the others' keys. */
 #define SLOW (20 * MILLISECOND)
@@ -31,7 +31,7 @@ struct EarlyDeletes {
     uint64_t doubted;  /* keys below this number may not be gone */
 
     /* The thread's own. */
-    RedisPool *pool;
+    NodeConnections *pool;
     GHashTable *invalidators; /* by connection */
     GArray *share;            /* of Invalidation: those for one node */
     Backoff backoff;
@@ -46,7 +46,7 @@ static void empty_bag(Bag *bag)
 
 static bool delete_share(EarlyDeletes *early, const RedisNode *node)
 {
-    RedisConnection *connection = redis_pool_connect(early->pool, node, NULL);
+    RedisConnection *connection = node_connections_get(early->pool, node, NULL);
     if (connection == NULL)
         return false;
     Invalidator *invalidator = g_hash_table_lookup(early->invalidators, connection);
@@ -123,7 +123,7 @@ EarlyDeletes *early_deletes_start(const RedisConfig *config, Router *router)
         .router = router,
         .open = &early->bags[0],
         .left_at = NEVER,
-        .pool = redis_pool_new(config),
+        .pool = node_connections_new(config),
         .invalidators = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)invalidator_free),
         .share = g_array_new(false, false, sizeof(Invalidation)),
         .latency = metric_series(METRIC_LATENCY, "first", NULL),
@@ -139,7 +139,7 @@ EarlyDeletes *early_deletes_start(const RedisConfig *config, Router *router)
 
 void early_deletes_stop(EarlyDeletes *early)
 {
-    redis_pool_interrupt(early->pool);
+    node_connections_interrupt(early->pool);
     worker_join(early->worker);
     for (size_t i = 0; i < G_N_ELEMENTS(early->bags); i++) {
         g_string_chunk_free(early->bags[i].text);
@@ -147,7 +147,7 @@ void early_deletes_stop(EarlyDeletes *early)
     }
     g_array_unref(early->share);
     g_hash_table_unref(early->invalidators);
-    redis_pool_free(early->pool);
+    node_connections_free(early->pool);
     g_cond_clear(&early->returned);
     g_mutex_clear(&early->lock);
     g_free(early);

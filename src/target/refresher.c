@@ -22,7 +22,7 @@ struct Refresher {
     GHashTable *mappings;
     Waker *waker;
     Worker *worker;
-    RedisPool *pool;
+    NodeConnections *pool;
     _Atomic int64_t open_until;
 
     GMutex lock;
@@ -83,7 +83,7 @@ static bool fill_batch(Refresher *self, const Mapping *mapping, GError **error)
 {
     const RefreshJob *job = g_array_index(self->origins, Origin, 0).job;
     RedisConnection *connection =
-        redis_pool_connect(self->pool, topology_node(job->topology, job->node), error);
+        node_connections_get(self->pool, topology_node(job->topology, job->node), error);
     if (connection == NULL)
         return false;
     uint64_t session = redis_session(connection);
@@ -191,7 +191,7 @@ Refresher *refresher_new(const Config *config, GHashTable *mappings, Waker *wake
     self->config = config;
     self->mappings = mappings;
     self->waker = waker;
-    self->pool = redis_pool_new(&config->redis);
+    self->pool = node_connections_new(&config->redis);
     self->turn_deadline = NEVER;
     self->resting = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     self->origins = g_array_new(FALSE, FALSE, sizeof(Origin));
@@ -203,14 +203,14 @@ Refresher *refresher_new(const Config *config, GHashTable *mappings, Waker *wake
 void refresher_close(Refresher *refresher)
 {
     worker_stop(refresher->worker);
-    redis_pool_interrupt(refresher->pool);
+    node_connections_interrupt(refresher->pool);
     g_clear_pointer(&refresher->worker, worker_join);
 }
 
 void refresher_free(Refresher *refresher)
 {
     g_assert(refresher->worker == NULL && refresher->done.length == 0);
-    redis_pool_free(refresher->pool);
+    node_connections_free(refresher->pool);
     g_hash_table_unref(refresher->resting);
     g_array_unref(refresher->origins);
     key_batch_clear(&refresher->keys);

@@ -76,7 +76,7 @@ static const RedisNode *node_of(const Audit *audit)
 
 static bool turn_page(Audit *audit, Inspector *inspector, GError **error)
 {
-    RedisConnection *connection = redis_pool_connect(inspector->pool, node_of(audit), error);
+    RedisConnection *connection = node_connections_get(inspector->pool, node_of(audit), error);
     if (connection == NULL || !inspector_pause(inspector, 0, error))
         return false;
     g_autoptr(redisReply) page = redis_call(connection, error, "SCAN %s MATCH %b COUNT " SCAN_COUNT,

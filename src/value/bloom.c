@@ -59,12 +59,12 @@ void bloom_free(Bloom *bloom)
     g_free(bloom);
 }
 
-RedisConnection *bloom_connect(const Bloom *bloom, RedisPool *pool, const Topology *topology,
+RedisConnection *bloom_connect(const Bloom *bloom, NodeConnections *pool, const Topology *topology,
                                GError **error)
 {
     int node = topology_route(topology, bytes_of_text(bloom->key));
     if (node >= 0)
-        return redis_pool_connect(pool, topology_node(topology, node), error);
+        return node_connections_get(pool, topology_node(topology, node), error);
     error_fail(error, "no Redis node serves %s", bloom->key);
     return NULL;
 }

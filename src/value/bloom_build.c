@@ -134,7 +134,7 @@ bool bloom_build(const Config *config, const Mapping *mapping, BloomPause *pause
     g_autoptr(GError) failure = NULL;
     g_autoptr(Router) router = router_new(&config->redis, NULL);
     g_autoptr(Topology) topology = router_await(router, &failure);
-    g_autoptr(RedisPool) pool = redis_pool_new(&config->redis);
+    g_autoptr(NodeConnections) pool = node_connections_new(&config->redis);
     g_autoptr(Loader) loader = loader_new(config, NULL);
     g_autoptr(Bloom) bloom = bloom_new(config, mapping);
     Build build = {config, mapping, pause, data, bloom, .loader = loader};

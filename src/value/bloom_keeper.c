@@ -20,7 +20,7 @@ typedef struct {
 struct BloomKeeper {
     const Config *config;
     Router *router;
-    RedisPool *pool;
+    NodeConnections *pool;
     Worker *worker;
     Worker *self; /* the same, for the thread */
     Charge *charges;
@@ -114,7 +114,7 @@ BloomKeeper *bloom_keeper_start(const Config *config)
 {
     BloomKeeper *keeper = g_new(BloomKeeper, 1);
     *keeper = (BloomKeeper){.config = config,
-                            .pool = redis_pool_new(&config->redis),
+                            .pool = node_connections_new(&config->redis),
                             .charges = g_new(Charge, config->mappings->len)};
     for (size_t i = 0; i < config->mappings->len && config->redis.mode != REDIS_ALL; i++) {
         const Mapping *mapping = config->mappings->pdata[i];
@@ -129,11 +129,11 @@ BloomKeeper *bloom_keeper_start(const Config *config)
 
 void bloom_keeper_stop(BloomKeeper *keeper)
 {
-    redis_pool_interrupt(keeper->pool);
+    node_connections_interrupt(keeper->pool);
     worker_join(keeper->worker);
     for (size_t i = 0; i < keeper->count; i++)
         bloom_free(keeper->charges[i].bloom);
     g_free(keeper->charges);
-    redis_pool_free(keeper->pool);
+    node_connections_free(keeper->pool);
     g_free(keeper);
 }

@@ -24,7 +24,7 @@ static char *digest(const Mapping *mapping)
 
 static RedisConnection *connect_first(const Bookmark *bookmark, GError **error)
 {
-    return redis_pool_connect(bookmark->pool, topology_node(bookmark->topology, 0), error);
+    return node_connections_get(bookmark->pool, topology_node(bookmark->topology, 0), error);
 }
 
 bool bookmark_read(const Bookmark *bookmark, char **place, uint64_t *rows, GError **error)

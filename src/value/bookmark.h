@@ -2,12 +2,12 @@
 #pragma once
 
 #include "cachetail/mapping/content.h"
-#include "cachetail/redis/pool.h"
+#include "cachetail/redis/node_connections.h"
 
 typedef struct {
     const Config *config;
     const Mapping *mapping;
-    RedisPool *pool;
+    NodeConnections *pool;
     const Topology *topology;
 } Bookmark;
 

@@ -40,7 +40,7 @@ void filler_load_through(Filler *filler, FillLoad *load, void *data)
     filler->load_data = data;
 }
 
-Filler *filler_new(const Config *config, Loader *loader, RedisPool *pool)
+Filler *filler_new(const Config *config, Loader *loader, NodeConnections *pool)
 {
     Filler *filler = g_new0(Filler, 1);
     filler->config = config;

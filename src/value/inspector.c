@@ -11,7 +11,7 @@ Inspector *inspector_new(const Config *config, const Mapping *mapping, const Aud
     inspector->mapping = mapping;
     inspector->setup = setup;
     inspector->loader = loader_new(config, NULL);
-    inspector->pool = redis_pool_new(&config->redis);
+    inspector->pool = node_connections_new(&config->redis);
     for (size_t i = 0; i < LOAD_BATCH; i++)
         inspector->findings[i].difference.field = g_string_new(NULL);
     return inspector;
@@ -20,7 +20,7 @@ Inspector *inspector_new(const Config *config, const Mapping *mapping, const Aud
 void inspector_free(Inspector *inspector)
 {
     loader_free(inspector->loader);
-    redis_pool_free(inspector->pool);
+    node_connections_free(inspector->pool);
     key_batch_clear(&inspector->keys);
     for (size_t i = 0; i < LOAD_BATCH; i++)
         g_string_free(inspector->findings[i].difference.field, TRUE);
@@ -102,7 +102,7 @@ bool inspector_compare(Inspector *inspector, const RedisNode *node, GError **err
         if (!inspector_pause(inspector, wait, error) ||
             !loader_load(inspector->loader, inspector->mapping, inspector->loads, count, error))
             return false;
-        RedisConnection *connection = redis_pool_connect(inspector->pool, node, error);
+        RedisConnection *connection = node_connections_get(inspector->pool, node, error);
         if (connection == NULL || !read_cached(inspector, connection, count, error))
             return false;
         size_t left = 0;

@@ -1,7 +1,7 @@
 /* One thread of an audit: compares a batch of one node's keys with MySQL. */
 #pragma once
 
-#include "cachetail/redis/pool.h"
+#include "cachetail/redis/node_connections.h"
 #include "cachetail/value/audit.h"
 
 typedef enum {
@@ -22,7 +22,7 @@ typedef struct {
     const Mapping *mapping;
     const AuditSetup *setup;
     Loader *loader;
-    RedisPool *pool;
+    NodeConnections *pool;
     KeyBatch keys;
     Load loads[LOAD_BATCH];
     Finding findings[LOAD_BATCH];

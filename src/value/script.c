@@ -74,10 +74,10 @@ static void queue_call(const Script *script, RedisConnection *connection, const 
         script->queue(connection, keys[i].index, script->data);
 }
 
-static bool run_on_node(const Script *script, RedisPool *pool, const RedisNode *node,
+static bool run_on_node(const Script *script, NodeConnections *pool, const RedisNode *node,
                         ScriptKey *keys, size_t count, GError **error)
 {
-    RedisConnection *connection = redis_pool_connect(pool, node, error);
+    RedisConnection *connection = node_connections_get(pool, node, error);
     if (connection == NULL)
         return false;
     g_autoptr(GString) scratch = g_string_new(NULL);

@@ -26,7 +26,7 @@ typedef struct {
 
 typedef struct {
     const RedisConfig *config;
-    RedisPool *pool;
+    NodeConnections *pool;
     const Topology *topology;
     const RedisNode *only; /* instead of a topology: the node that has every key */
     char token[25];

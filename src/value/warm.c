@@ -135,7 +135,7 @@ static void work(Worker *worker, void *data)
 {
     Hand *hand = data;
     Warming *warming = hand->warming;
-    g_autoptr(RedisPool) pool = redis_pool_new(&warming->config->redis);
+    g_autoptr(NodeConnections) pool = node_connections_new(&warming->config->redis);
     g_autoptr(Loader) loader = hand->loader = loader_new(warming->config, NULL);
     g_autoptr(Filler) filler = hand->filler = filler_new(warming->config, loader, pool);
     g_autoptr(GError) error = NULL;
@@ -150,7 +150,7 @@ static void work(Worker *worker, void *data)
 }
 
 /* Saves the place before the earliest unfinished chunk. False once there is no use in going on. */
-static bool take_stock(Warming *warming, RedisPool *pool, WarmProgress *progress)
+static bool take_stock(Warming *warming, NodeConnections *pool, WarmProgress *progress)
 {
     g_mutex_lock(&warming->lock);
     const char *earliest = warming->place;
@@ -186,7 +186,7 @@ bool warm_check(const Config *config, const Mapping *mapping, GError **error)
     return loader_check(loader, mapping, error);
 }
 
-static bool prepare(Warming *warming, RedisPool *pool, bool afresh, GError **error)
+static bool prepare(Warming *warming, NodeConnections *pool, bool afresh, GError **error)
 {
     const Config *config = warming->config;
     g_autoptr(Loader) loader = loader_new(config, NULL);
@@ -202,7 +202,7 @@ static bool prepare(Warming *warming, RedisPool *pool, bool afresh, GError **err
     return true;
 }
 
-static void supervise(Warming *warming, RedisPool *pool, WarmWatch *watch, void *data,
+static void supervise(Warming *warming, NodeConnections *pool, WarmWatch *watch, void *data,
                       WarmProgress *progress)
 {
     Hand *end = warming->hands + THREADS;
@@ -227,7 +227,7 @@ bool warm(const Config *config, const Mapping *mapping, bool afresh, WarmWatch *
           WarmProgress *progress, GError **error)
 {
     g_autoptr(Router) router = router_new(&config->redis, NULL);
-    g_autoptr(RedisPool) pool = redis_pool_new(&config->redis);
+    g_autoptr(NodeConnections) pool = node_connections_new(&config->redis);
     g_autoptr(Waker) waker = waker_new();
     g_autofree Warming *warming = g_new(Warming, 1);
     *warming = (Warming){config, mapping, router, waker, .walk.place = g_strdup("")};

@@ -3,10 +3,10 @@
  * and on a cluster all the keys of a slot go together. With `plant` it sets the keys instead. */
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
+#include "cachetail/net/resp.h"
+#include "cachetail/redis/connection.h"
 #include "cachetail/redis/guard.h"
-#include "cachetail/redis/resp.h"
 #include "cachetail/redis/router.h"
-#include "cachetail/redis/stream.h"
 
 #include <poll.h>
 #include <stdio.h>

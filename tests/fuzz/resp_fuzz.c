@@ -1,5 +1,5 @@
 /* Any bytes as a client's requests, and as a server's replies. */
-#include "cachetail/redis/resp.h"
+#include "cachetail/net/resp.h"
 
 #define MOST_WORDS 8
 #define MOST_BYTES 512

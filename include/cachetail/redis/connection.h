@@ -5,6 +5,7 @@
 
 #include "cachetail/base/bytes.h"
 #include "cachetail/config/config.h"
+#include "cachetail/net/socket.h"
 #include "cachetail/redis/messages.h"
 
 #include <hiredis/hiredis.h>
@@ -28,6 +29,10 @@ void redis_interrupt(RedisConnection *connection);
  * connected to `endpoint`, so call it before each batch with the node's present endpoint. */
 bool redis_connect(RedisConnection *connection, const Endpoint *endpoint, GError **error);
 void redis_disconnect(RedisConnection *connection);
+
+/* Hands the socket over to an event loop, and leaves the connection closed. No reply may be
+ * pending. */
+Socket *redis_take_socket(RedisConnection *connection);
 
 /* 0 while closed, and otherwise a number that is new for each time that it connected. */
 uint64_t redis_session(const RedisConnection *connection);

@@ -13,8 +13,21 @@ typedef struct {
      * master's name. On a cluster it is "shard N", after one of the node's slots, and resharding
      * now and then ends one label and begins another. Otherwise it is "host:port". */
     char *label;
-    Endpoint endpoint; /* of its master */
+    Endpoint endpoint;  /* of its master */
+    Topology *topology; /* that it belongs to */
 } RedisNode;
+
+/* A single server, a ring or `all`. `config` must outlive it. */
+Topology *topology_of_config(const RedisConfig *config);
+
+/* The master that the sentinels know by `name`. */
+Topology *topology_of_master(const char *name, const Endpoint *master);
+
+/* `owners` has an index into `masters`, or TOPOLOGY_NO_NODE, for each slot; not all the latter. */
+Topology *topology_of_slots(const Endpoint *masters, const int16_t *owners);
+
+/* Of two in the same mode. */
+bool topology_equal(const Topology *a, const Topology *b);
 
 Topology *topology_ref(Topology *topology);
 void topology_unref(Topology *topology);

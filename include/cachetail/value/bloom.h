@@ -3,7 +3,7 @@
  * ask MySQL. A Bloom belongs to one thread. */
 #pragma once
 
-#include "cachetail/redis/pool.h"
+#include "cachetail/redis/node_connections.h"
 #include "cachetail/value/loader.h"
 
 #define BLOOM_BATCH 250
@@ -23,7 +23,7 @@ void bloom_free(Bloom *bloom);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Bloom, bloom_free)
 
 /* To the node that has it. */
-RedisConnection *bloom_connect(const Bloom *bloom, RedisPool *pool, const Topology *topology,
+RedisConnection *bloom_connect(const Bloom *bloom, NodeConnections *pool, const Topology *topology,
                                GError **error);
 
 /* Notes a key for the next call below, which takes up to BLOOM_BATCH. Returns how many there are.

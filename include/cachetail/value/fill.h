@@ -3,7 +3,7 @@
  * written. A Filler belongs to one thread. */
 #pragma once
 
-#include "cachetail/redis/pool.h"
+#include "cachetail/redis/node_connections.h"
 #include "cachetail/value/loader.h"
 
 /* As in schemas/redis/lease.lua. */
@@ -32,7 +32,7 @@ typedef struct {
 typedef struct Filler Filler;
 
 /* Borrows all three. */
-Filler *filler_new(const Config *config, Loader *loader, RedisPool *pool);
+Filler *filler_new(const Config *config, Loader *loader, NodeConnections *pool);
 void filler_free(Filler *filler);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Filler, filler_free)
 

@@ -1,14 +1,11 @@
-#include "tls.h"
+#include "cachetail/net/tls.h"
 
 #include "cachetail/base/error.h"
-#include "cachetail/redis/stream.h"
 
 #include <errno.h>
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 #include <signal.h>
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(SSL_CTX, SSL_CTX_free)
 
 static const char *take_reason(void)
 {

@@ -1,4 +1,4 @@
-#include "cachetail/redis/resp.h"
+#include "cachetail/net/resp.h"
 
 #define MOST_DIGITS 18
 

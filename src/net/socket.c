@@ -1,8 +1,8 @@
-#include "socket.h"
+#include "cachetail/net/socket.h"
 
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
-#include "tls.h"
+#include "cachetail/net/tls.h"
 
 #include <errno.h>
 #include <netdb.h>

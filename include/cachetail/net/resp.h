@@ -1,4 +1,7 @@
-/* The Redis protocol, in both versions. No I/O, and reading allocates nothing. */
+/* The Redis protocol, in both versions. No I/O, and reading allocates nothing.
+ *
+ * `serve` needs this beside hiredis, which cannot read a request, and in Debian 12's version (0.14)
+ * cannot read RESP3, in which Redis pushes the keys that have changed. */
 #pragma once
 
 #include "cachetail/base/bytes.h"

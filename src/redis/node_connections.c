@@ -1,0 +1,63 @@
+#include "cachetail/redis/node_connections.h"
+
+#include "cachetail/base/clock.h"
+
+/* A connection that was idle for this long may have been dropped, as Redis's `timeout` does. */
+#define CHECK_AFTER SECOND
+
+typedef struct {
+    RedisConnection *connection;
+    int64_t used_at;
+} KeptConnection;
+
+struct NodeConnections {
+    RedisConnection *first; /* never connected: the others are interrupted with it */
+    GHashTable *by_label;   /* of KeptConnection */
+    Topology *topology;     /* of the node that was last asked for, or NULL */
+};
+
+static void kept_free(void *data)
+{
+    KeptConnection *kept = data;
+    redis_connection_free(kept->connection);
+    g_free(kept);
+}
+
+NodeConnections *node_connections_new(const RedisConfig *config)
+{
+    NodeConnections *connections = g_new0(NodeConnections, 1);
+    connections->first = redis_connection_new(config);
+    connections->by_label = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, kept_free);
+    return connections;
+}
+
+void node_connections_free(NodeConnections *connections)
+{
+    if (connections == NULL)
+        return;
+    g_hash_table_unref(connections->by_label);
+    redis_connection_free(connections->first);
+    topology_unref(connections->topology);
+    g_free(connections);
+}
+
+void node_connections_interrupt(NodeConnections *connections)
+{
+    redis_interrupt(connections->first);
+}
+
+RedisConnection *node_connections_get(NodeConnections *connections, const RedisNode *node,
+                                      GError **error)
+{
+    KeptConnection *kept = g_hash_table_lookup(connections->by_label, node->label);
+    if (kept == NULL) {
+        kept = g_new0(KeptConnection, 1);
+        kept->connection = redis_connection_beside(connections->first);
+        g_hash_table_insert(connections->by_label, g_strdup(node->label), kept);
+    }
+    int64_t now = clock_now();
+    if (redis_session(kept->connection) != 0 && now - kept->used_at > CHECK_AFTER)
+        redis_identify(kept->connection, NULL); /* it closes one that is broken */
+    kept->used_at = now;
+    return redis_connect(kept->connection, &node->endpoint, error) ? kept->connection : NULL;
+}
