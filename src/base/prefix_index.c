@@ -1,5 +1,7 @@
 #include "cachetail/base/prefix_index.h"
 
+#include "cachetail/base/hash.h"
+
 typedef struct {
     Bytes prefix; /* first, so that a Bytes can stand for a bucket in a look-up */
     GSList *values;
@@ -9,20 +11,6 @@ struct PrefixIndex {
     GHashTable *buckets;
     GArray *lengths; /* of size_t, rising */
 };
-
-static guint hash_prefix(const void *data)
-{
-    const Bytes *prefix = data;
-    guint hash = 0;
-    for (size_t i = 0; i < prefix->len; i++)
-        hash = hash * 131 + prefix->data[i];
-    return hash;
-}
-
-static gboolean same_prefix(const void *a, const void *b)
-{
-    return bytes_equal(*(const Bytes *)a, *(const Bytes *)b);
-}
 
 static void bucket_free(void *data)
 {
@@ -34,7 +22,7 @@ static void bucket_free(void *data)
 PrefixIndex *prefix_index_new(void)
 {
     PrefixIndex *index = g_new(PrefixIndex, 1);
-    index->buckets = g_hash_table_new_full(hash_prefix, same_prefix, bucket_free, NULL);
+    index->buckets = bytes_table_new(bucket_free, NULL);
     index->lengths = g_array_new(false, false, sizeof(size_t));
     return index;
 }

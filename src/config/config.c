@@ -150,3 +150,8 @@ const Mapping *config_find_content(const Config *config, const char *name, GErro
                  mapping->file, mapping->line, mapping->name);
     return NULL;
 }
+
+char *bloom_key(const Config *config, const Mapping *mapping)
+{
+    return g_strdup_printf(OWN_KEY_PREFIX "/bloom/%s/%s", config->name, mapping->name);
+}

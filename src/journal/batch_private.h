@@ -33,7 +33,3 @@ struct Batch {
     GString *packed_sweep;
     size_t sweep_size;
 };
-
-/* Appends all of the batch to one partition, in records that are otherwise like `header`. */
-bool batch_publish_to(Batch *batch, Journal *journal, unsigned partition, const Pb__Record *header,
-                      GError **error);

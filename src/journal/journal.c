@@ -1,5 +1,4 @@
 /* What is the same for both stores. */
-#include "hash.h"
 #include "store.h"
 
 #include "cachetail/base/log.h"
@@ -89,7 +88,7 @@ unsigned journal_partitions(const Journal *journal)
 
 unsigned journal_partition_of(const Journal *journal, Bytes key)
 {
-    return hash_partition(hash_bytes(key), journal->partitions);
+    return record_partition_of(key, journal->partitions);
 }
 
 bool journal_is_lost(Journal *journal)

@@ -1,9 +1,9 @@
 #include "cachetail/journal/letters.h"
 
-#include "batch_private.h"
-
 #include "cachetail/base/clock.h"
 #include "cachetail/base/log.h"
+#include "cachetail/base/message.h"
+#include "cachetail/journal/publish.h"
 
 #include "letter.pb-c.h"
 

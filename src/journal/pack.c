@@ -3,8 +3,6 @@
 #include "batch_private.h"
 #include "hash.h"
 
-#include "cachetail/base/error.h"
-
 #define PIECE_OVERHEAD 32 /* tags and lengths around a mapping's keys, or around a sweep */
 #define KEY_OVERHEAD 6    /* the lengths of a key and its field */
 
@@ -158,38 +156,49 @@ static void pack(Packer *packer, unsigned base, unsigned partitions, bool reach_
     }
 }
 
-static bool publish(Batch *batch, Journal *journal, const Pb__Record *header, unsigned base,
-                    unsigned partitions, GError **error)
+static PackedRecords *cut(const Batch *batch, const Pb__Record *header, unsigned base,
+                          unsigned partitions)
 {
     g_auto(Packer) packer = packer_start(batch, header, JOURNAL_RECORD_LIMIT);
     pack(&packer, base, partitions,
          header->kind != PB__RECORD__KIND__CHANGES || header->redo != NULL);
-    JournalEntry *entries = (void *)packer.entries->data;
-    const char *next = packer.records->str;
-    for (guint i = 0; i < packer.entries->len; i++) {
-        entries[i].record.data = (const uint8_t *)next;
-        next += entries[i].record.len;
+    PackedRecords *records = g_new(PackedRecords, 1);
+    records->entries = g_array_steal(packer.entries, &records->count);
+    records->text = g_string_free(packer.records, false);
+    packer.records = g_string_new(NULL);
+    const char *next = records->text;
+    for (size_t i = 0; i < records->count; i++) {
+        records->entries[i].record.data = (const uint8_t *)next;
+        next += records->entries[i].record.len;
     }
-    return journal_append(journal, entries, packer.entries->len, error);
+    return records;
 }
 
-bool batch_publish(Batch *batch, Journal *journal, Pb__Record__Kind kind,
-                   const Pb__Position *position, int64_t time, GError **error)
+PackedRecords *batch_cut(const Batch *batch, const Pb__Record *header, unsigned partitions)
 {
-    Pb__Record header = PB__RECORD__INIT;
-    header.kind = kind;
-    header.position = (Pb__Position *)position;
-    header.time = time;
-    return publish(batch, journal, &header, 0, journal_partitions(journal), error);
+    return cut(batch, header, 0, partitions);
 }
 
-bool batch_publish_to(Batch *batch, Journal *journal, unsigned partition, const Pb__Record *header,
-                      GError **error)
+PackedRecords *batch_cut_for(const Batch *batch, const Pb__Record *header, unsigned partition)
 {
-    return publish(batch, journal, header, partition, 1, error);
+    return cut(batch, header, partition, 1);
 }
 
-GBytes *batch_pack(Batch *batch)
+void packed_records_free(PackedRecords *records)
+{
+    if (records == NULL)
+        return;
+    g_free(records->entries);
+    g_free(records->text);
+    g_free(records);
+}
+
+unsigned record_partition_of(Bytes key, unsigned partitions)
+{
+    return hash_partition(hash_bytes(key), partitions);
+}
+
+GBytes *batch_pack(const Batch *batch)
 {
     Pb__Record header = PB__RECORD__INIT;
     g_auto(Packer) packer = packer_start(batch, &header, SIZE_MAX);

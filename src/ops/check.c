@@ -1,4 +1,5 @@
 #include "cachetail/ops/check.h"
+#include "cachetail/journal/journal.h"
 
 #include "checker.h"
 

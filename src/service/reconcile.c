@@ -1,7 +1,7 @@
 #include "cachetail/service/reconcile.h"
 
 #include "cachetail/base/error.h"
-#include "cachetail/journal/batch.h"
+#include "cachetail/journal/publish.h"
 #include "cachetail/source/tail.h"
 #include "cachetail/target/wait.h"
 

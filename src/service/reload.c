@@ -2,6 +2,7 @@
 
 #include "cachetail/base/error.h"
 #include "cachetail/base/worker.h"
+#include "cachetail/journal/journal.h"
 #include "cachetail/mysql/server.h"
 #include "cachetail/redis/node_connections.h"
 #include "cachetail/redis/router.h"

@@ -3,6 +3,7 @@
 #include "cachetail/base/backoff.h"
 #include "cachetail/base/log.h"
 #include "cachetail/base/metrics.h"
+#include "cachetail/journal/publish.h"
 
 bool sink_publish(const Sink *sink, Worker *worker, Batch *batch, const Cover *cover)
 {

@@ -3,6 +3,7 @@
 
 #include "cachetail/base/worker.h"
 #include "cachetail/binlog/position.h"
+#include "cachetail/journal/journal.h"
 #include "cachetail/source/tally.h"
 
 typedef struct {

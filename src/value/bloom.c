@@ -8,11 +8,6 @@ static const char script[] =
 #include "bloom.lua.h"
     ;
 
-char *bloom_key(const Config *config, const Mapping *mapping)
-{
-    return g_strdup_printf(OWN_KEY_PREFIX "/bloom/%s/%s", config->name, mapping->name);
-}
-
 /* Whatever decides which keys the tail sends. The 1 is the version of the bitmap's format. */
 static char *digest_layout(const Mapping *mapping)
 {

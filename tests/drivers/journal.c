@@ -3,8 +3,8 @@
  * for bytes, as Latin-1. */
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
-#include "cachetail/journal/batch.h"
 #include "cachetail/journal/letters.h"
+#include "cachetail/journal/publish.h"
 
 #include <jansson.h>
 #include <signal.h>

@@ -114,3 +114,6 @@ const Mapping *config_find_mapping(const Config *config, const char *name, GErro
 
 /* The same, for a mapping that must describe its value. */
 const Mapping *config_find_content(const Config *config, const char *name, GError **error);
+
+/* The Redis key of the mapping's Bloom filter. The caller frees it. */
+char *bloom_key(const Config *config, const Mapping *mapping);

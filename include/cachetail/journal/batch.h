@@ -1,7 +1,7 @@
-/* Keys and sweeps on their way into the journal. One thread uses a Batch at a time. */
+/* Keys and sweeps on their way into the journal. One thread uses a Batch at a time. Nothing
+ * here reads a clock or waits: journal/publish.h appends. */
 #pragma once
 
-#include "cachetail/journal/journal.h"
 #include "cachetail/journal/record.h"
 
 typedef struct Batch Batch;
@@ -47,12 +47,23 @@ size_t batch_count_sweeps(const Batch *batch);
  * caller keeps this under 1 GB. */
 size_t batch_size(const Batch *batch);
 
-/* Appends the batch, and returns once it is durable. The batch stays as it is, so a call that
- * failed can be repeated. Keys go to journal_partition_of(), and sweeps to partition 0, in as many
- * records as they need. Each carries `position`, which may be NULL, and `time`. Kinds other than
- * CHANGES reach every partition, even from an empty batch. */
-bool batch_publish(Batch *batch, Journal *journal, Pb__Record__Kind kind,
-                   const Pb__Position *position, int64_t time, GError **error);
+typedef struct {
+    JournalEntry *entries; /* by rising partition, ready for journal_append() */
+    size_t count;
+    char *text; /* which the entries point into */
+} PackedRecords;
+
+void packed_records_free(PackedRecords *records);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PackedRecords, packed_records_free)
+
+/* Cuts the batch into records of up to JOURNAL_RECORD_LIMIT, each of which is otherwise like
+ * `header`. Keys go to record_partition_of(), and sweeps to partition 0. A header with `redo`, or
+ * of another kind than CHANGES, reaches every partition, even from an empty batch. The result does
+ * not point into the batch, and depends only on what was added, and in what order. */
+PackedRecords *batch_cut(const Batch *batch, const Pb__Record *header, unsigned partitions);
+
+/* The same, with everything in one partition. */
+PackedRecords *batch_cut_for(const Batch *batch, const Pb__Record *header, unsigned partition);
 
 /* All of the batch as one record of any size, for record_unpack(). */
-GBytes *batch_pack(Batch *batch);
+GBytes *batch_pack(const Batch *batch);

@@ -9,9 +9,7 @@
 #include "cachetail/base/bytes.h"
 #include "cachetail/base/waker.h"
 #include "cachetail/config/config.h"
-
-/* The most bytes that one record may have. */
-#define JOURNAL_RECORD_LIMIT 900000
+#include "cachetail/journal/record.h"
 
 typedef struct Journal Journal;
 
@@ -39,19 +37,13 @@ void journal_interrupt_all(void);
 const char *journal_id(const Journal *journal);
 unsigned journal_partitions(const Journal *journal);
 
-/* Where a key's records go. The same in every release, for a given number of partitions. */
+/* record_partition_of(), for this journal. */
 unsigned journal_partition_of(const Journal *journal, Bytes key);
 
 /* True once the records, or the key-value tables, have been lost under this open Journal, or
  * partitions were added. Its calls then fail for good: the service closes it and starts again.
  * Cheap, and to be asked every few seconds. */
 bool journal_is_lost(Journal *journal);
-
-typedef struct {
-    unsigned partition;
-    int64_t offset; /* from 0, rising, perhaps with gaps; journal_append() fills it in */
-    Bytes record;
-} JournalEntry;
 
 /* Returns once all are durable. Those of one partition keep their order. A record over
  * JOURNAL_RECORD_LIMIT is an ERROR_TOO_LARGE, and then none is appended. */

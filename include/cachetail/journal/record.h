@@ -5,11 +5,24 @@
 
 #include "record.pb-c.h"
 
+/* The most bytes that one record may have. */
+#define JOURNAL_RECORD_LIMIT 900000
+
 /* The most bytes that a key, or a field, may have. */
 #define RECORD_KEY_LIMIT 65536
 
 /* In place of a field: the whole key is meant. An empty field has data that is not NULL. */
 #define NO_FIELD ((Bytes){NULL, 0})
+
+/* A packed record, and its place. */
+typedef struct {
+    unsigned partition;
+    int64_t offset; /* from 0, rising, perhaps with gaps; journal_append() fills it in */
+    Bytes record;
+} JournalEntry;
+
+/* Where a key's records go. The same in every release, for a given number of partitions. */
+unsigned record_partition_of(Bytes key, unsigned partitions);
 
 /* NULL if it is malformed. Otherwise its kind is known, its lengths add up and are within the
  * limit, every sweep has a shape for its key, and `redo` is in order. It does not point into

@@ -25,6 +25,11 @@ struct Content {
 
 void content_free(Content *content);
 
+static inline bool bloom_is_on(const Mapping *mapping)
+{
+    return mapping->content != NULL && mapping->content->bloom;
+}
+
 /* Building: the mapping has its `content` and its keys already. */
 bool content_set_where(Mapping *mapping, const char *condition, GError **error);
 bool content_set_load(Mapping *mapping, const char *select, GError **error);

@@ -1,6 +1,7 @@
 /* The tail role: from the binlog, through the mappings, into the journal. */
 #pragma once
 
+#include "cachetail/journal/journal.h"
 #include "cachetail/source/tally.h"
 #include "cachetail/target/early_deletes.h"
 

@@ -1,6 +1,7 @@
 /* What a dry run would have published, by mapping. Safe to use from many threads. */
 #pragma once
 
+#include "cachetail/config/config.h"
 #include "cachetail/journal/batch.h"
 
 typedef struct Tally Tally;

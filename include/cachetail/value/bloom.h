@@ -10,14 +10,6 @@
 
 typedef struct Bloom Bloom;
 
-static inline bool bloom_is_on(const Mapping *mapping)
-{
-    return mapping->content != NULL && mapping->content->bloom;
-}
-
-/* The caller frees it. */
-char *bloom_key(const Config *config, const Mapping *mapping);
-
 Bloom *bloom_new(const Config *config, const Mapping *mapping);
 void bloom_free(Bloom *bloom);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Bloom, bloom_free)

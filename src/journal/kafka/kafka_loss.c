@@ -6,7 +6,7 @@
  */
 #include "kafka.h"
 
-#include "cachetail/journal/batch.h"
+#include "cachetail/journal/publish.h"
 
 #define ID_NAME "journal/id"
 #define FINGERPRINT_LENGTH 16
