@@ -26,7 +26,7 @@ static char *harmless(const char *text)
     return g_string_free(out, FALSE);
 }
 
-static void print_finding(const Finding *finding)
+static void print_finding(const CheckFinding *finding)
 {
     g_autofree char *message = harmless(finding->message);
     printf("  %-8s %s", level_names[finding->level], message);
@@ -41,7 +41,7 @@ static void print_text(const Report *report, bool offline)
     unsigned counts[G_N_ELEMENTS(level_names)] = {0};
     const char *subject = "";
     for (unsigned i = 0; i < report->findings->len; i++) {
-        const Finding *finding = report->findings->pdata[i];
+        const CheckFinding *finding = report->findings->pdata[i];
         if (!g_str_equal(finding->subject, subject)) {
             subject = finding->subject;
             g_autofree char *heading = harmless(subject);
@@ -60,7 +60,7 @@ static void print_json(const Report *report)
 {
     json_t *findings = json_array(), *keys = json_array();
     for (unsigned i = 0; i < report->findings->len; i++) {
-        const Finding *finding = report->findings->pdata[i];
+        const CheckFinding *finding = report->findings->pdata[i];
         json_array_append_new(
             findings, json_pack("{ss so ss so so si}", "level", level_names[finding->level],
                                 "subject", jsonify_text(finding->subject), "code", finding->code,
@@ -100,7 +100,7 @@ int command_check(int argc, char **argv)
     g_autoptr(Report) report = report_new();
     g_auto(GStrv) problems = g_strsplit(config == NULL ? error->message : "", "\n", 0);
     for (char **problem = problems; *problem != NULL; problem++)
-        report_add(report, (Finding){.level = LEVEL_WRONG, "Configuration", "file"}, "%s",
+        report_add(report, (CheckFinding){.level = LEVEL_WRONG, "Configuration", "file"}, "%s",
                    *problem);
     if (config != NULL)
         check_config(config, offline, report);

@@ -22,7 +22,7 @@ typedef struct {
     const char *topic;
     const char *message;
     unsigned repeats; /* how many more were like it */
-} Finding;
+} CheckFinding;
 
 /* How a key template fared on real rows. */
 typedef struct {
@@ -46,7 +46,7 @@ void report_free(Report *report);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Report, report_free)
 
 /* Copies the finding, and gives it its message. */
-void report_add(Report *report, Finding finding, const char *format, ...) G_GNUC_PRINTF(3, 4);
+void report_add(Report *report, CheckFinding finding, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
 /* An error's message has the fix in it. */
 void report_error(Report *report, const char *subject, const char *code, const GError *error);

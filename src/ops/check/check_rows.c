@@ -17,16 +17,16 @@ typedef struct {
 
 typedef struct {
     Checker *checker;
-    const Target *target;
-    const Shard *shard;
+    const CheckedMapping *checked;
+    const MappedTable *shard;
     Sample *samples;
 } Sampler;
 
-GString *rows_select(const Target *target, const Shard *shard)
+GString *rows_select(const CheckedMapping *checked, const MappedTable *shard)
 {
     GString *select = g_string_new("SELECT ");
-    for (size_t i = 0; i < target->mapping->input_count; i++) {
-        const Slot *slot = slots_find(shard->table->slots, target->mapping->inputs[i].name);
+    for (size_t i = 0; i < checked->mapping->input_count; i++) {
+        const Slot *slot = slots_find(shard->table->slots, checked->mapping->inputs[i].name);
         g_autofree char *name = slot != NULL ? sql_name(slot->name) : g_strdup("NULL");
         g_string_append_printf(select, "%s, ", name);
     }
@@ -41,9 +41,9 @@ static Value value_at(const SqlResult *rows, size_t row, size_t field)
     return (Value){cell.data != NULL ? VALUE_KNOWN : VALUE_NULL, cell};
 }
 
-void rows_read(const Target *target, const SqlResult *rows, size_t row, Value *values)
+void rows_read(const CheckedMapping *checked, const SqlResult *rows, size_t row, Value *values)
 {
-    for (size_t i = 0; i < target->mapping->input_count; i++)
+    for (size_t i = 0; i < checked->mapping->input_count; i++)
         values[i] = value_at(rows, row, i);
 }
 
@@ -66,8 +66,8 @@ static void try_key(Sampler *sampler, Sample *sample, Bytes key, Bytes field)
 static void try_values(const Value *values, void *data)
 {
     Sampler *sampler = data;
-    const Mapping *mapping = sampler->target->mapping;
-    const Shard *shard = sampler->shard;
+    const Mapping *mapping = sampler->checked->mapping;
+    const MappedTable *shard = sampler->shard;
     for (size_t key = 0; key < mapping->key_count; key++) {
         Sample *sample = &sampler->samples[key];
         g_autoptr(GString) text = g_string_new(NULL);
@@ -115,10 +115,11 @@ bool rows_follow_lookup(Sql *sql, const Table *table, const Mapping *mapping, Va
 }
 
 /* `order` may be NULL, for the rows that come first. */
-static bool sample_end(Sampler *sampler, const Index *order, const char *direction, GError **error)
+static bool sample_end(Sampler *sampler, const TableIndex *order, const char *direction,
+                       GError **error)
 {
-    const Mapping *mapping = sampler->target->mapping;
-    g_autoptr(GString) select = rows_select(sampler->target, sampler->shard);
+    const Mapping *mapping = sampler->checked->mapping;
+    g_autoptr(GString) select = rows_select(sampler->checked, sampler->shard);
     for (unsigned i = 0; order != NULL && i < order->columns->len; i++) {
         g_autofree char *name = sql_name(order->columns->pdata[i]);
         g_string_append_printf(select, "%s %s %s", i == 0 ? " ORDER BY" : ",", name, direction);
@@ -135,7 +136,7 @@ static bool sample_end(Sampler *sampler, const Index *order, const char *directi
     size_t left = mapping->keys_from != NULL ? LOOKUPS_PER_END : ROWS_PER_END;
     for (size_t row = 0; rows != NULL && row < rows->row_count && left > 0; row++) {
         Value values[MAX_INPUTS];
-        rows_read(sampler->target, rows, row, values);
+        rows_read(sampler->checked, rows, row, values);
         if (!mapping_selects(mapping, values, columns))
             continue;
         left--;
@@ -152,24 +153,24 @@ static bool sample_end(Sampler *sampler, const Index *order, const char *directi
 static bool sample_shard(Sampler *sampler, GError **error)
 {
     const GPtrArray *indexes = sampler->shard->indexes;
-    const Index *first = indexes->len > 0 ? indexes->pdata[0] : NULL;
+    const TableIndex *first = indexes->len > 0 ? indexes->pdata[0] : NULL;
     if (first == NULL || !first->is_unique || !first->is_ordered)
         return sample_end(sampler, NULL, "", error);
     return sample_end(sampler, first, "ASC", error) && sample_end(sampler, first, "DESC", error);
 }
 
-static void report_trial(Checker *checker, const Target *target, const KeyTrial *trial)
+static void report_trial(Checker *checker, const CheckedMapping *checked, const KeyTrial *trial)
 {
     Report *report = checker->report;
     g_array_append_vals(report->trials, trial, 1);
-    Finding finding = FINDING(LEVEL_OK, target->subject, "sample");
+    CheckFinding finding = FINDING(LEVEL_OK, checked->subject, "sample");
     if (trial->example == NULL) {
         report_add(report, finding, "%s: no sampled row has a key", trial->template);
     } else if (trial->sampled == 0) {
         report_add(report, finding, "%s gives, for example, %s", trial->template, trial->example);
     } else {
         if (trial->cached == 0)
-            finding = FINDING(LEVEL_WARNING, target->subject, "nothing-cached",
+            finding = FINDING(LEVEL_WARNING, checked->subject, "nothing-cached",
                               .fix = "unless the cache is cold, compare the example with the "
                                      "application's keys (redis-cli --scan), prefix and redis.db "
                                      "included");
@@ -180,9 +181,9 @@ static void report_trial(Checker *checker, const Target *target, const KeyTrial 
 }
 
 /* With a real key, or else with a made-up one, which is kept as the example. */
-static void check_access(Checker *checker, const Target *target, size_t key, GBytes *real)
+static void check_access(Checker *checker, const CheckedMapping *checked, size_t key, GBytes *real)
 {
-    g_autoptr(Pb__Sweep) all = mapping_sweep(target->mapping, key, NULL, NULL, NULL, "");
+    g_autoptr(Pb__Sweep) all = mapping_sweep(checked->mapping, key, NULL, NULL, NULL, "");
     g_autoptr(Shape) shape = shape_compile(all->key, NULL);
     g_autoptr(GString) example = g_string_new(NULL);
     if (real != NULL)
@@ -193,13 +194,13 @@ static void check_access(Checker *checker, const Target *target, size_t key, GBy
                                   ? bytes_of(part->literal.data, part->literal.len)
                                   : bytes_of_text("1"));
     }
-    cache_check_access(checker, target, bytes_of_string(example), shape_glob(shape));
-    g_ptr_array_add(target->examples, g_bytes_new(example->str, example->len));
+    cache_check_access(checker, checked, bytes_of_string(example), shape_glob(shape));
+    g_ptr_array_add(checked->examples, g_bytes_new(example->str, example->len));
 }
 
-void check_rows(Checker *checker, const Target *target)
+void check_rows(Checker *checker, const CheckedMapping *checked)
 {
-    const Mapping *mapping = target->mapping;
+    const Mapping *mapping = checked->mapping;
     g_autofree Sample *samples = g_new(Sample, mapping->key_count);
     for (size_t key = 0; key < mapping->key_count; key++)
         samples[key] =
@@ -208,15 +209,15 @@ void check_rows(Checker *checker, const Target *target)
                                                        template_text(mapping->keys[key]))},
                      .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     g_autoptr(GError) error = NULL;
-    for (unsigned i = 0; i < target->shards->len && error == NULL; i++)
-        if (survey_picks(i, target->shards->len, SHARDS_SAMPLED))
-            sample_shard(&(Sampler){checker, target, target->shards->pdata[i], samples}, &error);
+    for (unsigned i = 0; i < checked->shards->len && error == NULL; i++)
+        if (sample_includes(i, checked->shards->len, SHARDS_SAMPLED))
+            sample_shard(&(Sampler){checker, checked, checked->shards->pdata[i], samples}, &error);
     if (error != NULL)
-        report_error(checker->report, target->subject, "query", error);
+        report_error(checker->report, checked->subject, "query", error);
     for (size_t key = 0; key < mapping->key_count; key++) {
-        if (target->shards->len > 0 && error == NULL)
-            report_trial(checker, target, &samples[key].trial);
-        check_access(checker, target, key, samples[key].key);
+        if (checked->shards->len > 0 && error == NULL)
+            report_trial(checker, checked, &samples[key].trial);
+        check_access(checker, checked, key, samples[key].key);
         g_hash_table_unref(samples[key].seen);
         g_clear_pointer(&samples[key].key, g_bytes_unref);
     }

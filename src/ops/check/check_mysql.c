@@ -29,7 +29,7 @@ static bool check_grant(Checker *checker, Server *server, const char *grant, con
     g_autoptr(GError) error = g_steal_pointer(attempt);
     const char *subject = subject_of(checker, server->endpoint);
     if (error_is_config(error)) {
-        g_autofree char *account = survey_account(server);
+        g_autofree char *account = read_current_account(server);
         const char *fix = report_text(checker->report, "GRANT %s ON *.* TO %s;", grant, account);
         report_add(checker->report, FINDING(LEVEL_WRONG, subject, "grant", fix),
                    "the account lacks %s, which is needed to %s", grant, purpose);

@@ -81,8 +81,8 @@ static bool denies(RedisConnection *connection, const char *command, Bytes key)
 
 static bool uses_fields(const Checker *checker)
 {
-    for (size_t i = 0; i < checker->target_count; i++)
-        if (checker->targets[i].mapping->field != NULL)
+    for (size_t i = 0; i < checker->mapping_count; i++)
+        if (checker->mappings[i].mapping->field != NULL)
             return true;
     return false;
 }
@@ -90,8 +90,8 @@ static bool uses_fields(const Checker *checker)
 static bool check_value_commands(Checker *checker, size_t node)
 {
     bool has_values = false, has_hashes = false, fine = true;
-    for (size_t i = 0; i < checker->target_count; i++) {
-        const Content *content = checker->targets[i].mapping->content;
+    for (size_t i = 0; i < checker->mapping_count; i++) {
+        const Content *content = checker->mappings[i].mapping->content;
         has_values |= content != NULL;
         has_hashes |= content != NULL && content->format == FORMAT_HASH;
     }
@@ -148,9 +148,9 @@ void check_redis(Checker *checker)
     }
 }
 
-void cache_check_access(Checker *checker, const Target *target, Bytes key, Bytes glob)
+void cache_check_access(Checker *checker, const CheckedMapping *checked, Bytes key, Bytes glob)
 {
-    const char *command = target->mapping->field != NULL ? "HDEL" : "UNLINK";
+    const char *command = checked->mapping->field != NULL ? "HDEL" : "UNLINK";
     g_autofree char *shown = bytes_printable(key);
     /* On every node, since the mapping's other keys lie on the others. */
     for (size_t node = 0; node < count_nodes(checker); node++) {
@@ -158,9 +158,9 @@ void cache_check_access(Checker *checker, const Target *target, Bytes key, Bytes
         if (connection == NULL || !denies(connection, command, key))
             continue;
         const char *rule = report_text(checker->report, "~%.*s +%s", (int)glob.len, glob.data,
-                                       target->mapping->field != NULL ? "hdel" : "unlink");
+                                       checked->mapping->field != NULL ? "hdel" : "unlink");
         report_add(checker->report,
-                   FINDING(LEVEL_WRONG, target->subject, "acl", acl_fix(checker, rule), rule),
+                   FINDING(LEVEL_WRONG, checked->subject, "acl", acl_fix(checker, rule), rule),
                    "the ACL of %s denies %s %s, so such keys would become dead letters",
                    subject_of(checker, node), command, shown);
     }

@@ -8,18 +8,18 @@
 
 typedef struct {
     Checker *checker;
-    const Target *target;
+    const CheckedMapping *checked;
     const char *setting;
     Bytes database;
     Tokenizer tokens;
     GPtrArray *own_names; /* those that WITH defines */
-} Reading;
+} ValueCheck;
 
 static bool is_tied(const Checker *checker, const Template *key, const char *database,
                     const char *table)
 {
-    for (size_t i = 0; i < checker->target_count; i++) {
-        const Mapping *mapping = checker->targets[i].mapping;
+    for (size_t i = 0; i < checker->mapping_count; i++) {
+        const Mapping *mapping = checker->mappings[i].mapping;
         if (mapping->field != NULL || !table_pattern_match(mapping->table, database, table,
                                                            checker->source->folds_names, NULL))
             continue;
@@ -30,7 +30,7 @@ static bool is_tied(const Checker *checker, const Template *key, const char *dat
     return false;
 }
 
-static void check_table(Reading *reading)
+static void check_table(ValueCheck *reading)
 {
     Tokenizer after = reading->tokens;
     g_autofree char *bare = token_take_name(&after), *database = NULL, *table = NULL;
@@ -42,7 +42,7 @@ static void check_table(Reading *reading)
         return;
     }
     Report *report = reading->checker->report;
-    const Mapping *mapping = reading->target->mapping;
+    const Mapping *mapping = reading->checked->mapping;
     for (size_t k = 0; k < mapping->key_count; k++) {
         if (is_tied(reading->checker, mapping->keys[k], database, table))
             continue;
@@ -51,7 +51,7 @@ static void check_table(Reading *reading)
                         "add a mapping of %s.%s with that key, made of its own "
                         "columns or by keys_from; for a view, name its tables instead",
                         database, table);
-        report_add(report, FINDING(LEVEL_WRONG, reading->target->subject, "untied", fix),
+        report_add(report, FINDING(LEVEL_WRONG, reading->checked->subject, "untied", fix),
                    "%s reads %s.%s, and no mapping ties that table to the key %s, so its changes "
                    "would leave the key stale",
                    reading->setting, database, table, template_text(mapping->keys[k]));
@@ -59,7 +59,7 @@ static void check_table(Reading *reading)
 }
 
 /* "name AS (" or "name (columns) AS (" */
-static void note_own_name(Reading *reading)
+static void note_own_name(ValueCheck *reading)
 {
     Tokenizer ahead = reading->tokens;
     g_autofree char *name = token_take_name(&ahead);
@@ -70,7 +70,7 @@ static void note_own_name(Reading *reading)
 }
 
 /* Reads up to the bracket that closes this level. `wants_table` if one may come first. */
-static void read_level(Reading *reading, bool wants_table, int depth)
+static void read_level(ValueCheck *reading, bool wants_table, int depth)
 {
     Tokenizer *tokens = &reading->tokens;
     /* EXTRACT() and TRIM() have a FROM too, but no SELECT. */
@@ -100,7 +100,7 @@ static void read_level(Reading *reading, bool wants_table, int depth)
 }
 
 /* The user sees just the functions that it may call. */
-static void check_functions(const Reading *reading, const char *sql)
+static void check_functions(const ValueCheck *reading, const char *sql)
 {
     g_autoptr(SqlResult) rows =
         sql_query(reading->checker->source->sql, NULL,
@@ -109,28 +109,28 @@ static void check_functions(const Reading *reading, const char *sql)
     for (size_t i = 0; rows != NULL && i < rows->row_count; i++)
         if (content_mentions(sql, sql_text(rows, i, 0)))
             report_add(reading->checker->report,
-                       FINDING(LEVEL_WARNING, reading->target->subject, "function",
+                       FINDING(LEVEL_WARNING, reading->checked->subject, "function",
                                "write its body out, or see that its tables are tied to the key"),
                        "%s may call the stored function %s, whose tables cannot be seen",
                        reading->setting, sql_text(rows, i, 0));
 }
 
-static void check_ties(Checker *checker, const Target *target)
+static void check_ties(Checker *checker, const CheckedMapping *checked)
 {
-    const Content *content = target->mapping->content;
+    const Content *content = checked->mapping->content;
     g_autofree char *sql =
         content->load != NULL ? g_strjoinv(" NULL ", content->load->sql) : g_strdup(content->where);
     if (sql == NULL)
         return;
     g_autoptr(GPtrArray) own_names = g_ptr_array_new_with_free_func(g_free);
-    const Shard *first = target->shards->pdata[0];
+    const MappedTable *first = checked->shards->pdata[0];
     QueryEvent query = {.text = bytes_of_text(sql), .charset = "utf8mb4"};
-    Reading reading = {checker,
-                       target,
-                       content->load != NULL ? "load" : "where",
-                       bytes_of_text(first->table->database),
-                       token_start(&query, checker->source->flavor),
-                       own_names};
+    ValueCheck reading = {checker,
+                          checked,
+                          content->load != NULL ? "load" : "where",
+                          bytes_of_text(first->table->database),
+                          token_start(&query, checker->source->flavor),
+                          own_names};
     while (!token_done(&reading.tokens))
         read_level(&reading, false, 0);
     check_functions(&reading, sql);
@@ -139,17 +139,17 @@ static void check_ties(Checker *checker, const Target *target)
 void check_values(Checker *checker)
 {
     g_autoptr(Loader) loader = loader_new(checker->config, NULL);
-    for (size_t i = 0; i < checker->target_count; i++) {
-        const Target *target = &checker->targets[i];
-        if (target->mapping->content == NULL || target->shards->len == 0)
+    for (size_t i = 0; i < checker->mapping_count; i++) {
+        const CheckedMapping *checked = &checker->mappings[i];
+        if (checked->mapping->content == NULL || checked->shards->len == 0)
             continue;
         g_autoptr(GError) error = NULL;
-        g_autofree char *prefix = g_strdup_printf("mapping \"%s\": ", target->mapping->name);
-        if (!loader_check(loader, target->mapping, &error))
+        g_autofree char *prefix = g_strdup_printf("mapping \"%s\": ", checked->mapping->name);
+        if (!loader_check(loader, checked->mapping, &error))
             report_add(checker->report,
-                       FINDING(error_is_config(error) ? LEVEL_WRONG : LEVEL_FAILED, target->subject,
-                               "value"),
+                       FINDING(error_is_config(error) ? LEVEL_WRONG : LEVEL_FAILED,
+                               checked->subject, "value"),
                        "its value cannot be loaded: %s", error->message + strlen(prefix));
-        check_ties(checker, target);
+        check_ties(checker, checked);
     }
 }

@@ -8,7 +8,7 @@
 
 static void shard_free(void *data)
 {
-    Shard *shard = data;
+    MappedTable *shard = data;
     g_ptr_array_unref(shard->indexes);
     g_ptr_array_unref(shard->shapes);
     g_free(shard);
@@ -16,11 +16,11 @@ static void shard_free(void *data)
 
 static void add_targets(Checker *checker)
 {
-    checker->target_count = checker->config->mappings->len;
-    checker->targets = g_new(Target, checker->target_count);
-    for (size_t i = 0; i < checker->target_count; i++) {
+    checker->mapping_count = checker->config->mappings->len;
+    checker->mappings = g_new(CheckedMapping, checker->mapping_count);
+    for (size_t i = 0; i < checker->mapping_count; i++) {
         const Mapping *mapping = checker->config->mappings->pdata[i];
-        checker->targets[i] = (Target){
+        checker->mappings[i] = (CheckedMapping){
             .mapping = mapping,
             .subject = report_text(checker->report, "%s:%u: mapping \"%s\"", mapping->file,
                                    mapping->line, mapping->name),
@@ -33,12 +33,12 @@ static void add_targets(Checker *checker)
 
 static void checker_clear(Checker *checker)
 {
-    for (size_t i = 0; i < checker->target_count; i++) {
-        g_ptr_array_unref(checker->targets[i].tables);
-        g_ptr_array_unref(checker->targets[i].shards);
-        g_ptr_array_unref(checker->targets[i].examples);
+    for (size_t i = 0; i < checker->mapping_count; i++) {
+        g_ptr_array_unref(checker->mappings[i].tables);
+        g_ptr_array_unref(checker->mappings[i].shards);
+        g_ptr_array_unref(checker->mappings[i].examples);
     }
-    g_free(checker->targets);
+    g_free(checker->mappings);
     g_clear_pointer(&checker->connections, g_ptr_array_unref);
     g_clear_pointer(&checker->topology, topology_unref);
     g_clear_pointer(&checker->binlog, sql_result_free);
@@ -56,15 +56,16 @@ static void check_journal(Checker *checker)
         report_error(checker->report, "Journal", "journal", error);
 }
 
-static void check_wildcard(Checker *checker, const Target *target, const Template *template)
+static void check_wildcard(Checker *checker, const CheckedMapping *checked,
+                           const Template *template)
 {
     if (template != NULL && template_has_wildcard(template))
         report_add(checker->report,
-                   FINDING(LEVEL_WARNING, target->subject, "wildcard",
+                   FINDING(LEVEL_WARNING, checked->subject, "wildcard",
                            .fix = "if the application has a generation key for these, map that "
                                   "instead; `watch` and `when` make the sweeps rarer"),
                    "%s has {*}, so every change is a sweep that scans %s", template_text(template),
-                   template == target->mapping->field ? "the hash" : "all of Redis");
+                   template == checked->mapping->field ? "the hash" : "all of Redis");
 }
 
 static void check_servers(Checker *checker)
@@ -78,8 +79,8 @@ static void check_servers(Checker *checker)
         if (!server_restrict(checker->source, STATEMENT_LIMIT, &error))
             report_error(checker->report, "MySQL", "query", error);
     }
-    for (size_t i = 0; i < checker->target_count; i++)
-        check_rows(checker, &checker->targets[i]);
+    for (size_t i = 0; i < checker->mapping_count; i++)
+        check_rows(checker, &checker->mappings[i]);
     if (checker->source != NULL) {
         check_values(checker);
         check_costs(checker);
@@ -93,14 +94,14 @@ void check_config(const Config *config, bool offline, Report *report)
     Checker checker = {.config = config, .report = report};
     add_targets(&checker);
     report_add(report, FINDING(LEVEL_OK, config->path, "file"), "valid, with %zu mapping%s",
-               checker.target_count, checker.target_count == 1 ? "" : "s");
+               checker.mapping_count, checker.mapping_count == 1 ? "" : "s");
     if (!offline)
         check_servers(&checker);
-    for (size_t i = 0; i < checker.target_count; i++) {
-        const Target *target = &checker.targets[i];
-        for (size_t key = 0; key < target->mapping->key_count; key++)
-            check_wildcard(&checker, target, target->mapping->keys[key]);
-        check_wildcard(&checker, target, target->mapping->field);
+    for (size_t i = 0; i < checker.mapping_count; i++) {
+        const CheckedMapping *checked = &checker.mappings[i];
+        for (size_t key = 0; key < checked->mapping->key_count; key++)
+            check_wildcard(&checker, checked, checked->mapping->keys[key]);
+        check_wildcard(&checker, checked, checked->mapping->field);
     }
     checker_clear(&checker);
 }

@@ -1,10 +1,10 @@
 /* What the journal says of the service: its roles, positions, lag, sweeps, letters and debts. */
-#include "board.h"
 #include "cachetail/journal/scan.h"
 #include "cachetail/mapping/mapping.h"
 #include "cachetail/source/standing.h"
 #include "cachetail/target/progress.h"
 #include "cachetail/target/sweep_control.h"
+#include "status_probes.h"
 
 static void look_at_tail_lag(Probe *probe)
 {
@@ -66,16 +66,16 @@ typedef struct {
     uint64_t letters;
     json_t *owed;        /* by replica */
     json_t *node_errors; /* by node */
-} Summary;
+} ProgressTotals;
 
-static void summary_clear(Summary *summary)
+static void summary_clear(ProgressTotals *summary)
 {
     g_free(summary->first);
     g_free(summary->settle);
     json_decref(summary->owed);
     json_decref(summary->node_errors);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Summary, summary_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ProgressTotals, summary_clear)
 
 static bool post_sweeps(Probe *probe, Journal *journal, const Pb__SweepSet *set, GError **error)
 {
@@ -111,8 +111,8 @@ static Stretch next_record(int64_t offset, int64_t first, int64_t end)
     return (Stretch){offset, MIN(offset + 1, end)};
 }
 
-static bool add_partition(Probe *probe, Journal *journal, unsigned partition, Summary *summary,
-                          GError **error)
+static bool add_partition(Probe *probe, Journal *journal, unsigned partition,
+                          ProgressTotals *summary, GError **error)
 {
     static const Pb__Progress none = PB__PROGRESS__INIT;
     g_autoptr(Pb__Progress) stored = NULL;
@@ -156,11 +156,11 @@ static bool post_lag(Probe *probe, Journal *journal, const char *stage, const St
 static bool post_apply(Probe *probe, Journal *journal, GError **error)
 {
     unsigned count = journal_partitions(journal);
-    g_auto(Summary) summary = {.first = g_new0(Stretch, count),
-                               .settle = g_new0(Stretch, count),
-                               .read_at = clock_wall(),
-                               .owed = json_object(),
-                               .node_errors = json_object()};
+    g_auto(ProgressTotals) summary = {.first = g_new0(Stretch, count),
+                                      .settle = g_new0(Stretch, count),
+                                      .read_at = clock_wall(),
+                                      .owed = json_object(),
+                                      .node_errors = json_object()};
     for (unsigned i = 0; i < count; i++)
         if (!add_partition(probe, journal, i, &summary, error))
             return false;

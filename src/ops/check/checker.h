@@ -1,22 +1,22 @@
 /* What the steps of `check` share. */
 #pragma once
 
+#include "../table_info.h"
 #include "cachetail/config/starter.h"
 #include "cachetail/mapping/shape.h"
 #include "cachetail/ops/report.h"
 #include "cachetail/redis/connection.h"
 #include "cachetail/redis/topology.h"
 #include "cachetail/source/schema.h"
-#include "survey.h"
 
 /* A table that a mapping can be applied to. */
 typedef struct {
     const Table *table;
     TableMatch match;
     const Column *columns[MAX_INPUTS]; /* the types that shape its keys */
-    GPtrArray *indexes;                /* of Index */
+    GPtrArray *indexes;                /* of TableIndex */
     GPtrArray *shapes;                 /* of Shape: one for each key */
-} Shard;
+} MappedTable;
 
 /* A mapping, and what has been learnt about it. */
 typedef struct {
@@ -24,15 +24,15 @@ typedef struct {
     const char *subject;
     size_t table_count;  /* all that its pattern matches */
     GPtrArray *tables;   /* of Table: those that were read */
-    GPtrArray *shards;   /* of Shard: those of them that have no fault */
+    GPtrArray *shards;   /* of MappedTable: those of them that have no fault */
     GPtrArray *examples; /* of GBytes: a key for each template, a real one if there is one */
-} Target;
+} CheckedMapping;
 
 typedef struct {
     const Config *config;
     Report *report;
-    Target *targets;
-    size_t target_count;
+    CheckedMapping *mappings;
+    size_t mapping_count;
 
     Server *source;         /* or NULL */
     SqlResult *binlog;      /* its server_binlog_status(), or NULL */
@@ -41,8 +41,8 @@ typedef struct {
     GPtrArray *connections; /* for each node, closed if it is out of reach */
 } Checker;
 
-/* A Finding of a level, subject and code, and then perhaps .fix and .topic. */
-#define FINDING(...) ((Finding){.level = __VA_ARGS__})
+/* A CheckFinding of a level, subject and code, and then perhaps .fix and .topic. */
+#define FINDING(...) ((CheckFinding){.level = __VA_ARGS__})
 
 /* ---- The steps, in order ---- */
 
@@ -55,14 +55,14 @@ void check_costs(Checker *checker);
 void check_shapes(Checker *checker);
 void check_values(Checker *checker);
 
-void check_rows(Checker *checker, const Target *target);
+void check_rows(Checker *checker, const CheckedMapping *checked);
 void check_strays(Checker *checker);
 
 /* ---- Redis (check_redis.c) ---- */
 
 /* Reports it if the ACL keeps cachetail from removing this key of the mapping. `glob` matches all
  * such keys. */
-void cache_check_access(Checker *checker, const Target *target, Bytes key, Bytes glob);
+void cache_check_access(Checker *checker, const CheckedMapping *checked, Bytes key, Bytes glob);
 
 /* Whether the key, or its field unless that has NULL data, is on the node where it belongs. False
  * if Redis does not say. */
@@ -74,8 +74,8 @@ void cache_scan(Checker *checker, void (*visit)(Bytes key, void *data), void *da
 /* ---- Rows (check_rows.c) ---- */
 
 /* "SELECT ... FROM table", with a field for each input. */
-GString *rows_select(const Target *target, const Shard *shard);
-void rows_read(const Target *target, const SqlResult *rows, size_t row, Value *values);
+GString *rows_select(const CheckedMapping *checked, const MappedTable *shard);
+void rows_read(const CheckedMapping *checked, const SqlResult *rows, size_t row, Value *values);
 
 /* Runs the mapping's `keys_from` for a row, and visits `values` with each of the first `most` rows
  * of the result in them. */

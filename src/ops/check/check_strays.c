@@ -15,16 +15,16 @@ typedef enum {
     VERDICT_OWNED,
     VERDICT_UNKNOWN,
     VERDICT_COUNT,
-} Verdict;
+} StrayKeyCount;
 
 /* The scanned keys that fit one template. */
 typedef struct {
-    const Target *target;
+    const CheckedMapping *checked;
     size_t key;
     GHashTable *keys; /* of GBytes */
 } Catch;
 
-static bool fits(const Shard *shard, size_t key, Bytes text)
+static bool fits(const MappedTable *shard, size_t key, Bytes text)
 {
     return shape_fits(shard->shapes->pdata[key], text);
 }
@@ -34,7 +34,7 @@ static void visit(Bytes text, void *data)
     GArray *catches = data;
     for (unsigned i = 0; i < catches->len && !mapping_spares(NULL, text); i++) {
         Catch *catch = &g_array_index(catches, Catch, i);
-        const GPtrArray *shards = catch->target->shards;
+        const GPtrArray *shards = catch->checked->shards;
         for (unsigned j = 0; j < shards->len && g_hash_table_size(catch->keys) < MOST_KEPT; j++) {
             if (fits(shards->pdata[j], catch->key, text)) {
                 g_hash_table_add(catch->keys, g_bytes_new(text.data, text.len));
@@ -44,11 +44,11 @@ static void visit(Bytes text, void *data)
     }
 }
 
-static bool is_cheap_to_search(Checker *checker, const Catch *catch, const Shard *shard)
+static bool is_cheap_to_search(Checker *checker, const Catch *catch, const MappedTable *shard)
 {
-    const Mapping *mapping = catch->target->mapping;
+    const Mapping *mapping = catch->checked->mapping;
     for (unsigned i = 0; i < shard->indexes->len; i++) {
-        const Index *index = shard->indexes->pdata[i];
+        const TableIndex *index = shard->indexes->pdata[i];
         int input = mapping_find_input(mapping, index->columns->pdata[0]);
         if (input >= 0 && template_uses(mapping->keys[catch->key], (size_t)input))
             return true;
@@ -62,21 +62,21 @@ static bool is_cheap_to_search(Checker *checker, const Catch *catch, const Shard
 /* One for each shard; or NULL, and why a key's row cannot be looked for. */
 static GPtrArray *prepare_splitters(Checker *checker, const Catch *catch, const char **obstacle)
 {
-    const Target *target = catch->target;
-    const Shard *first = target->shards->pdata[0];
-    const Shard *last = target->shards->pdata[target->shards->len - 1];
+    const CheckedMapping *checked = catch->checked;
+    const MappedTable *first = checked->shards->pdata[0];
+    const MappedTable *last = checked->shards->pdata[checked->shards->len - 1];
     bool names_shard =
         !shape_covers(first->shapes->pdata[catch->key], last->shapes->pdata[catch->key]);
-    if (target->mapping->keys_from != NULL)
+    if (checked->mapping->keys_from != NULL)
         *obstacle = "they come through keys_from";
-    else if (target->shards->len < target->table_count && !names_shard)
+    else if (checked->shards->len < checked->table_count && !names_shard)
         *obstacle = "they could be in a table that was not read";
     g_autoptr(GPtrArray) splitters =
         g_ptr_array_new_with_free_func((GDestroyNotify)parts_splitter_free);
-    for (unsigned i = 0; *obstacle == NULL && i < target->shards->len; i++) {
-        const Shard *shard = target->shards->pdata[i];
+    for (unsigned i = 0; *obstacle == NULL && i < checked->shards->len; i++) {
+        const MappedTable *shard = checked->shards->pdata[i];
         g_autoptr(GError) error = NULL;
-        g_ptr_array_add(splitters, parts_splitter(target->mapping, catch->key, &shard->match,
+        g_ptr_array_add(splitters, parts_splitter(checked->mapping, catch->key, &shard->match,
                                                   shard->columns, &error));
         if (error != NULL)
             *obstacle = report_text(checker->report, "%s", error->message);
@@ -86,11 +86,11 @@ static GPtrArray *prepare_splitters(Checker *checker, const Catch *catch, const 
     return *obstacle == NULL ? g_steal_pointer(&splitters) : NULL;
 }
 
-static SqlResult *find_rows(Checker *checker, const Target *target, const Shard *shard,
-                            const Value *values)
+static SqlResult *find_rows(Checker *checker, const CheckedMapping *checked,
+                            const MappedTable *shard, const Value *values)
 {
-    g_autoptr(GString) select = g_string_append(rows_select(target, shard), " WHERE TRUE");
-    for (size_t i = 0; i < target->mapping->input_count; i++) {
+    g_autoptr(GString) select = g_string_append(rows_select(checked, shard), " WHERE TRUE");
+    for (size_t i = 0; i < checked->mapping->input_count; i++) {
         if (values[i].state == VALUE_UNKNOWN)
             continue;
         g_autofree char *name = sql_name(shard->columns[i]->name);
@@ -102,20 +102,20 @@ static SqlResult *find_rows(Checker *checker, const Target *target, const Shard 
     return sql_query_bounded(checker->source->sql, bytes_of_string(select), MOST_ROWS, NULL);
 }
 
-static Verdict judge_in(Checker *checker, const Catch *catch, const Shard *shard,
-                        const KeySplitter *splitter, Bytes text)
+static StrayKeyCount judge_in(Checker *checker, const Catch *catch, const MappedTable *shard,
+                              const KeySplitter *splitter, Bytes text)
 {
     Value values[MAX_INPUTS];
     g_autoptr(GString) scratch = g_string_new(NULL);
     g_autoptr(SqlResult) rows = parts_split(splitter, text, values, scratch)
-                                    ? find_rows(checker, catch->target, shard, values)
+                                    ? find_rows(checker, catch->checked, shard, values)
                                     : NULL;
     if (rows == NULL)
         return VERDICT_UNKNOWN;
     for (size_t row = 0; row < rows->row_count; row++) {
-        rows_read(catch->target, rows, row, values);
+        rows_read(catch->checked, rows, row, values);
         size_t len = 0;
-        if (mapping_render(catch->target->mapping, catch->key, &shard->match, values,
+        if (mapping_render(catch->checked->mapping, catch->key, &shard->match, values,
                            g_string_truncate(scratch, 0), &len) != RENDERED_KEY ||
             bytes_equal(text, bytes_of(scratch->str, len)))
             return VERDICT_OWNED;
@@ -125,14 +125,15 @@ static Verdict judge_in(Checker *checker, const Catch *catch, const Shard *shard
     return rows->row_count > 0 ? VERDICT_MISSPELT : VERDICT_STRAY;
 }
 
-static Verdict judge(Checker *checker, const Catch *catch, const GPtrArray *splitters, Bytes text)
+static StrayKeyCount judge(Checker *checker, const Catch *catch, const GPtrArray *splitters,
+                           Bytes text)
 {
-    const GPtrArray *shards = catch->target->shards;
-    Verdict verdict = VERDICT_STRAY;
+    const GPtrArray *shards = catch->checked->shards;
+    StrayKeyCount verdict = VERDICT_STRAY;
     for (unsigned i = 0; i < shards->len && verdict < VERDICT_OWNED; i++) {
         if (!fits(shards->pdata[i], catch->key, text))
             continue;
-        Verdict here = judge_in(checker, catch, shards->pdata[i], splitters->pdata[i], text);
+        StrayKeyCount here = judge_in(checker, catch, shards->pdata[i], splitters->pdata[i], text);
         verdict = MAX(verdict, here);
     }
     return verdict;
@@ -151,8 +152,8 @@ static const char *list_keys(Report *report, const GPtrArray *keys)
 static void report_verdicts(Checker *checker, const Catch *catch, GPtrArray *const *by_verdict)
 {
     Report *report = checker->report;
-    const char *subject = catch->target->subject;
-    const char *template = template_text(catch->target->mapping->keys[catch->key]);
+    const char *subject = catch->checked->subject;
+    const char *template = template_text(catch->checked->mapping->keys[catch->key]);
     const GPtrArray *strays = by_verdict[VERDICT_STRAY], *misspelt = by_verdict[VERDICT_MISSPELT];
     const GPtrArray *unknown = by_verdict[VERDICT_UNKNOWN];
     unsigned count = strays->len + misspelt->len + unknown->len + by_verdict[VERDICT_OWNED]->len;
@@ -198,18 +199,18 @@ static void check_catch(Checker *checker, const Catch *catch)
         by_verdict[i] = g_ptr_array_new();
     int64_t deadline = clock_now() + TIME_PER_TEMPLATE;
     for (const GList *key = sorted; key != NULL && clock_now() < deadline; key = key->next) {
-        Verdict verdict = splitters != NULL
-                              ? judge(checker, catch, splitters, bytes_of_block(key->data))
-                              : VERDICT_UNKNOWN;
+        StrayKeyCount verdict = splitters != NULL
+                                    ? judge(checker, catch, splitters, bytes_of_block(key->data))
+                                    : VERDICT_UNKNOWN;
         g_ptr_array_add(by_verdict[verdict], key->data);
     }
     if (splitters != NULL)
         report_verdicts(checker, catch, by_verdict);
     else
         report_add(
-            checker->report, FINDING(LEVEL_OK, catch->target->subject, "scan"),
+            checker->report, FINDING(LEVEL_OK, catch->checked->subject, "scan"),
             "a sweep of %s would take %s (%u scanned); their rows were not looked for, as %s",
-            template_text(catch->target->mapping->keys[catch->key]),
+            template_text(catch->checked->mapping->keys[catch->key]),
             list_keys(checker->report, by_verdict[VERDICT_UNKNOWN]), g_hash_table_size(catch->keys),
             obstacle);
     for (size_t i = 0; i < VERDICT_COUNT; i++)
@@ -219,13 +220,13 @@ static void check_catch(Checker *checker, const Catch *catch)
 void check_strays(Checker *checker)
 {
     g_autoptr(GArray) catches = g_array_new(FALSE, FALSE, sizeof(Catch));
-    for (size_t i = 0; i < checker->target_count; i++) {
-        const Target *target = &checker->targets[i];
-        for (size_t key = 0; target->shards->len > 0 && key < target->mapping->key_count; key++) {
+    for (size_t i = 0; i < checker->mapping_count; i++) {
+        const CheckedMapping *checked = &checker->mappings[i];
+        for (size_t key = 0; checked->shards->len > 0 && key < checked->mapping->key_count; key++) {
             /* A key with no column in it is the mapping's, whatever rows there are. */
-            if (shape_is_exact(((Shard *)target->shards->pdata[0])->shapes->pdata[key]))
+            if (shape_is_exact(((MappedTable *)checked->shards->pdata[0])->shapes->pdata[key]))
                 continue;
-            Catch catch = {target, key,
+            Catch catch = {checked, key,
                            g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
                                                  (GDestroyNotify)g_bytes_unref, NULL)};
             g_array_append_val(catches, catch);

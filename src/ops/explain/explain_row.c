@@ -1,10 +1,10 @@
 /* The keys of a row. The row is read from MySQL, which spells its values as the tail would. Where
  * MySQL has no such row, or does not answer, the keys come from the values as they were given. */
+#include "../check/checker.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/suggest.h"
 #include "cachetail/mapping/sweep.h"
 #include "cachetail/ops/explain.h"
-#include "checker.h"
 #include "explainer.h"
 
 #define MOST_ROWS 20
@@ -14,7 +14,7 @@ typedef struct {
     char *column;
     Value value;
     GString *decoded; /* for a binary column, the bytes that the value gives in hex; or NULL */
-} Condition;
+} RowCondition;
 
 typedef struct {
     GArray *conditions;
@@ -29,7 +29,7 @@ typedef struct {
 
 static void condition_clear(void *data)
 {
-    Condition *condition = data;
+    RowCondition *condition = data;
     g_free(condition->column);
     if (condition->decoded != NULL)
         g_string_free(condition->decoded, TRUE);
@@ -37,7 +37,7 @@ static void condition_clear(void *data)
 
 /* Nobody can type most bytes, so they are given as a UUID or in hex. A text that the column could
  * hold may also stand for itself. */
-static void decode_condition(Condition *condition, const Column *column)
+static void decode_condition(RowCondition *condition, const Column *column)
 {
     const char *text = (const char *)condition->value.text.data;
     if ((column->type != COLUMN_BINARY && column->type != COLUMN_VARBINARY) ||
@@ -58,7 +58,7 @@ static bool parse_conditions(Inquiry *inquiry, char *const *words, GError **erro
                                 "expected COLUMN=VALUE after the table, found \"%s\"; a key with a "
                                 "space needs quotes",
                                 *words);
-        Condition condition = {
+        RowCondition condition = {
             g_strndup(*words, (size_t)(equals - *words)),
             {g_str_equal(equals + 1, "NULL") ? VALUE_NULL : VALUE_KNOWN, bytes_of_text(equals + 1)},
             NULL};
@@ -112,7 +112,7 @@ static bool read_table(Inquiry *inquiry, GError **error)
     if (table->problem != NULL)
         return error_fail(error, "%s.%s %s", table->database, table->name, table->problem);
     for (unsigned i = 0; i < inquiry->conditions->len; i++) {
-        Condition *condition = &g_array_index(inquiry->conditions, Condition, i);
+        RowCondition *condition = &g_array_index(inquiry->conditions, RowCondition, i);
         const Slot *slot = slots_find(table->slots, condition->column);
         if (slot == NULL) {
             g_autofree char *missing = table_describe_missing(table, condition->column);
@@ -202,11 +202,11 @@ static bool add_row(Inquiry *inquiry, Value *values, GError **error)
     return true;
 }
 
-static SqlResult *select_rows(const Inquiry *inquiry, const Target *target, GError **error)
+static SqlResult *select_rows(const Inquiry *inquiry, const CheckedMapping *checked, GError **error)
 {
-    g_autoptr(GString) select = rows_select(target, &(Shard){.table = inquiry->table});
+    g_autoptr(GString) select = rows_select(checked, &(MappedTable){.table = inquiry->table});
     for (unsigned i = 0; i < inquiry->conditions->len; i++) {
-        const Condition *condition = &g_array_index(inquiry->conditions, Condition, i);
+        const RowCondition *condition = &g_array_index(inquiry->conditions, RowCondition, i);
         const Slot *slot = slots_find(inquiry->table->slots, condition->column);
         g_autofree char *name = sql_name(slot->name);
         g_string_append_printf(select, " %s (%s <=> ", i == 0 ? "WHERE" : "AND", name);
@@ -232,7 +232,7 @@ static bool add_given(Inquiry *inquiry, GError **error)
     for (size_t i = 0; i < mapping->input_count; i++)
         values[i] = (Value){.state = VALUE_UNKNOWN};
     for (unsigned i = 0; i < inquiry->conditions->len; i++) {
-        const Condition *condition = &g_array_index(inquiry->conditions, Condition, i);
+        const RowCondition *condition = &g_array_index(inquiry->conditions, RowCondition, i);
         int input = mapping_find_input(mapping, condition->column);
         if (input >= 0)
             values[input] = condition->value;
@@ -244,19 +244,19 @@ static bool add_mapping(Inquiry *inquiry, GError **error)
 {
     if (inquiry->server == NULL)
         return add_given(inquiry, error);
-    Target target = {.mapping = inquiry->use->mapping};
-    g_autofree char *fault = schema_find_fault(inquiry->schema, inquiry->table, target.mapping);
+    CheckedMapping checked = {.mapping = inquiry->use->mapping};
+    g_autofree char *fault = schema_find_fault(inquiry->schema, inquiry->table, checked.mapping);
     if (fault != NULL)
-        return error_fail(error, "mapping \"%s\" cannot be applied: %s", target.mapping->name,
+        return error_fail(error, "mapping \"%s\" cannot be applied: %s", checked.mapping->name,
                           fault);
-    g_autoptr(SqlResult) rows = select_rows(inquiry, &target, error);
+    g_autoptr(SqlResult) rows = select_rows(inquiry, &checked, error);
     if (rows == NULL)
         return false;
     json_object_set_new(inquiry->result, "rows", json_integer((json_int_t)rows->row_count));
     json_object_set_new(inquiry->result, "more", json_boolean(rows->row_count == MOST_ROWS));
     for (size_t row = 0; row < rows->row_count; row++) {
         Value values[MAX_INPUTS];
-        rows_read(&target, rows, row, values);
+        rows_read(&checked, rows, row, values);
         if (!add_row(inquiry, values, error))
             return false;
     }
@@ -302,7 +302,7 @@ json_t *explain_row(const Config *config, const char *table, char *const *condit
         json_pack("{sn sn sb s[] s[]}", "table", "rows", "more", false, "keys", "errors");
     g_autoptr(Peeker) peeker = peeker_new(&config->redis);
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, free, NULL);
-    g_autoptr(GArray) parsed = g_array_new(FALSE, FALSE, sizeof(Condition));
+    g_autoptr(GArray) parsed = g_array_new(FALSE, FALSE, sizeof(RowCondition));
     g_array_set_clear_func(parsed, condition_clear);
     Inquiry inquiry = {.conditions = parsed, .peeker = peeker, .result = result, .seen = seen};
     bool answered =

@@ -10,12 +10,13 @@ static Pb__Sweep *spell_with(const Mapping *mapping, size_t key, size_t input, c
     return mapping_sweep(mapping, key, NULL, values, NULL, "");
 }
 
-static void check_case(Checker *checker, const Target *target, const Shard *shard, size_t key)
+static void check_case(Checker *checker, const CheckedMapping *checked, const MappedTable *shard,
+                       size_t key)
 {
-    const Mapping *mapping = target->mapping;
+    const Mapping *mapping = checked->mapping;
     for (size_t i = 0; i < mapping->input_count; i++) {
         const Column *column = shard->columns[i];
-        if (column == NULL || !survey_is_caseless_text(column))
+        if (column == NULL || !is_caseless_text(column))
             continue;
         g_autoptr(Pb__Sweep) lower = spell_with(mapping, key, i, "a");
         g_autoptr(Pb__Sweep) upper = spell_with(mapping, key, i, "A");
@@ -24,7 +25,7 @@ static void check_case(Checker *checker, const Target *target, const Shard *shar
         const char *fix = report_text(
             checker->report, "have the application lower-case it in the key, and write {%s|lower}",
             column->name);
-        report_add(checker->report, FINDING(LEVEL_WARNING, target->subject, "case", fix),
+        report_add(checker->report, FINDING(LEVEL_WARNING, checked->subject, "case", fix),
                    "%s is case-insensitive (%s): a key that is cached under the caller's spelling, "
                    "and not the row's, is never invalidated",
                    column->name, column->collation);
@@ -46,23 +47,24 @@ static bool is_loose(const Pb__Shape *shape)
     return takes_text;
 }
 
-static const Shape *shape_of(const Target *target, size_t key)
+static const Shape *shape_of(const CheckedMapping *checked, size_t key)
 {
-    return ((const Shard *)target->shards->pdata[0])->shapes->pdata[key];
+    return ((const MappedTable *)checked->shards->pdata[0])->shapes->pdata[key];
 }
 
-static bool takes_example(const Shape *shape, const Target *target, size_t key)
+static bool takes_example(const Shape *shape, const CheckedMapping *checked, size_t key)
 {
-    return shape_fits(shape, bytes_of_block(target->examples->pdata[key]));
+    return shape_fits(shape, bytes_of_block(checked->examples->pdata[key]));
 }
 
-static void check_covered(Checker *checker, const Target *target, size_t own, const Target *other)
+static void check_covered(Checker *checker, const CheckedMapping *checked, size_t own,
+                          const CheckedMapping *other)
 {
-    const Shape *broad = shape_of(target, own);
+    const Shape *broad = shape_of(checked, own);
     for (size_t key = 0; key < other->mapping->key_count; key++) {
         const Shape *narrow = shape_of(other, key);
         /* Two tables may well feed the very same keys. */
-        if (!takes_example(broad, other, key) || takes_example(narrow, target, own) ||
+        if (!takes_example(broad, other, key) || takes_example(narrow, checked, own) ||
             shape_covers(narrow, broad))
             continue;
         g_autofree char *quoted = config_quote(shape_glob(narrow));
@@ -70,36 +72,37 @@ static void check_covered(Checker *checker, const Target *target, size_t own, co
             checker->report, "if no row of its own has such a key, add spare = [%s];", quoted);
         if (bytes_equal(shape_glob(narrow), shape_glob(broad)))
             fix = "give the keys of one of them another prefix";
-        report_add(checker->report, FINDING(LEVEL_WARNING, target->subject, "overlap", fix),
+        report_add(checker->report, FINDING(LEVEL_WARNING, checked->subject, "overlap", fix),
                    "its shape %s covers %s of mapping \"%s\", so its sweeps evict those keys too",
                    shape_text(broad), shape_text(narrow), other->mapping->name);
     }
 }
 
-static void check_key(Checker *checker, const Target *target, const Shard *shard, size_t key)
+static void check_key(Checker *checker, const CheckedMapping *checked, const MappedTable *shard,
+                      size_t key)
 {
-    const Mapping *mapping = target->mapping;
-    check_case(checker, target, shard, key);
+    const Mapping *mapping = checked->mapping;
+    check_case(checker, checked, shard, key);
     const Shape *shape = shard->shapes->pdata[key];
     g_autoptr(Pb__Sweep) all = mapping_sweep(mapping, key, &shard->match, NULL, shard->columns, "");
     if (is_loose(all->key))
         report_add(
             checker->report,
-            FINDING(LEVEL_WARNING, target->subject, "loose",
+            FINDING(LEVEL_WARNING, checked->subject, "loose",
                     .fix = "put a fixed word in the key, or list all that is not this "
                            "mapping's in `spare`"),
             "its shape %s fits nearly any key, so a sweep would take sessions and queues too",
             shape_text(shape));
-    for (size_t i = 0; mapping->field == NULL && i < checker->target_count; i++)
-        if (&checker->targets[i] != target && checker->targets[i].shards->len > 0)
-            check_covered(checker, target, key, &checker->targets[i]);
+    for (size_t i = 0; mapping->field == NULL && i < checker->mapping_count; i++)
+        if (&checker->mappings[i] != checked && checker->mappings[i].shards->len > 0)
+            check_covered(checker, checked, key, &checker->mappings[i]);
 }
 
 void check_shapes(Checker *checker)
 {
-    for (size_t i = 0; i < checker->target_count; i++) {
-        const Target *target = &checker->targets[i];
-        for (size_t key = 0; target->shards->len > 0 && key < target->mapping->key_count; key++)
-            check_key(checker, target, target->shards->pdata[0], key);
+    for (size_t i = 0; i < checker->mapping_count; i++) {
+        const CheckedMapping *checked = &checker->mappings[i];
+        for (size_t key = 0; checked->shards->len > 0 && key < checked->mapping->key_count; key++)
+            check_key(checker, checked, checked->shards->pdata[0], key);
     }
 }

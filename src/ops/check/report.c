@@ -38,15 +38,15 @@ const char *report_text(Report *report, const char *format, ...)
 }
 
 /* After the last finding of its subject, or else at the end. */
-static void insert(Report *report, Finding *finding)
+static void insert(Report *report, CheckFinding *finding)
 {
     unsigned at = report->findings->len;
-    while (at > 0 && ((Finding *)report->findings->pdata[at - 1])->subject != finding->subject)
+    while (at > 0 && ((CheckFinding *)report->findings->pdata[at - 1])->subject != finding->subject)
         at--;
     g_ptr_array_insert(report->findings, at > 0 ? (int)at : -1, finding);
 }
 
-void report_add(Report *report, Finding finding, const char *format, ...)
+void report_add(Report *report, CheckFinding finding, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -54,13 +54,14 @@ void report_add(Report *report, Finding finding, const char *format, ...)
     va_end(arguments);
     g_autofree char *identity = g_strjoin("\n", finding.subject, finding.code,
                                           finding.topic != NULL ? finding.topic : message, NULL);
-    Finding *first = g_hash_table_lookup(report->seen, identity);
+    CheckFinding *first = g_hash_table_lookup(report->seen, identity);
     if (first != NULL) {
         first->repeats += !g_str_equal(first->message, message);
         return;
     }
-    first = g_new(Finding, 1);
-    *first = (Finding){finding.level, keep(report, finding.subject), keep(report, finding.code),
+    first = g_new(CheckFinding, 1);
+    *first =
+        (CheckFinding){finding.level, keep(report, finding.subject), keep(report, finding.code),
                        keep(report, finding.fix), .message = keep(report, message)};
     g_hash_table_insert(report->seen, g_steal_pointer(&identity), first);
     insert(report, first);
@@ -70,5 +71,5 @@ void report_add(Report *report, Finding finding, const char *format, ...)
 void report_error(Report *report, const char *subject, const char *code, const GError *error)
 {
     Level level = error_is_config(error) ? LEVEL_WRONG : LEVEL_FAILED;
-    report_add(report, (Finding){.level = level, subject, code}, "%s", error->message);
+    report_add(report, (CheckFinding){.level = level, subject, code}, "%s", error->message);
 }

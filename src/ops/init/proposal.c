@@ -1,13 +1,13 @@
 #include "cachetail/ops/proposal.h"
 
+#include "../table_info.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/suggest.h"
 #include "cachetail/config/starter.h"
 #include "cachetail/journal/journal.h"
 #include "cachetail/mapping/mapping.h"
 #include "cachetail/redis/guard.h"
-#include "family.h"
-#include "survey.h"
+#include "table_group.h"
 
 #define MOST_MAPPINGS 5000
 
@@ -25,22 +25,23 @@ typedef struct {
     GString *label;  /* "email", or empty for the primary key */
     GString *parts;  /* ":email:{email}" */
     GString *folded; /* the same with |lower where the collation ignores case */
-} Candidate;
+} ProposedTable;
 
 static void candidate_clear(void *data)
 {
-    Candidate *candidate = data;
+    ProposedTable *candidate = data;
     g_string_free(candidate->label, TRUE);
     g_string_free(candidate->parts, TRUE);
     g_string_free(candidate->folded, TRUE);
 }
 
-static bool add_part(Candidate *candidate, const CatalogColumn *found, bool is_primary)
+static bool add_part(ProposedTable *candidate, const CatalogColumn *found, bool is_primary)
 {
     if (found == NULL || !column_is_spellable(found->column))
         return false;
     const Column *column = found->column;
-    g_autofree char *word = family_word(column->name, false), *name = family_quote(column->name);
+    g_autofree char *word = table_key_word(column->name, false),
+                    *name = table_pattern_quote(column->name);
     if (!is_primary) {
         g_string_append_printf(candidate->label, "-%s", word);
         g_string_append_printf(candidate->parts, ":%s", word);
@@ -50,14 +51,14 @@ static bool add_part(Candidate *candidate, const CatalogColumn *found, bool is_p
     const char *filter = is_binary ? "|hex" : "";
     g_string_append_printf(candidate->parts, ":{%s%s}", name, filter);
     g_string_append_printf(candidate->folded, ":{%s%s}", name,
-                           survey_is_caseless_text(column) ? "|lower" : filter);
+                           is_caseless_text(column) ? "|lower" : filter);
     return true;
 }
 
 /* Empty if the table has no key that can be spelled, or cannot be read. */
 static GArray *find_candidates(Proposal *proposal, const TableName *name)
 {
-    GArray *candidates = g_array_new(FALSE, FALSE, sizeof(Candidate));
+    GArray *candidates = g_array_new(FALSE, FALSE, sizeof(ProposedTable));
     g_array_set_clear_func(candidates, candidate_clear);
     if (proposal->error != NULL)
         return candidates;
@@ -65,11 +66,11 @@ static GArray *find_candidates(Proposal *proposal, const TableName *name)
         catalog_read(proposal->source, name->database, name->name, &proposal->error);
     g_autoptr(GPtrArray) indexes =
         table != NULL && table->problem == NULL
-            ? survey_indexes(proposal->source, name->database, name->name, &proposal->error)
+            ? read_table_indexes(proposal->source, name->database, name->name, &proposal->error)
             : NULL;
     for (unsigned i = 0; indexes != NULL && i < indexes->len; i++) {
-        const Index *index = indexes->pdata[i];
-        Candidate candidate = {g_string_new(NULL), g_string_new(NULL), g_string_new(NULL)};
+        const TableIndex *index = indexes->pdata[i];
+        ProposedTable candidate = {g_string_new(NULL), g_string_new(NULL), g_string_new(NULL)};
         bool usable = index->is_unique;
         for (unsigned j = 0; usable && j < index->columns->len; j++)
             usable = add_part(&candidate, catalog_find_column(table, index->columns->pdata[j]),
@@ -87,13 +88,13 @@ static bool have_same_keys(const GPtrArray *tables, void *proposal)
     g_autoptr(GArray) first = find_candidates(proposal, tables->pdata[0]);
     bool same = true;
     for (unsigned i = 1; same && i < tables->len; i++) {
-        if (!survey_picks(i, tables->len, SHARDS_READ))
+        if (!sample_includes(i, tables->len, SHARDS_READ))
             continue;
         g_autoptr(GArray) other = find_candidates(proposal, tables->pdata[i]);
         same = first->len == other->len;
         for (unsigned j = 0; same && j < first->len; j++)
-            same = g_string_equal(g_array_index(first, Candidate, j).parts,
-                                  g_array_index(other, Candidate, j).parts);
+            same = g_string_equal(g_array_index(first, ProposedTable, j).parts,
+                                  g_array_index(other, ProposedTable, j).parts);
     }
     return same;
 }
@@ -110,14 +111,14 @@ static const char *make_unique(GHashTable *taken, const char *wish)
     return text;
 }
 
-static const char *choose_word(Proposal *proposal, const Family *family)
+static const char *choose_word(Proposal *proposal, const TableGroup *group)
 {
-    const TableName *first = family->tables->pdata[0];
-    const TableName *last = family->tables->pdata[family->tables->len - 1];
-    g_autofree char *word = family_word(first->name, !g_str_equal(first->name, last->name));
-    g_autofree char *database = family_word(first->database, false);
+    const TableName *first = group->tables->pdata[0];
+    const TableName *last = group->tables->pdata[group->tables->len - 1];
+    g_autofree char *word = table_key_word(first->name, !g_str_equal(first->name, last->name));
+    g_autofree char *database = table_key_word(first->database, false);
     /* Shards that one glob could not hold still share their keys. */
-    if (family->tables->len > 1 && g_hash_table_contains(proposal->words, word))
+    if (group->tables->len > 1 && g_hash_table_contains(proposal->words, word))
         return g_hash_table_lookup(proposal->words, word);
     g_autofree char *wish = g_hash_table_contains(proposal->words, word)
                                 ? g_strconcat(database, "_", word, NULL)
@@ -135,11 +136,11 @@ static bool would_load(const char *table, const char *key)
            !strpbrk(key, "\n\r\t\f");
 }
 
-static bool write_mapping(Proposal *proposal, const Family *family, const char *word,
-                          const Candidate *candidate)
+static bool write_mapping(Proposal *proposal, const TableGroup *group, const char *word,
+                          const ProposedTable *candidate)
 {
     g_autofree char *key = g_strconcat(word, candidate->parts->str, NULL);
-    if (!would_load(family->pattern, key))
+    if (!would_load(group->pattern, key))
         return false;
     g_autofree char *wish = g_strdup_printf(
         "%.60s%s%.50s", word, candidate->label->len ? "-by" : "", candidate->label->str);
@@ -151,21 +152,22 @@ static bool write_mapping(Proposal *proposal, const Family *family, const char *
         g_autofree char *quoted = config_quote(bytes_of_text(folded));
         g_string_append_printf(out, "  # If the application lower-cases it: key = %s;\n", quoted);
     }
-    g_autofree char *table = config_quote(bytes_of_text(family->pattern));
+    g_autofree char *table = config_quote(bytes_of_text(group->pattern));
     g_autofree char *template = config_quote(bytes_of_text(key));
     g_string_append_printf(out, "  { name = \"%s\"; table = %s; key = %s; }",
                            make_unique(proposal->names, wish), table, template);
     return true;
 }
 
-static void write_family(Proposal *proposal, const Family *family)
+static void write_group(Proposal *proposal, const TableGroup *group)
 {
-    g_autoptr(GArray) candidates = find_candidates(proposal, family->tables->pdata[0]);
-    const char *word = choose_word(proposal, family);
+    g_autoptr(GArray) candidates = find_candidates(proposal, group->tables->pdata[0]);
+    const char *word = choose_word(proposal, group);
     bool mapped = false;
     for (unsigned i = 0; i < candidates->len; i++)
-        mapped |= write_mapping(proposal, family, word, &g_array_index(candidates, Candidate, i));
-    g_autofree char *shown = bytes_printable(bytes_of_text(family->pattern));
+        mapped |=
+            write_mapping(proposal, group, word, &g_array_index(candidates, ProposedTable, i));
+    g_autofree char *shown = bytes_printable(bytes_of_text(group->pattern));
     if (!mapped)
         g_string_append_printf(proposal->left_out,
                                "# %s is left out: it has no primary or unique key to spell.\n",
@@ -223,11 +225,11 @@ static bool write_mappings(Proposal *proposal, const char *const *wanted, GError
         if (*wanted != NULL ? marks[i] : !g_str_equal(table->database, "mysql"))
             g_ptr_array_add(chosen, table);
     }
-    g_autoptr(GPtrArray) families =
-        families_find(chosen, all, folds_names, have_same_keys, proposal);
-    for (unsigned i = 0; i < families->len; i++) {
-        write_family(proposal, families->pdata[i]);
-        if (MAX(families->len, g_hash_table_size(proposal->names)) > MOST_MAPPINGS)
+    g_autoptr(GPtrArray) groups =
+        table_groups_find(chosen, all, folds_names, have_same_keys, proposal);
+    for (unsigned i = 0; i < groups->len; i++) {
+        write_group(proposal, groups->pdata[i]);
+        if (MAX(groups->len, g_hash_table_size(proposal->names)) > MOST_MAPPINGS)
             return error_config(error,
                                 "there would be over %d mappings; name the databases or "
                                 "tables that are cached",
@@ -244,7 +246,7 @@ static bool write_mappings(Proposal *proposal, const char *const *wanted, GError
 
 static void write_head(GString *out, const Config *config, const char *servers, Server *source)
 {
-    g_autofree char *account = survey_account(source);
+    g_autofree char *account = read_current_account(source);
     g_string_append(
         out, "# A starting point from `cachetail init`. Edit it, then run `cachetail check`.\n"
              "#\n# All that the account needs:\n"

@@ -1,8 +1,8 @@
 /* Whether MySQL, its replicas and each Redis node answer. */
-#include "board.h"
 #include "cachetail/mysql/server.h"
 #include "cachetail/redis/node_connections.h"
 #include "cachetail/redis/router.h"
+#include "status_probes.h"
 
 static char *join_labels(const Endpoints *endpoints)
 {

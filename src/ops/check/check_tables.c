@@ -51,7 +51,7 @@ static void check_filters(Checker *checker)
             check_logged(checker, subject, ((Table *)table)->database);
 }
 
-static void report_missing(Checker *checker, const Target *target, const GPtrArray *names,
+static void report_missing(Checker *checker, const CheckedMapping *checked, const GPtrArray *names,
                            const char *fault)
 {
     g_autoptr(GPtrArray) known = g_ptr_array_new_with_free_func(g_free);
@@ -59,21 +59,21 @@ static void report_missing(Checker *checker, const Target *target, const GPtrArr
         const TableName *name = names->pdata[i];
         g_ptr_array_add(known, g_strconcat(name->database, ".", name->name, NULL));
     }
-    const char *written = target->mapping->table->text;
+    const char *written = checked->mapping->table->text;
     const char *meant = suggest_nearest(written, (const char *const *)known->pdata, known->len);
-    g_autofree char *account = survey_account(checker->source);
+    g_autofree char *account = read_current_account(checker->source);
     const char *fix =
         meant != NULL && !g_str_equal(meant, written)
             ? report_text(checker->report, "did you mean \"%s\"?", meant)
             : report_text(checker->report, "correct \"table\", or GRANT SELECT ON *.* TO %s;",
                           account);
-    report_add(checker->report, FINDING(LEVEL_WRONG, target->subject, "table", fix, ""), "%s",
+    report_add(checker->report, FINDING(LEVEL_WRONG, checked->subject, "table", fix, ""), "%s",
                fault);
 }
 
-static void track_tables(Checker *checker, Target *target, const GPtrArray *names)
+static void track_tables(Checker *checker, CheckedMapping *checked, const GPtrArray *names)
 {
-    const TablePattern *pattern = target->mapping->table;
+    const TablePattern *pattern = checked->mapping->table;
     g_autoptr(GPtrArray) matching = g_ptr_array_new();
     for (unsigned i = 0; i < names->len; i++) {
         TableName *name = names->pdata[i];
@@ -84,15 +84,15 @@ static void track_tables(Checker *checker, Target *target, const GPtrArray *name
     TableName only = {pattern->database[0], pattern->table[0]};
     if (matching->len == 0 && pattern->stars == 0)
         g_ptr_array_add(matching, &only);
-    target->table_count = matching->len;
+    checked->table_count = matching->len;
     for (unsigned i = 0; i < matching->len; i++) {
         const TableName *name = matching->pdata[i];
-        check_logged(checker, target->subject, name->database);
-        Table *table = survey_picks(i, matching->len, SHARDS_READ)
+        check_logged(checker, checked->subject, name->database);
+        Table *table = sample_includes(i, matching->len, SHARDS_READ)
                            ? schema_track(checker->schema, name->database, name->name)
                            : NULL;
         if (table != NULL)
-            g_ptr_array_add(target->tables, table);
+            g_ptr_array_add(checked->tables, table);
     }
 }
 
@@ -116,7 +116,7 @@ static bool read_schema(Checker *checker, GError **error)
     return true;
 }
 
-static void check_engine(Checker *checker, const Target *target, const Table *table)
+static void check_engine(Checker *checker, const CheckedMapping *checked, const Table *table)
 {
     g_autofree char *database = sql_literal(table->database), *name = sql_literal(table->name);
     g_autoptr(SqlResult) row = sql_query(checker->source->sql, NULL,
@@ -127,19 +127,19 @@ static void check_engine(Checker *checker, const Target *target, const Table *ta
         return;
     g_autofree char *quoted = sql_table_name(table->database, table->name);
     const char *fix = report_text(checker->report, "ALTER TABLE %s ENGINE = InnoDB;", quoted);
-    report_add(checker->report, FINDING(LEVEL_WARNING, target->subject, "memory", fix, ""),
+    report_add(checker->report, FINDING(LEVEL_WARNING, checked->subject, "memory", fix, ""),
                "%s.%s is a MEMORY table: a restart empties it, and its keys can outlive that",
                table->database, table->name);
 }
 
-static void add_shard(Checker *checker, Target *target, const Table *table)
+static void add_shard(Checker *checker, CheckedMapping *checked, const Table *table)
 {
-    const Mapping *mapping = target->mapping;
+    const Mapping *mapping = checked->mapping;
     g_autoptr(GError) error = NULL;
-    Shard shard = {
-        table, .indexes = survey_indexes(checker->source, table->database, table->name, &error)};
+    MappedTable shard = {table, .indexes = read_table_indexes(checker->source, table->database,
+                                                              table->name, &error)};
     if (shard.indexes == NULL) {
-        report_error(checker->report, target->subject, "query", error);
+        report_error(checker->report, checked->subject, "query", error);
         return;
     }
     table_pattern_match(mapping->table, table->database, table->name, checker->source->folds_names,
@@ -151,39 +151,39 @@ static void add_shard(Checker *checker, Target *target, const Table *table)
             mapping_sweep(mapping, key, &shard.match, NULL, shard.columns, "");
         g_ptr_array_add(shard.shapes, shape_compile(all->key, NULL));
     }
-    g_ptr_array_add(target->shards, g_memdup2(&shard, sizeof shard));
-    check_engine(checker, target, table);
+    g_ptr_array_add(checked->shards, g_memdup2(&shard, sizeof shard));
+    check_engine(checker, checked, table);
 }
 
-static void check_target(Checker *checker, Target *target, const GPtrArray *names)
+static void check_target(Checker *checker, CheckedMapping *checked, const GPtrArray *names)
 {
-    const char *pattern = target->mapping->table->text;
-    if (target->tables->len == 0)
-        report_missing(checker, target, names,
+    const char *pattern = checked->mapping->table->text;
+    if (checked->tables->len == 0)
+        report_missing(checker, checked, names,
                        report_text(checker->report, "no table matches %s", pattern));
-    for (unsigned i = 0; i < target->tables->len; i++) {
-        const Table *table = target->tables->pdata[i];
-        g_autofree char *fault = schema_find_fault(checker->schema, table, target->mapping);
+    for (unsigned i = 0; i < checked->tables->len; i++) {
+        const Table *table = checked->tables->pdata[i];
+        g_autofree char *fault = schema_find_fault(checker->schema, table, checked->mapping);
         if (fault == NULL) {
-            add_shard(checker, target, table);
+            add_shard(checker, checked, table);
         } else if (table->problem != NULL) {
-            report_missing(checker, target, names, fault);
+            report_missing(checker, checked, names, fault);
         } else {
             const char *topic = strstr(fault, " has no column ");
             report_add(checker->report,
-                       FINDING(LEVEL_WRONG, target->subject, "column", .topic = topic), "%s",
+                       FINDING(LEVEL_WRONG, checked->subject, "column", .topic = topic), "%s",
                        fault);
         }
     }
-    if (target->shards->len == 0 || target->shards->len < target->tables->len)
+    if (checked->shards->len == 0 || checked->shards->len < checked->tables->len)
         return;
-    Finding fine = FINDING(LEVEL_OK, target->subject, "tables");
-    if (target->mapping->table->stars == 0)
+    CheckFinding fine = FINDING(LEVEL_OK, checked->subject, "tables");
+    if (checked->mapping->table->stars == 0)
         report_add(checker->report, fine, "%s has the columns", pattern);
     else
         report_add(checker->report, fine,
                    "%s matches %zu tables; the %u that were read have the columns", pattern,
-                   target->table_count, target->tables->len);
+                   checked->table_count, checked->tables->len);
 }
 
 void check_tables(Checker *checker)
@@ -191,13 +191,13 @@ void check_tables(Checker *checker)
     checker->schema = schema_new(checker->config, checker->source->folds_names);
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) names = catalog_list(checker->source, &error);
-    for (size_t i = 0; names != NULL && i < checker->target_count; i++)
-        track_tables(checker, &checker->targets[i], names);
+    for (size_t i = 0; names != NULL && i < checker->mapping_count; i++)
+        track_tables(checker, &checker->mappings[i], names);
     if (names == NULL || !read_schema(checker, &error)) {
         report_error(checker->report, "MySQL", "query", error);
         return;
     }
     check_filters(checker);
-    for (size_t i = 0; i < checker->target_count; i++)
-        check_target(checker, &checker->targets[i], names);
+    for (size_t i = 0; i < checker->mapping_count; i++)
+        check_target(checker, &checker->mappings[i], names);
 }

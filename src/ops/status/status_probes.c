@@ -1,4 +1,4 @@
-#include "board.h"
+#include "status_probes.h"
 
 #include "cachetail/base/clock.h"
 #include "cachetail/ops/status.h"

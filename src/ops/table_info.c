@@ -1,6 +1,6 @@
-#include "survey.h"
+#include "table_info.h"
 
-bool survey_picks(size_t index, size_t count, size_t most)
+bool sample_includes(size_t index, size_t count, size_t most)
 {
     return count <= most || index == 0 ||
            index * (most - 1) / (count - 1) != (index - 1) * (most - 1) / (count - 1);
@@ -8,7 +8,7 @@ bool survey_picks(size_t index, size_t count, size_t most)
 
 static void index_free(void *data)
 {
-    Index *index = data;
+    TableIndex *index = data;
     g_ptr_array_unref(index->columns);
     g_free(index);
 }
@@ -18,20 +18,21 @@ static const char *cell(const SqlResult *rows, size_t row, const char *field)
     return sql_text(rows, row, sql_field_index(rows, field));
 }
 
-GPtrArray *survey_indexes(Server *server, const char *database, const char *table, GError **error)
+GPtrArray *read_table_indexes(Server *server, const char *database, const char *table,
+                              GError **error)
 {
     g_autofree char *name = sql_table_name(database, table);
     g_autoptr(SqlResult) rows = sql_query(server->sql, error, "SHOW INDEX FROM %s", name);
     if (rows == NULL)
         return NULL;
     GPtrArray *indexes = g_ptr_array_new_with_free_func(index_free);
-    Index *index = NULL;
+    TableIndex *index = NULL;
     for (size_t i = 0; i < rows->row_count; i++) {
         if (index == NULL || g_str_equal(cell(rows, i, "Seq_in_index"), "1")) {
-            index = g_new(Index, 1);
-            *index = (Index){g_str_equal(cell(rows, i, "Key_name"), "PRIMARY"),
-                             g_str_equal(cell(rows, i, "Non_unique"), "0"), true,
-                             g_ptr_array_new_with_free_func(g_free)};
+            index = g_new(TableIndex, 1);
+            *index = (TableIndex){g_str_equal(cell(rows, i, "Key_name"), "PRIMARY"),
+                                  g_str_equal(cell(rows, i, "Non_unique"), "0"), true,
+                                  g_ptr_array_new_with_free_func(g_free)};
             g_ptr_array_add(indexes, index);
         }
         const char *column = cell(rows, i, "Column_name");
@@ -43,7 +44,7 @@ GPtrArray *survey_indexes(Server *server, const char *database, const char *tabl
     return indexes;
 }
 
-bool index_has_column(const Index *index, const char *column)
+bool index_has_column(const TableIndex *index, const char *column)
 {
     for (unsigned i = 0; i < index->columns->len; i++)
         if (catalog_same_column(index->columns->pdata[i], column))
@@ -51,7 +52,7 @@ bool index_has_column(const Index *index, const char *column)
     return false;
 }
 
-char *survey_account(Server *server)
+char *read_current_account(Server *server)
 {
     g_autoptr(SqlResult) row =
         sql_query(server->sql, NULL,
@@ -60,7 +61,7 @@ char *survey_account(Server *server)
     return g_strdup(row != NULL ? sql_text(row, 0, 0) : "the account in mysql.user");
 }
 
-bool survey_is_caseless_text(const Column *column)
+bool is_caseless_text(const Column *column)
 {
     return column_is_text(column) && column_ignores_case(column);
 }

@@ -1,8 +1,8 @@
 /* Gathers the facts, and judges them. */
 #include "cachetail/ops/status.h"
 
-#include "board.h"
 #include "cachetail/base/clock.h"
+#include "status_probes.h"
 
 /* A stage that is further behind than this, beyond `settle` for the settle pass, is a problem. */
 #define LATE (10 * SECOND)

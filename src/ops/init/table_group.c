@@ -1,4 +1,4 @@
-#include "family.h"
+#include "table_group.h"
 
 #include "cachetail/mapping/table_pattern.h"
 
@@ -11,7 +11,7 @@ typedef enum {
     FOLD_NOTHING,
 } Fold;
 
-char *family_quote(const char *name)
+char *table_pattern_quote(const char *name)
 {
     return name[strspn(name, PLAIN)] == '\0' ? g_strdup(name) : sql_name(name);
 }
@@ -23,7 +23,7 @@ static size_t number_at(const char *at)
     return g_ascii_isalpha(at[digits]) ? 0 : digits;
 }
 
-char *family_word(const char *name, bool is_shard)
+char *table_key_word(const char *name, bool is_shard)
 {
     GString *word = g_string_new(NULL);
     for (const char *at = name; *at != '\0'; at = g_utf8_next_char(at)) {
@@ -47,7 +47,7 @@ static char *fold_name(const char *name, Fold fold)
             len++;
         size_t digits = number_at(at + len);
         g_autofree char *piece = g_strndup(at, len + (digits > 0 && fold != FOLD_NUMBERS));
-        g_autofree char *quoted = family_quote(piece);
+        g_autofree char *quoted = table_pattern_quote(piece);
         g_string_append(out, quoted);
         if (digits == 0)
             return g_string_free(out, FALSE);
@@ -65,78 +65,78 @@ static char *pattern_of(const TableName *table, Fold database_fold, Fold name_fo
 
 static void family_free(void *data)
 {
-    Family *family = data;
-    g_free(family->pattern);
-    g_ptr_array_unref(family->tables);
-    g_free(family);
+    TableGroup *group = data;
+    g_free(group->pattern);
+    g_ptr_array_unref(group->tables);
+    g_free(group);
 }
 
 /* A name that all of its tables share needs no star. */
-static void narrow(Family *family, Fold fold)
+static void narrow(TableGroup *group, Fold fold)
 {
-    const TableName *first = family->tables->pdata[0];
+    const TableName *first = group->tables->pdata[0];
     bool one_database = true, one_name = true;
-    for (unsigned i = 1; i < family->tables->len; i++) {
-        const TableName *other = family->tables->pdata[i];
+    for (unsigned i = 1; i < group->tables->len; i++) {
+        const TableName *other = group->tables->pdata[i];
         one_database &= g_str_equal(first->database, other->database);
         one_name &= g_str_equal(first->name, other->name);
     }
-    g_free(family->pattern);
-    family->pattern =
+    g_free(group->pattern);
+    group->pattern =
         pattern_of(first, one_database ? FOLD_NOTHING : fold, one_name ? FOLD_NOTHING : fold);
 }
 
 static GPtrArray *group(const GPtrArray *tables, Fold fold)
 {
-    GPtrArray *families = g_ptr_array_new_with_free_func(family_free);
+    GPtrArray *groups = g_ptr_array_new_with_free_func(family_free);
     g_autoptr(GHashTable) by_pattern = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; i < tables->len; i++) {
         g_autofree char *pattern = pattern_of(tables->pdata[i], fold, fold);
-        Family *family = g_hash_table_lookup(by_pattern, pattern);
-        if (family == NULL) {
-            family = g_new(Family, 1);
-            *family = (Family){g_steal_pointer(&pattern), g_ptr_array_new()};
-            g_hash_table_insert(by_pattern, family->pattern, family);
-            g_ptr_array_add(families, family);
+        TableGroup *group = g_hash_table_lookup(by_pattern, pattern);
+        if (group == NULL) {
+            group = g_new(TableGroup, 1);
+            *group = (TableGroup){g_steal_pointer(&pattern), g_ptr_array_new()};
+            g_hash_table_insert(by_pattern, group->pattern, group);
+            g_ptr_array_add(groups, group);
         }
-        g_ptr_array_add(family->tables, tables->pdata[i]);
+        g_ptr_array_add(group->tables, tables->pdata[i]);
     }
-    for (unsigned i = 0; i < families->len; i++)
-        narrow(families->pdata[i], fold);
-    return families;
+    for (unsigned i = 0; i < groups->len; i++)
+        narrow(groups->pdata[i], fold);
+    return groups;
 }
 
-static bool matches_no_other(const Family *family, const GPtrArray *all, bool folds_names)
+static bool matches_no_other(const TableGroup *group, const GPtrArray *all, bool folds_names)
 {
-    g_autoptr(TablePattern) pattern = table_pattern_parse(family->pattern, NULL);
+    g_autoptr(TablePattern) pattern = table_pattern_parse(group->pattern, NULL);
     size_t count = 0;
     for (unsigned i = 0; pattern != NULL && i < all->len; i++) {
         const TableName *table = all->pdata[i];
         count += table_pattern_match(pattern, table->database, table->name, folds_names, NULL);
     }
-    return count == family->tables->len;
+    return count == group->tables->len;
 }
 
 static int compare_patterns(const void *a, const void *b)
 {
-    return strcmp((*(Family *const *)a)->pattern, (*(Family *const *)b)->pattern);
+    return strcmp((*(TableGroup *const *)a)->pattern, (*(TableGroup *const *)b)->pattern);
 }
 
-GPtrArray *families_find(const GPtrArray *chosen, const GPtrArray *all, bool folds_names,
-                         FamilyTest *alike, void *data)
+GPtrArray *table_groups_find(const GPtrArray *chosen, const GPtrArray *all, bool folds_names,
+                             SameKeysTest *alike, void *data)
 {
     GPtrArray *found = g_ptr_array_new_with_free_func(family_free);
     g_autoptr(GPtrArray) left = g_ptr_array_copy((GPtrArray *)chosen, NULL, NULL);
     for (Fold fold = FOLD_NUMBERS; fold <= FOLD_NOTHING; fold++) {
-        g_autoptr(GPtrArray) families = group(left, fold);
+        g_autoptr(GPtrArray) groups = group(left, fold);
         g_ptr_array_set_size(left, 0);
-        for (unsigned i = families->len; i-- > 0;) {
-            Family *family = families->pdata[i];
-            if (family->tables->len == 1 ||
-                (matches_no_other(family, all, folds_names) && alike(family->tables, data)))
-                g_ptr_array_add(found, g_ptr_array_steal_index(families, i));
+        for (unsigned i = groups->len; i-- > 0;) {
+            TableGroup *group = groups->pdata[i];
+            if (group->tables->len == 1 ||
+                (matches_no_other(group, all, folds_names) && alike(group->tables, data)))
+                g_ptr_array_add(found, g_ptr_array_steal_index(groups, i));
             else
-                g_ptr_array_extend(left, family->tables, NULL, NULL);
+                g_ptr_array_extend(left, group->tables, NULL, NULL);
         }
     }
     g_ptr_array_sort(found, compare_patterns);

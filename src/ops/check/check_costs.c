@@ -10,9 +10,9 @@ static bool is_needed(const Checker *checker, const Mapping *mapping, const Mapp
 }
 
 /* Whether the server finds rows by this column, and so always logs it. */
-static bool identifies_rows(const Shard *shard, const char *column)
+static bool identifies_rows(const MappedTable *shard, const char *column)
 {
-    const Index *first = shard->indexes->len > 0 ? shard->indexes->pdata[0] : NULL;
+    const TableIndex *first = shard->indexes->len > 0 ? shard->indexes->pdata[0] : NULL;
     bool has_key = first != NULL && first->is_unique;
     for (unsigned i = 0; has_key && i < first->columns->len; i++) {
         const Slot *slot = slots_find(shard->table->slots, first->columns->pdata[i]);
@@ -21,13 +21,13 @@ static bool identifies_rows(const Shard *shard, const char *column)
     return !has_key || index_has_column(first, column);
 }
 
-static void check_input(Checker *checker, const Target *target, const Shard *shard,
+static void check_input(Checker *checker, const CheckedMapping *checked, const MappedTable *shard,
                         const Column *column)
 {
     const Table *table = shard->table;
     if (!column_is_spellable(column))
         report_add(checker->report,
-                   FINDING(LEVEL_WARNING, target->subject, "unspellable",
+                   FINDING(LEVEL_WARNING, checked->subject, "unspellable",
                            .fix = "add a stored generated column that holds the text, and use that",
                            .topic = column->name),
                    "%s.%s.%s (%s) cannot be spelled from the binlog, so every change is a sweep",
@@ -37,7 +37,7 @@ static void check_input(Checker *checker, const Target *target, const Shard *sha
     if ((g_str_equal(image, "MINIMAL") || (g_str_equal(image, "NOBLOB") && is_blob)) &&
         !identifies_rows(shard, column->name))
         report_add(checker->report,
-                   FINDING(LEVEL_WARNING, target->subject, "row-image",
+                   FINDING(LEVEL_WARNING, checked->subject, "row-image",
                            .fix = "SET GLOBAL binlog_row_image = 'FULL'; and the same in the "
                                   "option file",
                            .topic = column->name),
@@ -46,12 +46,12 @@ static void check_input(Checker *checker, const Target *target, const Shard *sha
                    image, table->database, table->name, column->name);
 }
 
-static void check_inputs(Checker *checker, const Target *target, const Shard *shard)
+static void check_inputs(Checker *checker, const CheckedMapping *checked, const MappedTable *shard)
 {
-    const Mapping *mapping = target->mapping;
+    const Mapping *mapping = checked->mapping;
     for (size_t i = 0; i < mapping->input_count; i++)
         if (is_needed(checker, mapping, &mapping->inputs[i]))
-            check_input(checker, target, shard,
+            check_input(checker, checked, shard,
                         slots_find(shard->table->slots, mapping->inputs[i].name)->column);
 }
 
@@ -69,22 +69,22 @@ static const char *find_unknown(const Checker *checker, const Mapping *mapping,
     return NULL;
 }
 
-static void report_cascade(Checker *checker, const Target *target, const Table *root,
+static void report_cascade(Checker *checker, const CheckedMapping *checked, const Table *root,
                            const Cascade *cascade)
 {
     Report *report = checker->report;
     const Server *source = checker->source;
     const char *cause = cascade->cause == ROWS_DELETE ? "a DELETE from" : "an UPDATE of the key of";
-    const char *unknown = find_unknown(checker, target->mapping, cascade);
+    const char *unknown = find_unknown(checker, checked->mapping, cascade);
     /* The shards of a parent count as one. */
-    g_autofree char *family = g_strdup(root->name);
-    g_strstrip(g_strdelimit(family, G_CSET_DIGITS, ' '));
-    const char *topic = report_text(report, "%s %s %s %d", cause, family, cascade->links[0].column,
-                                    unknown != NULL);
+    g_autofree char *group = g_strdup(root->name);
+    g_strstrip(g_strdelimit(group, G_CSET_DIGITS, ' '));
+    const char *topic =
+        report_text(report, "%s %s %s %d", cause, group, cascade->links[0].column, unknown != NULL);
     const char *path = report_text(report, "%s %s.%s cascades to %s.%s (foreign key on %s)", cause,
                                    root->database, root->name, cascade->table->database,
                                    cascade->table->name, cascade->links[0].column);
-    Finding finding = FINDING(LEVEL_OK, target->subject, "cascade", .topic = topic);
+    CheckFinding finding = FINDING(LEVEL_OK, checked->subject, "cascade", .topic = topic);
     if (source->flavor == FLAVOR_MYSQL && source->version >= 90600 &&
         !g_str_equal(server_variable(source, "innodb_native_foreign_keys"), "ON")) {
         report_add(report, finding, "%s; this server logs those rows, which gives exact keys",
@@ -109,11 +109,11 @@ static void check_cascades_from(Checker *checker, const Table *root)
     g_autoptr(GPtrArray) cascades = cascades_from(checker->schema, root);
     for (unsigned i = 0; i < cascades->len; i++) {
         const Cascade *cascade = cascades->pdata[i];
-        for (size_t j = 0; j < checker->target_count; j++) {
-            const Target *target = &checker->targets[j];
-            if (g_ptr_array_find(target->tables, cascade->table, NULL) &&
-                cascade_matters(cascade, target->mapping))
-                report_cascade(checker, target, root, cascade);
+        for (size_t j = 0; j < checker->mapping_count; j++) {
+            const CheckedMapping *checked = &checker->mappings[j];
+            if (g_ptr_array_find(checked->tables, cascade->table, NULL) &&
+                cascade_matters(cascade, checked->mapping))
+                report_cascade(checker, checked, root, cascade);
         }
     }
 }
@@ -127,9 +127,9 @@ static int compare_tables(const void *a, const void *b)
 
 void check_costs(Checker *checker)
 {
-    for (size_t i = 0; i < checker->target_count; i++)
-        for (unsigned j = 0; j < checker->targets[i].shards->len; j++)
-            check_inputs(checker, &checker->targets[i], checker->targets[i].shards->pdata[j]);
+    for (size_t i = 0; i < checker->mapping_count; i++)
+        for (unsigned j = 0; j < checker->mappings[i].shards->len; j++)
+            check_inputs(checker, &checker->mappings[i], checker->mappings[i].shards->pdata[j]);
     g_autoptr(GList) roots =
         g_list_sort(g_hash_table_get_values(checker->schema->tables), compare_tables);
     for (const GList *root = roots; root != NULL; root = root->next)
