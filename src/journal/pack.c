@@ -162,11 +162,11 @@ static PackedRecords *cut(const Batch *batch, const Pb__Record *header, unsigned
     g_auto(Packer) packer = packer_start(batch, header, JOURNAL_RECORD_LIMIT);
     pack(&packer, base, partitions,
          header->kind != PB__RECORD__KIND__CHANGES || header->redo != NULL);
-    PackedRecords *records = g_new(PackedRecords, 1);
+    PackedRecords *records = packed_records_new();
     records->entries = g_array_steal(packer.entries, &records->count);
-    records->text = g_string_free(packer.records, false);
+    records->blocks = g_slist_prepend(NULL, g_string_free(packer.records, false));
     packer.records = g_string_new(NULL);
-    const char *next = records->text;
+    const char *next = records->blocks->data;
     for (size_t i = 0; i < records->count; i++) {
         records->entries[i].record.data = (const uint8_t *)next;
         next += records->entries[i].record.len;
@@ -184,12 +184,37 @@ PackedRecords *batch_cut_for(const Batch *batch, const Pb__Record *header, unsig
     return cut(batch, header, partition, 1);
 }
 
+PackedRecords *packed_records_new(void)
+{
+    return g_new0(PackedRecords, 1);
+}
+
+void packed_records_add(PackedRecords *records, unsigned partition, const Pb__Record *record)
+{
+    size_t size = pb__record__get_packed_size(record);
+    uint8_t *block = g_malloc(size + 1);
+    pb__record__pack(record, block);
+    records->blocks = g_slist_prepend(records->blocks, block);
+    records->entries = g_renew(JournalEntry, records->entries, records->count + 1);
+    records->entries[records->count++] =
+        (JournalEntry){.partition = partition, .record = bytes_of(block, size)};
+}
+
+void packed_records_join(PackedRecords *records, PackedRecords *more)
+{
+    records->entries = g_renew(JournalEntry, records->entries, records->count + more->count);
+    for (size_t i = 0; i < more->count; i++)
+        records->entries[records->count++] = more->entries[i];
+    records->blocks = g_slist_concat(g_steal_pointer(&more->blocks), records->blocks);
+    packed_records_free(more);
+}
+
 void packed_records_free(PackedRecords *records)
 {
     if (records == NULL)
         return;
     g_free(records->entries);
-    g_free(records->text);
+    g_slist_free_full(records->blocks, g_free);
     g_free(records);
 }
 

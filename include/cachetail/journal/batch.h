@@ -48,10 +48,16 @@ size_t batch_count_sweeps(const Batch *batch);
 size_t batch_size(const Batch *batch);
 
 typedef struct {
-    JournalEntry *entries; /* by rising partition, ready for journal_append() */
+    JournalEntry *entries; /* ready for journal_append() */
     size_t count;
-    char *text; /* which the entries point into */
+    GSList *blocks; /* which the entries point into */
 } PackedRecords;
+
+PackedRecords *packed_records_new(void);
+void packed_records_add(PackedRecords *records, unsigned partition, const Pb__Record *record);
+
+/* Takes `more`, and puts its records after the others. */
+void packed_records_join(PackedRecords *records, PackedRecords *more);
 
 void packed_records_free(PackedRecords *records);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PackedRecords, packed_records_free)

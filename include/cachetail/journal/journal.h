@@ -64,9 +64,6 @@ typedef enum {
     KV_LETTERS, /* dead letters: perhaps millions */
 } KvTable;
 
-/* Under this name the tail keeps a record with a sweep of every mapping. */
-#define SHAPES_NAME "shapes"
-
 typedef struct {
     Bytes name;
     Bytes value; /* with NULL data, the name is removed */

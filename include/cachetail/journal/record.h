@@ -11,6 +11,9 @@
 /* The most bytes that a key, or a field, may have. */
 #define RECORD_KEY_LIMIT 65536
 
+/* Under this name in the journal's state the tail keeps a record with a sweep of every mapping. */
+#define SHAPES_NAME "shapes"
+
 /* In place of a field: the whole key is meant. An empty field has data that is not NULL. */
 #define NO_FIELD ((Bytes){NULL, 0})
 

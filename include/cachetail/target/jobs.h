@@ -1,0 +1,195 @@
+/* The work that waits for a server. The target's core hands out jobs; an executor tries each once,
+ * decides nothing, fills in what came of it, and hands it back. Until then the core leaves a job
+ * and all that it points to alone. What an executor fills in, it allocates for the core to free. */
+#pragma once
+
+#include "cachetail/journal/letter.h"
+#include "cachetail/redis/messages.h"
+#include "cachetail/redis/topology.h"
+#include "cachetail/target/key_mask.h"
+
+typedef enum {
+    /* For one Redis node, on its one connection. They come back in the order in which it ran them.
+     */
+    JOB_PING, /* a bare Job: connects */
+    JOB_PROBE,
+    JOB_DELETE,
+    JOB_BLOOM,
+    JOB_INSPECT,
+    JOB_LIST,
+    JOB_REMOVE,
+    /* For any thread. */
+    JOB_REFRESH,
+    /* For the journal. One that failed may or may not have taken effect. */
+    JOB_LOAD,
+    JOB_SAVE,
+    JOB_READ_STATE,
+    JOB_LETTERS,
+    JOB_APPEND,
+} JobKind;
+
+typedef struct Job Job;
+typedef struct Node Node;
+typedef struct Target Target;
+
+/* The first member of each of the structures below. */
+struct Job {
+    JobKind kind;
+    /* Filled in. */
+    char *error;       /* NULL, or why some or all of it is not done */
+    bool disconnected; /* the node could not be reached, or the connection broke; with an error */
+    /* For a probe, an inspection, a listing or a removal: which server ran it, as "RUN_ID/REPLID".
+     * One that hides those is HIDDEN_IDENTITY and then a text that is new for each connection. */
+    char *identity;
+    /* The core's own. */
+    Node *node;
+    void (*finish)(Target *target, Job *job);
+};
+
+#define HIDDEN_IDENTITY "?"
+
+typedef enum {
+    PASS_FIRST,
+    PASS_SETTLE,
+    PASS_REREAD, /* of a record that has had both, or that a node has missed */
+    PASS_COUNT,
+} Pass;
+
+/* ---- Redis ---- */
+
+/* Makes sure that the server is a master, reads its identity and its watermark, and then replaces
+ * the watermark if probe_may_write() says so. */
+typedef struct {
+    Job job;
+    char *key;
+    char *expected_identity;
+    char *expected;
+    char *replacement; /* written by a compare-and-set against `expected`; a miss is an error */
+    Topology *cluster; /* or NULL; every master is asked whether slots are moving */
+    /* Filled in. */
+    char *found;  /* "" for none; NULL if it may not be read, or its slot is migrating away */
+    char *denial; /* why it could not be read, or replaced */
+    bool replaced;
+    bool may_be_resharding; /* some master could not be asked, or holds other slots than `cluster`
+                               says, or one that is leaving */
+} ProbeJob;
+
+bool probe_may_write(const ProbeJob *probe);
+
+/* Deletes keys of a record with their guards, following ASK. A key that is neither done nor refused
+ * gives the job its error; after a redirect that is the "MOVED ..." reply itself. */
+typedef struct {
+    Job job;
+    Pass pass;
+    const Pb__Record *record;
+    KeyMask *keys;
+    /* JOB_BLOOM has no keys. It adds the record's keys to this mapping's filter or, where
+     * bloom_job_drops() or Redis refuses that, deletes the filter. */
+    const Mapping *bloom;
+    /* Filled in. Both masks start empty. */
+    KeyMask *done;
+    KeyMask *refused;
+    char *refusal;
+} DeleteJob;
+
+bool bloom_job_drops(const DeleteJob *job);
+
+/* Makes sure that the server is a master, and reads its identity and, on a cluster, its slots. */
+typedef struct {
+    Job job;
+    ClusterHolding holding;
+} InspectJob;
+
+#define NO_SLOT (-1)
+
+/* One page of a scan. */
+typedef struct {
+    Job job;
+    RedisScan scan; /* its cursor is moved */
+    /* Unless it is NO_SLOT, the page is asked of the node that this slot is migrating to. If it no
+     * longer is, that is an error. */
+    int leaving_slot;
+    /* Filled in. */
+    ScanPage *page;
+    char *refusal;             /* with an error: the error reply, if there was one */
+    uint64_t importer_session; /* changes with the connection to that other node */
+} ListJob;
+
+/* As invalidate(). Each item is given an outcome, with no message. */
+typedef struct {
+    Job job;
+    Invalidation *items;
+    size_t count;
+    /* Filled in. The job has an error if an item is OUTCOME_RETRY or OUTCOME_MOVED. */
+    uint64_t removed; /* how many existed */
+    char *refusal;
+} RemoveJob;
+
+/* Some keys of one record. */
+typedef struct {
+    const Pb__Record *record;
+    KeyMask *keys;
+    KeyMask *done; /* filled in; it starts empty */
+} RefreshPart;
+
+/* The most that are out at once. */
+#define MOST_REFRESH_JOBS 8
+
+/* Leases, loads and writes keys of one mapping that lie on one node. It stops at the first error,
+ * and at the deadline. */
+typedef struct {
+    Job job;
+    const Mapping *mapping;
+    Topology *topology;
+    size_t node; /* in it */
+    GPtrArray *parts;
+    int64_t deadline;
+    /* Filled in. */
+    char run_id[41];      /* of the one server on which keys are done; "" if it hides that */
+    int64_t failed_after; /* how long the attempt that failed took */
+} RefreshJob;
+
+/* ---- The journal ---- */
+
+/* Reads a partition's progress, and then its bounds. */
+typedef struct {
+    Job job;
+    unsigned partition;
+    /* Filled in. */
+    GBytes *progress; /* the value under progress_name(), or NULL */
+    int64_t first;
+    int64_t end;
+} LoadJob;
+
+/* Stores the progress under progress_name(), and then releases the records before an offset. It
+ * does neither if this process knows that the partition is no longer its own. */
+typedef struct {
+    Job job;
+    unsigned partition;
+    GBytes *progress;
+    int64_t release;
+    bool is_too_large; /* filled in, with an error */
+} SaveJob;
+
+/* Reads the values of the journal's state whose names start with a prefix. */
+typedef struct {
+    Job job;
+    const char *prefix;
+    GHashTable *values; /* filled in: it starts empty, and owns its names and their GBytes */
+} ReadStateJob;
+
+/* Reads the drop mark. If that is still `drop_mark`, and `must_read` is false, it removes and puts
+ * letters. Otherwise it changes nothing, and reads them all. */
+typedef struct {
+    Job job;
+    bool must_read;
+    uint64_t drop_mark; /* set to what was found */
+    GTree *removals;    /* these three are as from letter_set_new() */
+    GTree *puts;
+    GTree *stored; /* filled in; NULL unless it has read them */
+} LettersJob;
+
+typedef struct {
+    Job job;
+    PackedRecords *records; /* their offsets are filled in */
+} AppendJob;

@@ -1,0 +1,40 @@
+/* When the apply role's half of `cachetail wait` may succeed. No I/O and no clock.
+ *
+ * Its caller appends a barrier to every partition, and then judges the stored progress in rounds,
+ * until one is proved: every record before the barriers has had both passes, every node's watermark
+ * has been found healthy since, and no sweep, dead letter or replica is pending for them. */
+#pragma once
+
+#include "cachetail/base/clock.h"
+#include "cachetail/target/stored.h"
+
+typedef struct Proof Proof;
+
+/* With `mapping`, only that mapping's sweeps and letters count. Both texts must outlive it. */
+Proof *proof_new(const char *journal_id, unsigned partitions, const char *mapping,
+                 int64_t deadline);
+void proof_free(Proof *proof);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Proof, proof_free)
+
+/* The barriers to append now, or NULL if none are due. */
+PackedRecords *proof_barriers(const Proof *proof, Instant time);
+
+/* They are in the journal, and have their offsets. */
+void proof_appended(Proof *proof, const PackedRecords *barriers, Instant time);
+
+/* A round asks this for a partition, reads that one's progress and hands it to proof_take(), until
+ * this is false. It needs the first barriers to have been appended. */
+bool proof_next_partition(Proof *proof, unsigned *partition);
+
+/* `progress` is NULL if there is none. */
+void proof_take(Proof *proof, const Pb__Progress *progress, Instant time);
+
+typedef enum {
+    PROOF_HOLDS,
+    PROOF_PENDING,
+    PROOF_HOPELESS, /* there are dead letters that nothing will replay before the deadline */
+} ProofState;
+
+/* Ends the round, also one that was cut short. *pending says for people what is still to happen,
+ * and lasts until the next round. */
+ProofState proof_end_round(Proof *proof, const char **pending);

@@ -1,0 +1,63 @@
+/* What the apply role and the commands store for each other, as values: see schemas/progress.proto
+ * and schemas/sweep.proto. No I/O. */
+#pragma once
+
+#include "cachetail/journal/batch.h"
+#include "cachetail/redis/topology.h"
+
+#include "progress.pb-c.h"
+
+/* ---- Progress ---- */
+
+/* Its name in the journal's state. The caller frees it. */
+char *progress_name(unsigned partition);
+
+/* NULL for NULL. One that cannot be read, or that is another journal's, comes back with nothing in
+ * it but `journal`. */
+Pb__Progress *progress_unpack(GBytes *value, const char *journal_id);
+void progress_free(Pb__Progress *progress);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pb__Progress, progress_free)
+
+/* The first offset whose first pass is not over. */
+static inline int64_t progress_delivered(const Pb__Progress *progress)
+{
+    return MAX(progress->delivered, progress->settled);
+}
+
+/* The key of the partition's watermark on a Redis node. The caller frees it. */
+char *progress_watermark_key(const Config *config, unsigned partition, const Topology *topology,
+                             size_t node);
+
+/* ---- The operator's controls over sweeps ---- */
+
+#define SWEEP_CONTROLS_PREFIX "sweeps/"
+/* Sweeps are paused while there is a value under this name. */
+#define SWEEPS_PAUSED_NAME SWEEP_CONTROLS_PREFIX "paused"
+/* Followed by a mapping's name, or by nothing for all. It holds a pb.SweepCancellation. */
+#define SWEEPS_CANCELLED_PREFIX SWEEP_CONTROLS_PREFIX "cancelled/"
+
+typedef struct SweepControls SweepControls;
+
+/* For the values of the journal's state: from a name to its GBytes, and it owns both. */
+GHashTable *state_values_new(void);
+
+/* `values` are those whose names start with SWEEP_CONTROLS_PREFIX. */
+SweepControls *sweep_controls_new(GHashTable *values, const char *journal_id);
+void sweep_controls_free(SweepControls *controls);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SweepControls, sweep_controls_free)
+
+bool sweep_controls_paused(const SweepControls *controls);
+
+/* Looks at the sweep's mapping and last offset. */
+bool sweep_controls_cancelled(const SweepControls *controls, const Pb__PendingSweep *sweep);
+
+/* Why someone other than the tail calls for sweeps. */
+typedef struct {
+    Pb__Sweep__Cause cause;
+    const char *reason;
+    Pb__Recovery *recovery; /* or NULL */
+    int64_t wall;
+} SweepOrder;
+
+/* The records that put these sweeps into partition 0: at least one. */
+PackedRecords *sweeps_pack(Pb__Sweep *const *sweeps, size_t count, const SweepOrder *order);
