@@ -1,7 +1,7 @@
 #include "command.h"
 
 #include "cachetail/base/error.h"
-#include "cachetail/service/reconcile.h"
+#include "cachetail/ops/reconcile.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -36,7 +36,7 @@ static double share_consistent(const AuditTally *tally)
     return tally->checked > 0 ? 1 - (double)tally->stale / (double)tally->checked : 1;
 }
 
-static void end_json(const Output *output, const Reckoning *result, const GError *error)
+static void end_json(const Output *output, const ReconcileResult *result, const GError *error)
 {
     const AuditTally *tally = &result->tally;
     json_t *examples = json_array();
@@ -54,7 +54,7 @@ static void end_json(const Output *output, const Reckoning *result, const GError
     json_decref(totals);
 }
 
-static void end_text(const Reckoning *result, bool repair)
+static void end_text(const ReconcileResult *result, bool repair)
 {
     const AuditTally *tally = &result->tally;
     /* Rounded down, so that one stale key among millions is not 100%. */
@@ -79,7 +79,7 @@ static void end_text(const Reckoning *result, bool repair)
 }
 
 static bool run(const Config *config, const Mapping *only, const ReconcileSetup *setup,
-                Reckoning *result, GError **error)
+                ReconcileResult *result, GError **error)
 {
     bool found = false;
     for (size_t i = 0; i < config->mappings->len; i++) {
@@ -131,7 +131,7 @@ int command_audit(int argc, char **argv)
         (timeout != NULL && !duration_parse(timeout, &setup.patience, &error)))
         return command_fail(error);
 
-    g_auto(Reckoning) result = {0};
+    g_auto(ReconcileResult) result = {0};
     if (!run(config, only, &setup, &result, &error) && result.tally.checked == 0)
         return command_fail(error);
     if (json)

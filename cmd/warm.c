@@ -1,7 +1,7 @@
 #include "command.h"
 
 #include "cachetail/base/error.h"
-#include "cachetail/service/coverage.h"
+#include "cachetail/ops/followed.h"
 #include "cachetail/value/bloom.h"
 #include "cachetail/value/warm.h"
 
@@ -130,7 +130,7 @@ int command_warm(int argc, char **argv)
         error_config(&error, "name one mapping; see `cachetail warm --help`");
     const Mapping *mapping = error == NULL ? config_find_content(config, argv[1], &error) : NULL;
     if (mapping == NULL || !command_take_count("rate", rate, &config->load_rate, &error) ||
-        !warm_check(config, mapping, &error) || !coverage_ensure(config, mapping, &error))
+        !warm_check(config, mapping, &error) || !ensure_mapping_followed(config, mapping, &error))
         return command_fail(error);
     return run(config, mapping, restart, json);
 }

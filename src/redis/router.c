@@ -20,13 +20,13 @@ typedef struct {
     const Endpoint *sentinel;
     RedisConnection *connection;
     Worker *worker;
-} Scout;
+} TopologyPoller;
 
 struct Router {
     const RedisConfig *config;
     Waker *waker;
-    Scout *scouts;
-    size_t scout_count;
+    TopologyPoller *pollers;
+    size_t poller_count;
 
     GMutex lock;
     GCond news;
@@ -68,9 +68,10 @@ static void publish(Router *router, Topology *topology, int64_t epoch)
         waker_wake(router->waker);
 }
 
-static void note_failure(Scout *scout, Worker *worker, const GError *error, bool first_try)
+static void note_failure(TopologyPoller *poller, Worker *worker, const GError *error,
+                         bool first_try)
 {
-    Router *router = scout->router;
+    Router *router = poller->router;
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&router->lock);
     g_clear_error(&router->failure);
     router->failure = g_error_copy(error);
@@ -90,17 +91,17 @@ static bool rest(Worker *worker, int64_t period)
 
 static void watch_sentinel(Worker *worker, void *data)
 {
-    Scout *scout = data;
+    TopologyPoller *poller = data;
     bool first_try = true;
     do {
         g_autoptr(GError) error = NULL;
         int64_t epoch = 0;
         g_autoptr(Topology) topology =
-            sentinel_discover(scout->connection, scout->sentinel, &epoch, &error);
+            sentinel_discover(poller->connection, poller->sentinel, &epoch, &error);
         if (topology != NULL)
-            publish(scout->router, topology, epoch);
+            publish(poller->router, topology, epoch);
         else
-            note_failure(scout, worker, error, first_try);
+            note_failure(poller, worker, error, first_try);
         first_try = false;
     } while (rest(worker, SENTINEL_PERIOD));
 }
@@ -109,12 +110,12 @@ static void watch_sentinel(Worker *worker, void *data)
  * turn passes through the seeds and then the known masters. */
 static void watch_cluster(Worker *worker, void *data)
 {
-    Scout *scout = data;
-    const Endpoints *seeds = &scout->router->config->nodes;
+    TopologyPoller *poller = data;
+    const Endpoints *seeds = &poller->router->config->nodes;
     size_t turn = 0;
     size_t misses = 0;
     while (!worker_stopping(worker)) {
-        g_autoptr(Topology) known = router_topology(scout->router, NULL);
+        g_autoptr(Topology) known = router_topology(poller->router, NULL);
         size_t candidates = seeds->count + (known != NULL ? topology_count(known) : 0);
         g_assert(candidates > 0);
         size_t index = turn % candidates;
@@ -124,11 +125,11 @@ static void watch_cluster(Worker *worker, void *data)
         g_autoptr(GError) error = NULL;
         bool healthy = false;
         g_autoptr(Topology) topology =
-            cluster_discover(scout->connection, endpoint, &healthy, &error);
+            cluster_discover(poller->connection, endpoint, &healthy, &error);
         if (topology != NULL)
-            publish(scout->router, topology, 0);
+            publish(poller->router, topology, 0);
         else
-            note_failure(scout, worker, error, turn < seeds->count);
+            note_failure(poller, worker, error, turn < seeds->count);
         if (topology == NULL || !healthy)
             turn++;
         if (topology == NULL && ++misses < candidates)
@@ -149,12 +150,13 @@ Router *router_new(const RedisConfig *config, Waker *waker)
         router->topology = topology_of_config(config);
         return router;
     }
-    router->scout_count = sentinels ? config->nodes.count : 1;
-    router->scouts = g_new(Scout, router->scout_count);
-    for (size_t i = 0; i < router->scout_count; i++) {
-        Scout *scout = &router->scouts[i];
-        *scout = (Scout){router, &config->nodes.items[i], redis_connection_new(config), NULL};
-        scout->worker = worker_start("router", sentinels ? watch_sentinel : watch_cluster, scout);
+    router->poller_count = sentinels ? config->nodes.count : 1;
+    router->pollers = g_new(TopologyPoller, router->poller_count);
+    for (size_t i = 0; i < router->poller_count; i++) {
+        TopologyPoller *poller = &router->pollers[i];
+        *poller =
+            (TopologyPoller){router, &config->nodes.items[i], redis_connection_new(config), NULL};
+        poller->worker = worker_start("router", sentinels ? watch_sentinel : watch_cluster, poller);
     }
     return router;
 }
@@ -163,13 +165,13 @@ void router_free(Router *router)
 {
     if (router == NULL)
         return;
-    for (size_t i = 0; i < router->scout_count; i++) {
-        worker_stop(router->scouts[i].worker);
-        redis_interrupt(router->scouts[i].connection);
-        worker_join(router->scouts[i].worker);
-        redis_connection_free(router->scouts[i].connection);
+    for (size_t i = 0; i < router->poller_count; i++) {
+        worker_stop(router->pollers[i].worker);
+        redis_interrupt(router->pollers[i].connection);
+        worker_join(router->pollers[i].worker);
+        redis_connection_free(router->pollers[i].connection);
     }
-    g_free(router->scouts);
+    g_free(router->pollers);
     topology_unref(router->topology);
     g_clear_error(&router->failure);
     g_mutex_clear(&router->lock);
@@ -198,6 +200,6 @@ Topology *router_await(Router *router, GError **error)
 
 void router_refresh(Router *router)
 {
-    for (size_t i = 0; i < router->scout_count; i++)
-        waker_wake(worker_waker(router->scouts[i].worker));
+    for (size_t i = 0; i < router->poller_count; i++)
+        waker_wake(worker_waker(router->pollers[i].worker));
 }

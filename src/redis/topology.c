@@ -11,7 +11,7 @@
 typedef struct {
     RedisNode node;
     unsigned anchor; /* on a cluster: the slot that gives it its label */
-} Member;
+} TopologyMember;
 
 struct Topology {
     RedisMode mode;
@@ -20,14 +20,14 @@ struct Topology {
     int16_t *owners; /* on a cluster: a member for each slot */
 };
 
-static Member *member_at(const Topology *topology, size_t index)
+static TopologyMember *member_at(const Topology *topology, size_t index)
 {
-    return &g_array_index(topology->members, Member, index);
+    return &g_array_index(topology->members, TopologyMember, index);
 }
 
 static void member_clear(void *data)
 {
-    Member *member = data;
+    TopologyMember *member = data;
     g_free(member->node.label);
     endpoint_release(&member->node.endpoint);
 }
@@ -36,14 +36,15 @@ static Topology *topology_new(RedisMode mode)
 {
     Topology *topology = g_atomic_rc_box_new0(Topology);
     topology->mode = mode;
-    topology->members = g_array_new(false, false, sizeof(Member));
+    topology->members = g_array_new(false, false, sizeof(TopologyMember));
     g_array_set_clear_func(topology->members, member_clear);
     return topology;
 }
 
 static void add_member(Topology *topology, const char *label, const Endpoint *at, unsigned anchor)
 {
-    Member member = {.node.label = g_strdup(label), .node.topology = topology, .anchor = anchor};
+    TopologyMember member = {
+        .node.label = g_strdup(label), .node.topology = topology, .anchor = anchor};
     endpoint_assign(&member.node.endpoint, at->host, at->port);
     g_array_append_val(topology->members, member);
 }

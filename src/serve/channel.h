@@ -20,7 +20,7 @@ typedef struct {
 
 /* Takes the socket. `stirred` is called when it may be read or written. */
 void channel_open(Channel *channel, struct event_base *base, Socket *socket,
-                  event_callback_fn stirred, void *data);
+                  event_callback_fn active, void *data);
 void channel_close(Channel *channel);
 
 /* Reads once. */

@@ -4,7 +4,7 @@
 
 #include "channel.h"
 #include "dialer.h"
-#include "server.h"
+#include "event_loop.h"
 
 typedef enum {
     GREETING_HELLO,
@@ -18,24 +18,24 @@ typedef struct {
     Dialer *dialer;
     Channel channel;
     int64_t down_since;
-    bool stirred;
+    bool active;
 
-    AskQueue batch; /* for the next MGET */
-    AskQueue sent;
+    RequestQueue batch; /* for the next MGET */
+    RequestQueue sent;
     GString *scratch;
     unsigned step; /* how many replies the first of `sent` has had */
     size_t batch_left;
     Greeting greeting;
     bool tracks;
-    bool in_tier; /* the tier may hold values from this connection */
+    bool in_cache; /* the tier may hold values from this connection */
 
     int64_t pinged_at;    /* of a PING that is not yet answered, or 0 */
     int64_t current_at;   /* every change before this has been heard of */
     int64_t silent_since; /* while a reply is owed */
-} Link;
+} Upstream;
 
 /* Closes the connection. Its asks go on without Redis. */
-void link_break(Link *link, const char *why);
+void upstream_break(Upstream *upstream, const char *why);
 
 /* link_replies.c: takes every whole reply off the input. False if it is not what was asked for. */
-bool link_take_replies(Link *link);
+bool upstream_take_replies(Upstream *upstream);

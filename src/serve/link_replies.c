@@ -5,7 +5,7 @@
 #include "link.h"
 
 /* Redis sends ["invalidate", keys], with null for the keys after a flush. */
-static void take_news(Link *link, const RespItem *push)
+static void take_news(Upstream *upstream, const RespItem *push)
 {
     Bytes rest = push->text;
     RespItem kind, keys;
@@ -13,41 +13,41 @@ static void take_news(Link *link, const RespItem *push)
         !bytes_equal(kind.text, bytes_of_text("invalidate")))
         return;
     if (resp_read_item(&rest, &keys) != RESP_WHOLE || keys.type != '*')
-        tier_clear(link->serve->tier);
+        local_cache_clear(upstream->serve->cache);
     for (RespItem key; resp_read_item(&rest, &key) == RESP_WHOLE;)
-        tier_drop(link->serve->tier, key.text);
+        local_cache_drop(upstream->serve->cache, key.text);
 }
 
-static void warn(const Link *link, const RespItem *error, const char *consequence)
+static void warn(const Upstream *upstream, const RespItem *error, const char *consequence)
 {
     g_autofree char *text = g_strndup((const char *)error->text.data, error->text.len);
     if (redis_classify(text) == REDIS_FAULT_MOVED)
-        router_refresh(link->serve->router);
+        router_refresh(upstream->serve->router);
     else if (redis_classify(text) != REDIS_FAULT_ASK)
-        log_warning("Redis %s: %s; %s", link->endpoint->label, text, consequence);
+        log_warning("Redis %s: %s; %s", upstream->endpoint->label, text, consequence);
 }
 
-static void lose_tracking(Link *link, const RespItem *error)
+static void lose_tracking(Upstream *upstream, const RespItem *error)
 {
-    if (link->tracks && link->serve->config->serve.local_megabytes > 0)
-        warn(link, error, "without client tracking, its keys stay out of the local tier");
-    link->tracks = false;
+    if (upstream->tracks && upstream->serve->config->serve.local_megabytes > 0)
+        warn(upstream, error, "without client tracking, its keys stay out of the local tier");
+    upstream->tracks = false;
 }
 
-static void take_greeting(Link *link, const RespItem *reply)
+static void take_greeting(Upstream *upstream, const RespItem *reply)
 {
-    if (link->greeting++ == GREETING_HELLO)
-        link->tracks = true;
+    if (upstream->greeting++ == GREETING_HELLO)
+        upstream->tracks = true;
     if (reply->type == '-')
-        lose_tracking(link, reply);
+        lose_tracking(upstream, reply);
 }
 
-static Ask *pop(Link *link)
+static KeyRequest *pop(Upstream *upstream)
 {
-    Ask *ask = ask_queue_pop(&link->sent);
-    link->current_at = ask->read_at;
-    link->step = 0;
-    return ask;
+    KeyRequest *request = request_queue_pop(&upstream->sent);
+    upstream->current_at = request->read_at;
+    upstream->step = 0;
+    return request;
 }
 
 static Answer answer_of(const RespItem *item)
@@ -57,112 +57,113 @@ static Answer answer_of(const RespItem *item)
     return (Answer){item->number > 0 ? ANSWER_HASH : ANSWER_ABSENT, item->number / 2, item->text};
 }
 
-static bool take_batch_header(Link *link, const RespItem *header)
+static bool take_batch_header(Upstream *upstream, const RespItem *header)
 {
-    size_t size = link->sent.first->batch_size;
+    size_t size = upstream->sent.first->batch_size;
     if (header->type != '-') {
-        link->batch_left = size;
+        upstream->batch_left = size;
         return header->type == '*' && header->number == (int64_t)size;
     }
-    warn(link, header, "reading from MySQL instead");
+    warn(upstream, header, "reading from MySQL instead");
     while (size-- > 0)
-        lookup_without_redis(link->serve, pop(link));
+        fetch_without_redis(upstream->serve, pop(upstream));
     return true;
 }
 
-static bool take_batch_item(Link *link, const RespItem *item)
+static bool take_batch_item(Upstream *upstream, const RespItem *item)
 {
     if (item->type != '$' && item->type != '_')
         return false;
-    link->batch_left--;
-    Ask *ask = pop(link);
-    if (ask->read == READ_GUARD) {
-        lookup_take_guard(link->serve, ask, item->text);
+    upstream->batch_left--;
+    KeyRequest *request = pop(upstream);
+    if (request->read == READ_GUARD) {
+        fetch_take_guard(upstream->serve, request, item->text);
     } else {
-        ask_set_answer(ask, answer_of(item));
-        lookup_take_value(link->serve, ask);
+        request_set_answer(request, answer_of(item));
+        fetch_take_value(upstream->serve, request);
     }
     return true;
 }
 
-static void take_timed_value(Link *link, Ask *ask, const RespItem *reply)
+static void take_timed_value(Upstream *upstream, KeyRequest *request, const RespItem *reply)
 {
-    ask_set_answer(ask, answer_of(reply));
-    if (ask->read != READ_TRACKED)
+    request_set_answer(request, answer_of(reply));
+    if (request->read != READ_TRACKED)
         return;
-    if (link->tracks && (ask->kind == ANSWER_STRING || ask->kind == ANSWER_HASH)) {
-        tier_put(link->serve->tier, ask_key(ask), ask_answer(ask), ask->owner);
-        link->in_tier = true;
-        link->current_at = ask->read_at;
+    if (upstream->tracks && (request->kind == ANSWER_STRING || request->kind == ANSWER_HASH)) {
+        local_cache_put(upstream->serve->cache, request_key(request), request_answer(request),
+                        request->served);
+        upstream->in_cache = true;
+        upstream->current_at = request->read_at;
     } else {
-        tier_drop(link->serve->tier, ask_key(ask));
+        local_cache_drop(upstream->serve->cache, request_key(request));
     }
 }
 
-static void take_ttl(Link *link, const RespItem *reply)
+static void take_ttl(Upstream *upstream, const RespItem *reply)
 {
-    Ask *ask = pop(link);
+    KeyRequest *request = pop(upstream);
     RespItem failure =
-        ask->kind == ANSWER_ERROR ? (RespItem){'-', 0, ask_answer(ask).bytes} : *reply;
+        request->kind == ANSWER_ERROR ? (RespItem){'-', 0, request_answer(request).bytes} : *reply;
     /* WRONGTYPE is the truth about the key, and anything else is a fault of the node. */
     if (failure.type == '-' && !g_str_has_prefix((const char *)failure.text.data, "WRONGTYPE ")) {
-        warn(link, &failure, "reading from MySQL instead");
-        lookup_without_redis(link->serve, ask);
+        warn(upstream, &failure, "reading from MySQL instead");
+        fetch_without_redis(upstream->serve, request);
     } else {
-        lookup_take_timed(link->serve, ask, reply->number);
+        fetch_take_timed(upstream->serve, request, reply->number);
     }
 }
 
-static void take_timed(Link *link, const RespItem *reply)
+static void take_timed(Upstream *upstream, const RespItem *reply)
 {
-    Ask *ask = link->sent.first;
-    unsigned step = link->step++ + (ask->read == READ_TRACKED ? 0 : 1);
+    KeyRequest *request = upstream->sent.first;
+    unsigned step = upstream->step++ + (request->read == READ_TRACKED ? 0 : 1);
     if (step == 0 && reply->type == '-')
-        lose_tracking(link, reply);
+        lose_tracking(upstream, reply);
     else if (step == 1)
-        take_timed_value(link, ask, reply);
+        take_timed_value(upstream, request, reply);
     else if (step == 2)
-        take_ttl(link, reply);
+        take_ttl(upstream, reply);
 }
 
-static bool awaits_batch(const Link *link)
+static bool awaits_batch(const Upstream *upstream)
 {
-    const Ask *ask = link->sent.first;
-    return link->greeting == GREETING_DONE && link->pinged_at == 0 && ask != NULL &&
-           (ask->read == READ_VALUE || ask->read == READ_GUARD);
+    const KeyRequest *request = upstream->sent.first;
+    return upstream->greeting == GREETING_DONE && upstream->pinged_at == 0 && request != NULL &&
+           (request->read == READ_VALUE || request->read == READ_GUARD);
 }
 
-static bool take_reply(Link *link, const RespItem *reply)
+static bool take_reply(Upstream *upstream, const RespItem *reply)
 {
     if (reply->type == '>') {
-        take_news(link, reply);
-    } else if (awaits_batch(link)) {
-        return (link->batch_left > 0 ? take_batch_item : take_batch_header)(link, reply);
-    } else if (link->greeting != GREETING_DONE) {
-        take_greeting(link, reply);
-    } else if (link->pinged_at != 0) {
-        link->current_at = link->pinged_at;
-        link->pinged_at = 0;
-    } else if (link->sent.count > 0) {
-        take_timed(link, reply);
+        take_news(upstream, reply);
+    } else if (awaits_batch(upstream)) {
+        return (upstream->batch_left > 0 ? take_batch_item : take_batch_header)(upstream, reply);
+    } else if (upstream->greeting != GREETING_DONE) {
+        take_greeting(upstream, reply);
+    } else if (upstream->pinged_at != 0) {
+        upstream->current_at = upstream->pinged_at;
+        upstream->pinged_at = 0;
+    } else if (upstream->sent.count > 0) {
+        take_timed(upstream, reply);
     } else {
         return false;
     }
     return true;
 }
 
-bool link_take_replies(Link *link)
+bool upstream_take_replies(Upstream *upstream)
 {
-    Bytes input = channel_unread(&link->channel), rest = input;
+    Bytes input = channel_unread(&upstream->channel), rest = input;
     RespStatus status = RESP_WHOLE;
     while (rest.len > 0 && status == RESP_WHOLE) {
         /* An MGET's values are taken as they come, so a long reply is never read twice. */
         RespItem reply;
-        status = awaits_batch(link) && rest.data[0] != '>' ? resp_read_item(&rest, &reply)
-                                                           : resp_read_reply(&rest, &reply);
-        if (status == RESP_WHOLE && !take_reply(link, &reply))
+        status = awaits_batch(upstream) && rest.data[0] != '>' ? resp_read_item(&rest, &reply)
+                                                               : resp_read_reply(&rest, &reply);
+        if (status == RESP_WHOLE && !take_reply(upstream, &reply))
             return false;
     }
-    channel_take(&link->channel, input.len - rest.len);
+    channel_take(&upstream->channel, input.len - rest.len);
     return status != RESP_BROKEN;
 }

@@ -2,7 +2,7 @@
 
 #include "cachetail/base/log.h"
 #include "cachetail/base/metrics.h"
-#include "cachetail/service/reconcile.h"
+#include "cachetail/ops/reconcile.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -50,7 +50,7 @@ static void run_audit(Auditor *auditor, const Mapping *mapping)
                             .pause = pause_for,
                             .report = log_stale,
                             .data = auditor};
-    g_auto(Reckoning) result = {0};
+    g_auto(ReconcileResult) result = {0};
     g_autoptr(GError) error = NULL;
     auditor->logged = 0;
     bool done = reconcile(auditor->config, mapping, &setup, &result, &error);

@@ -8,12 +8,12 @@
 #include "cachetail/base/worker.h"
 #include "cachetail/mysql/sql.h"
 #include "cachetail/serve/serve.h"
-#include "cachetail/service/listener.h"
 #include "cachetail/source/tail.h"
 #include "cachetail/target/apply.h"
 #include "cachetail/value/bloom.h"
-#include "manager.h"
+#include "http.h"
 #include "reload.h"
+#include "systemd.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -31,7 +31,7 @@ typedef struct {
     const ServicePlan *plan;
     Waker *waker;
     int signals;
-    Manager manager;
+    Systemd systemd;
     char *remark; /* for the status line, or NULL */
     bool stopping;
     bool ready;
@@ -73,7 +73,7 @@ static void read_signals(Service *service)
 
 static void say_ready(Service *service)
 {
-    manager_say("READY=1");
+    systemd_say("READY=1");
     service->ready = true;
     service->reloaded_by = NEVER;
 }
@@ -100,13 +100,13 @@ static void tend_reload(Service *service)
     if (service->reload != NULL && reload_is_done(service->reload))
         finish_reload(service);
     bool is_idle = service->reload == NULL && service->next == NULL;
-    manager_show_status(&service->manager, service->plan, service->remark);
+    systemd_show_status(&service->systemd, service->plan, service->remark);
     if (service->ready && clock_now() >= service->reloaded_by)
         say_ready(service);
     if (service->wants_reload && is_idle && (!service->ready || service->reloaded_by == NEVER)) {
         service->wants_reload = false;
         if (service->ready)
-            manager_say_reloading();
+            systemd_say_reloading();
         service->reload = reload_start(service->config, service->plan, service->waker);
     }
 }
@@ -114,7 +114,7 @@ static void tend_reload(Service *service)
 /* Returns after `duration` at the latest. */
 static void doze(Service *service, int64_t duration, bool is_running)
 {
-    int64_t limit = manager_look_after(&service->manager, service->config, is_running);
+    int64_t limit = systemd_look_after(&service->systemd, service->config, is_running);
     struct pollfd polled[] = {{service->signals, POLLIN, 0}, {waker_fd(service->waker), POLLIN, 0}};
     poll(polled, G_N_ELEMENTS(polled), (int)(MIN(duration, limit) / MILLISECOND));
     waker_wait(service->waker, 0);
@@ -213,11 +213,11 @@ static bool supervise(Service *service, GError **error)
             return false;
         }
         if (!service->ready)
-            manager_extend_start(&service->manager);
+            systemd_extend_start(&service->systemd);
         if (ready && !was_ready && (!service->ready || service->reloaded_by != NEVER)) {
             log_info("ready");
             metric_set(METRIC_HEALTHY, NULL, NULL, 1);
-            manager_show_status(&service->manager, service->plan, service->remark);
+            systemd_show_status(&service->systemd, service->plan, service->remark);
             say_ready(service);
         }
         if (service->journal != NULL && journal_is_lost(service->journal))
@@ -249,7 +249,7 @@ static bool run_roles(Service *service, GError **error)
         if (service->next != NULL)
             swap_config(service);
         if (start_roles(service, &failure) && supervise(service, &failure) && service->stopping)
-            manager_say("STOPPING=1");
+            systemd_say("STOPPING=1");
         stop_roles(service);
         if (!service->ready && error_is_config(failure)) {
             g_propagate_error(error, g_steal_pointer(&failure));
@@ -263,7 +263,7 @@ static bool run_roles(Service *service, GError **error)
     return true;
 }
 
-static Listener *begin_metrics(const Config *config, const ServicePlan *plan)
+static HttpServer *begin_metrics(const Config *config, const ServicePlan *plan)
 {
     metric_set(METRIC_BUILD, config->name, CACHETAIL_VERSION, 1);
     metric_set(METRIC_RELOAD_OK, NULL, NULL, 1);
@@ -273,7 +273,7 @@ static Listener *begin_metrics(const Config *config, const ServicePlan *plan)
     for (const char *const *server = (const char *[]){"mysql", "journal", "redis", NULL};
          *server != NULL; server++)
         metric_series(METRIC_RETRIES, *server, NULL);
-    return plan->tally == NULL ? listener_start(service_metrics(config, plan)) : NULL;
+    return plan->tally == NULL ? http_start(service_metrics(config, plan)) : NULL;
 }
 
 bool service_run(const Config *config, const ServicePlan *plan, GError **error)
@@ -283,20 +283,20 @@ bool service_run(const Config *config, const ServicePlan *plan, GError **error)
                        .plan = plan,
                        .waker = waker,
                        .signals = take_signals(),
-                       .manager = manager_begin(),
+                       .systemd = systemd_begin(),
                        .reloaded_by = NEVER};
-    Listener *listener = begin_metrics(config, plan);
+    HttpServer *server = begin_metrics(config, plan);
     bool stopped = run_roles(&service, error);
     if (service.reload != NULL) {
         Worker *cutter = worker_start("stop", cut_connections, &service);
         config_free(reload_finish(service.reload, NULL));
         worker_join(cutter);
     }
-    listener_stop(listener);
+    http_stop(server);
     config_free(service.next);
     config_free(service.reloaded);
     g_free(service.remark);
-    manager_clear(&service.manager);
+    systemd_clear(&service.systemd);
     close(service.signals);
     log_flush(true);
     if (stopped)

@@ -3,12 +3,12 @@
 
 #include "cachetail/config/config.h"
 
-typedef struct Listener Listener;
+typedef struct HttpServer HttpServer;
 
 /* NULL if `addresses` is empty; else it copies the first. An address that cannot be had is logged
  * and tried again, since no cache should go stale for want of a port. */
-Listener *listener_start(const Endpoints *addresses);
+HttpServer *http_start(const Endpoints *addresses);
 
 /* Accepts NULL. */
-void listener_stop(Listener *listener);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Listener, listener_stop)
+void http_stop(HttpServer *server);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(HttpServer, http_stop)

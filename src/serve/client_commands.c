@@ -146,10 +146,10 @@ static void run_transaction(Client *client, const Bytes *words, size_t count G_G
     client->transaction_count = 0;
 }
 
-static void postpone(Client *client, Bytes request)
+static void postpone(Client *client, Bytes encoded)
 {
-    client->closing = client->transaction->len + request.len > MOST_TRANSACTION_BYTES;
-    bytes_append(client->transaction, request);
+    client->closing = client->transaction->len + encoded.len > MOST_TRANSACTION_BYTES;
+    bytes_append(client->transaction, encoded);
     client->transaction_count++;
     reply_line(client, client->closing ? "-ERR the transaction is too long" : "+QUEUED");
 }
@@ -159,18 +159,18 @@ typedef struct {
     size_t least; /* words */
     size_t most;
     void (*run)(Client *client, const Bytes *words, size_t count); /* or NULL, to read keys */
-    Verb verb;
-    bool for_strangers;
-} Command;
+    KeyVerb verb;
+    bool before_auth;
+} ClientCommand;
 
-static const Command commands[] = {
+static const ClientCommand commands[] = {
     {"get", 2, 2, .verb = VERB_GET},
     {"mget", 2, ANY, .verb = VERB_MGET},
     {"hgetall", 2, 2, .verb = VERB_HGETALL},
     {"exists", 2, ANY, .verb = VERB_EXISTS},
-    {"auth", 2, 3, run_auth, .for_strangers = true},
-    {"hello", 1, 7, run_hello, .for_strangers = true},
-    {"quit", 1, ANY, run_quit, .for_strangers = true},
+    {"auth", 2, 3, run_auth, .before_auth = true},
+    {"hello", 1, 7, run_hello, .before_auth = true},
+    {"quit", 1, ANY, run_quit, .before_auth = true},
     {"ping", 1, 2, .run = run_echo},
     {"echo", 2, 2, .run = run_echo},
     {"select", 2, 2, .run = run_select},
@@ -181,7 +181,7 @@ static const Command commands[] = {
     {"discard", 1, 1, .run = run_transaction},
 };
 
-static const Command *find_command(Bytes name)
+static const ClientCommand *find_command(Bytes name)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         if (is_word(name, commands[i].name))
@@ -189,7 +189,7 @@ static const Command *find_command(Bytes name)
     return NULL;
 }
 
-static void refuse(Client *client, const Command *command, Bytes name)
+static void refuse(Client *client, const ClientCommand *command, Bytes name)
 {
     g_autofree char *shown = bytes_printable(bytes_of(name.data, MIN(name.len, MOST_SHOWN)));
     g_autofree char *text =
@@ -201,18 +201,18 @@ static void refuse(Client *client, const Command *command, Bytes name)
     reply_error(client, text);
 }
 
-bool command_answer(Client *client, const Bytes *words, size_t count, Bytes request)
+bool command_answer(Client *client, const Bytes *words, size_t count, Bytes encoded)
 {
-    const Command *command = find_command(words[0]);
+    const ClientCommand *command = find_command(words[0]);
     bool fits = command != NULL && count >= command->least && count <= command->most;
     if (fits && command->run == NULL && client->logged_in && client->transaction == NULL)
         client_read_keys(client, command->verb, words + 1, count - 1);
-    else if (client->asks > 0)
+    else if (client->requests > 0)
         return false;
-    else if (!client->logged_in && (command == NULL || !command->for_strangers))
+    else if (!client->logged_in && (command == NULL || !command->before_auth))
         reply_error(client, no_auth);
     else if (client->transaction != NULL && !(fits && command->run == run_transaction))
-        postpone(client, request);
+        postpone(client, encoded);
     else if (fits && command->run != NULL)
         command->run(client, words, count);
     else

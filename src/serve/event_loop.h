@@ -3,7 +3,6 @@
  *   doorway -> client -> command -> lookup -> tier, then links (Redis), then loads (MySQL) */
 #pragma once
 
-#include "ask.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/base/metrics.h"
 #include "cachetail/base/worker.h"
@@ -11,17 +10,18 @@
 #include "cachetail/redis/router.h"
 #include "cachetail/serve/serve.h"
 #include "cachetail/value/screen.h"
-#include "tier.h"
+#include "local_cache.h"
+#include "request.h"
 
 #include <event2/event.h>
 #include <stdatomic.h>
 
-#define MAX_REQUEST_WORDS 10001
+#define MAX_COMMAND_WORDS 10001
 
-typedef struct Doorway Doorway;
-typedef struct Owners Owners;
-typedef struct Links Links;
-typedef struct Loads Loads;
+typedef struct Listener Listener;
+typedef struct ServedMappings ServedMappings;
+typedef struct Upstreams Upstreams;
+typedef struct LoadQueue LoadQueue;
 
 struct Serve {
     const Config *config;
@@ -34,30 +34,30 @@ struct Serve {
     bool has_news;
     int64_t now; /* read again for each piece of work */
     Router *router;
-    Doorway *doorway;
-    Owners *owners;
-    Tier *tier;
-    Links *links;
-    Loads *loads;
+    Listener *listener;
+    ServedMappings *mappings;
+    LocalCache *cache;
+    Upstreams *upstreams;
+    LoadQueue *loads;
 
-    GQueue strangers; /* clients that have not logged in, oldest first */
-    GQueue members;
-    GQueue stirred; /* clients with something to do */
+    GQueue anonymous; /* clients that have not logged in, oldest first */
+    GQueue authenticated;
+    GQueue active; /* clients with something to do */
     uint64_t last_client_id;
     size_t held; /* the bytes of all clients' answers and unsent replies */
-    Bytes words[MAX_REQUEST_WORDS];
+    Bytes words[MAX_COMMAND_WORDS];
 
-    AskQueue spare;
-    AskQueue parked;
-    AskQueue doubtful; /* until their mappings' columns have been read again */
+    RequestQueue spare;
+    RequestQueue parked;
+    RequestQueue unsure; /* until their mappings' columns have been read again */
     struct event *unpark;
 };
 
 /* ---- doorway.c ---- */
 
-Doorway *doorway_new(Serve *serve, GError **error);
-void doorway_free(Doorway *doorway);
-void doorway_tick(Doorway *doorway);
+Listener *listener_new(Serve *serve, GError **error);
+void listener_free(Listener *listener);
+void listener_tick(Listener *listener);
 
 /* ---- owners.c: which mapping a key belongs to ---- */
 
@@ -68,10 +68,10 @@ typedef enum {
     COUNT_LOADS,
     COUNT_REFUSALS,
     COUNT_KINDS,
-} Count;
+} ServeCounter;
 
 /* A mapping with a value. */
-struct Owner {
+struct ServedMapping {
     const Mapping *mapping;
     size_t index;
     Series *counts[COUNT_KINDS];
@@ -85,83 +85,83 @@ struct Owner {
 };
 
 /* A thread reads the mappings' columns now and then, and wakes `news`. */
-Owners *owners_new(const Config *config, Waker *news);
-void owners_free(Owners *owners);
-size_t owners_count(const Owners *owners);
-Owner *owners_at(Owners *owners, size_t index);
+ServedMappings *served_mappings_new(const Config *config, Waker *news);
+void served_mappings_free(ServedMappings *mappings);
+size_t served_mappings_count(const ServedMappings *mappings);
+ServedMapping *served_mappings_at(ServedMappings *mappings, size_t index);
 
 /* Takes what the thread has read. True once that has tried every mapping. */
-bool owners_update(Owners *owners);
+bool served_mappings_update(ServedMappings *mappings);
 
 /* NULL if no mapping could own it. One whose `screen` is NULL may or may not. */
-Owner *owners_find(Owners *owners, Bytes key);
+ServedMapping *served_mappings_find(ServedMappings *mappings, Bytes key);
 
 /* After that found none: one whose rows could have the key in more than one way, or NULL. */
-Owner *owners_find_ambiguous(Owners *owners, Bytes key);
+ServedMapping *served_mappings_find_ambiguous(ServedMappings *mappings, Bytes key);
 
 /* After that found none: one that might own the key if its tables changed before `asked_at`, or
  * NULL. Their columns are then read again soon. */
-Owner *owners_doubt(Owners *owners, Bytes key, int64_t asked_at);
+ServedMapping *served_mappings_doubt(ServedMappings *mappings, Bytes key, int64_t asked_at);
 /* How many keys had no owner. */
-Series *owners_strays(const Owners *owners);
+Series *served_mappings_strays(const ServedMappings *mappings);
 
 /* ---- lookup.c: the way of an ask ---- */
 
 /* Answers from the local tier. The answer lasts until the loop does something else. */
-bool lookup_local(Serve *serve, Bytes key, Answer *answer);
+bool fetch_local(Serve *serve, Bytes key, Answer *answer);
 
 /* Ends in client_finish(), perhaps at once. */
-void lookup_start(Serve *serve, Ask *ask);
+void fetch_start(Serve *serve, KeyRequest *request);
 
-/* Takes the doubtful asks further, after owners_update() and as time passes. */
-void lookup_resolve_doubts(Serve *serve);
+/* Takes the doubtful asks further, after served_mappings_update() and as time passes. */
+void fetch_retry_unsure(Serve *serve);
 
 /* What links report. The value is set as the ask's answer, and `ttl` is as PTTL gives it. */
-void lookup_take_value(Serve *serve, Ask *ask);
-void lookup_take_timed(Serve *serve, Ask *ask, int64_t ttl);
-void lookup_take_guard(Serve *serve, Ask *ask, Bytes guard);
-void lookup_without_redis(Serve *serve, Ask *ask);
+void fetch_take_value(Serve *serve, KeyRequest *request);
+void fetch_take_timed(Serve *serve, KeyRequest *request, int64_t ttl);
+void fetch_take_guard(Serve *serve, KeyRequest *request, Bytes guard);
+void fetch_without_redis(Serve *serve, KeyRequest *request);
 
 /* Starts again from Redis: at once, or after a moment. */
-void lookup_again(Serve *serve, Ask *ask);
-void lookup_park(Serve *serve, Ask *ask);
-void lookup_unpark(Serve *serve);
+void fetch_again(Serve *serve, KeyRequest *request);
+void fetch_park(Serve *serve, KeyRequest *request);
+void fetch_unpark(Serve *serve);
 
 /* Ends it with an error, which is counted. */
-void lookup_refuse(Serve *serve, Ask *ask, const char *error);
+void fetch_refuse(Serve *serve, KeyRequest *request, const char *error);
 
 /* ---- links.c: reading Redis ---- */
 
-Links *links_new(Serve *serve);
-void links_free(Links *links);
+Upstreams *upstreams_new(Serve *serve);
+void upstreams_free(Upstreams *upstreams);
 
 /* Follows the topology, and takes connections that have been made. */
-void links_update(Links *links);
+void upstreams_update(Upstreams *upstreams);
 
 /* Queues ask->read. */
-void links_read(Links *links, Ask *ask);
+void upstreams_read(Upstreams *upstreams, KeyRequest *request);
 
 /* Takes in all that has arrived, and empties the tier unless every node is known to be in touch. */
-void links_receive(Links *links);
-void links_flush(Links *links);
-void links_tick(Links *links);
+void upstreams_receive(Upstreams *upstreams);
+void upstreams_flush(Upstreams *upstreams);
+void upstreams_tick(Upstreams *upstreams);
 
 /* ---- loads.c: reading MySQL ---- */
 
-Loads *loads_new(Serve *serve);
-void loads_free(Loads *loads);
+LoadQueue *load_queue_new(Serve *serve);
+void load_queue_free(LoadQueue *loads);
 
 /* `shared`: under a lease, and written to Redis. */
-void loads_request(Loads *loads, Ask *ask, bool shared);
+void load_queue_request(LoadQueue *loads, KeyRequest *request, bool shared);
 
 /* Reloads a key in its grace, with nobody waiting. */
-void loads_renew(Loads *loads, Owner *owner, Bytes key);
+void load_queue_renew(LoadQueue *loads, ServedMapping *served, Bytes key);
 
 /* Takes the jobs that have ended; gives waiting keys to idle threads. */
-void loads_collect(Loads *loads);
-void loads_dispatch(Loads *loads);
+void load_queue_collect(LoadQueue *loads);
+void load_queue_dispatch(LoadQueue *loads);
 
 /* ---- client.c ---- */
 
 /* Takes the ask, whose answer is set. */
-void client_finish(Serve *serve, Ask *ask);
+void client_finish(Serve *serve, KeyRequest *request);

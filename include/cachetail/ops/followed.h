@@ -7,4 +7,4 @@
 
 /* Sees to it that the service takes up every change to the mapping from now on: if it has never
  * run, by beginning its journal. Fails if it is running without the mapping. */
-bool coverage_ensure(const Config *config, const Mapping *mapping, GError **error);
+bool ensure_mapping_followed(const Config *config, const Mapping *mapping, GError **error);

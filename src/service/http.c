@@ -1,4 +1,4 @@
-#include "cachetail/service/listener.h"
+#include "http.h"
 
 #include "cachetail/base/clock.h"
 #include "cachetail/base/log.h"
@@ -17,12 +17,12 @@
 #define MOST_REQUEST_BYTES 16384
 #define IDLE_SECONDS 10
 
-struct Listener {
+struct HttpServer {
     char *host;
     unsigned port;
     char *label;
     Worker *worker;
-    struct evconnlistener *door;
+    struct evconnlistener *listener;
     /* The latest connections. Each new one closes the one whose place it takes, so that clients
      * which only hold connections open cannot keep a scrape out. */
     struct bufferevent *connections[MOST_CONNECTIONS];
@@ -68,43 +68,43 @@ static void hang_up(struct bufferevent *connection)
 
 static struct bufferevent *new_connection(struct event_base *base, void *data)
 {
-    Listener *listener = data;
-    struct bufferevent **place = &listener->connections[listener->accepted++ % MOST_CONNECTIONS];
+    HttpServer *server = data;
+    struct bufferevent **place = &server->connections[server->accepted++ % MOST_CONNECTIONS];
     g_clear_pointer(place, hang_up);
     *place = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
     bufferevent_incref(*place);
     bufferevent_setwatermark(*place, EV_READ, 0, (size_t)2 * MOST_REQUEST_BYTES);
     /* One a turn of the loop, since it takes a turn to release the socket that was hung up on. */
-    evconnlistener_disable(listener->door);
+    evconnlistener_disable(server->listener);
     return *place;
 }
 
-static struct evhttp *new_server(Listener *listener, struct event_base *base)
+static struct evhttp *new_server(HttpServer *server, struct event_base *base)
 {
     struct evhttp *http = evhttp_new(base);
     evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
     evhttp_set_max_headers_size(http, MOST_REQUEST_BYTES);
     evhttp_set_max_body_size(http, 0);
     evhttp_set_timeout(http, IDLE_SECONDS);
-    evhttp_set_bevcb(http, new_connection, listener);
+    evhttp_set_bevcb(http, new_connection, server);
     evhttp_set_cb(http, "/metrics", serve_metrics, NULL);
     evhttp_set_cb(http, "/health", serve_health, NULL);
     evhttp_set_gencb(http, serve_other, NULL);
     return http;
 }
 
-static bool bind_address(Listener *listener, struct evhttp *http, Worker *worker)
+static bool bind_address(HttpServer *server, struct evhttp *http, Worker *worker)
 {
     do {
         errno = 0;
         struct evhttp_bound_socket *bound =
-            evhttp_bind_socket_with_handle(http, listener->host, (uint16_t)listener->port);
+            evhttp_bind_socket_with_handle(http, server->host, (uint16_t)server->port);
         if (bound != NULL) {
-            listener->door = evhttp_bound_socket_get_listener(bound);
-            log_info("serving metrics at http://%s/metrics", listener->label);
+            server->listener = evhttp_bound_socket_get_listener(bound);
+            log_info("serving metrics at http://%s/metrics", server->label);
             return true;
         }
-        log_error("cannot serve metrics on %s: %s; trying again", listener->label,
+        log_error("cannot serve metrics on %s: %s; trying again", server->label,
                   errno == EADDRINUSE || errno == EACCES ? g_strerror(errno)
                                                          : "it is no address of this machine");
     } while (worker_sleep(worker, SECOND));
@@ -124,44 +124,44 @@ static void log_library(int severity, const char *message)
 
 static void listen_and_serve(Worker *worker, void *data)
 {
-    Listener *listener = data;
+    HttpServer *server = data;
     struct event_base *base = event_base_new();
-    struct evhttp *http = new_server(listener, base);
+    struct evhttp *http = new_server(server, base);
     /* Its time-out keeps the watchdog fed while nobody asks. */
     struct event *wake =
         event_new(base, waker_fd(worker_waker(worker)), EV_READ | EV_PERSIST, end_turn, worker);
     event_add(wake, &(struct timeval){IDLE_SECONDS, 0});
-    for (bool bound = bind_address(listener, http, worker); bound && !worker_stopping(worker);) {
+    for (bool bound = bind_address(server, http, worker); bound && !worker_stopping(worker);) {
         event_base_loop(base, EVLOOP_ONCE);
-        evconnlistener_enable(listener->door);
+        evconnlistener_enable(server->listener);
     }
     event_free(wake);
     evhttp_free(http);
     for (size_t i = 0; i < MOST_CONNECTIONS; i++)
-        g_clear_pointer(&listener->connections[i], hang_up);
+        g_clear_pointer(&server->connections[i], hang_up);
     event_base_loop(base, EVLOOP_NONBLOCK);
     event_base_free(base);
 }
 
-Listener *listener_start(const Endpoints *addresses)
+HttpServer *http_start(const Endpoints *addresses)
 {
     if (addresses->count == 0)
         return NULL;
     const Endpoint *address = &addresses->items[0];
-    Listener *listener = g_new(Listener, 1);
-    *listener = (Listener){
+    HttpServer *server = g_new(HttpServer, 1);
+    *server = (HttpServer){
         .host = g_strdup(address->host), .port = address->port, .label = g_strdup(address->label)};
     event_set_log_callback(log_library);
-    listener->worker = worker_start("metrics", listen_and_serve, listener);
-    return listener;
+    server->worker = worker_start("metrics", listen_and_serve, server);
+    return server;
 }
 
-void listener_stop(Listener *listener)
+void http_stop(HttpServer *server)
 {
-    if (listener == NULL)
+    if (server == NULL)
         return;
-    worker_join(listener->worker);
-    g_free(listener->host);
-    g_free(listener->label);
-    g_free(listener);
+    worker_join(server->worker);
+    g_free(server->host);
+    g_free(server->label);
+    g_free(server);
 }

@@ -1,44 +1,44 @@
 /* A thread that takes one batch of keys at a time to MySQL. */
 #pragma once
 
-#include "server.h"
+#include "event_loop.h"
 
 typedef enum {
-    PORTED_AGAIN, /* someone else has loaded it, or is doing so; or the job had no room */
-    PORTED_ANSWER,
-    PORTED_FAILED,
-} Ported;
+    OUTCOME_AGAIN, /* someone else has loaded it, or is doing so; or the job had no room */
+    OUTCOME_ANSWER,
+    OUTCOME_FAILED,
+} LoadOutcome;
 
 typedef struct {
     Bytes key;
     /* Set by the porter. */
-    Ported outcome;
+    LoadOutcome outcome;
     AnswerKind kind;
     uint32_t fields;
     size_t start; /* of the answer, in the job's `values` */
     size_t length;
-} Item;
+} LoadItem;
 
 typedef struct {
-    Owner *owner;
+    ServedMapping *served;
     bool shared; /* under a lease, and written to Redis */
     size_t count;
-    Item items[LOAD_BATCH];
+    LoadItem items[LOAD_BATCH];
     /* Set by the porter. */
     GString *values;
     bool asked_mysql;
     bool mysql_failed;
-} Job;
+} LoadBatch;
 
-typedef struct Porter Porter;
+typedef struct LoadWorker LoadWorker;
 
 /* `number` spreads the porters over the replicas. */
-Porter *porter_new(Serve *serve, size_t number);
-void porter_free(Porter *porter);
+LoadWorker *porter_new(Serve *serve, size_t number);
+void porter_free(LoadWorker *self);
 
 /* The caller's to touch, except from porter_send() until porter_is_back(). */
-Job *porter_job(Porter *porter);
+LoadBatch *porter_job(LoadWorker *self);
 
 /* It wakes serve->news when it is back. */
-void porter_send(Porter *porter);
-bool porter_is_back(const Porter *porter);
+void porter_send(LoadWorker *self);
+bool porter_is_back(const LoadWorker *self);

@@ -1,4 +1,4 @@
-#include "cachetail/service/reconcile.h"
+#include "cachetail/ops/reconcile.h"
 
 #include "cachetail/base/error.h"
 #include "cachetail/journal/publish.h"
@@ -11,15 +11,15 @@ typedef struct {
     const Config *config;
     const Mapping *mapping;
     const ReconcileSetup *setup;
-    Reckoning *result;
+    ReconcileResult *result;
     Journal *journal; /* or NULL, so far */
     Batch *repairs;
 } Reconciler;
 
-void reckoning_clear(Reckoning *reckoning)
+void reconcile_result_clear(ReconcileResult *result)
 {
-    audit_tally_clear(&reckoning->tally);
-    g_clear_error(&reckoning->doubt);
+    audit_tally_clear(&result->tally);
+    g_clear_error(&result->doubt);
 }
 
 static bool pause_for(void *data, int64_t duration)
@@ -82,7 +82,7 @@ static bool take_stale(void *data, Bytes key, const Difference *difference, GErr
 }
 
 bool reconcile(const Config *config, const Mapping *mapping, const ReconcileSetup *setup,
-               Reckoning *result, GError **error)
+               ReconcileResult *result, GError **error)
 {
     g_autoptr(Batch) repairs = batch_new();
     Reconciler self = {config, mapping, setup, result, setup->journal, repairs};

@@ -22,25 +22,25 @@ static void turn(Serve *serve, bool ticked, bool unparked)
     serve->now = clock_now();
     if (serve->has_news) {
         serve->has_news = false;
-        owners_update(serve->owners);
-        links_update(serve->links);
-        lookup_resolve_doubts(serve);
-        loads_collect(serve->loads);
+        served_mappings_update(serve->mappings);
+        upstreams_update(serve->upstreams);
+        fetch_retry_unsure(serve);
+        load_queue_collect(serve->loads);
     }
-    links_receive(serve->links);
+    upstreams_receive(serve->upstreams);
     if (unparked)
-        lookup_unpark(serve);
+        fetch_unpark(serve);
     if (ticked) {
-        links_tick(serve->links);
-        lookup_resolve_doubts(serve);
+        upstreams_tick(serve->upstreams);
+        fetch_retry_unsure(serve);
         clients_tick(serve);
-        doorway_tick(serve->doorway);
+        listener_tick(serve->listener);
     }
     do {
         clients_work(serve);
-        links_flush(serve->links);
-        loads_dispatch(serve->loads);
-    } while (serve->stirred.length > 0);
+        upstreams_flush(serve->upstreams);
+        load_queue_dispatch(serve->loads);
+    } while (serve->active.length > 0);
 }
 
 static void answer_clients(Serve *serve, Worker *worker)
@@ -58,7 +58,7 @@ static void answer_clients(Serve *serve, Worker *worker)
         ticked = unparked = false;
     }
     clients_close(serve);
-    links_free(serve->links);
+    upstreams_free(serve->upstreams);
     event_free(serve->unpark);
     event_free(tick);
     event_free(news);
@@ -69,25 +69,25 @@ static void run(Worker *worker, void *data)
     Serve *serve = data;
     const Config *config = serve->config;
     serve->router = router_new(&config->redis, serve->news);
-    serve->owners = owners_new(config, serve->news);
-    while (!owners_update(serve->owners) && !worker_stopping(worker))
+    serve->mappings = served_mappings_new(config, serve->news);
+    while (!served_mappings_update(serve->mappings) && !worker_stopping(worker))
         waker_wait(serve->news, clock_now() + SECOND);
     serve->now = clock_now();
-    serve->tier = tier_new((size_t)config->serve.local_megabytes << 20);
-    serve->loads = loads_new(serve);
-    serve->links = links_new(serve);
+    serve->cache = local_cache_new((size_t)config->serve.local_megabytes << 20);
+    serve->loads = load_queue_new(serve);
+    serve->upstreams = upstreams_new(serve);
     serve->ready = true;
     waker_wake(serve->supervisor);
 
     answer_clients(serve, worker);
 
-    g_clear_pointer(&serve->doorway, doorway_free);
-    loads_free(serve->loads);
-    ask_free_all(&serve->parked);
-    ask_free_all(&serve->doubtful);
-    ask_free_all(&serve->spare);
-    tier_free(serve->tier);
-    owners_free(serve->owners);
+    g_clear_pointer(&serve->listener, listener_free);
+    load_queue_free(serve->loads);
+    request_free_all(&serve->parked);
+    request_free_all(&serve->unsure);
+    request_free_all(&serve->spare);
+    local_cache_free(serve->cache);
+    served_mappings_free(serve->mappings);
     router_free(serve->router);
 }
 
@@ -114,8 +114,8 @@ Serve *serve_start(const Config *config, Waker *waker, GError **error)
     serve->supervisor = waker;
     serve->news = waker_new();
     serve->base = event_base_new();
-    serve->doorway = doorway_new(serve, error);
-    if (serve->doorway == NULL) {
+    serve->listener = listener_new(serve, error);
+    if (serve->listener == NULL) {
         serve_stop(serve);
         return NULL;
     }

@@ -24,12 +24,12 @@ typedef struct {
     uint64_t repaired;
     /* If the service did not catch up in time, why not. What stayed different counts as stale. */
     GError *doubt;
-} Reckoning;
+} ReconcileResult;
 
-void reckoning_clear(Reckoning *reckoning);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reckoning, reckoning_clear)
+void reconcile_result_clear(ReconcileResult *result);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ReconcileResult, reconcile_result_clear)
 
 /* Adds to `result`, even if it fails. Unless there is a doubt, repairs have taken effect by the
  * time that it returns. */
 bool reconcile(const Config *config, const Mapping *mapping, const ReconcileSetup *setup,
-               Reckoning *result, GError **error);
+               ReconcileResult *result, GError **error);

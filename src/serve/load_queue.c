@@ -1,7 +1,8 @@
 /* One load for each key, however many ask; a cap on all of them; a breaker for each mapping. Keys
  * wait here until a porter is idle, so batches grow with the load. */
+#include "cachetail/base/hash.h"
 #include "cachetail/base/log.h"
-#include "porter.h"
+#include "load_worker.h"
 
 #define FAILURES_TO_BREAK 3
 #define BREAK_FOR SECOND
@@ -17,59 +18,59 @@ typedef struct {
     bool sent;
     /* Only those who asked before the load began get its result. It may be older than a change that
      * the others have already seen, so they look in Redis again. */
-    AskQueue early;
-    AskQueue late;
+    RequestQueue early;
+    RequestQueue late;
     uint8_t bytes[];
-} Flight;
+} PendingLoad;
 
 typedef struct {
     GQueue waiting[2]; /* by whether they are shared */
     unsigned away;     /* porters */
     unsigned failures; /* in a row */
     int64_t paused_until;
-} Gate;
+} MappingLoads;
 
 typedef struct {
-    Porter *porter;
+    LoadWorker *self;
     GQueue flights; /* in the order of its job's items */
 } Seat;
 
-struct Loads {
+struct LoadQueue {
     Serve *serve;
     GHashTable *flights;
-    Gate *gates; /* one for each owner */
+    MappingLoads *gates; /* one for each owner */
     size_t turn;
     size_t waiting;
     Seat *seats;
     size_t seat_count;
 };
 
-Loads *loads_new(Serve *serve)
+LoadQueue *load_queue_new(Serve *serve)
 {
-    Loads *loads = g_new(Loads, 1);
+    LoadQueue *loads = g_new(LoadQueue, 1);
     size_t seats = serve->config->serve.max_loads;
-    *loads = (Loads){.serve = serve,
-                     .flights = key_table_new(NULL),
-                     .gates = g_new0(Gate, owners_count(serve->owners)),
-                     .seats = g_new0(Seat, seats),
-                     .seat_count = seats};
+    *loads = (LoadQueue){.serve = serve,
+                         .flights = bytes_table_new(NULL, NULL),
+                         .gates = g_new0(MappingLoads, served_mappings_count(serve->mappings)),
+                         .seats = g_new0(Seat, seats),
+                         .seat_count = seats};
     for (size_t i = 0; i < seats; i++)
-        loads->seats[i].porter = porter_new(serve, i);
+        loads->seats[i].self = porter_new(serve, i);
     return loads;
 }
 
 static void free_flight(void *data, void *unused G_GNUC_UNUSED, void *nothing G_GNUC_UNUSED)
 {
-    Flight *flight = data;
-    ask_free_all(&flight->early);
-    ask_free_all(&flight->late);
+    PendingLoad *flight = data;
+    request_free_all(&flight->early);
+    request_free_all(&flight->late);
     g_free(flight);
 }
 
-void loads_free(Loads *loads)
+void load_queue_free(LoadQueue *loads)
 {
     for (size_t i = 0; i < loads->seat_count; i++)
-        porter_free(loads->seats[i].porter);
+        porter_free(loads->seats[i].self);
     g_hash_table_foreach(loads->flights, free_flight, NULL);
     g_hash_table_unref(loads->flights);
     g_free(loads->seats);
@@ -78,24 +79,25 @@ void loads_free(Loads *loads)
 }
 
 /* After a pause, one batch at a time tries whether MySQL is back. */
-static bool is_broken(const Loads *loads, const Gate *gate)
+static bool is_broken(const LoadQueue *loads, const MappingLoads *gate)
 {
     return gate->failures >= FAILURES_TO_BREAK &&
            (loads->serve->now < gate->paused_until || gate->away > 0);
 }
 
 /* The key's flight, or NULL and why not. */
-static Flight *board(Loads *loads, Owner *owner, Bytes key, bool shared, const char **refusal)
+static PendingLoad *board(LoadQueue *loads, ServedMapping *served, Bytes key, bool shared,
+                          const char **refusal)
 {
-    Gate *gate = &loads->gates[owner->index];
-    Flight *flight = g_hash_table_lookup(loads->flights, &key);
+    MappingLoads *gate = &loads->gates[served->index];
+    PendingLoad *flight = g_hash_table_lookup(loads->flights, &key);
     *refusal = is_broken(loads, gate) ? broken : crowded;
     if (*refusal == broken)
         return NULL;
     if (flight != NULL || loads->waiting >= loads->serve->config->serve.max_waiting)
         return flight;
     flight = g_malloc(sizeof *flight + key.len);
-    *flight = (Flight){
+    *flight = (PendingLoad){
         .key = bytes_of(flight->bytes, key.len), .link.data = flight, .began = loads->serve->now};
     memcpy(flight->bytes, key.data, key.len);
     g_hash_table_add(loads->flights, flight);
@@ -104,94 +106,94 @@ static Flight *board(Loads *loads, Owner *owner, Bytes key, bool shared, const c
     return flight;
 }
 
-void loads_request(Loads *loads, Ask *ask, bool shared)
+void load_queue_request(LoadQueue *loads, KeyRequest *request, bool shared)
 {
     const char *refusal = NULL;
-    Flight *flight = board(loads, ask->owner, ask_key(ask), shared, &refusal);
+    PendingLoad *flight = board(loads, request->served, request_key(request), shared, &refusal);
     if (flight == NULL)
-        lookup_refuse(loads->serve, ask, refusal);
+        fetch_refuse(loads->serve, request, refusal);
     else
-        ask_queue_push(flight->sent ? &flight->late : &flight->early, ask);
+        request_queue_push(flight->sent ? &flight->late : &flight->early, request);
 }
 
-void loads_renew(Loads *loads, Owner *owner, Bytes key)
+void load_queue_renew(LoadQueue *loads, ServedMapping *served, Bytes key)
 {
     const char *refusal = NULL;
-    board(loads, owner, key, true, &refusal);
+    board(loads, served, key, true, &refusal);
 }
 
 /* `answer` is NULL if the key is to be looked for again. */
-static void land(Loads *loads, Flight *flight, const Answer *answer, const char *refusal)
+static void land(LoadQueue *loads, PendingLoad *flight, const Answer *answer, const char *refusal)
 {
     Serve *serve = loads->serve;
     g_hash_table_remove(loads->flights, flight);
-    for (Ask *ask; (ask = ask_queue_pop(&flight->early)) != NULL;) {
+    for (KeyRequest *request; (request = request_queue_pop(&flight->early)) != NULL;) {
         if (refusal != NULL) {
-            lookup_refuse(serve, ask, refusal);
+            fetch_refuse(serve, request, refusal);
         } else if (answer == NULL) {
-            lookup_park(serve, ask);
+            fetch_park(serve, request);
         } else {
-            ask_set_answer(ask, *answer);
-            client_finish(serve, ask);
+            request_set_answer(request, *answer);
+            client_finish(serve, request);
         }
     }
-    for (Ask *ask; (ask = ask_queue_pop(&flight->late)) != NULL;) {
+    for (KeyRequest *request; (request = request_queue_pop(&flight->late)) != NULL;) {
         if (refusal != NULL)
-            lookup_refuse(serve, ask, refusal);
+            fetch_refuse(serve, request, refusal);
         else
-            (answer != NULL ? lookup_again : lookup_park)(serve, ask);
+            (answer != NULL ? fetch_again : fetch_park)(serve, request);
     }
     g_free(flight);
 }
 
-static void judge(Loads *loads, const Job *job)
+static void judge(LoadQueue *loads, const LoadBatch *batch)
 {
-    Gate *gate = &loads->gates[job->owner->index];
-    const char *name = job->owner->mapping->name;
+    MappingLoads *gate = &loads->gates[batch->served->index];
+    const char *name = batch->served->mapping->name;
     gate->away--;
-    if (job->mysql_failed) {
+    if (batch->mysql_failed) {
         gate->paused_until = loads->serve->now + BREAK_FOR;
         if (++gate->failures == FAILURES_TO_BREAK)
             log_error("mapping \"%s\": loads keep failing, so misses get an error at once", name);
-    } else if (job->asked_mysql) {
+    } else if (batch->asked_mysql) {
         if (gate->failures >= FAILURES_TO_BREAK)
             log_info("mapping \"%s\": loads work again", name);
         gate->failures = 0;
     }
 }
 
-void loads_collect(Loads *loads)
+void load_queue_collect(LoadQueue *loads)
 {
     for (Seat *seat = loads->seats; seat < loads->seats + loads->seat_count; seat++) {
-        if (seat->flights.length == 0 || !porter_is_back(seat->porter))
+        if (seat->flights.length == 0 || !porter_is_back(seat->self))
             continue;
-        const Job *job = porter_job(seat->porter);
-        judge(loads, job);
-        for (const Item *item = job->items; item < job->items + job->count; item++) {
+        const LoadBatch *batch = porter_job(seat->self);
+        judge(loads, batch);
+        for (const LoadItem *item = batch->items; item < batch->items + batch->count; item++) {
             Answer answer = {item->kind, item->fields,
-                             bytes_of(job->values->str + item->start, item->length)};
+                             bytes_of(batch->values->str + item->start, item->length)};
             land(loads, g_queue_pop_head_link(&seat->flights)->data,
-                 item->outcome == PORTED_ANSWER ? &answer : NULL,
-                 item->outcome == PORTED_FAILED ? failed : NULL);
+                 item->outcome == OUTCOME_ANSWER ? &answer : NULL,
+                 item->outcome == OUTCOME_FAILED ? failed : NULL);
         }
     }
 }
 
-static Flight *next_waiting(Loads *loads, GQueue *queue)
+static PendingLoad *next_waiting(LoadQueue *loads, GQueue *queue)
 {
     loads->waiting--;
     return g_queue_pop_head_link(queue)->data;
 }
 
-static void turn_away(Loads *loads, const Gate *gate, GQueue *queue)
+static void turn_away(LoadQueue *loads, const MappingLoads *gate, GQueue *queue)
 {
     int64_t too_old = loads->serve->now - loads->serve->config->load_timeout;
     bool all = is_broken(loads, gate);
-    while (queue->length > 0 && (all || ((Flight *)queue->head->data)->began < too_old))
+    while (queue->length > 0 && (all || ((PendingLoad *)queue->head->data)->began < too_old))
         land(loads, next_waiting(loads, queue), NULL, all ? broken : crowded);
 }
 
-static Seat *find_idle(const Loads *loads)
+static Seat *find_idle(const LoadQueue *loads)
 {
     for (Seat *seat = loads->seats; seat < loads->seats + loads->seat_count; seat++)
         if (seat->flights.length == 0)
@@ -199,30 +201,30 @@ static Seat *find_idle(const Loads *loads)
     return NULL;
 }
 
-static void send_batch(Loads *loads, Seat *seat, size_t owner, bool shared)
+static void send_batch(LoadQueue *loads, Seat *seat, size_t served, bool shared)
 {
-    Gate *gate = &loads->gates[owner];
-    Job *job = porter_job(seat->porter);
-    job->owner = owners_at(loads->serve->owners, owner);
-    job->shared = shared;
-    job->count = MIN(gate->waiting[shared].length, loader_batch(loads->serve->config));
-    for (size_t i = 0; i < job->count; i++) {
-        Flight *flight = next_waiting(loads, &gate->waiting[shared]);
+    MappingLoads *gate = &loads->gates[served];
+    LoadBatch *batch = porter_job(seat->self);
+    batch->served = served_mappings_at(loads->serve->mappings, served);
+    batch->shared = shared;
+    batch->count = MIN(gate->waiting[shared].length, loader_batch(loads->serve->config));
+    for (size_t i = 0; i < batch->count; i++) {
+        PendingLoad *flight = next_waiting(loads, &gate->waiting[shared]);
         flight->sent = true;
         g_queue_push_tail_link(&seat->flights, &flight->link);
-        job->items[i] = (Item){.key = flight->key};
+        batch->items[i] = (LoadItem){.key = flight->key};
     }
     gate->away++;
-    porter_send(seat->porter);
+    porter_send(seat->self);
 }
 
 /* The queues take turns, so that a flood of one mapping's keys does not starve another's. */
-void loads_dispatch(Loads *loads)
+void load_queue_dispatch(LoadQueue *loads)
 {
-    size_t queues = 2 * owners_count(loads->serve->owners);
+    size_t queues = 2 * served_mappings_count(loads->serve->mappings);
     for (size_t at = loads->turn, passed = 0; loads->waiting > 0 && passed < queues; passed++) {
         at = (at + 1) % queues;
-        Gate *gate = &loads->gates[at / 2];
+        MappingLoads *gate = &loads->gates[at / 2];
         turn_away(loads, gate, &gate->waiting[at % 2]);
         Seat *seat = gate->waiting[at % 2].length > 0 ? find_idle(loads) : NULL;
         if (seat != NULL) {

@@ -1,4 +1,4 @@
-#include "manager.h"
+#include "systemd.h"
 
 #include "cachetail/base/bytes.h"
 #include "cachetail/base/clock.h"
@@ -32,7 +32,7 @@ static void *send_notifications(void *unused G_GNUC_UNUSED)
     return NULL;
 }
 
-void manager_say(const char *message)
+void systemd_say(const char *message)
 {
     if (outbox == NULL) {
         outbox = g_async_queue_new();
@@ -48,39 +48,39 @@ static bool is_backed_up(void)
     return unsent > MOST_UNSENT;
 }
 
-Manager manager_begin(void)
+Systemd systemd_begin(void)
 {
     uint64_t interval = 0;
-    return (Manager){.watchdog_interval =
+    return (Systemd){.watchdog_interval =
                          sd_watchdog_enabled(0, &interval) > 0 ? (int64_t)interval : 0};
 }
 
-void manager_clear(Manager *manager)
+void systemd_clear(Systemd *systemd)
 {
     for (int64_t deadline = clock_now() + LAST_WORD_PATIENCE; unsent > 0 && clock_now() < deadline;)
         g_usleep(MILLISECOND);
-    g_clear_pointer(&manager->status, g_free);
+    g_clear_pointer(&systemd->status, g_free);
 }
 
-int64_t manager_look_after(const Manager *manager, const Config *config, bool is_running)
+int64_t systemd_look_after(const Systemd *systemd, const Config *config, bool is_running)
 {
     g_autofree char *stuck =
         worker_find_stuck(MAX(STUCK_AFTER, REDIS_WAITS * config->redis.timeout));
     metric_set(METRIC_HEALTHY, NULL, NULL, is_running && stuck == NULL);
     if (stuck != NULL)
         log_error("the thread \"%s\" is stuck, so the watchdog is no longer fed", stuck);
-    else if (manager->watchdog_interval > 0 && !is_backed_up())
-        manager_say("WATCHDOG=1");
-    return manager->watchdog_interval > 0 ? manager->watchdog_interval / 3 : NEVER;
+    else if (systemd->watchdog_interval > 0 && !is_backed_up())
+        systemd_say("WATCHDOG=1");
+    return systemd->watchdog_interval > 0 ? systemd->watchdog_interval / 3 : NEVER;
 }
 
 /* A first start reads every mapped table, which for tens of thousands outlasts the time-out. */
-void manager_extend_start(Manager *manager)
+void systemd_extend_start(Systemd *systemd)
 {
     uint64_t tables_read = catalog_count_reads();
-    if (tables_read > manager->tables_read && !is_backed_up())
-        manager_say("EXTEND_TIMEOUT_USEC=60000000");
-    manager->tables_read = tables_read;
+    if (tables_read > systemd->tables_read && !is_backed_up())
+        systemd_say("EXTEND_TIMEOUT_USEC=60000000");
+    systemd->tables_read = tables_read;
 }
 
 static int64_t read_metric(Metric metric, const char *label)
@@ -101,7 +101,7 @@ static void append_count(GString *line, const char *what, Metric metric)
         g_string_append_printf(line, "; %s: %" PRId64, what, count);
 }
 
-void manager_show_status(Manager *manager, const ServicePlan *plan, const char *remark)
+void systemd_show_status(Systemd *systemd, const ServicePlan *plan, const char *remark)
 {
     g_autoptr(GString) line = g_string_new(NULL);
     if (plan->serve)
@@ -121,16 +121,16 @@ void manager_show_status(Manager *manager, const ServicePlan *plan, const char *
     if (remark != NULL)
         bytes_append_harmless(g_string_append(line, "; "), bytes_of_text(remark));
     g_string_prepend(line, "STATUS=");
-    if (g_strcmp0(line->str, manager->status) == 0 || is_backed_up())
+    if (g_strcmp0(line->str, systemd->status) == 0 || is_backed_up())
         return;
-    g_free(manager->status);
-    manager->status = g_strdup(line->str);
-    manager_say(line->str);
+    g_free(systemd->status);
+    systemd->status = g_strdup(line->str);
+    systemd_say(line->str);
 }
 
 /* Type=notify-reload wants the time, by the same clock as clock_now(). */
-void manager_say_reloading(void)
+void systemd_say_reloading(void)
 {
     g_autofree char *message = g_strdup_printf("RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now());
-    manager_say(message);
+    systemd_say(message);
 }

@@ -14,7 +14,7 @@ void reply_map(Client *client, size_t pairs)
                        client->resp3 ? pairs : 2 * pairs);
 }
 
-void reply_answer(Client *client, Verb verb, Answer answer)
+void reply_answer(Client *client, KeyVerb verb, Answer answer)
 {
     GString *out = client->channel.output;
     if (answer.kind == ANSWER_ERROR) {
@@ -33,17 +33,17 @@ void reply_answer(Client *client, Verb verb, Answer answer)
     }
 }
 
-void reply_asks(Client *client, const Ask *first, size_t count)
+void reply_requests(Client *client, const KeyRequest *first, size_t count)
 {
     size_t present = 0;
-    const Ask *ask = first;
-    for (size_t i = 0; i < count; i++, ask = ask->later) {
+    const KeyRequest *request = first;
+    for (size_t i = 0; i < count; i++, request = request->later) {
         /* Inside a list, some clients would hand the error to the application as a value. */
-        if (ask->kind == ANSWER_ERROR) {
-            reply_answer(client, ask->verb, ask_answer(ask));
+        if (request->kind == ANSWER_ERROR) {
+            reply_answer(client, request->verb, request_answer(request));
             return;
         }
-        present += ask->kind != ANSWER_ABSENT;
+        present += request->kind != ANSWER_ABSENT;
     }
     if (first->verb == VERB_EXISTS) {
         resp_append_number(client->channel.output, ':', present);
@@ -51,8 +51,8 @@ void reply_asks(Client *client, const Ask *first, size_t count)
     }
     if (first->verb == VERB_MGET)
         resp_append_number(client->channel.output, '*', count);
-    for (ask = first; count > 0; count--, ask = ask->later)
-        reply_answer(client, ask->verb, ask_answer(ask));
+    for (request = first; count > 0; count--, request = request->later)
+        reply_answer(client, request->verb, request_answer(request));
 }
 
 void reply_info(Client *client)
@@ -64,17 +64,18 @@ void reply_info(Client *client)
                     "cachetail_version:" CACHETAIL_VERSION "\r\nloading:0\r\nrole:master\r\n"
                     "connected_clients:%u\r\nlocal_keys:%zu\r\nlocal_bytes:%zu\r\n"
                     "stray_keys:%" PRId64 "\r\n\r\n# Mappings\r\n",
-                    serve->members.length + serve->strangers.length, tier_count(serve->tier),
-                    tier_bytes(serve->tier), series_get(owners_strays(serve->owners)));
-    for (size_t i = 0; i < owners_count(serve->owners); i++) {
-        const Owner *owner = owners_at(serve->owners, i);
+                    serve->authenticated.length + serve->anonymous.length,
+                    local_cache_count(serve->cache), local_cache_bytes(serve->cache),
+                    series_get(served_mappings_strays(serve->mappings)));
+    for (size_t i = 0; i < served_mappings_count(serve->mappings); i++) {
+        const ServedMapping *served = served_mappings_at(serve->mappings, i);
         int64_t counts[COUNT_KINDS];
         for (size_t kind = 0; kind < COUNT_KINDS; kind++)
-            counts[kind] = series_get(owner->counts[kind]);
+            counts[kind] = series_get(served->counts[kind]);
         g_string_append_printf(text,
                                "mapping_%s:hits=%" PRId64 ",local_hits=%" PRId64 ",misses=%" PRId64
                                ",loads=%" PRId64 ",refusals=%" PRId64 "\r\n",
-                               owner->mapping->name,
+                               served->mapping->name,
                                counts[COUNT_LOCAL_HITS] + counts[COUNT_REDIS_HITS],
                                counts[COUNT_LOCAL_HITS], counts[COUNT_MISSES], counts[COUNT_LOADS],
                                counts[COUNT_REFUSALS]);

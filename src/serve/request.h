@@ -4,7 +4,7 @@
 #include "cachetail/base/bytes.h"
 
 typedef struct Client Client;
-typedef struct Owner Owner;
+typedef struct ServedMapping ServedMapping;
 
 typedef enum {
     ANSWER_ABSENT,
@@ -24,7 +24,7 @@ typedef enum {
     VERB_MGET,
     VERB_HGETALL,
     VERB_EXISTS,
-} Verb;
+} KeyVerb;
 
 /* What Redis is asked. */
 typedef enum {
@@ -34,11 +34,11 @@ typedef enum {
     READ_TRACKED, /* the same, and to be told when it changes */
 } ReadKind;
 
-typedef struct Ask {
-    struct Ask *later;  /* the client's next */
-    struct Ask *behind; /* the next in the AskQueue where it waits */
-    Client *client;     /* NULL once that has gone */
-    Owner *owner;
+typedef struct KeyRequest {
+    struct KeyRequest *later;  /* the client's next */
+    struct KeyRequest *behind; /* the next in the AskQueue where it waits */
+    Client *client;            /* NULL once that has gone */
+    ServedMapping *served;
     GString *text; /* the key, and then the answer's bytes */
     int64_t began;
     int64_t read_at; /* no later than when Redis was last asked */
@@ -48,66 +48,67 @@ typedef struct Ask {
     uint32_t command_size; /* in the first of a client's command: how many keys that has */
     uint32_t batch_size;   /* in the first of an MGET to Redis, likewise */
     AnswerKind kind;
-    Verb verb;
+    KeyVerb verb;
     ReadKind read;
     bool missed;
-    bool put_off; /* until its command is the client's first */
+    bool deferred; /* until its command is the client's first */
     bool finished;
-} Ask;
+} KeyRequest;
 
 /* Zeroed, it is empty. */
 typedef struct {
-    Ask *first;
-    Ask *last;
+    KeyRequest *first;
+    KeyRequest *last;
     size_t count;
-} AskQueue;
+} RequestQueue;
 
-static inline void ask_queue_push(AskQueue *queue, Ask *ask)
+static inline void request_queue_push(RequestQueue *queue, KeyRequest *request)
 {
-    ask->behind = NULL;
-    *(queue->count++ > 0 ? &queue->last->behind : &queue->first) = ask;
-    queue->last = ask;
+    request->behind = NULL;
+    *(queue->count++ > 0 ? &queue->last->behind : &queue->first) = request;
+    queue->last = request;
 }
 
 /* NULL if it is empty. */
-static inline Ask *ask_queue_pop(AskQueue *queue)
+static inline KeyRequest *request_queue_pop(RequestQueue *queue)
 {
-    Ask *ask = queue->first;
-    if (ask != NULL) {
-        queue->first = ask->behind;
+    KeyRequest *request = queue->first;
+    if (request != NULL) {
+        queue->first = request->behind;
         queue->count--;
     }
-    return ask;
+    return request;
 }
 
-static inline AskQueue ask_queue_take(AskQueue *queue)
+static inline RequestQueue request_queue_take(RequestQueue *queue)
 {
-    AskQueue taken = *queue;
-    *queue = (AskQueue){0};
+    RequestQueue taken = *queue;
+    *queue = (RequestQueue){0};
     return taken;
 }
 
 /* `spare` holds asks for reuse, so that a steady load allocates nothing. */
-Ask *ask_new(AskQueue *spare, Bytes key);
-void ask_recycle(AskQueue *spare, Ask *ask);
-void ask_free_all(AskQueue *queue);
+KeyRequest *request_new(RequestQueue *spare, Bytes key);
+void request_recycle(RequestQueue *spare, KeyRequest *request);
+void request_free_all(RequestQueue *queue);
 
-static inline Bytes ask_key(const Ask *ask)
+static inline Bytes request_key(const KeyRequest *request)
 {
-    return bytes_of(ask->text->str, ask->key_len);
+    return bytes_of(request->text->str, request->key_len);
 }
 
-static inline Answer ask_answer(const Ask *ask)
+static inline Answer request_answer(const KeyRequest *request)
 {
-    return (Answer){ask->kind, ask->fields,
-                    bytes_of(ask->text->str + ask->key_len, ask->text->len - ask->key_len)};
+    return (Answer){
+        request->kind, request->fields,
+        bytes_of(request->text->str + request->key_len, request->text->len - request->key_len)};
 }
 
 /* Frees the answer's bytes, and keeps its kind. */
-void ask_drop_bytes(Ask *ask);
+void request_drop_bytes(KeyRequest *request);
 
 /* Copies it. */
-void ask_set_answer(Ask *ask, Answer answer);
+void request_set_answer(KeyRequest *request, Answer answer);
 
 static inline Answer answer_error(const char *text)
 {

@@ -1,4 +1,4 @@
-#include "cachetail/service/coverage.h"
+#include "cachetail/ops/followed.h"
 
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
@@ -85,7 +85,7 @@ static bool begin(const Config *config, GError **error)
     return true;
 }
 
-bool coverage_ensure(const Config *config, const Mapping *mapping, GError **error)
+bool ensure_mapping_followed(const Config *config, const Mapping *mapping, GError **error)
 {
     g_autoptr(Journal) journal = journal_open(config, JOURNAL_READ, NULL);
     /* An SQLite journal may be on another machine. Then only Redis can tell of the service. */
