@@ -2,8 +2,8 @@
 
 #include "cachetail/base/error.h"
 #include "cachetail/ops/followed.h"
+#include "cachetail/ops/warm.h"
 #include "cachetail/value/bloom.h"
-#include "cachetail/value/warm.h"
 
 #include <inttypes.h>
 #include <signal.h>

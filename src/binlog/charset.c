@@ -97,7 +97,7 @@ static bool convert_character(const Converter *converter, const Charset *charset
 
 static bool convert_characters(Converter *converter, const Charset *charset, Bytes text, char **to)
 {
-    for (Cursor in = cursor_of(text); in.rest.len > 0;) {
+    for (ByteCursor in = cursor_of(text); in.rest.len > 0;) {
         Bytes bytes = {in.rest.data, character_length(charset->form, in.rest)};
         uint32_t code = cursor_be(&in, bytes.len);
         if (in.failed)

@@ -7,20 +7,20 @@
 typedef struct {
     Bytes rest;
     bool failed;
-} Cursor;
+} ByteCursor;
 
-static inline Cursor cursor_of(Bytes bytes)
+static inline ByteCursor cursor_of(Bytes bytes)
 {
-    return (Cursor){.rest = bytes};
+    return (ByteCursor){.rest = bytes};
 }
 
-static inline void cursor_fail(Cursor *cursor)
+static inline void cursor_fail(ByteCursor *cursor)
 {
     cursor->failed = true;
     cursor->rest.len = 0;
 }
 
-static inline Bytes cursor_take(Cursor *cursor, uint64_t len)
+static inline Bytes cursor_take(ByteCursor *cursor, uint64_t len)
 {
     Bytes taken = {cursor->rest.data, 0};
     if (G_UNLIKELY(len > cursor->rest.len)) {
@@ -34,7 +34,7 @@ static inline Bytes cursor_take(Cursor *cursor, uint64_t len)
 }
 
 /* An unsigned integer of up to 8 bytes, lowest byte first. */
-static inline uint64_t cursor_le(Cursor *cursor, size_t len)
+static inline uint64_t cursor_le(ByteCursor *cursor, size_t len)
 {
     Bytes bytes = cursor_take(cursor, len);
     uint64_t value = 0;
@@ -44,7 +44,7 @@ static inline uint64_t cursor_le(Cursor *cursor, size_t len)
 }
 
 /* The same, highest byte first. */
-static inline uint64_t cursor_be(Cursor *cursor, size_t len)
+static inline uint64_t cursor_be(ByteCursor *cursor, size_t len)
 {
     Bytes bytes = cursor_take(cursor, len);
     uint64_t value = 0;
@@ -53,13 +53,13 @@ static inline uint64_t cursor_be(Cursor *cursor, size_t len)
     return value;
 }
 
-static inline uint8_t cursor_byte(Cursor *cursor)
+static inline uint8_t cursor_byte(ByteCursor *cursor)
 {
     return cursor_le(cursor, 1);
 }
 
 /* The protocol's length-encoded integer. */
-static inline uint64_t cursor_packed(Cursor *cursor)
+static inline uint64_t cursor_packed(ByteCursor *cursor)
 {
     uint8_t first = cursor_byte(cursor);
     switch (first) {
@@ -78,12 +78,12 @@ static inline uint64_t cursor_packed(Cursor *cursor)
     }
 }
 
-static inline Bytes cursor_packed_bytes(Cursor *cursor)
+static inline Bytes cursor_packed_bytes(ByteCursor *cursor)
 {
     return cursor_take(cursor, cursor_packed(cursor));
 }
 
-static inline Bytes cursor_bitmap(Cursor *cursor, uint64_t bits)
+static inline Bytes cursor_bitmap(ByteCursor *cursor, uint64_t bits)
 {
     return cursor_take(cursor, bits / 8 + (bits % 8 != 0));
 }

@@ -70,7 +70,7 @@ void event_decoder_feed(EventDecoder *decoder, Bytes raw)
 
 static const char *read_header(Bytes raw, Event *event, Bytes *body)
 {
-    Cursor in = cursor_of(raw);
+    ByteCursor in = cursor_of(raw);
     event->timestamp = (int64_t)cursor_le(&in, 4) * SECOND;
     event->type = cursor_byte(&in);
     event->server_id = cursor_le(&in, 4);
@@ -85,7 +85,7 @@ static const char *read_header(Bytes raw, Event *event, Bytes *body)
 
 static bool ends_with_checksum(Bytes raw, uint32_t checksum)
 {
-    Cursor in = cursor_of(bytes_of(raw.data + raw.len - CHECKSUM_SIZE, CHECKSUM_SIZE));
+    ByteCursor in = cursor_of(bytes_of(raw.data + raw.len - CHECKSUM_SIZE, CHECKSUM_SIZE));
     return cursor_le(&in, CHECKSUM_SIZE) == checksum;
 }
 
@@ -102,7 +102,7 @@ static uint32_t format_checksum(Bytes raw)
 /* It ends with its file's checksum algorithm, and room for a checksum whichever that is. */
 static const char *read_format(EventDecoder *decoder, Bytes body, Event *event)
 {
-    Cursor in = cursor_of(body);
+    ByteCursor in = cursor_of(body);
     unsigned version = cursor_le(&in, 2);
     Bytes server = cursor_take(&in, SERVER_VERSION_SIZE);
     cursor_take(&in, 4); /* when the server started */

@@ -42,7 +42,7 @@ enum {
 };
 
 typedef struct {
-    Cursor in;
+    ByteCursor in;
     unsigned traits;
     BodyContext *context;
 } Body;
@@ -56,7 +56,7 @@ static Bytes read_rest(Body *body)
     return bytes_of_string(body->context->inflated);
 }
 
-static Bytes read_terminated(Cursor *in, size_t len)
+static Bytes read_terminated(ByteCursor *in, size_t len)
 {
     Bytes name = cursor_take(in, len);
     if (cursor_byte(in) != '\0')
@@ -87,7 +87,7 @@ static void read_heartbeat_2(Body *body, Event *event)
 {
     event->position = (EventPosition){.offset = event->end_position};
     for (uint64_t field; body->in.rest.len > 0 && (field = cursor_packed(&body->in)) != 0;) {
-        Cursor value = cursor_of(cursor_packed_bytes(&body->in));
+        ByteCursor value = cursor_of(cursor_packed_bytes(&body->in));
         if (field == 1)
             event->position.file = value.rest;
         else if (field == 2)
@@ -96,7 +96,7 @@ static void read_heartbeat_2(Body *body, Event *event)
 }
 
 /* Every server writes the character set before any variable that is not listed here. */
-static void read_status(Cursor in, QueryEvent *query)
+static void read_status(ByteCursor in, QueryEvent *query)
 {
     while (in.rest.len > 0) {
         switch (cursor_byte(&in)) {
@@ -125,7 +125,7 @@ static void read_status(Cursor in, QueryEvent *query)
 
 static void read_query(Body *body, Event *event)
 {
-    Cursor *in = &body->in;
+    ByteCursor *in = &body->in;
     event->query = (QueryEvent){0};
     cursor_take(in, 8); /* thread id, duration */
     size_t database_len = cursor_byte(in);
@@ -140,7 +140,7 @@ static void read_query(Body *body, Event *event)
 
 static void read_gtid(Body *body, Event *event)
 {
-    Cursor *in = &body->in;
+    ByteCursor *in = &body->in;
     GtidEvent *gtid = &event->gtid;
     *gtid = (GtidEvent){
         .kind = body->traits & ANONYMOUS ? GTID_EVENT_ANONYMOUS : GTID_EVENT_MYSQL,
@@ -152,13 +152,13 @@ static void read_gtid(Body *body, Event *event)
     gtid->number = cursor_le(in, 8);
 
     /* Older servers end the event early. The time's top bit says that another follows. */
-    Cursor optional = *in;
+    ByteCursor optional = *in;
     cursor_take(&optional, 17); /* the logical clock */
     gtid->commit_time = cursor_le(&optional, 7) & ~(UINT64_C(1) << 55);
 }
 
 /* The first byte ends in a 1 for each byte that follows. */
-static uint64_t read_varint(Cursor *in)
+static uint64_t read_varint(ByteCursor *in)
 {
     uint8_t first = cursor_byte(in);
     int more = __builtin_ctz(~(unsigned)first);
@@ -167,7 +167,7 @@ static uint64_t read_varint(Cursor *in)
 }
 
 /* Steps over the number that precedes a field of a tagged GTID. */
-static Cursor *at_field(Cursor *in, uint64_t id)
+static ByteCursor *at_field(ByteCursor *in, uint64_t id)
 {
     if (read_varint(in) != id)
         cursor_fail(in);
@@ -176,7 +176,7 @@ static Cursor *at_field(Cursor *in, uint64_t id)
 
 static void read_tagged_gtid(Body *body, Event *event)
 {
-    Cursor *in = &body->in;
+    ByteCursor *in = &body->in;
     GtidEvent *gtid = &event->gtid;
     char *tag = body->context->tag;
     *gtid = (GtidEvent){.kind = GTID_EVENT_MYSQL, .tag = tag};
@@ -247,7 +247,7 @@ static void read_xa_prepare(Body *body, Event *event)
 
 static void read_table_map(Body *body, Event *event)
 {
-    Cursor *in = &body->in;
+    ByteCursor *in = &body->in;
     TableMapEvent *map = &event->table_map;
     map->table_id = cursor_le(in, 6);
     cursor_take(in, 2); /* flags */
@@ -258,7 +258,7 @@ static void read_table_map(Body *body, Event *event)
 
 static void read_rows(Body *body, Event *event)
 {
-    Cursor *in = &body->in;
+    ByteCursor *in = &body->in;
     RowsEvent *rows = &event->rows;
     unsigned images = body->traits & BOTH_IMAGES;
     *rows = (RowsEvent){

@@ -1,7 +1,7 @@
 #include "cachetail/binlog/foreign_key.h"
 
 #include "cachetail/base/error.h"
-#include "cachetail/binlog/token.h"
+#include "cachetail/binlog/identifier.h"
 
 void foreign_key_free(void *foreign_key)
 {
@@ -13,22 +13,22 @@ void foreign_key_free(void *foreign_key)
     g_free(key);
 }
 
-static bool take_columns(Tokenizer *tokens, char ***columns)
+static bool take_columns(Lexer *tokens, char ***columns)
 {
-    if (!token_accept(tokens, "("))
+    if (!lexer_accept(tokens, "("))
         return false;
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
     do {
-        g_autofree char *name = token_take_name(tokens);
+        g_autofree char *name = identifier_take(tokens);
         if (!name)
             return false;
         g_strv_builder_add(names, name);
-    } while (token_accept(tokens, ","));
+    } while (lexer_accept(tokens, ","));
     *columns = g_strv_builder_end(names);
-    return token_accept(tokens, ")");
+    return lexer_accept(tokens, ")");
 }
 
-static bool take_action(Tokenizer *tokens, ForeignKeyAction *action)
+static bool take_action(Lexer *tokens, ForeignKeyAction *action)
 {
     static const char *const words[] = {
         [FOREIGN_KEY_NONE] = "RESTRICT|NO ACTION",
@@ -37,7 +37,7 @@ static bool take_action(Tokenizer *tokens, ForeignKeyAction *action)
         [FOREIGN_KEY_SET_DEFAULT] = "SET DEFAULT",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
-        if (token_accept(tokens, words[i])) {
+        if (lexer_accept(tokens, words[i])) {
             *action = (ForeignKeyAction)i;
             return true;
         }
@@ -45,20 +45,20 @@ static bool take_action(Tokenizer *tokens, ForeignKeyAction *action)
     return false;
 }
 
-static bool take_key(Tokenizer *tokens, const char *database, ForeignKey *key)
+static bool take_key(Lexer *tokens, const char *database, ForeignKey *key)
 {
-    bool taken = take_columns(tokens, &key->columns) && token_accept(tokens, "REFERENCES") &&
-                 token_take_table(tokens, bytes_of_text(database), &key->parent_database,
-                                  &key->parent_table) &&
+    bool taken = take_columns(tokens, &key->columns) && lexer_accept(tokens, "REFERENCES") &&
+                 identifier_take_table(tokens, bytes_of_text(database), &key->parent_database,
+                                       &key->parent_table) &&
                  take_columns(tokens, &key->parent_columns) &&
                  g_strv_length(key->columns) == g_strv_length(key->parent_columns);
-    while (taken && !token_is(tokens, ",|)")) {
-        if (token_accept(tokens, "ON DELETE"))
+    while (taken && !lexer_is(tokens, ",|)")) {
+        if (lexer_accept(tokens, "ON DELETE"))
             taken = take_action(tokens, &key->on_delete);
-        else if (token_accept(tokens, "ON UPDATE"))
+        else if (lexer_accept(tokens, "ON UPDATE"))
             taken = take_action(tokens, &key->on_update);
         else
-            taken = token_accept(tokens, "MATCH FULL|MATCH PARTIAL|MATCH SIMPLE");
+            taken = lexer_accept(tokens, "MATCH FULL|MATCH PARTIAL|MATCH SIMPLE");
     }
     return taken;
 }
@@ -67,9 +67,9 @@ GPtrArray *foreign_keys_parse(Bytes create_table, const char *database, GError *
 {
     /* Whatever the sql_mode, servers print strings in single quotes and with backslash escapes. */
     QueryEvent query = {.text = create_table, .charset = "utf8mb4", .ansi_quotes = true};
-    Tokenizer tokens = token_start(&query, FLAVOR_MYSQL);
+    Lexer tokens = query_lexer(&query, FLAVOR_MYSQL);
     g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(foreign_key_free);
-    while (token_find(&tokens, "FOREIGN KEY")) {
+    while (lexer_find(&tokens, "FOREIGN KEY")) {
         ForeignKey *key = g_new0(ForeignKey, 1);
         g_ptr_array_add(keys, key);
         if (!take_key(&tokens, database, key)) {

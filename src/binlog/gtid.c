@@ -12,7 +12,7 @@
 typedef struct {
     uint64_t first;
     Gtid last;
-} Range;
+} GtidRange;
 
 struct GtidSet {
     Flavor flavor;
@@ -20,9 +20,9 @@ struct GtidSet {
     guint recent;   /* the range that gtid_set_add changed last: only a hint */
 };
 
-static Range *range_at(const GtidSet *set, guint index)
+static GtidRange *range_at(const GtidSet *set, guint index)
 {
-    return &g_array_index(set->ranges, Range, index);
+    return &g_array_index(set->ranges, GtidRange, index);
 }
 
 static int compare_numbers(uint64_t a, uint64_t b)
@@ -40,13 +40,13 @@ static int compare_sources(Flavor flavor, const Gtid *a, const Gtid *b)
 
 static int compare_ranges(const void *left, const void *right, void *set)
 {
-    const Range *a = left, *b = right;
+    const GtidRange *a = left, *b = right;
     int order = compare_sources(((const GtidSet *)set)->flavor, &a->last, &b->last);
     return order != 0 ? order : compare_numbers(a->first, b->first);
 }
 
 /* Extends `range` over `later`, which sorts no earlier, if they overlap or touch. */
-static bool absorb(Flavor flavor, Range *range, const Range *later)
+static bool absorb(Flavor flavor, GtidRange *range, const GtidRange *later)
 {
     bool gap = later->first > range->last.number && later->first - range->last.number > 1;
     if (gap || compare_sources(flavor, &range->last, &later->last) != 0)
@@ -67,7 +67,7 @@ static void normalize(GtidSet *set)
 }
 
 /* How many ranges sort no later than `range`. */
-static guint count_up_to(const GtidSet *set, const Range *range)
+static guint count_up_to(const GtidSet *set, const GtidRange *range)
 {
     guint low = 0, high = set->ranges->len, next = set->recent + 1;
     if (next <= high && compare_ranges(range_at(set, set->recent), range, (void *)set) <= 0) {
@@ -89,7 +89,7 @@ GtidSet *gtid_set_new(Flavor flavor)
 {
     GtidSet *set = g_new0(GtidSet, 1);
     set->flavor = flavor;
-    set->ranges = g_array_new(false, false, sizeof(Range));
+    set->ranges = g_array_new(false, false, sizeof(GtidRange));
     return set;
 }
 
@@ -118,7 +118,7 @@ void gtid_set_add(GtidSet *set, const Gtid *gtid)
     bool mariadb = set->flavor == FLAVOR_MARIADB;
     if (!mariadb && (gtid->number == 0 || gtid->number > MYSQL_NUMBER_MAX))
         return;
-    Range added = {mariadb ? 0 : gtid->number, *gtid};
+    GtidRange added = {mariadb ? 0 : gtid->number, *gtid};
     guint at = count_up_to(set, &added);
     if (at > 0 && absorb(set->flavor, range_at(set, at - 1), &added))
         at--;
@@ -145,7 +145,7 @@ bool gtid_set_contains(const GtidSet *set, const GtidSet *subset)
     if (set->flavor != subset->flavor)
         return false;
     for (guint i = 0; i < subset->ranges->len; i++) {
-        const Range *wanted = range_at(subset, i);
+        const GtidRange *wanted = range_at(subset, i);
         guint count = count_up_to(set, wanted);
         if (count == 0)
             return false;
@@ -214,7 +214,7 @@ static bool take_tag(const char **text, Gtid *gtid)
 
 static bool take_mysql(const char **text, GtidSet *set)
 {
-    Range range = {0};
+    GtidRange range = {0};
     if (!take_uuid(text, &range.last))
         return false;
     while (take_symbol(text, ':')) {
@@ -241,7 +241,7 @@ static bool take_mariadb(const char **text, GtidSet *set)
         !take_number(text, 0, UINT32_MAX, &server) || !take_symbol(text, '-') ||
         !take_number(text, 0, UINT64_MAX, &number))
         return false;
-    Range range = {.last = {.domain = domain, .server = server, .number = number}};
+    GtidRange range = {.last = {.domain = domain, .server = server, .number = number}};
     g_array_append_val(set->ranges, range);
     return true;
 }
@@ -265,7 +265,7 @@ GtidSet *gtid_set_parse(Flavor flavor, const char *text, GError **error)
     return set;
 }
 
-static void format_mysql(GString *out, const Range *range, const Gtid *before)
+static void format_mysql(GString *out, const GtidRange *range, const Gtid *before)
 {
     const Gtid *last = &range->last;
     bool new_uuid = !before || memcmp(before->uuid, last->uuid, sizeof last->uuid) != 0;
@@ -284,7 +284,7 @@ char *gtid_set_format(const GtidSet *set)
 {
     GString *out = g_string_new("");
     for (guint i = 0; i < set->ranges->len; i++) {
-        const Range *range = range_at(set, i);
+        const GtidRange *range = range_at(set, i);
         if (set->flavor == FLAVOR_MYSQL)
             format_mysql(out, range, i > 0 ? &range_at(set, i - 1)->last : NULL);
         else
@@ -303,7 +303,7 @@ static void append_uint64(GString *out, uint64_t number)
 /* The index after the last range that shares its source with the one at `start`. */
 static guint source_end(const GtidSet *set, guint start)
 {
-    return count_up_to(set, &(Range){UINT64_MAX, range_at(set, start)->last});
+    return count_up_to(set, &(GtidRange){UINT64_MAX, range_at(set, start)->last});
 }
 
 void gtid_set_encode(const GtidSet *set, GString *out)

@@ -35,7 +35,7 @@ static z_stream *thread_stream(void)
 
 bool inflate_mariadb(Bytes packed, GString *out)
 {
-    Cursor in = cursor_of(packed);
+    ByteCursor in = cursor_of(packed);
     uint8_t header = cursor_byte(&in);
     uint64_t size = cursor_be(&in, header & SIZE_BYTES_MASK);
     if (in.failed || (header & METHOD_MASK) != METHOD_ZLIB || size > INFLATED_LIMIT ||

@@ -47,7 +47,7 @@ unsigned number_decimal_width(unsigned precision, unsigned scale)
     return digits_width(precision - scale) + digits_width(scale);
 }
 
-static uint32_t read_group(Cursor *in, unsigned digits)
+static uint32_t read_group(ByteCursor *in, unsigned digits)
 {
     uint32_t group = cursor_be(in, digits_width(digits));
     if (group >= number_power_of_ten(digits))
@@ -65,7 +65,7 @@ bool number_append_decimal(GString *out, Bytes raw, const WireColumn *wire)
     for (size_t i = 0; i < raw.len; i++)
         bytes[i] = negative ? ~raw.data[i] : raw.data[i];
     bytes[0] ^= 0x80;
-    Cursor in = cursor_of(bytes_of(bytes, raw.len));
+    ByteCursor in = cursor_of(bytes_of(bytes, raw.len));
 
     if (negative)
         g_string_append_c(out, '-');
@@ -183,7 +183,7 @@ static void append_general(GString *out, Digits digits)
 
 bool number_append_real(GString *out, Bytes raw, const Column *column)
 {
-    Cursor in = cursor_of(raw);
+    ByteCursor in = cursor_of(raw);
     bool single = column->type == COLUMN_FLOAT;
     union {
         uint32_t bits;

@@ -14,11 +14,11 @@ enum {
 
 bool payload_start(Payload *payload, Bytes body)
 {
-    Cursor in = cursor_of(body);
+    ByteCursor in = cursor_of(body);
     uint64_t compression = COMPRESSION_NONE;
     uint64_t size = 0;
     for (uint64_t field; (field = cursor_packed(&in)) != FIELD_END;) {
-        Cursor value = cursor_of(cursor_packed_bytes(&in));
+        ByteCursor value = cursor_of(cursor_packed_bytes(&in));
         if (field == FIELD_COMPRESSION)
             compression = cursor_packed(&value);
         else if (field == FIELD_UNCOMPRESSED_SIZE)
@@ -73,7 +73,7 @@ bool payload_next(Payload *payload, GString *buffer)
 {
     g_string_truncate(buffer, 0);
     if (append(payload, buffer, EVENT_HEADER_SIZE)) {
-        Cursor header = cursor_of(bytes_of_string(buffer));
+        ByteCursor header = cursor_of(bytes_of_string(buffer));
         cursor_take(&header, EVENT_SIZE_OFFSET);
         size_t size = cursor_le(&header, 4);
         if (size >= EVENT_HEADER_SIZE && size <= INFLATED_LIMIT &&

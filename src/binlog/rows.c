@@ -12,32 +12,34 @@ typedef struct {
     uint8_t prefix;
     bool json;
     bool unmeasurable;
-} Shape;
+} CellLayout;
 
 struct RowLayout {
     size_t count;
     size_t json_count;
-    Shape shapes[];
+    CellLayout cell_layouts[];
 };
 
-static Shape shape_of(const WireColumn *wire, const Column *column, bool mariadb)
+static CellLayout cell_layout_of(const WireColumn *wire, const Column *column, bool mariadb)
 {
-    Shape shape = {.width = wire->width, .prefix = wire->prefix, .json = wire->type == WIRE_JSON};
+    CellLayout cell_layout = {
+        .width = wire->width, .prefix = wire->prefix, .json = wire->type == WIRE_JSON};
     if (mariadb && temporal_is_old(wire->type)) {
         bool known = column && column->type != COLUMN_OTHER && column_fits_wire(column, wire);
-        shape.width = known ? temporal_width(wire->type, column->scale) : 0;
-        shape.unmeasurable = shape.width == 0;
+        cell_layout.width = known ? temporal_width(wire->type, column->scale) : 0;
+        cell_layout.unmeasurable = cell_layout.width == 0;
     }
-    return shape;
+    return cell_layout;
 }
 
 RowLayout *row_layout_new(const TableMap *map, const Column *const *columns)
 {
-    RowLayout *layout = g_malloc0(sizeof *layout + map->count * sizeof(Shape));
+    RowLayout *layout = g_malloc0(sizeof *layout + map->count * sizeof(CellLayout));
     layout->count = map->count;
     for (size_t i = 0; i < map->count; i++) {
-        layout->shapes[i] = shape_of(&map->columns[i], columns ? columns[i] : NULL, map->mariadb);
-        layout->json_count += layout->shapes[i].json;
+        layout->cell_layouts[i] =
+            cell_layout_of(&map->columns[i], columns ? columns[i] : NULL, map->mariadb);
+        layout->json_count += layout->cell_layouts[i].json;
     }
     return layout;
 }
@@ -74,7 +76,7 @@ void row_reader_start(RowReader *reader, const RowLayout *layout, const RowsEven
         reader->problem = "it has rows but no columns";
 }
 
-static inline size_t read_length(Cursor *in, uint8_t prefix)
+static inline size_t read_length(ByteCursor *in, uint8_t prefix)
 {
     /* Constant sizes compile to plain loads. */
     switch (prefix) {
@@ -92,21 +94,22 @@ static inline size_t read_length(Cursor *in, uint8_t prefix)
 /* The image's NULL bitmap has a bit only for each of the `count` columns that it holds. */
 static void read_image(RowReader *reader, Bytes columns, size_t count, Cell *restrict cells)
 {
-    const Shape *shapes = reader->layout->shapes;
+    const CellLayout *cell_layouts = reader->layout->cell_layouts;
     size_t total = reader->layout->count;
-    Cursor in = cursor_of(reader->rest);
+    ByteCursor in = cursor_of(reader->rest);
     Bytes nulls = cursor_bitmap(&in, count);
     for (size_t i = 0, held = 0; i < total; i++) {
-        Shape shape = shapes[i];
+        CellLayout cell_layout = cell_layouts[i];
         if (count != total && !bitmap_has(columns, i)) {
             cells[i] = (Cell){.state = CELL_ABSENT};
         } else if (bitmap_has(nulls, held++)) {
             cells[i] = (Cell){.state = CELL_NULL};
-        } else if (G_UNLIKELY(shape.unmeasurable)) {
+        } else if (G_UNLIKELY(cell_layout.unmeasurable)) {
             reader->problem = "the width of a time in MariaDB's old format is not known";
             return;
         } else {
-            size_t len = shape.prefix ? read_length(&in, shape.prefix) : shape.width;
+            size_t len =
+                cell_layout.prefix ? read_length(&in, cell_layout.prefix) : cell_layout.width;
             cells[i] = (Cell){CELL_PRESENT, cursor_take(&in, len)};
         }
     }
@@ -119,7 +122,7 @@ static void read_image(RowReader *reader, Bytes columns, size_t count, Cell *res
 static void read_partial_image(RowReader *reader, Cell *cells)
 {
     const RowLayout *layout = reader->layout;
-    Cursor in = cursor_of(reader->rest);
+    ByteCursor in = cursor_of(reader->rest);
     uint64_t options = cursor_packed(&in);
     Bytes partial = cursor_bitmap(&in, options == OPTION_PARTIAL_JSON ? layout->json_count : 0);
     if (in.failed || options > OPTION_PARTIAL_JSON) {
@@ -129,7 +132,8 @@ static void read_partial_image(RowReader *reader, Cell *cells)
     reader->rest = in.rest;
     read_image(reader, reader->event->after_columns, reader->after_count, cells);
     for (size_t i = 0, json = 0; i < layout->count && !reader->problem; i++) {
-        if (layout->shapes[i].json && bitmap_has(partial, json++) && cells[i].state == CELL_PRESENT)
+        if (layout->cell_layouts[i].json && bitmap_has(partial, json++) &&
+            cells[i].state == CELL_PRESENT)
             cells[i].state = CELL_PARTIAL;
     }
 }

@@ -3,31 +3,31 @@
 TableChange *statement_take_change(Parser *parser, TableEffect effect)
 {
     TableChange change = {.effect = effect};
-    if (!token_take_table(&parser->tokens, parser->tokens.query->database, &change.database,
-                          &change.table))
+    if (!identifier_take_table(&parser->tokens, parser->query->database, &change.database,
+                               &change.table))
         return NULL;
     g_array_append_val(parser->changes, change);
     return &g_array_index(parser->changes, TableChange, parser->changes->len - 1);
 }
 
-bool statement_at_end(const Tokenizer *tokens)
+bool statement_at_end(const Lexer *tokens)
 {
-    Tokenizer ahead = *tokens;
-    token_accept(&ahead, ";");
+    Lexer ahead = *tokens;
+    lexer_accept(&ahead, ";");
     return ahead.token.kind == TOKEN_END;
 }
 
-void statement_skip_wait(Tokenizer *tokens)
+void statement_skip_wait(Lexer *tokens)
 {
-    if (token_accept(tokens, "WAIT"))
-        token_next(tokens);
+    if (lexer_accept(tokens, "WAIT"))
+        lexer_next(tokens);
     else
-        token_accept(tokens, "NOWAIT");
+        lexer_accept(tokens, "NOWAIT");
 }
 
-static bool take_hex_string(Tokenizer *tokens, GString *xid)
+static bool take_hex_string(Lexer *tokens, GString *xid)
 {
-    if (!token_accept(tokens, "X") || tokens->token.kind != TOKEN_STRING)
+    if (!lexer_accept(tokens, "X") || tokens->token.kind != TOKEN_STRING)
         return false;
     Bytes text = tokens->token.text;
     g_string_append(xid, "X'");
@@ -37,19 +37,19 @@ static bool take_hex_string(Tokenizer *tokens, GString *xid)
         g_string_append_c(xid, g_ascii_tolower(text.data[i]));
     }
     g_string_append(xid, "',");
-    token_next(tokens);
-    return token_accept(tokens, ",");
+    lexer_next(tokens);
+    return lexer_accept(tokens, ",");
 }
 
 /* Servers write an xid in one form, however the client spelled it. */
 static bool take_xid(Parser *parser)
 {
-    Tokenizer *tokens = &parser->tokens;
+    Lexer *tokens = &parser->tokens;
     g_autoptr(GString) xid = g_string_new("");
     for (int part = 0; part < 2; part++)
         if (!take_hex_string(tokens, xid))
             return false;
-    if (token_accept(tokens, "-"))
+    if (lexer_accept(tokens, "-"))
         g_string_append_c(xid, '-');
     if (tokens->token.kind != TOKEN_WORD)
         return false;
@@ -60,10 +60,10 @@ static bool take_xid(Parser *parser)
 
 static StatementKind classify_xa(Parser *parser)
 {
-    StatementKind kind = token_accept(&parser->tokens, "START|BEGIN") ? STATEMENT_XA_START
-                         : token_accept(&parser->tokens, "END")       ? STATEMENT_XA_END
-                         : token_accept(&parser->tokens, "COMMIT")    ? STATEMENT_XA_COMMIT
-                         : token_accept(&parser->tokens, "ROLLBACK")  ? STATEMENT_XA_ROLLBACK
+    StatementKind kind = lexer_accept(&parser->tokens, "START|BEGIN") ? STATEMENT_XA_START
+                         : lexer_accept(&parser->tokens, "END")       ? STATEMENT_XA_END
+                         : lexer_accept(&parser->tokens, "COMMIT")    ? STATEMENT_XA_COMMIT
+                         : lexer_accept(&parser->tokens, "ROLLBACK")  ? STATEMENT_XA_ROLLBACK
                                                                       : STATEMENT_UNKNOWN;
     return kind != STATEMENT_UNKNOWN && take_xid(parser) ? kind : STATEMENT_UNKNOWN;
 }
@@ -77,13 +77,13 @@ static StatementKind classify_object(Parser *parser)
         "FUNCTION|AGGREGATE|PACKAGE|LIBRARY|USER|ROLE|INDEX|UNIQUE|FULLTEXT|SPATIAL|VECTOR|"
         "SEQUENCE|TEMPORARY|TABLESPACE|UNDO TABLESPACE|LOGFILE GROUP|SERVER|RESOURCE GROUP|"
         "INSTANCE|DATABASE|SCHEMA";
-    return token_is(&parser->tokens, harmless) ? STATEMENT_HARMLESS : STATEMENT_UNKNOWN;
+    return lexer_is(&parser->tokens, harmless) ? STATEMENT_HARMLESS : STATEMENT_UNKNOWN;
 }
 
 /* MySQL 5.7's UPGRADE DATA DIRECTORY NAME renames the database. */
 static StatementKind classify_alter_database(Parser *parser)
 {
-    return token_find(&parser->tokens, "UPGRADE DATA") ? STATEMENT_UNKNOWN : STATEMENT_HARMLESS;
+    return lexer_find(&parser->tokens, "UPGRADE DATA") ? STATEMENT_UNKNOWN : STATEMENT_HARMLESS;
 }
 
 /* The first rule that fits decides: by its function, or else as its kind. */
@@ -128,32 +128,32 @@ static const struct {
 
 /* MariaDB logs SET STATEMENT a = 1, b = 2 FOR with the statement. If it sets sql_mode, the event
  * has the new mode, though the text was read under the old. */
-static bool skip_settings(Tokenizer *tokens)
+static bool skip_settings(Lexer *tokens)
 {
     bool sets_mode = false;
-    while (token_accept(tokens, "SET STATEMENT")) {
-        for (; !token_accept(tokens, "FOR"); token_skip(tokens)) {
-            if (token_done(tokens))
+    while (lexer_accept(tokens, "SET STATEMENT")) {
+        for (; !lexer_accept(tokens, "FOR"); lexer_skip(tokens)) {
+            if (lexer_done(tokens))
                 return false;
-            sets_mode |= token_is(tokens, "SQL_MODE");
+            sets_mode |= lexer_is(tokens, "SQL_MODE");
         }
-        if (token_done(tokens))
+        if (lexer_done(tokens))
             return false;
     }
-    return !sets_mode || !memchr(tokens->query->text.data, '\\', tokens->query->text.len);
+    return !sets_mode || !memchr(tokens->text.data, '\\', tokens->text.len);
 }
 
 static StatementKind classify(Parser *parser)
 {
-    Tokenizer *tokens = &parser->tokens;
+    Lexer *tokens = &parser->tokens;
     if (!skip_settings(tokens))
         return STATEMENT_UNKNOWN;
     if (statement_at_end(tokens)) /* MariaDB sends a comment in place of an event it holds back */
         return STATEMENT_HARMLESS;
-    if (token_is(tokens, "ALTER TABLE|ALTER IGNORE|ALTER ONLINE|ALTER OFFLINE"))
+    if (lexer_is(tokens, "ALTER TABLE|ALTER IGNORE|ALTER ONLINE|ALTER OFFLINE"))
         return statement_alter(parser);
     for (size_t i = 0; i < G_N_ELEMENTS(RULES); i++)
-        if (token_accept(tokens, RULES[i].start))
+        if (lexer_accept(tokens, RULES[i].start))
             return RULES[i].classify ? RULES[i].classify(parser) : RULES[i].kind;
     return STATEMENT_UNKNOWN;
 }
@@ -186,7 +186,7 @@ Statement statement_classify(const QueryEvent *query, Flavor flavor)
 
     g_autoptr(GArray) changes = g_array_new(false, false, sizeof(TableChange));
     g_array_set_clear_func(changes, clear_change);
-    Parser parser = {.tokens = token_start(query, flavor), .changes = changes};
+    Parser parser = {.tokens = query_lexer(query, flavor), .query = query, .changes = changes};
     Statement statement = {.kind = classify(&parser)};
     statement.xid = parser.xid;
     statement.starts_transaction = parser.starts_transaction;

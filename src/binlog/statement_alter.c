@@ -12,10 +12,10 @@ static const char HARMLESS_OPTIONS[] =
 
 static bool take_value(Alter *alter)
 {
-    token_accept(alter->tokens, "=");
-    if (token_done(alter->tokens) || alter->tokens->token.kind == TOKEN_SYMBOL)
+    lexer_accept(alter->tokens, "=");
+    if (lexer_done(alter->tokens) || alter->tokens->token.kind == TOKEN_SYMBOL)
         return false;
-    token_next(alter->tokens);
+    lexer_next(alter->tokens);
     return true;
 }
 
@@ -30,9 +30,9 @@ static bool accept_engine(Alter *alter)
 /* A partition clause comes last, and its lists have commas of their own. */
 static bool pass_partitions(Alter *alter)
 {
-    while (!token_done(alter->tokens))
+    while (!lexer_done(alter->tokens))
         if (!accept_engine(alter))
-            token_next(alter->tokens);
+            lexer_next(alter->tokens);
     return true;
 }
 
@@ -42,9 +42,9 @@ static bool change_partition_rows(Alter *alter)
     return pass_partitions(alter);
 }
 
-static bool has_list_partition(Tokenizer tokens)
+static bool has_list_partition(Lexer tokens)
 {
-    return token_find(&tokens, "VALUES IN|DEFAULT");
+    return lexer_find(&tokens, "VALUES IN|DEFAULT");
 }
 
 /* A row whose value is in none of the new lists is dropped. Ranges cannot shrink. */
@@ -57,13 +57,12 @@ static bool reorganize_partitions(Alter *alter)
 /* MariaDB leaves the new partition's rows in the DEFAULT one, where queries no longer find them. */
 static bool add_partitions(Alter *alter)
 {
-    return alter->tokens->flavor == FLAVOR_MARIADB ? reorganize_partitions(alter)
-                                                   : pass_partitions(alter);
+    return alter->tokens->dialect.mariadb ? reorganize_partitions(alter) : pass_partitions(alter);
 }
 
 static bool exchange_partition(Alter *alter)
 {
-    return token_find(alter->tokens, "WITH TABLE") &&
+    return lexer_find(alter->tokens, "WITH TABLE") &&
            statement_take_change(alter->parser, TABLE_ROWS) && change_partition_rows(alter);
 }
 
@@ -74,7 +73,7 @@ static bool convert_table(Alter *alter)
 
 static bool convert_partition(Alter *alter)
 {
-    return token_find(alter->tokens, "TO TABLE") && convert_table(alter);
+    return lexer_find(alter->tokens, "TO TABLE") && convert_table(alter);
 }
 
 static bool rename_table(Alter *alter)
@@ -119,7 +118,7 @@ static const struct {
 static bool take_clause(Alter *alter)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(CLAUSES); i++) {
-        if (token_accept(alter->tokens, CLAUSES[i].start)) {
+        if (lexer_accept(alter->tokens, CLAUSES[i].start)) {
             alter->flags |= CLAUSES[i].flags;
             return !CLAUSES[i].take || CLAUSES[i].take(alter);
         }
@@ -128,14 +127,14 @@ static bool take_clause(Alter *alter)
 }
 
 /* A clause that is not understood spoils only its own table, unless the text can name another. */
-static bool may_name_another_table(Tokenizer clauses)
+static bool may_name_another_table(Lexer clauses)
 {
-    while (!token_done(&clauses)) {
-        if (token_accept(&clauses, "RENAME COLUMN|RENAME INDEX|RENAME KEY"))
+    while (!lexer_done(&clauses)) {
+        if (lexer_accept(&clauses, "RENAME COLUMN|RENAME INDEX|RENAME KEY"))
             continue;
-        if (token_is(&clauses, "RENAME|TABLE"))
+        if (lexer_is(&clauses, "RENAME|TABLE"))
             return true;
-        token_next(&clauses);
+        lexer_next(&clauses);
     }
     return clauses.token.kind == TOKEN_BROKEN;
 }
@@ -157,24 +156,24 @@ static void record(Alter *alter, TableChange *change)
 
 StatementKind statement_alter(Parser *parser)
 {
-    Tokenizer *tokens = &parser->tokens;
+    Lexer *tokens = &parser->tokens;
     g_autoptr(GArray) columns = g_array_new(false, false, sizeof(ColumnOp));
     g_array_set_clear_func(columns, statement_clear_column);
     Alter alter = {parser, tokens, TABLE_ALTERED, 0, columns};
 
-    while (!token_accept(tokens, "TABLE IF EXISTS|TABLE")) {
-        if (token_accept(tokens, "IGNORE")) /* drops the rows that a new key or check refuses */
+    while (!lexer_accept(tokens, "TABLE IF EXISTS|TABLE")) {
+        if (lexer_accept(tokens, "IGNORE")) /* drops the rows that a new key or check refuses */
             alter.flags |= ALTER_CHANGES_ROWS;
-        else if (!token_accept(tokens, "ALTER|ONLINE|OFFLINE"))
+        else if (!lexer_accept(tokens, "ALTER|ONLINE|OFFLINE"))
             return STATEMENT_UNKNOWN;
     }
     if (!statement_take_change(parser, TABLE_ALTERED))
         return STATEMENT_UNKNOWN;
     statement_skip_wait(tokens);
 
-    Tokenizer clauses = *tokens;
+    Lexer clauses = *tokens;
     bool understood = true;
-    while (understood && !token_done(tokens))
+    while (understood && !lexer_done(tokens))
         understood = take_clause(&alter);
     if (!understood || tokens->token.kind == TOKEN_BROKEN) {
         if (may_name_another_table(clauses))

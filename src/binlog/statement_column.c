@@ -4,15 +4,15 @@
 static const char KEYS[] = "INDEX|KEY|UNIQUE|PRIMARY|FULLTEXT|SPATIAL|VECTOR INDEX|VECTOR KEY|"
                            "VECTOR (|FOREIGN|CONSTRAINT|CHECK|PERIOD FOR|PERIOD IF";
 
-static bool at_clause_end(const Tokenizer *tokens)
+static bool at_clause_end(const Lexer *tokens)
 {
-    return token_done(tokens) || token_is(tokens, ",|)|;|PARTITION BY|REMOVE PARTITIONING");
+    return lexer_done(tokens) || lexer_is(tokens, ",|)|;|PARTITION BY|REMOVE PARTITIONING");
 }
 
 bool statement_alter_other(Alter *alter)
 {
-    for (; !at_clause_end(alter->tokens); token_skip(alter->tokens))
-        if (token_is(alter->tokens, "REFERENCES"))
+    for (; !at_clause_end(alter->tokens); lexer_skip(alter->tokens))
+        if (lexer_is(alter->tokens, "REFERENCES"))
             alter->flags |= ALTER_ADDS_FOREIGN_KEY;
     return true;
 }
@@ -20,20 +20,20 @@ bool statement_alter_other(Alter *alter)
 static bool add_key(Alter *alter)
 {
     /* These make their columns NOT NULL, which outside strict mode turns NULL into 0 or ''. */
-    for (Tokenizer key = *alter->tokens; !at_clause_end(&key); token_skip(&key))
-        if (token_is(&key, "PRIMARY|PERIOD FOR|PERIOD IF") && !key.query->strict)
+    for (Lexer key = *alter->tokens; !at_clause_end(&key); lexer_skip(&key))
+        if (lexer_is(&key, "PRIMARY|PERIOD FOR|PERIOD IF") && !alter->parser->query->strict)
             alter->flags |= ALTER_CHANGES_ROWS;
     return statement_alter_other(alter);
 }
 
 /* Older servers let a column's name be qualified. */
-static char *take_column_name(Tokenizer *tokens)
+static char *take_column_name(Lexer *tokens)
 {
-    token_accept(tokens, ".");
-    char *name = token_take_name(tokens);
-    while (name && token_accept(tokens, ".")) {
+    lexer_accept(tokens, ".");
+    char *name = identifier_take(tokens);
+    while (name && lexer_accept(tokens, ".")) {
         g_free(name);
-        name = token_take_name(tokens);
+        name = identifier_take(tokens);
     }
     return name;
 }
@@ -43,7 +43,7 @@ static char *take_column_name(Tokenizer *tokens)
 static ColumnOp *take_column(Alter *alter, ColumnOpKind kind)
 {
     ColumnOp column = {.kind = kind};
-    column.conditional = token_accept(alter->tokens, "IF EXISTS|IF NOT EXISTS");
+    column.conditional = lexer_accept(alter->tokens, "IF EXISTS|IF NOT EXISTS");
     column.name = take_column_name(alter->tokens);
     if (!column.name)
         return NULL;
@@ -52,55 +52,55 @@ static ColumnOp *take_column(Alter *alter, ColumnOpKind kind)
 }
 
 /* FIRST and AFTER are not reserved words, so they count only at the very end of a definition. */
-static bool accept_place(Tokenizer *tokens, ColumnOp *column)
+static bool accept_place(Lexer *tokens, ColumnOp *column)
 {
-    Tokenizer name = *tokens;
-    bool first = token_is(tokens, "FIRST");
-    if (!first && (!token_accept(&name, "AFTER") || at_clause_end(&name)))
+    Lexer name = *tokens;
+    bool first = lexer_is(tokens, "FIRST");
+    if (!first && (!lexer_accept(&name, "AFTER") || at_clause_end(&name)))
         return false;
-    Tokenizer end = name;
-    token_next(&end);
+    Lexer end = name;
+    lexer_next(&end);
     if (!at_clause_end(&end))
         return false;
     column->place = first ? COLUMN_FIRST : COLUMN_AFTER;
-    column->after = first ? NULL : token_take_name(&name);
+    column->after = first ? NULL : identifier_take(&name);
     *tokens = end;
     return true;
 }
 
 static void take_attribute(Alter *alter, ColumnOp *column)
 {
-    Tokenizer *tokens = alter->tokens;
-    if (token_accept(tokens, "NOT NULL|PRIMARY KEY|KEY")) {
+    Lexer *tokens = alter->tokens;
+    if (lexer_accept(tokens, "NOT NULL|PRIMARY KEY|KEY")) {
         column->not_null = true;
-    } else if (token_accept(tokens, "AUTO_INCREMENT|SERIAL")) {
+    } else if (lexer_accept(tokens, "AUTO_INCREMENT|SERIAL")) {
         column->not_null = column->auto_increment = true;
-    } else if (token_accept(tokens, "AS")) {
+    } else if (lexer_accept(tokens, "AS")) {
         column->generated = true;
-    } else if (token_accept(tokens, "WITH SYSTEM VERSIONING")) {
+    } else if (lexer_accept(tokens, "WITH SYSTEM VERSIONING")) {
         alter->flags |= ALTER_VERSIONING;
-    } else if (token_accept(tokens, "REFERENCES")) {
+    } else if (lexer_accept(tokens, "REFERENCES")) {
         alter->flags |= ALTER_ADDS_FOREIGN_KEY;
-        token_next(tokens);
-    } else if (token_accept(tokens, "DEFAULT|FOR|CONSTRAINT|=")) {
+        lexer_next(tokens);
+    } else if (lexer_accept(tokens, "DEFAULT|FOR|CONSTRAINT|=")) {
         if (tokens->token.kind == TOKEN_WORD && !at_clause_end(tokens) &&
-            !token_is(tokens, "CHECK"))
-            token_next(tokens); /* a name, which may be `first` */
-    } else if (!token_accept(tokens, "UNIQUE KEY|SET NULL")) {
-        token_skip(tokens);
+            !lexer_is(tokens, "CHECK"))
+            lexer_next(tokens); /* a name, which may be `first` */
+    } else if (!lexer_accept(tokens, "UNIQUE KEY|SET NULL")) {
+        lexer_skip(tokens);
     }
 }
 
 static bool take_definition(Alter *alter, ColumnOp *column)
 {
-    Tokenizer *tokens = alter->tokens;
+    Lexer *tokens = alter->tokens;
     if (at_clause_end(tokens))
         return false;
     column->type = statement_read_type(*tokens);
     /* That is TIMESTAMP's default unless explicit_defaults_for_timestamp is on. */
-    bool implies_not_null = token_is(tokens, "TIMESTAMP");
+    bool implies_not_null = lexer_is(tokens, "TIMESTAMP");
     while (!at_clause_end(tokens) && !accept_place(tokens, column)) {
-        if (token_accept(tokens, "NULL"))
+        if (lexer_accept(tokens, "NULL"))
             implies_not_null = false;
         else
             take_attribute(alter, column);
@@ -111,7 +111,7 @@ static bool take_definition(Alter *alter, ColumnOp *column)
 
 static bool add_one(Alter *alter, bool conditional)
 {
-    if (token_is(alter->tokens, KEYS))
+    if (lexer_is(alter->tokens, KEYS))
         return add_key(alter);
     ColumnOp *column = take_column(alter, COLUMN_OP_ADD);
     if (!column)
@@ -122,27 +122,27 @@ static bool add_one(Alter *alter, bool conditional)
 
 bool statement_alter_add(Alter *alter)
 {
-    token_accept(alter->tokens, "COLUMN");
-    bool conditional = token_accept(alter->tokens, "IF NOT EXISTS");
-    if (!token_accept(alter->tokens, "("))
+    lexer_accept(alter->tokens, "COLUMN");
+    bool conditional = lexer_accept(alter->tokens, "IF NOT EXISTS");
+    if (!lexer_accept(alter->tokens, "("))
         return add_one(alter, conditional);
     do {
         if (!add_one(alter, conditional))
             return false;
-    } while (token_accept(alter->tokens, ","));
-    return token_accept(alter->tokens, ")");
+    } while (lexer_accept(alter->tokens, ","));
+    return lexer_accept(alter->tokens, ")");
 }
 
 bool statement_alter_drop(Alter *alter)
 {
-    if (token_is(alter->tokens, "FOREIGN|CONSTRAINT"))
+    if (lexer_is(alter->tokens, "FOREIGN|CONSTRAINT"))
         alter->flags |= ALTER_DROPS_CONSTRAINT;
-    if (token_is(alter->tokens, KEYS))
+    if (lexer_is(alter->tokens, KEYS))
         return statement_alter_other(alter);
-    token_accept(alter->tokens, "COLUMN");
+    lexer_accept(alter->tokens, "COLUMN");
     if (!take_column(alter, COLUMN_OP_DROP))
         return false;
-    token_accept(alter->tokens, "RESTRICT|CASCADE");
+    lexer_accept(alter->tokens, "RESTRICT|CASCADE");
     return at_clause_end(alter->tokens);
 }
 
@@ -167,8 +167,8 @@ bool statement_alter_change(Alter *alter)
 bool statement_alter_rename_column(Alter *alter)
 {
     ColumnOp *column = take_column(alter, COLUMN_OP_RENAME);
-    if (!column || !token_accept(alter->tokens, "TO"))
+    if (!column || !lexer_accept(alter->tokens, "TO"))
         return false;
-    column->new_name = token_take_name(alter->tokens);
+    column->new_name = identifier_take(alter->tokens);
     return column->new_name && at_clause_end(alter->tokens);
 }

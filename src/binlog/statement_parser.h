@@ -1,11 +1,12 @@
 /* What the parts of the statement classifier share. */
 #pragma once
 
+#include "cachetail/binlog/identifier.h"
 #include "cachetail/binlog/statement.h"
-#include "cachetail/binlog/token.h"
 
 typedef struct {
-    Tokenizer tokens;
+    Lexer tokens;
+    const QueryEvent *query;
     GArray *changes; /* of TableChange */
     char *xid;
     bool starts_transaction;
@@ -15,9 +16,9 @@ typedef struct {
 
 /* Takes a table's name and lists a change to it. The result lasts until the next is listed. */
 TableChange *statement_take_change(Parser *parser, TableEffect effect);
-bool statement_at_end(const Tokenizer *tokens);
+bool statement_at_end(const Lexer *tokens);
 /* Moves past MariaDB's WAIT n or NOWAIT, if it is there. */
-void statement_skip_wait(Tokenizer *tokens);
+void statement_skip_wait(Lexer *tokens);
 void statement_clear_column(void *column_op);
 
 /* Each of these starts after the keywords that chose it. */
@@ -33,7 +34,7 @@ StatementKind statement_truncate(Parser *parser);
 StatementKind statement_repair(Parser *parser);
 /* Moves past ENGINE [=] name, if it is there. Sets *unusual unless that engine simply stores rows.
  */
-bool statement_accept_engine(Tokenizer *tokens, bool *unusual);
+bool statement_accept_engine(Lexer *tokens, bool *unusual);
 
 /* statement_write.c */
 StatementKind statement_insert(Parser *parser);
@@ -41,10 +42,10 @@ StatementKind statement_update(Parser *parser);
 StatementKind statement_delete(Parser *parser);
 StatementKind statement_load(Parser *parser);
 /* Whether the rest of the text can be read, and calls no function that might be a stored one. */
-bool statement_calls_only_built_ins(Tokenizer tokens);
+bool statement_calls_only_built_ins(Lexer tokens);
 
 /* statement_type.c. The type with which a column's definition starts: see ColumnOp. */
-char *statement_read_type(Tokenizer tokens);
+char *statement_read_type(Lexer tokens);
 
 /* statement_alter.c */
 StatementKind statement_alter(Parser *parser);
@@ -52,7 +53,7 @@ StatementKind statement_alter(Parser *parser);
 /* What one ALTER TABLE has been found to do so far. */
 typedef struct {
     Parser *parser;
-    Tokenizer *tokens;
+    Lexer *tokens;
     TableEffect effect;
     unsigned flags;
     GArray *columns; /* of ColumnOp */

@@ -33,25 +33,25 @@ static bool is_plain_argument(const Token *token)
 }
 
 /* Starts after the opening parenthesis. */
-static bool take_arguments(Tokenizer *tokens, GString *type)
+static bool take_arguments(Lexer *tokens, GString *type)
 {
     char before = '(';
     do {
         if (!is_plain_argument(&tokens->token))
             return false;
         bytes_append(g_string_append_c(type, before), tokens->token.text);
-        token_next(tokens);
+        lexer_next(tokens);
         before = ',';
-    } while (token_accept(tokens, ","));
+    } while (lexer_accept(tokens, ","));
     g_string_append_c(type, ')');
-    return token_accept(tokens, ")");
+    return lexer_accept(tokens, ")");
 }
 
-char *statement_read_type(Tokenizer tokens)
+char *statement_read_type(Lexer tokens)
 {
     Bytes word = tokens.token.text;
     size_t i = 0;
-    while (i < G_N_ELEMENTS(TYPES) && !token_accept(&tokens, TYPES[i].written))
+    while (i < G_N_ELEMENTS(TYPES) && !lexer_accept(&tokens, TYPES[i].written))
         i++;
     if (i == G_N_ELEMENTS(TYPES) || g_strcmp0(TYPES[i].name, "") == 0)
         return NULL;
@@ -60,14 +60,14 @@ char *statement_read_type(Tokenizer tokens)
         bytes_append(type, word);
         g_string_ascii_down(type);
     }
-    bool sized = token_accept(&tokens, "(");
+    bool sized = lexer_accept(&tokens, "(");
     if (sized && !take_arguments(&tokens, type))
         return NULL;
     if (!sized && g_str_equal(type->str, "decimal"))
         g_string_append(type, "(10,0)");
-    if (token_accept(&tokens, "UNSIGNED ZEROFILL|SIGNED ZEROFILL|ZEROFILL"))
+    if (lexer_accept(&tokens, "UNSIGNED ZEROFILL|SIGNED ZEROFILL|ZEROFILL"))
         return sized ? g_strconcat(type->str, " unsigned zerofill", NULL) : NULL;
-    if (token_is(&tokens, "VARYING|VARCHAR|BYTE"))
+    if (lexer_is(&tokens, "VARYING|VARCHAR|BYTE"))
         return NULL;
-    return g_strconcat(type->str, token_is(&tokens, "UNSIGNED") ? " unsigned" : "", NULL);
+    return g_strconcat(type->str, lexer_is(&tokens, "UNSIGNED") ? " unsigned" : "", NULL);
 }

@@ -11,13 +11,13 @@ static const char BUILT_INS[] =
     "SUBSTRING|REPLACE|LENGTH|HEX|UNHEX|CRC32|MD5|SHA1|SHA2|FNV_64|FNV1A_64|MURMUR_HASH|NOW|"
     "SYSDATE|CURRENT_TIMESTAMP|UTC_TIMESTAMP|UNIX_TIMESTAMP|FROM_UNIXTIME";
 
-bool statement_calls_only_built_ins(Tokenizer tokens)
+bool statement_calls_only_built_ins(Lexer tokens)
 {
-    while (!token_done(&tokens)) {
-        Tokenizer callee = tokens;
-        token_next(&tokens);
-        if (callee.token.kind != TOKEN_SYMBOL && token_is(&tokens, "(") &&
-            !token_is(&callee, BUILT_INS))
+    while (!lexer_done(&tokens)) {
+        Lexer callee = tokens;
+        lexer_next(&tokens);
+        if (callee.token.kind != TOKEN_SYMBOL && lexer_is(&tokens, "(") &&
+            !lexer_is(&callee, BUILT_INS))
             return false;
     }
     return tokens.token.kind == TOKEN_END;
@@ -25,29 +25,29 @@ bool statement_calls_only_built_ins(Tokenizer tokens)
 
 static bool take_target(Parser *parser, const char *modifiers)
 {
-    while (token_accept(&parser->tokens, modifiers))
+    while (lexer_accept(&parser->tokens, modifiers))
         continue;
     return statement_take_change(parser, TABLE_ROWS) != NULL;
 }
 
-static void skip_partitions(Tokenizer *tokens)
+static void skip_partitions(Lexer *tokens)
 {
-    if (token_accept(tokens, "PARTITION"))
-        token_skip(tokens);
+    if (lexer_accept(tokens, "PARTITION"))
+        lexer_skip(tokens);
 }
 
 /* Whether only partitions and an alias lie between the table and `next`, and so no other table. */
-static bool stands_alone(Tokenizer *tokens, const char *next)
+static bool stands_alone(Lexer *tokens, const char *next)
 {
     skip_partitions(tokens);
-    if (!statement_at_end(tokens) && !token_is(tokens, next)) {
-        token_accept(tokens, "AS");
-        if (tokens->token.kind == TOKEN_SYMBOL || token_is(tokens, "USING|JOIN|STRAIGHT_JOIN"))
+    if (!statement_at_end(tokens) && !lexer_is(tokens, next)) {
+        lexer_accept(tokens, "AS");
+        if (tokens->token.kind == TOKEN_SYMBOL || lexer_is(tokens, "USING|JOIN|STRAIGHT_JOIN"))
             return false;
-        token_next(tokens);
+        lexer_next(tokens);
         skip_partitions(tokens);
     }
-    return statement_at_end(tokens) || token_is(tokens, next);
+    return statement_at_end(tokens) || lexer_is(tokens, next);
 }
 
 static StatementKind finish(Parser *parser, bool one_table)
@@ -70,19 +70,19 @@ StatementKind statement_update(Parser *parser)
 
 StatementKind statement_delete(Parser *parser)
 {
-    while (token_accept(&parser->tokens, "LOW_PRIORITY|QUICK|IGNORE"))
+    while (lexer_accept(&parser->tokens, "LOW_PRIORITY|QUICK|IGNORE"))
         continue;
-    return finish(parser, token_is(&parser->tokens, "FROM") && take_target(parser, "FROM") &&
+    return finish(parser, lexer_is(&parser->tokens, "FROM") && take_target(parser, "FROM") &&
                               stands_alone(&parser->tokens, "WHERE|ORDER|LIMIT|RETURNING"));
 }
 
 StatementKind statement_load(Parser *parser)
 {
-    Tokenizer *tokens = &parser->tokens;
-    bool found = token_find(tokens, "INTO TABLE") && statement_take_change(parser, TABLE_ROWS);
+    Lexer *tokens = &parser->tokens;
+    bool found = lexer_find(tokens, "INTO TABLE") && statement_take_change(parser, TABLE_ROWS);
     /* Only the SET clause can call a function. The list of columns before it looks like a call. */
-    while (!token_done(tokens) && !token_is(tokens, "SET"))
-        if (!token_accept(tokens, "CHARACTER SET"))
-            token_next(tokens);
+    while (!lexer_done(tokens) && !lexer_is(tokens, "SET"))
+        if (!lexer_accept(tokens, "CHARACTER SET"))
+            lexer_next(tokens);
     return finish(parser, found);
 }

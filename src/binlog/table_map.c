@@ -23,7 +23,7 @@ static void set_string_length(WireColumn *column, uint32_t length)
 
 /* CHAR, ENUM and SET share a type. The real one comes first, with the two high bits of a CHAR's
  * length inverted into it. */
-static bool read_char(Cursor *in, WireColumn *column)
+static bool read_char(ByteCursor *in, WireColumn *column)
 {
     uint8_t first = cursor_byte(in);
     uint8_t second = cursor_byte(in);
@@ -37,7 +37,7 @@ static bool read_char(Cursor *in, WireColumn *column)
 }
 
 /* Its metadata describes the elements, but its value is one JSON document. */
-static void read_typed_array(Cursor *in, WireColumn *column)
+static void read_typed_array(ByteCursor *in, WireColumn *column)
 {
     uint8_t element = cursor_byte(in);
     if (element == WIRE_VARCHAR)
@@ -49,7 +49,7 @@ static void read_typed_array(Cursor *in, WireColumn *column)
     column->prefix = 4;
 }
 
-static bool read_metadata(Cursor *in, WireColumn *column)
+static bool read_metadata(ByteCursor *in, WireColumn *column)
 {
     switch (column->type) {
     case WIRE_NULL:
@@ -96,7 +96,7 @@ static bool read_metadata(Cursor *in, WireColumn *column)
     }
 }
 
-static bool read_names(Cursor in, TableMap *map)
+static bool read_names(ByteCursor in, TableMap *map)
 {
     for (size_t i = 0; i < map->count; i++) {
         Bytes name = cursor_packed_bytes(&in);
@@ -106,11 +106,11 @@ static bool read_names(Cursor in, TableMap *map)
     return !in.failed && in.rest.len == 0;
 }
 
-static bool read_optional_metadata(Cursor *in, TableMap *map)
+static bool read_optional_metadata(ByteCursor *in, TableMap *map)
 {
     while (in->rest.len > 0) {
         uint8_t field = cursor_byte(in);
-        Cursor value = cursor_of(cursor_packed_bytes(in));
+        ByteCursor value = cursor_of(cursor_packed_bytes(in));
         if (field == OPTIONAL_COLUMN_NAMES && (map->has_names || !read_names(value, map)))
             return false;
     }
@@ -119,9 +119,9 @@ static bool read_optional_metadata(Cursor *in, TableMap *map)
 
 static bool read_map(TableMap *map, Bytes body, GError **error)
 {
-    Cursor in = cursor_of(body);
+    ByteCursor in = cursor_of(body);
     Bytes types = cursor_packed_bytes(&in);
-    Cursor metadata = cursor_of(cursor_packed_bytes(&in));
+    ByteCursor metadata = cursor_of(cursor_packed_bytes(&in));
     cursor_bitmap(&in, types.len); /* which may be NULL */
 
     map->count = types.len;

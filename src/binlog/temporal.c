@@ -84,7 +84,7 @@ static uint64_t trim_fraction(uint64_t stored, unsigned scale)
 }
 
 /* Today's TIME and DATETIME are one offset number, so a negative's fraction borrows. */
-static uint64_t read_packed(Cursor *in, unsigned scale, Fields *fields)
+static uint64_t read_packed(ByteCursor *in, unsigned scale, Fields *fields)
 {
     size_t width = in->rest.len;
     g_assert(width >= 1 && width <= sizeof(uint64_t));
@@ -93,7 +93,7 @@ static uint64_t read_packed(Cursor *in, unsigned scale, Fields *fields)
     return split_clock(fields, number, 64);
 }
 
-static void read_old_time(Cursor *in, unsigned scale, Fields *fields)
+static void read_old_time(ByteCursor *in, unsigned scale, Fields *fields)
 {
     if (scale == 0) {
         uint64_t sign = 1 << 23;
@@ -106,7 +106,7 @@ static void read_old_time(Cursor *in, unsigned scale, Fields *fields)
     fields->hour = split_clock(fields, number, 60);
 }
 
-static void read_old_datetime(Cursor *in, unsigned scale, Fields *fields)
+static void read_old_datetime(ByteCursor *in, unsigned scale, Fields *fields)
 {
     if (scale == 0) {
         uint64_t number = split_clock(fields, cursor_le(in, 8), 100);
@@ -121,7 +121,7 @@ static void read_old_datetime(Cursor *in, unsigned scale, Fields *fields)
     split_date(fields, number, 32, 13);
 }
 
-static void read_timestamp(Cursor *in, bool old, unsigned scale, Fields *fields)
+static void read_timestamp(ByteCursor *in, bool old, unsigned scale, Fields *fields)
 {
     time_t seconds = (time_t)(old && scale == 0 ? cursor_le(in, 4) : cursor_be(in, 4));
     uint64_t stored = cursor_be(in, fraction_width(scale));
@@ -138,7 +138,7 @@ static void read_timestamp(Cursor *in, bool old, unsigned scale, Fields *fields)
     fields->second = utc.tm_sec;
 }
 
-static Fields read_fields(Cursor *in, WireType type, unsigned scale)
+static Fields read_fields(ByteCursor *in, WireType type, unsigned scale)
 {
     Fields fields = {0};
     if (type == WIRE_DATE) {
@@ -169,7 +169,7 @@ bool temporal_append(GString *out, Bytes raw, WireType type, unsigned scale)
 {
     if (raw.len == 0 || (type != WIRE_DATE && raw.len != temporal_width(type, scale)))
         return false;
-    Cursor in = cursor_of(raw);
+    ByteCursor in = cursor_of(raw);
     Fields fields = read_fields(&in, type, scale);
     bool has_date = type != WIRE_TIME && type != WIRE_OLD_TIME;
     if (in.failed || (has_date && (fields.negative || fields.hour > 23)) || fields.year > 9999 ||

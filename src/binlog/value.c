@@ -22,7 +22,7 @@ static bool append_integer(GString *out, Bytes raw, const Column *column)
 {
     if (raw.len == 0 || raw.len > sizeof(uint64_t))
         return false;
-    Cursor in = cursor_of(raw);
+    ByteCursor in = cursor_of(raw);
     uint64_t value = raw.len == 4 ? cursor_le(&in, 4) : cursor_le(&in, raw.len);
     uint64_t sign = UINT64_C(1) << (8 * raw.len - 1);
     if (!column->is_unsigned && (value & sign)) {
@@ -43,7 +43,7 @@ static void append_year(GString *out, uint8_t stored, unsigned digits)
 
 static Value spell_enum(Bytes raw, const Column *column)
 {
-    Cursor in = cursor_of(raw);
+    ByteCursor in = cursor_of(raw);
     uint64_t index = cursor_le(&in, raw.len);
     if (index == 0) /* what a lax sql_mode stores for a value that is not listed */
         return known(bytes_of_text(""));

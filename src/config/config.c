@@ -40,7 +40,7 @@ bool file_parse(const char *path, config_t *parsed, GError **error)
 
 bool file_read_settings(Config *config, const Setting *settings, const Node *root, GError **error)
 {
-    Reader reader;
+    ConfigReader reader;
     reader_init(&reader, config->path);
     reader_read_group(&reader, settings, root, config);
     rules_apply(&reader, root, config);

@@ -70,8 +70,8 @@ static unsigned default_port(const Setting *setting, const Node *node)
     return (unsigned)(text ? g_ascii_strtoll(text, NULL, 10) : config_setting_get_int64(port));
 }
 
-static void read_addresses(Reader *reader, const Setting *setting, const Node *node, bool on_ring,
-                           Endpoints *endpoints)
+static void read_addresses(ConfigReader *reader, const Setting *setting, const Node *node,
+                           bool on_ring, Endpoints *endpoints)
 {
     if (!value_check_count(reader, setting, node))
         return;
@@ -97,17 +97,17 @@ static void read_addresses(Reader *reader, const Setting *setting, const Node *n
     }
 }
 
-void read_endpoints(Reader *reader, const Setting *setting, const Node *node, void *target)
+void read_endpoints(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
 {
     read_addresses(reader, setting, node, false, target);
 }
 
-void read_ring(Reader *reader, const Setting *setting, const Node *node, void *target)
+void read_ring(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
 {
     read_addresses(reader, setting, node, true, target);
 }
 
-void read_host(Reader *reader, const Setting *setting, const Node *node, void *target)
+void read_host(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
 {
     if (node_count(node) > 1)
         reader_refuse(reader, setting, node,
@@ -117,7 +117,7 @@ void read_host(Reader *reader, const Setting *setting, const Node *node, void *t
         read_endpoints(reader, setting, node, target);
 }
 
-void read_listen(Reader *reader, const Setting *setting, const Node *node, void *target)
+void read_listen(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
 {
     const char *text = config_setting_get_string(node);
     if (!text || *text == '/' || *text == ':' || text[strspn(text, "0123456789")] == '\0')
@@ -129,13 +129,14 @@ void read_listen(Reader *reader, const Setting *setting, const Node *node, void 
         read_endpoints(reader, setting, node, target);
 }
 
-void read_port(Reader *reader, const Setting *setting, const Node *node, G_GNUC_UNUSED void *target)
+void read_port(ConfigReader *reader, const Setting *setting, const Node *node,
+               G_GNUC_UNUSED void *target)
 {
     int64_t port = 0;
     value_integer(reader, setting, node, &port);
 }
 
-void read_brokers(Reader *reader, const Setting *setting, const Node *node, void *target)
+void read_brokers(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
 {
     g_auto(GStrv) brokers = NULL;
     read_texts(reader, setting, node, &brokers);

@@ -34,7 +34,7 @@ GString *file_read(const char *path, size_t limit, GError **error)
     return NULL;
 }
 
-static char *beside_configuration(const Reader *reader, const char *path)
+static char *beside_configuration(const ConfigReader *reader, const char *path)
 {
     if (g_path_is_absolute(path))
         return g_strdup(path);
@@ -61,7 +61,7 @@ static char *find_in_running_unit(const char *unit, const char *file, const char
 
 /* A command finds what LoadCredential= gives the unit that has the same file. Any other file may
  * name other servers, which must not be sent the system's secrets. */
-static char *find_credential(const Reader *reader, const char *name)
+static char *find_credential(const ConfigReader *reader, const char *name)
 {
     if (g_path_is_absolute(name))
         return g_strdup(name);
@@ -81,7 +81,7 @@ static char *find_credential(const Reader *reader, const char *name)
     return path ? path : beside_configuration(reader, name);
 }
 
-static void refuse_unreadable(Reader *reader, const Setting *setting, const Node *node,
+static void refuse_unreadable(ConfigReader *reader, const Setting *setting, const Node *node,
                               const char *path, const char *cause)
 {
     reader_refuse(reader, setting, node,
@@ -89,7 +89,7 @@ static void refuse_unreadable(Reader *reader, const Setting *setting, const Node
                   g_get_user_name());
 }
 
-void read_path(Reader *reader, const Setting *setting, const Node *node, void *target)
+void read_path(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
 {
     const char *path = value_text(reader, setting, node);
     if (path && (*path == '~' || *path == '$'))
@@ -98,7 +98,8 @@ void read_path(Reader *reader, const Setting *setting, const Node *node, void *t
         *(char **)target = beside_configuration(reader, path);
 }
 
-void read_readable_path(Reader *reader, const Setting *setting, const Node *node, void *target)
+void read_readable_path(ConfigReader *reader, const Setting *setting, const Node *node,
+                        void *target)
 {
     const char *name = value_text(reader, setting, node);
     if (!name)
@@ -110,13 +111,14 @@ void read_readable_path(Reader *reader, const Setting *setting, const Node *node
         refuse_unreadable(reader, setting, node, path, g_strerror(EISDIR));
 }
 
-void read_password(Reader *reader, const Setting *setting, const Node *node, void *target)
+void read_password(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
 {
     if (g_strcmp0(config_setting_get_string(node), "") != 0)
         read_text(reader, setting, node, target);
 }
 
-void read_password_file(Reader *reader, const Setting *setting, const Node *node, void *target)
+void read_password_file(ConfigReader *reader, const Setting *setting, const Node *node,
+                        void *target)
 {
     const char *name = value_text(reader, setting, node);
     if (!name)

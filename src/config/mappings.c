@@ -15,15 +15,15 @@ const Setting *mapping_setting(const char *name)
     return setting;
 }
 
-static void set_text(Reader *reader, const Setting *setting, const Node *node, const char *text,
-                     SetText *set, Mapping *mapping)
+static void set_text(ConfigReader *reader, const Setting *setting, const Node *node,
+                     const char *text, SetText *set, Mapping *mapping)
 {
     g_autoptr(GError) error = NULL;
     if (text && !set(mapping, text, &error))
         reader_refuse(reader, setting, node, "%s", error->message);
 }
 
-static void read_templates(Reader *reader, const MappingDraft *draft, Mapping *mapping)
+static void read_templates(ConfigReader *reader, const MappingDraft *draft, Mapping *mapping)
 {
     const Setting *key = mapping_setting("key");
     if (draft->key && node_count(draft->key) > MAX_KEYS) {
@@ -40,7 +40,7 @@ static void read_templates(Reader *reader, const MappingDraft *draft, Mapping *m
                  mapping_set_field, mapping);
 }
 
-static void read_keys_from(Reader *reader, const Node *node, Mapping *mapping)
+static void read_keys_from(ConfigReader *reader, const Node *node, Mapping *mapping)
 {
     const Setting *setting = mapping_setting("keys_from");
     /* Unlike other texts, it may have several lines. */
@@ -50,7 +50,7 @@ static void read_keys_from(Reader *reader, const Node *node, Mapping *mapping)
     set_text(reader, setting, node, text, mapping_set_keys_from, mapping);
 }
 
-static char *condition_text(Reader *reader, const Setting *setting, const Node *node)
+static char *condition_text(ConfigReader *reader, const Setting *setting, const Node *node)
 {
     switch (config_setting_type(node)) {
     case CONFIG_TYPE_INT64:
@@ -65,7 +65,7 @@ static char *condition_text(Reader *reader, const Setting *setting, const Node *
     }
 }
 
-static void read_when(Reader *reader, const Node *when, Mapping *mapping)
+static void read_when(ConfigReader *reader, const Node *when, Mapping *mapping)
 {
     const Setting *setting = mapping_setting("when");
     if (!config_setting_is_group(when)) {
@@ -89,7 +89,7 @@ static void read_when(Reader *reader, const Node *when, Mapping *mapping)
     }
 }
 
-static void check_spare(Reader *reader, const Node *group, char **spare)
+static void check_spare(ConfigReader *reader, const Node *group, char **spare)
 {
     size_t total = 0;
     for (; spare && *spare; spare++) {
@@ -109,7 +109,7 @@ static void check_spare(Reader *reader, const Node *group, char **spare)
 }
 
 /* After a problem it gives a pattern that suits any template, so that those are checked too. */
-static TablePattern *read_table(Reader *reader, const Node *node)
+static TablePattern *read_table(ConfigReader *reader, const Node *node)
 {
     const Setting *setting = mapping_setting("table");
     const char *text = node ? value_text(reader, setting, node) : NULL;
@@ -120,7 +120,7 @@ static TablePattern *read_table(Reader *reader, const Node *node)
     return table ? table : table_pattern_parse("*.********", NULL);
 }
 
-static Mapping *read_mapping(Reader *reader, const Node *group)
+static Mapping *read_mapping(ConfigReader *reader, const Node *group)
 {
     MappingDraft draft = {0};
     reader_read_group(reader, mapping_settings, group, &draft);
@@ -147,7 +147,7 @@ static char *context_of(const Node *group, unsigned index)
                 : g_strdup_printf("mapping %u: ", index + 1);
 }
 
-static void link_mappings(Reader *reader, const Node *list, GPtrArray *mappings)
+static void link_mappings(ConfigReader *reader, const Node *list, GPtrArray *mappings)
 {
     content_link(mappings);
     for (unsigned i = 0, read = 0; i < node_count(list); i++) {
@@ -161,7 +161,7 @@ static void link_mappings(Reader *reader, const Node *list, GPtrArray *mappings)
     }
 }
 
-void read_mappings(Reader *reader, const Setting *setting, const Node *node, void *target)
+void read_mappings(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
 {
     GPtrArray *mappings = g_ptr_array_new_with_free_func((GDestroyNotify)mapping_free);
     *(GPtrArray **)target = mappings;

@@ -25,12 +25,12 @@ static int compare_lines(const void *a, const void *b)
     return (int)(*(Problem *const *)a)->line - (int)(*(Problem *const *)b)->line;
 }
 
-void reader_init(Reader *reader, const char *path)
+void reader_init(ConfigReader *reader, const char *path)
 {
-    *reader = (Reader){path, "", g_ptr_array_new_with_free_func(problem_free), 0};
+    *reader = (ConfigReader){path, "", g_ptr_array_new_with_free_func(problem_free), 0};
 }
 
-bool reader_finish(Reader *reader, GError **error)
+bool reader_finish(ConfigReader *reader, GError **error)
 {
     g_autoptr(GPtrArray) problems = g_steal_pointer(&reader->problems);
     g_autoptr(GString) text = g_string_new(NULL);
@@ -69,7 +69,7 @@ const Node *node_item(const Node *node, unsigned index)
     return config_setting_is_list(node) ? config_setting_get_elem(node, index) : node;
 }
 
-void reader_problem(Reader *reader, const Node *node, const char *format, ...)
+void reader_problem(ConfigReader *reader, const Node *node, const char *format, ...)
 {
     if (++reader->problem_count > MOST_PROBLEMS)
         return;
@@ -96,8 +96,8 @@ static char *path_of(const Node *node)
     return g_string_free(path, FALSE);
 }
 
-void reader_refuse(Reader *reader, const Setting *setting, const Node *node, const char *format,
-                   ...)
+void reader_refuse(ConfigReader *reader, const Setting *setting, const Node *node,
+                   const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -112,7 +112,8 @@ void reader_refuse(Reader *reader, const Setting *setting, const Node *node, con
         reader_problem(reader, node, "%s: %s", path, cause);
 }
 
-void reader_expected(Reader *reader, const Setting *setting, const Node *node, const char *wanted)
+void reader_expected(ConfigReader *reader, const Setting *setting, const Node *node,
+                     const char *wanted)
 {
     static const char *const found[] = {
         [CONFIG_TYPE_GROUP] = "a group",      [CONFIG_TYPE_INT64] = "a number",
@@ -142,7 +143,7 @@ static const char *nearest_setting(const Setting *settings, const char *name, ch
 }
 
 /* Gives the setting that was probably meant, or NULL. */
-static const char *report_unknown(Reader *reader, const Setting *settings, const Node *node)
+static const char *report_unknown(ConfigReader *reader, const Setting *settings, const Node *node)
 {
     const char *name = node_name(node);
     g_autofree char *remedy = NULL;
@@ -160,7 +161,7 @@ static const char *report_unknown(Reader *reader, const Setting *settings, const
     return meant;
 }
 
-static void read_default(Reader *reader, const Setting *setting, void *target)
+static void read_default(ConfigReader *reader, const Setting *setting, void *target)
 {
     g_autofree char *text = g_strdup_printf(NAME_MARK "%s = %s;", setting->name, setting->fallback);
     config_t parsed;
@@ -171,7 +172,8 @@ static void read_default(Reader *reader, const Setting *setting, void *target)
     config_destroy(&parsed);
 }
 
-void reader_read_group(Reader *reader, const Setting *settings, const Node *group, void *target)
+void reader_read_group(ConfigReader *reader, const Setting *settings, const Node *group,
+                       void *target)
 {
     g_autoptr(GPtrArray) misspelt = g_ptr_array_new();
     for (int i = 0; group && i < config_setting_length(group); i++) {

@@ -12,12 +12,13 @@ typedef struct {
     const char *context; /* what messages start with, such as `mapping "user": ` */
     GPtrArray *problems;
     size_t problem_count; /* those past the limit are only counted */
-} Reader;
+} ConfigReader;
 
 typedef struct Setting Setting;
 
 /* A setting's type. It stores the node's value at `target`, or reports a problem. */
-typedef void ReadValue(Reader *reader, const Setting *setting, const Node *node, void *target);
+typedef void ReadValue(ConfigReader *reader, const Setting *setting, const Node *node,
+                       void *target);
 
 /* A table of them ends with one that has no name. */
 struct Setting {
@@ -33,24 +34,27 @@ struct Setting {
     const Setting *members; /* of a group */
 };
 
-void reader_init(Reader *reader, const char *path);
+void reader_init(ConfigReader *reader, const char *path);
 
 /* False if there were problems, which the error then lists by line. */
-bool reader_finish(Reader *reader, GError **error);
+bool reader_finish(ConfigReader *reader, GError **error);
 
-void reader_problem(Reader *reader, const Node *node, const char *format, ...) G_GNUC_PRINTF(3, 4);
+void reader_problem(ConfigReader *reader, const Node *node, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
 
 /* A problem with a setting's value, after its name and, unless it is secret, a short text's value.
  */
-void reader_refuse(Reader *reader, const Setting *setting, const Node *node, const char *format,
-                   ...) G_GNUC_PRINTF(4, 5);
+void reader_refuse(ConfigReader *reader, const Setting *setting, const Node *node,
+                   const char *format, ...) G_GNUC_PRINTF(4, 5);
 
 /* "Expected ..., found ..." */
-void reader_expected(Reader *reader, const Setting *setting, const Node *node, const char *wanted);
+void reader_expected(ConfigReader *reader, const Setting *setting, const Node *node,
+                     const char *wanted);
 
 /* Reports unknown and missing settings, and fills in defaults. `group` may be NULL, for all
  * defaults. */
-void reader_read_group(Reader *reader, const Setting *settings, const Node *group, void *target);
+void reader_read_group(ConfigReader *reader, const Setting *settings, const Node *group,
+                       void *target);
 
 /* Ignores case. NULL if there is none, or if `group` is NULL or no group. */
 const Node *node_member(const Node *group, const char *name);

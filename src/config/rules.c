@@ -12,7 +12,7 @@ static const char *const ring_hashes[] = {
     "fnv1_32",       "fnv1a_32", "murmur", "hsieh", "jenkins", NULL,
 };
 
-static void require(Reader *reader, const Node *group, const char *name, const char *needed)
+static void require(ConfigReader *reader, const Node *group, const char *name, const char *needed)
 {
     const Node *node = node_member(group, name);
     if (node && !node_member(group, needed))
@@ -20,7 +20,7 @@ static void require(Reader *reader, const Node *group, const char *name, const c
                        node_name(group), name, needed);
 }
 
-static void choose_redis_mode(Reader *reader, const Node *group, RedisConfig *redis)
+static void choose_redis_mode(ConfigReader *reader, const Node *group, RedisConfig *redis)
 {
     const char *chosen = NULL;
     for (size_t mode = 0; mode < G_N_ELEMENTS(modes); mode++) {
@@ -39,7 +39,7 @@ static void choose_redis_mode(Reader *reader, const Node *group, RedisConfig *re
                        "\"ring\" and \"all\"");
 }
 
-static void check_ring(Reader *reader, const Node *group, RedisConfig *redis)
+static void check_ring(ConfigReader *reader, const Node *group, RedisConfig *redis)
 {
     require(reader, group, "hash", "ring");
     require(reader, group, "hash_tag", "ring");
@@ -56,7 +56,7 @@ static void check_ring(Reader *reader, const Node *group, RedisConfig *redis)
                        "redis.hash_tag: expected two ASCII characters, such as \"{}\"");
 }
 
-static void check_redis(Reader *reader, const Node *group, RedisConfig *redis)
+static void check_redis(ConfigReader *reader, const Node *group, RedisConfig *redis)
 {
     choose_redis_mode(reader, group, redis);
     check_ring(reader, group, redis);
@@ -70,7 +70,7 @@ static void check_redis(Reader *reader, const Node *group, RedisConfig *redis)
                        "redis.db: a cluster has only database 0; remove this");
 }
 
-static void check_serve(Reader *reader, const Node *group, const Config *config)
+static void check_serve(ConfigReader *reader, const Node *group, const Config *config)
 {
     const ServeConfig *serve = &config->serve;
     bool has_tcp = false;
@@ -89,7 +89,7 @@ static void check_serve(Reader *reader, const Node *group, const Config *config)
                        "serve cannot go with redis.all, which does not say where a key belongs");
 }
 
-void rules_apply(Reader *reader, const Node *root, Config *config)
+void rules_apply(ConfigReader *reader, const Node *root, Config *config)
 {
     const Node *redis = node_member(root, "redis");
     if (redis && config_setting_is_group(redis))

@@ -36,10 +36,10 @@ extern const Setting mapping_settings[];
 const Setting *mapping_setting(const char *name);
 
 /* Takes the draft's `fields`. The mapping has its keys already. */
-void read_content(Reader *reader, const Node *group, MappingDraft *draft, Mapping *mapping);
+void read_content(ConfigReader *reader, const Node *group, MappingDraft *draft, Mapping *mapping);
 
 /* After content_link(). */
-void check_action(Reader *reader, const Node *group, const Mapping *mapping);
+void check_action(ConfigReader *reader, const Node *group, const Mapping *mapping);
 
 /* Each type, and what it stores. */
 ReadValue read_text;           /* char *: one line, not empty */
@@ -67,13 +67,13 @@ ReadValue read_table_patterns; /* GPtrArray * of TablePattern */
 ReadValue read_mappings;       /* GPtrArray * of Mapping */
 
 /* One line of UTF-8 that is not empty; or NULL, after reporting why. */
-const char *value_text(Reader *reader, const Setting *setting, const Node *node);
+const char *value_text(ConfigReader *reader, const Setting *setting, const Node *node);
 
 /* False, after reporting why, if it is no whole number in the setting's range. */
-bool value_integer(Reader *reader, const Setting *setting, const Node *node, int64_t *number);
+bool value_integer(ConfigReader *reader, const Setting *setting, const Node *node, int64_t *number);
 
 /* False, after reporting why, if a list is shorter than `least`, or too long. */
-bool value_check_count(Reader *reader, const Setting *setting, const Node *node);
+bool value_check_count(ConfigReader *reader, const Setting *setting, const Node *node);
 
 void endpoints_clear(Endpoints *endpoints);
 
@@ -86,4 +86,4 @@ bool file_parse(const char *path, config_t *parsed, GError **error);
 bool file_read_settings(Config *config, const Setting *settings, const Node *root, GError **error);
 
 /* What no single setting shows: those that exclude or need one another. */
-void rules_apply(Reader *reader, const Node *root, Config *config);
+void rules_apply(ConfigReader *reader, const Node *root, Config *config);

@@ -17,11 +17,11 @@ typedef struct {
     unsigned depth;
     unsigned long_string_line; /* of the first string that runs over a line's end, or 0 */
     GError **error;
-} Scanner;
+} SyntaxScanner;
 
-static bool scan_value(Scanner *scanner, const char *name, bool in_list);
+static bool scan_value(SyntaxScanner *scanner, const char *name, bool in_list);
 
-static void advance(Scanner *scanner, size_t len)
+static void advance(SyntaxScanner *scanner, size_t len)
 {
     for (; len > 0; len--) {
         bool ends_line = *scanner->at++ == '\n';
@@ -32,7 +32,7 @@ static void advance(Scanner *scanner, size_t len)
 
 /* libconfig gives a list's item the line of the token after it, so line ends wait until a name or
  * a value starts. */
-static void write_lines(Scanner *scanner)
+static void write_lines(SyntaxScanner *scanner)
 {
     for (; scanner->unwritten_lines > 0; scanner->unwritten_lines--)
         g_string_append_c(scanner->out, '\n');
@@ -43,7 +43,7 @@ static bool starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-static bool skip_block_comment(Scanner *scanner)
+static bool skip_block_comment(SyntaxScanner *scanner)
 {
     const char *end = scanner->at + 2;
     while (*end && !starts_with(end, "*/") && !(g_ascii_isspace(end[-1]) && starts_with(end, "/*")))
@@ -55,7 +55,7 @@ static bool skip_block_comment(Scanner *scanner)
     return true;
 }
 
-static bool skip_blanks(Scanner *scanner)
+static bool skip_blanks(SyntaxScanner *scanner)
 {
     for (;;) {
         const char *at = scanner->at;
@@ -74,7 +74,7 @@ static bool skip_blanks(Scanner *scanner)
     }
 }
 
-static bool scan_string(Scanner *scanner, const char *name)
+static bool scan_string(SyntaxScanner *scanner, const char *name)
 {
     unsigned line = scanner->line;
     const char *at = scanner->at + 1;
@@ -97,7 +97,7 @@ static bool scan_string(Scanner *scanner, const char *name)
                "text follows the closing quote of \"%s\"; write a quote in a string as \\\"", name);
 }
 
-static bool scan_strings(Scanner *scanner, const char *name, bool in_list)
+static bool scan_strings(SyntaxScanner *scanner, const char *name, bool in_list)
 {
     while (scan_string(scanner, name) && skip_blanks(scanner)) {
         if (*scanner->at != '"')
@@ -111,7 +111,7 @@ static bool scan_strings(Scanner *scanner, const char *name, bool in_list)
     return false;
 }
 
-static bool scan_integer(Scanner *scanner, const char *name, char *word)
+static bool scan_integer(SyntaxScanner *scanner, const char *name, char *word)
 {
     word[strcspn(word, "L")] = '\0';
     const char *digits = word + (*word == '-' || *word == '+');
@@ -131,7 +131,7 @@ static bool scan_integer(Scanner *scanner, const char *name, char *word)
     return true;
 }
 
-static bool scan_word(Scanner *scanner, const char *name)
+static bool scan_word(SyntaxScanner *scanner, const char *name)
 {
     size_t len = strcspn(scanner->at, " \t\n;,)]}#/\xC2");
     g_autofree char *word = g_strndup(scanner->at, len);
@@ -157,7 +157,7 @@ static bool scan_word(Scanner *scanner, const char *name)
                         name);
 }
 
-static bool fail_unclosed(Scanner *scanner, const char *name, unsigned line, char closer)
+static bool fail_unclosed(SyntaxScanner *scanner, const char *name, unsigned line, char closer)
 {
     if (*scanner->at != '\0')
         return error_config(scanner->error,
@@ -167,13 +167,13 @@ static bool fail_unclosed(Scanner *scanner, const char *name, unsigned line, cha
     return error_config(scanner->error, "\"%s\" is not closed; add \"%c\"", name, closer);
 }
 
-static bool at_closer(const Scanner *scanner)
+static bool at_closer(const SyntaxScanner *scanner)
 {
     return strchr(")]}", *scanner->at) != NULL;
 }
 
 /* Both kinds become libconfig's ( ), which may mix types and hold groups. */
-static bool scan_list(Scanner *scanner, const char *name)
+static bool scan_list(SyntaxScanner *scanner, const char *name)
 {
     unsigned line = scanner->line;
     char closer = *scanner->at++ == '[' ? ']' : ')';
@@ -201,7 +201,7 @@ static bool scan_list(Scanner *scanner, const char *name)
     return false;
 }
 
-static bool fail_name(Scanner *scanner)
+static bool fail_name(SyntaxScanner *scanner)
 {
     if (starts_with(scanner->at, "@include"))
         return error_config(scanner->error,
@@ -215,7 +215,7 @@ static bool fail_name(Scanner *scanner)
                         "expected a setting, written as name = value; or a comment, after #");
 }
 
-static bool scan_setting(Scanner *scanner, GHashTable *seen)
+static bool scan_setting(SyntaxScanner *scanner, GHashTable *seen)
 {
     size_t len = strspn(scanner->at, NAME_CHARACTERS ".");
     if (len == 0 || len > MAX_NAME_BYTES)
@@ -245,7 +245,7 @@ static bool scan_setting(Scanner *scanner, GHashTable *seen)
 }
 
 /* `name` is NULL for the whole file. */
-static bool scan_group(Scanner *scanner, const char *name)
+static bool scan_group(SyntaxScanner *scanner, const char *name)
 {
     unsigned line = scanner->line;
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -265,7 +265,7 @@ static bool scan_group(Scanner *scanner, const char *name)
     return false;
 }
 
-static bool scan_value(Scanner *scanner, const char *name, bool in_list)
+static bool scan_value(SyntaxScanner *scanner, const char *name, bool in_list)
 {
     write_lines(scanner);
     char first = *scanner->at;
@@ -302,7 +302,8 @@ char *syntax_clean(Bytes text, unsigned *line, GError **error)
             g_string_append_c(lines, c == '\r' ? '\n' : c);
         *line += c == '\n';
     }
-    Scanner scanner = {.at = lines->str, .line = 1, .out = g_string_new(NULL), .error = error};
+    SyntaxScanner scanner = {
+        .at = lines->str, .line = 1, .out = g_string_new(NULL), .error = error};
     bool clean = scan_group(&scanner, NULL);
     *line = scanner.line;
     /* After a missing or stray quote, strings and settings have changed places. */

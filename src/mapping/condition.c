@@ -90,7 +90,7 @@ static bool is_label_number(Bytes value, const char *wanted, const Column *colum
     return !column->labels[index - 1].data || bytes_equal(value, column->labels[index - 1]);
 }
 
-static bool may_equal(Bytes value, const Condition *condition, const Column *column)
+static bool may_equal(Bytes value, const WhenValue *condition, const Column *column)
 {
     const char *text = condition->text;
     Bytes wanted = bytes_of_text(text);
@@ -132,7 +132,7 @@ bool mapping_selects(const Mapping *mapping, const Value *values, const Column *
     uint64_t asked = 0;
     uint64_t met = 0;
     for (size_t i = 0; mapping->when && i < mapping->when->len; i++) {
-        const Condition *condition = mapping->when->pdata[i];
+        const WhenValue *condition = mapping->when->pdata[i];
         const Value *value = &values[condition->input];
         uint64_t bit = UINT64_C(1) << condition->input;
         asked |= bit;

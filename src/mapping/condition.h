@@ -7,4 +7,4 @@ typedef struct {
     size_t input;
     bool is_number;
     char text[];
-} Condition;
+} WhenValue;

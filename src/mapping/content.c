@@ -1,7 +1,7 @@
 #include "cachetail/mapping/content.h"
 
 #include "cachetail/base/error.h"
-#include "names.h"
+#include "cachetail/sql/names.h"
 #include "segment.h"
 
 #define WHERE_PREFIX "SELECT 1 WHERE "
@@ -11,39 +11,45 @@ void content_free(Content *content)
     if (!content)
         return;
     g_strfreev(content->fields);
-    g_free(content->where);
-    lookup_free(content->load);
+    user_statement_free(content->where_select);
+    user_statement_free(content->load);
     g_free(content);
 }
 
 bool content_set_where(Mapping *mapping, const char *condition, GError **error)
 {
-    g_autofree char *select = g_strconcat(WHERE_PREFIX, condition, NULL);
-    g_autoptr(Lookup) lookup = lookup_parse(select, error);
-    if (!lookup)
+    g_autofree char *text = g_strconcat(WHERE_PREFIX, condition, NULL);
+    g_autoptr(UserStatement) select = user_statement_parse(text, error);
+    if (!select)
         return false;
-    if (lookup->count > 0)
+    if (select->count > 0)
         return error_config(error, "it takes no placeholder; write the column's name bare");
-    if (strlen(lookup->sql[0]) <= strlen(WHERE_PREFIX))
+    if (strlen(select->sql[0]) <= strlen(WHERE_PREFIX))
         return error_config(error, "it is empty; write a condition such as deleted_at IS NULL");
-    mapping->content->where = g_strdup(lookup->sql[0] + strlen(WHERE_PREFIX));
+    mapping->content->where = select->sql[0] + strlen(WHERE_PREFIX);
+    mapping->content->where_select = g_steal_pointer(&select);
     return true;
+}
+
+const UserStatement *content_statement(const Content *content)
+{
+    return content->load ? content->load : content->where_select;
 }
 
 bool content_set_load(Mapping *mapping, const char *select, GError **error)
 {
-    g_autoptr(Lookup) lookup = lookup_parse(select, error);
-    if (!lookup)
+    g_autoptr(UserStatement) load = user_statement_parse(select, error);
+    if (!load)
         return false;
-    for (size_t i = 0; i < lookup->count; i++) {
-        int input = mapping_find_input(mapping, lookup->columns[i]);
+    for (size_t i = 0; i < load->count; i++) {
+        int input = mapping_find_input(mapping, load->columns[i]);
         for (size_t key = 0; key < mapping->key_count; key++)
             if (input < 0 || !template_uses(mapping->keys[key], (size_t)input))
                 return error_config(error, "{%s} is no part of the key \"%s\"; use only its parts",
-                                    lookup->columns[i], mapping->keys[key]->text);
-        lookup->inputs[i] = (size_t)input;
+                                    load->columns[i], mapping->keys[key]->text);
+        load->inputs[i] = (size_t)input;
     }
-    mapping->content->load = g_steal_pointer(&lookup);
+    mapping->content->load = g_steal_pointer(&load);
     return true;
 }
 
@@ -121,36 +127,10 @@ void content_link(GPtrArray *mappings)
     }
 }
 
-static bool is_word(char c)
-{
-    return g_ascii_isalnum(c) || c == '_';
-}
-
-bool content_mentions(const char *sql, const char *word)
-{
-    for (const char *at = sql; *at; at = g_utf8_next_char(at)) {
-        const char *end = at == sql || !is_word(at[-1]) ? name_skip(at, word, true) : NULL;
-        if (end && !is_word(*end))
-            return true;
-    }
-    return false;
-}
-
-/* A star that stands for columns is followed by a comma, FROM, or a comment. */
-static bool may_read_any(const char *sql)
-{
-    for (const char *at = sql; (at = strchr(at, '*')) != NULL;) {
-        at += 1 + strspn(at + 1, " \t\n\v\f\r");
-        if (strchr(",/#-", *at) || name_skip(at, "FROM", true))
-            return true;
-    }
-    return content_mentions(sql, "NATURAL") || content_mentions(sql, "TABLE") || strstr(sql, "``");
-}
-
 static bool sql_reads(const Content *content, const char *column)
 {
-    const char *sql = content->load ? content->load->text : content->where;
-    return sql && (may_read_any(sql) || content_mentions(sql, column));
+    const UserStatement *sql = content_statement(content);
+    return sql && (user_statement_reads_any_column(sql) || user_statement_mentions(sql, column));
 }
 
 static bool reads(const Mapping *owner, const char *column)

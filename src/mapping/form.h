@@ -3,8 +3,8 @@
 #pragma once
 
 #include "cachetail/binlog/column.h"
-#include "filter.h"
 #include "record.pb-c.h"
+#include "template_filter.h"
 
 Pb__Part *form_new(Pb__Part__Kind kind);
 Pb__Part *form_of_text(uint32_t characters);

@@ -1,7 +1,7 @@
 #include "cachetail/base/error.h"
 #include "cachetail/mapping/content.h"
+#include "cachetail/sql/names.h"
 #include "condition.h"
-#include "names.h"
 #include "segment.h"
 
 Mapping *mapping_new(const char *name, TablePattern *table, const char *file, unsigned line)
@@ -84,7 +84,7 @@ bool mapping_set_field(Mapping *mapping, const char *template, GError **error)
 
 bool mapping_set_keys_from(Mapping *mapping, const char *select, GError **error)
 {
-    g_autoptr(Lookup) lookup = lookup_parse(select, error);
+    g_autoptr(UserStatement) lookup = user_statement_parse(select, error);
     if (!lookup)
         return false;
     for (size_t i = 0; i < lookup->count; i++) {
@@ -104,7 +104,7 @@ bool mapping_add_when(Mapping *mapping, const char *column, const char *text, bo
         return false;
     mapping->inputs[input].in_when = true;
     size_t size = strlen(text) + 1;
-    Condition *condition = g_malloc(sizeof *condition + size);
+    WhenValue *condition = g_malloc(sizeof *condition + size);
     condition->input = input;
     condition->is_number = is_number;
     memcpy(condition->text, text, size);
@@ -117,7 +117,7 @@ bool mapping_add_when(Mapping *mapping, const char *column, const char *text, bo
 const char *mapping_when_value(const Mapping *mapping, size_t input, size_t index, bool *is_number)
 {
     for (size_t i = 0; mapping->when && i < mapping->when->len; i++) {
-        const Condition *condition = mapping->when->pdata[i];
+        const WhenValue *condition = mapping->when->pdata[i];
         if (condition->input == input && index-- == 0) {
             *is_number = condition->is_number;
             return condition->text;
@@ -139,7 +139,7 @@ void mapping_free(Mapping *mapping)
     content_free(mapping->content);
     g_strfreev(mapping->spare);
     g_strfreev(mapping->watch);
-    lookup_free(mapping->keys_from);
+    user_statement_free(mapping->keys_from);
     template_free(mapping->field);
     table_pattern_free(mapping->table);
     g_free(mapping->keys);

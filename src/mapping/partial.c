@@ -1,7 +1,7 @@
 /* From a row with unknown parts to the sweep of its keys. */
 #include "cachetail/mapping/sweep.h"
+#include "cachetail/sql/names.h"
 #include "form.h"
-#include "names.h"
 #include "segment.h"
 
 typedef struct {

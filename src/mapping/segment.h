@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cachetail/mapping/mapping.h"
-#include "filter.h"
+#include "template_filter.h"
 
 #define MAX_FILTERS 8
 

@@ -3,7 +3,7 @@
 #include "cachetail/base/error.h"
 #include "cachetail/mapping/glob.h"
 #include "matcher.h"
-#include "message.h"
+#include "sweep_message.h"
 
 #define MAX_PARTS 4096
 #define SHORT_KEY 512

@@ -1,7 +1,7 @@
 #include "cachetail/mapping/table_pattern.h"
 
 #include "cachetail/base/error.h"
-#include "names.h"
+#include "cachetail/sql/names.h"
 
 /* Reads up to a dot or the end. */
 static char **parse_name(const char **at, GError **error)

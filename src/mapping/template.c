@@ -1,6 +1,6 @@
 #include "cachetail/base/error.h"
 #include "cachetail/base/suggest.h"
-#include "names.h"
+#include "cachetail/sql/names.h"
 #include "segment.h"
 
 #define MAX_TEMPLATE_BYTES 4096

@@ -81,7 +81,7 @@ static bool show_create(Server *server, const char *name, char **text, const cha
         *problem = CATALOG_ABSENT;
     else if (number == ER_TABLEACCESS_DENIED_ERROR || number == ER_DBACCESS_DENIED_ERROR)
         *problem = "is a view, or mysql.user may not SELECT from it";
-    else if (sql_is_sound(server->sql) && number != ER_LOCK_WAIT_TIMEOUT)
+    else if (sql_is_healthy(server->sql) && number != ER_LOCK_WAIT_TIMEOUT)
         *problem = "cannot be opened by the server";
     else
         g_propagate_error(error, g_steal_pointer(&failure));

@@ -1,7 +1,7 @@
 /* What the type of a result's column means. */
 #pragma once
 
-#include "cachetail/mysql/stream.h"
+#include "cachetail/mysql/pipeline.h"
 
 #include <mysql.h>
 

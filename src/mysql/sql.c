@@ -174,7 +174,7 @@ bool sql_was_refused(Sql *sql)
     return g_str_has_prefix(mysql_sqlstate(sql->handle), "42");
 }
 
-bool sql_is_sound(Sql *sql)
+bool sql_is_healthy(Sql *sql)
 {
     return mysql_ping(sql->handle) == 0;
 }

@@ -9,7 +9,7 @@
 #include "cachetail/mapping/shape.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/serve/serve.h"
-#include "cachetail/value/screen.h"
+#include "cachetail/value/validator.h"
 #include "local_cache.h"
 #include "request.h"
 
@@ -75,11 +75,11 @@ struct ServedMapping {
     const Mapping *mapping;
     size_t index;
     Series *counts[COUNT_KINDS];
-    Screen *screen;      /* NULL until its columns are known */
-    int64_t read_at;     /* no later than they were read; NEVER while they cannot be */
-    GPtrArray *outlines; /* of Shape: each template's keys, whatever the tables and their types */
+    KeyValidator *screen; /* NULL until its columns are known */
+    int64_t read_at;      /* no later than they were read; NEVER while they cannot be */
+    GPtrArray *outlines;  /* of Shape: each template's keys, whatever the tables and their types */
     /* Private. */
-    _Atomic(Screen *) next_screen;
+    _Atomic(KeyValidator *) next_screen;
     _Atomic int64_t next_read_at;
     atomic_bool is_doubted;
 };

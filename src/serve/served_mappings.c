@@ -26,9 +26,9 @@ static bool survey_one(ServedMapping *served, Loader *loader)
 {
     g_autoptr(GError) error = NULL;
     int64_t start = clock_now();
-    Screen *screen = screen_read(loader, served->mapping, &error);
+    KeyValidator *screen = validator_read(loader, served->mapping, &error);
     if (screen != NULL)
-        screen_free(atomic_exchange(&served->next_screen, screen));
+        validator_free(atomic_exchange(&served->next_screen, screen));
     else
         log_warning("%s", error->message);
     served->next_read_at = screen != NULL ? start : NEVER;
@@ -112,8 +112,8 @@ void served_mappings_free(ServedMappings *mappings)
     directory_free(mappings->directory);
     for (size_t i = 0; i < mappings->count; i++) {
         g_ptr_array_unref(mappings->items[i].outlines);
-        screen_free(mappings->items[i].screen);
-        screen_free(mappings->items[i].next_screen);
+        validator_free(mappings->items[i].screen);
+        validator_free(mappings->items[i].next_screen);
     }
     g_free(mappings->items);
     g_free(mappings);
@@ -140,9 +140,9 @@ bool served_mappings_update(ServedMappings *mappings)
     for (ServedMapping *served = mappings->items; served < mappings->items + mappings->count;
          served++) {
         served->read_at = served->next_read_at; /* first, so that the screen is no older */
-        Screen *screen = atomic_exchange(&served->next_screen, NULL);
+        KeyValidator *screen = atomic_exchange(&served->next_screen, NULL);
         if (screen != NULL) {
-            screen_free(served->screen);
+            validator_free(served->screen);
             served->screen = screen;
         }
     }
@@ -156,7 +156,7 @@ ServedMapping *served_mappings_find(ServedMappings *mappings, Bytes key)
          each++) {
         if ((*each)->screen == NULL)
             unknown = *each;
-        else if (screen_passes((*each)->screen, key))
+        else if (validator_accepts((*each)->screen, key))
             return *each;
     }
     return unknown;
@@ -165,7 +165,7 @@ ServedMapping *served_mappings_find(ServedMappings *mappings, Bytes key)
 ServedMapping *served_mappings_find_ambiguous(ServedMappings *mappings, Bytes key)
 {
     ServedMapping *const *each = directory_find(mappings->directory, key);
-    while (*each != NULL && !screen_is_ambiguous((*each)->screen, key))
+    while (*each != NULL && !validator_is_ambiguous((*each)->screen, key))
         each++;
     return *each;
 }

@@ -62,7 +62,7 @@ static void keep_row(LookupJob *job, const Route *route, const Value *values)
 LookupJob *lookup_job_new(const Route *route, const Value *values)
 {
     const Mapping *mapping = route->use->mapping;
-    const Lookup *lookup = mapping->keys_from;
+    const UserStatement *lookup = mapping->keys_from;
     g_autoptr(GString) statement = g_string_new(lookup->sql[0]);
     for (size_t i = 0; i < lookup->count; i++) {
         size_t input = lookup->inputs[i];

@@ -42,7 +42,7 @@ static void set_free(void *data)
 
 static bool connect_source(Resolver *resolver, GError **error)
 {
-    if (resolver->server != NULL && sql_is_sound(resolver->server->sql) &&
+    if (resolver->server != NULL && sql_is_healthy(resolver->server->sql) &&
         server_confirm_source(resolver->server, &resolver->source, NULL))
         return true;
     g_clear_pointer(&resolver->server, server_close);

@@ -41,7 +41,7 @@ void results_review(Schema *schema, const TableChange *change)
         const Mapping *mapping = schema->config->mappings->pdata[i];
         if (mapping->keys_from != NULL &&
             (all || (change->effect != TABLE_ROWS &&
-                     content_mentions(mapping->keys_from->text, change->table))))
+                     user_statement_mentions(mapping->keys_from, change->table))))
             results_mark_due(schema, mapping);
     }
 }
@@ -140,7 +140,7 @@ static bool read_result(Schema *schema, Server *server, const Mapping *mapping, 
         take_result(schema, mapping, slots_of(result, server->flavor == FLAVOR_MARIADB), sweeps);
         return true;
     }
-    if (!sql_is_sound(server->sql)) {
+    if (!sql_is_healthy(server->sql)) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return false;
     }

@@ -318,7 +318,7 @@ bool parcels_have_room(Engine *engine, Pass pass, const char *node);
 /* To all nodes, or as delivery->redo says. */
 void parcels_send(Delivery *delivery);
 /* Deletes these keys of it, however full their nodes' queues are. */
-void parcels_send_some(Delivery *delivery, KeySet *keys);
+void parcels_send_some(Delivery *delivery, KeyBits *keys);
 void parcel_take_back(Engine *engine, Node *node, Job *job);
 void parcels_tend(Engine *engine, Node *node);
 /* Hands all that waits for the node to whichever nodes have its keys now. */
@@ -330,7 +330,7 @@ void refreshes_start(Engine *engine);
 /* Once every partition has been dropped. */
 void refreshes_stop(Engine *engine);
 /* Takes out of `keys`, which are the node's, those that it will try to refresh. */
-void refreshes_divert(Engine *engine, const Node *node, Delivery *delivery, KeySet *keys);
+void refreshes_divert(Engine *engine, const Node *node, Delivery *delivery, KeyBits *keys);
 void refreshes_tend(Engine *engine);
 
 /* ---- node.c ---- */

@@ -66,14 +66,14 @@ static void take_outcome(const Invalidation *item, const Origin *origin)
         job->any_done = true;
     } else if (item->outcome == OUTCOME_REFUSED) {
         if (job->refused == NULL)
-            job->refused = key_set_new(record_count_keys(job->record));
-        key_set_add(job->refused, origin->place);
+            job->refused = key_bits_new(record_count_keys(job->record));
+        key_bits_add(job->refused, origin->place);
         keep_first(&job->refusal, item->message);
     } else {
         keep_first(&job->job.error, item->message);
         return;
     }
-    key_set_remove(job->keys, origin->place);
+    key_bits_remove(job->keys, origin->place);
 }
 
 static void send_flight(Lane *lane, Worker *worker)
@@ -108,7 +108,7 @@ static void feed_filter(Lane *lane, DeleteJob *job)
     job->any_done = filter_feed(lane->config, job->record, job->filter, lane->connection,
                                 lane->invalidator, &error);
     if (job->any_done)
-        key_set_remove(job->keys, 0);
+        key_bits_remove(job->keys, 0);
     else
         keep_first(redis_session(lane->connection) == 0 ? &lane->breakage : &job->job.error,
                    error->message);
@@ -125,7 +125,7 @@ static void delete_keys(Lane *lane, Worker *worker, const GQueue *jobs)
         bool may_mark = job->is_first && g_hash_table_size(lane->marked) > 0;
         RecordKeys keys = {.record = job->record};
         for (size_t place = 0; lane->breakage == NULL && record_next_key(&keys); place++) {
-            if (!key_set_has(job->keys, place))
+            if (!key_bits_has(job->keys, place))
                 continue;
             lane->items[lane->flight_size] = (Invalidation){
                 .key = keys.key,

@@ -7,7 +7,7 @@
 #include "cachetail/config/config.h"
 #include "cachetail/journal/record.h"
 #include "cachetail/redis/topology.h"
-#include "key_set.h"
+#include "key_bits.h"
 
 typedef struct Lane Lane;
 
@@ -33,13 +33,13 @@ typedef struct {
 typedef struct {
     Job job;
     const Pb__Record *record;
-    KeySet *keys; /* those that are done or refused are taken out */
+    KeyBits *keys; /* those that are done or refused are taken out */
     /* Or NULL. Its Bloom filter is fed instead, and `keys` has one member that stands for that. */
     const Mapping *filter;
     bool is_first; /* pass */
     /* Filled in. */
     bool any_done;
-    KeySet *refused;
+    KeyBits *refused;
     char *refusal;
 } DeleteJob;
 

@@ -170,7 +170,7 @@ static const Failure *failure_of_key(const Filing *filing, size_t place)
 {
     for (size_t i = 0; filing->failures != NULL && i < filing->failures->len; i++) {
         const Failure *failure = filing->failures->pdata[i];
-        if (failure->kind == LETTER_KEY && key_set_has(failure->keys, place))
+        if (failure->kind == LETTER_KEY && key_bits_has(failure->keys, place))
             return failure;
     }
     return NULL;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cachetail/journal/letters.h"
-#include "key_set.h"
+#include "key_bits.h"
 
 typedef struct Ledger Ledger;
 
@@ -14,7 +14,7 @@ typedef struct {
     unsigned attempts;
     int64_t first_failed; /* by clock_wall() */
     int64_t offset;       /* only a record from here on can make up for it */
-    KeySet *keys;         /* LETTER_KEY */
+    KeyBits *keys;        /* LETTER_KEY */
     char *node;           /* LETTER_RANGE */
     int64_t from;
     int64_t to;

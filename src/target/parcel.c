@@ -132,7 +132,7 @@ static void hold(Engine *engine, Node *node, Parcel *parcel)
 }
 
 /* Takes `keys`. `earlier` is the parcel that they were in, if any. */
-static void post(Engine *engine, Node *node, Delivery *delivery, KeySet *keys,
+static void post(Engine *engine, Node *node, Delivery *delivery, KeyBits *keys,
                  const Mapping *filter, const Parcel *earlier)
 {
     if (earlier == NULL && delivery->pass != PASS_REDO &&
@@ -181,18 +181,18 @@ static void route_keys(Engine *engine, Delivery *delivery, int only, const Parce
         only != TOPOLOGY_NO_NODE && redo->former != NULL && redo->former != engine->topology;
     int former = moved ? topology_find(redo->former, redo->node) : TOPOLOGY_NO_NODE;
     size_t count = engine->nodes->len;
-    g_autofree KeySet **sets = g_new0(KeySet *, count + 1);
+    g_autofree KeyBits **sets = g_new0(KeyBits *, count + 1);
     RecordKeys keys = {.record = delivery->record};
     for (size_t place = 0; record_next_key(&keys); place++) {
-        if (earlier != NULL && !key_set_has(earlier->job.keys, place))
+        if (earlier != NULL && !key_bits_has(earlier->job.keys, place))
             continue;
         int route = count > 0 ? topology_route(engine->topology, keys.key) : TOPOLOGY_NO_NODE;
         if (only != TOPOLOGY_NO_NODE && !concerns(redo, only, former, route, keys.key))
             continue;
-        KeySet **set = &sets[route >= 0 ? (size_t)route : count];
+        KeyBits **set = &sets[route >= 0 ? (size_t)route : count];
         if (*set == NULL)
-            *set = key_set_new(delivery->key_count);
-        key_set_add(*set, place);
+            *set = key_bits_new(delivery->key_count);
+        key_bits_add(*set, place);
     }
     for (size_t i = 0; i <= count; i++)
         if (sets[i] != NULL)
@@ -208,7 +208,7 @@ static void route_filter(Engine *engine, Delivery *delivery, const Mapping *filt
     int route = engine->topology != NULL ? topology_route(engine->topology, bytes_of_text(key))
                                          : TOPOLOGY_NO_NODE;
     post(engine, route >= 0 ? engine->nodes->pdata[route] : engine->nowhere, delivery,
-         key_set_new_full(1), filter, earlier);
+         key_bits_new_full(1), filter, earlier);
 }
 
 static void distribute(Engine *engine, Delivery *delivery, int only, const Parcel *earlier)
@@ -220,7 +220,7 @@ static void distribute(Engine *engine, Delivery *delivery, int only, const Parce
     }
     for (size_t i = 0; i < engine->nodes->len; i++)
         if (only == TOPOLOGY_NO_NODE || (size_t)only == i)
-            post(engine, engine->nodes->pdata[i], delivery, key_set_new_full(delivery->key_count),
+            post(engine, engine->nodes->pdata[i], delivery, key_bits_new_full(delivery->key_count),
                  NULL, earlier);
 }
 
@@ -236,7 +236,7 @@ void parcels_send(Delivery *delivery)
         distribute(engine, delivery, nodes_find(engine, label), NULL);
 }
 
-void parcels_send_some(Delivery *delivery, KeySet *keys)
+void parcels_send_some(Delivery *delivery, KeyBits *keys)
 {
     route_keys(delivery->partition->engine, delivery, TOPOLOGY_NO_NODE,
                &(Parcel){.job.keys = keys, .failing_since = NEVER});
@@ -245,7 +245,7 @@ void parcels_send_some(Delivery *delivery, KeySet *keys)
 static void take_refusals(Parcel *parcel)
 {
     DeleteJob *job = &parcel->job;
-    g_autofree KeySet *keys = g_steal_pointer(&job->refused);
+    g_autofree KeyBits *keys = g_steal_pointer(&job->refused);
     g_autofree char *refusal = g_steal_pointer(&job->refusal);
     if (keys == NULL || parcel->delivery->pass == PASS_FIRST)
         return;

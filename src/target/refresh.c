@@ -1,9 +1,9 @@
 /* Keys that are to be refreshed leave their parcel for a refresher, which holds the delivery as a
  * parcel would. Whatever it does not get done comes back as a parcel of deletes. A key always goes
  * to the same refresher, so it is never refreshed twice at once. */
+#include "cachetail/base/key_set.h"
 #include "cachetail/base/metrics.h"
 #include "cachetail/mapping/mapping.h"
-#include "cachetail/value/keys.h"
 #include "engine.h"
 #include "refresher.h"
 
@@ -59,7 +59,7 @@ static Refresher *find_refresher(Engine *engine, const char *label, size_t numbe
 
 /* Takes `keys`. */
 static void submit(Engine *engine, const Node *node, size_t number, Delivery *delivery,
-                   KeySet *keys)
+                   KeyBits *keys)
 {
     Request *request = g_new(Request, 1);
     *request = (Request){.job = {.record = delivery->record,
@@ -67,7 +67,7 @@ static void submit(Engine *engine, const Node *node, size_t number, Delivery *de
                                  .topology = topology_ref(engine->topology),
                                  .node = nodes_find(engine, node->label),
                                  .deadline = engine->now + engine->config->refresh_lag,
-                                 .done = key_set_new(delivery->key_count)},
+                                 .done = key_bits_new(delivery->key_count)},
                          .delivery = delivery,
                          .weight = delivery->weight * keys->count / delivery->key_count,
                          .identity = g_strdup(witness_identity(delivery->partition, node->label))};
@@ -86,24 +86,24 @@ static bool is_taken(Engine *engine, const Node *node, size_t number)
 }
 
 /* Counts those of `keys` that were meant to be refreshed. */
-static void count_fallbacks(const Refreshes *self, const Pb__Record *record, const KeySet *keys)
+static void count_fallbacks(const Refreshes *self, const Pb__Record *record, const KeyBits *keys)
 {
     for (size_t group = 0, place = 0; group < record->n_keys; group++) {
         int64_t count = 0;
         for (size_t i = 0; i < record->keys[group]->n_key_lengths; i++)
-            count += key_set_has(keys, place++);
+            count += key_bits_has(keys, place++);
         if (count > 0 && g_hash_table_contains(self->mappings, record->keys[group]->mapping))
             metric_add(METRIC_REFRESH_FALLBACKS, record->keys[group]->mapping, NULL, count);
     }
 }
 
-void refreshes_divert(Engine *engine, const Node *node, Delivery *delivery, KeySet *keys)
+void refreshes_divert(Engine *engine, const Node *node, Delivery *delivery, KeyBits *keys)
 {
     Refreshes *self = engine->refreshes;
     if (g_hash_table_size(self->mappings) == 0)
         return;
     size_t count = engine->nodes->len > 1 ? 1 : MOST_REFRESHERS;
-    KeySet *sets[MOST_REFRESHERS] = {0};
+    KeyBits *sets[MOST_REFRESHERS] = {0};
     bool takes[MOST_REFRESHERS], is_refreshed = false;
     for (size_t i = 0; i < count; i++)
         takes[i] = !node->is_down && is_taken(engine, node, i);
@@ -112,15 +112,15 @@ void refreshes_divert(Engine *engine, const Node *node, Delivery *delivery, KeyS
         if (each.group != group)
             is_refreshed = g_hash_table_contains(self->mappings, each.mapping);
         group = each.group;
-        if (!is_refreshed || each.field.data != NULL || !key_set_has(keys, place))
+        if (!is_refreshed || each.field.data != NULL || !key_bits_has(keys, place))
             continue;
-        size_t number = (key_hash(each.key) >> 32) % count;
+        size_t number = (bytes_hash(each.key) >> 32) % count;
         if (!takes[number])
             continue;
         if (sets[number] == NULL)
-            sets[number] = key_set_new(delivery->key_count);
-        key_set_add(sets[number], place);
-        key_set_remove(keys, place);
+            sets[number] = key_bits_new(delivery->key_count);
+        key_bits_add(sets[number], place);
+        key_bits_remove(keys, place);
     }
     for (size_t i = 0; i < count; i++)
         if (sets[i] != NULL)
@@ -149,8 +149,8 @@ static void accept_done(Request *request)
     if (delivery->pass != PASS_FIRST)
         witnesses_acknowledge(delivery->partition, label, delivery->offset + 1);
     for (size_t place = 0; place < delivery->key_count; place++)
-        if (key_set_has(job->done, place))
-            key_set_remove(job->keys, place);
+        if (key_bits_has(job->done, place))
+            key_bits_remove(job->keys, place);
 }
 
 static void take_back(Engine *engine, Request *request)

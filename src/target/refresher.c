@@ -34,7 +34,7 @@ struct Refresher {
     Filler *filler;
     GHashTable *resting; /* for each Mapping whose refresh has failed, until when */
     GArray *origins;
-    KeyBatch keys;
+    KeySet keys;
     Fill fills[LOAD_BATCH];
 };
 
@@ -75,7 +75,7 @@ static void take_outcomes(Refresher *self, const Mapping *mapping, const char *r
         if (job->done->count == 0)
             g_strlcpy(job->run_id, run_id, sizeof job->run_id);
         if (strcmp(job->run_id, run_id) == 0)
-            key_set_add(job->done, origin->place);
+            key_bits_add(job->done, origin->place);
     }
 }
 
@@ -88,7 +88,7 @@ static bool fill_batch(Refresher *self, const Mapping *mapping, GError **error)
         return false;
     uint64_t session = redis_session(connection);
     for (size_t i = 0; i < self->keys.count; i++)
-        self->fills[i].key = key_batch_at(&self->keys, i);
+        self->fills[i].key = key_set_at(&self->keys, i);
     const Mapping *owner = mapping->feeds->pdata[0];
     bool done = fill(self->filler, job->topology, owner,
                      mapping->populate || owner->populate ? LEASE_ALWAYS : LEASE_CACHED,
@@ -107,7 +107,7 @@ static void send_batch(Refresher *self, Worker *worker, const Mapping *mapping)
         if (!fill_batch(self, mapping, &error) && !worker_stopping(worker))
             rest(self, mapping, clock_now() - start, error);
     }
-    key_batch_reset(&self->keys);
+    key_set_reset(&self->keys);
     g_array_set_size(self->origins, 0);
 }
 
@@ -119,9 +119,9 @@ static void refresh_mapping(Refresher *self, Worker *worker, const Mapping *mapp
         RefreshJob *job = link->data;
         RecordKeys keys = {.record = job->record};
         for (uint32_t place = 0; record_next_key(&keys); place++) {
-            if (!key_set_has(job->keys, place) || strcmp(keys.mapping, mapping->name) != 0)
+            if (!key_bits_has(job->keys, place) || strcmp(keys.mapping, mapping->name) != 0)
                 continue;
-            Origin origin = {job, place, key_batch_add(&self->keys, keys.key)};
+            Origin origin = {job, place, key_set_add(&self->keys, keys.key)};
             g_array_append_val(self->origins, origin);
             if (self->keys.count == most)
                 send_batch(self, worker, mapping);
@@ -213,7 +213,7 @@ void refresher_free(Refresher *refresher)
     node_connections_free(refresher->pool);
     g_hash_table_unref(refresher->resting);
     g_array_unref(refresher->origins);
-    key_batch_clear(&refresher->keys);
+    key_set_clear(&refresher->keys);
     g_mutex_clear(&refresher->lock);
     g_free(refresher);
 }

@@ -5,19 +5,19 @@
 #include "cachetail/base/waker.h"
 #include "cachetail/journal/record.h"
 #include "cachetail/redis/topology.h"
-#include "key_set.h"
+#include "key_bits.h"
 
 typedef struct Refresher Refresher;
 
 /* Starts a larger structure of the caller's. */
 typedef struct {
     const Pb__Record *record;
-    KeySet *keys;
+    KeyBits *keys;
     Topology *topology;
     size_t node; /* in it */
     int64_t deadline;
     /* Filled in. */
-    KeySet *done;    /* starts empty */
+    KeyBits *done;   /* starts empty */
     char run_id[41]; /* of the server on which they were */
 } RefreshJob;
 

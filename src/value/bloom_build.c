@@ -1,9 +1,10 @@
-/* The empty bitmap is in Redis before the first row is read. So a row that the walk does not see
+/* The empty bitmap is in Redis before the first row is read. So a row that the scan does not see
  * was not yet visible, and its settle pass will add it. */
 #include "bloom_private.h"
 #include "cachetail/base/error.h"
 #include "cachetail/redis/router.h"
-#include "walk.h"
+#include "cachetail/value/table_scan.h"
+#include "loader_private.h"
 
 /* With four probes, 0.1% of absent keys get through, and 1.5% once the keys have doubled. */
 #define BITS_PER_KEY 20
@@ -25,7 +26,7 @@ typedef struct {
     char token[23];
     uint64_t room; /* keys */
     uint64_t added;
-    KeyBatch keys;
+    KeySet keys;
 } Build;
 
 typedef enum {
@@ -41,14 +42,14 @@ static Progress run(Build *build, const char *verb, const Bytes *arguments, GErr
     return reply == NULL ? BUILD_ENDED : reply->integer == 1 ? BUILD_GOING : BUILD_AGAIN;
 }
 
-static Progress put_chunk(Build *build, Walk *walk, GError **error)
+static Progress put_chunk(Build *build, TableScan *scan, GError **error)
 {
     size_t most = MIN(loader_batch(build->config), BLOOM_BATCH);
     if (!build->pause(loader_reserve(build->config, most), build->data) ||
-        !walk_next(walk, build->loader, build->mapping, most, &build->keys, error))
+        !table_scan_next(scan, build->loader, build->mapping, most, &build->keys, error))
         return BUILD_ENDED;
     for (size_t i = 0; i < build->keys.count; i++)
-        bloom_note(build->bloom, key_batch_at(&build->keys, i));
+        bloom_note(build->bloom, key_set_at(&build->keys, i));
     build->added += build->keys.count;
     return run(build, "put",
                (Bytes[]){bytes_of_text(build->token),
@@ -67,10 +68,10 @@ static Progress try_build(Build *build, GError **error)
     Progress progress =
         run(build, "begin",
             (Bytes[]){token, bytes_of_text(bits), bytes_of_text(BUILD_LIFE_MS), {0}}, error);
-    Walk walk = {.place = g_strdup(""), .gives_all = true};
-    for (build->added = 0; progress == BUILD_GOING && walk.place != NULL;)
-        progress = put_chunk(build, &walk, error);
-    g_free(walk.place);
+    TableScan scan = {.place = g_strdup(""), .gives_all = true};
+    for (build->added = 0; progress == BUILD_GOING && scan.place != NULL;)
+        progress = put_chunk(build, &scan, error);
+    g_free(scan.place);
     if (progress != BUILD_GOING)
         return progress;
     if (build->added > build->room + build->room / 2) {
@@ -81,7 +82,7 @@ static Progress try_build(Build *build, GError **error)
     return progress == BUILD_GOING ? BUILD_ENDED : progress;
 }
 
-/* A row that moves behind the walk is not seen, so the binlog must tell of each that does. */
+/* A row that moves behind the scan is not seen, so the binlog must tell of each that does. */
 static bool check_order(Build *build, GError **error)
 {
     const Mapping *mapping = build->mapping;
@@ -119,7 +120,7 @@ static bool await_beacon(Build *build, GError **error)
 static void build_on(Build *build, GError **error)
 {
     if (!check_order(build, error) || !await_beacon(build, error) ||
-        !walk_estimate(build->loader, build->mapping, &build->room, error))
+        !table_scan_estimate(build->loader, build->mapping, &build->room, error))
         return;
     build->room = MAX(build->room * build->mapping->key_count, FEWEST_KEYS);
     for (int tries = 0; tries < MOST_TRIES; tries++)
@@ -141,7 +142,7 @@ bool bloom_build(const Config *config, const Mapping *mapping, BloomPause *pause
     build.connection = topology != NULL ? bloom_connect(bloom, pool, topology, &failure) : NULL;
     if (build.connection != NULL)
         build_on(&build, &failure);
-    key_batch_clear(&build.keys);
+    key_set_clear(&build.keys);
     if (failure == NULL)
         return true;
     g_propagate_prefixed_error(error, g_steal_pointer(&failure),

@@ -1,6 +1,6 @@
 #include "cachetail/value/compare.h"
 
-#include "json.h"
+#include "raw_json.h"
 
 /* Past this, rows in another order count as different, since pairing them up is quadratic. */
 #define MOST_UNORDERED_ROWS 1000
@@ -17,13 +17,13 @@ static bool same_column(Bytes loaded, Bytes cached)
 {
     if (cached.data[0] == 't' || cached.data[0] == 'f')
         return bytes_equal(loaded, cached) ||
-               json_same(loaded, bytes_of_text(cached.data[0] == 't' ? "1" : "0"));
+               raw_json_same(loaded, bytes_of_text(cached.data[0] == 't' ? "1" : "0"));
     bool is_quoted = cached.data[0] == '"';
     if (is_quoted == (loaded.data[0] == '"') || loaded.data[0] == 'n' || cached.data[0] == 'n')
-        return json_same(loaded, cached);
-    g_autoptr(GString) text = json_unquote(is_quoted ? cached : loaded);
-    Bytes inner = json_whole(bytes_of_string(text));
-    return inner.data != NULL && json_same(inner, is_quoted ? loaded : cached);
+        return raw_json_same(loaded, cached);
+    g_autoptr(GString) text = raw_json_unquote(is_quoted ? cached : loaded);
+    Bytes inner = raw_json_whole(bytes_of_string(text));
+    return inner.data != NULL && raw_json_same(inner, is_quoted ? loaded : cached);
 }
 
 static bool same_row(Bytes loaded, Bytes cached, Difference *difference)
@@ -32,9 +32,9 @@ static bool same_row(Bytes loaded, Bytes cached, Difference *difference)
         return true;
     if (cached.data[0] != '{')
         return differ(difference, "has no JSON object where a row should be", (Bytes){0});
-    g_autoptr(GHashTable) members = json_members(cached);
-    for (Bytes quoted, value; json_next(&loaded, &quoted) && json_next(&loaded, &value);) {
-        g_autoptr(GString) name = json_unquote(quoted);
+    g_autoptr(GHashTable) members = raw_json_members(cached);
+    for (Bytes quoted, value; raw_json_next(&loaded, &quoted) && raw_json_next(&loaded, &value);) {
+        g_autoptr(GString) name = raw_json_unquote(quoted);
         const Bytes *found = g_hash_table_lookup(members, name);
         if (found == NULL || !same_column(value, *found))
             return differ(difference, found == NULL ? "lacks" : "differs in",
@@ -46,7 +46,7 @@ static bool same_row(Bytes loaded, Bytes cached, Difference *difference)
 static GArray *list_rows(Bytes array)
 {
     GArray *rows = g_array_new(FALSE, FALSE, sizeof(Bytes));
-    for (Bytes row; json_next(&array, &row);)
+    for (Bytes row; raw_json_next(&array, &row);)
         g_array_append_val(rows, row);
     return rows;
 }
@@ -61,7 +61,7 @@ static bool same_rows(const Content *content, Bytes loaded, Bytes cached, Differ
         return differ(difference, left->len > right->len ? "has too few rows" : "has too many rows",
                       (Bytes){0});
     bool is_ordered = left->len > MOST_UNORDERED_ROWS ||
-                      (content->load != NULL && content_mentions(content->load->text, "ORDER"));
+                      (content->load != NULL && user_statement_is_ordered(content->load));
     Bytes *rows = (Bytes *)right->data;
     for (size_t i = 0; i < left->len; i++) {
         Bytes row = g_array_index(left, Bytes, i);
@@ -98,9 +98,9 @@ static bool same_hash(Bytes loaded, const redisReply *cached, Difference *differ
 /* How applications cache "not found". */
 static bool says_nothing(Bytes text)
 {
-    Bytes value = json_whole(text), item;
+    Bytes value = raw_json_whole(text), item;
     return text.len == 0 || (value.data != NULL && strchr("n[{", value.data[0]) != NULL &&
-                             !json_next(&value, &item));
+                             !raw_json_next(&value, &item));
 }
 
 bool compare_value(const Content *content, const Load *load, const redisReply *cached,
@@ -122,7 +122,7 @@ bool compare_value(const Content *content, const Load *load, const redisReply *c
         return differ(difference, "differs in", bytes_of_text(content->fields[0]));
     if (!is_json)
         return differ(difference, "differs", (Bytes){0});
-    Bytes value = json_whole(text);
+    Bytes value = raw_json_whole(text);
     if (value.data == NULL)
         return differ(difference, "is not JSON", (Bytes){0});
     return format == FORMAT_JSON ? same_row(load->value, value, difference)

@@ -5,16 +5,6 @@
 
 #define NULL_LENGTH UINT32_MAX
 
-void encode_bits(GString *out, Bytes bits)
-{
-    uint64_t number = 0;
-    for (size_t i = 0; i < bits.len; i++)
-        number = number << 8 | bits.data[i];
-    char digits[24];
-    g_string_append_len(out, digits,
-                        g_snprintf(digits, sizeof digits, "%" G_GUINT64_FORMAT, number));
-}
-
 /* Appends what starts at `at`, which is not plain ASCII, and returns its length. */
 static size_t append_special(GString *out, const uint8_t *at, size_t left)
 {
@@ -85,7 +75,7 @@ static void append_json(GString *out, SqlKind kind, Bytes cell)
     } else if (kind == SQL_BINARY) {
         append_base64(out, cell);
     } else if (kind == SQL_BITS) {
-        encode_bits(out, cell);
+        sql_append_bits(out, cell);
     } else {
         /* JSON forbids ZEROFILL's zeros. */
         while (kind == SQL_NUMBER && cell.len > 1 && cell.data[0] == '0' &&

@@ -2,7 +2,6 @@
 
 #include "cachetail/base/log.h"
 #include "cachetail/redis/guard.h"
-#include "script.h"
 
 /* A lease outlasts the load by this much. */
 #define LEASE_SLACK (5 * SECOND)
@@ -24,7 +23,7 @@ struct Filler {
     size_t leased;
     Load loads[LOAD_BATCH];    /* of the keys whose lease is still held */
     size_t places[LOAD_BATCH]; /* of each among the fills */
-    ScriptKey keys[LOAD_BATCH];
+    LeaseKey keys[LOAD_BATCH];
 };
 
 static bool load_plainly(Load *loads, const size_t *places G_GNUC_UNUSED, size_t count,
@@ -78,13 +77,13 @@ static int64_t refresh_mark_life(const Filler *filler)
     return is_refresh && filler->mapping->primary_after_write ? fill_mark_life(filler->config) : 0;
 }
 
-static FillOutcome outcome_of(ScriptResult result, FillOutcome if_done)
+static FillOutcome outcome_of(LeaseResult result, FillOutcome if_done)
 {
-    return result == SCRIPT_DONE       ? if_done
-           : result == SCRIPT_UNWANTED ? FILL_UNWANTED
-           : result == SCRIPT_ABSENT   ? FILL_ABSENT
-           : result == SCRIPT_BUSY     ? FILL_BUSY
-                                       : FILL_FAILED;
+    return result == LEASE_DONE       ? if_done
+           : result == LEASE_UNWANTED ? FILL_UNWANTED
+           : result == LEASE_ABSENT   ? FILL_ABSENT
+           : result == LEASE_BUSY     ? FILL_BUSY
+                                      : FILL_FAILED;
 }
 
 static bool take_leases(Filler *filler, size_t count, GError **error)
@@ -94,22 +93,22 @@ static bool take_leases(Filler *filler, size_t count, GError **error)
         Fill *each = &filler->fills[i];
         each->outcome = FILL_FOREIGN;
         if (guard_exists(each->key) && !mapping_spares(filler->mapping, each->key))
-            filler->keys[asked++] = (ScriptKey){.key = each->key, .index = i};
+            filler->keys[asked++] = (LeaseKey){.key = each->key, .index = i};
     }
-    script_new_token(&filler->leaser);
+    lease_new_token(&filler->leaser);
     filler->from_primary = filler->mode != LEASE_READ;
     filler->leaser.extra =
         filler->mode == LEASE_READ ? filler->mapping->content->grace : refresh_mark_life(filler);
-    bool done = script_lease(&filler->leaser, filler->mode, fill_lease_life(filler->config),
-                             filler->keys, asked, error);
+    bool done = lease_take(&filler->leaser, filler->mode, fill_lease_life(filler->config),
+                           filler->keys, asked, error);
     filler->leased = 0;
-    for (const ScriptKey *key = filler->keys; key < filler->keys + asked; key++) {
-        bool was_written = key->result == SCRIPT_DONE_AFTER_WRITE;
-        ScriptResult result = was_written ? SCRIPT_DONE : key->result;
+    for (const LeaseKey *key = filler->keys; key < filler->keys + asked; key++) {
+        bool was_written = key->result == LEASE_DONE_AFTER_WRITE;
+        LeaseResult result = was_written ? LEASE_DONE : key->result;
         filler->from_primary |= was_written;
         /* A key whose lease runs out before it is loaded stays as busy. */
         filler->fills[key->index].outcome = outcome_of(result, FILL_BUSY);
-        if (result == SCRIPT_DONE) {
+        if (result == LEASE_DONE) {
             filler->loads[filler->leased] = (Load){.key = key->key};
             filler->places[filler->leased++] = key->index;
         }
@@ -202,11 +201,11 @@ static bool write_loads(Filler *filler, GError **error)
         const Load *load = &filler->loads[i];
         if (load->state != LOAD_DEFERRED)
             filler->keys[count++] =
-                (ScriptKey){.key = load->key, .words = count_words(filler, load), .index = i};
+                (LeaseKey){.key = load->key, .words = count_words(filler, load), .index = i};
     }
-    bool done = script_fill(&filler->leaser, filler->mode == LEASE_CACHED, queue_value, filler,
-                            filler->keys, count, error);
-    for (const ScriptKey *key = filler->keys; key < filler->keys + count; key++)
+    bool done = lease_fill(&filler->leaser, filler->mode == LEASE_CACHED, queue_value, filler,
+                           filler->keys, count, error);
+    for (const LeaseKey *key = filler->keys; key < filler->keys + count; key++)
         filler->fills[filler->places[key->index]].outcome =
             outcome_of(key->result, outcome_of_load(filler, &filler->loads[key->index]));
     return done;

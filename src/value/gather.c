@@ -9,7 +9,7 @@
 typedef struct {
     uint32_t length;
     uint32_t next;
-} Link;
+} RowHeader;
 
 typedef struct {
     uint32_t rows;
@@ -68,13 +68,13 @@ static const char *find_problem(const Gather *gather, const Chain *chain, const 
 
 static void link_row(Gather *gather, Chain *chain, size_t start)
 {
-    Link link = {.length = gather->rows->len - start - sizeof link};
+    RowHeader link = {.length = gather->rows->len - start - sizeof link};
     memcpy(gather->rows->str + start, &link, sizeof link);
     uint32_t offset = start;
     if (chain->rows == 1)
         chain->first = offset;
     else
-        memcpy(gather->rows->str + chain->last + offsetof(Link, next), &offset, sizeof offset);
+        memcpy(gather->rows->str + chain->last + offsetof(RowHeader, next), &offset, sizeof offset);
     chain->last = offset;
     chain->bytes += link.length;
 }
@@ -94,7 +94,7 @@ void gather_add(Gather *gather, size_t index, const SqlRow *row, size_t first)
         return;
     }
     chain->rows++;
-    if (!encode_row(g_string_set_size(gather->rows, start + sizeof(Link)), gather->format, row,
+    if (!encode_row(g_string_set_size(gather->rows, start + sizeof(RowHeader)), gather->format, row,
                     first))
         return;
     link_row(gather, chain, start);
@@ -103,7 +103,7 @@ void gather_add(Gather *gather, size_t index, const SqlRow *row, size_t first)
 
 static Bytes take_row(const Gather *gather, uint32_t *offset)
 {
-    Link link;
+    RowHeader link;
     const char *at = gather->rows->str + *offset;
     memcpy(&link, at, sizeof link);
     *offset = link.next;

@@ -1,7 +1,7 @@
 /* Gathers rows, which may come in any order, into the values of a batch of keys. */
 #pragma once
 
-#include "cachetail/mysql/stream.h"
+#include "cachetail/mysql/pipeline.h"
 #include "cachetail/value/loader.h"
 
 typedef struct Gather Gather;

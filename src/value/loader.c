@@ -1,8 +1,12 @@
 #include "cachetail/base/error.h"
 #include "cachetail/base/pacer.h"
-#include "cachetail/mysql/stream.h"
-#include "query.h"
-#include "source.h"
+#include "cachetail/mapping/glob.h"
+#include "cachetail/mapping/shape.h"
+#include "cachetail/mapping/sweep.h"
+#include "cachetail/mysql/pipeline.h"
+#include "cachetail/value/validator.h"
+#include "load_query.h"
+#include "loader_private.h"
 
 /* Columns' types are read again this often. */
 #define PLAN_LIFE (10 * SECOND)
@@ -22,7 +26,7 @@ struct Loader {
     Server *server; /* or NULL */
     int64_t used_at;
     GHashTable *known; /* by Mapping */
-    Query *query;
+    LoadQuery *query;
 };
 
 static void known_free(void *data)
@@ -37,7 +41,7 @@ Loader *loader_new(const Config *config, const Endpoint *endpoint)
     *loader = (Loader){.config = config,
                        .endpoint = endpoint,
                        .known = g_hash_table_new_full(NULL, NULL, NULL, known_free),
-                       .query = query_new()};
+                       .query = load_query_new()};
     return loader;
 }
 
@@ -47,7 +51,7 @@ void loader_free(Loader *loader)
         return;
     server_close(loader->server);
     g_hash_table_unref(loader->known);
-    query_free(loader->query);
+    load_query_free(loader->query);
     g_free(loader);
 }
 
@@ -66,7 +70,7 @@ static bool is_connected(Loader *loader)
 {
     Server *server = loader->server;
     return server != NULL &&
-           (clock_now() - loader->used_at < DOUBT_AFTER || sql_is_sound(server->sql)) &&
+           (clock_now() - loader->used_at < DOUBT_AFTER || sql_is_healthy(server->sql)) &&
            (loader->endpoint != NULL ||
             server_confirm_source(server, &loader->config->mysql, NULL));
 }
@@ -86,7 +90,7 @@ static bool connect_server(Loader *loader, GError **error)
                          "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED") ||
             !sql_execute(server->sql, error, "SET group_concat_max_len = %zu",
                          2 * LOAD_VALUE_LIMIT) ||
-            !sql_allow_streams(server->sql, error))
+            !sql_allow_pipelines(server->sql, error))
             return false;
         loader->server = g_steal_pointer(&server);
     }
@@ -141,26 +145,19 @@ const Plan *loader_plan(Loader *loader, const Mapping *mapping, GError **error)
     return known->plan;
 }
 
-Plan *loader_take_plan(Loader *loader, const Mapping *mapping, GError **error)
-{
-    return loader_plan(loader, mapping, error) != NULL
-               ? g_steal_pointer(&find_known(loader, mapping)->plan)
-               : NULL;
-}
-
 Sql *loader_sql(Loader *loader)
 {
     return loader->server->sql;
 }
 
-bool loader_screen(Loader *loader, const Mapping *mapping, Load *loads, size_t count,
-                   GError **error)
+bool loader_validate(Loader *loader, const Mapping *mapping, Load *loads, size_t count,
+                     GError **error)
 {
     const Plan *plan = find_known(loader, mapping)->plan;
     if (!is_fresh(plan) || mapping->table->stars > 0)
         plan = loader_plan(loader, mapping, error);
     if (plan != NULL)
-        query_screen(loader->query, plan, loads, count);
+        load_query_validate(loader->query, plan, loads, count);
     return plan != NULL;
 }
 
@@ -172,8 +169,8 @@ bool loader_load(Loader *loader, const Mapping *mapping, Load *loads, size_t cou
     Known *known = find_known(loader, mapping);
     size_t taken = MIN(count, known->round), room = 0;
     int64_t start = clock_now(), limit = loader->config->load_timeout;
-    if (!query_run(loader->query, plan, loader->server->sql, start + limit, loads, taken, &room,
-                   error))
+    if (!load_query_run(loader->query, plan, loader->server->sql, start + limit, loads, taken,
+                        &room, error))
         return loader_fail(loader, mapping, error);
     for (size_t i = taken; i < count; i++)
         loads[i].state = LOAD_DEFERRED;
@@ -188,6 +185,35 @@ bool loader_load(Loader *loader, const Mapping *mapping, Load *loads, size_t cou
     return true;
 }
 
+bool loader_key_glob(Loader *loader, const Mapping *mapping, GString *glob, GError **error)
+{
+    const Plan *plan = loader_plan(loader, mapping, error);
+    if (plan == NULL)
+        return false;
+    g_autoptr(GString) shared = g_string_new(NULL); /* what all of the keys start with */
+    for (size_t i = 0; i < mapping->key_count; i++) {
+        g_autoptr(Pb__Sweep) sweep = mapping_sweep(mapping, i, NULL, NULL, plan->columns, "");
+        g_autoptr(Shape) shape = shape_compile(sweep->key, error);
+        if (shape == NULL)
+            return false;
+        if (mapping->key_count == 1) {
+            bytes_append(glob, shape_glob(shape));
+            return true;
+        }
+        Bytes prefix = shape_prefix(shape);
+        if (i == 0)
+            bytes_append(shared, prefix);
+        size_t same = 0;
+        while (same < MIN(prefix.len, shared->len) &&
+               prefix.data[same] == (uint8_t)shared->str[same])
+            same++;
+        g_string_truncate(shared, same);
+    }
+    glob_append_escaped(glob, bytes_of_string(shared));
+    g_string_append_c(glob, '*');
+    return true;
+}
+
 static void ignore_row(const SqlRow *row G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
 {
 }
@@ -196,11 +222,11 @@ static bool try_fields(const Plan *plan, Sql *sql, GError **error)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     for (size_t i = 0; i < plan->shards->len; i++) {
-        const Shard *shard = plan->shards->pdata[i];
-        query_append_use(g_string_truncate(text, 0), shard->database);
-        query_append_select(text, plan, shard);
+        const PlanTable *shard = plan->shards->pdata[i];
+        load_query_append_use(g_string_truncate(text, 0), shard->database);
+        load_query_append_select(text, plan, shard);
         g_string_append_printf(text, "TRUE%s LIMIT 0", plan->conditions);
-        if (!sql_stream(sql, bytes_of_string(text), NEVER, ignore_row, NULL, error))
+        if (!sql_pipeline(sql, bytes_of_string(text), NEVER, ignore_row, NULL, error))
             return false;
     }
     return true;
@@ -213,10 +239,10 @@ static bool try_load(const Plan *plan, Sql *sql, GError **error)
     Bytes sample = bytes_of_text("1");
     for (size_t i = 0; i < plan->mapping->input_count; i++)
         values[i] =
-            (Value){literal_fits(plan->columns[i], sample) ? VALUE_KNOWN : VALUE_NULL, sample};
-    g_autofree char *database = sql_name(((const Shard *)plan->shards->pdata[0])->database);
+            (Value){sql_value_fits(plan->columns[i], sample) ? VALUE_KNOWN : VALUE_NULL, sample};
+    g_autofree char *database = sql_name(((const PlanTable *)plan->shards->pdata[0])->database);
     g_autoptr(GString) text = g_string_new(NULL);
-    recipe_append(plan->recipe, 0, values, text);
+    load_statement_append(plan->load, 0, values, text);
     if (!sql_execute(sql, error, "USE %s", database))
         return false;
     g_autoptr(SqlResult) result =
@@ -235,4 +261,40 @@ bool loader_check(Loader *loader, const Mapping *mapping, GError **error)
     Sql *sql = loader->server->sql;
     return (mapping->content->load != NULL ? try_load : try_fields)(plan, sql, error) ||
            loader_fail(loader, mapping, error);
+}
+
+/* ---- Validators ---- */
+
+struct KeyValidator {
+    Plan *plan;
+    GString *scratch;
+};
+
+KeyValidator *validator_read(Loader *loader, const Mapping *mapping, GError **error)
+{
+    if (loader_plan(loader, mapping, error) == NULL)
+        return NULL;
+    Plan *plan = g_steal_pointer(&find_known(loader, mapping)->plan);
+    KeyValidator *validator = g_new(KeyValidator, 1);
+    *validator = (KeyValidator){plan, g_string_new(NULL)};
+    return validator;
+}
+
+void validator_free(KeyValidator *validator)
+{
+    if (validator == NULL)
+        return;
+    plan_free(validator->plan);
+    g_string_free(validator->scratch, TRUE);
+    g_free(validator);
+}
+
+bool validator_accepts(KeyValidator *validator, Bytes key)
+{
+    return plan_match_key(validator->plan, key, &(KeyMatch){0}, validator->scratch);
+}
+
+bool validator_is_ambiguous(KeyValidator *validator, Bytes key)
+{
+    return plan_key_is_ambiguous(validator->plan, key, validator->scratch);
 }

@@ -5,7 +5,7 @@
 
 static void shard_free(void *data)
 {
-    Shard *shard = data;
+    PlanTable *shard = data;
     g_free(shard->database);
     g_free(shard->name);
     g_free(shard->quoted);
@@ -18,12 +18,12 @@ static void add_shard(GPtrArray *shards, const Server *server, const Mapping *ma
 {
     if (!table_pattern_match(mapping->table, database, name, server->folds_names, NULL))
         return;
-    Shard *shard = g_new(Shard, 1);
-    *shard =
-        (Shard){.database = g_strdup(database),
-                .name = g_strdup(name),
-                .quoted = sql_table_name(database, name),
-                .splitters = g_ptr_array_new_with_free_func((GDestroyNotify)parts_splitter_free)};
+    PlanTable *shard = g_new(PlanTable, 1);
+    *shard = (PlanTable){.database = g_strdup(database),
+                         .name = g_strdup(name),
+                         .quoted = sql_table_name(database, name),
+                         .splitters =
+                             g_ptr_array_new_with_free_func((GDestroyNotify)parts_splitter_free)};
     table_pattern_match(mapping->table, shard->database, shard->name, server->folds_names,
                         &shard->match);
     g_ptr_array_add(shards, shard);
@@ -53,8 +53,8 @@ bool plan_has_every_shard(const Plan *plan, Server *server)
     g_autoptr(GPtrArray) shards = list_shards(server, plan->mapping, NULL);
     bool same = shards != NULL && shards->len == plan->shards->len;
     for (size_t i = 0; same && i < shards->len; i++)
-        same = g_str_equal(((Shard *)shards->pdata[i])->quoted,
-                           ((Shard *)plan->shards->pdata[i])->quoted);
+        same = g_str_equal(((PlanTable *)shards->pdata[i])->quoted,
+                           ((PlanTable *)plan->shards->pdata[i])->quoted);
     return same;
 }
 
@@ -68,7 +68,7 @@ static const Column *find_column(const Plan *plan, const char *name, GError **er
     for (size_t i = 0; i < columns->len; i++)
         names[i] = g_array_index(columns, CatalogColumn, i).column->name;
     g_autofree char *remedy = suggest_remedy(name, names, columns->len);
-    const Shard *first = plan->shards->pdata[0];
+    const PlanTable *first = plan->shards->pdata[0];
     error_config(error, "%s.%s has no column \"%s\"; %s", first->database, first->name, name,
                  remedy);
     return NULL;
@@ -112,7 +112,7 @@ static bool bind_columns(Plan *plan, GError **error)
                                 "build the key from other columns, or remove the value",
                                 column->name, column->column_type);
         plan->may_stray |= mapping->inputs[i].in_when;
-        literal_append_name(g_string_append(inputs, i > 0 ? ", " : ""), column->name);
+        sql_append_name(g_string_append(inputs, i > 0 ? ", " : ""), column->name);
     }
     plan->inputs = g_strdup(inputs->str);
     for (char **field = mapping->content->fields; field != NULL && *field != NULL; field++)
@@ -125,7 +125,7 @@ static bool bind_splitters(Plan *plan, GError **error)
 {
     const Mapping *mapping = plan->mapping;
     for (size_t i = 0; i < plan->shards->len; i++) {
-        Shard *shard = plan->shards->pdata[i];
+        PlanTable *shard = plan->shards->pdata[i];
         for (size_t key = 0; key < mapping->key_count; key++) {
             KeySplitter *splitter = NULL;
             if ((i == 0 || content_key_names_table(mapping->keys[key])) &&
@@ -143,7 +143,7 @@ static bool bind_splitters(Plan *plan, GError **error)
 
 static bool read_order(Plan *plan, Server *server, GError **error)
 {
-    const Shard *first = plan->shards->pdata[0];
+    const PlanTable *first = plan->shards->pdata[0];
     g_autoptr(SqlResult) rows = sql_query(
         server->sql, error, "SHOW KEYS FROM %s WHERE Key_name = 'PRIMARY'", first->quoted);
     for (size_t i = 0; rows != NULL && i < rows->row_count; i++) {
@@ -168,7 +168,7 @@ static char *write_conditions(const Plan *plan)
     for (size_t i = 0; i < mapping->input_count; i++) {
         if (!mapping->inputs[i].in_when)
             continue;
-        literal_append_name(g_string_append(out, " AND "), plan->columns[i]->name);
+        sql_append_name(g_string_append(out, " AND "), plan->columns[i]->name);
         bool is_number = false;
         const char *text = NULL;
         for (size_t n = 0; (text = mapping_when_value(mapping, i, n, &is_number)) != NULL; n++) {
@@ -196,7 +196,7 @@ Plan *plan_read(Server *server, const Mapping *mapping, GError **error)
         error_config(error, "no table matches %s", mapping->table->text);
         return NULL;
     }
-    const Shard *first = plan->shards->pdata[0];
+    const PlanTable *first = plan->shards->pdata[0];
     plan->table = catalog_read(server, first->database, first->name, error);
     if (plan->table == NULL)
         return NULL;
@@ -211,7 +211,7 @@ Plan *plan_read(Server *server, const Mapping *mapping, GError **error)
         return NULL;
     plan->conditions = write_conditions(plan);
     if (mapping->content->load != NULL)
-        plan->recipe = recipe_new(mapping, plan->columns);
+        plan->load = load_statement_new(mapping, plan->columns);
     return g_steal_pointer(&plan);
 }
 
@@ -222,7 +222,7 @@ void plan_free(Plan *plan)
     g_clear_pointer(&plan->shards, g_ptr_array_unref);
     g_ptr_array_unref(plan->order);
     catalog_table_free(plan->table);
-    g_clear_pointer(&plan->recipe, recipe_free);
+    g_clear_pointer(&plan->load, load_statement_free);
     g_free(plan->inputs);
     g_free(plan->conditions);
     g_free(plan);
@@ -234,12 +234,13 @@ bool plan_split(const Plan *plan, const KeySplitter *splitter, Bytes key, Value 
     if (!parts_split(splitter, key, values, scratch))
         return false;
     for (size_t i = 0; i < plan->mapping->input_count; i++)
-        if (values[i].state == VALUE_KNOWN && !literal_fits(plan->columns[i], values[i].text))
+        if (values[i].state == VALUE_KNOWN && !sql_value_fits(plan->columns[i], values[i].text))
             return false;
     return true;
 }
 
-bool plan_spell(const Plan *plan, const Shard *shard, size_t key, const Bytes *cells, GString *out)
+bool plan_spell(const Plan *plan, const PlanTable *shard, size_t key, const Bytes *cells,
+                GString *out)
 {
     Value values[MAX_INPUTS];
     for (size_t i = 0; i < plan->mapping->input_count; i++)
@@ -247,4 +248,42 @@ bool plan_spell(const Plan *plan, const Shard *shard, size_t key, const Bytes *c
     size_t length = 0;
     return mapping_render(plan->mapping, key, &shard->match, values, g_string_truncate(out, 0),
                           &length) == RENDERED_KEY;
+}
+
+bool plan_match_key(const Plan *plan, Bytes key, KeyMatch *match, GString *scratch)
+{
+    Value values[MAX_INPUTS];
+    *match = (KeyMatch){0};
+    for (size_t k = 0; k < plan->mapping->key_count; k++) {
+        /* A shard with no splitter of its own goes by the answer of the first. */
+        bool fits = false;
+        for (size_t s = 0; s < plan->shards->len; s++) {
+            const PlanTable *shard = plan->shards->pdata[s];
+            const KeySplitter *splitter = shard->splitters->pdata[k];
+            fits = splitter != NULL ? plan_split(plan, splitter, key, values, scratch) : fits;
+            if (fits && match->splitter == NULL)
+                *match = (KeyMatch){k, splitter, shard->database, false};
+            else if (fits && match->key != k)
+                return false;
+            else if (fits && !g_str_equal(match->database, shard->database))
+                match->database = NO_DATABASE;
+        }
+    }
+    return match->splitter != NULL;
+}
+
+bool plan_key_is_ambiguous(const Plan *plan, Bytes key, GString *scratch)
+{
+    Value values[MAX_INPUTS];
+    for (size_t s = 0; s < plan->shards->len; s++) {
+        const GPtrArray *splitters = ((const PlanTable *)plan->shards->pdata[s])->splitters;
+        for (size_t k = 0; k < splitters->len; k++) {
+            const KeySplitter *splitter = splitters->pdata[k];
+            /* One that splits was refused because another template gives it too. */
+            if (splitter != NULL && (plan_split(plan, splitter, key, values, scratch) ||
+                                     parts_are_ambiguous(splitter, key, scratch)))
+                return true;
+        }
+    }
+    return false;
 }

@@ -4,7 +4,7 @@
 #include "cachetail/mapping/content.h"
 #include "cachetail/mapping/parts.h"
 #include "cachetail/mysql/catalog.h"
-#include "recipe.h"
+#include "load_statement.h"
 
 typedef struct {
     char *database;
@@ -13,7 +13,7 @@ typedef struct {
     TableMatch match;
     /* One for each key. Shards after the first have none for a key that does not name its table. */
     GPtrArray *splitters;
-} Shard;
+} PlanTable;
 
 /* The first shard's definition stands for all, with the keys' columns as wide as their types allow.
  * Where another differs in more than that, keys may be passed over, but none is filled wrongly:
@@ -29,9 +29,9 @@ typedef struct {
     /* A `load` can find rows whose changes do not reach the key: they spell it otherwise, or fail
      * `when`. */
     bool may_stray;
-    char *inputs;     /* "`a`, `b`", or "" */
-    char *conditions; /* " AND ..." for `where` and `when` */
-    Recipe *recipe;   /* of a `load`, or NULL */
+    char *inputs;        /* "`a`, `b`", or "" */
+    char *conditions;    /* " AND ..." for `where` and `when` */
+    LoadStatement *load; /* of a `load`, or NULL */
 } Plan;
 
 Plan *plan_read(Server *server, const Mapping *mapping, GError **error);
@@ -46,17 +46,22 @@ bool plan_split(const Plan *plan, const KeySplitter *splitter, Bytes key, Value 
                 GString *scratch);
 
 /* The key of a row that starts with the inputs. False if it has none. */
-bool plan_spell(const Plan *plan, const Shard *shard, size_t key, const Bytes *cells, GString *out);
+bool plan_spell(const Plan *plan, const PlanTable *shard, size_t key, const Bytes *cells,
+                GString *out);
 
-/* ---- literal.c: values reach SQL only through these ---- */
+/* Where bare names lead nowhere, for a key that several databases share. */
+#define NO_DATABASE "information_schema"
 
-bool literal_fits(const Column *column, Bytes text);
+/* Which of the mapping's templates and tables a key comes from. */
+typedef struct {
+    size_t key; /* the template's number */
+    const KeySplitter *splitter;
+    const char *database;
+    bool is_spelled; /* by some row */
+} KeyMatch;
 
-/* Appends a value that fits, in a form that `=` compares with the column as it would its own
- * values; or, for `exact`, minding case and accents. */
-void literal_append(GString *out, const Column *column, Value value, bool exact);
+/* False if no template gives the key, or more than one does. */
+bool plan_match_key(const Plan *plan, Bytes key, KeyMatch *match, GString *scratch);
 
-/* Digits, perhaps with a minus and a fraction. */
-bool literal_is_number(Bytes text);
-
-void literal_append_name(GString *out, const char *name);
+/* For a key that has no match: whether rows could have it, but in more than one way. */
+bool plan_key_is_ambiguous(const Plan *plan, Bytes key, GString *scratch);

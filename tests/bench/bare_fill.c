@@ -1,8 +1,8 @@
 /* The limit for warm, audit and refresh: one client that sends the same batched SELECTs and Redis
  * commands and does nothing else. Prints the seconds that took. */
 #include "cachetail/base/error.h"
+#include "cachetail/mysql/pipeline.h"
 #include "cachetail/mysql/server.h"
-#include "cachetail/mysql/stream.h"
 #include "cachetail/redis/connection.h"
 
 #include <stdio.h>
@@ -57,7 +57,8 @@ static bool load(Client *client, GError **error)
         g_string_append(client->text, id);
     }
     client->loaded = 0;
-    return sql_stream(client->sql, bytes_of_string(client->text), NEVER, take_value, client, error);
+    return sql_pipeline(client->sql, bytes_of_string(client->text), NEVER, take_value, client,
+                        error);
 }
 
 static void queue_text(Client *client, const char *text)
@@ -114,7 +115,8 @@ static bool warm(Client *client, GError **error)
         client->count = 0;
         g_string_printf(client->text, "SELECT id FROM app.%s WHERE id > %ld ORDER BY id LIMIT %d",
                         client->table, last, BATCH);
-        if (!sql_stream(client->sql, bytes_of_string(client->text), NEVER, take_id, client, error))
+        if (!sql_pipeline(client->sql, bytes_of_string(client->text), NEVER, take_id, client,
+                          error))
             return false;
         if (client->count == 0)
             return true;

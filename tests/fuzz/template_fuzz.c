@@ -51,7 +51,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     try_template(text, value);
     try_stored_shape(bytes_of(data, size), value);
     try_stored_shape(bytes_of_text(text), value);
-    lookup_free(lookup_parse(text, NULL));
+    user_statement_free(user_statement_parse(text, NULL));
     glob_match(bytes_of_text(text), value);
     g_autoptr(TablePattern) pattern = table_pattern_parse(text, NULL);
     g_autofree char *name = g_strndup(value.len > 0 ? (const char *)value.data : "", value.len);

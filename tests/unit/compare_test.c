@@ -1,5 +1,5 @@
 #include "../../src/value/encode.h"
-#include "../../src/value/json.h"
+#include "../../src/value/raw_json.h"
 #include "cachetail/value/compare.h"
 
 #include <jansson.h>
@@ -98,12 +98,13 @@ static void test_damaged_json_is_read_as_jansson_reads_it(void)
         copy[g_rand_int(random) % length] = marks[g_rand_int(random) % strlen(marks)];
         json_auto_t *parsed = json_loadb(copy, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
         Bytes damaged = bytes_of(copy, length);
-        g_assert_true((json_whole(damaged).data != NULL) == (parsed != NULL));
+        g_assert_true((raw_json_whole(damaged).data != NULL) == (parsed != NULL));
         g_assert_true(parsed != NULL || !agrees(FORMAT_JSON, sound, damaged));
-        g_assert_true(parsed == NULL || json_same(json_whole(damaged), json_whole(damaged)));
+        g_assert_true(parsed == NULL ||
+                      raw_json_same(raw_json_whole(damaged), raw_json_whole(damaged)));
     }
     g_autofree char *deep = g_strnfill(1000000, '[');
-    g_assert_null(json_whole(bytes_of_text(deep)).data);
+    g_assert_null(raw_json_whole(bytes_of_text(deep)).data);
 }
 
 int main(int argc, char **argv)

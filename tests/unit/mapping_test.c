@@ -204,7 +204,7 @@ static void test_keys_from(void)
     };
     GError *error = NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(wrong); i++) {
-        g_assert_null(lookup_parse(wrong[i][0], &error));
+        g_assert_null(user_statement_parse(wrong[i][0], &error));
         expect_error(&error, wrong[i][0], wrong[i][1]);
     }
 }

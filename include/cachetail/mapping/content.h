@@ -11,9 +11,10 @@ typedef enum {
 } Format;
 
 struct Content {
-    char **fields; /* either these, NULL-terminated, or `load` */
-    char *where;   /* with `fields`, or NULL; safe to put in brackets */
-    Lookup *load;  /* its inputs are in every key */
+    char **fields;               /* either these, NULL-terminated, or `load` */
+    const char *where;           /* with `fields`, or NULL; safe to put in brackets */
+    UserStatement *load;         /* its inputs are in every key */
+    UserStatement *where_select; /* `where`, as the end of a SELECT; or NULL */
     Format format;
     int64_t ttl;         /* or NEVER */
     int64_t ttl_jitter;  /* the most that a write takes off `ttl` */
@@ -34,6 +35,9 @@ static inline bool bloom_is_on(const Mapping *mapping)
 bool content_set_where(Mapping *mapping, const char *condition, GError **error);
 bool content_set_load(Mapping *mapping, const char *select, GError **error);
 
+/* The SQL that the user wrote for it: its `load`, its `where` as a SELECT, or NULL. */
+const UserStatement *content_statement(const Content *content);
+
 /* Fails if the keys cannot be turned back into their parts, whatever the columns' types. */
 bool content_check_keys(const Mapping *mapping, GError **error);
 
@@ -49,9 +53,6 @@ bool content_may_read(const Mapping *mapping, const char *column);
 
 /* The same, for adding the column: SELECT * takes it in, and a subquery's bare name may mean it. */
 bool content_may_gain(const Mapping *mapping, const char *column);
-
-/* Whether `sql` has the word, in any case, even in a string. */
-bool content_mentions(const char *sql, const char *word);
 
 /* Whether the template has {@database}, {@table} or {@N}. */
 bool content_key_names_table(const Template *template);

@@ -5,9 +5,9 @@
 
 #include "cachetail/binlog/column.h"
 #include "cachetail/binlog/value.h"
-#include "cachetail/mapping/lookup.h"
 #include "cachetail/mapping/table_pattern.h"
 #include "cachetail/mapping/template.h"
+#include "cachetail/sql/user_statement.h"
 #include "record.pb-c.h"
 
 /* So that callers can keep the arrays on the stack. */
@@ -32,8 +32,8 @@ typedef struct Mapping {
     TablePattern *table;
     Template **keys;
     size_t key_count;
-    Template *field;   /* or NULL */
-    Lookup *keys_from; /* or NULL */
+    Template *field;          /* or NULL */
+    UserStatement *keys_from; /* or NULL */
     /* NULL-terminated, or NULL. An UPDATE that changes none of these columns and none of the
      * inputs, nor one that content_may_read(), is skipped. They are not inputs themselves. */
     char **watch;

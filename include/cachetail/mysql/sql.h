@@ -4,8 +4,8 @@
 
 #include "cachetail/base/bytes.h"
 #include "cachetail/base/clock.h"
-#include "cachetail/binlog/value.h"
 #include "cachetail/config/config.h"
+#include "cachetail/mysql/literal.h"
 
 #define SQL_TIMEOUT (10 * SECOND)
 
@@ -30,7 +30,7 @@ unsigned sql_error_number(Sql *sql);
 bool sql_was_refused(Sql *sql);
 
 /* Whether the server still answers on this connection. */
-bool sql_is_sound(Sql *sql);
+bool sql_is_healthy(Sql *sql);
 
 /* Makes `database` the one that unqualified table names refer to. Free if it already is. */
 bool sql_use(Sql *sql, const char *database, GError **error);
@@ -66,14 +66,3 @@ uint64_t sql_number(const SqlResult *result, size_t row, size_t field);
 
 /* Ignores case. SIZE_MAX if there is none. */
 size_t sql_field_index(const SqlResult *result, const char *name);
-
-/* Appends `value` as a string literal: only ever data. */
-void sql_append_literal(GString *out, Bytes value);
-
-/* Appends what the server takes for equal to this value of the column. False if nothing is. */
-bool sql_append_value(GString *out, const Value *value, const Column *column);
-
-/* A string literal, and a name in backticks, for the caller to free. */
-char *sql_literal(const char *text);
-char *sql_name(const char *name);
-char *sql_table_name(const char *database, const char *table);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cachetail/journal/journal.h"
-#include "cachetail/value/audit.h"
+#include "cachetail/ops/audit.h"
 
 /* Beyond `settle`, how long a change may be on its way unless someone says otherwise. */
 #define AUDIT_PATIENCE (30 * SECOND)

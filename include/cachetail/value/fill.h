@@ -3,16 +3,8 @@
  * written. A Filler belongs to one thread. */
 #pragma once
 
-#include "cachetail/redis/node_connections.h"
+#include "cachetail/value/lease.h"
 #include "cachetail/value/loader.h"
-
-/* As in schemas/redis/lease.lua. */
-typedef enum {
-    LEASE_FREE,
-    LEASE_CACHED,
-    LEASE_ALWAYS,
-    LEASE_READ, /* also leaves the mark "no such row" */
-} LeaseMode;
 
 typedef enum {
     FILL_WRITTEN,

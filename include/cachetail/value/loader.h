@@ -3,10 +3,12 @@
  * keys. */
 #pragma once
 
+#include "cachetail/base/key_set.h"
 #include "cachetail/mapping/content.h"
 #include "cachetail/mysql/server.h"
-#include "cachetail/value/keys.h"
 
+/* The most keys that are loaded or filled at once. */
+#define LOAD_BATCH 500
 #define LOAD_VALUE_LIMIT ((size_t)4 << 20)
 
 typedef enum {
@@ -37,8 +39,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Loader, loader_free)
 
 /* Gives each key LOAD_FOREIGN or LOAD_NO_ROW, by the columns' types alone. Here and below, the
  * mapping has a `content`, and one that does not suit its tables is an ERROR_CONFIG. */
-bool loader_screen(Loader *loader, const Mapping *mapping, Load *loads, size_t count,
-                   GError **error);
+bool loader_validate(Loader *loader, const Mapping *mapping, Load *loads, size_t count,
+                     GError **error);
 
 /* Reads in snapshots that begin after the call does. No key may come twice. At least one is not
  * LOAD_DEFERRED. */
@@ -52,6 +54,9 @@ size_t loader_batch(const Config *config);
 
 /* Counts `count` keys against load_rate, and returns how long to wait before loading them. */
 int64_t loader_reserve(const Config *config, size_t count);
+
+/* Appends one Redis glob that all of the mapping's keys match, and perhaps others. */
+bool loader_key_glob(Loader *loader, const Mapping *mapping, GString *glob, GError **error);
 
 /* Has the server try the mapping's statements, on no rows. */
 bool loader_check(Loader *loader, const Mapping *mapping, GError **error);

@@ -90,7 +90,7 @@ bool rows_follow_lookup(Sql *sql, const Table *table, const Mapping *mapping, Va
                         unsigned most, void (*visit)(const Value *, void *), void *data,
                         GError **error)
 {
-    const Lookup *lookup = mapping->keys_from;
+    const UserStatement *lookup = mapping->keys_from;
     g_autoptr(GString) select = g_string_new("SELECT * FROM (");
     for (size_t i = 0; i < lookup->count; i++) {
         g_string_append(select, lookup->sql[i]);

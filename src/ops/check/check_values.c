@@ -1,6 +1,6 @@
 /* Whether each value can be loaded, and whether a change to whatever it reads reaches its key. */
 #include "cachetail/base/error.h"
-#include "cachetail/binlog/token.h"
+#include "cachetail/binlog/identifier.h"
 #include "cachetail/value/loader.h"
 #include "checker.h"
 
@@ -11,7 +11,7 @@ typedef struct {
     const CheckedMapping *checked;
     const char *setting;
     Bytes database;
-    Tokenizer tokens;
+    Lexer tokens;
     GPtrArray *own_names; /* those that WITH defines */
 } ValueCheck;
 
@@ -32,13 +32,13 @@ static bool is_tied(const Checker *checker, const Template *key, const char *dat
 
 static void check_table(ValueCheck *reading)
 {
-    Tokenizer after = reading->tokens;
-    g_autofree char *bare = token_take_name(&after), *database = NULL, *table = NULL;
-    bool is_own = bare != NULL && !token_is(&after, ".") &&
+    Lexer after = reading->tokens;
+    g_autofree char *bare = identifier_take(&after), *database = NULL, *table = NULL;
+    bool is_own = bare != NULL && !lexer_is(&after, ".") &&
                   g_ptr_array_find_with_equal_func(reading->own_names, bare, g_str_equal, NULL);
-    if (is_own || token_is(&after, "(") ||
-        !token_take_table(&reading->tokens, reading->database, &database, &table)) {
-        token_next(&reading->tokens);
+    if (is_own || lexer_is(&after, "(") ||
+        !identifier_take_table(&reading->tokens, reading->database, &database, &table)) {
+        lexer_next(&reading->tokens);
         return;
     }
     Report *report = reading->checker->report;
@@ -61,53 +61,53 @@ static void check_table(ValueCheck *reading)
 /* "name AS (" or "name (columns) AS (" */
 static void note_own_name(ValueCheck *reading)
 {
-    Tokenizer ahead = reading->tokens;
-    g_autofree char *name = token_take_name(&ahead);
-    if (token_is(&ahead, "("))
-        token_skip(&ahead);
-    if (name != NULL && token_is(&ahead, "AS ("))
+    Lexer ahead = reading->tokens;
+    g_autofree char *name = identifier_take(&ahead);
+    if (lexer_is(&ahead, "("))
+        lexer_skip(&ahead);
+    if (name != NULL && lexer_is(&ahead, "AS ("))
         g_ptr_array_add(reading->own_names, g_steal_pointer(&name));
 }
 
 /* Reads up to the bracket that closes this level. `wants_table` if one may come first. */
 static void read_level(ValueCheck *reading, bool wants_table, int depth)
 {
-    Tokenizer *tokens = &reading->tokens;
+    Lexer *tokens = &reading->tokens;
     /* EXTRACT() and TRIM() have a FROM too, but no SELECT. */
     bool has_select = false, in_from = wants_table;
-    while (!token_done(tokens) && !token_accept(tokens, ")")) {
-        if (token_accept(tokens, "FOR JOIN|FOR ORDER BY|FOR GROUP BY|FOR SYSTEM_TIME FROM|LATERAL"))
+    while (!lexer_done(tokens) && !lexer_accept(tokens, ")")) {
+        if (lexer_accept(tokens, "FOR JOIN|FOR ORDER BY|FOR GROUP BY|FOR SYSTEM_TIME FROM|LATERAL"))
             continue;
         bool wanted = wants_table;
         wants_table = false;
-        if (depth < MOST_DEPTH && token_accept(tokens, "(")) {
+        if (depth < MOST_DEPTH && lexer_accept(tokens, "(")) {
             read_level(reading, wanted, depth + 1);
-        } else if (token_accept(tokens, "SELECT")) {
+        } else if (lexer_accept(tokens, "SELECT")) {
             has_select = true;
             in_from = false;
-        } else if (token_accept(tokens, "WITH|VALUES|WHERE|GROUP|HAVING|ORDER|LIMIT|UNION|DUAL")) {
+        } else if (lexer_accept(tokens, "WITH|VALUES|WHERE|GROUP|HAVING|ORDER|LIMIT|UNION|DUAL")) {
             in_from = false;
-        } else if (token_accept(tokens, "TABLE") || (has_select && token_accept(tokens, "FROM")) ||
-                   (in_from && token_accept(tokens, "JOIN|STRAIGHT_JOIN|,"))) {
+        } else if (lexer_accept(tokens, "TABLE") || (has_select && lexer_accept(tokens, "FROM")) ||
+                   (in_from && lexer_accept(tokens, "JOIN|STRAIGHT_JOIN|,"))) {
             in_from = wants_table = true;
         } else if (wanted) {
             check_table(reading);
         } else {
             note_own_name(reading);
-            token_next(tokens);
+            lexer_next(tokens);
         }
     }
 }
 
 /* The user sees just the functions that it may call. */
-static void check_functions(const ValueCheck *reading, const char *sql)
+static void check_functions(const ValueCheck *reading, const UserStatement *statement)
 {
     g_autoptr(SqlResult) rows =
         sql_query(reading->checker->source->sql, NULL,
                   "SELECT ROUTINE_NAME FROM information_schema.ROUTINES "
                   "WHERE ROUTINE_TYPE = 'FUNCTION' AND ROUTINE_SCHEMA <> 'sys'");
     for (size_t i = 0; rows != NULL && i < rows->row_count; i++)
-        if (content_mentions(sql, sql_text(rows, i, 0)))
+        if (user_statement_mentions(statement, sql_text(rows, i, 0)))
             report_add(reading->checker->report,
                        FINDING(LEVEL_WARNING, reading->checked->subject, "function",
                                "write its body out, or see that its tables are tied to the key"),
@@ -118,10 +118,10 @@ static void check_functions(const ValueCheck *reading, const char *sql)
 static void check_ties(Checker *checker, const CheckedMapping *checked)
 {
     const Content *content = checked->mapping->content;
-    g_autofree char *sql =
-        content->load != NULL ? g_strjoinv(" NULL ", content->load->sql) : g_strdup(content->where);
-    if (sql == NULL)
+    const UserStatement *statement = content_statement(content);
+    if (statement == NULL)
         return;
+    g_autofree char *sql = g_strjoinv(" NULL ", statement->sql);
     g_autoptr(GPtrArray) own_names = g_ptr_array_new_with_free_func(g_free);
     const MappedTable *first = checked->shards->pdata[0];
     QueryEvent query = {.text = bytes_of_text(sql), .charset = "utf8mb4"};
@@ -129,11 +129,11 @@ static void check_ties(Checker *checker, const CheckedMapping *checked)
                           checked,
                           content->load != NULL ? "load" : "where",
                           bytes_of_text(first->table->database),
-                          token_start(&query, checker->source->flavor),
+                          query_lexer(&query, checker->source->flavor),
                           own_names};
-    while (!token_done(&reading.tokens))
+    while (!lexer_done(&reading.tokens))
         read_level(&reading, false, 0);
-    check_functions(&reading, sql);
+    check_functions(&reading, statement);
 }
 
 void check_values(Checker *checker)

@@ -210,7 +210,9 @@ static SqlResult *select_rows(const Inquiry *inquiry, const CheckedMapping *chec
         const Slot *slot = slots_find(inquiry->table->slots, condition->column);
         g_autofree char *name = sql_name(slot->name);
         g_string_append_printf(select, " %s (%s <=> ", i == 0 ? "WHERE" : "AND", name);
-        if (!sql_append_value(select, &condition->value, slot->column)) {
+        /* A BIT's value is raw bytes, which is not how anyone would write it here. */
+        if (slot->column->type == COLUMN_BIT ||
+            !sql_append_value(select, &condition->value, slot->column)) {
             error_config(error, "rows cannot be found by %s, a %s; use another column", slot->name,
                          slot->column->column_type);
             return NULL;

@@ -1,0 +1,54 @@
+/* Runs the lease scripts over keys, on whichever nodes have them, in as few calls as those allow.
+ */
+#pragma once
+
+#include "cachetail/redis/node_connections.h"
+
+/* As in schemas/redis/lease.lua. */
+typedef enum {
+    LEASE_FREE,
+    LEASE_CACHED,
+    LEASE_ALWAYS,
+    LEASE_READ, /* also leaves the mark "no such row" */
+} LeaseMode;
+
+/* What the scripts return for a key. */
+typedef enum {
+    LEASE_FAILED = -1,
+    LEASE_UNWANTED,
+    LEASE_DONE,
+    LEASE_BUSY,
+    LEASE_ABSENT,
+    LEASE_DONE_AFTER_WRITE,
+} LeaseResult;
+
+typedef struct {
+    Bytes key;    /* it can have a guard */
+    size_t index; /* the caller's */
+    size_t words; /* for lease_fill(): how many `queue` gives it */
+    /* Set by the calls below, which also change the keys' order. */
+    LeaseResult result;
+    int node;
+    unsigned slot;
+} LeaseKey;
+
+typedef struct {
+    const RedisConfig *config;
+    NodeConnections *pool;
+    const Topology *topology;
+    const RedisNode *only; /* instead of a topology: the node that has every key */
+    char token[25];
+    int64_t extra; /* the duration that follows the mode in lease.lua, or 0 */
+} Leaser;
+
+/* A token must not be used for a second lease on one key. */
+void lease_new_token(Leaser *leaser);
+
+typedef void QueueValue(RedisConnection *connection, size_t index, void *data);
+
+/* Each is false, with the first cause, if some result is LEASE_FAILED. */
+bool lease_take(const Leaser *leaser, LeaseMode mode, int64_t life, LeaseKey *keys, size_t count,
+                GError **error);
+bool lease_fill(const Leaser *leaser, bool only_cached, QueueValue *queue, void *data,
+                LeaseKey *keys, size_t count, GError **error);
+bool lease_release(const Leaser *leaser, LeaseKey *keys, size_t count, GError **error);

@@ -1,0 +1,267 @@
+#include "comparer.h"
+
+#include "cachetail/base/backoff.h"
+#include "cachetail/base/error.h"
+#include "cachetail/redis/guard.h"
+#include "cachetail/value/lease.h"
+
+#define NO_TTL (-1)
+
+Comparer *comparer_new(const Config *config, const Mapping *mapping, const AuditSetup *setup)
+{
+    Comparer *comparer = g_new0(Comparer, 1);
+    comparer->config = config;
+    comparer->mapping = mapping;
+    comparer->setup = setup;
+    comparer->loader = loader_new(config, NULL);
+    comparer->pool = node_connections_new(&config->redis);
+    for (size_t i = 0; i < LOAD_BATCH; i++)
+        comparer->comparisons[i].difference.field = g_string_new(NULL);
+    return comparer;
+}
+
+void comparer_free(Comparer *comparer)
+{
+    loader_free(comparer->loader);
+    node_connections_free(comparer->pool);
+    key_set_clear(&comparer->keys);
+    for (size_t i = 0; i < LOAD_BATCH; i++)
+        g_string_free(comparer->comparisons[i].difference.field, TRUE);
+    g_free(comparer);
+}
+
+bool comparer_pause(Comparer *comparer, int64_t duration, GError **error)
+{
+    return comparer->setup->pause(comparer->setup->data, duration) ||
+           error_fail(error, "the audit was stopped");
+}
+
+static void queue_read(RedisConnection *connection, const char *command, Bytes key)
+{
+    redis_queue_command(connection, 2);
+    redis_queue_word(connection, bytes_of_text(command));
+    redis_queue_word(connection, key);
+}
+
+static bool is_read(const Load *load)
+{
+    return load->state != LOAD_FOREIGN && load->state != LOAD_DEFERRED;
+}
+
+static bool judge(const Content *content, const Load *load, const redisReply *cached,
+                  Comparison *comparison, GError **error)
+{
+    if (cached->type == REDIS_REPLY_ERROR && !g_str_has_prefix(cached->str, "WRONGTYPE ")) {
+        RedisFault fault = redis_classify(cached->str);
+        return fault == REDIS_FAULT_ASK || fault == REDIS_FAULT_MOVED ||
+               error_fail(error, "Redis: %s", cached->str);
+    }
+    if (cached->type == REDIS_REPLY_NIL ||
+        (cached->type == REDIS_REPLY_ARRAY && cached->elements == 0))
+        return true;
+    if (load->state == LOAD_UNFIT)
+        comparison->kind = COMPARISON_UNFIT;
+    else if (compare_value(content, load, cached, &comparison->difference))
+        comparison->kind = COMPARISON_SAME;
+    else
+        comparison->kind = COMPARISON_DIFFERENT;
+    return true;
+}
+
+static bool read_cached(Comparer *comparer, RedisConnection *connection, size_t count,
+                        GError **error)
+{
+    const Content *content = comparer->mapping->content;
+    const Load *end = comparer->loads + count;
+    for (const Load *load = comparer->loads; load < end; load++) {
+        if (is_read(load)) {
+            queue_read(connection, content->format == FORMAT_HASH ? "HGETALL" : "GET", load->key);
+            queue_read(connection, "PTTL", load->key);
+        }
+    }
+    for (const Load *load = comparer->loads; load < end; load++) {
+        if (!is_read(load))
+            continue;
+        Comparison *comparison = &comparer->comparisons[key_set_find(&comparer->keys, load->key)];
+        g_autoptr(redisReply) cached = redis_read(connection, error);
+        g_autoptr(redisReply) ttl = cached != NULL ? redis_read(connection, error) : NULL;
+        if (ttl == NULL || !judge(content, load, cached, comparison, error)) {
+            redis_disconnect(connection);
+            return false;
+        }
+        comparison->lacks_ttl = ttl->type == REDIS_REPLY_INTEGER && ttl->integer == NO_TTL;
+    }
+    return true;
+}
+
+bool comparer_compare(Comparer *comparer, const RedisNode *node, GError **error)
+{
+    size_t count = comparer->keys.count;
+    for (size_t i = 0; i < count; i++) {
+        comparer->loads[i].key = key_set_at(&comparer->keys, i);
+        comparer->comparisons[i].kind = COMPARISON_NONE;
+    }
+    for (int64_t wait = loader_reserve(comparer->config, count); count > 0; wait = 0) {
+        if (!comparer_pause(comparer, wait, error) ||
+            !loader_load(comparer->loader, comparer->mapping, comparer->loads, count, error))
+            return false;
+        RedisConnection *connection = node_connections_get(comparer->pool, node, error);
+        if (connection == NULL || !read_cached(comparer, connection, count, error))
+            return false;
+        size_t left = 0;
+        for (size_t i = 0; i < count; i++)
+            if (comparer->loads[i].state == LOAD_DEFERRED)
+                comparer->loads[left++] = comparer->loads[i];
+        count = left;
+    }
+    return true;
+}
+
+/* ---- Confirming ---- */
+
+/* A key may differ only because its change is still on its way, and looking twice cannot tell: a
+ * hot row differs each time. So a suspect is leased, and then compared. Any change that explains
+ * the difference has its settle pass before `await` returns, and that ends the lease. */
+
+/* Suspects that could not be leased within this time go in another round. */
+#define MARKING_TIME (10 * SECOND)
+
+typedef struct {
+    Comparer *comparer;
+    Leaser leaser;
+    GQueue waiting; /* these three are of GBytes, which the suspects own */
+    GQueue busy;
+    GQueue held;
+    GBytes *batch[LOAD_BATCH];
+    bool is_ours[LOAD_BATCH];
+    LeaseKey calls[LOAD_BATCH];
+} Round;
+
+static void take_batch(Round *round, GQueue *queue)
+{
+    KeySet *keys = &round->comparer->keys;
+    key_set_reset(keys);
+    while (queue->length > 0 && keys->count < loader_batch(round->comparer->config)) {
+        GBytes *key = g_queue_pop_head(queue);
+        round->batch[key_set_add(keys, bytes_of_block(key))] = key;
+    }
+}
+
+/* A key that can have no guard is judged by looking twice. */
+static size_t list_calls(Round *round)
+{
+    const KeySet *keys = &round->comparer->keys;
+    size_t count = 0;
+    for (size_t i = 0; i < keys->count; i++) {
+        round->is_ours[i] = true;
+        if (guard_exists(key_set_at(keys, i)))
+            round->calls[count++] = (LeaseKey){.key = key_set_at(keys, i), .index = i};
+    }
+    return count;
+}
+
+static void take_results(Round *round, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        round->is_ours[round->calls[i].index] = round->calls[i].result == LEASE_DONE;
+}
+
+static bool mark(Round *round, GError **error)
+{
+    Comparer *comparer = round->comparer;
+    int64_t life = MARKING_TIME + comparer->setup->patience + 2 * MARKING_TIME;
+    take_batch(round, &round->waiting);
+    size_t count = list_calls(round);
+    if (!lease_take(&round->leaser, LEASE_FREE, life, round->calls, count, error) ||
+        !comparer_compare(comparer, round->leaser.only, error))
+        return false;
+    take_results(round, count);
+    for (size_t i = 0; i < comparer->keys.count; i++)
+        if (comparer->comparisons[i].kind == COMPARISON_DIFFERENT)
+            g_queue_push_tail(round->is_ours[i] ? &round->held : &round->busy, round->batch[i]);
+    size_t cleared = 0;
+    for (size_t i = 0; i < count; i++)
+        if (comparer->comparisons[round->calls[i].index].kind != COMPARISON_DIFFERENT)
+            round->calls[cleared++] = round->calls[i];
+    return lease_release(&round->leaser, round->calls, cleared, error);
+}
+
+static bool convict(Round *round, uint64_t *stale, GError **error)
+{
+    Comparer *comparer = round->comparer;
+    const AuditSetup *setup = comparer->setup;
+    take_batch(round, &round->held);
+    size_t count = list_calls(round);
+    if (!lease_release(&round->leaser, round->calls, count, error) ||
+        !comparer_compare(comparer, round->leaser.only, error))
+        return false;
+    take_results(round, count);
+    for (size_t i = 0; i < comparer->keys.count; i++) {
+        const Comparison *comparison = &comparer->comparisons[i];
+        if (!round->is_ours[i] || comparison->kind != COMPARISON_DIFFERENT)
+            continue;
+        ++*stale;
+        if (!setup->found(setup->data, key_set_at(&comparer->keys, i), &comparison->difference,
+                          error))
+            return false;
+    }
+    return true;
+}
+
+static bool run_round(Round *round, uint64_t *stale, GError **error)
+{
+    const AuditSetup *setup = round->comparer->setup;
+    lease_new_token(&round->leaser);
+    for (int64_t end = clock_now() + MARKING_TIME; round->waiting.length > 0 && clock_now() < end;)
+        if (!mark(round, error))
+            return false;
+    if (round->held.length > 0 && !setup->await(setup->data, error))
+        return false;
+    while (round->held.length > 0)
+        if (!convict(round, stale, error))
+            return false;
+    return true;
+}
+
+static bool run_rounds(Round *round, uint64_t *stale, GError **error)
+{
+    int64_t waited = 0;
+    for (Backoff backoff = {0};;) {
+        while (round->waiting.length > 0)
+            if (!run_round(round, stale, error))
+                return false;
+        if (round->busy.length == 0)
+            return true;
+        if (waited > round->comparer->setup->patience + 3 * MARKING_TIME)
+            return error_fail(error, "%u keys differ, and stay leased by someone else",
+                              round->busy.length);
+        int64_t wait = backoff_next(&backoff);
+        waited += wait;
+        if (!comparer_pause(round->comparer, wait, error))
+            return false;
+        round->waiting = round->busy;
+        g_queue_init(&round->busy);
+    }
+}
+
+bool comparer_confirm(Comparer *comparer, const RedisNode *node, GHashTable *suspects,
+                      uint64_t *stale, GError **error)
+{
+    g_autofree Round *round = g_new0(Round, 1);
+    round->comparer = comparer;
+    round->leaser =
+        (Leaser){.config = &comparer->config->redis, .pool = comparer->pool, .only = node};
+    GHashTableIter keys;
+    g_hash_table_iter_init(&keys, suspects);
+    for (void *key; g_hash_table_iter_next(&keys, &key, NULL);)
+        g_queue_push_tail(&round->waiting, key);
+    bool done = run_rounds(round, stale, error);
+    while (round->held.length > 0) {
+        take_batch(round, &round->held);
+        if (!lease_release(&round->leaser, round->calls, list_calls(round), NULL))
+            g_queue_clear(&round->held);
+    }
+    g_queue_clear(&round->waiting);
+    g_queue_clear(&round->busy);
+    return done;
+}

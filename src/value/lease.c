@@ -1,0 +1,177 @@
+#include "cachetail/value/lease.h"
+
+#include "cachetail/base/clock.h"
+#include "cachetail/base/error.h"
+#include "cachetail/redis/guard.h"
+
+/* Redis serves nobody else during a call. */
+#define KEYS_PER_CALL 125
+
+static const char lease_text[] =
+#include "lease.lua.h"
+    ;
+
+static const char fill_text[] =
+#include "fill.lua.h"
+    ;
+
+typedef struct {
+    const char *text;
+    char **digest;      /* where it is kept, once known */
+    Bytes arguments[4]; /* those that come before each key's own */
+    size_t argument_count;
+    QueueValue *queue; /* or NULL */
+    void *data;
+} Script;
+
+void lease_new_token(Leaser *leaser)
+{
+    g_snprintf(leaser->token, sizeof leaser->token, "%08x%08x%08x", g_random_int(), g_random_int(),
+               g_random_int());
+}
+
+static const char *digest_of(const Script *script)
+{
+    if (g_once_init_enter(script->digest))
+        g_once_init_leave(script->digest,
+                          g_compute_checksum_for_string(G_CHECKSUM_SHA1, script->text, -1));
+    return *script->digest;
+}
+
+static int compare_places(const void *a, const void *b)
+{
+    const LeaseKey *left = a, *right = b;
+    return left->node != right->node ? left->node - right->node
+                                     : (int)left->slot - (int)right->slot;
+}
+
+static size_t count_companions(const LeaseKey *keys, size_t count)
+{
+    size_t taken = 1;
+    while (taken < MIN(count, KEYS_PER_CALL) && keys[taken].slot == keys[0].slot)
+        taken++;
+    return taken;
+}
+
+/* The first call of a flight carries the text, so no server is ever found to lack it. */
+static void queue_call(const Script *script, RedisConnection *connection, const LeaseKey *keys,
+                       size_t count, bool is_first, GString *scratch)
+{
+    size_t words = 3 + 2 * count + script->argument_count;
+    for (size_t i = 0; i < count; i++)
+        words += keys[i].words;
+    redis_queue_command(connection, words);
+    redis_queue_word(connection, bytes_of_text(is_first ? "EVAL" : "EVALSHA"));
+    redis_queue_word(connection, bytes_of_text(is_first ? script->text : digest_of(script)));
+    redis_queue_number(connection, 2 * count);
+    for (size_t i = 0; i < count; i++) {
+        guard_name(keys[i].key, scratch);
+        redis_queue_word(connection, keys[i].key);
+        redis_queue_word(connection, bytes_of_string(scratch));
+    }
+    for (size_t i = 0; i < script->argument_count; i++)
+        redis_queue_word(connection, script->arguments[i]);
+    for (size_t i = 0; script->queue != NULL && i < count; i++)
+        script->queue(connection, keys[i].index, script->data);
+}
+
+static bool run_on_node(const Script *script, NodeConnections *pool, const RedisNode *node,
+                        LeaseKey *keys, size_t count, GError **error)
+{
+    RedisConnection *connection = node_connections_get(pool, node, error);
+    if (connection == NULL)
+        return false;
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    for (size_t at = 0, size = 0; at < count; at += size) {
+        size = count_companions(keys + at, count - at);
+        queue_call(script, connection, keys + at, size, at == 0, scratch);
+    }
+    g_autofree char *refusal = NULL;
+    for (size_t at = 0, size = 0; at < count; at += size) {
+        size = count_companions(keys + at, count - at);
+        g_autoptr(redisReply) reply = redis_read(connection, error);
+        if (reply == NULL)
+            return false;
+        bool answered = reply->type == REDIS_REPLY_ARRAY && reply->elements == size;
+        for (size_t i = 0; answered && i < size; i++)
+            keys[at + i].result = (LeaseResult)reply->element[i]->integer;
+        if (!answered && refusal == NULL)
+            refusal = g_strdup(reply->str != NULL ? reply->str : "a script gave no list");
+    }
+    if (refusal != NULL && redis_classify(refusal) == REDIS_FAULT_NOT_MASTER)
+        redis_disconnect(connection);
+    return refusal == NULL || error_fail(error, "Redis %s: %s", node->endpoint.label, refusal);
+}
+
+static bool run(const Script *script, const Leaser *leaser, LeaseKey *keys, size_t count,
+                GError **error)
+{
+    RedisMode mode = leaser->config->mode;
+    for (size_t i = 0; i < count; i++) {
+        keys[i].result = LEASE_FAILED;
+        keys[i].node = leaser->only != NULL ? 0 : topology_route(leaser->topology, keys[i].key);
+        keys[i].slot = mode == REDIS_CLUSTER ? slot_of(keys[i].key) : 0;
+    }
+    if (mode == REDIS_CLUSTER || mode == REDIS_RING)
+        qsort(keys, count, sizeof *keys, compare_places);
+    bool done = true;
+    for (size_t start = 0, end = 0; start < count; start = end) {
+        int node = keys[start].node;
+        while (end < count && keys[end].node == node)
+            end++;
+        GError **cause = done ? error : NULL;
+        if (node == TOPOLOGY_EVERY_NODE)
+            done = error_config(cause, "redis.all does not say which server a key belongs on, so "
+                                       "keys can only be deleted");
+        else if (node == TOPOLOGY_NO_NODE)
+            done = error_fail(cause, "no node of the Redis cluster serves the key's slot");
+        else
+            done &= run_on_node(script, leaser->pool,
+                                leaser->only != NULL ? leaser->only
+                                                     : topology_node(leaser->topology, node),
+                                keys + start, end - start, cause);
+    }
+    return done;
+}
+
+bool lease_take(const Leaser *leaser, LeaseMode mode, int64_t life, LeaseKey *keys, size_t count,
+                GError **error)
+{
+    static const char *const modes[] = {"free", "cached", "always", "read"};
+    static char *digest;
+    char milliseconds[24], extra[24];
+    g_snprintf(extra, sizeof extra, "%" G_GINT64_FORMAT, leaser->extra / MILLISECOND);
+    g_snprintf(milliseconds, sizeof milliseconds, "%" G_GINT64_FORMAT, life / MILLISECOND);
+    Script script = {lease_text,
+                     &digest,
+                     {bytes_of_text(leaser->token), bytes_of_text(milliseconds),
+                      bytes_of_text(modes[mode]), bytes_of_text(extra)},
+                     .argument_count = 4};
+    return run(&script, leaser, keys, count, error);
+}
+
+bool lease_fill(const Leaser *leaser, bool only_cached, QueueValue *queue, void *data,
+                LeaseKey *keys, size_t count, GError **error)
+{
+    static char *digest;
+    Script script = {fill_text,
+                     &digest,
+                     {bytes_of_text(leaser->token), bytes_of_text(only_cached ? "cached" : "any")},
+                     2,
+                     queue,
+                     data};
+    return run(&script, leaser, keys, count, error);
+}
+
+static void queue_keep(RedisConnection *connection, size_t index G_GNUC_UNUSED,
+                       void *data G_GNUC_UNUSED)
+{
+    redis_queue_word(connection, bytes_of_text("keep"));
+}
+
+bool lease_release(const Leaser *leaser, LeaseKey *keys, size_t count, GError **error)
+{
+    for (size_t i = 0; i < count; i++)
+        keys[i].words = 1;
+    return lease_fill(leaser, false, queue_keep, NULL, keys, count, error);
+}
