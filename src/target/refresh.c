@@ -1,6 +1,7 @@
 /* Keys that are to be refreshed leave their parcel for a refresher, which holds the delivery as a
  * parcel would. Whatever it does not get done comes back as a parcel of deletes. A key always goes
  * to the same refresher, so it is never refreshed twice at once. */
+#include "cachetail/base/hash.h"
 #include "cachetail/base/key_set.h"
 #include "cachetail/base/metrics.h"
 #include "cachetail/mapping/mapping.h"
