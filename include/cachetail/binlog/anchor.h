@@ -1,0 +1,52 @@
+/* Whether a server's binlog still continues what was read from it, or from its predecessor. This is
+ * decided from facts, which mysql/history.h fetches. */
+#pragma once
+
+#include "cachetail/base/bytes.h"
+#include "cachetail/binlog/position.h"
+
+/* Where the first event of a file lies. */
+#define FIRST_EVENT_OFFSET 4
+
+#define ANCHOR_SIZE 32
+
+/* The first bytes of an event that was read. After a reset or a restore, a server uses the same
+ * file names, offsets and even GTIDs for other transactions; only the bytes tell them apart. */
+typedef struct {
+    char *file; /* NULL: there is no anchor */
+    uint64_t offset;
+    uint8_t head[ANCHOR_SIZE];
+    size_t head_len;
+} Anchor;
+
+/* `event` lies at `offset` of `file`. */
+void anchor_set(Anchor *anchor, const char *file, uint64_t offset, Bytes event);
+void anchor_clear(Anchor *anchor);
+
+/* Whether `event`, which lies at the anchor's place now, is the one that was read there. */
+bool anchor_matches(const Anchor *anchor, Bytes event);
+
+typedef struct {
+    Flavor flavor;
+    char *identity;
+    GtidSet *applied; /* NULL if the server has no GTIDs */
+    /* Of Position: where each file that the server keeps ends, oldest first. */
+    GPtrArray *files;
+    /* The server keeps the anchor's file, and does not have the anchor's event in it. */
+    bool anchor_differs;
+} HistoryFacts;
+
+/* With no GTIDs and no files. */
+HistoryFacts *history_facts_new(Flavor flavor, const char *identity);
+void history_facts_add_file(HistoryFacts *facts, const char *file, uint64_t size);
+void history_facts_free(HistoryFacts *facts);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(HistoryFacts, history_facts_free)
+
+/* Whether the position is a file and offset in this server's own binlog. */
+bool history_is_own(const HistoryFacts *facts, const Position *position);
+
+bool history_keeps_file(const HistoryFacts *facts, const char *file);
+
+/* NULL if reading may go on after `position`; otherwise why not, for the caller to free. GTIDs that
+ * were purged unread only show when the dump is refused. */
+char *history_find_loss(const HistoryFacts *facts, const Position *position);

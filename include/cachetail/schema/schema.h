@@ -1,0 +1,136 @@
+/* The mapped tables, and those whose changes cascade to them, at the tail's position in the binlog.
+ * It does no I/O: what it needs from the server it asks for as a SchemaQuery.
+ *
+ * The server's catalog shows the present, which may be many DDL statements ahead. So the order of
+ * columns is followed through the statements themselves, and whatever has to be read from the
+ * server is doubted until the tail has reached the end that the binlog had at the time: the
+ * horizon. DDL that alters something doubted shows that it may have been misread, and sweeps.
+ *
+ * Functions that take `sweeps` add to it the sweeps that they find to be needed. */
+#pragma once
+
+#include "cachetail/binlog/position.h"
+#include "cachetail/binlog/statement.h"
+#include "cachetail/config/config.h"
+#include "cachetail/journal/batch.h"
+#include "cachetail/schema/table.h"
+
+typedef struct Schema Schema;
+
+Schema *schema_new(const Config *config, bool folds_names);
+void schema_free(Schema *schema);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Schema, schema_free)
+
+bool schema_folds_names(const Schema *schema);
+
+/* Never 0. It changes with what is stored, and when a pointer may have become invalid. */
+unsigned schema_generation(const Schema *schema);
+
+/* Finds the table, or adds it as due if a mapping names it. Otherwise NULL. */
+Table *schema_track(Schema *schema, const char *database, const char *name);
+
+/* The caller frees the list, but not the Tables. */
+GList *schema_tables(const Schema *schema);
+
+/* The TableColumns of the mapping's `keys_from` result, or NULL. */
+const GPtrArray *schema_result(const Schema *schema, const Mapping *mapping);
+
+/* The types that shape the mapping's keys, one for each input. False if one is not known: no key
+ * can then be proved to be the mapping's. */
+bool schema_key_columns(const Schema *schema, const Table *table, const Mapping *mapping,
+                        const Column **columns);
+
+/* Notes that rows changed while a mapping could not be applied. The next checkpoint stores that. */
+void schema_mark_missed(Schema *schema, Table *table);
+
+/* ---- Sweeps ---- */
+
+typedef struct {
+    Pb__Sweep__Cause cause;
+    const char *text;
+} SweepReason;
+
+/* Adds the sweep that mapping_sweep() gives for one key template, or that of all the template's
+ * keys if the values are too long for a record. */
+void sweep_template(Batch *sweeps, const Mapping *mapping, size_t key, const TableMatch *table,
+                    const Value *values, const Column *const *columns, SweepReason reason);
+
+void schema_sweep_all(const Schema *schema, SweepReason reason, Batch *sweeps);
+
+/* ---- DDL ---- */
+
+void schema_apply(Schema *schema, const TableChange *change, Batch *sweeps);
+
+/* For when anything may have happened: sweeps every table, and makes it due. */
+void schema_distrust(Schema *schema, SweepReason reason, Batch *sweeps);
+
+/* ---- What has to be read from the server ---- */
+
+void schema_mark_due(Schema *schema, Table *table, unsigned due);
+void schema_mark_all_due(Schema *schema, unsigned due);
+void schema_mark_results_due(Schema *schema);
+
+/* Makes due the list of tables. Those in it that are new, and all results, become due in turn. */
+void schema_discover(Schema *schema);
+
+/* Makes due the tables whose rows were missed, since a GRANT or a new table may have fixed that. */
+void schema_retry(Schema *schema);
+
+typedef enum {
+    SCHEMA_LIST_TABLES,
+    SCHEMA_READ_RESULT, /* the columns that a `keys_from` returns */
+    SCHEMA_READ_TABLE,
+    SCHEMA_READ_END, /* of the binlog */
+} SchemaQueryKind;
+
+typedef struct {
+    SchemaQueryKind kind;
+    const Table *table;      /* READ_TABLE */
+    const Mapping *mapping;  /* READ_RESULT */
+    const GPtrArray *tables; /* READ_RESULT: the Tables in whose databases to try it */
+} SchemaQuery;
+
+/* Only the query's own members are set. */
+typedef struct {
+    GPtrArray *names;    /* LIST_TABLES: from table_names_new() */
+    CatalogTable *table; /* READ_TABLE */
+    Position *end;       /* READ_END */
+    GPtrArray *result;   /* READ_RESULT: from columns_new(); or NULL, and then: */
+    char *refusal;       /* what the server said */
+    bool met_lock;
+} SchemaAnswer;
+
+/* False if nothing is due. A query that is not answered is given again. */
+bool schema_next_query(const Schema *schema, SchemaQuery *query);
+
+/* Answers the query that schema_next_query() gives now, and takes what the answer holds. */
+void schema_answer(Schema *schema, SchemaAnswer *answer, Batch *sweeps);
+
+/* NULL if nothing is doubted. */
+const Position *schema_horizon(const Schema *schema);
+
+/* Call once the tail has reached the horizon, with nothing due. */
+void schema_confirm(Schema *schema, Batch *sweeps);
+
+/* ---- Faults ---- */
+
+/* Why the mapping cannot be applied to the table in full, or NULL. The caller frees it. */
+char *schema_find_fault(const Schema *schema, const Table *table, const Mapping *mapping);
+
+typedef void (*FaultVisitor)(const Mapping *mapping, const char *fault, void *data);
+void schema_each_table_fault(const Schema *schema, const Table *table, FaultVisitor visit,
+                             void *data);
+
+/* Those of every table, and each mapping that has no table. */
+void schema_each_fault(const Schema *schema, FaultVisitor visit, void *data);
+
+/* ---- Storage, as a pb.Catalog ---- */
+
+/* Nothing may be due. Adds to the set `broken` each Mapping that is stored with a fault. */
+GBytes *schema_pack(const Schema *schema, bool mariadb, GHashTable *broken);
+
+/* Into an empty schema. False if the bytes are malformed; it then has some of the tables. */
+bool schema_unpack(Schema *schema, GBytes *packed);
+
+/* The part of a packed schema that follows its tables: a pb.Catalog too. */
+Bytes schema_skip_tables(GBytes *packed);

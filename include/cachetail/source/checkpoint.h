@@ -1,0 +1,33 @@
+/* What the tail stores in the journal's state table (schemas/checkpoint.proto), and what the tail's
+ * half of `cachetail wait` makes of it. No I/O. */
+#pragma once
+
+#include "cachetail/binlog/anchor.h"
+
+#define CHECKPOINT_NAME "checkpoint"
+#define CATALOG_NAME "catalog"
+
+typedef struct {
+    Position *position; /* the journal holds the keys of all up to here */
+    Anchor anchor;
+    bool tentative;       /* some of the schema is doubted */
+    GHashTable *prepared; /* the xid of an XA transaction to the GBytes of its record */
+    char *catalog_digest; /* of the catalog that belongs to it */
+} Checkpoint;
+
+GBytes *checkpoint_pack(const Checkpoint *checkpoint);
+
+/* NULL if `stored` is, or if it cannot be read. */
+Checkpoint *checkpoint_unpack(GBytes *stored);
+void checkpoint_free(Checkpoint *checkpoint);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Checkpoint, checkpoint_free)
+
+/* `wait` asks these two in turn until both are true. Each round reads the end of the binlog and
+ * then the checkpoint, which may be NULL; `target` is the end of the first round. */
+bool checkpoint_has_reached(const Checkpoint *checkpoint, const Position *target,
+                            const Position *end, GError **error);
+
+/* `history` (for the checkpoint's position and anchor) and `catalog` (or NULL) were read after the
+ * checkpoint. `mapping` is the only one that matters, or NULL. */
+bool checkpoint_is_complete(const Checkpoint *checkpoint, const HistoryFacts *history,
+                            GBytes *catalog, const char *mapping, GError **error);
