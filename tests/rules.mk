@@ -18,7 +18,7 @@ FILES ?= $(SOURCES) $(COMMANDS) $(wildcard tests/*/*.c)
 HEADERS := $(wildcard include/cachetail/*/*.h src/*/*.h src/*/*/*.h cmd/*.h tests/*/*.h)
 
 .PHONY: test test-dependencies test-build test-programs test-unit test-scenarios test-matrix \
-	test-oracle-client lint lint-format lint-warnings lint-layers lint-python tidy demo
+	test-oracle-client lint lint-format lint-warnings lint-structure lint-python tidy demo
 
 # Goes on after a step fails, so that one run shows every failure. The linters use the time
 # that scenarios spend waiting.
@@ -66,22 +66,23 @@ test-oracle-client:
 	CACHETAIL_BIN=build/oracle/cachetail $(PYTEST) tests/scenarios/source/test_client_library.py
 
 lint: test-dependencies
-	@$(SUBMAKE) -k lint-format lint-warnings lint-layers lint-python tidy
+	@$(SUBMAKE) -k lint-format lint-warnings lint-structure lint-python tidy
 
 lint-format:
 	@clang-format --dry-run --Werror $(FILES) $(HEADERS)
 
-lint-warnings: $(GENERATED)
-	@printf '%s\n' $(SOURCES) $(COMMANDS) | \
-	    xargs -P$(JOBS) -n8 $(CC) $(COMPILE) -Werror -fsyntax-only
+# tests/lint reads from these object files which function uses which.
+lint-warnings:
+	@$(SUBMAKE) -k -j$(JOBS) SANITIZE= BUILD=build/lint \
+	    CFLAGS='-O0 -Werror -ffunction-sections -fdata-sections' all >/dev/null
 
-lint-layers:
-	@$(PYTHON) tests/check_layers.py
+lint-structure: lint-warnings
+	@$(PYTHON) -m lint build/lint
 
 lint-python:
 	@$(VENV)/bin/ruff check --quiet --no-cache tests
 	@$(VENV)/bin/ruff format --quiet --no-cache --diff tests
-	@$(VENV)/bin/mypy --config-file tests/pyproject.toml --cache-dir build/mypy tests/stack
+	@$(VENV)/bin/mypy --config-file tests/pyproject.toml --cache-dir build/mypy tests/stack tests/lint
 
 # Clang 14 calls a variable unused if only its clean-up uses it; lint-warnings finds the real ones.
 tidy: $(GENERATED)
