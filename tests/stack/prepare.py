@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from . import clients, downloads, kafka, mysql
+from . import clients, downloads, history, kafka, mysql
 
 
 def leave_out(what: str, reason: downloads.UnavailableError) -> None:
@@ -32,6 +32,10 @@ def main() -> None:
             mysql.data_template(version)
         except downloads.UnavailableError as reason:
             leave_out(version, reason)
+    try:
+        history.binary_of(history.BEFORE_THE_CORES)
+    except downloads.UnavailableError as reason:
+        leave_out("the upgrade from an earlier binary", reason)
 
 
 if __name__ == "__main__":
