@@ -46,52 +46,70 @@ bool journal_put(Journal *journal, KvTable table, const KvItem *items, size_t co
            (count == 0 || journal->store->put(journal, table, stored, count, error));
 }
 
-typedef struct {
-    KvVisitor visit;
-    void *data;
-} Decoding;
-
-/* A frame that is damaged goes on as it is, and its reader finds it malformed. */
-static bool decode(const KvItem *item, void *data)
+KvItem *store_item_new(Bytes name, Bytes value)
 {
-    const Decoding *decoding = data;
-    Bytes frame = item->value;
-    unsigned long long size =
-        is_frame(frame) ? ZSTD_getFrameContentSize(frame.data, frame.len) : ZSTD_CONTENTSIZE_ERROR;
-    if (size > VALUE_LIMIT)
-        return decoding->visit(item, decoding->data);
-    g_autofree void *value = g_malloc(size + 1);
-    KvItem decoded = {item->name, bytes_of(value, size)};
-    bool whole = ZSTD_decompress(value, size, frame.data, frame.len) == size;
-    return decoding->visit(whole ? &decoded : item, decoding->data);
+    KvItem *item = g_atomic_rc_box_alloc(sizeof *item + name.len + value.len);
+    uint8_t *text = (uint8_t *)(item + 1);
+    if (name.len > 0)
+        memcpy(text, name.data, name.len);
+    if (value.len > 0)
+        memcpy(text + name.len, value.data, value.len);
+    *item = (KvItem){bytes_of(text, name.len), bytes_of(text + name.len, value.len)};
+    return item;
 }
 
-bool journal_each(Journal *journal, KvTable table, Bytes prefix, KvVisitor visit, void *data,
-                  GError **error)
+/* Returns the buffer that the item's value now lies in, or NULL if the value is as it was. A frame
+ * that is damaged stays as it is, and its reader finds it malformed. */
+static void *decode(KvItem *item)
 {
-    Decoding decoding = {visit, data};
-    return store_is_usable(journal, error) &&
-           journal->store->each(journal, table, prefix, decode, &decoding, error);
+    Bytes frame = item->value;
+    if (!is_frame(frame))
+        return NULL;
+    unsigned long long size = ZSTD_getFrameContentSize(frame.data, frame.len);
+    if (size > VALUE_LIMIT) /* as are its codes for an error, and for a size that is not known */
+        return NULL;
+    g_autofree void *value = g_malloc(size + 1);
+    if (ZSTD_decompress(value, size, frame.data, frame.len) != size)
+        return NULL;
+    item->value = bytes_of(value, size);
+    return g_steal_pointer(&value);
+}
+
+/* The store has let go of its locks before the first visit, so the visitor may call it. */
+bool journal_each(Journal *journal, KvTable table, Bytes prefix,
+                  bool (*visit)(const KvItem *item, void *data), void *data, GError **error)
+{
+    g_autoptr(GPtrArray) items = g_ptr_array_new_with_free_func(g_atomic_rc_box_release);
+    if (!store_is_usable(journal, error) ||
+        !journal->store->select(journal, table, prefix, items, error))
+        return false;
+    for (guint i = 0; i < items->len; i++) {
+        KvItem item = *(const KvItem *)items->pdata[i];
+        G_GNUC_UNUSED g_autofree void *decoded = decode(&item);
+        if (!visit(&item, data))
+            break;
+    }
+    return true;
 }
 
 typedef struct {
     Bytes name;
     GBytes *value;
-} Lookup;
+} WantedItem;
 
-static bool look_up(const KvItem *item, void *data)
+static bool take_if_wanted(const KvItem *item, void *data)
 {
-    Lookup *lookup = data;
-    if (bytes_equal(item->name, lookup->name))
-        lookup->value = g_bytes_new(item->value.data, item->value.len);
-    return lookup->value == NULL;
+    WantedItem *wanted = data;
+    if (bytes_equal(item->name, wanted->name))
+        wanted->value = g_bytes_new(item->value.data, item->value.len);
+    return wanted->value == NULL;
 }
 
 bool journal_get(Journal *journal, const char *name, GBytes **value, GError **error)
 {
-    Lookup lookup = {.name = bytes_of_text(name)};
-    if (!journal_each(journal, KV_STATE, lookup.name, look_up, &lookup, error))
+    WantedItem wanted = {.name = bytes_of_text(name)};
+    if (!journal_each(journal, KV_STATE, wanted.name, take_if_wanted, &wanted, error))
         return false;
-    *value = lookup.value;
+    *value = wanted.value;
     return true;
 }

@@ -11,8 +11,6 @@
 /* How long a call waits for its store. */
 #define STORE_PATIENCE (8 * SECOND)
 
-typedef bool (*KvVisitor)(const KvItem *item, void *data);
-
 typedef struct {
     Journal *(*open)(const Config *config, JournalAccess access, GError **error);
     char *(*probe)(const Config *config, GError **error);
@@ -23,8 +21,8 @@ typedef struct {
                    GError **error);
     void (*release)(Journal *journal, int64_t offset); /* NULL if it has a retention of its own */
     bool (*put)(Journal *journal, KvTable table, const KvItem *items, size_t count, GError **error);
-    bool (*each)(Journal *journal, KvTable table, Bytes prefix, KvVisitor visit, void *data,
-                 GError **error);
+    /* Adds to `items` each one whose name has the prefix, as store_item_new() makes them. */
+    bool (*select)(Journal *journal, KvTable table, Bytes prefix, GPtrArray *items, GError **error);
     JournalCursor *(*cursor_new)(Journal *journal, Waker *waker, GError **error);
     void (*cursor_free)(JournalCursor *cursor);
     void (*cursor_seek)(JournalCursor *cursor, unsigned partition, int64_t offset);
@@ -63,6 +61,9 @@ void store_mark_lost(Journal *journal, const char *format, ...) G_GNUC_PRINTF(2,
 
 /* For a store that has not been set up, when the access is not JOURNAL_CREATE. */
 bool store_fail_absent(GError **error, const char *place);
+
+/* A copy of both, in one block that g_atomic_rc_box_release() frees. */
+KvItem *store_item_new(Bytes name, Bytes value);
 
 const char *store_role_name(Role role);
 

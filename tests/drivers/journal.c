@@ -174,6 +174,15 @@ static json_t *next(void)
                      result == CURSOR_ENTRY ? json_from(entry.record) : NULL);
 }
 
+/* Reads what there is without waiting, and answers with the number of entries. */
+static json_t *poll_cursor(void)
+{
+    json_int_t count = 0;
+    for (JournalEntry entry; journal_cursor_next(cursor, &entry) != CURSOR_IDLE;)
+        count++;
+    return json_integer(count);
+}
+
 static json_t *next_record(void)
 {
     JournalEntry entry = {0};
@@ -264,6 +273,7 @@ static json_t *perform(const char *name)
         {"next", next},         {"next_record", next_record},
         {"publish", publish},   {"put_letters", put_letters},
         {"claim", claim},       {"held", held},
+        {"poll", poll_cursor},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(requests); i++)
         if (g_str_equal(name, requests[i].name))

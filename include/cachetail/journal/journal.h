@@ -54,14 +54,14 @@ bool journal_bounds(Journal *journal, unsigned partition, int64_t *first, int64_
                     GError **error);
 
 /* Says that records before `offset` are settled. The store may drop them, though it keeps recent
- * ones, so that a Redis that goes back in time can be mended without a sweep. */
+ * ones, so that a Redis that goes back in time can be fixed without a sweep. */
 void journal_release(Journal *journal, unsigned partition, int64_t offset);
 
 /* ---- Key-value tables ---- */
 
 typedef enum {
     KV_STATE,   /* checkpoint, progress, controls: few values, cheap to read again and again */
-    KV_LETTERS, /* dead letters: perhaps millions */
+    KV_LETTERS, /* dead letters */
 } KvTable;
 
 typedef struct {
@@ -78,11 +78,13 @@ bool journal_put(Journal *journal, KvTable table, const KvItem *items, size_t co
 bool journal_get(Journal *journal, const char *name, GBytes **value, GError **error);
 
 /* Visits the current items whose names start with `prefix`, as fresh as journal_get(), in any
- * order, until `visit` returns false. `visit` may append and put. */
+ * order, until `visit` returns false. `visit` may append and put. They are all in memory meanwhile.
+ */
 bool journal_each(Journal *journal, KvTable table, Bytes prefix,
                   bool (*visit)(const KvItem *item, void *data), void *data, GError **error);
 
-/* ---- Cursors: each belongs to one thread, and reads any set of partitions ---- */
+/* ---- Cursors: each belongs to one thread, and reads any set of partitions. Making one, seeking,
+ * dropping and reading never wait for a server. ---- */
 
 typedef struct JournalCursor JournalCursor;
 
@@ -100,7 +102,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(JournalCursor, journal_cursor_free)
 void journal_cursor_seek(JournalCursor *cursor, unsigned partition, int64_t offset);
 void journal_cursor_drop(JournalCursor *cursor, unsigned partition);
 
-/* Never blocks. A caller may stop calling for any length of time; read-ahead is a few MB. */
+/* A caller may stop calling for any length of time; read-ahead is a few MB. */
 CursorResult journal_cursor_next(JournalCursor *cursor, JournalEntry *entry);
 
 /* ---- Claims: which process does what ---- */

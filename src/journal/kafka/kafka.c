@@ -7,7 +7,7 @@ bool kafka_may_create(const KafkaJournal *kafka, GError **error)
     return kafka->base.access == JOURNAL_CREATE || store_fail_absent(error, place);
 }
 
-static KafkaJournal *kafka_connect(const Config *config, JournalAccess access, Cluster *cluster,
+static KafkaJournal *kafka_connect(const Config *config, JournalAccess access, KafkaMetadata *known,
                                    GError **error)
 {
     static const char *const suffixes[] = {".invalidations", ".checkpoint", ".dead-letters"};
@@ -15,12 +15,14 @@ static KafkaJournal *kafka_connect(const Config *config, JournalAccess access, C
     *kafka = (KafkaJournal){.base = {.store = &kafka_store, .access = access},
                             .name = g_strdup(config->name),
                             .brokers = g_strdup(config->kafka.brokers)};
+    kafka->tables[KV_STATE] = table_copy_new(TOPIC_STATE);
+    kafka->tables[KV_LETTERS] = table_copy_new(TOPIC_LETTERS);
     for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
         kafka->topics[kind].name = g_strconcat(config->name, suffixes[kind], NULL);
     if (kafka_configure(kafka, &config->kafka, error) && kafka_start_producer(kafka, error) &&
-        kafka_survey(kafka, cluster, error) &&
+        kafka_read_metadata(kafka, known, error) &&
         (access != JOURNAL_CREATE ||
-         kafka_create_topics(kafka, cluster, config->kafka.partitions, false, error)))
+         kafka_create_topics(kafka, known, config->kafka.partitions, false, error)))
         return kafka;
     journal_close(&kafka->base);
     return NULL;
@@ -28,13 +30,13 @@ static KafkaJournal *kafka_connect(const Config *config, JournalAccess access, C
 
 static Journal *kafka_open(const Config *config, JournalAccess access, GError **error)
 {
-    Cluster cluster;
-    KafkaJournal *kafka = kafka_connect(config, access, &cluster, error);
+    KafkaMetadata known;
+    KafkaJournal *kafka = kafka_connect(config, access, &known, error);
     g_autoptr(Journal) journal = (Journal *)kafka;
-    if (kafka == NULL || (cluster.missing > 0 && !kafka_may_create(kafka, error)) ||
-        (access == JOURNAL_CREATE && !kafka_check_topics(kafka, &cluster, error)))
+    if (kafka == NULL || (known.missing > 0 && !kafka_may_create(kafka, error)) ||
+        (access == JOURNAL_CREATE && !kafka_check_topics(kafka, &known, error)))
         return NULL;
-    journal->partitions = cluster.partitions[TOPIC_RECORDS];
+    journal->partitions = known.partitions[TOPIC_RECORDS];
     for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++) {
         kafka->topics[kind].partitions = kind == TOPIC_RECORDS ? journal->partitions : 1;
         kafka->topics[kind].ends = g_new0(int64_t, kafka->topics[kind].partitions);
@@ -42,7 +44,7 @@ static Journal *kafka_open(const Config *config, JournalAccess access, GError **
     if (!kafka_identify(kafka, error))
         return NULL;
     kafka->is_open = true;
-    kafka->keeper = worker_start("journal", kafka_watch, kafka);
+    kafka->watcher = worker_start("journal", kafka_watch, kafka);
     return g_steal_pointer(&journal);
 }
 
@@ -58,9 +60,10 @@ static bool kafka_bounds(Journal *journal, unsigned partition, int64_t *first, i
 static void kafka_close(Journal *journal)
 {
     KafkaJournal *kafka = (KafkaJournal *)journal;
-    worker_join(kafka->keeper);
-    reader_free(kafka->state_reader);
-    for (Topic *topic = kafka->topics; topic < kafka->topics + TOPIC_COUNT; topic++) {
+    worker_join(kafka->watcher);
+    table_copy_free(kafka->tables[KV_STATE]);
+    table_copy_free(kafka->tables[KV_LETTERS]);
+    for (KafkaTopic *topic = kafka->topics; topic < kafka->topics + TOPIC_COUNT; topic++) {
         g_clear_pointer(&topic->handle, rd_kafka_topic_destroy);
         g_free(topic->name);
         g_free(topic->ends);
@@ -68,9 +71,7 @@ static void kafka_close(Journal *journal)
     g_clear_pointer(&kafka->producer, rd_kafka_destroy);
     rd_kafka_conf_destroy(kafka->settings);
     g_ptr_array_unref(kafka->secrets);
-    g_clear_pointer(&kafka->state, g_hash_table_unref);
     g_mutex_clear(&kafka->lock);
-    g_mutex_clear(&kafka->state_lock);
     g_cond_clear(&kafka->delivered);
     g_free(kafka->problem);
     g_free(kafka->brokers);
@@ -79,16 +80,16 @@ static void kafka_close(Journal *journal)
 
 static char *kafka_probe(const Config *config, GError **error)
 {
-    Cluster cluster;
-    KafkaJournal *kafka = kafka_connect(config, JOURNAL_READ, &cluster, error);
+    KafkaMetadata known;
+    KafkaJournal *kafka = kafka_connect(config, JOURNAL_READ, &known, error);
     g_autoptr(Journal) journal = (Journal *)kafka;
-    if (kafka == NULL || !kafka_check_topics(kafka, &cluster, error) ||
-        !kafka_create_topics(kafka, &cluster, config->kafka.partitions, true, error))
+    if (kafka == NULL || !kafka_check_topics(kafka, &known, error) ||
+        !kafka_create_topics(kafka, &known, config->kafka.partitions, true, error))
         return NULL;
-    return g_strdup_printf("Kafka at %s, %u broker%s; %s", kafka->brokers, cluster.brokers,
-                           cluster.brokers == 1 ? "" : "s",
-                           cluster.missing > 0 ? "`run` will create the missing topics"
-                                               : "the topics are there");
+    return g_strdup_printf("Kafka at %s, %u broker%s; %s", kafka->brokers, known.brokers,
+                           known.brokers == 1 ? "" : "s",
+                           known.missing > 0 ? "`run` will create the missing topics"
+                                             : "the topics are there");
 }
 
 const Store kafka_store = {
@@ -98,7 +99,7 @@ const Store kafka_store = {
     .append = kafka_append,
     .bounds = kafka_bounds,
     .put = kafka_put,
-    .each = kafka_each,
+    .select = kafka_select,
     .cursor_new = kafka_cursor_new,
     .cursor_free = kafka_cursor_free,
     .cursor_seek = kafka_cursor_seek,

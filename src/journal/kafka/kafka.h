@@ -26,9 +26,10 @@ typedef struct {
     rd_kafka_topic_t *handle; /* the producer's */
     unsigned partitions;      /* of a table's, only the first is used */
     int64_t *ends;            /* the highest seen of each partition, under the journal's lock */
-} Topic;
+} KafkaTopic;
 
-typedef struct Reader Reader;
+typedef struct TopicReader TopicReader;
+typedef struct TableCopy TableCopy;
 
 typedef struct {
     Journal base;
@@ -37,8 +38,9 @@ typedef struct {
     rd_kafka_conf_t *settings; /* what all clients start from */
     GPtrArray *secrets;
     rd_kafka_t *producer; /* which also asks for metadata and offsets */
-    Topic topics[TOPIC_COUNT];
-    Worker *keeper;
+    KafkaTopic topics[TOPIC_COUNT];
+    TableCopy *tables[2]; /* by KvTable */
+    Worker *watcher;
     atomic_bool is_open;
     atomic_bool all_brokers_down; /* looked at only until it is open */
 
@@ -46,15 +48,8 @@ typedef struct {
     char *problem; /* the last that librdkafka logged */
     int64_t problem_at;
     GCond delivered;
-    GSList *deliveries;
+    GSList *pending_writes;
     size_t messages_sent;
-
-    GMutex state_lock; /* over KV_STATE's copy */
-    Reader *state_reader;
-    GHashTable *state; /* GBytes to GBytes */
-    int64_t state_next;
-    int64_t state_read_at;
-    _Atomic int64_t letters_empty_at; /* an end of that topic at which it held no letter */
 } KafkaJournal;
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_topic_partition_list_t,
@@ -84,16 +79,16 @@ typedef struct {
     unsigned brokers;
     unsigned missing;                 /* topics */
     unsigned partitions[TOPIC_COUNT]; /* 0 for one that is missing */
-} Cluster;
+} KafkaMetadata;
 
-bool kafka_survey(KafkaJournal *kafka, Cluster *cluster, GError **error);
+bool kafka_read_metadata(KafkaJournal *kafka, KafkaMetadata *known, GError **error);
 
-/* Creates the topics that are missing, and updates `cluster`; or only asks whether it could. */
-bool kafka_create_topics(KafkaJournal *kafka, Cluster *cluster, unsigned partitions, bool dry_run,
-                         GError **error);
+/* Creates the topics that are missing, and updates `known`; or only asks whether it could. */
+bool kafka_create_topics(KafkaJournal *kafka, KafkaMetadata *known, unsigned partitions,
+                         bool dry_run, GError **error);
 
 /* Refuses a topic whose settings would lose what is stored in it. */
-bool kafka_check_topics(KafkaJournal *kafka, const Cluster *cluster, GError **error);
+bool kafka_check_topics(KafkaJournal *kafka, const KafkaMetadata *known, GError **error);
 
 /* `which` is RD_KAFKA_OFFSET_BEGINNING or RD_KAFKA_OFFSET_END. */
 bool kafka_find_offset(KafkaJournal *kafka, TopicKind topic, unsigned partition, int64_t which,
@@ -133,18 +128,20 @@ typedef enum {
     READ_ERROR, /* (*message)->err; reading goes on if it can */
 } ReadResult;
 
-/* With a waker it waits for messages to come. Without, it is for those that are already there. */
-Reader *reader_new(KafkaJournal *kafka, TopicKind topic, Waker *waker, GError **error);
-void reader_free(Reader *reader);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reader, reader_free)
-void reader_seek(Reader *reader, unsigned partition, int64_t offset);
-void reader_drop(Reader *reader, unsigned partition);
-ReadResult reader_next(Reader *reader, int timeout_ms, const rd_kafka_message_t **message);
+/* With a waker, which is woken when messages come, it is for following the topic. Without one, it
+ * is for the messages that are already there. */
+TopicReader *topic_reader_new(KafkaJournal *kafka, TopicKind topic, Waker *waker, GError **error);
+void topic_reader_free(TopicReader *reader);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TopicReader, topic_reader_free)
+void topic_reader_seek(TopicReader *reader, unsigned partition, int64_t offset);
+void topic_reader_drop(TopicReader *reader, unsigned partition);
+ReadResult topic_reader_next(TopicReader *reader, int timeout_ms,
+                             const rd_kafka_message_t **message);
 
 /* Visits the first partition's messages from *next up to `end` or later, and moves *next on. */
-bool reader_scan(Reader *reader, int64_t *next, int64_t end,
-                 bool (*visit)(const rd_kafka_message_t *message, void *data), void *data,
-                 GError **error);
+bool topic_reader_scan(TopicReader *reader, int64_t *next, int64_t end,
+                       bool (*visit)(const rd_kafka_message_t *message, void *data), void *data,
+                       GError **error);
 
 JournalCursor *kafka_cursor_new(Journal *journal, Waker *waker, GError **error);
 void kafka_cursor_free(JournalCursor *cursor);
@@ -154,8 +151,9 @@ CursorResult kafka_cursor_next(JournalCursor *cursor, JournalEntry *entry);
 
 /* ---- kafka_kv.c ---- */
 
-bool kafka_each(Journal *journal, KvTable table, Bytes prefix, KvVisitor visit, void *data,
-                GError **error);
+TableCopy *table_copy_new(TopicKind topic);
+void table_copy_free(TableCopy *copy);
+bool kafka_select(Journal *journal, KvTable table, Bytes prefix, GPtrArray *items, GError **error);
 
 /* ---- kafka_claim.c ---- */
 

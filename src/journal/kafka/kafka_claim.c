@@ -25,7 +25,7 @@ typedef struct {
         HEAD_START, /* joining, and holding everything meanwhile */
         MEMBER,
         REFUSED,
-    } standing;
+    } state;
 } KafkaClaim;
 
 static KafkaJournal *journal_of(const KafkaClaim *claim)
@@ -55,14 +55,14 @@ static void take_rebalance(KafkaClaim *claim, rd_kafka_event_t *event)
     if (rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS) {
         for (unsigned i = 0; i < claim->partitions; i++)
             claim->held[i] = has_partition(rd_kafka_event_topic_partition_list(event), i);
-        claim->standing = MEMBER;
+        claim->state = MEMBER;
         waker_wake(claim->waker);
         g_autoptr(rd_kafka_topic_partition_list_t) none = rd_kafka_topic_partition_list_new(0);
         rd_kafka_assign(claim->client, none);
         return;
     }
     if (rd_kafka_assignment_lost(claim->client)) {
-        claim->standing = JOINING;
+        claim->state = JOINING;
         hold_all(claim, false);
     }
     rd_kafka_assign(claim->client, NULL);
@@ -75,10 +75,10 @@ static void take_error(KafkaClaim *claim, rd_kafka_resp_err_t cause)
     log_error("Kafka: cannot join the group %s: %s; docs/journal.md says what it needs",
               claim->group, rd_kafka_err2str(cause));
     /* There will be no election, and every process would keep its head start. */
-    if (claim->standing != MEMBER && (cause == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED ||
-                                      cause == RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT ||
-                                      cause == RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL)) {
-        claim->standing = REFUSED;
+    if (claim->state != MEMBER && (cause == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED ||
+                                   cause == RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT ||
+                                   cause == RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL)) {
+        claim->state = REFUSED;
         hold_all(claim, false);
     }
 }
@@ -106,7 +106,7 @@ static void try_head_start(KafkaClaim *claim)
     if (found != NULL)
         rd_kafka_group_list_destroy(found);
     if (alone) {
-        claim->standing = HEAD_START;
+        claim->state = HEAD_START;
         hold_all(claim, true);
     }
 }
@@ -130,9 +130,9 @@ static void keep_claim(Worker *worker, void *data)
                                    sizeof(uint64_t));
     do {
         take_events(claim, queue, 0);
-        if (claim->standing == JOINING)
+        if (claim->state == JOINING)
             try_head_start(claim);
-    } while (worker_wait(worker, clock_now() + (claim->standing == JOINING ? 1 : 10) * SECOND / 2));
+    } while (worker_wait(worker, clock_now() + (claim->state == JOINING ? 1 : 10) * SECOND / 2));
     rd_kafka_queue_io_event_enable(queue, -1, NULL, 0);
     rd_kafka_queue_destroy(queue);
 }

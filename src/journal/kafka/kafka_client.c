@@ -13,7 +13,7 @@ typedef struct {
     const char *name;
     const char *value; /* NULL: it may not be set at all */
     const char *why;   /* NULL: `properties` may change it */
-} Property;
+} KafkaProperty;
 
 static const char ordered[] = "cachetail retries and orders its own messages";
 static const char placed[] = "cachetail keeps its own offsets";
@@ -22,7 +22,7 @@ static const char paced[] = "cachetail paces its own reading and writing";
 static const char sized[] = "the journal's records need it as it is";
 static const char verified[] = "TLS always verifies the broker's certificate and host name";
 
-static const Property properties[] = {
+static const KafkaProperty properties[] = {
     {"client.id", "cachetail", NULL},
     {"socket.nagle.disable", "true", NULL},
     {"socket.keepalive.enable", "true", NULL},
@@ -97,7 +97,8 @@ static const char *find_objection(const char *name, const char *value)
             name = aliases[i][1];
     if (g_str_equal(name, "acks") && g_str_equal(value, "-1"))
         return NULL;
-    for (const Property *known = properties; known < properties + G_N_ELEMENTS(properties); known++)
+    for (const KafkaProperty *known = properties; known < properties + G_N_ELEMENTS(properties);
+         known++)
         if (g_str_equal(name, known->name) && g_strcmp0(value, known->value) != 0)
             return known->why;
     return NULL;

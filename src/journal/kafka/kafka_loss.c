@@ -80,9 +80,10 @@ static char *take_fingerprint(KafkaJournal *kafka, const char *stored_id, GError
                           batch_publish(nothing, &kafka->base, PB__RECORD__KIND__BARRIER, NULL,
                                         clock_wall(), error)))
         return NULL;
-    g_autoptr(Reader) reader = reader_new(kafka, TOPIC_RECORDS, NULL, error);
+    g_autoptr(TopicReader) reader = topic_reader_new(kafka, TOPIC_RECORDS, NULL, error);
     g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
-    if (reader == NULL || !reader_scan(reader, &first, first + 1, digest_message, checksum, error))
+    if (reader == NULL ||
+        !topic_reader_scan(reader, &first, first + 1, digest_message, checksum, error))
         return NULL;
     return g_strdup(g_checksum_get_string(checksum));
 }
@@ -113,16 +114,16 @@ bool kafka_identify(KafkaJournal *kafka, GError **error)
 static void check_for_loss(KafkaJournal *kafka)
 {
     Journal *journal = &kafka->base;
-    Cluster cluster;
-    if (!kafka_survey(kafka, &cluster, NULL))
+    KafkaMetadata known;
+    if (!kafka_read_metadata(kafka, &known, NULL))
         return;
     for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
-        if (cluster.partitions[kind] == 0)
+        if (known.partitions[kind] == 0)
             store_mark_lost(journal, "the Kafka topic %s has been deleted",
                             kafka->topics[kind].name);
-    if (cluster.partitions[TOPIC_RECORDS] != journal->partitions)
+    if (known.partitions[TOPIC_RECORDS] != journal->partitions)
         store_mark_lost(journal, "the Kafka topic %s now has %u partitions, not %u",
-                        kafka->topics[TOPIC_RECORDS].name, cluster.partitions[TOPIC_RECORDS],
+                        kafka->topics[TOPIC_RECORDS].name, known.partitions[TOPIC_RECORDS],
                         journal->partitions);
     g_autofree char *id = NULL;
     int64_t end = 0;

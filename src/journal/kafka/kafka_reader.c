@@ -1,5 +1,9 @@
 /* Consuming, through librdkafka's simple consumer: it needs no group, and so no coordinator, no
- * stored offsets, and no polling to stay alive. */
+ * stored offsets, and no polling to stay alive.
+ *
+ * Stopping a partition and seeking in it are answered by the client's own main thread, which
+ * sends no request for either. So neither waits for a broker, whatever the time-out that is given,
+ * and a cursor does not block. */
 #include "kafka.h"
 
 #include "cachetail/base/log.h"
@@ -7,7 +11,7 @@
 #define NOT_READ INT64_MIN
 #define IN_GAP RD_KAFKA_OFFSET_BEGINNING
 
-struct Reader {
+struct TopicReader {
     KafkaJournal *kafka;
     rd_kafka_t *client;
     rd_kafka_topic_t *topic;
@@ -20,7 +24,7 @@ struct Reader {
     size_t messages_taken;
 };
 
-Reader *reader_new(KafkaJournal *kafka, TopicKind topic, Waker *waker, GError **error)
+TopicReader *topic_reader_new(KafkaJournal *kafka, TopicKind topic, Waker *waker, GError **error)
 {
     rd_kafka_conf_t *settings = rd_kafka_conf_dup(kafka->settings);
     /* A fetch that waits at the end would hold up the first one of the next scan. */
@@ -30,13 +34,13 @@ Reader *reader_new(KafkaJournal *kafka, TopicKind topic, Waker *waker, GError **
     if (client == NULL)
         return NULL;
     unsigned partitions = kafka->topics[topic].partitions;
-    Reader *reader = g_new(Reader, 1);
-    *reader = (Reader){.kafka = kafka,
-                       .client = client,
-                       .topic = rd_kafka_topic_new(client, kafka->topics[topic].name, NULL),
-                       .queue = rd_kafka_queue_new(client),
-                       .partitions = partitions,
-                       .next = g_new(int64_t, partitions)};
+    TopicReader *reader = g_new(TopicReader, 1);
+    *reader = (TopicReader){.kafka = kafka,
+                            .client = client,
+                            .topic = rd_kafka_topic_new(client, kafka->topics[topic].name, NULL),
+                            .queue = rd_kafka_queue_new(client),
+                            .partitions = partitions,
+                            .next = g_new(int64_t, partitions)};
     g_assert(reader->topic != NULL); /* the producer took the same name and settings */
     for (unsigned i = 0; i < partitions; i++)
         reader->next[i] = NOT_READ;
@@ -46,13 +50,13 @@ Reader *reader_new(KafkaJournal *kafka, TopicKind topic, Waker *waker, GError **
     return reader;
 }
 
-void reader_free(Reader *reader)
+void topic_reader_free(TopicReader *reader)
 {
     if (reader == NULL)
         return;
     rd_kafka_queue_io_event_enable(reader->queue, -1, NULL, 0);
     for (unsigned i = 0; i < reader->partitions; i++)
-        reader_drop(reader, i);
+        topic_reader_drop(reader, i);
     g_clear_pointer(&reader->message, rd_kafka_message_destroy);
     rd_kafka_queue_destroy(reader->queue);
     rd_kafka_topic_destroy(reader->topic);
@@ -61,7 +65,7 @@ void reader_free(Reader *reader)
     g_free(reader);
 }
 
-void reader_drop(Reader *reader, unsigned partition)
+void topic_reader_drop(TopicReader *reader, unsigned partition)
 {
     if (reader->next[partition] == NOT_READ)
         return;
@@ -69,31 +73,35 @@ void reader_drop(Reader *reader, unsigned partition)
     rd_kafka_consume_stop(reader->topic, (int32_t)partition);
     if (reader->message_is_unread && reader->message->partition == (int32_t)partition)
         reader->message_is_unread = false;
-    /* Its messages may fill the queue, and they leave it unseen. */
+    /* Its messages may have filled the queue. librdkafka discards them without our counting them,
+     * so resume_fetching() must assume that they did. */
     reader->messages_taken = KAFKA_READ_AHEAD_RECORDS;
 }
 
-void reader_seek(Reader *reader, unsigned partition, int64_t offset)
+void topic_reader_seek(TopicReader *reader, unsigned partition, int64_t offset)
 {
-    reader_drop(reader, partition);
+    topic_reader_drop(reader, partition);
     reader->next[partition] = offset;
     rd_kafka_consume_start_queue(reader->topic, (int32_t)partition, offset, reader->queue);
 }
 
 /* A fetcher that found the queue full sleeps for a second, however soon it is emptied. That would
  * hold a backlog to 2 MB a second. A seek to where we are wakes it. */
-static void resume_fetching(Reader *reader)
+static void resume_fetching(TopicReader *reader)
 {
-    if (reader->bytes_taken >= KAFKA_READ_AHEAD_KB * 1000 ||
-        reader->messages_taken >= KAFKA_READ_AHEAD_RECORDS)
-        for (unsigned i = 0; i < reader->partitions; i++)
-            if (reader->next[i] >= 0 &&
-                rd_kafka_seek(reader->topic, (int32_t)i, reader->next[i], KAFKA_SLICE_MS) != 0)
-                reader_seek(reader, i, reader->next[i]); /* it has stopped, at a gap */
+    bool queue_was_full = reader->bytes_taken >= KAFKA_READ_AHEAD_KB * 1000 ||
+                          reader->messages_taken >= KAFKA_READ_AHEAD_RECORDS;
+    for (unsigned i = 0; queue_was_full && i < reader->partitions; i++) {
+        if (reader->next[i] < 0)
+            continue;
+        /* A partition that has stopped at a gap refuses a seek, and must be started again. */
+        if (rd_kafka_seek(reader->topic, (int32_t)i, reader->next[i], KAFKA_SLICE_MS) != 0)
+            topic_reader_seek(reader, i, reader->next[i]);
+    }
     reader->bytes_taken = reader->messages_taken = 0;
 }
 
-static rd_kafka_message_t *take(Reader *reader, int timeout_ms)
+static rd_kafka_message_t *take(TopicReader *reader, int timeout_ms)
 {
     if (reader->message_is_unread) {
         reader->message_is_unread = false;
@@ -113,7 +121,8 @@ static rd_kafka_message_t *take(Reader *reader, int timeout_ms)
     return reader->message;
 }
 
-ReadResult reader_next(Reader *reader, int timeout_ms, const rd_kafka_message_t **message)
+ReadResult topic_reader_next(TopicReader *reader, int timeout_ms,
+                             const rd_kafka_message_t **message)
 {
     while ((*message = take(reader, timeout_ms)) != NULL) {
         unsigned partition = (*message)->partition;
@@ -123,33 +132,38 @@ ReadResult reader_next(Reader *reader, int timeout_ms, const rd_kafka_message_t 
         if (cause == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) {
             /* The complaint may be about an offset that was sought earlier. */
             int64_t sought = reader->next[partition];
-            reader_seek(reader, partition, (*message)->offset == sought ? IN_GAP : sought);
+            topic_reader_seek(reader, partition, (*message)->offset == sought ? IN_GAP : sought);
             continue;
         }
         if (cause != 0 && cause != RD_KAFKA_RESP_ERR__PARTITION_EOF)
             return READ_ERROR;
-        bool ends_gap = reader->next[partition] == IN_GAP;
-        reader->message_is_unread = ends_gap;
-        reader->next[partition] = (*message)->offset + (cause == 0 && !ends_gap);
-        return ends_gap ? READ_GAP : cause == 0 ? READ_MESSAGE : READ_END;
+        if (reader->next[partition] == IN_GAP) {
+            /* This message shows where the gap ends. The next call gives the message itself. */
+            reader->message_is_unread = true;
+            reader->next[partition] = (*message)->offset;
+            return READ_GAP;
+        }
+        bool is_end = cause == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+        reader->next[partition] = is_end ? (*message)->offset : (*message)->offset + 1;
+        return is_end ? READ_END : READ_MESSAGE;
     }
     return READ_NOTHING;
 }
 
-bool reader_scan(Reader *reader, int64_t *next, int64_t end,
-                 bool (*visit)(const rd_kafka_message_t *message, void *data), void *data,
-                 GError **error)
+bool topic_reader_scan(TopicReader *reader, int64_t *next, int64_t end,
+                       bool (*visit)(const rd_kafka_message_t *message, void *data), void *data,
+                       GError **error)
 {
     if (*next >= end)
         return true;
-    reader_seek(reader, 0, *next);
+    topic_reader_seek(reader, 0, *next);
     rd_kafka_resp_err_t cause = RD_KAFKA_RESP_ERR__TIMED_OUT;
     int64_t deadline = clock_now() + STORE_PATIENCE;
     bool more = true;
     while (more && *next < end && clock_now() < deadline &&
            store_is_usable(&reader->kafka->base, NULL)) {
         const rd_kafka_message_t *message = NULL;
-        ReadResult result = reader_next(reader, 100, &message);
+        ReadResult result = topic_reader_next(reader, 100, &message);
         if (result == READ_ERROR)
             cause = message->err;
         if (result == READ_ERROR || result == READ_NOTHING)
@@ -158,17 +172,17 @@ bool reader_scan(Reader *reader, int64_t *next, int64_t end,
         more = result != READ_MESSAGE || visit(message, data);
         deadline = clock_now() + STORE_PATIENCE;
     }
-    reader_drop(reader, 0);
+    topic_reader_drop(reader, 0);
     return !more || *next >= end ||
            kafka_fail(reader->kafka, error, "read", rd_kafka_topic_name(reader->topic), cause);
 }
 
 typedef struct {
     JournalCursor base;
-    Reader *reader;
+    TopicReader *reader;
 } KafkaCursor;
 
-static Reader *reader_of(JournalCursor *cursor)
+static TopicReader *reader_of(JournalCursor *cursor)
 {
     return ((KafkaCursor *)cursor)->reader;
 }
@@ -176,31 +190,31 @@ static Reader *reader_of(JournalCursor *cursor)
 JournalCursor *kafka_cursor_new(Journal *journal, Waker *waker, GError **error)
 {
     KafkaCursor cursor = {{journal},
-                          reader_new((KafkaJournal *)journal, TOPIC_RECORDS, waker, error)};
+                          topic_reader_new((KafkaJournal *)journal, TOPIC_RECORDS, waker, error)};
     return cursor.reader != NULL ? g_memdup2(&cursor, sizeof cursor) : NULL;
 }
 
 void kafka_cursor_free(JournalCursor *cursor)
 {
-    reader_free(reader_of(cursor));
+    topic_reader_free(reader_of(cursor));
     g_free(cursor);
 }
 
 void kafka_cursor_seek(JournalCursor *cursor, unsigned partition, int64_t offset)
 {
-    reader_seek(reader_of(cursor), partition, offset);
+    topic_reader_seek(reader_of(cursor), partition, offset);
 }
 
 void kafka_cursor_drop(JournalCursor *cursor, unsigned partition)
 {
-    reader_drop(reader_of(cursor), partition);
+    topic_reader_drop(reader_of(cursor), partition);
 }
 
 CursorResult kafka_cursor_next(JournalCursor *cursor, JournalEntry *entry)
 {
-    Reader *reader = reader_of(cursor);
+    TopicReader *reader = reader_of(cursor);
     const rd_kafka_message_t *message = NULL;
-    for (ReadResult result; (result = reader_next(reader, 0, &message)) != READ_NOTHING;) {
+    for (ReadResult result; (result = topic_reader_next(reader, 0, &message)) != READ_NOTHING;) {
         if (result == READ_ERROR)
             log_warning("Kafka: cannot read %s: %s", rd_kafka_topic_name(reader->topic),
                         rd_kafka_err2str(message->err));

@@ -26,26 +26,26 @@ static const TopicSetting settings_of[TOPIC_COUNT][6] = {
 };
 
 static bool read_metadata(KafkaJournal *kafka, const rd_kafka_metadata_t *metadata,
-                          Cluster *cluster, GError **error)
+                          KafkaMetadata *known, GError **error)
 {
-    *cluster = (Cluster){.brokers = metadata->broker_cnt};
+    *known = (KafkaMetadata){.brokers = metadata->broker_cnt};
     for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++) {
         const char *name = kafka->topics[kind].name;
         rd_kafka_resp_err_t cause = RD_KAFKA_RESP_ERR__PARTIAL;
         for (int i = 0; i < metadata->topic_cnt; i++)
             if (g_str_equal(metadata->topics[i].topic, name)) {
                 cause = metadata->topics[i].err;
-                cluster->partitions[kind] = metadata->topics[i].partition_cnt;
+                known->partitions[kind] = metadata->topics[i].partition_cnt;
             }
         if (cause != 0 && cause != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
             return kafka_fail(kafka, error, "describe", name, cause);
-        cluster->missing += cluster->partitions[kind] == 0;
+        known->missing += known->partitions[kind] == 0;
     }
     return true;
 }
 
 /* This also tells the producer where the partitions are, before its first message has to ask. */
-bool kafka_survey(KafkaJournal *kafka, Cluster *cluster, GError **error)
+bool kafka_read_metadata(KafkaJournal *kafka, KafkaMetadata *known, GError **error)
 {
     int64_t deadline = clock_now() + STORE_PATIENCE;
     const rd_kafka_metadata_t *metadata = NULL;
@@ -55,7 +55,7 @@ bool kafka_survey(KafkaJournal *kafka, Cluster *cluster, GError **error)
         if ((!kafka->is_open && kafka->all_brokers_down && cause == RD_KAFKA_RESP_ERR__TRANSPORT) ||
             !kafka_try_again(kafka, cause, deadline))
             return kafka_fail(kafka, error, "reach", kafka->brokers, cause);
-    bool done = read_metadata(kafka, metadata, cluster, error);
+    bool done = read_metadata(kafka, metadata, known, error);
     rd_kafka_metadata_destroy(metadata);
     return done;
 }
@@ -64,27 +64,27 @@ typedef struct {
     rd_kafka_queue_t *queue;
     rd_kafka_AdminOptions_t *options;
     rd_kafka_event_t *answer;
-} Request;
+} AdminRequest;
 
-static Request request_start(KafkaJournal *kafka, rd_kafka_admin_op_t operation)
+static AdminRequest request_start(KafkaJournal *kafka, rd_kafka_admin_op_t operation)
 {
-    Request request = {.queue = rd_kafka_queue_new(kafka->producer),
-                       .options = rd_kafka_AdminOptions_new(kafka->producer, operation)};
+    AdminRequest request = {.queue = rd_kafka_queue_new(kafka->producer),
+                            .options = rd_kafka_AdminOptions_new(kafka->producer, operation)};
     rd_kafka_AdminOptions_set_request_timeout(request.options, STORE_PATIENCE / MILLISECOND, NULL,
                                               0);
     return request;
 }
 
-static void request_clear(Request *request)
+static void request_clear(AdminRequest *request)
 {
     rd_kafka_event_destroy(request->answer);
     rd_kafka_AdminOptions_destroy(request->options);
     rd_kafka_queue_destroy(request->queue);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Request, request_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(AdminRequest, request_clear)
 
 /* The request has a time-out of its own. */
-static rd_kafka_resp_err_t request_await(KafkaJournal *kafka, Request *request)
+static rd_kafka_resp_err_t request_await(KafkaJournal *kafka, AdminRequest *request)
 {
     while ((request->answer = rd_kafka_queue_poll(request->queue, KAFKA_SLICE_MS)) == NULL)
         if (!store_is_usable(&kafka->base, NULL))
@@ -128,17 +128,17 @@ static bool read_creations(const rd_kafka_event_t *answer, bool dry_run, GError 
     return true;
 }
 
-bool kafka_create_topics(KafkaJournal *kafka, Cluster *cluster, unsigned partitions, bool dry_run,
-                         GError **error)
+bool kafka_create_topics(KafkaJournal *kafka, KafkaMetadata *known, unsigned partitions,
+                         bool dry_run, GError **error)
 {
-    if (cluster->missing == 0)
+    if (known->missing == 0)
         return true;
     rd_kafka_NewTopic_t *topics[TOPIC_COUNT];
     size_t count = 0;
     for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
-        if (cluster->partitions[kind] == 0)
-            topics[count++] = design_topic(kafka, kind, partitions, cluster->brokers);
-    g_auto(Request) request = request_start(kafka, RD_KAFKA_ADMIN_OP_CREATETOPICS);
+        if (known->partitions[kind] == 0)
+            topics[count++] = design_topic(kafka, kind, partitions, known->brokers);
+    g_auto(AdminRequest) request = request_start(kafka, RD_KAFKA_ADMIN_OP_CREATETOPICS);
     rd_kafka_AdminOptions_set_validate_only(request.options, dry_run, NULL, 0);
     rd_kafka_CreateTopics(kafka->producer, topics, count, request.options, request.queue);
     rd_kafka_NewTopic_destroy_array(topics, count);
@@ -149,11 +149,11 @@ bool kafka_create_topics(KafkaJournal *kafka, Cluster *cluster, unsigned partiti
         return false;
 
     int64_t deadline = clock_now() + STORE_PATIENCE;
-    while (!dry_run && cluster->missing > 0) { /* until the brokers have heard of them */
+    while (!dry_run && known->missing > 0) { /* until the brokers have heard of them */
         cause = RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
         if (!kafka_try_again(kafka, cause, deadline))
             return kafka_fail(kafka, error, "find", "the topics that it created", cause);
-        if (!kafka_survey(kafka, cluster, error))
+        if (!kafka_read_metadata(kafka, known, error))
             return false;
     }
     return true;
@@ -191,7 +191,7 @@ static bool check_topic(KafkaJournal *kafka, TopicKind kind, GError **error)
     do { /* the broker that answers may not have heard of a new topic */
         rd_kafka_ConfigResource_t *topic =
             rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, name);
-        g_auto(Request) request = request_start(kafka, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
+        g_auto(AdminRequest) request = request_start(kafka, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
         rd_kafka_DescribeConfigs(kafka->producer, &topic, 1, request.options, request.queue);
         rd_kafka_ConfigResource_destroy(topic);
         if ((cause = request_await(kafka, &request)) != 0)
@@ -206,10 +206,10 @@ static bool check_topic(KafkaJournal *kafka, TopicKind kind, GError **error)
     return kafka_fail(kafka, error, "read the settings of", name, cause);
 }
 
-bool kafka_check_topics(KafkaJournal *kafka, const Cluster *cluster, GError **error)
+bool kafka_check_topics(KafkaJournal *kafka, const KafkaMetadata *known, GError **error)
 {
     for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
-        if (cluster->partitions[kind] > 0 && !check_topic(kafka, kind, error))
+        if (known->partitions[kind] > 0 && !check_topic(kafka, kind, error))
             return false;
     return true;
 }

@@ -16,25 +16,25 @@ typedef struct {
     bool is_due;
     int64_t offset;
     rd_kafka_resp_err_t outcome;
-} Message;
+} OutgoingMessage;
 
 /* Reports find their messages by number, so that a call can give up and leave nothing dangling. */
 typedef struct {
-    Message *messages;
+    OutgoingMessage *messages;
     size_t count;
     size_t first_number;
     size_t awaited;
-} Delivery;
+} PendingWrite;
 
 static void take_report(KafkaJournal *kafka, const rd_kafka_message_t *report)
 {
-    for (GSList *link = kafka->deliveries; link != NULL; link = link->next) {
-        Delivery *delivery = link->data;
-        size_t index = GPOINTER_TO_SIZE(report->_private) - delivery->first_number;
-        if (index < delivery->count) {
-            delivery->messages[index].offset = report->offset;
-            delivery->messages[index].outcome = report->err;
-            if (--delivery->awaited == 0)
+    for (GSList *link = kafka->pending_writes; link != NULL; link = link->next) {
+        PendingWrite *pending = link->data;
+        size_t index = GPOINTER_TO_SIZE(report->_private) - pending->first_number;
+        if (index < pending->count) {
+            pending->messages[index].offset = report->offset;
+            pending->messages[index].outcome = report->err;
+            if (--pending->awaited == 0)
                 g_cond_broadcast(&kafka->delivered);
         }
     }
@@ -67,7 +67,7 @@ bool kafka_start_producer(KafkaJournal *kafka, GError **error)
     rd_kafka_queue_forward(events, background);
     rd_kafka_queue_destroy(events);
     rd_kafka_queue_destroy(background);
-    for (Topic *topic = kafka->topics; topic < kafka->topics + TOPIC_COUNT; topic++)
+    for (KafkaTopic *topic = kafka->topics; topic < kafka->topics + TOPIC_COUNT; topic++)
         if ((topic->handle = rd_kafka_topic_new(kafka->producer, topic->name, NULL)) == NULL)
             return error_config(error, "Kafka: cannot use the topic %s with these properties: %s",
                                 topic->name, rd_kafka_err2str(rd_kafka_last_error()));
@@ -75,41 +75,41 @@ bool kafka_start_producer(KafkaJournal *kafka, GError **error)
 }
 
 /* Sends the messages that are due, and waits for their outcomes. */
-static void deliver(KafkaJournal *kafka, TopicKind topic, Message *messages, size_t count,
+static void deliver(KafkaJournal *kafka, TopicKind topic, OutgoingMessage *messages, size_t count,
                     int64_t deadline)
 {
-    Delivery delivery = {.messages = messages, .count = count};
+    PendingWrite pending = {.messages = messages, .count = count};
     for (size_t i = 0; i < count; i++)
         if (messages[i].is_due) {
             messages[i].outcome = RD_KAFKA_RESP_ERR__TIMED_OUT;
-            delivery.awaited++;
+            pending.awaited++;
         }
     g_mutex_lock(&kafka->lock);
-    delivery.first_number = kafka->messages_sent;
+    pending.first_number = kafka->messages_sent;
     kafka->messages_sent += count;
-    kafka->deliveries = g_slist_prepend(kafka->deliveries, &delivery);
+    kafka->pending_writes = g_slist_prepend(kafka->pending_writes, &pending);
     g_mutex_unlock(&kafka->lock);
 
     size_t refused = 0;
-    for (Message *message = messages; message < messages + count; message++)
+    for (OutgoingMessage *message = messages; message < messages + count; message++)
         if (message->is_due &&
             rd_kafka_produce(kafka->topics[topic].handle, (int32_t)message->partition,
                              RD_KAFKA_MSG_F_COPY, (void *)message->value.data, message->value.len,
                              message->key.data, message->key.len,
-                             GSIZE_TO_POINTER(delivery.first_number + (message - messages))) != 0) {
+                             GSIZE_TO_POINTER(pending.first_number + (message - messages))) != 0) {
             message->outcome = rd_kafka_last_error();
             refused++;
         }
 
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&kafka->lock);
-    delivery.awaited -= refused;
-    while (delivery.awaited > 0 && clock_now() < deadline && store_is_usable(&kafka->base, NULL))
+    pending.awaited -= refused;
+    while (pending.awaited > 0 && clock_now() < deadline && store_is_usable(&kafka->base, NULL))
         g_cond_wait_until(&kafka->delivered, &kafka->lock, clock_now() + 100 * MILLISECOND);
-    kafka->deliveries = g_slist_remove(kafka->deliveries, &delivery);
+    kafka->pending_writes = g_slist_remove(kafka->pending_writes, &pending);
 }
 
 /* Leaves due the messages of each partition in which one failed. Returns such a failure, or 0. */
-static rd_kafka_resp_err_t review(Message *messages, size_t count, unsigned partitions)
+static rd_kafka_resp_err_t review(OutgoingMessage *messages, size_t count, unsigned partitions)
 {
     g_autofree bool *failed = g_new0(bool, partitions);
     rd_kafka_resp_err_t cause = 0;
@@ -123,8 +123,8 @@ static rd_kafka_resp_err_t review(Message *messages, size_t count, unsigned part
     return cause;
 }
 
-static bool send_window(KafkaJournal *kafka, TopicKind topic, Message *messages, size_t count,
-                        GError **error)
+static bool send_window(KafkaJournal *kafka, TopicKind topic, OutgoingMessage *messages,
+                        size_t count, GError **error)
 {
     unsigned partitions = kafka->topics[topic].partitions;
     g_autofree int64_t *known = g_new(int64_t, partitions);
@@ -138,14 +138,14 @@ static bool send_window(KafkaJournal *kafka, TopicKind topic, Message *messages,
     } while (cause != 0 && kafka_try_again(kafka, cause, deadline));
     if (cause != 0)
         return kafka_fail(kafka, error, "write to", kafka->topics[topic].name, cause);
-    for (const Message *message = messages; message < messages + count; message++)
+    for (const OutgoingMessage *message = messages; message < messages + count; message++)
         if (!kafka_note_end(kafka, topic, message->partition, known[message->partition] + 1,
                             message->offset + 1, error))
             return false;
     return true;
 }
 
-static bool send_all(KafkaJournal *kafka, TopicKind topic, Message *messages, size_t count,
+static bool send_all(KafkaJournal *kafka, TopicKind topic, OutgoingMessage *messages, size_t count,
                      GError **error)
 {
     for (size_t start = 0, end = 0; start < count; start = end) {
@@ -162,9 +162,10 @@ static bool send_all(KafkaJournal *kafka, TopicKind topic, Message *messages, si
 
 bool kafka_append(Journal *journal, JournalEntry *entries, size_t count, GError **error)
 {
-    g_autofree Message *messages = g_new(Message, count);
+    g_autofree OutgoingMessage *messages = g_new(OutgoingMessage, count);
     for (size_t i = 0; i < count; i++)
-        messages[i] = (Message){.partition = entries[i].partition, .value = entries[i].record};
+        messages[i] =
+            (OutgoingMessage){.partition = entries[i].partition, .value = entries[i].record};
     if (!send_all((KafkaJournal *)journal, TOPIC_RECORDS, messages, count, error))
         return false;
     for (size_t i = 0; i < count; i++)
@@ -174,9 +175,9 @@ bool kafka_append(Journal *journal, JournalEntry *entries, size_t count, GError 
 
 bool kafka_put(Journal *journal, KvTable table, const KvItem *items, size_t count, GError **error)
 {
-    g_autofree Message *messages = g_new(Message, count);
+    g_autofree OutgoingMessage *messages = g_new(OutgoingMessage, count);
     for (size_t i = 0; i < count; i++)
-        messages[i] = (Message){.key = items[i].name, .value = items[i].value};
+        messages[i] = (OutgoingMessage){.key = items[i].name, .value = items[i].value};
     return send_all((KafkaJournal *)journal, table == KV_STATE ? TOPIC_STATE : TOPIC_LETTERS,
                     messages, count, error);
 }

@@ -40,7 +40,7 @@ static bool read_identity(SqliteJournal *sqlite, GError **error)
                             "%s has format %" G_GINT64_FORMAT ", and this release reads format %d; "
                             "run the newer cachetail that wrote it",
                             sqlite->reader.path, format, FORMAT);
-    g_autoptr(Query) query = db_query(&sqlite->reader, "SELECT id FROM journal", error);
+    g_autoptr(DbQuery) query = db_query(&sqlite->reader, "SELECT id FROM journal", error);
     if (query == NULL || !db_step(&sqlite->reader, query, error))
         return false;
     Bytes id = db_column_bytes(query, 0);
@@ -78,7 +78,8 @@ static bool open_database(SqliteJournal *sqlite, GError **error)
                                : folder_fail(error, "open", path);
     if (journal->access == JOURNAL_WRITE && !db_open(&sqlite->writer, journal, path, true, error))
         return false;
-    if (!db_open(&sqlite->reader, journal, path, false, error) || !read_identity(sqlite, error))
+    if (!db_open(&sqlite->reader, journal, path, false, error) || !read_identity(sqlite, error) ||
+        !db_open(&sqlite->cursor_reader, journal, path, false, error))
         return false;
     sqlite->wal =
         g_strdup(sqlite3_filename_wal(sqlite3_db_filename(sqlite->reader.handle, "main")));
@@ -101,8 +102,23 @@ static void sqlite_look_for_loss(Journal *journal)
         store_mark_lost(journal, "the journal in %s has been removed", sqlite->folder);
 }
 
-/* Passes the bell on to the cursors, and trims. At rest it wakes only for the watchdog. */
-static void keep(Worker *worker, void *data)
+/* Returns how long to wait before the next step. */
+static int64_t trim(SqliteJournal *sqlite)
+{
+    sqlite->trim_due = false;
+    bool has_more = false;
+    g_autoptr(GError) error = NULL;
+    if (!sqlite_trim_step(sqlite, &has_more, &error) && store_is_usable(&sqlite->base, NULL))
+        log_warning("cannot trim the journal: %s", error->message);
+    if (!has_more)
+        return TRIM_INTERVAL;
+    sqlite->trim_due = true;
+    return MILLISECOND;
+}
+
+/* Wakes the cursors when another process has appended, and trims. At rest it wakes only for the
+ * watchdog. It sleeps in poll(), so worker_wait() just takes the wake-up. */
+static void watch_and_trim(Worker *worker, void *data)
 {
     SqliteJournal *sqlite = data;
     struct pollfd polled[] = {{sqlite->inotify, POLLIN, 0},
@@ -112,26 +128,23 @@ static void keep(Worker *worker, void *data)
         char events[4096];
         if (read(sqlite->inotify, events, sizeof events) > 0)
             sqlite_wake_cursors(sqlite);
-        if (clock_now() >= trim_at && atomic_exchange(&sqlite->trim_due, false)) {
-            g_autoptr(GError) error = NULL;
-            if (!sqlite_trim(sqlite, &error) && store_is_usable(&sqlite->base, NULL))
-                log_warning("cannot trim the journal: %s", error->message);
-            trim_at = clock_now() + TRIM_INTERVAL;
+        if (sqlite->trim_due && clock_now() >= trim_at) {
+            int64_t interval = trim(sqlite);
+            trim_at = clock_now() + interval;
         }
-        int64_t pause = sqlite->trim_due ? TRIM_INTERVAL : 10 * SECOND;
-        if (!worker_stopping(worker)) /* trimming may have used up the wake-up */
-            poll(polled, G_N_ELEMENTS(polled), (int)(pause / MILLISECOND));
+        int64_t pause = sqlite->trim_due ? MAX(trim_at - clock_now(), MILLISECOND) : 10 * SECOND;
+        poll(polled, G_N_ELEMENTS(polled), (int)(pause / MILLISECOND));
     }
 }
 
-static bool start_keeper(SqliteJournal *sqlite, GError **error)
+static bool start_watcher(SqliteJournal *sqlite, GError **error)
 {
     sqlite->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (sqlite->inotify < 0 ||
         inotify_add_watch(sqlite->inotify, sqlite->folder, IN_CLOSE_WRITE | IN_DELETE) < 0)
         return error_fail(error, "cannot watch %s: %s; see the sysctl settings under fs.inotify",
                           sqlite->folder, g_strerror(errno));
-    sqlite->keeper = worker_start("journal", keep, sqlite);
+    sqlite->watcher = worker_start("journal", watch_and_trim, sqlite);
     return true;
 }
 
@@ -142,7 +155,7 @@ static Journal *sqlite_open(const Config *config, JournalAccess access, GError *
                               .folder = g_strdup(config->state_dir),
                               .bell = g_build_filename(config->state_dir, SQLITE_BELL, NULL),
                               .inotify = -1};
-    if (open_database(sqlite, error) && start_keeper(sqlite, error))
+    if (open_database(sqlite, error) && start_watcher(sqlite, error))
         return &sqlite->base;
     journal_close(&sqlite->base);
     return NULL;
@@ -151,9 +164,10 @@ static Journal *sqlite_open(const Config *config, JournalAccess access, GError *
 static void sqlite_close(Journal *journal)
 {
     SqliteJournal *sqlite = (SqliteJournal *)journal;
-    worker_join(sqlite->keeper);
+    worker_join(sqlite->watcher);
     if (sqlite->inotify >= 0)
         close(sqlite->inotify);
+    db_close(&sqlite->cursor_reader);
     db_close(&sqlite->reader);
     db_close(&sqlite->writer);
     g_mutex_clear(&sqlite->lock);
@@ -180,7 +194,7 @@ static void sqlite_release(Journal *journal, int64_t offset)
     SqliteJournal *sqlite = (SqliteJournal *)journal;
     if (atomic_exchange(&sqlite->released, offset) != offset &&
         !atomic_exchange(&sqlite->trim_due, true))
-        waker_wake(worker_waker(sqlite->keeper));
+        waker_wake(worker_waker(sqlite->watcher));
 }
 
 const Store sqlite_store = {
@@ -192,7 +206,7 @@ const Store sqlite_store = {
     .bounds = sqlite_bounds,
     .release = sqlite_release,
     .put = sqlite_put,
-    .each = sqlite_each,
+    .select = sqlite_select,
     .cursor_new = sqlite_cursor_new,
     .cursor_free = sqlite_cursor_free,
     .cursor_seek = sqlite_cursor_seek,

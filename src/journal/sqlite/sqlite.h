@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #define SQLITE_FILE "journal.db"
-/* Whoever appends opens and closes it, and inotify tells all. */
+/* An empty file. Whoever appends opens and closes it, and inotify tells the other processes. */
 #define SQLITE_BELL "journal.bell"
 #define SQLITE_PAGE 4096
 
@@ -34,20 +34,20 @@ bool db_fail(Db *db, GError **error);
 
 bool db_script(Db *db, const char *sql, GError **error);
 
-/* `sql` is a literal, and is prepared once. Declare the result g_autoptr(Query), which resets it:
+/* `sql` is a literal, and is prepared once. Declare the result g_autoptr(DbQuery), which resets it:
  * a statement that is left running would keep the write-ahead log from being reused. */
-typedef sqlite3_stmt Query;
-Query *db_query(Db *db, const char *sql, GError **error);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Query, sqlite3_reset)
+typedef sqlite3_stmt DbQuery;
+DbQuery *db_query(Db *db, const char *sql, GError **error);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DbQuery, sqlite3_reset)
 
 /* Runs a query to its first row, if it has any. */
-bool db_step(Db *db, Query *query, GError **error);
+bool db_step(Db *db, DbQuery *query, GError **error);
 
 /* For a query with one number as its answer. */
 bool db_number(Db *db, const char *sql, int64_t *number, GError **error);
 
-void db_bind_bytes(Query *query, int index, Bytes bytes);
-Bytes db_column_bytes(Query *query, int index);
+void db_bind_bytes(DbQuery *query, int index, Bytes bytes);
+Bytes db_column_bytes(DbQuery *query, int index);
 
 /* ---- sqlite_folder.c ---- */
 
@@ -79,8 +79,9 @@ typedef struct {
     struct stat wal_file;
     Db writer; /* not open under JOURNAL_READ */
     Db reader;
+    Db cursor_reader; /* apart, so that no cursor waits while a table is read */
 
-    Worker *keeper;
+    Worker *watcher;
     int inotify;
     GMutex lock;
     GSList *wakers; /* of the cursors */
@@ -93,15 +94,16 @@ typedef struct {
 bool sqlite_append(Journal *journal, JournalEntry *entries, size_t count, GError **error);
 bool sqlite_put(Journal *journal, KvTable table, const KvItem *items, size_t count, GError **error);
 
-/* Drops the released records that are not recent, and gives spare pages back. */
-bool sqlite_trim(SqliteJournal *sqlite, GError **error);
+/* Drops some of the released records that are not recent, or else gives some spare pages back.
+ * A step is small, so that appends get their turn. *has_more is false once there is nothing to do.
+ */
+bool sqlite_trim_step(SqliteJournal *sqlite, bool *has_more, GError **error);
 
 /* ---- sqlite_read.c ---- */
 
 bool sqlite_bounds(Journal *journal, unsigned partition, int64_t *first, int64_t *end,
                    GError **error);
-bool sqlite_each(Journal *journal, KvTable table, Bytes prefix, KvVisitor visit, void *data,
-                 GError **error);
+bool sqlite_select(Journal *journal, KvTable table, Bytes prefix, GPtrArray *items, GError **error);
 JournalCursor *sqlite_cursor_new(Journal *journal, Waker *waker, GError **error);
 void sqlite_cursor_free(JournalCursor *base);
 void sqlite_cursor_seek(JournalCursor *base, unsigned partition, int64_t offset);

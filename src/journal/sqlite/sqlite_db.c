@@ -65,9 +65,9 @@ bool db_script(Db *db, const char *sql, GError **error)
     return sqlite3_exec(db->handle, sql, NULL, NULL, NULL) == SQLITE_OK || db_fail(db, error);
 }
 
-Query *db_query(Db *db, const char *sql, GError **error)
+DbQuery *db_query(Db *db, const char *sql, GError **error)
 {
-    Query *query = g_hash_table_lookup(db->statements, sql);
+    DbQuery *query = g_hash_table_lookup(db->statements, sql);
     if (query != NULL)
         return query;
     if (sqlite3_prepare_v3(db->handle, sql, -1, SQLITE_PREPARE_PERSISTENT, &query, NULL) ==
@@ -78,7 +78,7 @@ Query *db_query(Db *db, const char *sql, GError **error)
     return query;
 }
 
-bool db_step(Db *db, Query *query, GError **error)
+bool db_step(Db *db, DbQuery *query, GError **error)
 {
     int result = sqlite3_step(query);
     return result == SQLITE_ROW || result == SQLITE_DONE || db_fail(db, error);
@@ -86,20 +86,20 @@ bool db_step(Db *db, Query *query, GError **error)
 
 bool db_number(Db *db, const char *sql, int64_t *number, GError **error)
 {
-    g_autoptr(Query) query = db_query(db, sql, error);
+    g_autoptr(DbQuery) query = db_query(db, sql, error);
     if (query == NULL || !db_step(db, query, error))
         return false;
     *number = sqlite3_column_int64(query, 0);
     return true;
 }
 
-void db_bind_bytes(Query *query, int index, Bytes bytes)
+void db_bind_bytes(DbQuery *query, int index, Bytes bytes)
 {
     sqlite3_bind_blob64(query, index, bytes.len > 0 ? (const void *)bytes.data : "", bytes.len,
                         SQLITE_STATIC);
 }
 
-Bytes db_column_bytes(Query *query, int index)
+Bytes db_column_bytes(DbQuery *query, int index)
 {
     const void *data = sqlite3_column_blob(query, index);
     return bytes_of(data != NULL ? data : "", sqlite3_column_bytes(query, index));

@@ -3,11 +3,9 @@
 
 #include "cachetail/base/log.h"
 
-#define PAGE_OF_ITEMS (256 << 10)
-
 static bool read_bounds(Db *db, int64_t *first, int64_t *end, GError **error)
 {
-    g_autoptr(Query) query = db_query(
+    g_autoptr(DbQuery) query = db_query(
         db, "SELECT (SELECT min(offset) FROM records), (SELECT max(offset) + 1 FROM records)",
         error);
     if (query == NULL || !db_step(db, query, error))
@@ -25,57 +23,25 @@ bool sqlite_bounds(Journal *journal, unsigned partition G_GNUC_UNUSED, int64_t *
     return read_bounds(db, first, end, error);
 }
 
-/* Copies the next few items, from the name `from` on, end to end into `text`. */
-static bool read_page(Db *db, KvTable table, Bytes prefix, Bytes from, GString *text, GArray *items,
-                      GError **error)
+bool sqlite_select(Journal *journal, KvTable table, Bytes prefix, GPtrArray *items, GError **error)
 {
+    if (journal_is_lost(journal))
+        return store_is_usable(journal, error);
+    Db *db = &((SqliteJournal *)journal)->reader;
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&db->lock);
-    g_autoptr(Query) query = db_query(
+    g_autoptr(DbQuery) query = db_query(
         db, "SELECT name, value FROM shelves WHERE shelf = ? AND name >= ? ORDER BY name", error);
     if (query == NULL)
         return false;
     sqlite3_bind_int(query, 1, (int)table);
-    db_bind_bytes(query, 2, from);
-    while (text->len < PAGE_OF_ITEMS) {
-        if (!db_step(db, query, error))
-            return false;
+    db_bind_bytes(query, 2, prefix);
+    while (db_step(db, query, error)) {
         if (sqlite3_data_count(query) == 0 || !store_has_prefix(db_column_bytes(query, 0), prefix))
-            break;
-        KvItem item = {db_column_bytes(query, 0), db_column_bytes(query, 1)};
-        bytes_append(text, item.name);
-        bytes_append(text, item.value);
-        g_array_append_val(items, item);
+            return true;
+        g_ptr_array_add(items,
+                        store_item_new(db_column_bytes(query, 0), db_column_bytes(query, 1)));
     }
-    return true;
-}
-
-bool sqlite_each(Journal *journal, KvTable table, Bytes prefix, KvVisitor visit, void *data,
-                 GError **error)
-{
-    g_autoptr(GString) from = g_string_new(NULL);
-    g_autoptr(GString) text = g_string_new(NULL);
-    g_autoptr(GArray) items = g_array_new(false, false, sizeof(KvItem));
-    bytes_append(from, prefix);
-    journal_is_lost(journal);
-    do {
-        if (!store_is_usable(journal, error) ||
-            !read_page(&((SqliteJournal *)journal)->reader, table, prefix, bytes_of_string(from),
-                       g_string_truncate(text, 0), g_array_set_size(items, 0), error))
-            return false;
-        const uint8_t *next = (const uint8_t *)text->str;
-        KvItem item = {0};
-        for (guint i = 0; i < items->len; i++) {
-            item = g_array_index(items, KvItem, i);
-            item.name.data = next;
-            item.value.data = next + item.name.len;
-            next += item.name.len + item.value.len;
-            if (!visit(&item, data))
-                return true;
-        }
-        bytes_append(g_string_truncate(from, 0), item.name);
-        g_string_append_c(from, '\0'); /* the least name after the last */
-    } while (text->len >= PAGE_OF_ITEMS);
-    return true;
+    return false;
 }
 
 typedef struct {
@@ -145,7 +111,7 @@ static CursorResult read_next(SqliteCursor *cursor, Db *db, JournalEntry *entry,
         if (cursor->next > end)
             return skip_to(cursor, first, entry);
     }
-    g_autoptr(Query) query = db_query(
+    g_autoptr(DbQuery) query = db_query(
         db, "SELECT offset, record FROM records WHERE offset >= ? ORDER BY offset LIMIT 1", error);
     if (query == NULL)
         return CURSOR_IDLE;
@@ -164,7 +130,7 @@ CursorResult sqlite_cursor_next(JournalCursor *base, JournalEntry *entry)
     SqliteCursor *cursor = (SqliteCursor *)base;
     if (!cursor->reading)
         return CURSOR_IDLE;
-    Db *db = &((SqliteJournal *)base->journal)->reader;
+    Db *db = &((SqliteJournal *)base->journal)->cursor_reader;
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&db->lock);
     g_autoptr(GError) error = NULL;
     CursorResult result = read_next(cursor, db, entry, &error);

@@ -12,11 +12,11 @@
 #define RECORD_OVERHEAD 24     /* so that tiny records count too */
 #define KV_HEADROOM (64 << 10) /* which appends leave, so that cursors can still be stored */
 
-typedef bool (*Change)(Db *db, void *data, GError **error);
+typedef bool (*DbChange)(Db *db, void *data, GError **error);
 
 static bool run(Db *db, const char *sql, GError **error)
 {
-    g_autoptr(Query) query = db_query(db, sql, error);
+    g_autoptr(DbQuery) query = db_query(db, sql, error);
     return query != NULL && db_step(db, query, error);
 }
 
@@ -33,7 +33,7 @@ static bool reserve_room(Db *db, int64_t headroom, GError **error)
     return error_fail(error, "%s cannot grow: the disk is full", db->path);
 }
 
-static bool transact(Db *db, Change change, void *data, int64_t headroom, GError **error)
+static bool transact(Db *db, DbChange change, void *data, int64_t headroom, GError **error)
 {
     db->out_of_room = false;
     if (run(db, "BEGIN IMMEDIATE", error) && change(db, data, error) &&
@@ -53,7 +53,7 @@ typedef struct {
 static bool trim_some(Db *db, void *data, GError **error)
 {
     Trim *trim = data;
-    g_autoptr(Query) query = db_query(
+    g_autoptr(DbQuery) query = db_query(
         db,
         "DELETE FROM records WHERE offset <= ("
         "  SELECT max(offset) FROM (SELECT offset, total FROM records ORDER BY offset LIMIT 2000)"
@@ -88,7 +88,8 @@ static bool empty_log(Db *db)
            SQLITE_OK;
 }
 
-/* History is worth less than the records that are waiting for its room. */
+/* On a full disk, drops every settled record to make room for new ones. Returns whether the
+ * write-ahead log could be emptied, without which another try is pointless. */
 static bool give_up_history(SqliteJournal *sqlite)
 {
     Db *db = &sqlite->writer;
@@ -99,35 +100,32 @@ static bool give_up_history(SqliteJournal *sqlite)
     return false;
 }
 
-static bool commit(SqliteJournal *sqlite, Change change, void *data, int64_t headroom,
+static bool commit(SqliteJournal *sqlite, DbChange change, void *data, int64_t headroom,
                    GError **error)
 {
     Db *db = &sqlite->writer;
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&db->lock);
     g_autoptr(GError) failure = NULL;
-    if (transact(db, change, data, headroom, &failure) ||
-        (db->out_of_room && give_up_history(sqlite) && transact(db, change, data, headroom, NULL)))
-        /* What went into a file that has been removed is not durable. */
-        return !journal_is_lost(&sqlite->base) || store_is_usable(&sqlite->base, error);
-    g_propagate_error(error, g_steal_pointer(&failure));
-    return false;
-}
-
-/* In small steps, between which appends get their turn. */
-static bool repeat(SqliteJournal *sqlite, Change step, GError **error)
-{
-    Trim trim = {.released = sqlite->released, .history = HISTORY, .changed = true};
-    while (trim.changed && worker_wait(sqlite->keeper, clock_now() + MILLISECOND)) {
-        if (!commit(sqlite, step, &trim, 0, error))
-            return false;
-        sqlite_wake_cursors(sqlite); /* in case the bell has rung meanwhile */
+    bool committed = transact(db, change, data, headroom, &failure);
+    if (!committed && db->out_of_room && give_up_history(sqlite))
+        committed = transact(db, change, data, headroom, NULL);
+    if (!committed) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return false;
     }
-    return true;
+    /* What went into a file that has been removed is not durable. */
+    return !journal_is_lost(&sqlite->base) || store_is_usable(&sqlite->base, error);
 }
 
-bool sqlite_trim(SqliteJournal *sqlite, GError **error)
+bool sqlite_trim_step(SqliteJournal *sqlite, bool *has_more, GError **error)
 {
-    return repeat(sqlite, trim_some, error) && repeat(sqlite, shrink_some, error);
+    Trim trim = {.released = sqlite->released, .history = HISTORY};
+    if (!commit(sqlite, trim_some, &trim, 0, error))
+        return false;
+    if (!trim.changed && !commit(sqlite, shrink_some, &trim, 0, error))
+        return false;
+    *has_more = trim.changed;
+    return true;
 }
 
 typedef struct {
@@ -144,7 +142,7 @@ static bool insert_records(Db *db, void *data, GError **error)
                    &total, error))
         return false;
     for (JournalEntry *entry = append->entries; entry < append->entries + append->count; entry++) {
-        g_autoptr(Query) insert = db_query(db, "INSERT INTO records VALUES (?, ?, ?)", error);
+        g_autoptr(DbQuery) insert = db_query(db, "INSERT INTO records VALUES (?, ?, ?)", error);
         if (insert == NULL)
             return false;
         entry->offset = offset++;
@@ -181,7 +179,7 @@ static bool store_items(Db *db, void *data, GError **error)
 {
     const Put *put = data;
     for (const KvItem *item = put->items; item < put->items + put->count; item++) {
-        g_autoptr(Query) query =
+        g_autoptr(DbQuery) query =
             db_query(db,
                      item->value.data != NULL ? "REPLACE INTO shelves VALUES (?, ?, ?)"
                                               : "DELETE FROM shelves WHERE shelf = ? AND name = ?",

@@ -1,6 +1,7 @@
 """The Kafka journal: its topics, its groups, its failures and its security."""
 
 import contextlib
+import time
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -275,3 +276,27 @@ def test_tls_sasl_and_acls(own, new_cachetail, open_journal, tmp_path):
     first.claim(APPLY)
     until(lambda: len(first.held(APPLY)) == len(second.held(APPLY)) == 2)
     assert "hunter2" not in first.log
+
+
+def test_a_cursor_does_not_wait_for_a_broker_that_hangs(own, new_cachetail, open_journal):
+    kafka = own(Kafka())
+    instance = new_cachetail(kafka=kafka, **UNUSED_SERVERS)
+    reading, idle = open_journal(instance), open_journal(instance)
+    for partition in ALL:
+        last = reading.append(partition, "more than is read ahead", 8000) + 7999
+        reading.seek(partition, 0)
+    reading.next(100)
+
+    kafka.pause()
+    started = time.monotonic()
+    for process in reading, idle:
+        for partition in ALL:
+            process.seek(partition, last)  # the first also makes the idle one's cursor
+        process.drop(0)
+        assert process.poll() == 0
+    # One wait for the broker would take a second.
+    assert time.monotonic() - started < 0.9
+
+    kafka.resume()
+    for process in reading, idle:
+        assert sorted(process.next()[:2] for _ in range(3)) == [[1, last], [2, last], [3, last]]
