@@ -1,5 +1,3 @@
-#include "../../src/journal/hash.h"
-
 #include "cachetail/journal/batch.h"
 
 static Pb__Record *round_trip(Batch *batch)
@@ -112,9 +110,24 @@ static void test_merges_sweeps(void)
 /* These are what Kafka's own murmur2 gives. A change would move keys between partitions. */
 static void test_hash_is_stable(void)
 {
-    g_assert_cmpint((int32_t)hash_bytes(bytes_of_text("21")), ==, -973932308);
-    g_assert_cmpint((int32_t)hash_bytes(bytes_of_text("abc")), ==, 479470107);
-    g_assert_cmpint((int32_t)hash_bytes(bytes_of_text("foobar")), ==, -790332482);
+    const unsigned all = 1U << 31; /* partitions, so that only the sign is lost */
+    g_assert_cmpint(record_partition_of(bytes_of_text("21"), all), ==, -973932308 & INT32_MAX);
+    g_assert_cmpint(record_partition_of(bytes_of_text("abc"), all), ==, 479470107);
+    g_assert_cmpint(record_partition_of(bytes_of_text("foobar"), all), ==, -790332482 & INT32_MAX);
+}
+
+/* A sort by quarks would cost as much as there are names in the process, and show in the order. */
+static void test_packing_owes_nothing_to_quarks(void)
+{
+    GQuark older = g_quark_from_string("older"), newer = g_quark_from_string("newer");
+    g_autoptr(Batch) batch = batch_new();
+    batch_add_key(batch, newer, bytes_of_text("a"), NO_FIELD);
+    batch_add_key(batch, older, bytes_of_text("b"), NO_FIELD);
+    batch_add_key(batch, newer, bytes_of_text("c"), NO_FIELD);
+    g_autoptr(Pb__Record) record = round_trip(batch);
+    g_assert_cmpuint(record->n_keys, ==, 2);
+    g_assert_cmpstr(record->keys[0]->mapping, ==, "newer");
+    g_assert_cmpmem(record->keys[0]->text.data, record->keys[0]->text.len, "ac", 2);
 }
 
 static void assert_malformed(const char *bytes, size_t length, const char *fault)
@@ -162,6 +175,7 @@ int main(int argc, char **argv)
     g_test_add_func("/batch/sealed-keys", test_sealed_keys_may_come_again);
     g_test_add_func("/batch/merges-sweeps", test_merges_sweeps);
     g_test_add_func("/batch/hash-is-stable", test_hash_is_stable);
+    g_test_add_func("/batch/quarks", test_packing_owes_nothing_to_quarks);
     g_test_add_func("/record/refuses-malformed", test_refuses_malformed_records);
     g_test_add_func("/record/damaged", test_damaged_records_stay_within_their_text);
     return g_test_run();
