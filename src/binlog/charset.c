@@ -48,8 +48,11 @@ static Converter *thread_converter(const Charset *charset)
     Converter **converter = &converters[charset - charset_table];
     if (!*converter) {
         *converter = g_new0(Converter, 1);
-        (*converter)->iconv = iconv_open("UTF-8", charset->iconv_name);
+        (*converter)->iconv = NO_CONVERTER;
     }
+    /* It is tried each time, since a lack of file descriptors passes. */
+    if ((*converter)->iconv == NO_CONVERTER)
+        (*converter)->iconv = iconv_open("UTF-8", charset->iconv_name);
     return *converter;
 }
 

@@ -1,5 +1,7 @@
 #include "cachetail/binlog/column.h"
 
+#include <sys/resource.h>
+
 typedef struct {
     const char *first;
     const char *second;
@@ -129,6 +131,21 @@ static void test_ignores_case(void)
     g_assert_false(column_ignores_case(exact) || column_ignores_case(number));
 }
 
+static void test_a_converter_is_opened_once_there_are_descriptors_again(void)
+{
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    Bytes text = bytes_of_text("\xc1"), utf8;
+    g_assert_true(charset_to_utf8(charset_find("latin2"), text, scratch, &utf8));
+    struct rlimit usual;
+    getrlimit(RLIMIT_NOFILE, &usual);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, usual.rlim_max});
+    bool converted = charset_to_utf8(charset_find("koi8r"), text, scratch, &utf8);
+    setrlimit(RLIMIT_NOFILE, &usual);
+
+    g_assert_false(converted);
+    g_assert_true(charset_to_utf8(charset_find("koi8r"), text, scratch, &utf8));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -137,5 +154,7 @@ int main(int argc, char **argv)
     g_test_add_func("/column/fits-wire", test_another_columns_wire_does_not_fit);
     g_test_add_func("/column/unspellable", test_unspellable);
     g_test_add_func("/column/ignores-case", test_ignores_case);
+    g_test_add_func("/charset/descriptors",
+                    test_a_converter_is_opened_once_there_are_descriptors_again);
     return g_test_run();
 }
