@@ -31,14 +31,6 @@ bool mapping_names_table(const Mapping *mapping)
     return names;
 }
 
-char *mapping_outline(const Mapping *mapping)
-{
-    GString *out = g_string_new(mapping->table->text);
-    for (size_t i = 0; i < mapping->key_count; i++)
-        g_string_append(g_string_append_c(out, '\n'), template_text(mapping->keys[i]));
-    return g_string_free(out, false);
-}
-
 static bool add_input(Mapping *mapping, const char *column, size_t *index, GError **error)
 {
     int found = mapping_find_input(mapping, column);

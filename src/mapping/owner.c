@@ -2,7 +2,6 @@
 
 #include "cachetail/base/error.h"
 #include "cachetail/mapping/glob.h"
-#include "cachetail/mapping/mapping.h"
 #include "cachetail/mapping/sweep.h"
 
 static bool fits_any_text(const Pb__Shape *shape)
@@ -40,6 +39,8 @@ static void gather_spares(KeyOwner *owner, const GPtrArray *mappings)
     for (unsigned i = 0; i < mappings->len; i++) {
         const Mapping *mapping = mappings->pdata[i];
         bool own = strcmp(mapping->name, owner->sweep->mapping) == 0;
+        if (own)
+            owner->mapping = mapping;
         for (char **glob = mapping->spare; glob != NULL && *glob != NULL; glob++)
             if (own || !glob_match(bytes_of_text(*glob), bytes_of_string(keys)))
                 g_ptr_array_add(owner->spares, *glob);
@@ -67,6 +68,13 @@ KeyOwner *key_owner_new(const Pb__Sweep *sweep, const GPtrArray *mappings, GErro
     return g_steal_pointer(&owner);
 }
 
+KeyOwner *key_owner_of_template(const Mapping *mapping, size_t key, const TableMatch *table,
+                                const Column *const *columns, const GPtrArray *mappings)
+{
+    g_autoptr(Pb__Sweep) all = mapping_sweep(mapping, key, table, NULL, columns, "");
+    return key_owner_new(all, mappings, NULL);
+}
+
 void key_owner_free(KeyOwner *owner)
 {
     if (owner == NULL)
@@ -86,6 +94,11 @@ bool key_owner_owns(const KeyOwner *owner, Bytes key)
         if (glob_match(bytes_of_text(owner->spares->pdata[i]), key))
             return false;
     return true;
+}
+
+bool key_owner_could_have(const KeyOwner *owner, Bytes key)
+{
+    return shape_fits(owner->key, key) && !mapping_spares(owner->mapping, key);
 }
 
 bool key_owner_covers(const KeyOwner *broad, const KeyOwner *narrow)

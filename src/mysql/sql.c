@@ -15,6 +15,7 @@ struct Sql {
     char *database; /* or NULL */
     /* A duplicate, since the library closes its own on an error and the number is then reused. */
     int socket;
+    bool blames_config;
 };
 
 static GMutex lock;
@@ -174,6 +175,11 @@ bool sql_was_refused(Sql *sql)
     return g_str_has_prefix(mysql_sqlstate(sql->handle), "42");
 }
 
+void sql_blame_config(Sql *sql)
+{
+    sql->blames_config = true;
+}
+
 bool sql_is_healthy(Sql *sql)
 {
     return mysql_ping(sql->handle) == 0;
@@ -192,6 +198,8 @@ bool sql_fail(Sql *sql, GError **error)
                             "CLIENT ON *.* to mysql.user",
                             sql->label, message);
     default:
+        if (sql->blames_config && sql_was_refused(sql))
+            return error_config(error, "MySQL %s: %s", sql->label, message);
         return error_fail(error, "MySQL %s: %s", sql->label, message);
     }
 }

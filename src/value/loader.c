@@ -11,14 +11,14 @@
 /* Columns' types are read again this often. */
 #define PLAN_LIFE (10 * SECOND)
 /* A connection that rested this long may have been dropped on the way. */
-#define DOUBT_AFTER SECOND
+#define PING_AFTER SECOND
 /* Nothing is known of a `load`'s cost at first. */
 #define FIRST_ROUND 8
 
 typedef struct {
     Plan *plan;   /* or NULL */
     size_t round; /* how many keys are thought to fit the room and the time */
-} Known;
+} LoaderMapping;
 
 struct Loader {
     const Config *config;
@@ -31,7 +31,7 @@ struct Loader {
 
 static void known_free(void *data)
 {
-    plan_free(((Known *)data)->plan);
+    plan_free(((LoaderMapping *)data)->plan);
     g_free(data);
 }
 
@@ -70,7 +70,7 @@ static bool is_connected(Loader *loader)
 {
     Server *server = loader->server;
     return server != NULL &&
-           (clock_now() - loader->used_at < DOUBT_AFTER || sql_is_healthy(server->sql)) &&
+           (clock_now() - loader->used_at < PING_AFTER || sql_is_healthy(server->sql)) &&
            (loader->endpoint != NULL ||
             server_confirm_source(server, &loader->config->mysql, NULL));
 }
@@ -92,18 +92,19 @@ static bool connect_server(Loader *loader, GError **error)
                          2 * LOAD_VALUE_LIMIT) ||
             !sql_allow_pipelines(server->sql, error))
             return false;
+        sql_blame_config(server->sql);
         loader->server = g_steal_pointer(&server);
     }
     loader->used_at = clock_now();
     return true;
 }
 
-static Known *find_known(Loader *loader, const Mapping *mapping)
+static LoaderMapping *find_known(Loader *loader, const Mapping *mapping)
 {
-    Known *known = g_hash_table_lookup(loader->known, mapping);
+    LoaderMapping *known = g_hash_table_lookup(loader->known, mapping);
     if (known == NULL) {
-        known = g_new(Known, 1);
-        *known = (Known){NULL, mapping->content->load != NULL ? FIRST_ROUND : LOAD_BATCH};
+        known = g_new(LoaderMapping, 1);
+        *known = (LoaderMapping){NULL, mapping->content->load != NULL ? FIRST_ROUND : LOAD_BATCH};
         g_hash_table_insert(loader->known, (Mapping *)mapping, known);
     }
     return known;
@@ -116,11 +117,9 @@ void loader_forget(Loader *loader, const Mapping *mapping)
 
 bool loader_fail(Loader *loader, const Mapping *mapping, GError **error)
 {
-    Known *known = find_known(loader, mapping);
+    LoaderMapping *known = find_known(loader, mapping);
     g_clear_pointer(&known->plan, plan_free);
     known->round = MIN(MAX(known->round / 8, 1), FIRST_ROUND);
-    if (error != NULL && loader->server != NULL && sql_was_refused(loader->server->sql))
-        (*error)->code = ERROR_CONFIG;
     g_clear_pointer(&loader->server, server_close);
     g_prefix_error(error, "mapping \"%s\": ", mapping->name);
     return false;
@@ -134,7 +133,7 @@ static bool is_fresh(const Plan *plan)
 /* Shards are listed each time: a value that lacked a new one's rows would be stale for good. */
 const Plan *loader_plan(Loader *loader, const Mapping *mapping, GError **error)
 {
-    Known *known = find_known(loader, mapping);
+    LoaderMapping *known = find_known(loader, mapping);
     bool connected = connect_server(loader, error);
     if (connected && is_fresh(known->plan) && plan_has_every_shard(known->plan, loader->server))
         return known->plan;
@@ -166,7 +165,7 @@ bool loader_load(Loader *loader, const Mapping *mapping, Load *loads, size_t cou
     const Plan *plan = loader_plan(loader, mapping, error);
     if (plan == NULL)
         return false;
-    Known *known = find_known(loader, mapping);
+    LoaderMapping *known = find_known(loader, mapping);
     size_t taken = MIN(count, known->round), room = 0;
     int64_t start = clock_now(), limit = loader->config->load_timeout;
     if (!load_query_run(loader->query, plan, loader->server->sql, start + limit, loads, taken,

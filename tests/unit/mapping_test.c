@@ -1,5 +1,7 @@
+#include "cachetail/mapping/content.h"
 #include "cachetail/mapping/glob.h"
 #include "cachetail/mapping/mapping_index.h"
+#include "cachetail/mapping/owner.h"
 
 static Mapping *mapping_of(const char *key)
 {
@@ -305,6 +307,42 @@ static void test_the_index_finds_what_trying_each_pattern_finds(void)
     }
 }
 
+/* They are stored, and compared by other releases. */
+static void test_fingerprints_are_stable(void)
+{
+    g_autoptr(Mapping) mapping = mapping_of("a:{id}");
+    mapping_add_key(mapping, "b:{id}", NULL);
+    mapping_add_when(mapping, "kind", "1", true, NULL);
+    mapping->spare = g_strsplit("a:0", " ", -1);
+    mapping->content = g_new0(Content, 1);
+    mapping->content->fields = g_strsplit("x y", " ", -1);
+    content_set_where(mapping, "x >  0", NULL);
+
+    g_autofree char *outline = mapping_outline(mapping);
+    g_autofree char *keys = mapping_digest_keys(mapping), *values = mapping_digest_values(mapping);
+    g_assert_cmpstr(outline, ==, "shop.wp_*_posts\na:{id}\nb:{id}");
+    g_assert_cmpstr(keys, ==, "44198c04442f14b725892720273d195f");
+    g_assert_cmpstr(values, ==, "ebbfac315ad9acc409176f20eaa720dc3aaac4bb");
+}
+
+static void test_anothers_spare_holds_back_only_sweeps(void)
+{
+    g_autoptr(Mapping) users = mapping_of("user:{name}"), other = mapping_of("other:{id}");
+    other->name[0] = 'o';
+    users->spare = g_strsplit("user:own", " ", -1);
+    other->spare = g_strsplit("user:admin", " ", -1);
+    g_autoptr(GPtrArray) mappings = g_ptr_array_new();
+    g_ptr_array_add(mappings, users);
+    g_ptr_array_add(mappings, other);
+    g_autoptr(KeyOwner) owner = key_owner_of_template(users, 0, NULL, NULL, mappings);
+
+    g_assert_true(key_owner_owns(owner, bytes_of_text("user:ann")));
+    g_assert_false(key_owner_owns(owner, bytes_of_text("user:admin")));
+    g_assert_true(key_owner_could_have(owner, bytes_of_text("user:admin")));
+    g_assert_false(key_owner_could_have(owner, bytes_of_text("user:own")));
+    g_assert_false(key_owner_could_have(owner, bytes_of_text("other:1")));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -318,5 +356,7 @@ int main(int argc, char **argv)
     g_test_add_func("/mapping/when", test_when);
     g_test_add_func("/mapping/when-needs-every-column", test_when_needs_every_column);
     g_test_add_func("/mapping/globs", test_globs);
+    g_test_add_func("/mapping/fingerprints", test_fingerprints_are_stable);
+    g_test_add_func("/mapping/owner", test_anothers_spare_holds_back_only_sweeps);
     return g_test_run();
 }

@@ -65,8 +65,12 @@ int mapping_find_input(const Mapping *mapping, const char *column);
 /* Whether a key or the field holds the name of its table or database, or a part of one. */
 bool mapping_names_table(const Mapping *mapping);
 
-/* Its table and keys in one text, which differs once either is edited. The caller frees it. */
+/* Fingerprints, which may be stored. The caller frees each. The outline is its table and keys as
+ * text. The digests are in hex: one of whatever decides which keys its rows have, and one, for a
+ * mapping with a `content`, of what `warm` would write. */
 char *mapping_outline(const Mapping *mapping);
+char *mapping_digest_keys(const Mapping *mapping);
+char *mapping_digest_values(const Mapping *mapping);
 
 /* Value number `index` of those that `when` allows an input, or NULL past the last. */
 const char *mapping_when_value(const Mapping *mapping, size_t input, size_t index, bool *is_number);

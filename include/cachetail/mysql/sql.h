@@ -29,6 +29,10 @@ unsigned sql_error_number(Sql *sql);
 /* Whether the last statement had wrong syntax, an unknown name, or no right to one. */
 bool sql_was_refused(Sql *sql);
 
+/* For a connection whose statements come from the configuration: from now on, one that is refused
+ * is an ERROR_CONFIG. */
+void sql_blame_config(Sql *sql);
+
 /* Whether the server still answers on this connection. */
 bool sql_is_healthy(Sql *sql);
 

@@ -26,7 +26,7 @@ size_t bloom_note(Bloom *bloom, Bytes key);
 bool bloom_test(Bloom *bloom, RedisConnection *connection, bool *absent, GError **error);
 bool bloom_add(Bloom *bloom, RedisConnection *connection, GError **error);
 
-/* ---- bloom_build.c ---- */
+/* ---- Building ---- */
 
 /* Called between chunks, with how long to pause for load_rate. False gives up, with no error. */
 typedef bool BloomPause(int64_t duration, void *data);
@@ -36,7 +36,7 @@ typedef bool BloomPause(int64_t duration, void *data);
 bool bloom_build(const Config *config, const Mapping *mapping, BloomPause *pause, void *data,
                  GError **error);
 
-/* ---- bloom_keeper.c ---- */
+/* ---- Keeping ---- */
 
 /* For the process that feeds the filters: says so, keeps them from expiring, and builds those that
  * are missing or too full. */

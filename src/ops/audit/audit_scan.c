@@ -1,14 +1,15 @@
 /* The threads take turns at one SCAN of each node, and compare what they drew side by side. */
 #include "cachetail/base/error.h"
 #include "cachetail/base/hash.h"
+#include "cachetail/base/pool.h"
 #include "cachetail/mapping/parts.h"
 #include "cachetail/redis/router.h"
+#include "cachetail/redis/scan.h"
 #include "comparer.h"
 
 /* Suspects are confirmed once they take this much memory. Each round costs one settle delay. */
 #define SUSPECT_BYTES (4 << 20)
 #define SUSPECT_OVERHEAD 100
-#define SCAN_COUNT "1000"
 
 typedef struct {
     const Config *config;
@@ -17,13 +18,16 @@ typedef struct {
     GString *glob;
     Topology *topology;
     size_t node;
+    Pool *pool; /* the threads beside the caller's */
+    Waker *waker;
+    Mailbox *finished;
 
-    GMutex lock;
+    GMutex lock; /* over all below, while the threads run */
     AuditTally *tally;
     GError *error;
-    char *cursor; /* or NULL, at the end */
-    bool wraps;   /* the scan began in the middle */
-    redisReply *page;
+    RedisScan scan;
+    unsigned ends_left; /* how often the scan is still to reach the end of the keys */
+    ScanPage *page;
     size_t page_at;
     uint64_t quota;    /* with a sample, how many more keys this node gives */
     GHashTable *drawn; /* with a sample, the hashes of those that it gave */
@@ -31,11 +35,12 @@ typedef struct {
     size_t suspect_bytes;
 } Audit;
 
+/* One thread's share of a node. */
 typedef struct {
+    Task task;
     Audit *audit;
     Comparer *comparer;
-    GThread *thread;
-} Hand;
+} AuditTask;
 
 void audit_tally_clear(AuditTally *tally)
 {
@@ -53,19 +58,13 @@ static bool turn_page(Audit *audit, Comparer *comparer, GError **error)
     RedisConnection *connection = node_connections_get(comparer->pool, node_of(audit), error);
     if (connection == NULL || !comparer_pause(comparer, 0, error))
         return false;
-    g_autoptr(redisReply) page = redis_call(connection, error, "SCAN %s MATCH %b COUNT " SCAN_COUNT,
-                                            audit->cursor, audit->glob->str, audit->glob->len);
+    ScanPage *page = redis_scan_page(connection, &audit->scan, NULL, error);
     if (page == NULL)
         return false;
-    if (page->elements != 2 || page->element[0]->str == NULL)
-        return error_fail(error, "Redis %s does not answer SCAN as expected",
-                          node_of(audit)->label);
-    bool ended = g_str_equal(page->element[0]->str, "0");
-    g_free(audit->cursor);
-    audit->cursor = ended && !audit->wraps ? NULL : g_strdup(page->element[0]->str);
-    audit->wraps &= !ended;
-    g_clear_pointer(&audit->page, freeReplyObject);
-    audit->page = g_steal_pointer(&page);
+    if (audit->scan.cursor == 0)
+        audit->ends_left--;
+    g_free(audit->page);
+    audit->page = page;
     audit->page_at = 0;
     return true;
 }
@@ -92,13 +91,11 @@ static void draw(Audit *audit, Comparer *comparer)
     KeySet *keys = &comparer->keys;
     key_set_reset(keys);
     while (audit->error == NULL && audit->quota > 0 && keys->count < loader_batch(audit->config)) {
-        const redisReply *list = audit->page != NULL ? audit->page->element[1] : NULL;
-        if (list != NULL && audit->page_at < list->elements) {
-            const redisReply *item = list->element[audit->page_at++];
-            Bytes key = bytes_of(item->str, item->len);
+        if (audit->page != NULL && audit->page_at < audit->page->count) {
+            Bytes key = audit->page->names[audit->page_at++];
             if (is_drawn(audit, comparer, key, &audit->error))
                 key_set_add(keys, key);
-        } else if (audit->cursor == NULL || !turn_page(audit, comparer, &audit->error)) {
+        } else if (audit->ends_left == 0 || !turn_page(audit, comparer, &audit->error)) {
             return;
         }
     }
@@ -132,10 +129,8 @@ static void count(Audit *audit, const Comparer *comparer)
     }
 }
 
-static void *work(void *data)
+static void audit_share(Audit *audit, Comparer *comparer)
 {
-    Audit *audit = ((Hand *)data)->audit;
-    Comparer *comparer = ((Hand *)data)->comparer;
     g_mutex_lock(&audit->lock);
     for (draw(audit, comparer); comparer->keys.count > 0 && audit->error == NULL;
          draw(audit, comparer)) {
@@ -151,36 +146,46 @@ static void *work(void *data)
             confirm(audit, comparer);
     }
     g_mutex_unlock(&audit->lock);
-    return NULL;
 }
 
-/* SCAN's order is that of a hash, so a run of it from a random cursor is a fair sample. */
-static void audit_node(Audit *audit, Hand *hands)
+/* It ends when the setup's `pause` says so, and the pool is not freed before that. */
+static void run_task(Task *task, Worker *worker G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
 {
-    const AuditSetup *setup = audit->setup;
-    audit->wraps = setup->sample > 0;
-    audit->cursor = g_strdup_printf("%u", audit->wraps ? g_random_int() : 0);
-    audit->drawn = audit->wraps ? g_hash_table_new(NULL, NULL) : NULL;
-    for (unsigned i = 1; i < setup->threads; i++)
-        hands[i].thread = g_thread_new("audit", work, &hands[i]);
-    work(&hands[0]);
-    for (unsigned i = 1; i < setup->threads; i++)
-        g_thread_join(hands[i].thread);
-    confirm(audit, hands[0].comparer);
-    g_clear_pointer(&audit->cursor, g_free);
-    g_clear_pointer(&audit->page, freeReplyObject);
+    AuditTask *share = (AuditTask *)task;
+    audit_share(share->audit, share->comparer);
+}
+
+static void audit_node(Audit *audit, AuditTask *tasks)
+{
+    /* SCAN's order is that of a hash, so a run of it from a random cursor is a fair sample. Such a
+     * run goes on from the start when it first reaches the end. */
+    bool samples = audit->setup->sample > 0;
+    audit->scan = (RedisScan){.pattern = bytes_of_string(audit->glob),
+                              .cursor = samples ? g_random_int() : 0};
+    audit->ends_left = samples ? 2 : 1;
+    audit->drawn = samples ? g_hash_table_new(NULL, NULL) : NULL;
+
+    for (unsigned i = 1; i < audit->setup->threads; i++)
+        pool_submit(audit->pool, &tasks[i].task);
+    audit_share(audit, tasks[0].comparer);
+    for (unsigned i = 1; i < audit->setup->threads; i++)
+        while (mailbox_take(audit->finished) == NULL)
+            waker_wait(audit->waker, NEVER);
+
+    confirm(audit, tasks[0].comparer);
+    g_clear_pointer(&audit->page, g_free);
     g_clear_pointer(&audit->drawn, g_hash_table_unref);
 }
 
-static void audit_nodes(Audit *audit, Hand *hands)
+static void audit_nodes(Audit *audit, AuditTask *tasks)
 {
-    if (!loader_key_glob(hands[0].comparer->loader, audit->mapping, audit->glob, &audit->error))
+    if (!loader_key_glob(tasks[0].comparer->loader, audit->mapping, audit->glob, &audit->error))
         return;
     uint64_t left = audit->setup->sample > 0 ? audit->setup->sample : UINT64_MAX;
     size_t nodes = topology_count(audit->topology);
     for (; audit->node < nodes && audit->error == NULL; audit->node++) {
         uint64_t share = audit->quota = left / (nodes - audit->node);
-        audit_node(audit, hands);
+        audit_node(audit, tasks);
         left -= share - audit->quota;
     }
 }
@@ -195,15 +200,28 @@ bool audit(const Config *config, const Mapping *mapping, const AuditSetup *setup
     g_autoptr(GString) glob = g_string_new(NULL);
     g_autoptr(GHashTable) suspects =
         g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
-    Audit run = {config, mapping, setup, glob, topology, .tally = tally, .suspects = suspects};
-    g_autofree Hand *hands = g_new(Hand, setup->threads);
+    g_autoptr(Waker) waker = waker_new();
+    g_autoptr(Mailbox) finished = mailbox_new(waker);
+    g_autoptr(Pool) pool = pool_new(&(PoolSetup){.name = "audit", .most_threads = setup->threads});
+    Audit run = {.config = config,
+                 .mapping = mapping,
+                 .setup = setup,
+                 .glob = glob,
+                 .topology = topology,
+                 .pool = pool,
+                 .waker = waker,
+                 .finished = finished,
+                 .tally = tally,
+                 .suspects = suspects};
+    g_autofree AuditTask *tasks = g_new(AuditTask, setup->threads);
     for (unsigned i = 0; i < setup->threads; i++)
-        hands[i] = (Hand){&run, comparer_new(config, mapping, setup), NULL};
+        tasks[i] = (AuditTask){
+            {.run = run_task, .reply = finished}, &run, comparer_new(config, mapping, setup)};
     g_mutex_init(&run.lock);
-    audit_nodes(&run, hands);
+    audit_nodes(&run, tasks);
     g_mutex_clear(&run.lock);
     for (unsigned i = 0; i < setup->threads; i++)
-        comparer_free(hands[i].comparer);
+        comparer_free(tasks[i].comparer);
     if (run.error != NULL)
         g_propagate_error(error, run.error);
     return run.error == NULL;

@@ -48,8 +48,8 @@ static bool is_read(const Load *load)
     return load->state != LOAD_FOREIGN && load->state != LOAD_DEFERRED;
 }
 
-static bool judge(const Content *content, const Load *load, const redisReply *cached,
-                  Comparison *comparison, GError **error)
+static bool compare_one(const Content *content, const Load *load, const redisReply *cached,
+                        Comparison *comparison, GError **error)
 {
     if (cached->type == REDIS_REPLY_ERROR && !g_str_has_prefix(cached->str, "WRONGTYPE ")) {
         RedisFault fault = redis_classify(cached->str);
@@ -85,7 +85,7 @@ static bool read_cached(Comparer *comparer, RedisConnection *connection, size_t 
         Comparison *comparison = &comparer->comparisons[key_set_find(&comparer->keys, load->key)];
         g_autoptr(redisReply) cached = redis_read(connection, error);
         g_autoptr(redisReply) ttl = cached != NULL ? redis_read(connection, error) : NULL;
-        if (ttl == NULL || !judge(content, load, cached, comparison, error)) {
+        if (ttl == NULL || !compare_one(content, load, cached, comparison, error)) {
             redis_disconnect(connection);
             return false;
         }
@@ -124,7 +124,7 @@ bool comparer_compare(Comparer *comparer, const RedisNode *node, GError **error)
  * the difference has its settle pass before `await` returns, and that ends the lease. */
 
 /* Suspects that could not be leased within this time go in another round. */
-#define MARKING_TIME (10 * SECOND)
+#define LEASING_TIME (10 * SECOND)
 
 typedef struct {
     Comparer *comparer;
@@ -135,70 +135,72 @@ typedef struct {
     GBytes *batch[LOAD_BATCH];
     bool is_ours[LOAD_BATCH];
     LeaseKey calls[LOAD_BATCH];
-} Round;
+} Confirmation;
 
-static void take_batch(Round *round, GQueue *queue)
+static void take_batch(Confirmation *confirmation, GQueue *queue)
 {
-    KeySet *keys = &round->comparer->keys;
+    KeySet *keys = &confirmation->comparer->keys;
     key_set_reset(keys);
-    while (queue->length > 0 && keys->count < loader_batch(round->comparer->config)) {
+    while (queue->length > 0 && keys->count < loader_batch(confirmation->comparer->config)) {
         GBytes *key = g_queue_pop_head(queue);
-        round->batch[key_set_add(keys, bytes_of_block(key))] = key;
+        confirmation->batch[key_set_add(keys, bytes_of_block(key))] = key;
     }
 }
 
 /* A key that can have no guard is judged by looking twice. */
-static size_t list_calls(Round *round)
+static size_t list_calls(Confirmation *confirmation)
 {
-    const KeySet *keys = &round->comparer->keys;
+    const KeySet *keys = &confirmation->comparer->keys;
     size_t count = 0;
     for (size_t i = 0; i < keys->count; i++) {
-        round->is_ours[i] = true;
+        confirmation->is_ours[i] = true;
         if (guard_exists(key_set_at(keys, i)))
-            round->calls[count++] = (LeaseKey){.key = key_set_at(keys, i), .index = i};
+            confirmation->calls[count++] = (LeaseKey){.key = key_set_at(keys, i), .index = i};
     }
     return count;
 }
 
-static void take_results(Round *round, size_t count)
+static void take_results(Confirmation *confirmation, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        round->is_ours[round->calls[i].index] = round->calls[i].result == LEASE_DONE;
+        confirmation->is_ours[confirmation->calls[i].index] =
+            confirmation->calls[i].result == LEASE_DONE;
 }
 
-static bool mark(Round *round, GError **error)
+static bool lease_suspects(Confirmation *confirmation, GError **error)
 {
-    Comparer *comparer = round->comparer;
-    int64_t life = MARKING_TIME + comparer->setup->patience + 2 * MARKING_TIME;
-    take_batch(round, &round->waiting);
-    size_t count = list_calls(round);
-    if (!lease_take(&round->leaser, LEASE_FREE, life, round->calls, count, error) ||
-        !comparer_compare(comparer, round->leaser.only, error))
+    Comparer *comparer = confirmation->comparer;
+    int64_t life = LEASING_TIME + comparer->setup->patience + 2 * LEASING_TIME;
+    take_batch(confirmation, &confirmation->waiting);
+    size_t count = list_calls(confirmation);
+    if (!lease_take(&confirmation->leaser, LEASE_FREE, life, confirmation->calls, count, error) ||
+        !comparer_compare(comparer, confirmation->leaser.only, error))
         return false;
-    take_results(round, count);
+    take_results(confirmation, count);
     for (size_t i = 0; i < comparer->keys.count; i++)
         if (comparer->comparisons[i].kind == COMPARISON_DIFFERENT)
-            g_queue_push_tail(round->is_ours[i] ? &round->held : &round->busy, round->batch[i]);
+            g_queue_push_tail(confirmation->is_ours[i] ? &confirmation->held : &confirmation->busy,
+                              confirmation->batch[i]);
     size_t cleared = 0;
     for (size_t i = 0; i < count; i++)
-        if (comparer->comparisons[round->calls[i].index].kind != COMPARISON_DIFFERENT)
-            round->calls[cleared++] = round->calls[i];
-    return lease_release(&round->leaser, round->calls, cleared, error);
+        if (comparer->comparisons[confirmation->calls[i].index].kind != COMPARISON_DIFFERENT)
+            confirmation->calls[cleared++] = confirmation->calls[i];
+    return lease_release(&confirmation->leaser, confirmation->calls, cleared, error);
 }
 
-static bool convict(Round *round, uint64_t *stale, GError **error)
+static bool report_stale(Confirmation *confirmation, uint64_t *stale, GError **error)
 {
-    Comparer *comparer = round->comparer;
+    Comparer *comparer = confirmation->comparer;
     const AuditSetup *setup = comparer->setup;
-    take_batch(round, &round->held);
-    size_t count = list_calls(round);
-    if (!lease_release(&round->leaser, round->calls, count, error) ||
-        !comparer_compare(comparer, round->leaser.only, error))
+    take_batch(confirmation, &confirmation->held);
+    size_t count = list_calls(confirmation);
+    if (!lease_release(&confirmation->leaser, confirmation->calls, count, error) ||
+        !comparer_compare(comparer, confirmation->leaser.only, error))
         return false;
-    take_results(round, count);
+    take_results(confirmation, count);
     for (size_t i = 0; i < comparer->keys.count; i++) {
         const Comparison *comparison = &comparer->comparisons[i];
-        if (!round->is_ours[i] || comparison->kind != COMPARISON_DIFFERENT)
+        if (!confirmation->is_ours[i] || comparison->kind != COMPARISON_DIFFERENT)
             continue;
         ++*stale;
         if (!setup->found(setup->data, key_set_at(&comparer->keys, i), &comparison->difference,
@@ -208,60 +210,62 @@ static bool convict(Round *round, uint64_t *stale, GError **error)
     return true;
 }
 
-static bool run_round(Round *round, uint64_t *stale, GError **error)
+static bool run_round(Confirmation *confirmation, uint64_t *stale, GError **error)
 {
-    const AuditSetup *setup = round->comparer->setup;
-    lease_new_token(&round->leaser);
-    for (int64_t end = clock_now() + MARKING_TIME; round->waiting.length > 0 && clock_now() < end;)
-        if (!mark(round, error))
+    const AuditSetup *setup = confirmation->comparer->setup;
+    lease_new_token(&confirmation->leaser);
+    for (int64_t end = clock_now() + LEASING_TIME;
+         confirmation->waiting.length > 0 && clock_now() < end;)
+        if (!lease_suspects(confirmation, error))
             return false;
-    if (round->held.length > 0 && !setup->await(setup->data, error))
+    if (confirmation->held.length > 0 && !setup->await(setup->data, error))
         return false;
-    while (round->held.length > 0)
-        if (!convict(round, stale, error))
+    while (confirmation->held.length > 0)
+        if (!report_stale(confirmation, stale, error))
             return false;
     return true;
 }
 
-static bool run_rounds(Round *round, uint64_t *stale, GError **error)
+static bool run_rounds(Confirmation *confirmation, uint64_t *stale, GError **error)
 {
     int64_t waited = 0;
     for (Backoff backoff = {0};;) {
-        while (round->waiting.length > 0)
-            if (!run_round(round, stale, error))
+        while (confirmation->waiting.length > 0)
+            if (!run_round(confirmation, stale, error))
                 return false;
-        if (round->busy.length == 0)
+        if (confirmation->busy.length == 0)
             return true;
-        if (waited > round->comparer->setup->patience + 3 * MARKING_TIME)
+        if (waited > confirmation->comparer->setup->patience + 3 * LEASING_TIME)
             return error_fail(error, "%u keys differ, and stay leased by someone else",
-                              round->busy.length);
+                              confirmation->busy.length);
         int64_t wait = backoff_next(&backoff);
         waited += wait;
-        if (!comparer_pause(round->comparer, wait, error))
+        if (!comparer_pause(confirmation->comparer, wait, error))
             return false;
-        round->waiting = round->busy;
-        g_queue_init(&round->busy);
+        confirmation->waiting = confirmation->busy;
+        g_queue_init(&confirmation->busy);
     }
 }
 
 bool comparer_confirm(Comparer *comparer, const RedisNode *node, GHashTable *suspects,
                       uint64_t *stale, GError **error)
 {
-    g_autofree Round *round = g_new0(Round, 1);
-    round->comparer = comparer;
-    round->leaser =
+    g_autofree Confirmation *confirmation = g_new0(Confirmation, 1);
+    confirmation->comparer = comparer;
+    confirmation->leaser =
         (Leaser){.config = &comparer->config->redis, .pool = comparer->pool, .only = node};
     GHashTableIter keys;
     g_hash_table_iter_init(&keys, suspects);
     for (void *key; g_hash_table_iter_next(&keys, &key, NULL);)
-        g_queue_push_tail(&round->waiting, key);
-    bool done = run_rounds(round, stale, error);
-    while (round->held.length > 0) {
-        take_batch(round, &round->held);
-        if (!lease_release(&round->leaser, round->calls, list_calls(round), NULL))
-            g_queue_clear(&round->held);
+        g_queue_push_tail(&confirmation->waiting, key);
+    bool done = run_rounds(confirmation, stale, error);
+    while (confirmation->held.length > 0) {
+        take_batch(confirmation, &confirmation->held);
+        if (!lease_release(&confirmation->leaser, confirmation->calls, list_calls(confirmation),
+                           NULL))
+            g_queue_clear(&confirmation->held);
     }
-    g_queue_clear(&round->waiting);
-    g_queue_clear(&round->busy);
+    g_queue_clear(&confirmation->waiting);
+    g_queue_clear(&confirmation->busy);
     return done;
 }

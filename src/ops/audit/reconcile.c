@@ -50,7 +50,7 @@ static bool await_changes(void *data, GError **error)
             tail_wait(self->config, self->journal, self->mapping->name, deadline, doubt) &&
             apply_wait(self->config, self->journal, self->mapping->name, deadline, doubt))
             return true;
-        g_prefix_error(doubt, "the service has not caught up, and may yet mend some stale keys: ");
+        g_prefix_error(doubt, "the service has not caught up, and may yet fix some stale keys: ");
     }
     int64_t delay = MIN(self->config->settle, self->setup->patience);
     return pause_for(self, start + delay - clock_now()) ||

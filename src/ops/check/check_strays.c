@@ -1,5 +1,6 @@
 /* Keys in Redis that fit a mapping but that no row has. A sweep would take them. */
 #include "cachetail/mapping/glob.h"
+#include "cachetail/mapping/owner.h"
 #include "cachetail/mapping/parts.h"
 #include "checker.h"
 
@@ -15,42 +16,45 @@ typedef enum {
     VERDICT_OWNED,
     VERDICT_UNKNOWN,
     VERDICT_COUNT,
-} StrayKeyCount;
+} StrayVerdict;
 
 /* The scanned keys that fit one template. */
 typedef struct {
     const CheckedMapping *checked;
     size_t key;
-    GHashTable *keys; /* of GBytes */
-} Catch;
+    GPtrArray *owners; /* a KeyOwner for each shard, or NULL for one that is never swept */
+    GHashTable *keys;  /* of GBytes */
+} ScannedKeys;
 
-static bool fits(const MappedTable *shard, size_t key, Bytes text)
+static bool is_swept(const ScannedKeys *scanned, unsigned shard, Bytes text)
 {
-    return shape_fits(shard->shapes->pdata[key], text);
+    const KeyOwner *owner = scanned->owners->pdata[shard];
+    return owner != NULL && key_owner_owns(owner, text);
 }
 
 static void visit(Bytes text, void *data)
 {
-    GArray *catches = data;
-    for (unsigned i = 0; i < catches->len && !mapping_spares(NULL, text); i++) {
-        Catch *catch = &g_array_index(catches, Catch, i);
-        const GPtrArray *shards = catch->checked->shards;
-        for (unsigned j = 0; j < shards->len && g_hash_table_size(catch->keys) < MOST_KEPT; j++) {
-            if (fits(shards->pdata[j], catch->key, text)) {
-                g_hash_table_add(catch->keys, g_bytes_new(text.data, text.len));
+    GArray *templates = data;
+    for (unsigned i = 0; i < templates->len; i++) {
+        ScannedKeys *scanned = &g_array_index(templates, ScannedKeys, i);
+        const GPtrArray *shards = scanned->checked->shards;
+        for (unsigned j = 0; j < shards->len && g_hash_table_size(scanned->keys) < MOST_KEPT; j++) {
+            if (is_swept(scanned, j, text)) {
+                g_hash_table_add(scanned->keys, g_bytes_new(text.data, text.len));
                 break;
             }
         }
     }
 }
 
-static bool is_cheap_to_search(Checker *checker, const Catch *catch, const MappedTable *shard)
+static bool is_cheap_to_search(Checker *checker, const ScannedKeys *scanned,
+                               const MappedTable *shard)
 {
-    const Mapping *mapping = catch->checked->mapping;
+    const Mapping *mapping = scanned->checked->mapping;
     for (unsigned i = 0; i < shard->indexes->len; i++) {
         const TableIndex *index = shard->indexes->pdata[i];
         int input = mapping_find_input(mapping, index->columns->pdata[0]);
-        if (input >= 0 && template_uses(mapping->keys[catch->key], (size_t)input))
+        if (input >= 0 && template_uses(mapping->keys[scanned->key], (size_t)input))
             return true;
     }
     g_autofree char *table = sql_table_name(shard->table->database, shard->table->name);
@@ -60,13 +64,14 @@ static bool is_cheap_to_search(Checker *checker, const Catch *catch, const Mappe
 }
 
 /* One for each shard; or NULL, and why a key's row cannot be looked for. */
-static GPtrArray *prepare_splitters(Checker *checker, const Catch *catch, const char **obstacle)
+static GPtrArray *prepare_splitters(Checker *checker, const ScannedKeys *scanned,
+                                    const char **obstacle)
 {
-    const CheckedMapping *checked = catch->checked;
+    const CheckedMapping *checked = scanned->checked;
     const MappedTable *first = checked->shards->pdata[0];
     const MappedTable *last = checked->shards->pdata[checked->shards->len - 1];
     bool names_shard =
-        !shape_covers(first->shapes->pdata[catch->key], last->shapes->pdata[catch->key]);
+        !shape_covers(first->shapes->pdata[scanned->key], last->shapes->pdata[scanned->key]);
     if (checked->mapping->keys_from != NULL)
         *obstacle = "they come through keys_from";
     else if (checked->shards->len < checked->table_count && !names_shard)
@@ -76,11 +81,11 @@ static GPtrArray *prepare_splitters(Checker *checker, const Catch *catch, const 
     for (unsigned i = 0; *obstacle == NULL && i < checked->shards->len; i++) {
         const MappedTable *shard = checked->shards->pdata[i];
         g_autoptr(GError) error = NULL;
-        g_ptr_array_add(splitters, parts_splitter(checked->mapping, catch->key, &shard->match,
+        g_ptr_array_add(splitters, parts_splitter(checked->mapping, scanned->key, &shard->match,
                                                   shard->columns, &error));
         if (error != NULL)
             *obstacle = report_text(checker->report, "%s", error->message);
-        else if (!is_cheap_to_search(checker, catch, shard))
+        else if (!is_cheap_to_search(checker, scanned, shard))
             *obstacle = "no index leads to them";
     }
     return *obstacle == NULL ? g_steal_pointer(&splitters) : NULL;
@@ -102,20 +107,20 @@ static SqlResult *find_rows(Checker *checker, const CheckedMapping *checked,
     return sql_query_bounded(checker->source->sql, bytes_of_string(select), MOST_ROWS, NULL);
 }
 
-static StrayKeyCount judge_in(Checker *checker, const Catch *catch, const MappedTable *shard,
-                              const KeySplitter *splitter, Bytes text)
+static StrayVerdict judge_in(Checker *checker, const ScannedKeys *scanned, const MappedTable *shard,
+                             const KeySplitter *splitter, Bytes text)
 {
     Value values[MAX_INPUTS];
     g_autoptr(GString) scratch = g_string_new(NULL);
     g_autoptr(SqlResult) rows = parts_split(splitter, text, values, scratch)
-                                    ? find_rows(checker, catch->checked, shard, values)
+                                    ? find_rows(checker, scanned->checked, shard, values)
                                     : NULL;
     if (rows == NULL)
         return VERDICT_UNKNOWN;
     for (size_t row = 0; row < rows->row_count; row++) {
-        rows_read(catch->checked, rows, row, values);
+        rows_read(scanned->checked, rows, row, values);
         size_t len = 0;
-        if (mapping_render(catch->checked->mapping, catch->key, &shard->match, values,
+        if (mapping_render(scanned->checked->mapping, scanned->key, &shard->match, values,
                            g_string_truncate(scratch, 0), &len) != RENDERED_KEY ||
             bytes_equal(text, bytes_of(scratch->str, len)))
             return VERDICT_OWNED;
@@ -125,15 +130,15 @@ static StrayKeyCount judge_in(Checker *checker, const Catch *catch, const Mapped
     return rows->row_count > 0 ? VERDICT_MISSPELT : VERDICT_STRAY;
 }
 
-static StrayKeyCount judge(Checker *checker, const Catch *catch, const GPtrArray *splitters,
-                           Bytes text)
+static StrayVerdict judge(Checker *checker, const ScannedKeys *scanned, const GPtrArray *splitters,
+                          Bytes text)
 {
-    const GPtrArray *shards = catch->checked->shards;
-    StrayKeyCount verdict = VERDICT_STRAY;
+    const GPtrArray *shards = scanned->checked->shards;
+    StrayVerdict verdict = VERDICT_STRAY;
     for (unsigned i = 0; i < shards->len && verdict < VERDICT_OWNED; i++) {
-        if (!fits(shards->pdata[i], catch->key, text))
+        if (!is_swept(scanned, i, text))
             continue;
-        StrayKeyCount here = judge_in(checker, catch, shards->pdata[i], splitters->pdata[i], text);
+        StrayVerdict here = judge_in(checker, scanned, shards->pdata[i], splitters->pdata[i], text);
         verdict = MAX(verdict, here);
     }
     return verdict;
@@ -149,11 +154,12 @@ static const char *list_keys(Report *report, const GPtrArray *keys)
     return report_text(report, "%s%s", list->str, keys->len > MOST_SHOWN ? ", ..." : "");
 }
 
-static void report_verdicts(Checker *checker, const Catch *catch, GPtrArray *const *by_verdict)
+static void report_verdicts(Checker *checker, const ScannedKeys *scanned,
+                            GPtrArray *const *by_verdict)
 {
     Report *report = checker->report;
-    const char *subject = catch->checked->subject;
-    const char *template = template_text(catch->checked->mapping->keys[catch->key]);
+    const char *subject = scanned->checked->subject;
+    const char *template = template_text(scanned->checked->mapping->keys[scanned->key]);
     const GPtrArray *strays = by_verdict[VERDICT_STRAY], *misspelt = by_verdict[VERDICT_MISSPELT];
     const GPtrArray *unknown = by_verdict[VERDICT_UNKNOWN];
     unsigned count = strays->len + misspelt->len + unknown->len + by_verdict[VERDICT_OWNED]->len;
@@ -189,55 +195,67 @@ static void report_verdicts(Checker *checker, const Catch *catch, GPtrArray *con
                    "each scanned key that fits %s has a row (%u tried)", template, count);
 }
 
-static void check_catch(Checker *checker, const Catch *catch)
+static void check_scanned(Checker *checker, const ScannedKeys *scanned)
 {
-    g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_keys(catch->keys), g_bytes_compare);
+    g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_keys(scanned->keys), g_bytes_compare);
     const char *obstacle = NULL;
-    g_autoptr(GPtrArray) splitters = prepare_splitters(checker, catch, &obstacle);
+    g_autoptr(GPtrArray) splitters = prepare_splitters(checker, scanned, &obstacle);
     GPtrArray *by_verdict[VERDICT_COUNT];
     for (size_t i = 0; i < VERDICT_COUNT; i++)
         by_verdict[i] = g_ptr_array_new();
     int64_t deadline = clock_now() + TIME_PER_TEMPLATE;
     for (const GList *key = sorted; key != NULL && clock_now() < deadline; key = key->next) {
-        StrayKeyCount verdict = splitters != NULL
-                                    ? judge(checker, catch, splitters, bytes_of_block(key->data))
-                                    : VERDICT_UNKNOWN;
+        StrayVerdict verdict = splitters != NULL
+                                   ? judge(checker, scanned, splitters, bytes_of_block(key->data))
+                                   : VERDICT_UNKNOWN;
         g_ptr_array_add(by_verdict[verdict], key->data);
     }
     if (splitters != NULL)
-        report_verdicts(checker, catch, by_verdict);
+        report_verdicts(checker, scanned, by_verdict);
     else
         report_add(
-            checker->report, FINDING(LEVEL_OK, catch->checked->subject, "scan"),
+            checker->report, FINDING(LEVEL_OK, scanned->checked->subject, "scan"),
             "a sweep of %s would take %s (%u scanned); their rows were not looked for, as %s",
-            template_text(catch->checked->mapping->keys[catch->key]),
-            list_keys(checker->report, by_verdict[VERDICT_UNKNOWN]), g_hash_table_size(catch->keys),
-            obstacle);
+            template_text(scanned->checked->mapping->keys[scanned->key]),
+            list_keys(checker->report, by_verdict[VERDICT_UNKNOWN]),
+            g_hash_table_size(scanned->keys), obstacle);
     for (size_t i = 0; i < VERDICT_COUNT; i++)
         g_ptr_array_unref(by_verdict[i]);
 }
 
+static GPtrArray *list_owners(const Checker *checker, const CheckedMapping *checked, size_t key)
+{
+    GPtrArray *owners = g_ptr_array_new_with_free_func((GDestroyNotify)key_owner_free);
+    for (unsigned i = 0; i < checked->shards->len; i++) {
+        const MappedTable *shard = checked->shards->pdata[i];
+        g_ptr_array_add(owners, key_owner_of_template(checked->mapping, key, &shard->match,
+                                                      shard->columns, checker->config->mappings));
+    }
+    return owners;
+}
+
 void check_strays(Checker *checker)
 {
-    g_autoptr(GArray) catches = g_array_new(FALSE, FALSE, sizeof(Catch));
+    g_autoptr(GArray) templates = g_array_new(FALSE, FALSE, sizeof(ScannedKeys));
     for (size_t i = 0; i < checker->mapping_count; i++) {
         const CheckedMapping *checked = &checker->mappings[i];
         for (size_t key = 0; checked->shards->len > 0 && key < checked->mapping->key_count; key++) {
             /* A key with no column in it is the mapping's, whatever rows there are. */
             if (shape_is_exact(((MappedTable *)checked->shards->pdata[0])->shapes->pdata[key]))
                 continue;
-            Catch catch = {checked, key,
-                           g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
-                                                 (GDestroyNotify)g_bytes_unref, NULL)};
-            g_array_append_val(catches, catch);
+            ScannedKeys scanned = {checked, key, list_owners(checker, checked, key),
+                                   g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+                                                         (GDestroyNotify)g_bytes_unref, NULL)};
+            g_array_append_val(templates, scanned);
         }
     }
-    if (catches->len > 0)
-        cache_scan(checker, visit, catches);
-    for (unsigned i = 0; i < catches->len; i++) {
-        Catch *catch = &g_array_index(catches, Catch, i);
-        if (g_hash_table_size(catch->keys) > 0)
-            check_catch(checker, catch);
-        g_hash_table_unref(catch->keys);
+    if (templates->len > 0)
+        cache_scan(checker, visit, templates);
+    for (unsigned i = 0; i < templates->len; i++) {
+        ScannedKeys *scanned = &g_array_index(templates, ScannedKeys, i);
+        if (g_hash_table_size(scanned->keys) > 0)
+            check_scanned(checker, scanned);
+        g_ptr_array_unref(scanned->owners);
+        g_hash_table_unref(scanned->keys);
     }
 }

@@ -1,7 +1,6 @@
 /* Which mappings own a key; and if none does, which comes nearest, and where the key strays. */
 #include "cachetail/base/suggest.h"
-#include "cachetail/mapping/mapping.h"
-#include "cachetail/mapping/shape.h"
+#include "cachetail/mapping/owner.h"
 #include "cachetail/mapping/sweep.h"
 #include "explainer.h"
 
@@ -9,6 +8,7 @@
 #define RANK (1 << 20)
 
 typedef struct {
+    const GPtrArray *mappings;
     Bytes key;
     json_t *owners;
     json_t *nearest;
@@ -92,13 +92,14 @@ static char *describe_miss(const Pb__Shape *message, const Shape *shape, Bytes k
 
 static void try_shape(Search *search, const Mapping *mapping, const Pb__Sweep *sweep, bool typed)
 {
-    g_autoptr(Shape) shape = shape_compile(sweep->key, NULL);
-    if (shape == NULL)
+    g_autoptr(KeyOwner) owner = key_owner_new(sweep, search->mappings, NULL);
+    if (owner == NULL)
         return;
+    const Shape *shape = owner->key;
     json_auto_t *found = json_pack("{ss so so sb}", "mapping", mapping->name, "table",
                                    jsonify_text(mapping->table->text), "shape",
                                    jsonify_text(shape_text(shape)), "typed", typed);
-    if (shape_fits(shape, search->key) && !mapping_spares(mapping, search->key)) {
+    if (key_owner_could_have(owner, search->key)) {
         size_t count = json_array_size(search->owners);
         if (count == 0 || !json_equal(json_array_get(search->owners, count - 1), found))
             json_array_append(search->owners, found);
@@ -132,7 +133,8 @@ static void try_mapping(Search *search, const Mapping *mapping, const Pb__Record
 
 void explain_owners(json_t *result, const Config *config, const Pb__Record *shapes, Bytes key)
 {
-    Search search = {.key = key, .owners = json_object_get(result, "owners")};
+    Search search = {
+        .mappings = config->mappings, .key = key, .owners = json_object_get(result, "owners")};
     for (unsigned i = 0; i < config->mappings->len; i++)
         try_mapping(&search, config->mappings->pdata[i], shapes);
     if (json_array_size(search.owners) == 0 && search.nearest != NULL)

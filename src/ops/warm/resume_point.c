@@ -10,18 +10,6 @@ static char *name_key(const ResumePoint *point)
     return topology_own_key(point->topology, 0, name);
 }
 
-static char *digest(const Mapping *mapping)
-{
-    const Content *content = mapping->content;
-    g_autofree char *fields = content->fields != NULL ? g_strjoinv("\n", content->fields) : NULL;
-    g_autoptr(GString) text = g_string_new(fields != NULL ? fields : content->load->text);
-    g_string_append_printf(text, "\n%d\n%s\n%s", content->format, mapping->table->text,
-                           content->where != NULL ? content->where : "");
-    for (size_t i = 0; i < mapping->key_count; i++)
-        g_string_append_printf(text, "\n%s", template_text(mapping->keys[i]));
-    return g_compute_checksum_for_string(G_CHECKSUM_SHA1, text->str, -1);
-}
-
 static RedisConnection *connect_first(const ResumePoint *point, GError **error)
 {
     return node_connections_get(point->pool, topology_node(point->topology, 0), error);
@@ -29,7 +17,7 @@ static RedisConnection *connect_first(const ResumePoint *point, GError **error)
 
 bool resume_point_read(const ResumePoint *point, char **place, uint64_t *rows, GError **error)
 {
-    g_autofree char *key = name_key(point), *expected = digest(point->mapping);
+    g_autofree char *key = name_key(point), *expected = mapping_digest_values(point->mapping);
     RedisConnection *connection = connect_first(point, error);
     g_autoptr(redisReply) reply = connection ? redis_call(connection, error, "GET %s", key) : NULL;
     if (reply == NULL)
@@ -48,7 +36,7 @@ bool resume_point_write(const ResumePoint *point, const char *place, uint64_t ro
     RedisConnection *connection = connect_first(point, error);
     if (connection == NULL)
         return false;
-    g_autofree char *key = name_key(point), *own = digest(point->mapping);
+    g_autofree char *key = name_key(point), *own = mapping_digest_values(point->mapping);
     g_autofree char *value =
         g_strdup_printf("%s %" G_GUINT64_FORMAT " %s", own, rows, place ? place : "");
     /* Once the keys before it near their end, a run had better start again. */
