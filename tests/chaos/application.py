@@ -16,6 +16,7 @@ import pymysql
 import redis
 
 from stack import MySQL
+from stack.mysql import Connection
 
 from . import rows
 from .readers import Cache, Reader
@@ -28,16 +29,24 @@ LOOK_AHEAD = 250
 
 
 class Database:
-    """One thread's connection, made again after a failure."""
+    """One thread's connection to whichever server has a role, made again after a failure."""
 
-    def __init__(self, server: MySQL) -> None:
-        self._connection = server.connect(read_timeout=2, write_timeout=2)
+    def __init__(self, find_server: Callable[[], MySQL]) -> None:
+        self._find_server = find_server
+        self._server = find_server()
+        self._connection = self._connect()
+
+    def _connect(self) -> Connection:
+        return self._server.connect(read_timeout=2, write_timeout=2)
 
     def run(self, *statements: str) -> Any:
         """Returns the last statement's first row."""
         try:
+            if (server := self._find_server()) is not self._server:
+                self.close()
+                self._server = server
             if not self._connection.open:
-                self._connection.connect()
+                self._connection = self._connect()
             with self._connection.cursor() as cursor:
                 for statement in statements:
                     cursor.execute(statement)
@@ -62,7 +71,7 @@ class Application:
         self.written = 0
 
     def __enter__(self) -> Self:
-        source, replica = self._world.source, self._world.replica
+        source, replica = (lambda: self._world.source), (lambda: self._world.replica)
         jobs = [(self._write, source, WRITE_PAUSE)]
         for server in source, replica:
             habits = (self._read_ahead, self._race, self._race, self._read_behind)

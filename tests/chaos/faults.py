@@ -1,4 +1,4 @@
-"""The faults, and the seeded plan of them. Each one mends what it broke before it returns."""
+"""The faults, and the seeded plan of them. Each one fixes what it broke before it returns."""
 
 import contextlib
 import random
@@ -6,14 +6,18 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import pymysql
 import redis
 
 from stack import Process, Proxy, Redis, Server, until
 
+from . import rows
+from .readers import Cache
 from .world import PATIENCE, SETTLE, World
 
 # Long enough for both passes of a change to be acknowledged, and then lost.
 LOSS = 2.5 * SETTLE
+FAILOVER = "failover that loses a transaction"
 
 
 def kill(parts: Sequence[Process], seconds: float) -> None:
@@ -89,6 +93,48 @@ def take_over(world: World, master: Redis, seconds: float) -> None:
         replica.client.execute_command("CLUSTER", "FAILOVER", "TAKEOVER")
 
 
+def change_spare_profile(world: World) -> None:
+    """Leaves a commit waiting on semi-sync, and gives the tail time to read it.
+
+    Its key's first pass shows that the tail has. Other faults may delay that, or hide it.
+    """
+    cache, key = Cache(world), rows.key(rows.SPARE_PROFILE)
+
+    def is_gone() -> bool:
+        with contextlib.suppress(redis.RedisError):
+            return not cache.call("EXISTS", key)
+        return False
+
+    with contextlib.closing(cache), world.source.connect(read_timeout=1) as writer:
+        with contextlib.suppress(redis.RedisError):
+            cache.call("SET", key, rows.ABSENT)
+        with contextlib.suppress(pymysql.OperationalError):
+            writer.query(f"INSERT INTO profiles (id) VALUES ({rows.SPARE_PROFILE})")
+            raise AssertionError("the commit did not wait for a replica")
+        with contextlib.suppress(TimeoutError):
+            until(is_gone, 15)
+
+
+def fail_over(world: World, seconds: float) -> None:
+    """The source dies with commits that it has sent to the tail, but not to its successor.
+
+    As under semi-sync, no reader has seen them. If one had, and the tail had not, nothing could
+    tell that its key is stale.
+    """
+    spare = world.new_mysql()
+    with world.replica_lock:
+        for server in world.source, world.replica:
+            server.end_session()  # it may have been restarted
+        # No replica acknowledges, so from here on no commit becomes visible.
+        world.source.sql("SET GLOBAL rpl_semi_sync_source_enabled = ON")
+        world.replica.catch_up(world.source)
+        world.replica.sql("STOP REPLICA")
+        change_spare_profile(world)
+        world.source.kill()
+        time.sleep(seconds / 4)
+        world.promote_replica(spare)
+
+
 # Takes a number from which to pick its victim, and how many seconds to last.
 Action = Callable[[int, float], None]
 
@@ -99,6 +145,24 @@ def server_faults(world: World, pick: Callable[[int], Server]) -> dict[str, Acti
         "pause": lambda n, t: pause(pick(n), t),
         "partition": lambda n, t: partition([world.proxies[pick(n)]], t, lose=n % 2 == 0),
     }
+
+
+def source_faults(world: World) -> dict[str, Action]:
+    failover: dict[str, Action] = {FAILOVER: lambda _, t: fail_over(world, t)}
+    return server_faults(world, lambda _: world.source) | failover
+
+
+def replica_faults(world: World) -> dict[str, Action]:
+    def locked(action: Action) -> Action:
+        def run(victim: int, seconds: float) -> None:
+            with world.replica_lock:
+                action(victim, seconds)
+
+        return run
+
+    actions = server_faults(world, lambda _: world.replica)
+    actions["lag"] = lambda n, t: partition([world.replication], t, lose=n % 2 == 0)
+    return {name: locked(action) for name, action in actions.items()}
 
 
 def redis_faults(world: World) -> dict[str, Action]:
@@ -141,9 +205,10 @@ class Fault:
 
 
 def deal(part: str, actions: dict[str, Action], rng: random.Random) -> Iterator[Fault]:
-    """Every fault once, in a new order each time."""
+    """Every fault once, in a new order each time. A failover leads, so that short runs have one."""
     while True:
-        for name in rng.sample(list(actions), len(actions)):
+        shuffled = rng.sample(list(actions), len(actions))
+        for name in sorted(shuffled, key=lambda name: name != FAILOVER):
             # The long ones outlast time-outs: Kafka's sessions, and cachetail's own.
             seconds = rng.uniform(6.5, 8) if rng.random() < 0.2 else rng.uniform(0.3, 3.5)
             yield Fault(
@@ -153,15 +218,12 @@ def deal(part: str, actions: dict[str, Action], rng: random.Random) -> Iterator[
 
 def plan(world: World, count: int, rng: random.Random) -> Iterator[list[list[Fault]]]:
     """Rounds. A round has a list for each part: the lists run at once, each one in order."""
-    lag: dict[str, Action] = {
-        "lag": lambda n, t: partition([world.replication], t, lose=n % 2 == 0)
-    }
     parts = [
         ("Redis", 2, redis_faults(world)),
         ("cachetail", 2, cachetail_faults(world)),
         ("Kafka", 1, server_faults(world, lambda n: world.kafka.brokers[n % 3])),
-        ("source", 1, server_faults(world, lambda _: world.source)),
-        ("replica", 1, server_faults(world, lambda _: world.replica) | lag),
+        ("source", 1, source_faults(world)),
+        ("replica", 1, replica_faults(world)),
     ]
     decks = [(deal(part, actions, rng), share) for part, share, actions in parts]
     while count > 0:

@@ -1,20 +1,43 @@
-"""The data: numbered rows, each with one key. A few keys are known only to a sweep."""
+"""The data: numbered rows, each with one key.
+
+A few keys are known only to a sweep. Those of profiles are named for an owner, whom cachetail has
+to look up.
+"""
 
 from stack import MySQL, mapping
 
 COUNT = 12_000
 ABSENT = "no such row"
-MAPPINGS = (mapping("items", "item:{id}"), mapping("lists", "list:{id}:page:{*}"))
-TABLES = ("items", "lists")
+MAPPINGS = (
+    mapping("items", "item:{id}"),
+    mapping("lists", "list:{id}:page:{*}"),
+    mapping(
+        "profiles", "profile:{owner}", keys_from="SELECT owner FROM app.owners WHERE profile = {id}"
+    ),
+)
+TABLES = ("items", "lists", "profiles")
 BYSTANDERS = {f"item:{number}:session" for number in range(100)}
+# A profile that the application neither reads nor writes.
+SPARE_PROFILE = 5 * COUNT
 
 
 def table(row: int) -> str:
-    return "lists" if row % 51 == 0 else "items"
+    if row % 51 == 0:
+        return "lists"
+    return "profiles" if row % 5 == 0 else "items"
+
+
+def owner(profile: int) -> int:
+    return 1_000_000 + profile
 
 
 def key(row: int) -> str:
-    return f"list:{row}:page:1" if table(row) == "lists" else f"item:{row}"
+    keys = {
+        "items": f"item:{row}",
+        "lists": f"list:{row}:page:1",
+        "profiles": f"profile:{owner(row)}",
+    }
+    return keys[table(row)]
 
 
 def create(mysql: MySQL) -> None:
@@ -24,6 +47,11 @@ def create(mysql: MySQL) -> None:
             f"CREATE TABLE {name} (id INT PRIMARY KEY, value VARCHAR(40) DEFAULT 'first')",
             f"INSERT INTO {name} (id) VALUES {', '.join(f'({row})' for row in present)}",
         )
+    profiles = [row for row in (*range(COUNT), SPARE_PROFILE) if table(row) == "profiles"]
+    mysql.sql(
+        "CREATE TABLE owners (profile INT PRIMARY KEY, owner INT NOT NULL)",
+        f"INSERT INTO owners VALUES {', '.join(f'({row}, {owner(row)})' for row in profiles)}",
+    )
 
 
 def truth(mysql: MySQL) -> dict[str, str]:

@@ -106,12 +106,14 @@ def run_trial(
                     say(f"  {', then '.join(map(str, lane))}")
                 with ThreadPoolExecutor(len(lanes)) as pool:
                     list(pool.map(run_lane, lanes))
-                say("  mended")
+                say("  the faults are over")
                 say(f"  {compare(world, original)} cached keys of changed rows are right")
         right = compare(world, original)
         assert right > 0, "no changed row was cached, so nothing was tested"
         rewinds = world.cachetail.log.count("gone back in time")
+        losses = world.cachetail.log.count("history was lost")
         say(
             f"seed {seed}: no stale key after {faults} faults and {application.written} row writes;"
-            f" {right} cached keys of changed rows are right; {rewinds} rewinds"
+            f" {right} cached keys of changed rows are right; {rewinds} rewinds;"
+            f" {losses} log lines about lost history"
         )

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,6 +19,11 @@ REDIS_OPTIONS = (
     "cluster-replica-validity-factor 0",  # however stale it is, a replica may be elected
     "cluster-allow-replica-migration no",
 )
+MYSQL_FLAGS = (
+    "--relay-log-recovery",
+    "--plugin-load-add=semisync_source.so",  # which is off until a failover begins
+    "--rpl-semi-sync-source-timeout=3600000",
+)
 PATIENCE = 120
 
 
@@ -25,6 +31,9 @@ class World:
     def __init__(self, cleanup: contextlib.ExitStack, binary: Path, rng: random.Random) -> None:
         self._cleanup = cleanup
         self.proxies: dict[Server, Proxy] = {}
+        self._mysql_servers = cleanup.enter_context(contextlib.ExitStack())
+        # Held by a failover, and by each fault of the replica, which it would turn into another.
+        self.replica_lock = threading.Lock()
         self.kafka = Kafka(3)
         self.cluster = Cluster(SHARDS, 1, options=REDIS_OPTIONS)
         with ThreadPoolExecutor() as pool:
@@ -58,16 +67,35 @@ class World:
         self._cleanup.enter_context(self.kafka)
 
     def _start_mysql(self) -> None:
-        enter = self._cleanup.enter_context
-        self.source = enter(MySQL(gtids=True))
-        self.replica = enter(MySQL(gtids=True, flags=["--relay-log-recovery"]))
+        self.source, self.replica = self.new_mysql(), self.new_mysql()
         self._proxy(self.source)
         self._proxy(self.replica)
-        self.replication = enter(Proxy(self.source.port))
-        self.replica.sql("CHANGE REPLICATION SOURCE TO SOURCE_RETRY_COUNT = 86400")
-        self.replica.follow(self.source, port=self.replication.port)
+        self.replication = self._cleanup.enter_context(Proxy(self.source.port))
         rows.create(self.source)
-        self.replica.catch_up(self.source)
+        self._replicate_to(self.replica)
+
+    def new_mysql(self) -> MySQL:
+        return self._mysql_servers.enter_context(MySQL(gtids=True, flags=MYSQL_FLAGS))
+
+    def _replicate_to(self, replica: MySQL) -> None:
+        replica.sql("CHANGE REPLICATION SOURCE TO SOURCE_RETRY_COUNT = 86400")
+        replica.follow(self.source, port=self.replication.port)
+        replica.catch_up(self.source)
+
+    def promote_replica(self, spare: MySQL) -> None:
+        """The source must be dead. The addresses that cachetail knows move, as names would."""
+        successor = self.replica
+        successor.sql("STOP REPLICA", "RESET REPLICA ALL")
+        self.proxies[spare] = self.proxies[successor]
+        self.proxies[successor] = self.proxies.pop(self.source)
+        self.proxies[successor].target = self.replication.target = successor.port
+        self.source = successor
+        self.proxies[spare].target = spare.port
+        self.proxies[spare].cut()
+        self._replicate_to(spare)
+        self.proxies[spare].heal()
+        # Only now may readers come: it has all that cachetail saw on its predecessor.
+        self.replica = spare
 
     def _start_redis(self) -> None:
         for node in self.cluster.nodes:

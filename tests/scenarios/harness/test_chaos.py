@@ -2,12 +2,14 @@
 
 import pytest
 
+from chaos.faults import FAILOVER
 from chaos.trial import StaleKeysError, run_trial
 
 
 @pytest.mark.timeout(900)
-def test_two_rounds_of_faults_leave_no_stale_key():
+def test_two_rounds_of_faults_leave_no_stale_key(capsys):
     run_trial(seed=1, faults=14)
+    assert f"source: {FAILOVER}" in capsys.readouterr().out
 
 
 @pytest.mark.matrix
