@@ -2,8 +2,13 @@
 
 bool sample_includes(size_t index, size_t count, size_t most)
 {
-    return count <= most || index == 0 ||
-           index * (most - 1) / (count - 1) != (index - 1) * (most - 1) / (count - 1);
+    if (count <= most || index == 0)
+        return true;
+    /* The items fall into `most` bands, of which the last has only the last item. The first of each
+     * band is included. */
+    size_t band = index * (most - 1) / (count - 1);
+    size_t previous_band = (index - 1) * (most - 1) / (count - 1);
+    return band != previous_band;
 }
 
 static void index_free(void *data)

@@ -14,7 +14,7 @@ static void shard_free(void *data)
     g_free(shard);
 }
 
-static void add_targets(Checker *checker)
+static void add_mappings(Checker *checker)
 {
     checker->mapping_count = checker->config->mappings->len;
     checker->mappings = g_new(CheckedMapping, checker->mapping_count);
@@ -92,7 +92,7 @@ static void check_servers(Checker *checker)
 void check_config(const Config *config, bool offline, Report *report)
 {
     Checker checker = {.config = config, .report = report};
-    add_targets(&checker);
+    add_mappings(&checker);
     report_add(report, FINDING(LEVEL_OK, config->path, "file"), "valid, with %zu mapping%s",
                checker.mapping_count, checker.mapping_count == 1 ? "" : "s");
     if (!offline)

@@ -76,7 +76,7 @@ static void report_cascade(Checker *checker, const CheckedMapping *checked, cons
     const Server *source = checker->source;
     const char *cause = cascade->cause == ROWS_DELETE ? "a DELETE from" : "an UPDATE of the key of";
     const char *unknown = find_unknown(checker, checked->mapping, cascade);
-    /* The shards of a parent count as one. */
+    /* The shards of a parent make one finding, so the topic leaves out their numbers. */
     g_autofree char *group = g_strdup(root->name);
     g_strstrip(g_strdelimit(group, G_CSET_DIGITS, ' '));
     const char *topic =

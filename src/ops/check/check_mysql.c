@@ -49,11 +49,11 @@ static bool check_grants(Checker *checker, Server *server)
     if (g_str_equal(server_variable(server, "log_bin"), "ON"))
         can_dump(&checker->config->mysql, server, &error);
     all &= check_grant(checker, server, "REPLICATION SLAVE", "read the binlog", &error);
-    /* The process list just hides the others' sessions, while this table refuses. */
+    /* Without PROCESS the process list only hides the sessions of others. This table refuses. */
     sql_execute(server->sql, &error, "SELECT * FROM information_schema.INNODB_CMP");
-    return check_grant(checker, server, "PROCESS", "see commits that are held up, and replicas",
-                       &error) &&
-           all;
+    all &= check_grant(checker, server, "PROCESS", "see commits that are held up, and replicas",
+                       &error);
+    return all;
 }
 
 static void warn_of_retention(Checker *checker, Server *server, int64_t kept, const char *fix)
@@ -184,10 +184,11 @@ static void check_unlisted(Checker *checker, GHashTable *listed)
         const char *id = sql_text(rows, i, 0), *host = sql_text(rows, i, 1);
         if (g_hash_table_contains(listed, id))
             continue;
-        g_string_append_printf(names, "%s%s%s%s%s", unknown++ > 0 ? ", " : "", host,
-                               *host != '\0' && *id != '\0' ? " " : "",
-                               *id != '\0' ? "server_id " : "", id);
+        g_string_append_printf(names, "%s%s", unknown++ > 0 ? ", " : "", host);
+        if (*id != '\0')
+            g_string_append_printf(names, "%sserver_id %s", *host != '\0' ? " " : "", id);
     }
+    /* A listed replica whose id is not known may be any of the unknown ones. */
     size_t unidentified = checker->config->mysql.replicas.count;
     if (checker->source->flavor == FLAVOR_MYSQL)
         unidentified -= g_hash_table_size(listed);

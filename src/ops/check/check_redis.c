@@ -2,9 +2,10 @@
 #include "cachetail/mapping/content.h"
 #include "cachetail/redis/guard.h"
 #include "cachetail/redis/router.h"
+#include "cachetail/redis/scan.h"
 #include "checker.h"
 
-#define SCAN_ROUNDS 50 /* of 1,000 keys, on each node */
+#define MOST_PAGES 50 /* of a scan, on each node */
 
 static RedisConnection *connection_at(const Checker *checker, size_t node)
 {
@@ -186,16 +187,15 @@ bool cache_find(Checker *checker, Bytes key, Bytes field, bool *found)
 
 static void scan_node(RedisConnection *connection, void (*visit)(Bytes key, void *data), void *data)
 {
-    g_autofree char *cursor = g_strdup("0");
-    for (int round = 0; round < SCAN_ROUNDS && (round == 0 || !g_str_equal(cursor, "0")); round++) {
-        g_autoptr(redisReply) reply = redis_call(connection, NULL, "SCAN %s COUNT 1000", cursor);
-        if (reply == NULL || reply->elements != 2 || reply->element[0]->str == NULL)
+    RedisScan scan = {0};
+    for (int pages = 0; pages < MOST_PAGES; pages++) {
+        g_autofree ScanPage *page = redis_scan_page(connection, &scan, NULL, NULL);
+        if (page == NULL)
             return;
-        g_free(cursor);
-        cursor = g_strdup(reply->element[0]->str);
-        const redisReply *keys = reply->element[1];
-        for (size_t i = 0; i < keys->elements; i++)
-            visit(bytes_of(keys->element[i]->str, (size_t)keys->element[i]->len), data);
+        for (size_t i = 0; i < page->count; i++)
+            visit(page->names[i], data);
+        if (scan.cursor == 0)
+            return;
     }
 }
 

@@ -1,4 +1,5 @@
 /* Spells the keys of real rows, and looks for them in Redis. */
+#include "../row_query.h"
 #include "cachetail/mapping/sweep.h"
 #include "checker.h"
 
@@ -13,41 +14,16 @@ typedef struct {
     KeyTrial trial;
     GHashTable *seen; /* of printable keys */
     GBytes *key;      /* a real one, for the ACL; or NULL */
-} Sample;
+} KeySample;
 
 typedef struct {
     Checker *checker;
     const CheckedMapping *checked;
     const MappedTable *shard;
-    Sample *samples;
+    KeySample *samples;
 } Sampler;
 
-GString *rows_select(const CheckedMapping *checked, const MappedTable *shard)
-{
-    GString *select = g_string_new("SELECT ");
-    for (size_t i = 0; i < checked->mapping->input_count; i++) {
-        const Slot *slot = slots_find(shard->table->slots, checked->mapping->inputs[i].name);
-        g_autofree char *name = slot != NULL ? sql_name(slot->name) : g_strdup("NULL");
-        g_string_append_printf(select, "%s, ", name);
-    }
-    g_autofree char *table = sql_table_name(shard->table->database, shard->table->name);
-    g_string_append_printf(select, "1 FROM %s", table);
-    return select;
-}
-
-static Value value_at(const SqlResult *rows, size_t row, size_t field)
-{
-    Bytes cell = rows->cells[row * rows->field_count + field];
-    return (Value){cell.data != NULL ? VALUE_KNOWN : VALUE_NULL, cell};
-}
-
-void rows_read(const CheckedMapping *checked, const SqlResult *rows, size_t row, Value *values)
-{
-    for (size_t i = 0; i < checked->mapping->input_count; i++)
-        values[i] = value_at(rows, row, i);
-}
-
-static void try_key(Sampler *sampler, Sample *sample, Bytes key, Bytes field)
+static void try_key(Sampler *sampler, KeySample *sample, Bytes key, Bytes field)
 {
     Report *report = sampler->checker->report;
     g_autofree char *name = bytes_printable(key), *member = bytes_printable(field);
@@ -69,7 +45,7 @@ static void try_values(const Value *values, void *data)
     const Mapping *mapping = sampler->checked->mapping;
     const MappedTable *shard = sampler->shard;
     for (size_t key = 0; key < mapping->key_count; key++) {
-        Sample *sample = &sampler->samples[key];
+        KeySample *sample = &sampler->samples[key];
         g_autoptr(GString) text = g_string_new(NULL);
         size_t len = 0;
         Rendered rendered = mapping_render(mapping, key, &shard->match, values, text, &len);
@@ -86,40 +62,12 @@ static void try_values(const Value *values, void *data)
     }
 }
 
-bool rows_follow_lookup(Sql *sql, const Table *table, const Mapping *mapping, Value *values,
-                        unsigned most, void (*visit)(const Value *, void *), void *data,
-                        GError **error)
-{
-    const UserStatement *lookup = mapping->keys_from;
-    g_autoptr(GString) select = g_string_new("SELECT * FROM (");
-    for (size_t i = 0; i < lookup->count; i++) {
-        g_string_append(select, lookup->sql[i]);
-        const Slot *slot = slots_find(table->slots, lookup->columns[i]);
-        if (!sql_append_value(select, &values[lookup->inputs[i]], slot->column))
-            return true;
-    }
-    g_string_append_printf(select, "%s) AS keys_from LIMIT %u", lookup->sql[lookup->count], most);
-    g_autoptr(SqlResult) rows = sql_use(sql, table->database, error)
-                                    ? sql_query_bounded(sql, bytes_of_string(select), most, error)
-                                    : NULL;
-    g_prefix_error(error, "keys_from: ");
-    for (size_t row = 0; rows != NULL && row < rows->row_count; row++) {
-        for (size_t i = 0; i < mapping->input_count; i++) {
-            size_t field = sql_field_index(rows, mapping->inputs[i].name);
-            if (field != SIZE_MAX)
-                values[i] = value_at(rows, row, field);
-        }
-        visit(values, data);
-    }
-    return rows != NULL;
-}
-
-/* `order` may be NULL, for the rows that come first. */
+/* Tries the rows at one end of the index `order`; or, if it is NULL, whichever come first. */
 static bool sample_end(Sampler *sampler, const TableIndex *order, const char *direction,
                        GError **error)
 {
     const Mapping *mapping = sampler->checked->mapping;
-    g_autoptr(GString) select = rows_select(sampler->checked, sampler->shard);
+    g_autoptr(GString) select = row_query_select(mapping, sampler->shard->table);
     for (unsigned i = 0; order != NULL && i < order->columns->len; i++) {
         g_autofree char *name = sql_name(order->columns->pdata[i]);
         g_string_append_printf(select, "%s %s %s", i == 0 ? " ORDER BY" : ",", name, direction);
@@ -128,22 +76,18 @@ static bool sample_end(Sampler *sampler, const TableIndex *order, const char *di
     g_string_append_printf(select, " LIMIT %zu", limit);
     g_autoptr(SqlResult) rows =
         sql_query_bounded(sampler->checker->source->sql, bytes_of_string(select), limit, error);
-    const Column *columns[MAX_INPUTS];
-    for (size_t i = 0; i < mapping->input_count; i++) {
-        const Slot *slot = slots_find(sampler->shard->table->slots, mapping->inputs[i].name);
-        columns[i] = slot != NULL ? slot->column : NULL;
-    }
     size_t left = mapping->keys_from != NULL ? LOOKUPS_PER_END : ROWS_PER_END;
     for (size_t row = 0; rows != NULL && row < rows->row_count && left > 0; row++) {
         Value values[MAX_INPUTS];
-        rows_read(sampler->checked, rows, row, values);
-        if (!mapping_selects(mapping, values, columns))
+        row_query_read(mapping, rows, row, values);
+        if (!row_query_meets_when(mapping, sampler->shard->table, values))
             continue;
         left--;
         if (mapping->keys_from == NULL)
             try_values(values, sampler);
-        else if (!rows_follow_lookup(sampler->checker->source->sql, sampler->shard->table, mapping,
-                                     values, ROWS_PER_LOOKUP, try_values, sampler, error))
+        else if (!row_query_follow_lookup(sampler->checker->source->sql, sampler->shard->table,
+                                          mapping, values, ROWS_PER_LOOKUP, try_values, sampler,
+                                          error))
             return false;
     }
     return rows != NULL;
@@ -180,7 +124,7 @@ static void report_trial(Checker *checker, const CheckedMapping *checked, const 
     }
 }
 
-/* With a real key, or else with a made-up one, which is kept as the example. */
+/* Tries the ACL on a real key, or else on a made-up one. That key is kept as the example. */
 static void check_access(Checker *checker, const CheckedMapping *checked, size_t key, GBytes *real)
 {
     g_autoptr(Pb__Sweep) all = mapping_sweep(checked->mapping, key, NULL, NULL, NULL, "");
@@ -201,13 +145,13 @@ static void check_access(Checker *checker, const CheckedMapping *checked, size_t
 void check_rows(Checker *checker, const CheckedMapping *checked)
 {
     const Mapping *mapping = checked->mapping;
-    g_autofree Sample *samples = g_new(Sample, mapping->key_count);
+    g_autofree KeySample *samples = g_new(KeySample, mapping->key_count);
     for (size_t key = 0; key < mapping->key_count; key++)
         samples[key] =
-            (Sample){.trial = {.mapping = report_text(checker->report, "%s", mapping->name),
-                               .template = report_text(checker->report, "%s",
-                                                       template_text(mapping->keys[key]))},
-                     .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+            (KeySample){.trial = {.mapping = report_text(checker->report, "%s", mapping->name),
+                                  .template = report_text(checker->report, "%s",
+                                                          template_text(mapping->keys[key]))},
+                        .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     g_autoptr(GError) error = NULL;
     for (unsigned i = 0; i < checked->shards->len && error == NULL; i++)
         if (sample_includes(i, checked->shards->len, SHARDS_SAMPLED))

@@ -32,7 +32,7 @@ static void check_case(Checker *checker, const CheckedMapping *checked, const Ma
     }
 }
 
-/* It takes free text, and no fixed word sets its keys apart. */
+/* Whether the shape takes free text, and has no fixed word that sets its keys apart. */
 static bool is_loose(const Pb__Shape *shape)
 {
     bool takes_text = false;

@@ -1,4 +1,5 @@
 /* Keys in Redis that fit a mapping but that no row has. A sweep would take them. */
+#include "../row_query.h"
 #include "cachetail/mapping/glob.h"
 #include "cachetail/mapping/owner.h"
 #include "cachetail/mapping/parts.h"
@@ -10,6 +11,7 @@
 #define TIME_PER_TEMPLATE (3 * SECOND)
 #define SMALL_TABLE 10000 /* rows that may be read for a key, for lack of an index */
 
+/* A key gets the last of these that any shard gives it. */
 typedef enum {
     VERDICT_STRAY,    /* no row has it */
     VERDICT_MISSPELT, /* it finds a row, whose key is another */
@@ -94,7 +96,8 @@ static GPtrArray *prepare_splitters(Checker *checker, const ScannedKeys *scanned
 static SqlResult *find_rows(Checker *checker, const CheckedMapping *checked,
                             const MappedTable *shard, const Value *values)
 {
-    g_autoptr(GString) select = g_string_append(rows_select(checked, shard), " WHERE TRUE");
+    g_autoptr(GString) select =
+        g_string_append(row_query_select(checked->mapping, shard->table), " WHERE TRUE");
     for (size_t i = 0; i < checked->mapping->input_count; i++) {
         if (values[i].state == VALUE_UNKNOWN)
             continue;
@@ -118,7 +121,7 @@ static StrayVerdict judge_in(Checker *checker, const ScannedKeys *scanned, const
     if (rows == NULL)
         return VERDICT_UNKNOWN;
     for (size_t row = 0; row < rows->row_count; row++) {
-        rows_read(scanned->checked, rows, row, values);
+        row_query_read(scanned->checked->mapping, rows, row, values);
         size_t len = 0;
         if (mapping_render(scanned->checked->mapping, scanned->key, &shard->match, values,
                            g_string_truncate(scratch, 0), &len) != RENDERED_KEY ||

@@ -4,7 +4,7 @@
 #include "cachetail/mapping/sweep.h"
 #include "checker.h"
 
-static bool lists(const Checker *checker, const char *list, const char *database)
+static bool list_has(const Checker *checker, const char *list, const char *database)
 {
     g_auto(GStrv) names = g_strsplit(list, ",", 0);
     for (char **name = names; *name != NULL; name++)
@@ -22,8 +22,10 @@ static const char *filter_of(const Checker *checker, const char *name)
 static void check_logged(Checker *checker, const char *subject, const char *database)
 {
     const char *only = filter_of(checker, "Binlog_Do_DB");
-    if (*only != '\0' ? lists(checker, only, database)
-                      : !lists(checker, filter_of(checker, "Binlog_Ignore_DB"), database))
+    const char *ignored = filter_of(checker, "Binlog_Ignore_DB");
+    bool is_logged =
+        *only != '\0' ? list_has(checker, only, database) : !list_has(checker, ignored, database);
+    if (is_logged)
         return;
     const char *setting = *only != '\0' ? "binlog_do_db" : "binlog_ignore_db";
     const char *fix = report_text(
@@ -155,7 +157,7 @@ static void add_shard(Checker *checker, CheckedMapping *checked, const Table *ta
     check_engine(checker, checked, table);
 }
 
-static void check_target(Checker *checker, CheckedMapping *checked, const GPtrArray *names)
+static void check_mapping(Checker *checker, CheckedMapping *checked, const GPtrArray *names)
 {
     const char *pattern = checked->mapping->table->text;
     if (checked->tables->len == 0)
@@ -169,9 +171,12 @@ static void check_target(Checker *checker, CheckedMapping *checked, const GPtrAr
         } else if (table->problem != NULL) {
             report_missing(checker, checked, names, fault);
         } else {
-            const char *topic = strstr(fault, " has no column ");
+            /* Shards that differ only in their names make one finding. */
+            g_autofree char *name = g_strconcat(table->database, ".", table->name, NULL);
+            g_autoptr(GString) topic = g_string_new(fault);
+            g_string_replace(topic, name, "", 0);
             report_add(checker->report,
-                       FINDING(LEVEL_WRONG, checked->subject, "column", .topic = topic), "%s",
+                       FINDING(LEVEL_WRONG, checked->subject, "column", .topic = topic->str), "%s",
                        fault);
         }
     }
@@ -199,5 +204,5 @@ void check_tables(Checker *checker)
     }
     check_filters(checker);
     for (size_t i = 0; i < checker->mapping_count; i++)
-        check_target(checker, &checker->mappings[i], names);
+        check_mapping(checker, &checker->mappings[i], names);
 }

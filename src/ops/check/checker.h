@@ -70,15 +70,3 @@ bool cache_find(Checker *checker, Bytes key, Bytes field, bool *found);
 
 /* Visits a bounded number of the keys of every node. */
 void cache_scan(Checker *checker, void (*visit)(Bytes key, void *data), void *data);
-
-/* ---- Rows (check_rows.c) ---- */
-
-/* "SELECT ... FROM table", with a field for each input. */
-GString *rows_select(const CheckedMapping *checked, const MappedTable *shard);
-void rows_read(const CheckedMapping *checked, const SqlResult *rows, size_t row, Value *values);
-
-/* Runs the mapping's `keys_from` for a row, and visits `values` with each of the first `most` rows
- * of the result in them. */
-bool rows_follow_lookup(Sql *sql, const Table *table, const Mapping *mapping, Value *values,
-                        unsigned most, void (*visit)(const Value *values, void *data), void *data,
-                        GError **error);

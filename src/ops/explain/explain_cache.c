@@ -5,29 +5,29 @@
 #include "cachetail/redis/router.h"
 #include "explainer.h"
 
-struct Peeker {
+struct CacheProbe {
     Router *router;
     NodeConnections *pool;
     bool has_failed;
 };
 
-Peeker *peeker_new(const RedisConfig *config)
+CacheProbe *cache_probe_new(const RedisConfig *config)
 {
-    return g_memdup2(&(Peeker){router_new(config, NULL), node_connections_new(config), false},
-                     sizeof(Peeker));
+    return g_memdup2(&(CacheProbe){router_new(config, NULL), node_connections_new(config), false},
+                     sizeof(CacheProbe));
 }
 
-void peeker_free(Peeker *peeker)
+void cache_probe_free(CacheProbe *cache)
 {
-    node_connections_free(peeker->pool);
-    router_free(peeker->router);
-    g_free(peeker);
+    node_connections_free(cache->pool);
+    router_free(cache->router);
+    g_free(cache);
 }
 
-static json_t *look_on(Peeker *peeker, const RedisNode *node, Bytes key, Bytes field,
+static json_t *look_on(CacheProbe *cache, const RedisNode *node, Bytes key, Bytes field,
                        GError **error)
 {
-    RedisConnection *redis = node_connections_get(peeker->pool, node, error);
+    RedisConnection *redis = node_connections_get(cache->pool, node, error);
     g_autoptr(redisReply) type =
         redis != NULL ? redis_call(redis, error, "TYPE %b", key.data, key.len) : NULL;
     g_autoptr(redisReply) ttl =
@@ -48,10 +48,10 @@ static json_t *look_on(Peeker *peeker, const RedisNode *node, Bytes key, Bytes f
                      cached && left >= 0 ? jsonify_seconds(left * MILLISECOND) : json_null());
 }
 
-/* With `all`, the first node that has it. */
-static json_t *look(Peeker *peeker, Bytes key, Bytes field, GError **error)
+/* If the key goes to every node, this gives the first that has it. */
+static json_t *look(CacheProbe *cache, Bytes key, Bytes field, GError **error)
 {
-    g_autoptr(Topology) topology = router_await(peeker->router, error);
+    g_autoptr(Topology) topology = router_await(cache->router, error);
     if (topology == NULL)
         return NULL;
     int route = topology_route(topology, key);
@@ -61,18 +61,18 @@ static json_t *look(Peeker *peeker, Bytes key, Bytes field, GError **error)
     }
     size_t last = route >= 0 ? (size_t)route : topology_count(topology) - 1;
     for (size_t i = MAX(route, 0);; i++) {
-        json_t *found = look_on(peeker, topology_node(topology, i), key, field, error);
+        json_t *found = look_on(cache, topology_node(topology, i), key, field, error);
         if (found == NULL || i == last || json_is_true(json_object_get(found, "cached")))
             return found;
         json_decref(found);
     }
 }
 
-json_t *peeker_look(Peeker *peeker, json_t *result, Bytes key, Bytes field)
+json_t *cache_probe_look(CacheProbe *cache, json_t *result, Bytes key, Bytes field)
 {
     g_autoptr(GError) error = NULL;
-    json_t *found = peeker->has_failed ? NULL : look(peeker, key, field, &error);
+    json_t *found = cache->has_failed ? NULL : look(cache, key, field, &error);
     explain_add_error(result, error);
-    peeker->has_failed = found == NULL;
+    cache->has_failed = found == NULL;
     return found != NULL ? found : json_null();
 }

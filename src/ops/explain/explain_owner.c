@@ -13,7 +13,7 @@ typedef struct {
     json_t *owners;
     json_t *nearest;
     size_t score;
-} Search;
+} OwnerSearch;
 
 /* The first `count` parts of `whole`, perhaps with any text before or after, and sparing nothing.
  */
@@ -90,7 +90,8 @@ static char *describe_miss(const Pb__Shape *message, const Shape *shape, Bytes k
     return g_strdup("the key starts a little differently");
 }
 
-static void try_shape(Search *search, const Mapping *mapping, const Pb__Sweep *sweep, bool typed)
+static void try_shape(OwnerSearch *search, const Mapping *mapping, const Pb__Sweep *sweep,
+                      bool typed)
 {
     g_autoptr(KeyOwner) owner = key_owner_new(sweep, search->mappings, NULL);
     if (owner == NULL)
@@ -116,7 +117,7 @@ static void try_shape(Search *search, const Mapping *mapping, const Pb__Sweep *s
 }
 
 /* Without the tail's shapes the columns' types are not known, and a column may be any text. */
-static void try_mapping(Search *search, const Mapping *mapping, const Pb__Record *shapes)
+static void try_mapping(OwnerSearch *search, const Mapping *mapping, const Pb__Record *shapes)
 {
     bool typed = false;
     for (size_t i = 0; shapes != NULL && i < shapes->n_sweeps; i++) {
@@ -133,7 +134,7 @@ static void try_mapping(Search *search, const Mapping *mapping, const Pb__Record
 
 void explain_owners(json_t *result, const Config *config, const Pb__Record *shapes, Bytes key)
 {
-    Search search = {
+    OwnerSearch search = {
         .mappings = config->mappings, .key = key, .owners = json_object_get(result, "owners")};
     for (unsigned i = 0; i < config->mappings->len; i++)
         try_mapping(&search, config->mappings->pdata[i], shapes);

@@ -1,6 +1,6 @@
 /* The keys of a row. The row is read from MySQL, which spells its values as the tail would. Where
  * MySQL has no such row, or does not answer, the keys come from the values as they were given. */
-#include "../check/checker.h"
+#include "../row_query.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/suggest.h"
 #include "cachetail/mapping/sweep.h"
@@ -21,11 +21,11 @@ typedef struct {
     Server *server; /* or NULL */
     Schema *schema;
     Table *table;
-    Peeker *peeker;
+    CacheProbe *cache;
     json_t *result;
     GHashTable *seen;
-    const Use *use; /* the one in hand */
-} Inquiry;
+    const Use *use; /* the mapping that is being explained */
+} RowExplanation;
 
 static void condition_clear(void *data)
 {
@@ -35,8 +35,8 @@ static void condition_clear(void *data)
         g_string_free(condition->decoded, TRUE);
 }
 
-/* Nobody can type most bytes, so they are given as a UUID or in hex. A text that the column could
- * hold may also stand for itself. */
+/* A binary value is given as a UUID or in hex. If that text is short enough to fit the column, it
+ * may also be the value itself, and rows are looked for by both. */
 static void decode_condition(RowCondition *condition, const Column *column)
 {
     const char *text = (const char *)condition->value.text.data;
@@ -49,7 +49,7 @@ static void decode_condition(RowCondition *condition, const Column *column)
         condition->value.text = bytes_of_string(condition->decoded);
 }
 
-static bool parse_conditions(Inquiry *inquiry, char *const *words, GError **error)
+static bool parse_conditions(RowExplanation *explanation, char *const *words, GError **error)
 {
     for (; *words != NULL; words++) {
         const char *equals = strchr(*words, '=');
@@ -62,7 +62,7 @@ static bool parse_conditions(Inquiry *inquiry, char *const *words, GError **erro
             g_strndup(*words, (size_t)(equals - *words)),
             {g_str_equal(equals + 1, "NULL") ? VALUE_NULL : VALUE_KNOWN, bytes_of_text(equals + 1)},
             NULL};
-        g_array_append_val(inquiry->conditions, condition);
+        g_array_append_val(explanation->conditions, condition);
     }
     return true;
 }
@@ -82,37 +82,38 @@ static bool refuse_table(const Config *config, const char *name, GError **error)
 }
 
 /* A name without its database is tried in each database that a mapping names outright. */
-static bool find_table(Inquiry *inquiry, const Config *config, const char *name, GError **error)
+static bool find_table(RowExplanation *explanation, const Config *config, const char *name,
+                       GError **error)
 {
     g_autoptr(TablePattern) full = table_pattern_parse(name, NULL);
     if (full != NULL && full->stars == 0)
-        inquiry->table = schema_track(inquiry->schema, full->database[0], full->table[0]);
+        explanation->table = schema_track(explanation->schema, full->database[0], full->table[0]);
     for (unsigned i = 0; full == NULL && i < config->mappings->len; i++) {
         char **database = ((const Mapping *)config->mappings->pdata[i])->table->database;
         Table *table =
-            database[1] == NULL ? schema_track(inquiry->schema, database[0], name) : NULL;
-        if (table != NULL && inquiry->table != NULL && table != inquiry->table)
+            database[1] == NULL ? schema_track(explanation->schema, database[0], name) : NULL;
+        if (table != NULL && explanation->table != NULL && table != explanation->table)
             return error_config(error, "both %s.%s and %s.%s are mapped; name the database too",
-                                inquiry->table->database, name, table->database, name);
-        inquiry->table = table != NULL ? table : inquiry->table;
+                                explanation->table->database, name, table->database, name);
+        explanation->table = table != NULL ? table : explanation->table;
     }
-    if (inquiry->table == NULL && strchr(name, '*') != NULL)
+    if (explanation->table == NULL && strchr(name, '*') != NULL)
         return error_config(error, "\"%s\" has a *; name one table", name);
-    return inquiry->table != NULL || refuse_table(config, name, error);
+    return explanation->table != NULL || refuse_table(config, name, error);
 }
 
-static bool read_table(Inquiry *inquiry, GError **error)
+static bool read_table(RowExplanation *explanation, GError **error)
 {
     g_autoptr(Batch) unused = batch_new();
-    schema_mark_results_due(inquiry->schema);
-    while (schema_is_due(inquiry->schema))
-        if (!schema_refresh(inquiry->schema, inquiry->server, unused, error))
+    schema_mark_results_due(explanation->schema);
+    while (schema_is_due(explanation->schema))
+        if (!schema_refresh(explanation->schema, explanation->server, unused, error))
             return false;
-    const Table *table = inquiry->table;
+    const Table *table = explanation->table;
     if (table->problem != NULL)
         return error_fail(error, "%s.%s %s", table->database, table->name, table->problem);
-    for (unsigned i = 0; i < inquiry->conditions->len; i++) {
-        RowCondition *condition = &g_array_index(inquiry->conditions, RowCondition, i);
+    for (unsigned i = 0; i < explanation->conditions->len; i++) {
+        RowCondition *condition = &g_array_index(explanation->conditions, RowCondition, i);
         const Slot *slot = slots_find(table->slots, condition->column);
         if (slot == NULL) {
             g_autofree char *missing = table_describe_missing(table, condition->column);
@@ -120,31 +121,31 @@ static bool read_table(Inquiry *inquiry, GError **error)
         }
         decode_condition(condition, slot->column);
     }
-    return server_restrict(inquiry->server, inquiry->schema->config->load_timeout, error);
+    return server_restrict(explanation->server, explanation->schema->config->load_timeout, error);
 }
 
 /* ---- Its keys ---- */
 
-static void add_entry(Inquiry *inquiry, json_t *entry, Bytes key, Bytes field)
+static void add_entry(RowExplanation *explanation, json_t *entry, Bytes key, Bytes field)
 {
-    if (!g_hash_table_add(inquiry->seen, json_dumps(entry, JSON_COMPACT)))
+    if (!g_hash_table_add(explanation->seen, json_dumps(entry, JSON_COMPACT)))
         return;
     if (key.data != NULL)
         json_object_set_new(entry, "redis",
-                            peeker_look(inquiry->peeker, inquiry->result, key, field));
-    json_array_append(json_object_get(inquiry->result, "keys"), entry);
+                            cache_probe_look(explanation->cache, explanation->result, key, field));
+    json_array_append(json_object_get(explanation->result, "keys"), entry);
 }
 
-static void add_none(Inquiry *inquiry, const char *why)
+static void add_none(RowExplanation *explanation, const char *why)
 {
-    json_auto_t *entry = json_pack("{ss ss so}", "mapping", inquiry->use->mapping->name, "kind",
+    json_auto_t *entry = json_pack("{ss ss so}", "mapping", explanation->use->mapping->name, "kind",
                                    "none", "why", jsonify_text(why));
-    add_entry(inquiry, entry, NO_FIELD, NO_FIELD);
+    add_entry(explanation, entry, NO_FIELD, NO_FIELD);
 }
 
-static void add_key(Inquiry *inquiry, size_t number, const Value *values)
+static void add_key(RowExplanation *explanation, size_t number, const Value *values)
 {
-    const Use *use = inquiry->use;
+    const Use *use = explanation->use;
     json_auto_t *entry = json_pack("{ss ss}", "mapping", use->mapping->name, "kind", "key");
     g_autoptr(GString) text = g_string_new(NULL);
     size_t len = 0;
@@ -154,11 +155,11 @@ static void add_key(Inquiry *inquiry, size_t number, const Value *values)
         jsonify_bytes(entry, "key", key);
         if (use->mapping->field != NULL)
             jsonify_bytes(entry, "field", field = bytes_of(text->str + len, text->len - len));
-        add_entry(inquiry, entry, key, field);
+        add_entry(explanation, entry, key, field);
         return;
     }
     const Column *columns[MAX_INPUTS];
-    schema_key_columns(inquiry->schema, inquiry->table, use->mapping, columns);
+    schema_key_columns(explanation->schema, explanation->table, use->mapping, columns);
     g_autoptr(Pb__Sweep) sweep =
         rendered == RENDERED_PARTIAL
             ? mapping_sweep(use->mapping, number, &use->match, values, columns, "")
@@ -167,47 +168,44 @@ static void add_key(Inquiry *inquiry, size_t number, const Value *values)
     g_autofree char *why = g_strdup_printf("%s has a column that is NULL, or is spared",
                                            template_text(use->mapping->keys[number]));
     if (shape == NULL) {
-        add_none(inquiry, why);
+        add_none(explanation, why);
         return;
     }
     json_object_update_new(entry,
                            json_pack("{ss so}", "kind", "sweep", "shape", jsonify_text(shape)));
-    add_entry(inquiry, entry, NO_FIELD, NO_FIELD);
+    add_entry(explanation, entry, NO_FIELD, NO_FIELD);
 }
 
 static void add_keys(const Value *values, void *data)
 {
-    Inquiry *inquiry = data;
-    for (size_t number = 0; number < inquiry->use->mapping->key_count; number++)
-        add_key(inquiry, number, values);
+    RowExplanation *explanation = data;
+    for (size_t number = 0; number < explanation->use->mapping->key_count; number++)
+        add_key(explanation, number, values);
 }
 
-static bool add_row(Inquiry *inquiry, Value *values, GError **error)
+static bool add_row(RowExplanation *explanation, Value *values, GError **error)
 {
-    const Mapping *mapping = inquiry->use->mapping;
-    const Column *columns[MAX_INPUTS];
-    bool looks_up = mapping->keys_from != NULL && inquiry->server != NULL;
-    for (size_t i = 0; i < mapping->input_count; i++) {
-        const Slot *slot = slots_find(inquiry->table->slots, mapping->inputs[i].name);
-        columns[i] = slot != NULL ? slot->column : NULL;
-        looks_up &= !mapping->inputs[i].in_lookup || values[i].state != VALUE_UNKNOWN;
-    }
-    if (!mapping_selects(mapping, values, columns))
-        add_none(inquiry, "the row does not meet `when`");
+    const Mapping *mapping = explanation->use->mapping;
+    bool looks_up = mapping->keys_from != NULL && explanation->server != NULL;
+    for (size_t i = 0; i < mapping->input_count; i++)
+        if (mapping->inputs[i].in_lookup && values[i].state == VALUE_UNKNOWN)
+            looks_up = false;
+    if (!row_query_meets_when(mapping, explanation->table, values))
+        add_none(explanation, "the row does not meet `when`");
     else if (!looks_up)
-        add_keys(values, inquiry);
+        add_keys(values, explanation);
     else
-        return rows_follow_lookup(inquiry->server->sql, inquiry->table, mapping, values,
-                                  MOST_LOOKED_UP, add_keys, inquiry, error);
+        return row_query_follow_lookup(explanation->server->sql, explanation->table, mapping,
+                                       values, MOST_LOOKED_UP, add_keys, explanation, error);
     return true;
 }
 
-static SqlResult *select_rows(const Inquiry *inquiry, const CheckedMapping *checked, GError **error)
+static SqlResult *select_rows(const RowExplanation *explanation, GError **error)
 {
-    g_autoptr(GString) select = rows_select(checked, &(MappedTable){.table = inquiry->table});
-    for (unsigned i = 0; i < inquiry->conditions->len; i++) {
-        const RowCondition *condition = &g_array_index(inquiry->conditions, RowCondition, i);
-        const Slot *slot = slots_find(inquiry->table->slots, condition->column);
+    g_autoptr(GString) select = row_query_select(explanation->use->mapping, explanation->table);
+    for (unsigned i = 0; i < explanation->conditions->len; i++) {
+        const RowCondition *condition = &g_array_index(explanation->conditions, RowCondition, i);
+        const Slot *slot = slots_find(explanation->table->slots, condition->column);
         g_autofree char *name = sql_name(slot->name);
         g_string_append_printf(select, " %s (%s <=> ", i == 0 ? "WHERE" : "AND", name);
         /* A BIT's value is raw bytes, which is not how anyone would write it here. */
@@ -224,75 +222,77 @@ static SqlResult *select_rows(const Inquiry *inquiry, const CheckedMapping *chec
         g_string_append_c(select, ')');
     }
     g_string_append_printf(select, " LIMIT %d", MOST_ROWS);
-    return sql_query_bounded(inquiry->server->sql, bytes_of_string(select), MOST_ROWS, error);
+    return sql_query_bounded(explanation->server->sql, bytes_of_string(select), MOST_ROWS, error);
 }
 
-static bool add_given(Inquiry *inquiry, GError **error)
+static bool add_given(RowExplanation *explanation, GError **error)
 {
-    const Mapping *mapping = inquiry->use->mapping;
+    const Mapping *mapping = explanation->use->mapping;
     Value values[MAX_INPUTS];
     for (size_t i = 0; i < mapping->input_count; i++)
         values[i] = (Value){.state = VALUE_UNKNOWN};
-    for (unsigned i = 0; i < inquiry->conditions->len; i++) {
-        const RowCondition *condition = &g_array_index(inquiry->conditions, RowCondition, i);
+    for (unsigned i = 0; i < explanation->conditions->len; i++) {
+        const RowCondition *condition = &g_array_index(explanation->conditions, RowCondition, i);
         int input = mapping_find_input(mapping, condition->column);
         if (input >= 0)
             values[input] = condition->value;
     }
-    return add_row(inquiry, values, error);
+    return add_row(explanation, values, error);
 }
 
-static bool add_mapping(Inquiry *inquiry, GError **error)
+static bool add_mapping(RowExplanation *explanation, GError **error)
 {
-    if (inquiry->server == NULL)
-        return add_given(inquiry, error);
-    CheckedMapping checked = {.mapping = inquiry->use->mapping};
-    g_autofree char *fault = schema_find_fault(inquiry->schema, inquiry->table, checked.mapping);
+    if (explanation->server == NULL)
+        return add_given(explanation, error);
+    const Mapping *mapping = explanation->use->mapping;
+    g_autofree char *fault = schema_find_fault(explanation->schema, explanation->table, mapping);
     if (fault != NULL)
-        return error_fail(error, "mapping \"%s\" cannot be applied: %s", checked.mapping->name,
-                          fault);
-    g_autoptr(SqlResult) rows = select_rows(inquiry, &checked, error);
+        return error_fail(error, "mapping \"%s\" cannot be applied: %s", mapping->name, fault);
+    g_autoptr(SqlResult) rows = select_rows(explanation, error);
     if (rows == NULL)
         return false;
-    json_object_set_new(inquiry->result, "rows", json_integer((json_int_t)rows->row_count));
-    json_object_set_new(inquiry->result, "more", json_boolean(rows->row_count == MOST_ROWS));
+    json_object_set_new(explanation->result, "rows", json_integer((json_int_t)rows->row_count));
+    json_object_set_new(explanation->result, "more", json_boolean(rows->row_count == MOST_ROWS));
     for (size_t row = 0; row < rows->row_count; row++) {
         Value values[MAX_INPUTS];
-        rows_read(&checked, rows, row, values);
-        if (!add_row(inquiry, values, error))
+        row_query_read(mapping, rows, row, values);
+        if (!add_row(explanation, values, error))
             return false;
     }
-    return rows->row_count > 0 || add_given(inquiry, error);
+    return rows->row_count > 0 || add_given(explanation, error);
 }
 
-/* A fault of the question ends it. A server's fault is noted, and the rest goes on. */
-static bool note(Inquiry *inquiry, const GError *failure, GError **error)
+/* A mistake in the command ends it. A server's failure is noted in the result, and the rest goes
+ * on. */
+static bool note_failure(RowExplanation *explanation, const GError *failure, GError **error)
 {
     if (error_is_config(failure))
         return error_config(error, "%s", failure->message);
-    explain_add_error(inquiry->result, failure);
+    explain_add_error(explanation->result, failure);
     return true;
 }
 
-static bool inquire(Inquiry *inquiry, const Config *config, const char *name, GError **error)
+static bool explain_table(RowExplanation *explanation, const Config *config, const char *name,
+                          GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    inquiry->server = server_connect_source(&config->mysql, &failure);
-    explain_add_error(inquiry->result, failure);
+    explanation->server = server_connect_source(&config->mysql, &failure);
+    explain_add_error(explanation->result, failure);
     g_clear_error(&failure);
-    inquiry->schema = schema_new(config, inquiry->server != NULL && inquiry->server->folds_names);
-    const Table *table = find_table(inquiry, config, name, error) ? inquiry->table : NULL;
+    explanation->schema =
+        schema_new(config, explanation->server != NULL && explanation->server->folds_names);
+    const Table *table = find_table(explanation, config, name, error) ? explanation->table : NULL;
     if (table == NULL)
         return false;
-    json_object_set_new(inquiry->result, "table",
+    json_object_set_new(explanation->result, "table",
                         jsonify_format("%s.%s", table->database, table->name));
-    if (inquiry->server != NULL && !read_table(inquiry, &failure))
-        g_clear_pointer(&inquiry->server, server_close);
-    bool going = note(inquiry, failure, error);
+    if (explanation->server != NULL && !read_table(explanation, &failure))
+        g_clear_pointer(&explanation->server, server_close);
+    bool going = note_failure(explanation, failure, error);
     for (unsigned i = 0; going && i < table->uses->len; i++) {
         g_clear_error(&failure);
-        inquiry->use = &g_array_index(table->uses, Use, i);
-        going = add_mapping(inquiry, &failure) || note(inquiry, failure, error);
+        explanation->use = &g_array_index(table->uses, Use, i);
+        going = add_mapping(explanation, &failure) || note_failure(explanation, failure, error);
     }
     return going;
 }
@@ -302,14 +302,15 @@ json_t *explain_row(const Config *config, const char *table, char *const *condit
 {
     json_auto_t *result =
         json_pack("{sn sn sb s[] s[]}", "table", "rows", "more", false, "keys", "errors");
-    g_autoptr(Peeker) peeker = peeker_new(&config->redis);
+    g_autoptr(CacheProbe) cache = cache_probe_new(&config->redis);
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, free, NULL);
     g_autoptr(GArray) parsed = g_array_new(FALSE, FALSE, sizeof(RowCondition));
     g_array_set_clear_func(parsed, condition_clear);
-    Inquiry inquiry = {.conditions = parsed, .peeker = peeker, .result = result, .seen = seen};
-    bool answered =
-        parse_conditions(&inquiry, conditions, error) && inquire(&inquiry, config, table, error);
-    schema_free(inquiry.schema);
-    server_close(inquiry.server);
+    RowExplanation explanation = {
+        .conditions = parsed, .cache = cache, .result = result, .seen = seen};
+    bool answered = parse_conditions(&explanation, conditions, error) &&
+                    explain_table(&explanation, config, table, error);
+    schema_free(explanation.schema);
+    server_close(explanation.server);
     return answered ? json_incref(result) : NULL;
 }

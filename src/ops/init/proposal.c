@@ -25,17 +25,17 @@ typedef struct {
     GString *label;  /* "email", or empty for the primary key */
     GString *parts;  /* ":email:{email}" */
     GString *folded; /* the same with |lower where the collation ignores case */
-} ProposedTable;
+} ProposedKey;
 
-static void candidate_clear(void *data)
+static void proposed_key_clear(void *data)
 {
-    ProposedTable *candidate = data;
-    g_string_free(candidate->label, TRUE);
-    g_string_free(candidate->parts, TRUE);
-    g_string_free(candidate->folded, TRUE);
+    ProposedKey *proposed = data;
+    g_string_free(proposed->label, TRUE);
+    g_string_free(proposed->parts, TRUE);
+    g_string_free(proposed->folded, TRUE);
 }
 
-static bool add_part(ProposedTable *candidate, const CatalogColumn *found, bool is_primary)
+static bool add_part(ProposedKey *proposed, const CatalogColumn *found, bool is_primary)
 {
     if (found == NULL || !column_is_spellable(found->column))
         return false;
@@ -43,25 +43,25 @@ static bool add_part(ProposedTable *candidate, const CatalogColumn *found, bool 
     g_autofree char *word = table_key_word(column->name, false),
                     *name = table_pattern_quote(column->name);
     if (!is_primary) {
-        g_string_append_printf(candidate->label, "-%s", word);
-        g_string_append_printf(candidate->parts, ":%s", word);
-        g_string_append_printf(candidate->folded, ":%s", word);
+        g_string_append_printf(proposed->label, "-%s", word);
+        g_string_append_printf(proposed->parts, ":%s", word);
+        g_string_append_printf(proposed->folded, ":%s", word);
     }
     bool is_binary = column->type == COLUMN_BINARY || column->type == COLUMN_VARBINARY;
     const char *filter = is_binary ? "|hex" : "";
-    g_string_append_printf(candidate->parts, ":{%s%s}", name, filter);
-    g_string_append_printf(candidate->folded, ":{%s%s}", name,
+    g_string_append_printf(proposed->parts, ":{%s%s}", name, filter);
+    g_string_append_printf(proposed->folded, ":{%s%s}", name,
                            is_caseless_text(column) ? "|lower" : filter);
     return true;
 }
 
 /* Empty if the table has no key that can be spelled, or cannot be read. */
-static GArray *find_candidates(Proposal *proposal, const TableName *name)
+static GArray *find_keys(Proposal *proposal, const TableName *name)
 {
-    GArray *candidates = g_array_new(FALSE, FALSE, sizeof(ProposedTable));
-    g_array_set_clear_func(candidates, candidate_clear);
+    GArray *keys = g_array_new(FALSE, FALSE, sizeof(ProposedKey));
+    g_array_set_clear_func(keys, proposed_key_clear);
     if (proposal->error != NULL)
-        return candidates;
+        return keys;
     g_autoptr(CatalogTable) table =
         catalog_read(proposal->source, name->database, name->name, &proposal->error);
     g_autoptr(GPtrArray) indexes =
@@ -70,31 +70,31 @@ static GArray *find_candidates(Proposal *proposal, const TableName *name)
             : NULL;
     for (unsigned i = 0; indexes != NULL && i < indexes->len; i++) {
         const TableIndex *index = indexes->pdata[i];
-        ProposedTable candidate = {g_string_new(NULL), g_string_new(NULL), g_string_new(NULL)};
+        ProposedKey proposed = {g_string_new(NULL), g_string_new(NULL), g_string_new(NULL)};
         bool usable = index->is_unique;
         for (unsigned j = 0; usable && j < index->columns->len; j++)
-            usable = add_part(&candidate, catalog_find_column(table, index->columns->pdata[j]),
+            usable = add_part(&proposed, catalog_find_column(table, index->columns->pdata[j]),
                               index->is_primary);
         if (usable)
-            g_array_append_val(candidates, candidate);
+            g_array_append_val(keys, proposed);
         else
-            candidate_clear(&candidate);
+            proposed_key_clear(&proposed);
     }
-    return candidates;
+    return keys;
 }
 
 static bool have_same_keys(const GPtrArray *tables, void *proposal)
 {
-    g_autoptr(GArray) first = find_candidates(proposal, tables->pdata[0]);
+    g_autoptr(GArray) first = find_keys(proposal, tables->pdata[0]);
     bool same = true;
     for (unsigned i = 1; same && i < tables->len; i++) {
         if (!sample_includes(i, tables->len, SHARDS_READ))
             continue;
-        g_autoptr(GArray) other = find_candidates(proposal, tables->pdata[i]);
+        g_autoptr(GArray) other = find_keys(proposal, tables->pdata[i]);
         same = first->len == other->len;
         for (unsigned j = 0; same && j < first->len; j++)
-            same = g_string_equal(g_array_index(first, ProposedTable, j).parts,
-                                  g_array_index(other, ProposedTable, j).parts);
+            same = g_string_equal(g_array_index(first, ProposedKey, j).parts,
+                                  g_array_index(other, ProposedKey, j).parts);
     }
     return same;
 }
@@ -137,18 +137,18 @@ static bool would_load(const char *table, const char *key)
 }
 
 static bool write_mapping(Proposal *proposal, const TableGroup *group, const char *word,
-                          const ProposedTable *candidate)
+                          const ProposedKey *proposed)
 {
-    g_autofree char *key = g_strconcat(word, candidate->parts->str, NULL);
+    g_autofree char *key = g_strconcat(word, proposed->parts->str, NULL);
     if (!would_load(group->pattern, key))
         return false;
-    g_autofree char *wish = g_strdup_printf(
-        "%.60s%s%.50s", word, candidate->label->len ? "-by" : "", candidate->label->str);
+    g_autofree char *wish = g_strdup_printf("%.60s%s%.50s", word, proposed->label->len ? "-by" : "",
+                                            proposed->label->str);
     g_strcanon(wish, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-", '_');
     GString *out = proposal->mappings;
     g_string_append(out, out->len > 0 ? ",\n" : "");
-    if (!g_string_equal(candidate->parts, candidate->folded)) {
-        g_autofree char *folded = g_strconcat(word, candidate->folded->str, NULL);
+    if (!g_string_equal(proposed->parts, proposed->folded)) {
+        g_autofree char *folded = g_strconcat(word, proposed->folded->str, NULL);
         g_autofree char *quoted = config_quote(bytes_of_text(folded));
         g_string_append_printf(out, "  # If the application lower-cases it: key = %s;\n", quoted);
     }
@@ -161,12 +161,11 @@ static bool write_mapping(Proposal *proposal, const TableGroup *group, const cha
 
 static void write_group(Proposal *proposal, const TableGroup *group)
 {
-    g_autoptr(GArray) candidates = find_candidates(proposal, group->tables->pdata[0]);
+    g_autoptr(GArray) keys = find_keys(proposal, group->tables->pdata[0]);
     const char *word = choose_word(proposal, group);
     bool mapped = false;
-    for (unsigned i = 0; i < candidates->len; i++)
-        mapped |=
-            write_mapping(proposal, group, word, &g_array_index(candidates, ProposedTable, i));
+    for (unsigned i = 0; i < keys->len; i++)
+        mapped |= write_mapping(proposal, group, word, &g_array_index(keys, ProposedKey, i));
     g_autofree char *shown = bytes_printable(bytes_of_text(group->pattern));
     if (!mapped)
         g_string_append_printf(proposal->left_out,
@@ -174,7 +173,7 @@ static void write_group(Proposal *proposal, const TableGroup *group)
                                shown);
 }
 
-static bool refuse_wish(const GPtrArray *all, const char *wish, GError **error)
+static bool refuse_wanted(const GPtrArray *all, const char *wish, GError **error)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     for (unsigned i = 0; i < all->len; i++) {
@@ -206,7 +205,7 @@ static bool mark_wanted(const GPtrArray *all, const char *wish, bool folds_names
              table_pattern_match(pattern, table->database, table->name, folds_names, NULL)))
             any = marks[i] = true;
     }
-    return any || refuse_wish(all, wish, error);
+    return any || refuse_wanted(all, wish, error);
 }
 
 static bool write_mappings(Proposal *proposal, const char *const *wanted, GError **error)

@@ -4,12 +4,13 @@
 
 #define PLAIN G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_"
 
-/* Where orders_* would take in orders_archive, orders_0* and orders_1* do not. */
+/* How the numbers in a name become stars. Each is tried on the tables that the one before could not
+ * group: where orders_* would match orders_archive too, orders_0* and orders_1* do not. */
 typedef enum {
-    FOLD_NUMBERS,
-    FOLD_AFTER_FIRST_DIGIT,
-    FOLD_NOTHING,
-} Fold;
+    FOLD_NUMBERS,           /* orders_* */
+    FOLD_AFTER_FIRST_DIGIT, /* orders_0* */
+    FOLD_NOTHING,           /* orders_01 */
+} NumberFold;
 
 char *table_pattern_quote(const char *name)
 {
@@ -38,7 +39,7 @@ char *table_key_word(const char *name, bool is_shard)
     return g_string_free(g_string_append(word, word->len == 0 ? "table" : ""), FALSE);
 }
 
-static char *fold_name(const char *name, Fold fold)
+static char *fold_name(const char *name, NumberFold fold)
 {
     GString *out = g_string_new(NULL);
     for (const char *at = name;;) {
@@ -46,7 +47,8 @@ static char *fold_name(const char *name, Fold fold)
         while (at[len] != '\0' && (fold == FOLD_NOTHING || number_at(at + len) == 0))
             len++;
         size_t digits = number_at(at + len);
-        g_autofree char *piece = g_strndup(at, len + (digits > 0 && fold != FOLD_NUMBERS));
+        size_t digits_kept = digits > 0 && fold == FOLD_AFTER_FIRST_DIGIT ? 1 : 0;
+        g_autofree char *piece = g_strndup(at, len + digits_kept);
         g_autofree char *quoted = table_pattern_quote(piece);
         g_string_append(out, quoted);
         if (digits == 0)
@@ -56,14 +58,14 @@ static char *fold_name(const char *name, Fold fold)
     }
 }
 
-static char *pattern_of(const TableName *table, Fold database_fold, Fold name_fold)
+static char *pattern_of(const TableName *table, NumberFold database_fold, NumberFold name_fold)
 {
     g_autofree char *database = fold_name(table->database, database_fold);
     g_autofree char *name = fold_name(table->name, name_fold);
     return g_strconcat(database, ".", name, NULL);
 }
 
-static void family_free(void *data)
+static void table_group_free(void *data)
 {
     TableGroup *group = data;
     g_free(group->pattern);
@@ -72,7 +74,7 @@ static void family_free(void *data)
 }
 
 /* A name that all of its tables share needs no star. */
-static void narrow(TableGroup *group, Fold fold)
+static void narrow(TableGroup *group, NumberFold fold)
 {
     const TableName *first = group->tables->pdata[0];
     bool one_database = true, one_name = true;
@@ -86,9 +88,9 @@ static void narrow(TableGroup *group, Fold fold)
         pattern_of(first, one_database ? FOLD_NOTHING : fold, one_name ? FOLD_NOTHING : fold);
 }
 
-static GPtrArray *group(const GPtrArray *tables, Fold fold)
+static GPtrArray *group_by_pattern(const GPtrArray *tables, NumberFold fold)
 {
-    GPtrArray *groups = g_ptr_array_new_with_free_func(family_free);
+    GPtrArray *groups = g_ptr_array_new_with_free_func(table_group_free);
     g_autoptr(GHashTable) by_pattern = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; i < tables->len; i++) {
         g_autofree char *pattern = pattern_of(tables->pdata[i], fold, fold);
@@ -125,10 +127,10 @@ static int compare_patterns(const void *a, const void *b)
 GPtrArray *table_groups_find(const GPtrArray *chosen, const GPtrArray *all, bool folds_names,
                              SameKeysTest *alike, void *data)
 {
-    GPtrArray *found = g_ptr_array_new_with_free_func(family_free);
+    GPtrArray *found = g_ptr_array_new_with_free_func(table_group_free);
     g_autoptr(GPtrArray) left = g_ptr_array_copy((GPtrArray *)chosen, NULL, NULL);
-    for (Fold fold = FOLD_NUMBERS; fold <= FOLD_NOTHING; fold++) {
-        g_autoptr(GPtrArray) groups = group(left, fold);
+    for (NumberFold fold = FOLD_NUMBERS; fold <= FOLD_NOTHING; fold++) {
+        g_autoptr(GPtrArray) groups = group_by_pattern(left, fold);
         g_ptr_array_set_size(left, 0);
         for (unsigned i = groups->len; i-- > 0;) {
             TableGroup *group = groups->pdata[i];

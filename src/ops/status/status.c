@@ -87,15 +87,15 @@ static void judge_backlog(json_t *status)
 json_t *status_gather(const Config *config, int64_t patience)
 {
     int64_t deadline = clock_now() + patience;
-    Board *board = board_new(
+    ProbeGroup *group = probe_group_new(
         config, json_pack("{ss so sn s[] s{snsn} sn sn sn s{snsnsn} sn sn sn sn sn s[]}", "name",
                           config->name, "time", jsonify_time(clock_wall()), "ok", "problems",
                           "processes", "tail", "apply", "position", "binlog_end", "tail_error",
                           "lag", "tail", "first", "settle", "sweeps", "dead_letters",
                           "owed_replicas", "redis_errors", "broken_mappings", "servers"));
-    status_ask_journal(board, config);
-    status_ask_servers(board, config);
-    json_t *status = board_close(board, deadline);
+    status_ask_journal(group, config);
+    status_ask_servers(group, config);
+    json_t *status = probe_group_collect(group, deadline);
     judge_servers(status);
     judge_stages(status, config);
     judge_backlog(status);

@@ -1,4 +1,4 @@
-/* What the journal says of the service: its roles, positions, lag, sweeps, letters and debts. */
+/* What the journal says of the service: its roles, positions, lag, sweeps, letters and replicas. */
 #include "cachetail/journal/scan.h"
 #include "cachetail/mapping/mapping.h"
 #include "cachetail/source/standing.h"
@@ -6,23 +6,24 @@
 #include "cachetail/target/sweep_control.h"
 #include "status_probes.h"
 
-static void look_at_tail_lag(Probe *probe)
+static void look_at_tail_lag(StatusProbe *probe, const Config *config, void *subject)
 {
-    g_autoptr(Standing) standing = probe->subject;
+    g_autoptr(Standing) standing = subject;
     g_autoptr(GError) error = NULL;
     int64_t lag = 0;
-    if (standing_measure_lag(standing, &probe->config->mysql, &lag, &error))
-        probe_post(probe, json_pack("{s{so}}", "lag", "tail", jsonify_seconds(lag)));
+    if (standing_measure_lag(standing, &config->mysql, &lag, &error))
+        status_probe_post(probe, json_pack("{s{so}}", "lag", "tail", jsonify_seconds(lag)));
     else
-        probe_post(probe, json_pack("{so}", "tail_error", jsonify_text(error->message)));
-    probe_finish(probe, NULL, NULL);
+        status_probe_post(probe, json_pack("{so}", "tail_error", jsonify_text(error->message)));
+    status_probe_finish(probe, NULL, NULL);
 }
 
 static json_t *list_broken(const Config *config, const Standing *standing)
 {
     json_t *broken = json_array();
-    for (unsigned i = 0; i < config->mappings->len && g_hash_table_size(standing->mappings) > 0;
-         i++) {
+    if (g_hash_table_size(standing->mappings) == 0)
+        return broken; /* the tail has stored nothing of any mapping yet */
+    for (unsigned i = 0; i < config->mappings->len; i++) {
         const char *name = ((const Mapping *)config->mappings->pdata[i])->name;
         const char *fault = g_hash_table_lookup(standing->mappings, name);
         if (fault == NULL)
@@ -34,27 +35,30 @@ static json_t *list_broken(const Config *config, const Standing *standing)
     return broken;
 }
 
-static bool post_tail(Probe *probe, Journal *journal, GError **error)
+static bool post_tail(StatusProbe *probe, const Config *config, Journal *journal, GError **error)
 {
     g_autoptr(Standing) standing = standing_read(journal, error);
     if (standing == NULL)
         return false;
     g_autofree char *at = standing->position != NULL ? position_format(standing->position) : NULL;
-    probe_post(probe, json_pack("{so so ss?}", "position", jsonify_text(at), "broken_mappings",
-                                list_broken(probe->config, standing), "tail_error",
+    status_probe_post(probe,
+                      json_pack("{so so ss?}", "position", jsonify_text(at), "broken_mappings",
+                                list_broken(config, standing), "tail_error",
                                 at == NULL ? "it has no checkpoint yet" : NULL));
     if (at != NULL)
-        board_ask(probe->board, look_at_tail_lag, g_steal_pointer(&standing), NULL, NULL);
+        probe_group_start(status_probe_group(probe), look_at_tail_lag, g_steal_pointer(&standing),
+                          NULL, NULL);
     return true;
 }
 
-static bool post_roles(Probe *probe, Journal *journal, GError **error)
+static bool post_roles(StatusProbe *probe, Journal *journal, GError **error)
 {
     unsigned tails = 0, appliers = 0;
     if (!journal_count_claims(journal, ROLE_TAIL, &tails, error) ||
         !journal_count_claims(journal, ROLE_APPLY, &appliers, error))
         return false;
-    probe_post(probe, json_pack("{s{si si}}", "processes", "tail", tails, "apply", appliers));
+    status_probe_post(probe,
+                      json_pack("{s{si si}}", "processes", "tail", tails, "apply", appliers));
     return true;
 }
 
@@ -64,20 +68,21 @@ typedef struct {
     Stretch *settle;
     int64_t read_at;
     uint64_t letters;
-    json_t *owed;        /* by replica */
+    json_t *lagging;     /* by replica: since when a settle pass is pending for it */
     json_t *node_errors; /* by node */
 } ProgressTotals;
 
-static void summary_clear(ProgressTotals *summary)
+static void totals_clear(ProgressTotals *totals)
 {
-    g_free(summary->first);
-    g_free(summary->settle);
-    json_decref(summary->owed);
-    json_decref(summary->node_errors);
+    g_free(totals->first);
+    g_free(totals->settle);
+    json_decref(totals->lagging);
+    json_decref(totals->node_errors);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ProgressTotals, summary_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ProgressTotals, totals_clear)
 
-static bool post_sweeps(Probe *probe, Journal *journal, const Pb__SweepSet *set, GError **error)
+static bool post_sweeps(StatusProbe *probe, Journal *journal, const Pb__SweepSet *set,
+                        GError **error)
 {
     g_autoptr(SweepControls) controls = sweep_controls_read(journal, error);
     if (controls == NULL)
@@ -93,7 +98,8 @@ static bool post_sweeps(Probe *probe, Journal *journal, const Pb__SweepSet *set,
         oldest = CLAMP(pending->since, 0, oldest);
         held_up = *pending->error != '\0' ? pending->error : held_up;
     }
-    probe_post(probe, json_pack("{s{si so sb so}}", "sweeps", "pending", count, "oldest",
+    status_probe_post(probe,
+                      json_pack("{s{si so sb so}}", "sweeps", "pending", count, "oldest",
                                 jsonify_seconds(now - oldest), "paused",
                                 sweep_controls_paused(controls), "error", jsonify_text(held_up)));
     return true;
@@ -111,8 +117,8 @@ static Stretch next_record(int64_t offset, int64_t first, int64_t end)
     return (Stretch){offset, MIN(offset + 1, end)};
 }
 
-static bool add_partition(Probe *probe, Journal *journal, unsigned partition,
-                          ProgressTotals *summary, GError **error)
+static bool add_partition(StatusProbe *probe, Journal *journal, unsigned partition,
+                          ProgressTotals *totals, GError **error)
 {
     static const Pb__Progress none = PB__PROGRESS__INIT;
     g_autoptr(Pb__Progress) stored = NULL;
@@ -121,16 +127,16 @@ static bool add_partition(Probe *probe, Journal *journal, unsigned partition,
         !journal_bounds(journal, partition, &first, &end, error))
         return false;
     const Pb__Progress *progress = stored != NULL ? stored : &none;
-    summary->first[partition] = next_record(progress_delivered(progress), first, end);
-    summary->settle[partition] = next_record(progress->settled, first, end);
+    totals->first[partition] = next_record(progress_delivered(progress), first, end);
+    totals->settle[partition] = next_record(progress->settled, first, end);
     for (size_t i = 0; i < progress->n_letters; i++)
-        summary->letters += progress->letters[i]->count;
+        totals->letters += progress->letters[i]->count;
     for (size_t i = 0; i < progress->n_owed; i++)
-        set_by_name(summary->owed, progress->owed[i]->replica,
+        set_by_name(totals->lagging, progress->owed[i]->replica,
                     jsonify_time(progress->owed[i]->since));
     for (size_t i = 0; i < progress->n_nodes; i++)
         if (*progress->nodes[i]->error != '\0')
-            set_by_name(summary->node_errors, progress->nodes[i]->label,
+            set_by_name(totals->node_errors, progress->nodes[i]->label,
                         jsonify_text(progress->nodes[i]->error));
     return partition != 0 || post_sweeps(probe, journal, progress->sweeps, error);
 }
@@ -143,49 +149,49 @@ static void keep_oldest(const JournalEntry *entry G_GNUC_UNUSED, const Pb__Recor
         *oldest = MIN(*oldest, record->time);
 }
 
-static bool post_lag(Probe *probe, Journal *journal, const char *stage, const Stretch *next,
+static bool post_lag(StatusProbe *probe, Journal *journal, const char *stage, const Stretch *next,
                      int64_t now, GError **error)
 {
     int64_t oldest = now;
     if (!journal_scan(journal, next, keep_oldest, &oldest, error))
         return false;
-    probe_post(probe, json_pack("{s{so}}", "lag", stage, jsonify_seconds(now - oldest)));
+    status_probe_post(probe, json_pack("{s{so}}", "lag", stage, jsonify_seconds(now - oldest)));
     return true;
 }
 
-static bool post_apply(Probe *probe, Journal *journal, GError **error)
+static bool post_apply(StatusProbe *probe, Journal *journal, GError **error)
 {
     unsigned count = journal_partitions(journal);
-    g_auto(ProgressTotals) summary = {.first = g_new0(Stretch, count),
-                                      .settle = g_new0(Stretch, count),
-                                      .read_at = clock_wall(),
-                                      .owed = json_object(),
-                                      .node_errors = json_object()};
+    g_auto(ProgressTotals) totals = {.first = g_new0(Stretch, count),
+                                     .settle = g_new0(Stretch, count),
+                                     .read_at = clock_wall(),
+                                     .lagging = json_object(),
+                                     .node_errors = json_object()};
     for (unsigned i = 0; i < count; i++)
-        if (!add_partition(probe, journal, i, &summary, error))
+        if (!add_partition(probe, journal, i, &totals, error))
             return false;
-    probe_post(probe, json_pack("{sI so so}", "dead_letters", (json_int_t)summary.letters,
-                                "owed_replicas", g_steal_pointer(&summary.owed), "redis_errors",
-                                g_steal_pointer(&summary.node_errors)));
-    return post_lag(probe, journal, "first", summary.first, summary.read_at, error) &&
-           post_lag(probe, journal, "settle", summary.settle, summary.read_at, error);
+    status_probe_post(probe, json_pack("{sI so so}", "dead_letters", (json_int_t)totals.letters,
+                                       "owed_replicas", g_steal_pointer(&totals.lagging),
+                                       "redis_errors", g_steal_pointer(&totals.node_errors)));
+    return post_lag(probe, journal, "first", totals.first, totals.read_at, error) &&
+           post_lag(probe, journal, "settle", totals.settle, totals.read_at, error);
 }
 
-static void look_at_journal(Probe *probe)
+static void look_at_journal(StatusProbe *probe, const Config *config, void *subject G_GNUC_UNUSED)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(Journal) journal = journal_open(probe->config, JOURNAL_READ, &error);
+    g_autoptr(Journal) journal = journal_open(config, JOURNAL_READ, &error);
     g_autofree char *detail = NULL;
-    if (journal != NULL && post_tail(probe, journal, &error) &&
+    if (journal != NULL && post_tail(probe, config, journal, &error) &&
         post_apply(probe, journal, &error) && post_roles(probe, journal, &error))
-        detail = probe->config->kafka.brokers == NULL
+        detail = config->kafka.brokers == NULL
                      ? g_strdup("SQLite")
                      : g_strdup_printf("Kafka, %u partitions", journal_partitions(journal));
-    probe_finish(probe, detail, error);
+    status_probe_finish(probe, detail, error);
 }
 
-void status_ask_journal(Board *board, const Config *config)
+void status_ask_journal(ProbeGroup *group, const Config *config)
 {
-    board_ask(board, look_at_journal, NULL, "journal",
-              config->kafka.brokers != NULL ? config->kafka.brokers : config->state_dir);
+    probe_group_start(group, look_at_journal, NULL, "journal",
+                      config->kafka.brokers != NULL ? config->kafka.brokers : config->state_dir);
 }

@@ -1,120 +1,195 @@
 #include "status_probes.h"
 
 #include "cachetail/base/clock.h"
+#include "cachetail/base/pool.h"
 #include "cachetail/ops/status.h"
 
-#define DRAIN_PATIENCE (300 * MILLISECOND)
+#include <stdatomic.h>
 
-struct Board {
+#define DRAIN_PATIENCE (300 * MILLISECOND)
+/* Enough for the largest cluster, so that no server's probe waits behind another's that hangs. */
+#define MOST_THREADS 1100
+
+struct ProbeGroup {
     const Config *config;
+    Waker *waker;
+    Pool *pool;
+    Mailbox *news;     /* of ProbeNews */
+    Mailbox *returned; /* of StatusProbe, once it has cleaned up too */
+    atomic_uint started;
+
+    /* The collecting thread's. */
     json_t *facts;
     unsigned unfinished;
-    unsigned references;
+    GPtrArray *ended; /* of StatusProbe; kept, since news may still point to them */
 };
 
+struct StatusProbe {
+    Task task;
+    ProbeGroup *group;
+    ProbeFunction *look;
+    void *subject;
+    json_t *line; /* among the servers, or NULL; only the collecting thread uses it */
+};
+
+typedef enum {
+    NEWS_STARTED,  /* with the probe's line, or NULL */
+    NEWS_FACTS,    /* with facts to merge */
+    NEWS_FINISHED, /* with changes to the line, or NULL to remove it */
+} ProbeNewsKind;
+
 typedef struct {
-    Probe probe;
-    void (*look)(Probe *);
-} Task;
+    ProbeNewsKind kind;
+    StatusProbe *probe;
+    json_t *json;
+} ProbeNews;
 
-/* For all boards, and the JSON on them. */
-static GMutex lock;
-static GCond changed;
-static GSList *ended; /* threads to join */
-static unsigned running;
+/* Groups that have been collected, and are not yet freed. */
+static GSList *collected;
 
-Board *board_new(const Config *config, json_t *facts)
+ProbeGroup *probe_group_new(const Config *config, json_t *facts)
 {
-    return g_memdup2(&(Board){.config = config, .facts = facts, .references = 1}, sizeof(Board));
+    Waker *waker = waker_new();
+    ProbeGroup *group = g_new(ProbeGroup, 1);
+    *group = (ProbeGroup){
+        .config = config,
+        .waker = waker,
+        .pool = pool_new(&(PoolSetup){.name = "probe", .most_threads = MOST_THREADS}),
+        .news = mailbox_new(waker),
+        .returned = mailbox_new(waker),
+        .facts = facts,
+        .ended = g_ptr_array_new_with_free_func(g_free),
+    };
+    return group;
 }
 
-static void release(Board *board)
+/* ---- On any thread ---- */
+
+static void post(StatusProbe *probe, ProbeNewsKind kind, json_t *json)
 {
-    if (--board->references > 0)
-        return;
-    json_decref(board->facts);
-    g_free(board);
+    mailbox_post(probe->group->news, g_memdup2(&(ProbeNews){kind, probe, json}, sizeof(ProbeNews)));
 }
 
-static void *run_task(void *data)
+static void run_probe(Task *task, Worker *worker G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
 {
-    g_autofree Task *task = data;
-    task->look(&task->probe);
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
-    release(task->probe.board);
-    ended = g_slist_prepend(ended, g_thread_self());
-    running--;
-    g_cond_broadcast(&changed);
-    return NULL;
+    StatusProbe *probe = (StatusProbe *)task;
+    probe->look(probe, probe->group->config, probe->subject);
 }
 
-static void join(void *thread)
+void probe_group_start(ProbeGroup *group, ProbeFunction *look, void *subject, const char *kind,
+                       const char *address)
 {
-    g_thread_join(thread);
+    StatusProbe *probe = g_new(StatusProbe, 1);
+    *probe = (StatusProbe){.task = {.run = run_probe, .reply = group->returned},
+                           .group = group,
+                           .look = look,
+                           .subject = subject};
+    json_t *line = NULL;
+    if (kind != NULL)
+        line = json_pack("{ss so sb sn ss}", "kind", kind, "address", jsonify_text(address), "ok",
+                         false, "detail", "error", "no answer in time");
+    post(probe, NEWS_STARTED, line);
+    group->started++;
+    pool_submit(group->pool, &probe->task);
 }
 
-void board_ask(Board *board, void (*look)(Probe *), void *subject, const char *kind,
-               const char *address)
+ProbeGroup *status_probe_group(const StatusProbe *probe)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
-    Task *task = g_new(Task, 1);
-    *task = (Task){{board, board->config, subject, NULL}, look};
-    if (kind != NULL) {
-        task->probe.server =
-            json_pack("{ss so sb sn ss}", "kind", kind, "address", jsonify_text(address), "ok",
-                      false, "detail", "error", "no answer in time");
-        json_array_append_new(json_object_get(board->facts, "servers"), task->probe.server);
-    }
-    board->unfinished++;
-    board->references++;
-    running++;
-    g_thread_new("probe", run_task, task);
+    return probe->group;
 }
 
-json_t *board_close(Board *board, int64_t deadline)
+void status_probe_post(StatusProbe *probe, json_t *facts)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
-    while (board->unfinished > 0 && g_cond_wait_until(&changed, &lock, deadline))
-        continue;
-    json_t *facts = json_deep_copy(board->facts);
-    release(board);
-    g_clear_slist(&ended, join);
-    return facts;
+    post(probe, NEWS_FACTS, facts);
 }
 
-void probe_post(Probe *probe, json_t *facts)
+void status_probe_finish(StatusProbe *probe, const char *detail, const GError *error)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
-    json_object_update_recursive(probe->board->facts, facts);
-    json_decref(facts);
+    json_t *changes = NULL;
+    if (detail != NULL || error != NULL)
+        changes = json_pack("{sb so so}", "ok", error == NULL, "detail", jsonify_text(detail),
+                            "error", jsonify_text(error != NULL ? error->message : NULL));
+    post(probe, NEWS_FINISHED, changes);
 }
 
-void probe_finish(Probe *probe, const char *detail, const GError *error)
+/* ---- On the collecting thread ---- */
+
+static void remove_line(json_t *servers, const json_t *line)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
-    json_t *servers = json_object_get(probe->board->facts, "servers");
-    for (size_t i = 0; i < json_array_size(servers); i++) {
-        if (json_array_get(servers, i) != probe->server)
-            continue;
-        if (detail == NULL && error == NULL)
+    for (size_t i = json_array_size(servers); i-- > 0;)
+        if (json_array_get(servers, i) == line)
             json_array_remove(servers, i);
-        else
-            json_object_update_new(probe->server,
-                                   json_pack("{sb so so}", "ok", error == NULL, "detail",
-                                             jsonify_text(detail), "error",
-                                             jsonify_text(error != NULL ? error->message : NULL)));
-        break;
+}
+
+static void take_news(ProbeGroup *group)
+{
+    json_t *servers = json_object_get(group->facts, "servers");
+    for (ProbeNews *news; (news = mailbox_take(group->news)) != NULL; g_free(news)) {
+        json_auto_t *json = news->json;
+        switch (news->kind) {
+        case NEWS_STARTED:
+            group->unfinished++;
+            news->probe->line = json;
+            if (json != NULL)
+                json_array_append(servers, json);
+            break;
+        case NEWS_FACTS:
+            json_object_update_recursive(group->facts, json);
+            break;
+        case NEWS_FINISHED:
+            group->unfinished--;
+            if (json != NULL)
+                json_object_update(news->probe->line, json);
+            else
+                remove_line(servers, news->probe->line);
+            break;
+        }
     }
-    probe->board->unfinished--;
-    g_cond_broadcast(&changed);
+}
+
+/* Returns false if a probe still runs at `deadline`. */
+static bool free_once_ended(ProbeGroup *group, int64_t deadline)
+{
+    for (;;) {
+        for (StatusProbe *probe; (probe = mailbox_take(group->returned)) != NULL;)
+            g_ptr_array_add(group->ended, probe);
+        if (group->ended->len == group->started)
+            break;
+        if (!waker_wait(group->waker, deadline))
+            return false;
+    }
+    pool_free(group->pool);
+    take_news(group);
+    mailbox_free(group->news);
+    mailbox_free(group->returned);
+    waker_free(group->waker);
+    json_decref(group->facts);
+    g_ptr_array_unref(group->ended);
+    g_free(group);
+    return true;
+}
+
+static void free_ended_groups(int64_t deadline)
+{
+    g_autoptr(GSList) groups = g_steal_pointer(&collected);
+    for (const GSList *link = groups; link != NULL; link = link->next)
+        if (!free_once_ended(link->data, deadline))
+            collected = g_slist_prepend(collected, link->data);
+}
+
+json_t *probe_group_collect(ProbeGroup *group, int64_t deadline)
+{
+    do
+        take_news(group);
+    while (group->unfinished > 0 && waker_wait(group->waker, deadline));
+    json_t *facts = json_deep_copy(group->facts);
+    collected = g_slist_prepend(collected, group);
+    free_ended_groups(0);
+    return facts;
 }
 
 bool status_drain(void)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
-    int64_t deadline = clock_now() + DRAIN_PATIENCE;
-    while (running > 0 && g_cond_wait_until(&changed, &lock, deadline))
-        continue;
-    g_clear_slist(&ended, join);
-    return running == 0;
+    free_ended_groups(clock_now() + DRAIN_PATIENCE);
+    return collected == NULL;
 }

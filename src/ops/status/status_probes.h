@@ -1,37 +1,37 @@
-/* Where the threads of one status_gather() post what they find. Each may outlast the gathering. */
+/* Asks many servers at once. Each probe runs on a thread of a pool, and posts what it finds to the
+ * thread that collects the facts. A probe whose server hangs may outlast the collecting. */
 #pragma once
 
 #include "cachetail/base/jsonify.h"
 #include "cachetail/config/config.h"
 
-typedef struct Board Board;
-typedef struct Probe Probe;
+typedef struct ProbeGroup ProbeGroup;
+typedef struct StatusProbe StatusProbe;
 
-struct Probe {
-    Board *board;
-    const Config *config;
-    void *subject;
-    json_t *server; /* its line among the servers, or NULL; only for the functions below */
-};
+/* Must call status_probe_finish() once: before it cleans up, since that too may hang. */
+typedef void ProbeFunction(StatusProbe *probe, const Config *config, void *subject);
 
 /* Takes `facts`, the object that probes add to. */
-Board *board_new(const Config *config, json_t *facts);
+ProbeGroup *probe_group_new(const Config *config, json_t *facts);
 
-/* Runs `look` on a new thread, until it calls probe_finish(). With `kind` and `address`, it has a
- * line among the servers, which says "no answer" until then. */
-void board_ask(Board *board, void (*look)(Probe *probe), void *subject, const char *kind,
-               const char *address);
+/* From the group's thread, or from one of its probes. With `kind` and `address` the probe has a
+ * line among the `servers`, which says "no answer" until it finishes. */
+void probe_group_start(ProbeGroup *group, ProbeFunction *look, void *subject, const char *kind,
+                       const char *address);
 
-/* Waits for every probe, or until `deadline`. Frees the board, and returns the facts so far. */
-json_t *board_close(Board *board, int64_t deadline);
+/* Waits for every probe to finish, or until `deadline`, and returns the facts so far. The group is
+ * freed once its probes have ended, by a later call or by status_drain(). All from one thread. */
+json_t *probe_group_collect(ProbeGroup *group, int64_t deadline);
 
-/* Merges `facts` into the board's, and takes it. */
-void probe_post(Probe *probe, json_t *facts);
+ProbeGroup *status_probe_group(const StatusProbe *probe);
 
-/* The server is sound unless there is an `error`. With neither argument, its line goes. */
-void probe_finish(Probe *probe, const char *detail, const GError *error);
+/* Takes `facts`, to be merged into the group's. */
+void status_probe_post(StatusProbe *probe, json_t *facts);
+
+/* The server is healthy unless there is an `error`. With neither argument, its line is removed. */
+void status_probe_finish(StatusProbe *probe, const char *detail, const GError *error);
 
 /* ---- The probes ---- */
 
-void status_ask_journal(Board *board, const Config *config);
-void status_ask_servers(Board *board, const Config *config);
+void status_ask_journal(ProbeGroup *group, const Config *config);
+void status_ask_servers(ProbeGroup *group, const Config *config);

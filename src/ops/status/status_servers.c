@@ -19,24 +19,24 @@ static char *describe_server(const Server *server)
                            server->version % 100);
 }
 
-static void look_at_source(Probe *probe)
+static void look_at_source(StatusProbe *probe, const Config *config, void *subject G_GNUC_UNUSED)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(Server) server = server_connect_source(&probe->config->mysql, &error);
+    g_autoptr(Server) server = server_connect_source(&config->mysql, &error);
     g_autoptr(Position) end =
         server != NULL && server_check_binlog(server, &error) ? server_end(server, &error) : NULL;
     g_autofree char *text = end != NULL ? position_format(end) : NULL;
     g_autofree char *detail = end != NULL ? describe_server(server) : NULL;
-    probe_post(probe, json_pack("{so}", "binlog_end", jsonify_text(text)));
-    probe_finish(probe, detail, error);
+    status_probe_post(probe, json_pack("{so}", "binlog_end", jsonify_text(text)));
+    status_probe_finish(probe, detail, error);
 }
 
-static void look_at_replica(Probe *probe)
+static void look_at_replica(StatusProbe *probe, const Config *config, void *subject)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(Server) server = server_connect(&probe->config->mysql, probe->subject, &error);
+    g_autoptr(Server) server = server_connect(&config->mysql, subject, &error);
     g_autofree char *detail = server != NULL ? describe_server(server) : NULL;
-    probe_finish(probe, detail, error);
+    status_probe_finish(probe, detail, error);
 }
 
 typedef struct {
@@ -44,38 +44,38 @@ typedef struct {
     const RedisNode *node;
 } NodeToAsk;
 
-static void look_at_node(Probe *probe)
+static void look_at_node(StatusProbe *probe, const Config *config, void *subject)
 {
-    g_autofree NodeToAsk *ask = probe->subject;
+    g_autofree NodeToAsk *ask = subject;
     g_autoptr(Topology) topology = ask->topology;
-    g_autoptr(NodeConnections) pool = node_connections_new(&probe->config->redis);
+    g_autoptr(NodeConnections) pool = node_connections_new(&config->redis);
     g_autoptr(GError) error = NULL;
     node_connections_get(pool, ask->node, &error);
     bool is_named = !g_str_equal(ask->node->label, ask->node->endpoint.label);
-    probe_finish(probe, is_named ? ask->node->label : "master", error);
+    status_probe_finish(probe, is_named ? ask->node->label : "master", error);
 }
 
-static void look_at_topology(Probe *probe)
+static void look_at_topology(StatusProbe *probe, const Config *config, void *subject G_GNUC_UNUSED)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(Router) router = router_new(&probe->config->redis, NULL);
+    g_autoptr(Router) router = router_new(&config->redis, NULL);
     g_autoptr(Topology) topology = router_await(router, &error);
     for (size_t i = 0; topology != NULL && i < topology_count(topology); i++) {
         NodeToAsk ask = {topology_ref(topology), topology_node(topology, i)};
-        board_ask(probe->board, look_at_node, g_memdup2(&ask, sizeof ask), "redis",
-                  ask.node->endpoint.label);
+        probe_group_start(status_probe_group(probe), look_at_node, g_memdup2(&ask, sizeof ask),
+                          "redis", ask.node->endpoint.label);
     }
-    probe_finish(probe, NULL, error);
+    status_probe_finish(probe, NULL, error);
 }
 
-void status_ask_servers(Board *board, const Config *config)
+void status_ask_servers(ProbeGroup *group, const Config *config)
 {
     g_autofree char *source = join_labels(&config->mysql.hosts);
     g_autofree char *redis = join_labels(&config->redis.nodes);
-    board_ask(board, look_at_source, NULL, "mysql", source);
+    probe_group_start(group, look_at_source, NULL, "mysql", source);
     for (size_t i = 0; i < config->mysql.replicas.count; i++) {
         Endpoint *replica = &config->mysql.replicas.items[i];
-        board_ask(board, look_at_replica, replica, "replica", replica->label);
+        probe_group_start(group, look_at_replica, replica, "replica", replica->label);
     }
-    board_ask(board, look_at_topology, NULL, "redis", redis);
+    probe_group_start(group, look_at_topology, NULL, "redis", redis);
 }

@@ -1,11 +1,13 @@
-/* A key's dead letters, and its latest invalidations. The journal has no index by key, so it is
- * read backwards, in stretches that grow, for a bounded time. */
+/* Explains a key, with its dead letters and its latest invalidations. The journal has no index by
+ * key, so it is read backwards, in stretches that grow, for a bounded time. */
 #include "cachetail/base/clock.h"
 #include "cachetail/journal/letters.h"
 #include "cachetail/journal/scan.h"
 #include "cachetail/mapping/shape.h"
 #include "cachetail/ops/activity.h"
+#include "cachetail/ops/explain.h"
 #include "cachetail/target/progress.h"
+#include "cachetail/target/sweep_control.h"
 #include "explainer.h"
 
 #define MOST_SHOWN 20
@@ -20,11 +22,11 @@ typedef struct {
     GArray *failed; /* of Stretch: the records that left a letter for the key, or for a node */
     int64_t oldest_read;
     GPtrArray *found; /* of json_t */
-} History;
+} KeyHistory;
 
 static bool take_letter(const Letter *letter, void *data)
 {
-    History *history = data;
+    KeyHistory *history = data;
     if (letter->kind == LETTER_RANGE)
         g_array_append_vals(history->failed, &(Stretch){letter->from, letter->to}, 1);
     if (letter->kind != LETTER_KEY || !bytes_equal(letter->key, history->key))
@@ -40,7 +42,7 @@ static bool take_letter(const Letter *letter, void *data)
     return true;
 }
 
-static bool is_dead(const History *history, int64_t offset)
+static bool is_dead(const KeyHistory *history, int64_t offset)
 {
     for (unsigned i = 0; i < history->failed->len; i++) {
         const Stretch *stretch = &g_array_index(history->failed, Stretch, i);
@@ -63,7 +65,7 @@ static bool is_sweeping(const Pb__SweepSet *set, const Pb__Sweep *sweep, int64_t
 }
 
 /* `sweep` is NULL for a key. */
-static const char *state_of(const History *history, const Pb__Sweep *sweep, int64_t offset)
+static const char *state_of(const KeyHistory *history, const Pb__Sweep *sweep, int64_t offset)
 {
     const Pb__Progress *progress = history->progress;
     if (progress == NULL || offset >= progress_delivered(progress))
@@ -80,7 +82,7 @@ static const char *state_of(const History *history, const Pb__Sweep *sweep, int6
     return "settled";
 }
 
-static void keep(History *history, json_t *activity, const char *state)
+static void keep(KeyHistory *history, json_t *activity, const char *state)
 {
     json_object_set_new(activity, "state", json_string(state));
     g_ptr_array_add(history->found, activity);
@@ -94,7 +96,7 @@ static bool sweep_takes(const Pb__Sweep *sweep, Bytes key)
 
 static void take_record(const JournalEntry *entry, const Pb__Record *record, void *data)
 {
-    History *history = data;
+    KeyHistory *history = data;
     if (record->time > 0)
         history->oldest_read = MIN(history->oldest_read, record->time);
     for (RecordKeys keys = {.record = record}; record_next_key(&keys);) {
@@ -117,8 +119,8 @@ static void take_record(const JournalEntry *entry, const Pb__Record *record, voi
     }
 }
 
-/* Sets *since to the time from which nothing was passed over. */
-static bool search(History *history, Journal *journal, int64_t *since, GError **error)
+/* If older records are left unread, raises *since to the time of the oldest that was read. */
+static bool search(KeyHistory *history, Journal *journal, int64_t *since, GError **error)
 {
     g_autoptr(Pb__Progress) progress = NULL;
     int64_t first = 0, end = 0;
@@ -157,7 +159,8 @@ static void drop_activity(void *activity)
     json_decref(activity);
 }
 
-bool explain_history(json_t *result, Journal *journal, Bytes key, GError **error)
+/* Sets `dead_letters`, `history` and `history_since`. */
+static bool explain_history(json_t *result, Journal *journal, Bytes key, GError **error)
 {
     g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(drop_activity);
     json_auto_t *letters = json_array();
@@ -165,11 +168,11 @@ bool explain_history(json_t *result, Journal *journal, Bytes key, GError **error
     /* Its own partition, and then the one that has the sweeps. */
     for (unsigned partition = journal_partition_of(journal, key);; partition = 0) {
         g_autoptr(GArray) failed = g_array_new(FALSE, FALSE, sizeof(Stretch));
-        History history = {.key = key,
-                           .partition = partition,
-                           .letters = letters,
-                           .failed = failed,
-                           .found = found};
+        KeyHistory history = {.key = key,
+                              .partition = partition,
+                              .letters = letters,
+                              .failed = failed,
+                              .found = found};
         if (!letters_each(journal, partition, take_letter, &history, error) ||
             !search(&history, journal, &since, error))
             return false;
@@ -180,11 +183,30 @@ bool explain_history(json_t *result, Journal *journal, Bytes key, GError **error
     json_t *shown = json_array();
     for (unsigned i = found->len - MIN(found->len, MOST_SHOWN); i < found->len; i++)
         json_array_append(shown, found->pdata[i]);
-    json_t *start = found->len > MOST_SHOWN
-                        ? json_incref(json_object_get(json_array_get(shown, 0), "time"))
-                    : since > 0 ? jsonify_time(since)
-                                : json_null();
+    json_t *start = NULL;
+    if (found->len > MOST_SHOWN)
+        start = json_incref(json_object_get(json_array_get(shown, 0), "time"));
+    else
+        start = since > 0 ? jsonify_time(since) : json_null();
     json_object_update_new(result, json_pack("{sO so so}", "dead_letters", letters, "history",
                                              shown, "history_since", start));
     return true;
+}
+
+json_t *explain_key(const Config *config, Bytes key)
+{
+    json_t *result = json_pack("{sn s[] sn sn sn sn sn s[]}", "key", "owners", "nearest", "redis",
+                               "dead_letters", "history", "history_since", "errors");
+    jsonify_bytes(result, "key", key);
+    g_autoptr(CacheProbe) cache = cache_probe_new(&config->redis);
+    json_object_set_new(result, "redis", cache_probe_look(cache, result, key, NO_FIELD));
+
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Journal) journal = journal_open(config, JOURNAL_READ, &error);
+    g_autoptr(Pb__Record) shapes = journal != NULL ? sweep_shapes_read(journal, &error) : NULL;
+    explain_owners(result, config, shapes, key);
+    if (shapes != NULL)
+        explain_history(result, journal, key, &error);
+    explain_add_error(result, error);
+    return result;
 }
