@@ -38,7 +38,8 @@ bool file_parse(const char *path, config_t *parsed, GError **error)
                         config_error_text(parsed));
 }
 
-bool file_read_settings(Config *config, const Setting *settings, const Node *root, GError **error)
+bool file_read_settings(Config *config, const Setting *settings, const SettingNode *root,
+                        GError **error)
 {
     ConfigReader reader;
     reader_init(&reader, config->path);

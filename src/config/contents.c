@@ -7,7 +7,7 @@
 #define DEFAULT_JITTER 0.1
 
 /* The place of the node's text among `choices`; 0 if it is absent, or after reporting why not. */
-static unsigned read_choice(ConfigReader *reader, const char *name, const Node *node,
+static unsigned read_choice(ConfigReader *reader, const char *name, const SettingNode *node,
                             const char *const *choices, size_t count)
 {
     const Setting *setting = mapping_setting(name);
@@ -23,7 +23,7 @@ static unsigned read_choice(ConfigReader *reader, const char *name, const Node *
 }
 
 /* "10%", or the same as a fraction. Negative if it is neither. */
-static double read_share(const Node *node)
+static double read_share(const SettingNode *node)
 {
     const char *text = config_setting_get_string(node);
     if (!text) {
@@ -38,7 +38,7 @@ static double read_share(const Node *node)
     return end > text && g_str_equal(end, "%") ? percent / 100 : -1;
 }
 
-static int64_t read_jitter(ConfigReader *reader, const Node *node, int64_t ttl)
+static int64_t read_jitter(ConfigReader *reader, const SettingNode *node, int64_t ttl)
 {
     double share = node ? read_share(node) : DEFAULT_JITTER;
     const char *text = node ? config_setting_get_string(node) : NULL;
@@ -53,7 +53,7 @@ static int64_t read_jitter(ConfigReader *reader, const Node *node, int64_t ttl)
     return jitter;
 }
 
-static void read_sql(ConfigReader *reader, const char *name, const Node *node,
+static void read_sql(ConfigReader *reader, const char *name, const SettingNode *node,
                      bool (*set)(Mapping *, const char *, GError **), Mapping *mapping)
 {
     g_autoptr(GError) error = NULL;
@@ -67,7 +67,7 @@ static void read_sql(ConfigReader *reader, const char *name, const Node *node,
         reader_refuse(reader, mapping_setting(name), node, "%s", error->message);
 }
 
-static void check_fields(ConfigReader *reader, const Node *node, const Content *content)
+static void check_fields(ConfigReader *reader, const SettingNode *node, const Content *content)
 {
     size_t count = content->fields ? g_strv_length(content->fields) : 0;
     if (count > MAX_FIELDS) {
@@ -86,14 +86,15 @@ static void check_fields(ConfigReader *reader, const Node *node, const Content *
     }
 }
 
-static void forbid(ConfigReader *reader, const Node *group, const char *name, const char *why)
+static void forbid(ConfigReader *reader, const SettingNode *group, const char *name,
+                   const char *why)
 {
-    const Node *node = node_member(group, name);
+    const SettingNode *node = node_member(group, name);
     if (node)
         reader_problem(reader, node, "\"%s\" %s", name, why);
 }
 
-static void read_value(ConfigReader *reader, const Node *group, MappingDraft *draft,
+static void read_value(ConfigReader *reader, const SettingNode *group, MappingDraft *draft,
                        Mapping *mapping)
 {
     static const char *const formats[] = {"json", "json-array", "text", "hash"};
@@ -129,7 +130,8 @@ static void read_value(ConfigReader *reader, const Node *group, MappingDraft *dr
         reader_problem(reader, draft->key, "%s", error->message);
 }
 
-void read_content(ConfigReader *reader, const Node *group, MappingDraft *draft, Mapping *mapping)
+void read_content(ConfigReader *reader, const SettingNode *group, MappingDraft *draft,
+                  Mapping *mapping)
 {
     static const char *const actions[] = {"delete", "refresh"};
     static const char *const of_value[] = {"where",       "format", "ttl",         "ttl_jitter",
@@ -150,9 +152,9 @@ void read_content(ConfigReader *reader, const Node *group, MappingDraft *draft, 
         forbid(reader, group, "field", "cannot be refreshed; remove it, or the action");
 }
 
-void check_action(ConfigReader *reader, const Node *group, const Mapping *mapping)
+void check_action(ConfigReader *reader, const SettingNode *group, const Mapping *mapping)
 {
-    const Node *root = group;
+    const SettingNode *root = group;
     while (!config_setting_is_root(root))
         root = config_setting_parent(root);
     if (mapping->content && mapping->content->bloom &&

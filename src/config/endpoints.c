@@ -61,16 +61,16 @@ static bool parse_endpoint(const char *written, bool on_ring, Endpoint *endpoint
 }
 
 /* read_port() reports one that is wrong. */
-static unsigned default_port(const Setting *setting, const Node *node)
+static unsigned default_port(const Setting *setting, const SettingNode *node)
 {
-    const Node *port = node_member(config_setting_parent(node), "port");
+    const SettingNode *port = node_member(config_setting_parent(node), "port");
     if (!port)
         return (unsigned)setting->most;
     const char *text = config_setting_get_string(port);
     return (unsigned)(text ? g_ascii_strtoll(text, NULL, 10) : config_setting_get_int64(port));
 }
 
-static void read_addresses(ConfigReader *reader, const Setting *setting, const Node *node,
+static void read_addresses(ConfigReader *reader, const Setting *setting, const SettingNode *node,
                            bool on_ring, Endpoints *endpoints)
 {
     if (!value_check_count(reader, setting, node))
@@ -79,7 +79,7 @@ static void read_addresses(ConfigReader *reader, const Setting *setting, const N
     *endpoints = (Endpoints){g_new0(Endpoint, node_count(node)), node_count(node)};
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; i < node_count(node); i++) {
-        const Node *item = node_item(node, i);
+        const SettingNode *item = node_item(node, i);
         const char *text = value_text(reader, setting, item);
         Endpoint *endpoint = &endpoints->items[i];
         *endpoint = (Endpoint){.port = default_port(setting, node), .weight = 1};
@@ -97,17 +97,18 @@ static void read_addresses(ConfigReader *reader, const Setting *setting, const N
     }
 }
 
-void read_endpoints(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_endpoints(ConfigReader *reader, const Setting *setting, const SettingNode *node,
+                    void *target)
 {
     read_addresses(reader, setting, node, false, target);
 }
 
-void read_ring(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_ring(ConfigReader *reader, const Setting *setting, const SettingNode *node, void *target)
 {
     read_addresses(reader, setting, node, true, target);
 }
 
-void read_host(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_host(ConfigReader *reader, const Setting *setting, const SettingNode *node, void *target)
 {
     if (node_count(node) > 1)
         reader_refuse(reader, setting, node,
@@ -117,7 +118,8 @@ void read_host(ConfigReader *reader, const Setting *setting, const Node *node, v
         read_endpoints(reader, setting, node, target);
 }
 
-void read_listen(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_listen(ConfigReader *reader, const Setting *setting, const SettingNode *node,
+                 void *target)
 {
     const char *text = config_setting_get_string(node);
     if (!text || *text == '/' || *text == ':' || text[strspn(text, "0123456789")] == '\0')
@@ -129,14 +131,15 @@ void read_listen(ConfigReader *reader, const Setting *setting, const Node *node,
         read_endpoints(reader, setting, node, target);
 }
 
-void read_port(ConfigReader *reader, const Setting *setting, const Node *node,
+void read_port(ConfigReader *reader, const Setting *setting, const SettingNode *node,
                G_GNUC_UNUSED void *target)
 {
     int64_t port = 0;
     value_integer(reader, setting, node, &port);
 }
 
-void read_brokers(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_brokers(ConfigReader *reader, const Setting *setting, const SettingNode *node,
+                  void *target)
 {
     g_auto(GStrv) brokers = NULL;
     read_texts(reader, setting, node, &brokers);

@@ -59,8 +59,9 @@ static char *find_in_running_unit(const char *unit, const char *file, const char
     return find_in(folder, name);
 }
 
-/* A command finds what LoadCredential= gives the unit that has the same file. Any other file may
- * name other servers, which must not be sent the system's secrets. */
+/* A command that reads the same configuration file as a systemd unit also finds the secrets that
+ * LoadCredential= gives that unit. Any other file may name other servers, which must not be sent
+ * those secrets. */
 static char *find_credential(const ConfigReader *reader, const char *name)
 {
     if (g_path_is_absolute(name))
@@ -81,7 +82,7 @@ static char *find_credential(const ConfigReader *reader, const char *name)
     return path ? path : beside_configuration(reader, name);
 }
 
-static void refuse_unreadable(ConfigReader *reader, const Setting *setting, const Node *node,
+static void refuse_unreadable(ConfigReader *reader, const Setting *setting, const SettingNode *node,
                               const char *path, const char *cause)
 {
     reader_refuse(reader, setting, node,
@@ -89,7 +90,7 @@ static void refuse_unreadable(ConfigReader *reader, const Setting *setting, cons
                   g_get_user_name());
 }
 
-void read_path(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_path(ConfigReader *reader, const Setting *setting, const SettingNode *node, void *target)
 {
     const char *path = value_text(reader, setting, node);
     if (path && (*path == '~' || *path == '$'))
@@ -98,7 +99,7 @@ void read_path(ConfigReader *reader, const Setting *setting, const Node *node, v
         *(char **)target = beside_configuration(reader, path);
 }
 
-void read_readable_path(ConfigReader *reader, const Setting *setting, const Node *node,
+void read_readable_path(ConfigReader *reader, const Setting *setting, const SettingNode *node,
                         void *target)
 {
     const char *name = value_text(reader, setting, node);
@@ -111,13 +112,14 @@ void read_readable_path(ConfigReader *reader, const Setting *setting, const Node
         refuse_unreadable(reader, setting, node, path, g_strerror(EISDIR));
 }
 
-void read_password(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_password(ConfigReader *reader, const Setting *setting, const SettingNode *node,
+                   void *target)
 {
     if (g_strcmp0(config_setting_get_string(node), "") != 0)
         read_text(reader, setting, node, target);
 }
 
-void read_password_file(ConfigReader *reader, const Setting *setting, const Node *node,
+void read_password_file(ConfigReader *reader, const Setting *setting, const SettingNode *node,
                         void *target)
 {
     const char *name = value_text(reader, setting, node);

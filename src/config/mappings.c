@@ -15,7 +15,7 @@ const Setting *mapping_setting(const char *name)
     return setting;
 }
 
-static void set_text(ConfigReader *reader, const Setting *setting, const Node *node,
+static void set_text(ConfigReader *reader, const Setting *setting, const SettingNode *node,
                      const char *text, SetText *set, Mapping *mapping)
 {
     g_autoptr(GError) error = NULL;
@@ -31,7 +31,7 @@ static void read_templates(ConfigReader *reader, const MappingDraft *draft, Mapp
         return;
     }
     for (unsigned i = 0; draft->key && i < node_count(draft->key); i++) {
-        const Node *item = node_item(draft->key, i);
+        const SettingNode *item = node_item(draft->key, i);
         set_text(reader, key, item, value_text(reader, key, item), mapping_add_key, mapping);
     }
     const Setting *field = mapping_setting("field");
@@ -40,7 +40,7 @@ static void read_templates(ConfigReader *reader, const MappingDraft *draft, Mapp
                  mapping_set_field, mapping);
 }
 
-static void read_keys_from(ConfigReader *reader, const Node *node, Mapping *mapping)
+static void read_keys_from(ConfigReader *reader, const SettingNode *node, Mapping *mapping)
 {
     const Setting *setting = mapping_setting("keys_from");
     /* Unlike other texts, it may have several lines. */
@@ -50,7 +50,7 @@ static void read_keys_from(ConfigReader *reader, const Node *node, Mapping *mapp
     set_text(reader, setting, node, text, mapping_set_keys_from, mapping);
 }
 
-static char *condition_text(ConfigReader *reader, const Setting *setting, const Node *node)
+static char *condition_text(ConfigReader *reader, const Setting *setting, const SettingNode *node)
 {
     switch (config_setting_type(node)) {
     case CONFIG_TYPE_INT64:
@@ -65,7 +65,7 @@ static char *condition_text(ConfigReader *reader, const Setting *setting, const 
     }
 }
 
-static void read_when(ConfigReader *reader, const Node *when, Mapping *mapping)
+static void read_when(ConfigReader *reader, const SettingNode *when, Mapping *mapping)
 {
     const Setting *setting = mapping_setting("when");
     if (!config_setting_is_group(when)) {
@@ -73,11 +73,11 @@ static void read_when(ConfigReader *reader, const Node *when, Mapping *mapping)
         return;
     }
     for (int i = 0; i < config_setting_length(when); i++) {
-        const Node *column = config_setting_get_elem(when, i);
+        const SettingNode *column = config_setting_get_elem(when, i);
         if (!value_check_count(reader, setting, column))
             continue;
         for (unsigned j = 0; j < node_count(column); j++) {
-            const Node *item = node_item(column, j);
+            const SettingNode *item = node_item(column, j);
             g_autofree char *text = condition_text(reader, setting, item);
             bool is_number = config_setting_type(item) != CONFIG_TYPE_STRING;
             g_autoptr(GError) error = NULL;
@@ -89,7 +89,7 @@ static void read_when(ConfigReader *reader, const Node *when, Mapping *mapping)
     }
 }
 
-static void check_spare(ConfigReader *reader, const Node *group, char **spare)
+static void check_spare(ConfigReader *reader, const SettingNode *group, char **spare)
 {
     size_t total = 0;
     for (; spare && *spare; spare++) {
@@ -109,7 +109,7 @@ static void check_spare(ConfigReader *reader, const Node *group, char **spare)
 }
 
 /* After a problem it gives a pattern that suits any template, so that those are checked too. */
-static TablePattern *read_table(ConfigReader *reader, const Node *node)
+static TablePattern *read_table(ConfigReader *reader, const SettingNode *node)
 {
     const Setting *setting = mapping_setting("table");
     const char *text = node ? value_text(reader, setting, node) : NULL;
@@ -120,7 +120,7 @@ static TablePattern *read_table(ConfigReader *reader, const Node *node)
     return table ? table : table_pattern_parse("*.********", NULL);
 }
 
-static Mapping *read_mapping(ConfigReader *reader, const Node *group)
+static Mapping *read_mapping(ConfigReader *reader, const SettingNode *group)
 {
     MappingDraft draft = {0};
     reader_read_group(reader, mapping_settings, group, &draft);
@@ -139,19 +139,19 @@ static Mapping *read_mapping(ConfigReader *reader, const Node *group)
     return mapping;
 }
 
-static char *context_of(const Node *group, unsigned index)
+static char *context_of(const SettingNode *group, unsigned index)
 {
-    const Node *node = node_member(group, "name");
+    const SettingNode *node = node_member(group, "name");
     const char *name = node ? config_setting_get_string(node) : NULL;
     return name ? g_strdup_printf("mapping \"%.128s\": ", name)
                 : g_strdup_printf("mapping %u: ", index + 1);
 }
 
-static void link_mappings(ConfigReader *reader, const Node *list, GPtrArray *mappings)
+static void link_mappings(ConfigReader *reader, const SettingNode *list, GPtrArray *mappings)
 {
     content_link(mappings);
     for (unsigned i = 0, read = 0; i < node_count(list); i++) {
-        const Node *group = node_item(list, i);
+        const SettingNode *group = node_item(list, i);
         if (!config_setting_is_group(group))
             continue;
         g_autofree char *context = context_of(group, i);
@@ -161,7 +161,8 @@ static void link_mappings(ConfigReader *reader, const Node *list, GPtrArray *map
     }
 }
 
-void read_mappings(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_mappings(ConfigReader *reader, const Setting *setting, const SettingNode *node,
+                   void *target)
 {
     GPtrArray *mappings = g_ptr_array_new_with_free_func((GDestroyNotify)mapping_free);
     *(GPtrArray **)target = mappings;
@@ -169,7 +170,7 @@ void read_mappings(ConfigReader *reader, const Setting *setting, const Node *nod
         return;
     g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; i < node_count(node); i++) {
-        const Node *group = node_item(node, i);
+        const SettingNode *group = node_item(node, i);
         if (!config_setting_is_group(group)) {
             reader_expected(reader, setting, group, "a mapping in { }");
             continue;

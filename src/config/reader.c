@@ -45,12 +45,12 @@ bool reader_finish(ConfigReader *reader, GError **error)
     return problems->len == 0 || error_config(error, "%s", text->str);
 }
 
-const char *node_name(const Node *node)
+const char *node_name(const SettingNode *node)
 {
     return config_setting_name(node) + strlen(NAME_MARK);
 }
 
-const Node *node_member(const Node *group, const char *name)
+const SettingNode *node_member(const SettingNode *group, const char *name)
 {
     for (int i = 0; group && config_setting_is_group(group) && i < config_setting_length(group);
          i++)
@@ -59,17 +59,17 @@ const Node *node_member(const Node *group, const char *name)
     return NULL;
 }
 
-unsigned node_count(const Node *node)
+unsigned node_count(const SettingNode *node)
 {
     return config_setting_is_list(node) ? (unsigned)config_setting_length(node) : 1;
 }
 
-const Node *node_item(const Node *node, unsigned index)
+const SettingNode *node_item(const SettingNode *node, unsigned index)
 {
     return config_setting_is_list(node) ? config_setting_get_elem(node, index) : node;
 }
 
-void reader_problem(ConfigReader *reader, const Node *node, const char *format, ...)
+void reader_problem(ConfigReader *reader, const SettingNode *node, const char *format, ...)
 {
     if (++reader->problem_count > MOST_PROBLEMS)
         return;
@@ -84,7 +84,7 @@ void reader_problem(ConfigReader *reader, const Node *node, const char *format, 
 }
 
 /* "mysql.tls.ca_file". It stops at a mapping, which the context names. */
-static char *path_of(const Node *node)
+static char *path_of(const SettingNode *node)
 {
     GString *path = g_string_new(NULL);
     for (; !config_setting_is_root(node); node = config_setting_parent(node)) {
@@ -96,7 +96,7 @@ static char *path_of(const Node *node)
     return g_string_free(path, FALSE);
 }
 
-void reader_refuse(ConfigReader *reader, const Setting *setting, const Node *node,
+void reader_refuse(ConfigReader *reader, const Setting *setting, const SettingNode *node,
                    const char *format, ...)
 {
     va_list arguments;
@@ -112,7 +112,7 @@ void reader_refuse(ConfigReader *reader, const Setting *setting, const Node *nod
         reader_problem(reader, node, "%s: %s", path, cause);
 }
 
-void reader_expected(ConfigReader *reader, const Setting *setting, const Node *node,
+void reader_expected(ConfigReader *reader, const Setting *setting, const SettingNode *node,
                      const char *wanted)
 {
     static const char *const found[] = {
@@ -143,7 +143,8 @@ static const char *nearest_setting(const Setting *settings, const char *name, ch
 }
 
 /* Gives the setting that was probably meant, or NULL. */
-static const char *report_unknown(ConfigReader *reader, const Setting *settings, const Node *node)
+static const char *report_unknown(ConfigReader *reader, const Setting *settings,
+                                  const SettingNode *node)
 {
     const char *name = node_name(node);
     g_autofree char *remedy = NULL;
@@ -172,17 +173,17 @@ static void read_default(ConfigReader *reader, const Setting *setting, void *tar
     config_destroy(&parsed);
 }
 
-void reader_read_group(ConfigReader *reader, const Setting *settings, const Node *group,
+void reader_read_group(ConfigReader *reader, const Setting *settings, const SettingNode *group,
                        void *target)
 {
     g_autoptr(GPtrArray) misspelt = g_ptr_array_new();
     for (int i = 0; group && i < config_setting_length(group); i++) {
-        const Node *node = config_setting_get_elem(group, i);
+        const SettingNode *node = config_setting_get_elem(group, i);
         if (!find_setting(settings, node_name(node)))
             g_ptr_array_add(misspelt, (char *)report_unknown(reader, settings, node));
     }
     for (const Setting *setting = settings; setting->name; setting++) {
-        const Node *node = node_member(group, setting->name);
+        const SettingNode *node = node_member(group, setting->name);
         void *field = (char *)target + setting->offset;
         if (node) {
             setting->type(reader, setting, node, field);

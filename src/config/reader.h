@@ -5,7 +5,7 @@
 
 #include <libconfig.h>
 
-typedef config_setting_t Node;
+typedef config_setting_t SettingNode;
 
 typedef struct {
     const char *path;
@@ -17,7 +17,7 @@ typedef struct {
 typedef struct Setting Setting;
 
 /* A setting's type. It stores the node's value at `target`, or reports a problem. */
-typedef void ReadValue(ConfigReader *reader, const Setting *setting, const Node *node,
+typedef void ReadValue(ConfigReader *reader, const Setting *setting, const SettingNode *node,
                        void *target);
 
 /* A table of them ends with one that has no name. */
@@ -39,27 +39,27 @@ void reader_init(ConfigReader *reader, const char *path);
 /* False if there were problems, which the error then lists by line. */
 bool reader_finish(ConfigReader *reader, GError **error);
 
-void reader_problem(ConfigReader *reader, const Node *node, const char *format, ...)
+void reader_problem(ConfigReader *reader, const SettingNode *node, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 
 /* A problem with a setting's value, after its name and, unless it is secret, a short text's value.
  */
-void reader_refuse(ConfigReader *reader, const Setting *setting, const Node *node,
+void reader_refuse(ConfigReader *reader, const Setting *setting, const SettingNode *node,
                    const char *format, ...) G_GNUC_PRINTF(4, 5);
 
 /* "Expected ..., found ..." */
-void reader_expected(ConfigReader *reader, const Setting *setting, const Node *node,
+void reader_expected(ConfigReader *reader, const Setting *setting, const SettingNode *node,
                      const char *wanted);
 
 /* Reports unknown and missing settings, and fills in defaults. `group` may be NULL, for all
  * defaults. */
-void reader_read_group(ConfigReader *reader, const Setting *settings, const Node *group,
+void reader_read_group(ConfigReader *reader, const Setting *settings, const SettingNode *group,
                        void *target);
 
 /* Ignores case. NULL if there is none, or if `group` is NULL or no group. */
-const Node *node_member(const Node *group, const char *name);
-const char *node_name(const Node *node);
+const SettingNode *node_member(const SettingNode *group, const char *name);
+const char *node_name(const SettingNode *node);
 
 /* A value that is no list counts as a list of itself. */
-unsigned node_count(const Node *node);
-const Node *node_item(const Node *node, unsigned index);
+unsigned node_count(const SettingNode *node);
+const SettingNode *node_item(const SettingNode *node, unsigned index);

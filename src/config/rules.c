@@ -12,19 +12,20 @@ static const char *const ring_hashes[] = {
     "fnv1_32",       "fnv1a_32", "murmur", "hsieh", "jenkins", NULL,
 };
 
-static void require(ConfigReader *reader, const Node *group, const char *name, const char *needed)
+static void require(ConfigReader *reader, const SettingNode *group, const char *name,
+                    const char *needed)
 {
-    const Node *node = node_member(group, name);
+    const SettingNode *node = node_member(group, name);
     if (node && !node_member(group, needed))
         reader_problem(reader, node, "%s.%s has no effect without \"%s\"; add that, or remove this",
                        node_name(group), name, needed);
 }
 
-static void choose_redis_mode(ConfigReader *reader, const Node *group, RedisConfig *redis)
+static void choose_redis_mode(ConfigReader *reader, const SettingNode *group, RedisConfig *redis)
 {
     const char *chosen = NULL;
     for (size_t mode = 0; mode < G_N_ELEMENTS(modes); mode++) {
-        const Node *node = node_member(group, modes[mode]);
+        const SettingNode *node = node_member(group, modes[mode]);
         if (node && chosen) {
             reader_problem(reader, node, "redis has both \"%s\" and \"%s\"; keep one", chosen,
                            modes[mode]);
@@ -39,7 +40,7 @@ static void choose_redis_mode(ConfigReader *reader, const Node *group, RedisConf
                        "\"ring\" and \"all\"");
 }
 
-static void check_ring(ConfigReader *reader, const Node *group, RedisConfig *redis)
+static void check_ring(ConfigReader *reader, const SettingNode *group, RedisConfig *redis)
 {
     require(reader, group, "hash", "ring");
     require(reader, group, "hash_tag", "ring");
@@ -56,7 +57,7 @@ static void check_ring(ConfigReader *reader, const Node *group, RedisConfig *red
                        "redis.hash_tag: expected two ASCII characters, such as \"{}\"");
 }
 
-static void check_redis(ConfigReader *reader, const Node *group, RedisConfig *redis)
+static void check_redis(ConfigReader *reader, const SettingNode *group, RedisConfig *redis)
 {
     choose_redis_mode(reader, group, redis);
     check_ring(reader, group, redis);
@@ -70,7 +71,7 @@ static void check_redis(ConfigReader *reader, const Node *group, RedisConfig *re
                        "redis.db: a cluster has only database 0; remove this");
 }
 
-static void check_serve(ConfigReader *reader, const Node *group, const Config *config)
+static void check_serve(ConfigReader *reader, const SettingNode *group, const Config *config)
 {
     const ServeConfig *serve = &config->serve;
     bool has_tcp = false;
@@ -89,12 +90,12 @@ static void check_serve(ConfigReader *reader, const Node *group, const Config *c
                        "serve cannot go with redis.all, which does not say where a key belongs");
 }
 
-void rules_apply(ConfigReader *reader, const Node *root, Config *config)
+void rules_apply(ConfigReader *reader, const SettingNode *root, Config *config)
 {
-    const Node *redis = node_member(root, "redis");
+    const SettingNode *redis = node_member(root, "redis");
     if (redis && config_setting_is_group(redis))
         check_redis(reader, redis, &config->redis);
-    const Node *kafka = node_member(root, "kafka");
+    const SettingNode *kafka = node_member(root, "kafka");
     require(reader, kafka, "password", "user");
     require(reader, kafka, "password_file", "user");
     if (!config->mysql.password)

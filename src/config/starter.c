@@ -20,34 +20,34 @@ char *config_quote(Bytes text)
     return g_string_free(safe, FALSE);
 }
 
-static void drop(Node *group, const char *name)
+static void drop(SettingNode *group, const char *name)
 {
-    const Node *node = node_member(group, name);
+    const SettingNode *node = node_member(group, name);
     if (node)
         config_setting_remove_elem(group, (unsigned)config_setting_index(node));
 }
 
-static Node *put(Node *group, const char *name, int type)
+static SettingNode *put(SettingNode *group, const char *name, int type)
 {
     drop(group, name);
     g_autofree char *marked = g_strconcat(NAME_MARK, name, NULL);
     return config_setting_add(group, marked, type);
 }
 
-static void put_text(Node *group, const char *name, const char *text)
+static void put_text(SettingNode *group, const char *name, const char *text)
 {
     if (text)
         config_setting_set_string(put(group, name, CONFIG_TYPE_STRING), text);
 }
 
-static void apply_options(Node *root, const StarterOptions *options)
+static void apply_options(SettingNode *root, const StarterOptions *options)
 {
     for (int i = config_setting_length(root); i-- > 0;) {
         g_autofree char *name = g_ascii_strdown(node_name(config_setting_get_elem(root, i)), -1);
         if (!g_strv_contains(kept, name))
             config_setting_remove_elem(root, (unsigned)i);
     }
-    Node *mysql = (Node *)node_member(root, "mysql");
+    SettingNode *mysql = (SettingNode *)node_member(root, "mysql");
     if (!mysql || !config_setting_is_group(mysql))
         mysql = put(root, "mysql", CONFIG_TYPE_GROUP);
     put_text(mysql, "host", options->host);
@@ -65,7 +65,7 @@ static void apply_options(Node *root, const StarterOptions *options)
 }
 
 /* The new file may lie elsewhere, so what was found beside the old one gets its whole path. */
-static void append_text(GString *out, const Node *node, const char *name, const char *folder)
+static void append_text(GString *out, const SettingNode *node, const char *name, const char *folder)
 {
     const char *text = config_setting_get_string(node);
     g_autofree char *beside = g_canonicalize_filename(text, folder);
@@ -76,12 +76,13 @@ static void append_text(GString *out, const Node *node, const char *name, const 
     g_string_append(out, quoted);
 }
 
-static void append_value(GString *out, const Node *node, const char *name, const char *folder)
+static void append_value(GString *out, const SettingNode *node, const char *name,
+                         const char *folder)
 {
     bool is_list = config_setting_is_list(node);
     g_string_append(out, is_list ? "[" : "");
     for (unsigned i = 0; i < node_count(node); i++) {
-        const Node *item = node_item(node, i);
+        const SettingNode *item = node_item(node, i);
         g_string_append(out, i > 0 ? ", " : "");
         if (config_setting_type(item) == CONFIG_TYPE_STRING)
             append_text(out, item, name, folder);
@@ -94,10 +95,10 @@ static void append_value(GString *out, const Node *node, const char *name, const
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): valid groups nest two deep */
-static void append_group(GString *out, const Node *group, int indent, const char *folder)
+static void append_group(GString *out, const SettingNode *group, int indent, const char *folder)
 {
     for (int i = 0; i < config_setting_length(group); i++) {
-        const Node *node = config_setting_get_elem(group, i);
+        const SettingNode *node = config_setting_get_elem(group, i);
         g_autofree char *name = g_ascii_strdown(node_name(node), -1);
         if (g_str_has_suffix(name, "password")) {
             g_string_append_printf(out, "%*s# %s_file = \"...\";  (the password is not copied)\n",
@@ -115,7 +116,7 @@ static void append_group(GString *out, const Node *group, int indent, const char
     }
 }
 
-static bool read_kept(Config *config, const Node *root, GError **error)
+static bool read_kept(Config *config, const SettingNode *root, GError **error)
 {
     Setting settings[G_N_ELEMENTS(kept)] = {0};
     size_t count = 0;

@@ -7,7 +7,7 @@
 #define MAX_TEXT_BYTES 65536
 #define MAX_NAME_BYTES 128
 
-const char *value_text(ConfigReader *reader, const Setting *setting, const Node *node)
+const char *value_text(ConfigReader *reader, const Setting *setting, const SettingNode *node)
 {
     const char *text = config_setting_get_string(node);
     if (!text)
@@ -28,7 +28,7 @@ const char *value_text(ConfigReader *reader, const Setting *setting, const Node 
     return NULL;
 }
 
-bool value_check_count(ConfigReader *reader, const Setting *setting, const Node *node)
+bool value_check_count(ConfigReader *reader, const Setting *setting, const SettingNode *node)
 {
     if (node_count(node) < setting->least)
         reader_refuse(reader, setting, node, "the list is empty; give %s", setting->description);
@@ -40,7 +40,8 @@ bool value_check_count(ConfigReader *reader, const Setting *setting, const Node 
     return false;
 }
 
-bool value_integer(ConfigReader *reader, const Setting *setting, const Node *node, int64_t *number)
+bool value_integer(ConfigReader *reader, const Setting *setting, const SettingNode *node,
+                   int64_t *number)
 {
     const char *text = config_setting_get_string(node);
     gint64 value = config_setting_get_int64(node);
@@ -60,12 +61,12 @@ bool value_integer(ConfigReader *reader, const Setting *setting, const Node *nod
     return true;
 }
 
-void read_text(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_text(ConfigReader *reader, const Setting *setting, const SettingNode *node, void *target)
 {
     *(char **)target = g_strdup(value_text(reader, setting, node));
 }
 
-void read_name(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_name(ConfigReader *reader, const Setting *setting, const SettingNode *node, void *target)
 {
     const char *name = value_text(reader, setting, node);
     if (!name)
@@ -80,7 +81,7 @@ void read_name(ConfigReader *reader, const Setting *setting, const Node *node, v
         *(char **)target = g_strdup(name);
 }
 
-void read_texts(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_texts(ConfigReader *reader, const Setting *setting, const SettingNode *node, void *target)
 {
     if (!value_check_count(reader, setting, node))
         return;
@@ -93,7 +94,8 @@ void read_texts(ConfigReader *reader, const Setting *setting, const Node *node, 
     *(char ***)target = g_strv_builder_end(texts);
 }
 
-void read_properties(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_properties(ConfigReader *reader, const Setting *setting, const SettingNode *node,
+                     void *target)
 {
     read_texts(reader, setting, node, target);
     char **properties = *(char ***)target;
@@ -108,7 +110,7 @@ void read_properties(ConfigReader *reader, const Setting *setting, const Node *n
     }
 }
 
-void read_bool(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_bool(ConfigReader *reader, const Setting *setting, const SettingNode *node, void *target)
 {
     if (config_setting_type(node) == CONFIG_TYPE_BOOL)
         *(bool *)target = config_setting_get_bool(node);
@@ -116,20 +118,22 @@ void read_bool(ConfigReader *reader, const Setting *setting, const Node *node, v
         reader_expected(reader, setting, node, "true or false");
 }
 
-void read_unsigned(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_unsigned(ConfigReader *reader, const Setting *setting, const SettingNode *node,
+                   void *target)
 {
     int64_t number = 0;
     if (value_integer(reader, setting, node, &number))
         *(unsigned *)target = (unsigned)number;
 }
 
-void read_integer(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_integer(ConfigReader *reader, const Setting *setting, const SettingNode *node,
+                  void *target)
 {
     value_integer(reader, setting, node, target);
 }
 
 /* duration_parse() then says that the unit is missing. */
-static char *duration_text(ConfigReader *reader, const Setting *setting, const Node *node)
+static char *duration_text(ConfigReader *reader, const Setting *setting, const SettingNode *node)
 {
     if (config_setting_type(node) == CONFIG_TYPE_INT64)
         return g_strdup_printf("%lld", config_setting_get_int64(node));
@@ -138,7 +142,8 @@ static char *duration_text(ConfigReader *reader, const Setting *setting, const N
     return g_strdup(value_text(reader, setting, node));
 }
 
-void read_duration(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_duration(ConfigReader *reader, const Setting *setting, const SettingNode *node,
+                   void *target)
 {
     int64_t *duration = target;
     g_autofree char *text = duration_text(reader, setting, node);
@@ -157,7 +162,7 @@ void read_duration(ConfigReader *reader, const Setting *setting, const Node *nod
     }
 }
 
-void read_group(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_group(ConfigReader *reader, const Setting *setting, const SettingNode *node, void *target)
 {
     if (config_setting_is_group(node))
         reader_read_group(reader, setting->members, node, target);
@@ -165,7 +170,7 @@ void read_group(ConfigReader *reader, const Setting *setting, const Node *node, 
         reader_expected(reader, setting, node, "a group in { }");
 }
 
-void read_tls(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_tls(ConfigReader *reader, const Setting *setting, const SettingNode *node, void *target)
 {
     TlsConfig *tls = target;
     tls->enabled = config_setting_is_group(node) || config_setting_get_bool(node);
@@ -178,13 +183,13 @@ void read_tls(ConfigReader *reader, const Setting *setting, const Node *node, vo
                       "\"cert_file\" and \"key_file\" go together; add the other");
 }
 
-void read_node(ConfigReader *reader, const Setting *setting, const Node *node, void *target)
+void read_node(ConfigReader *reader, const Setting *setting, const SettingNode *node, void *target)
 {
     if (value_check_count(reader, setting, node))
-        *(const Node **)target = node;
+        *(const SettingNode **)target = node;
 }
 
-void read_table_patterns(ConfigReader *reader, const Setting *setting, const Node *node,
+void read_table_patterns(ConfigReader *reader, const Setting *setting, const SettingNode *node,
                          void *target)
 {
     GPtrArray *patterns = g_ptr_array_new_with_free_func((GDestroyNotify)table_pattern_free);

@@ -166,7 +166,7 @@ static bool step_back(const Piece *piece, Bytes key, const bool *starts, size_t 
     return ways == 1;
 }
 
-/* What is no hex fails later, when it is rendered back. */
+/* Text that is not hex is not refused here: it fails later, when the key is rendered again. */
 static Bytes decode_hex(Bytes text, GString *scratch)
 {
     size_t start = scratch->len;

@@ -67,7 +67,8 @@ static void set_tls(MYSQL *handle, const TlsConfig *tls)
 static void set_options(MYSQL *handle, bool local, int64_t timeout)
 {
     unsigned connect = CONNECT_SECONDS, seconds = (unsigned)(timeout / SECOND), no = 0;
-    /* Said outright, or "localhost" would mean the default Unix socket, whatever the port. */
+    /* The protocol is named, or "localhost" would mean the default Unix socket, whatever the port.
+     */
     unsigned protocol = local ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
     unsigned long largest_event = 1UL << 30;
     mysql_options(handle, MYSQL_OPT_CONNECT_TIMEOUT, &connect);

@@ -52,12 +52,12 @@ void bloom_free(Bloom *bloom)
     g_free(bloom);
 }
 
-RedisConnection *bloom_connect(const Bloom *bloom, NodeConnections *pool, const Topology *topology,
-                               GError **error)
+RedisConnection *bloom_connect(const Bloom *bloom, NodeConnections *connections,
+                               const Topology *topology, GError **error)
 {
     int node = topology_route(topology, bytes_of_text(bloom->key));
     if (node >= 0)
-        return node_connections_get(pool, topology_node(topology, node), error);
+        return node_connections_get(connections, topology_node(topology, node), error);
     error_fail(error, "no Redis node serves %s", bloom->key);
     return NULL;
 }
@@ -247,11 +247,12 @@ bool bloom_build(const Config *config, const Mapping *mapping, BloomPause *pause
     g_autoptr(GError) failure = NULL;
     g_autoptr(Router) router = router_new(&config->redis, NULL);
     g_autoptr(Topology) topology = router_await(router, &failure);
-    g_autoptr(NodeConnections) pool = node_connections_new(&config->redis);
+    g_autoptr(NodeConnections) connections = node_connections_new(&config->redis);
     g_autoptr(Loader) loader = loader_new(config, NULL);
     g_autoptr(Bloom) bloom = bloom_new(config, mapping);
     BloomBuild build = {config, mapping, pause, data, bloom, .loader = loader};
-    build.connection = topology != NULL ? bloom_connect(bloom, pool, topology, &failure) : NULL;
+    build.connection =
+        topology != NULL ? bloom_connect(bloom, connections, topology, &failure) : NULL;
     if (build.connection != NULL)
         build_on(&build, &failure);
     key_set_clear(&build.keys);
@@ -281,7 +282,7 @@ typedef struct {
 struct BloomKeeper {
     const Config *config;
     Router *router;
-    NodeConnections *pool;
+    NodeConnections *connections;
     Worker *worker;
     Worker *self; /* the same, for the thread */
     KeptFilter *filters;
@@ -321,7 +322,7 @@ static bool make_round(BloomKeeper *keeper)
     for (KeptFilter *filter = keeper->filters; filter < keeper->filters + keeper->count; filter++) {
         RedisConnection *connection =
             topology != NULL && !filter->is_retired
-                ? bloom_connect(filter->bloom, keeper->pool, topology, NULL)
+                ? bloom_connect(filter->bloom, keeper->connections, topology, NULL)
                 : NULL;
         filter->needs_build = false;
         if (connection != NULL)
@@ -376,7 +377,7 @@ BloomKeeper *bloom_keeper_start(const Config *config)
 {
     BloomKeeper *keeper = g_new(BloomKeeper, 1);
     *keeper = (BloomKeeper){.config = config,
-                            .pool = node_connections_new(&config->redis),
+                            .connections = node_connections_new(&config->redis),
                             .filters = g_new(KeptFilter, config->mappings->len)};
     for (size_t i = 0; i < config->mappings->len && config->redis.mode != REDIS_ALL; i++) {
         const Mapping *mapping = config->mappings->pdata[i];
@@ -391,11 +392,11 @@ BloomKeeper *bloom_keeper_start(const Config *config)
 
 void bloom_keeper_stop(BloomKeeper *keeper)
 {
-    node_connections_interrupt(keeper->pool);
+    node_connections_interrupt(keeper->connections);
     worker_join(keeper->worker);
     for (size_t i = 0; i < keeper->count; i++)
         bloom_free(keeper->filters[i].bloom);
     g_free(keeper->filters);
-    node_connections_free(keeper->pool);
+    node_connections_free(keeper->connections);
     g_free(keeper);
 }

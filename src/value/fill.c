@@ -39,12 +39,12 @@ void filler_load_through(Filler *filler, FillLoad *load, void *data)
     filler->load_data = data;
 }
 
-Filler *filler_new(const Config *config, Loader *loader, NodeConnections *pool)
+Filler *filler_new(const Config *config, Loader *loader, NodeConnections *connections)
 {
     Filler *filler = g_new0(Filler, 1);
     filler->config = config;
     filler->loader = loader;
-    filler->leaser = (Leaser){.config = &config->redis, .pool = pool};
+    filler->leaser = (Leaser){.config = &config->redis, .connections = connections};
     filler->warned_at = clock_now() - MINUTE;
     filler->random = g_rand_new();
     filler_load_through(filler, load_plainly, filler);
@@ -79,11 +79,18 @@ static int64_t refresh_mark_life(const Filler *filler)
 
 static FillOutcome outcome_of(LeaseResult result, FillOutcome if_done)
 {
-    return result == LEASE_DONE       ? if_done
-           : result == LEASE_UNWANTED ? FILL_UNWANTED
-           : result == LEASE_ABSENT   ? FILL_ABSENT
-           : result == LEASE_BUSY     ? FILL_BUSY
-                                      : FILL_FAILED;
+    switch (result) {
+    case LEASE_DONE:
+        return if_done;
+    case LEASE_UNWANTED:
+        return FILL_UNWANTED;
+    case LEASE_ABSENT:
+        return FILL_ABSENT;
+    case LEASE_BUSY:
+        return FILL_BUSY;
+    default:
+        return FILL_FAILED;
+    }
 }
 
 static bool take_leases(Filler *filler, size_t count, GError **error)
@@ -134,6 +141,7 @@ static uint64_t mark_life(const Filler *filler, const Load *load)
            MILLISECOND;
 }
 
+/* How many queue_value() writes. */
 static size_t count_words(const Filler *filler, const Load *load)
 {
     if (load->state != LOAD_FOUND)
@@ -223,7 +231,8 @@ static void keep_deferred(Filler *filler)
     filler->leased = kept;
 }
 
-/* Others need not wait for the leases to run out. */
+/* Gives the leases back, so that others need not wait for them to run out. A foreign load is the
+ * kind that leaves its key as it is. */
 static void give_up(Filler *filler)
 {
     for (size_t i = 0; i < filler->leased; i++)

@@ -11,6 +11,7 @@ typedef struct {
     uint32_t next;
 } RowHeader;
 
+/* One load's rows. */
 typedef struct {
     uint32_t rows;
     uint32_t first;
@@ -22,7 +23,7 @@ struct Gather {
     Format format;
     Load *loads;
     size_t count;
-    size_t favourite; /* the one that may grow past ROOM, or SIZE_MAX */
+    size_t unlimited; /* the one that may grow past ROOM, or SIZE_MAX */
     GString *rows;
     GString *arrays;
     Chain chains[LOAD_BATCH];
@@ -48,7 +49,7 @@ void gather_begin(Gather *gather, Format format, Load *loads, size_t count)
     gather->format = format;
     gather->loads = loads;
     gather->count = count;
-    gather->favourite = SIZE_MAX;
+    gather->unlimited = SIZE_MAX;
     g_string_truncate(gather->rows, 0);
     memset(gather->chains, 0, count * sizeof(Chain));
 }
@@ -68,15 +69,15 @@ static const char *find_problem(const Gather *gather, const Chain *chain, const 
 
 static void link_row(Gather *gather, Chain *chain, size_t start)
 {
-    RowHeader link = {.length = gather->rows->len - start - sizeof link};
-    memcpy(gather->rows->str + start, &link, sizeof link);
+    RowHeader header = {.length = gather->rows->len - start - sizeof header};
+    memcpy(gather->rows->str + start, &header, sizeof header);
     uint32_t offset = start;
     if (chain->rows == 1)
         chain->first = offset;
     else
         memcpy(gather->rows->str + chain->last + offsetof(RowHeader, next), &offset, sizeof offset);
     chain->last = offset;
-    chain->bytes += link.length;
+    chain->bytes += header.length;
 }
 
 void gather_add(Gather *gather, size_t index, const SqlRow *row, size_t first)
@@ -86,10 +87,10 @@ void gather_add(Gather *gather, size_t index, const SqlRow *row, size_t first)
     if (load->state != LOAD_NO_ROW && load->state != LOAD_FOUND)
         return;
     size_t start = gather->rows->len;
-    if (start > ROOM && gather->favourite == SIZE_MAX)
-        gather->favourite = index;
+    if (start > ROOM && gather->unlimited == SIZE_MAX)
+        gather->unlimited = index;
     load->problem = find_problem(gather, chain, row, first);
-    if (load->problem != NULL || (start > ROOM && index != gather->favourite)) {
+    if (load->problem != NULL || (start > ROOM && index != gather->unlimited)) {
         load->state = load->problem != NULL ? LOAD_UNFIT : LOAD_DEFERRED;
         return;
     }
@@ -103,11 +104,11 @@ void gather_add(Gather *gather, size_t index, const SqlRow *row, size_t first)
 
 static Bytes take_row(const Gather *gather, uint32_t *offset)
 {
-    RowHeader link;
+    RowHeader header;
     const char *at = gather->rows->str + *offset;
-    memcpy(&link, at, sizeof link);
-    *offset = link.next;
-    return bytes_of(at + sizeof link, link.length);
+    memcpy(&header, at, sizeof header);
+    *offset = header.next;
+    return bytes_of(at + sizeof header, header.length);
 }
 
 static Bytes join_rows(Gather *gather, const Chain *chain)
@@ -131,7 +132,7 @@ size_t gather_room(const Gather *gather)
 void gather_end(Gather *gather)
 {
     bool is_array = gather->format == FORMAT_JSON_ARRAY;
-    /* The links take more room than the punctuation will, so the arrays never move. */
+    /* The headers take more room than the punctuation will, so the arrays never move. */
     if (is_array)
         g_string_truncate(g_string_set_size(gather->arrays, gather->rows->len + 1), 0);
     for (size_t i = 0; i < gather->count; i++) {

@@ -45,7 +45,8 @@ static int compare_places(const void *a, const void *b)
                                      : (int)left->slot - (int)right->slot;
 }
 
-static size_t count_companions(const LeaseKey *keys, size_t count)
+/* How many of the leading keys can go in one call: on a cluster, they must share a slot. */
+static size_t count_for_one_call(const LeaseKey *keys, size_t count)
 {
     size_t taken = 1;
     while (taken < MIN(count, KEYS_PER_CALL) && keys[taken].slot == keys[0].slot)
@@ -53,7 +54,7 @@ static size_t count_companions(const LeaseKey *keys, size_t count)
     return taken;
 }
 
-/* The first call of a flight carries the text, so no server is ever found to lack it. */
+/* The first call of a pipeline carries the text, so no server is ever found to lack it. */
 static void queue_call(const Script *script, RedisConnection *connection, const LeaseKey *keys,
                        size_t count, bool is_first, GString *scratch)
 {
@@ -75,20 +76,20 @@ static void queue_call(const Script *script, RedisConnection *connection, const 
         script->queue(connection, keys[i].index, script->data);
 }
 
-static bool run_on_node(const Script *script, NodeConnections *pool, const RedisNode *node,
+static bool run_on_node(const Script *script, NodeConnections *connections, const RedisNode *node,
                         LeaseKey *keys, size_t count, GError **error)
 {
-    RedisConnection *connection = node_connections_get(pool, node, error);
+    RedisConnection *connection = node_connections_get(connections, node, error);
     if (connection == NULL)
         return false;
     g_autoptr(GString) scratch = g_string_new(NULL);
     for (size_t at = 0, size = 0; at < count; at += size) {
-        size = count_companions(keys + at, count - at);
+        size = count_for_one_call(keys + at, count - at);
         queue_call(script, connection, keys + at, size, at == 0, scratch);
     }
     g_autofree char *refusal = NULL;
     for (size_t at = 0, size = 0; at < count; at += size) {
-        size = count_companions(keys + at, count - at);
+        size = count_for_one_call(keys + at, count - at);
         g_autoptr(redisReply) reply = redis_read(connection, error);
         if (reply == NULL)
             return false;
@@ -126,7 +127,7 @@ static bool run(const Script *script, const Leaser *leaser, LeaseKey *keys, size
         else if (node == TOPOLOGY_NO_NODE)
             done = error_fail(cause, "no node of the Redis cluster serves the key's slot");
         else
-            done &= run_on_node(script, leaser->pool,
+            done &= run_on_node(script, leaser->connections,
                                 leaser->only != NULL ? leaser->only
                                                      : topology_node(leaser->topology, node),
                                 keys + start, end - start, cause);

@@ -7,8 +7,10 @@
 
 /* Whom a statement's rows are for. */
 typedef struct {
-    const PlanTable *shard; /* the keys that they spell; or, if NULL, */
-    size_t index;           /* this load. With a shard it is the template's number. */
+    /* With a shard, each row is for the key that it spells by template number `index`. With NULL,
+     * all are for load number `index`. */
+    const PlanTable *shard;
+    size_t index;
 } Recipient;
 
 struct LoadQuery {
@@ -109,33 +111,63 @@ void load_query_append_use(GString *out, const char *database)
 static void use(LoadQuery *query, const char *database)
 {
     load_query_append_use(query->text, database);
+    /* It counts as a statement, though it has no rows. */
     g_array_set_size(query->recipients, query->recipients->len + 1);
 }
 
 /* ---- Statements that find rows by their keys' parts ---- */
 
-static void list_values(LoadQuery *query, const Value *values)
+static void append_part(GString *out, const Plan *plan, const Value *values, size_t input)
+{
+    sql_append_collated(out, &values[input], plan->columns[input], SQL_COLLATE_AS_COLUMN);
+}
+
+/* Adds one key to `listed`, as "1" or "(1,2)". */
+static void list_tuple(LoadQuery *query, const Value *values, size_t parts)
+{
+    GString *out = query->listed;
+    if (out->len > 0)
+        g_string_append_c(out, ',');
+    if (parts > 1)
+        g_string_append_c(out, '(');
+    for (size_t i = 0, written = 0; written < parts; i++) {
+        if (values[i].state == VALUE_UNKNOWN)
+            continue;
+        if (written++ > 0)
+            g_string_append_c(out, ',');
+        append_part(out, query->plan, values, i);
+    }
+    if (parts > 1)
+        g_string_append_c(out, ')');
+}
+
+/* Adds one key to `unlisted`, as " OR (TRUE AND a <=> 1 AND b <=> NULL)". */
+static void list_condition(LoadQuery *query, const Value *values)
 {
     const Plan *plan = query->plan;
+    GString *out = g_string_append(query->unlisted, " OR (TRUE");
+    for (size_t i = 0; i < plan->mapping->input_count; i++) {
+        if (values[i].state == VALUE_UNKNOWN)
+            continue;
+        sql_append_name(g_string_append(out, " AND "), plan->columns[i]->name);
+        append_part(g_string_append(out, " <=>"), plan, values, i);
+    }
+    g_string_append_c(out, ')');
+}
+
+/* An input that is no part of the key is VALUE_UNKNOWN. */
+static void list_values(LoadQuery *query, const Value *values)
+{
     size_t parts = 0;
     bool has_null = false;
-    for (size_t i = 0; i < plan->mapping->input_count; i++) {
+    for (size_t i = 0; i < query->plan->mapping->input_count; i++) {
         parts += values[i].state != VALUE_UNKNOWN;
         has_null |= values[i].state == VALUE_NULL;
     }
-    GString *out = has_null || parts == 0 ? query->unlisted : query->listed;
-    bool is_tuple = out == query->listed;
-    g_string_append(out, !is_tuple ? " OR (TRUE" : out->len > 0 ? "," : "");
-    g_string_append(out, is_tuple && parts > 1 ? "(" : "");
-    for (size_t i = 0, written = 0; i < plan->mapping->input_count; i++) {
-        if (values[i].state == VALUE_UNKNOWN)
-            continue;
-        if (!is_tuple)
-            sql_append_name(g_string_append(out, " AND "), plan->columns[i]->name);
-        g_string_append(out, !is_tuple ? " <=> " : written++ > 0 ? "," : "");
-        sql_append_collated(out, &values[i], plan->columns[i], SQL_COLLATE_AS_COLUMN);
-    }
-    g_string_append(out, !is_tuple || parts > 1 ? ")" : "");
+    if (has_null || parts == 0)
+        list_condition(query, values);
+    else
+        list_tuple(query, values, parts);
 }
 
 static void list_keys(LoadQuery *query, size_t key, const KeySplitter *splitter)
@@ -164,15 +196,24 @@ void load_query_append_select(GString *out, const Plan *plan, const PlanTable *s
     g_string_append(g_string_append(g_string_append(out, " FROM "), shard->quoted), " WHERE ");
 }
 
+/* "((a,b) IN (listed) unlisted) AND conditions" */
 static void append_condition(LoadQuery *query, size_t key)
 {
     const Plan *plan = query->plan;
-    GString *out = g_string_append(query->text, query->listed->len > 0 ? "((" : "(FALSE");
-    for (size_t i = 0, written = 0; query->listed->len > 0 && i < plan->mapping->input_count; i++)
-        if (template_uses(plan->mapping->keys[key], i))
-            sql_append_name(g_string_append(out, written++ > 0 ? "," : ""), plan->columns[i]->name);
-    if (query->listed->len > 0)
-        g_string_append_c(g_string_append(g_string_append(out, ") IN ("), query->listed->str), ')');
+    GString *out = g_string_append_c(query->text, '(');
+    if (query->listed->len == 0) {
+        g_string_append(out, "FALSE");
+    } else {
+        const char *separator = "(";
+        for (size_t i = 0; i < plan->mapping->input_count; i++) {
+            if (!template_uses(plan->mapping->keys[key], i))
+                continue;
+            sql_append_name(g_string_append(out, separator), plan->columns[i]->name);
+            separator = ",";
+        }
+        g_string_append(out, ") IN (");
+        g_string_append_c(g_string_append(out, query->listed->str), ')');
+    }
     g_string_append_c(g_string_append(out, query->unlisted->str), ')');
     g_string_append(out, plan->conditions);
 }
@@ -194,6 +235,7 @@ static bool select_rows(LoadQuery *query, size_t key, GError **error)
     const Plan *plan = query->plan;
     for (size_t s = 0; s < plan->shards->len; s++) {
         const PlanTable *shard = plan->shards->pdata[s];
+        /* A shard with no splitter of its own is asked for the same keys as the first. */
         if (shard->splitters->pdata[key] != NULL)
             list_keys(query, key, shard->splitters->pdata[key]);
         if (query->listed->len + query->unlisted->len == 0)

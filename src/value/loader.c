@@ -57,6 +57,7 @@ void loader_free(Loader *loader)
 
 size_t loader_batch(const Config *config)
 {
+    /* A twentieth of a second's worth. */
     return CLAMP(config->load_rate / 20, 1, LOAD_BATCH);
 }
 
@@ -69,10 +70,12 @@ int64_t loader_reserve(const Config *config, size_t count)
 static bool is_connected(Loader *loader)
 {
     Server *server = loader->server;
-    return server != NULL &&
-           (clock_now() - loader->used_at < PING_AFTER || sql_is_healthy(server->sql)) &&
-           (loader->endpoint != NULL ||
-            server_confirm_source(server, &loader->config->mysql, NULL));
+    if (server == NULL)
+        return false;
+    if (clock_now() - loader->used_at >= PING_AFTER && !sql_is_healthy(server->sql))
+        return false;
+    bool is_replica = loader->endpoint != NULL;
+    return is_replica || server_confirm_source(server, &loader->config->mysql, NULL);
 }
 
 static bool connect_server(Loader *loader, GError **error)
@@ -119,7 +122,7 @@ bool loader_fail(Loader *loader, const Mapping *mapping, GError **error)
 {
     LoaderMapping *known = find_known(loader, mapping);
     g_clear_pointer(&known->plan, plan_free);
-    known->round = MIN(MAX(known->round / 8, 1), FIRST_ROUND);
+    known->round = CLAMP(known->round / 8, 1, FIRST_ROUND); /* it may have taken too long */
     g_clear_pointer(&loader->server, server_close);
     g_prefix_error(error, "mapping \"%s\": ", mapping->name);
     return false;
@@ -174,12 +177,15 @@ bool loader_load(Loader *loader, const Mapping *mapping, Load *loads, size_t cou
     for (size_t i = taken; i < count; i++)
         loads[i].state = LOAD_DEFERRED;
 
+    /* Each key of a `load` is a statement, so its rounds are sized to stay well within the limit.
+     */
     int64_t spent = clock_now() - start;
-    if (spent > limit / 4 && mapping->content->load != NULL)
+    bool has_load = mapping->content->load != NULL;
+    if (has_load && spent > limit / 4)
         known->round = MAX(taken / 2, 1);
-    else if (taken == known->round && (spent < limit / 8 || mapping->content->load == NULL))
+    else if (taken == known->round && (!has_load || spent < limit / 8))
         known->round = MIN(2 * taken, LOAD_BATCH);
-    /* What is deferred has been read in vain. */
+    /* Rows that there is no room for are read in vain. */
     known->round = MIN(known->round, room);
     return true;
 }

@@ -1,8 +1,14 @@
 #include "raw_json.h"
 
+#include "cachetail/base/hash.h"
+
 /* MySQL's own limit is 100. */
 #define MOST_DEPTH 128
 #define MOST_EXPONENT 1000000000
+
+/* UTF-16 writes a character past U+FFFF as one of each, with ten of its bits in each. */
+#define HIGH_SURROGATES 0xd800
+#define LOW_SURROGATES 0xdc00
 
 typedef struct {
     const uint8_t *at;
@@ -131,8 +137,9 @@ GString *raw_json_unquote(Bytes string)
         } else {
             gunichar unit = read_unit(at + 1);
             at += 4;
-            if (unit >> 10 == 0x36 && at[1] == '\\' && at[2] == 'u' &&
-                read_unit(at + 3) >> 10 == 0x37) {
+            bool is_pair = (unit & ~0x3ffU) == HIGH_SURROGATES && at[1] == '\\' && at[2] == 'u' &&
+                           (read_unit(at + 3) & ~0x3ffU) == LOW_SURROGATES;
+            if (is_pair) {
                 unit = 0x10000 + ((unit & 0x3ff) << 10 | (read_unit(at + 3) & 0x3ff));
                 at += 6;
             }
@@ -147,10 +154,15 @@ static void free_string(void *string)
     g_string_free(string, TRUE);
 }
 
+static guint hash_string(const void *string)
+{
+    return bytes_hash(bytes_of_string(string));
+}
+
 GHashTable *raw_json_members(Bytes object)
 {
-    GHashTable *members = g_hash_table_new_full((GHashFunc)g_string_hash,
-                                                (GEqualFunc)g_string_equal, free_string, g_free);
+    GHashTable *members =
+        g_hash_table_new_full(hash_string, (GEqualFunc)g_string_equal, free_string, g_free);
     for (Bytes name, value; raw_json_next(&object, &name) && raw_json_next(&object, &value);)
         g_hash_table_insert(members, raw_json_unquote(name), g_memdup2(&value, sizeof value));
     return members;
@@ -162,7 +174,8 @@ static GString *normalize(Bytes number)
     GString *out = g_string_new(NULL);
     int64_t scale = 0, exponent = 0;
     size_t at = 0;
-    for (bool is_fraction = false; at < number.len && (number.data[at] | 32) != 'e'; at++) {
+    for (bool is_fraction = false; at < number.len && g_ascii_tolower(number.data[at]) != 'e';
+         at++) {
         char c = (char)number.data[at];
         scale += is_fraction;
         is_fraction |= c == '.';

@@ -6,6 +6,7 @@
 #include "load_query.h"
 #include "loader_private.h"
 
+/* Of the hashes of keys that were given lately. A newer key takes the slot of an older one. */
 #define SEEN_SLOTS (1 << 19)
 
 typedef struct {
@@ -64,7 +65,7 @@ static void append_comparison(GString *out, const Column *column, const char *si
         sql_append_collated(out, &(Value){VALUE_KNOWN, text}, column, SQL_COLLATE_AS_COLUMN);
 }
 
-/* Spelled out, since not every server reads (a, b) > (x, y) as a range. */
+/* " AND (a > x OR a = x AND b > y)", since not every server reads (a, b) > (x, y) as a range. */
 static void append_after(GString *out, const GPtrArray *order, char **parts)
 {
     for (size_t last = 0; last < order->len; last++) {
@@ -138,14 +139,13 @@ bool table_scan_next(TableScan *scan, Loader *loader, const Mapping *mapping, si
 
     g_autoptr(GString) text = g_string_new(NULL), place = g_string_new(NULL);
     g_autoptr(GString) scratch = g_string_new(NULL);
-    Chunk chunk = {plan,
-                   plan->shards->pdata[shard],
-                   keys,
-                   scan->seen,
-                   MAX(most_keys / mapping->key_count, 1),
-                   0,
-                   place,
-                   scratch};
+    Chunk chunk = {.plan = plan,
+                   .shard = plan->shards->pdata[shard],
+                   .keys = keys,
+                   .seen = scan->seen,
+                   .limit = MAX(most_keys / mapping->key_count, 1),
+                   .place = place,
+                   .scratch = scratch};
     key_set_reset(keys);
     write_select(text, &chunk, is_within ? parts + 1 : NULL);
     if (!sql_pipeline(loader_sql(loader), bytes_of_string(text), NEVER, take_row, &chunk, error))

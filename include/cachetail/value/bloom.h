@@ -15,8 +15,8 @@ void bloom_free(Bloom *bloom);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Bloom, bloom_free)
 
 /* To the node that has it. */
-RedisConnection *bloom_connect(const Bloom *bloom, NodeConnections *pool, const Topology *topology,
-                               GError **error);
+RedisConnection *bloom_connect(const Bloom *bloom, NodeConnections *connections,
+                               const Topology *topology, GError **error);
 
 /* Notes a key for the next call below, which takes up to BLOOM_BATCH. Returns how many there are.
  */

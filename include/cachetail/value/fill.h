@@ -24,7 +24,7 @@ typedef struct {
 typedef struct Filler Filler;
 
 /* Borrows all three. */
-Filler *filler_new(const Config *config, Loader *loader, NodeConnections *pool);
+Filler *filler_new(const Config *config, Loader *loader, NodeConnections *connections);
 void filler_free(Filler *filler);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Filler, filler_free)
 

@@ -34,7 +34,7 @@ typedef struct {
 
 typedef struct {
     const RedisConfig *config;
-    NodeConnections *pool;
+    NodeConnections *connections;
     const Topology *topology;
     const RedisNode *only; /* instead of a topology: the node that has every key */
     char token[25];

@@ -1,4 +1,5 @@
-/* The threads take turns at one SCAN of each node, and compare what they drew side by side. */
+/* The threads take turns at one SCAN of each node, and compare the keys that they took side by
+ * side. */
 #include "cachetail/base/error.h"
 #include "cachetail/base/hash.h"
 #include "cachetail/base/pool.h"
@@ -29,10 +30,9 @@ typedef struct {
     unsigned ends_left; /* how often the scan is still to reach the end of the keys */
     ScanPage *page;
     size_t page_at;
-    uint64_t quota;    /* with a sample, how many more keys this node gives */
-    GHashTable *drawn; /* with a sample, the hashes of those that it gave */
-    GHashTable *suspects;
-    size_t suspect_bytes;
+    uint64_t quota;      /* with a sample, how many more keys this node gives */
+    GHashTable *sampled; /* with a sample, the hashes of those that it gave */
+    KeySet suspects;     /* keys that differed at first sight */
 } Audit;
 
 /* One thread's share of a node. */
@@ -53,9 +53,10 @@ static const RedisNode *node_of(const Audit *audit)
     return topology_node(audit->topology, audit->node);
 }
 
-static bool turn_page(Audit *audit, Comparer *comparer, GError **error)
+static bool read_page(Audit *audit, Comparer *comparer, GError **error)
 {
-    RedisConnection *connection = node_connections_get(comparer->pool, node_of(audit), error);
+    RedisConnection *connection =
+        node_connections_get(comparer->connections, node_of(audit), error);
     if (connection == NULL || !comparer_pause(comparer, 0, error))
         return false;
     ScanPage *page = redis_scan_page(connection, &audit->scan, NULL, error);
@@ -69,33 +70,33 @@ static bool turn_page(Audit *audit, Comparer *comparer, GError **error)
     return true;
 }
 
-static bool is_drawn(Audit *audit, Comparer *comparer, Bytes key, GError **error)
+static bool should_check(Audit *audit, Comparer *comparer, Bytes key, GError **error)
 {
     /* A ring's node may keep keys from before a change of the ring, which nobody reads. */
     int route = topology_route(audit->topology, key);
     if (key.len > MAX_SPLIT_KEY || (route != TOPOLOGY_EVERY_NODE && route != (int)audit->node))
         return false;
-    if (audit->drawn == NULL)
+    if (audit->sampled == NULL)
         return true;
     Load load = {.key = key};
     bool is_new = loader_validate(comparer->loader, audit->mapping, &load, 1, error) &&
                   load.state != LOAD_FOREIGN &&
-                  g_hash_table_add(audit->drawn, GSIZE_TO_POINTER(bytes_hash(key)));
+                  g_hash_table_add(audit->sampled, GSIZE_TO_POINTER(bytes_hash(key)));
     audit->quota -= is_new;
     return is_new;
 }
 
 /* Leaves the batch empty at the end. */
-static void draw(Audit *audit, Comparer *comparer)
+static void take_keys(Audit *audit, Comparer *comparer)
 {
     KeySet *keys = &comparer->keys;
     key_set_reset(keys);
     while (audit->error == NULL && audit->quota > 0 && keys->count < loader_batch(audit->config)) {
         if (audit->page != NULL && audit->page_at < audit->page->count) {
             Bytes key = audit->page->names[audit->page_at++];
-            if (is_drawn(audit, comparer, key, &audit->error))
+            if (should_check(audit, comparer, key, &audit->error))
                 key_set_add(keys, key);
-        } else if (audit->ends_left == 0 || !turn_page(audit, comparer, &audit->error)) {
+        } else if (audit->ends_left == 0 || !read_page(audit, comparer, &audit->error)) {
             return;
         }
     }
@@ -104,45 +105,46 @@ static void draw(Audit *audit, Comparer *comparer)
 static void confirm(Audit *audit, Comparer *comparer)
 {
     if (audit->error == NULL)
-        comparer_confirm(comparer, node_of(audit), audit->suspects, &audit->tally->stale,
+        comparer_confirm(comparer, node_of(audit), &audit->suspects, &audit->tally->stale,
                          &audit->error);
-    g_hash_table_remove_all(audit->suspects);
-    audit->suspect_bytes = 0;
+    key_set_reset(&audit->suspects);
 }
 
-static void count(Audit *audit, const Comparer *comparer)
+static void add_to_tally(Audit *audit, const Comparer *comparer)
 {
     AuditTally *tally = audit->tally;
     for (size_t i = 0; i < comparer->keys.count; i++) {
         const Comparison *comparison = &comparer->comparisons[i];
         Bytes key = key_set_at(&comparer->keys, i);
-        tally->checked +=
-            comparison->kind == COMPARISON_SAME || comparison->kind == COMPARISON_DIFFERENT;
-        tally->unfit += comparison->kind == COMPARISON_UNFIT;
-        if (comparison->kind != COMPARISON_NONE && comparison->lacks_ttl &&
-            tally->no_ttl++ < AUDIT_EXAMPLES)
-            tally->no_ttl_examples[tally->no_ttl - 1] = bytes_printable(key);
-        if (comparison->kind == COMPARISON_DIFFERENT) {
-            g_hash_table_add(audit->suspects, g_bytes_new(key.data, key.len));
-            audit->suspect_bytes += key.len + SUSPECT_OVERHEAD;
-        }
+        if (comparison->kind == COMPARISON_NONE)
+            continue;
+        if (comparison->kind == COMPARISON_UNFIT)
+            tally->unfit++;
+        else
+            tally->checked++;
+        if (comparison->kind == COMPARISON_DIFFERENT)
+            key_set_add(&audit->suspects, key);
+        if (comparison->lacks_ttl && tally->no_ttl < AUDIT_EXAMPLES)
+            tally->no_ttl_examples[tally->no_ttl] = bytes_printable(key);
+        tally->no_ttl += comparison->lacks_ttl;
     }
 }
 
 static void audit_share(Audit *audit, Comparer *comparer)
 {
     g_mutex_lock(&audit->lock);
-    for (draw(audit, comparer); comparer->keys.count > 0 && audit->error == NULL;
-         draw(audit, comparer)) {
+    for (take_keys(audit, comparer); comparer->keys.count > 0 && audit->error == NULL;
+         take_keys(audit, comparer)) {
         g_mutex_unlock(&audit->lock);
         g_autoptr(GError) error = NULL;
         bool compared = comparer_compare(comparer, node_of(audit), &error);
         g_mutex_lock(&audit->lock);
         if (compared)
-            count(audit, comparer);
+            add_to_tally(audit, comparer);
         else if (audit->error == NULL)
             audit->error = g_steal_pointer(&error);
-        if (audit->suspect_bytes > SUSPECT_BYTES)
+        const KeySet *suspects = &audit->suspects;
+        if (key_set_text_size(suspects) + SUSPECT_OVERHEAD * suspects->count > SUSPECT_BYTES)
             confirm(audit, comparer);
     }
     g_mutex_unlock(&audit->lock);
@@ -163,7 +165,7 @@ static void audit_node(Audit *audit, AuditTask *tasks)
     audit->scan = (RedisScan){.pattern = bytes_of_string(audit->glob),
                               .cursor = samples ? g_random_int() : 0};
     audit->ends_left = samples ? 2 : 1;
-    audit->drawn = samples ? g_hash_table_new(NULL, NULL) : NULL;
+    audit->sampled = samples ? g_hash_table_new(NULL, NULL) : NULL;
 
     for (unsigned i = 1; i < audit->setup->threads; i++)
         pool_submit(audit->pool, &tasks[i].task);
@@ -174,7 +176,7 @@ static void audit_node(Audit *audit, AuditTask *tasks)
 
     confirm(audit, tasks[0].comparer);
     g_clear_pointer(&audit->page, g_free);
-    g_clear_pointer(&audit->drawn, g_hash_table_unref);
+    g_clear_pointer(&audit->sampled, g_hash_table_unref);
 }
 
 static void audit_nodes(Audit *audit, AuditTask *tasks)
@@ -198,8 +200,6 @@ bool audit(const Config *config, const Mapping *mapping, const AuditSetup *setup
     if (topology == NULL)
         return false;
     g_autoptr(GString) glob = g_string_new(NULL);
-    g_autoptr(GHashTable) suspects =
-        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
     g_autoptr(Waker) waker = waker_new();
     g_autoptr(Mailbox) finished = mailbox_new(waker);
     g_autoptr(Pool) pool = pool_new(&(PoolSetup){.name = "audit", .most_threads = setup->threads});
@@ -211,8 +211,7 @@ bool audit(const Config *config, const Mapping *mapping, const AuditSetup *setup
                  .pool = pool,
                  .waker = waker,
                  .finished = finished,
-                 .tally = tally,
-                 .suspects = suspects};
+                 .tally = tally};
     g_autofree AuditTask *tasks = g_new(AuditTask, setup->threads);
     for (unsigned i = 0; i < setup->threads; i++)
         tasks[i] = (AuditTask){
@@ -220,6 +219,7 @@ bool audit(const Config *config, const Mapping *mapping, const AuditSetup *setup
     g_mutex_init(&run.lock);
     audit_nodes(&run, tasks);
     g_mutex_clear(&run.lock);
+    key_set_clear(&run.suspects);
     for (unsigned i = 0; i < setup->threads; i++)
         comparer_free(tasks[i].comparer);
     if (run.error != NULL)

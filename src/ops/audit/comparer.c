@@ -14,7 +14,7 @@ Comparer *comparer_new(const Config *config, const Mapping *mapping, const Audit
     comparer->mapping = mapping;
     comparer->setup = setup;
     comparer->loader = loader_new(config, NULL);
-    comparer->pool = node_connections_new(&config->redis);
+    comparer->connections = node_connections_new(&config->redis);
     for (size_t i = 0; i < LOAD_BATCH; i++)
         comparer->comparisons[i].difference.field = g_string_new(NULL);
     return comparer;
@@ -23,7 +23,7 @@ Comparer *comparer_new(const Config *config, const Mapping *mapping, const Audit
 void comparer_free(Comparer *comparer)
 {
     loader_free(comparer->loader);
-    node_connections_free(comparer->pool);
+    node_connections_free(comparer->connections);
     key_set_clear(&comparer->keys);
     for (size_t i = 0; i < LOAD_BATCH; i++)
         g_string_free(comparer->comparisons[i].difference.field, TRUE);
@@ -105,7 +105,7 @@ bool comparer_compare(Comparer *comparer, const RedisNode *node, GError **error)
         if (!comparer_pause(comparer, wait, error) ||
             !loader_load(comparer->loader, comparer->mapping, comparer->loads, count, error))
             return false;
-        RedisConnection *connection = node_connections_get(comparer->pool, node, error);
+        RedisConnection *connection = node_connections_get(comparer->connections, node, error);
         if (connection == NULL || !read_cached(comparer, connection, count, error))
             return false;
         size_t left = 0;
@@ -129,10 +129,15 @@ bool comparer_compare(Comparer *comparer, const RedisNode *node, GError **error)
 typedef struct {
     Comparer *comparer;
     Leaser leaser;
-    GQueue waiting; /* these three are of GBytes, which the suspects own */
-    GQueue busy;
-    GQueue held;
-    GBytes *batch[LOAD_BATCH];
+    const KeySet *suspects;
+
+    /* Of the suspects' numbers. */
+    GQueue waiting; /* not leased yet */
+    GQueue busy;    /* different, but someone else has the lease */
+    GQueue held;    /* different, and we have the lease */
+
+    /* The batch in hand. The first two go by a key's number in the comparer's keys. */
+    void *batch[LOAD_BATCH]; /* as in the queues */
     bool is_ours[LOAD_BATCH];
     LeaseKey calls[LOAD_BATCH];
 } Confirmation;
@@ -142,8 +147,9 @@ static void take_batch(Confirmation *confirmation, GQueue *queue)
     KeySet *keys = &confirmation->comparer->keys;
     key_set_reset(keys);
     while (queue->length > 0 && keys->count < loader_batch(confirmation->comparer->config)) {
-        GBytes *key = g_queue_pop_head(queue);
-        confirmation->batch[key_set_add(keys, bytes_of_block(key))] = key;
+        void *number = g_queue_pop_head(queue);
+        Bytes key = key_set_at(confirmation->suspects, GPOINTER_TO_SIZE(number));
+        confirmation->batch[key_set_add(keys, key)] = number;
     }
 }
 
@@ -170,6 +176,7 @@ static void take_results(Confirmation *confirmation, size_t count)
 static bool lease_suspects(Confirmation *confirmation, GError **error)
 {
     Comparer *comparer = confirmation->comparer;
+    /* It must last while the others are leased, the service catches up, and all are compared. */
     int64_t life = LEASING_TIME + comparer->setup->patience + 2 * LEASING_TIME;
     take_batch(confirmation, &confirmation->waiting);
     size_t count = list_calls(confirmation);
@@ -247,18 +254,18 @@ static bool run_rounds(Confirmation *confirmation, uint64_t *stale, GError **err
     }
 }
 
-bool comparer_confirm(Comparer *comparer, const RedisNode *node, GHashTable *suspects,
+bool comparer_confirm(Comparer *comparer, const RedisNode *node, const KeySet *suspects,
                       uint64_t *stale, GError **error)
 {
     g_autofree Confirmation *confirmation = g_new0(Confirmation, 1);
     confirmation->comparer = comparer;
-    confirmation->leaser =
-        (Leaser){.config = &comparer->config->redis, .pool = comparer->pool, .only = node};
-    GHashTableIter keys;
-    g_hash_table_iter_init(&keys, suspects);
-    for (void *key; g_hash_table_iter_next(&keys, &key, NULL);)
-        g_queue_push_tail(&confirmation->waiting, key);
+    confirmation->leaser = (Leaser){
+        .config = &comparer->config->redis, .connections = comparer->connections, .only = node};
+    confirmation->suspects = suspects;
+    for (size_t i = 0; i < suspects->count; i++)
+        g_queue_push_tail(&confirmation->waiting, GSIZE_TO_POINTER(i));
     bool done = run_rounds(confirmation, stale, error);
+    /* After a failure, others need not wait for the leases to run out. */
     while (confirmation->held.length > 0) {
         take_batch(confirmation, &confirmation->held);
         if (!lease_release(&confirmation->leaser, confirmation->calls, list_calls(confirmation),

@@ -22,7 +22,7 @@ typedef struct {
     const Mapping *mapping;
     const AuditSetup *setup;
     Loader *loader;
-    NodeConnections *pool;
+    NodeConnections *connections;
     KeySet keys;
     Load loads[LOAD_BATCH];
     Comparison comparisons[LOAD_BATCH];
@@ -37,7 +37,6 @@ bool comparer_compare(Comparer *comparer, const RedisNode *node, GError **error)
 /* The setup's pause, with an error if that ends the audit. */
 bool comparer_pause(Comparer *comparer, int64_t duration, GError **error);
 
-/* Tells the setup of those suspects that are stale, and counts them in *stale. The
- * suspects are GBytes, all different. */
-bool comparer_confirm(Comparer *comparer, const RedisNode *node, GHashTable *suspects,
+/* Tells the setup of those suspects that are stale, and counts them in *stale. */
+bool comparer_confirm(Comparer *comparer, const RedisNode *node, const KeySet *suspects,
                       uint64_t *stale, GError **error);

@@ -12,7 +12,7 @@ static char *name_key(const ResumePoint *point)
 
 static RedisConnection *connect_first(const ResumePoint *point, GError **error)
 {
-    return node_connections_get(point->pool, topology_node(point->topology, 0), error);
+    return node_connections_get(point->connections, topology_node(point->topology, 0), error);
 }
 
 bool resume_point_read(const ResumePoint *point, char **place, uint64_t *rows, GError **error)

@@ -7,7 +7,7 @@
 typedef struct {
     const Config *config;
     const Mapping *mapping;
-    NodeConnections *pool;
+    NodeConnections *connections;
     const Topology *topology;
 } ResumePoint;
 

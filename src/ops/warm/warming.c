@@ -135,9 +135,9 @@ static void work(Worker *worker, void *data)
 {
     WarmThread *thread = data;
     Warming *warming = thread->warming;
-    g_autoptr(NodeConnections) pool = node_connections_new(&warming->config->redis);
+    g_autoptr(NodeConnections) connections = node_connections_new(&warming->config->redis);
     g_autoptr(Loader) loader = thread->loader = loader_new(warming->config, NULL);
-    g_autoptr(Filler) filler = thread->filler = filler_new(warming->config, loader, pool);
+    g_autoptr(Filler) filler = thread->filler = filler_new(warming->config, loader, connections);
     g_autoptr(GError) error = NULL;
     while (!worker_stopping(worker) && do_chunk(thread, worker, &error))
         continue;
@@ -150,7 +150,7 @@ static void work(Worker *worker, void *data)
 }
 
 /* Saves the place before the earliest unfinished chunk. False once there is no use in going on. */
-static bool take_stock(Warming *warming, NodeConnections *pool, WarmProgress *progress)
+static bool save_progress(Warming *warming, NodeConnections *connections, WarmProgress *progress)
 {
     g_mutex_lock(&warming->lock);
     const char *earliest = warming->place;
@@ -171,9 +171,9 @@ static bool take_stock(Warming *warming, NodeConnections *pool, WarmProgress *pr
 
     g_autoptr(GError) error = NULL;
     g_autoptr(Topology) topology = router_topology(warming->router, &error);
-    if (topology == NULL ||
-        !resume_point_write(&(ResumePoint){warming->config, warming->mapping, pool, topology},
-                            place, rows, &error))
+    if (topology == NULL || !resume_point_write(&(ResumePoint){warming->config, warming->mapping,
+                                                               connections, topology},
+                                                place, rows, &error))
         log_warning("cannot save the place to resume from: %s", error->message);
     return goes_on;
 }
@@ -187,7 +187,7 @@ bool warm_check(const Config *config, const Mapping *mapping, GError **error)
     return loader_check(loader, mapping, error);
 }
 
-static bool prepare(Warming *warming, NodeConnections *pool, bool afresh, GError **error)
+static bool prepare(Warming *warming, NodeConnections *connections, bool afresh, GError **error)
 {
     const Config *config = warming->config;
     g_autoptr(Loader) loader = loader_new(config, NULL);
@@ -195,15 +195,16 @@ static bool prepare(Warming *warming, NodeConnections *pool, bool afresh, GError
         return false;
     g_autoptr(Topology) topology = router_await(warming->router, error);
     if (topology == NULL ||
-        (!afresh && !resume_point_read(&(ResumePoint){config, warming->mapping, pool, topology},
-                                       &warming->scan.place, &warming->scan.rows, error)))
+        (!afresh &&
+         !resume_point_read(&(ResumePoint){config, warming->mapping, connections, topology},
+                            &warming->scan.place, &warming->scan.rows, error)))
         return false;
     warming->place = g_strdup(warming->scan.place);
     warming->progress.resumed_rows = warming->rows = warming->scan.rows;
     return true;
 }
 
-static void supervise(Warming *warming, NodeConnections *pool, WarmWatch *watch, void *data,
+static void supervise(Warming *warming, NodeConnections *connections, WarmWatch *watch, void *data,
                       WarmProgress *progress)
 {
     WarmThread *end = warming->threads + THREADS;
@@ -214,12 +215,12 @@ static void supervise(Warming *warming, NodeConnections *pool, WarmWatch *watch,
     }
     do
         waker_wait(warming->waker, clock_now() + REPORT_INTERVAL);
-    while (take_stock(warming, pool, progress) && watch(progress, data));
+    while (save_progress(warming, connections, progress) && watch(progress, data));
     for (WarmThread *thread = warming->threads; thread < end; thread++)
         worker_stop(thread->worker);
     for (WarmThread *thread = warming->threads; thread < end; thread++)
         worker_join(thread->worker);
-    take_stock(warming, pool, progress);
+    save_progress(warming, connections, progress);
     for (WarmThread *thread = warming->threads; thread < end; thread++)
         g_free(thread->from);
 }
@@ -228,12 +229,12 @@ bool warm(const Config *config, const Mapping *mapping, bool afresh, WarmWatch *
           WarmProgress *progress, GError **error)
 {
     g_autoptr(Router) router = router_new(&config->redis, NULL);
-    g_autoptr(NodeConnections) pool = node_connections_new(&config->redis);
+    g_autoptr(NodeConnections) connections = node_connections_new(&config->redis);
     g_autoptr(Waker) waker = waker_new();
     g_autofree Warming *warming = g_new(Warming, 1);
     *warming = (Warming){config, mapping, router, waker, .scan.place = g_strdup("")};
-    if (prepare(warming, pool, afresh, &warming->error))
-        supervise(warming, pool, watch, data, progress);
+    if (prepare(warming, connections, afresh, &warming->error))
+        supervise(warming, connections, watch, data, progress);
     g_free(warming->scan.place);
     g_free(warming->scan.seen);
     g_free(warming->place);

@@ -250,3 +250,13 @@ def test_a_server_that_logs_cascades_needs_no_sweep(mysql, cachetail):
 def test_kafka_is_probed(mysql, cachetail, journal):
     mysql.sql(*USERS)
     assert says(cachetail.configure(BY_ID).json("check"), "journal", "Kafka", level="ok")
+
+
+def test_a_key_that_another_mapping_spares_is_no_stray(mysql, redis, cachetail):
+    mysql.sql(*USERS)
+    redis.plant("user:1", "user:98", "user:99")
+    cachetail.configure(BY_ID, mapping("users", "team:{team}", "team", spare=["user:99"]))
+
+    report = cachetail.json("check")
+
+    assert says(report, "stray-keys", "1 of 2", "user:98")
