@@ -279,7 +279,7 @@ static void pack(Packer *packer, unsigned base, unsigned partitions, bool reach_
 {
     const KeySet *keys = &packer->batch->keys;
     size_t count = keys->count;
-    g_autofree uint32_t *order = g_new(uint32_t, count + 1);
+    g_autofree uint32_t *order = g_new0(uint32_t, count + 1);
     g_autofree uint32_t *ranks = g_new(uint32_t, count + 1);
     for (size_t i = 0; i < count; i++)
         order[i] = i;

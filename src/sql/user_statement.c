@@ -196,8 +196,10 @@ UserStatement *user_statement_parse(const char *text, GError **error)
 {
     g_autoptr(UserStatement) statement = g_new0(UserStatement, 1);
     statement->text = g_strdup(text);
-    bool parsed = check_text(text, error) && read_tokens(statement, error) &&
-                  check_start(statement->tokens, error) && check_tokens(statement->tokens, error) &&
+    if (!check_text(text, error) || !read_tokens(statement, error))
+        return NULL;
+    g_assert(statement->tokens != NULL);
+    bool parsed = check_start(statement->tokens, error) && check_tokens(statement->tokens, error) &&
                   cut_into_pieces(statement, error);
     return parsed ? g_steal_pointer(&statement) : NULL;
 }
