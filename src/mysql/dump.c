@@ -19,7 +19,7 @@ typedef struct {
     const char *file;
     uint32_t offset;
     GString *gtids; /* MySQL's, encoded; or NULL */
-} Request;
+} DumpRequest;
 
 #ifdef MARIADB_BASE_VERSION
 
@@ -36,7 +36,7 @@ static void append_integer(GString *out, uint64_t value, size_t size)
     g_string_append_len(out, (const char *)&value, (gssize)size);
 }
 
-static bool send_request(Dump *dump, const Request *request)
+static bool send_request(Dump *dump, const DumpRequest *request)
 {
     g_autoptr(GString) packet = g_string_new(NULL);
     if (request->gtids != NULL) {
@@ -67,7 +67,7 @@ static bool read_packet(Dump *dump, Bytes *packet)
 
 #else
 
-static bool send_request(Dump *dump, const Request *request)
+static bool send_request(Dump *dump, const DumpRequest *request)
 {
     dump->stream = (MYSQL_RPL){.file_name = request->file,
                                .file_name_length = strlen(request->file),
@@ -119,7 +119,7 @@ Dump *dump_open(const MysqlConfig *config, const Server *server, const Position 
         return NULL;
 
     /* Readers that share an id throw each other off, and real servers have small ones. */
-    Request request = {g_random_int() | UINT32_C(1) << 31, "", FIRST_EVENT_OFFSET, NULL};
+    DumpRequest request = {g_random_int() | UINT32_C(1) << 31, "", FIRST_EVENT_OFFSET, NULL};
     g_autoptr(GString) encoded = g_string_new(NULL);
     if (!from->has_gtids || !server->has_gtids) {
         request.file = from->file;

@@ -2,27 +2,8 @@
 
 #include "cachetail/mysql/dump.h"
 
-/* Time, type, server and size: the server rewrites the rest of a file's first event. */
-#define STABLE_FORMAT_BYTES 13
 #define TYPE_OFFSET 4
 #define TYPE_START_ENCRYPTION 164
-
-void anchor_set(Anchor *anchor, const char *file, uint64_t offset, Bytes event)
-{
-    if (G_UNLIKELY(g_strcmp0(anchor->file, file) != 0)) {
-        g_free(anchor->file);
-        anchor->file = g_strdup(file);
-    }
-    anchor->offset = offset;
-    anchor->head_len =
-        MIN(event.len, offset == FIRST_EVENT_OFFSET ? STABLE_FORMAT_BYTES : ANCHOR_SIZE);
-    memcpy(anchor->head, event.data, anchor->head_len);
-}
-
-void anchor_clear(Anchor *anchor)
-{
-    g_clear_pointer(&anchor->file, g_free);
-}
 
 /* MariaDB repeats this one too, wherever in an encrypted file the dump starts. */
 static bool starts_encryption(Bytes event)
@@ -30,8 +11,8 @@ static bool starts_encryption(Bytes event)
     return event.len > TYPE_OFFSET && event.data[TYPE_OFFSET] == TYPE_START_ENCRYPTION;
 }
 
-static bool find_anchor(const MysqlConfig *config, const Server *server, const Anchor *anchor,
-                        bool *found, GError **error)
+static bool compare_anchor(const MysqlConfig *config, const Server *server, const Anchor *anchor,
+                           bool *differs, GError **error)
 {
     g_autoptr(Position) at =
         position_new(server->flavor, server->identity, anchor->file, anchor->offset);
@@ -45,67 +26,29 @@ static bool find_anchor(const MysqlConfig *config, const Server *server, const A
         g_autoptr(GError) failure = NULL;
         if (dump_next(dump, &event, &failure))
             continue;
-        *found = false;
+        *differs = true;
         if (!dump_was_refused(dump))
             g_propagate_error(error, g_steal_pointer(&failure));
         return dump_was_refused(dump);
     }
-    *found = event.len >= anchor->head_len && !memcmp(event.data, anchor->head, anchor->head_len);
+    *differs = !anchor_matches(anchor, event);
     return true;
 }
 
-/* The row of SHOW BINARY LOGS, or SIZE_MAX. */
-static size_t find_file(const SqlResult *files, const char *name)
+HistoryFacts *history_fetch(const MysqlConfig *config, Server *server, const Position *position,
+                            const Anchor *anchor, GError **error)
 {
-    for (size_t i = 0; i < files->row_count; i++)
-        if (g_str_equal(sql_text(files, i, 0), name))
-            return i;
-    return SIZE_MAX;
-}
-
-static bool check_gtids(Server *server, const Position *position, char **lost, GError **error)
-{
-    g_autoptr(GtidSet) applied = server_applied(server, error);
-    if (applied != NULL && !gtid_set_contains(applied, position->gtids))
-        *lost = g_strdup("the server lacks transactions that were already seen");
-    return applied != NULL;
-}
-
-static bool check_own_log(const MysqlConfig *config, Server *server, const Position *position,
-                          const Anchor *anchor, char **lost, GError **error)
-{
+    g_autoptr(HistoryFacts) facts = history_facts_new(server->flavor, server->identity);
+    if (server->has_gtids && (facts->applied = server_applied(server, error)) == NULL)
+        return NULL;
     g_autoptr(SqlResult) files = sql_query(server->sql, error, "SHOW BINARY LOGS");
     if (files == NULL)
-        return false;
-    bool by_gtid = position->has_gtids && server->has_gtids;
-    size_t row = find_file(files, position->file);
-    if (row == SIZE_MAX) {
-        bool purged = position_compare_files(position->file, sql_text(files, 0, 0)) < 0;
-        if (by_gtid && purged)
-            return check_gtids(server, position, lost, error);
-        *lost = g_strdup_printf("the binlog was %s, and %s is gone", purged ? "purged" : "reset",
-                                position->file);
-        return true;
-    }
-    bool intact = position->offset <= sql_number(files, row, 1);
-    bool anchored = anchor->file != NULL && find_file(files, anchor->file) != SIZE_MAX;
-    if (intact && anchored && !find_anchor(config, server, anchor, &intact, error))
-        return false;
-    if (!intact)
-        *lost = g_strdup_printf("the binlog was reset or cut, and %s is not what was read",
-                                position->file);
-    return true;
-}
-
-bool history_check(const MysqlConfig *config, Server *server, const Position *position,
-                   const Anchor *anchor, char **lost, GError **error)
-{
-    *lost = NULL;
-    bool same_flavor = position->flavor == server->flavor;
-    if (same_flavor && g_str_equal(position->server, server->identity) && *position->file != '\0')
-        return check_own_log(config, server, position, anchor, lost, error);
-    if (same_flavor && position->has_gtids && server->has_gtids)
-        return check_gtids(server, position, lost, error);
-    *lost = g_strdup("this is another server, and there are no GTIDs to find the place in its log");
-    return true;
+        return NULL;
+    for (size_t i = 0; i < files->row_count; i++)
+        history_facts_add_file(facts, sql_text(files, i, 0), sql_number(files, i, 1));
+    bool has_anchor = anchor->file != NULL && history_is_own(facts, position) &&
+                      history_keeps_file(facts, anchor->file);
+    if (has_anchor && !compare_anchor(config, server, anchor, &facts->anchor_differs, error))
+        return NULL;
+    return g_steal_pointer(&facts);
 }

@@ -7,8 +7,8 @@ GString *row_query_select(const Mapping *mapping, const Table *table)
 {
     GString *select = g_string_new("SELECT ");
     for (size_t i = 0; i < mapping->input_count; i++) {
-        const Slot *slot = slots_find(table->slots, mapping->inputs[i].name);
-        g_autofree char *name = slot != NULL ? sql_name(slot->name) : g_strdup("NULL");
+        const TableColumn *found = columns_find(table->columns, mapping->inputs[i].name);
+        g_autofree char *name = found != NULL ? sql_name(found->name) : g_strdup("NULL");
         g_string_append_printf(select, "%s, ", name);
     }
     g_autofree char *from = sql_table_name(table->database, table->name);
@@ -32,8 +32,8 @@ bool row_query_meets_when(const Mapping *mapping, const Table *table, const Valu
 {
     const Column *columns[MAX_INPUTS];
     for (size_t i = 0; i < mapping->input_count; i++) {
-        const Slot *slot = slots_find(table->slots, mapping->inputs[i].name);
-        columns[i] = slot != NULL ? slot->column : NULL;
+        const TableColumn *found = columns_find(table->columns, mapping->inputs[i].name);
+        columns[i] = found != NULL ? found->type : NULL;
     }
     return mapping_selects(mapping, values, columns);
 }
@@ -46,8 +46,8 @@ bool row_query_follow_lookup(Sql *sql, const Table *table, const Mapping *mappin
     g_autoptr(GString) select = g_string_new("SELECT * FROM (");
     for (size_t i = 0; i < lookup->count; i++) {
         g_string_append(select, lookup->sql[i]);
-        const Slot *slot = slots_find(table->slots, lookup->columns[i]);
-        if (!sql_append_value(select, &values[lookup->inputs[i]], slot->column))
+        const TableColumn *found = columns_find(table->columns, lookup->columns[i]);
+        if (!sql_append_value(select, &values[lookup->inputs[i]], found->type))
             return true;
     }
     g_string_append_printf(select, "%s) AS keys_from LIMIT %u", lookup->sql[lookup->count], most);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cachetail/mysql/sql.h"
-#include "cachetail/source/schema.h"
+#include "cachetail/schema/schema_fetch.h"
 
 /* "SELECT ... FROM table", with a field for each of the mapping's inputs. */
 GString *row_query_select(const Mapping *mapping, const Table *table);

@@ -1,18 +1,20 @@
-/* The tail's thread: it stands by, and then runs one session after another. */
+/* The tail's thread: it stands by, and then is the reader for as long as it holds the claim. */
 #include "cachetail/source/tail.h"
 
 #include "cachetail/base/backoff.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
 #include "cachetail/base/metrics.h"
-#include "session.h"
+#include "cachetail/source/checkpoint.h"
+#include "executors.h"
 
 #define LAST_CHECKPOINT_WAIT (2 * SECOND)
 #define STANDBY_INTERVAL (200 * MILLISECOND)
 
 struct Tail {
     const Config *config;
-    Sink sink;
+    Journal *journal;
+    Tally *tally;
     EarlyDeletes *early;
     Waker *waker;
     Worker *worker;
@@ -22,125 +24,79 @@ struct Tail {
     GError *failure;
 };
 
-static void set_ready(Tail *tail)
+static void set_ready(void *data)
 {
+    Tail *tail = data;
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&tail->lock);
     if (!tail->ready)
         waker_wake(tail->waker);
     tail->ready = true;
 }
 
-/* Once the service has started, an error of configuration may be the server's passing mood. */
-static bool give_up(Tail *tail, const GError *error)
+static void give_up(Tail *tail, const GError *error)
 {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&tail->lock);
-    if (tail->ready || !error_is_config(error))
-        return false;
     tail->failure = g_error_copy(error);
     waker_wake(tail->waker);
-    return true;
 }
 
-static bool load(Tail *tail, Stream *stream, Sessions *sessions, GError **error)
+static bool is_stored(TailTerm *term)
 {
-    Checkpoint *checkpoint = &sessions->checkpoint;
-    checkpoint_clear(checkpoint);
-    if (!checkpoint_load(tail->sink.journal, checkpoint, error) ||
-        !checkpoint_load_catalog(tail->sink.journal, &sessions->catalog, error))
-        return false;
-    stream->place = checkpoint->place;
-    checkpoint->place = (Place){0};
-    stream->prepared = g_steal_pointer(&checkpoint->prepared);
-    GHashTableIter records;
-    g_hash_table_iter_init(&records, stream->prepared);
-    for (void *record; g_hash_table_iter_next(&records, NULL, &record);)
-        stream->prepared_size += g_bytes_get_size(record);
-    return true;
-}
-
-/* False if the tail has given up. */
-static bool run_sessions(Tail *tail, Stream *stream, Sessions *sessions)
-{
-    bool had_checkpoint = false;
-    for (Backoff backoff = {0}; stream_continues(stream);) {
-        g_autoptr(GError) error = NULL;
-        if (stream->prepared == NULL && load(tail, stream, sessions, &error))
-            had_checkpoint = stream->place.at != NULL;
-        if (error == NULL && session_begin(stream, sessions, &error)) {
-            set_ready(tail);
-            session_read(stream, sessions, &error);
-        }
-        g_clear_pointer(&stream->server, server_close);
-        if (error == NULL || !stream_continues(stream))
-            break;
-        if (give_up(tail, error))
-            return false;
-        log_error("%s; trying again", error->message);
-        metric_add(METRIC_RETRIES, "mysql", NULL, 1);
-        if (had_checkpoint)
-            set_ready(tail);
-        if (sessions->made_progress)
-            backoff = (Backoff){0};
-        worker_sleep(stream->worker, backoff_next(&backoff));
-    }
-    return true;
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&term->lock);
+    return source_is_stored(term->source);
 }
 
 /* Spares the next start from evicting the same keys again. */
-static void store_last_checkpoint(Stream *stream)
+static void store_last_checkpoint(TailTerm *term)
 {
-    if (stream->place.at != NULL)
-        stream_checkpoint(stream);
+    g_mutex_lock(&term->lock);
+    source_stop(term->source);
+    g_mutex_unlock(&term->lock);
+    waker_wake(worker_waker(term->publisher));
     int64_t deadline = clock_now() + LAST_CHECKPOINT_WAIT;
-    while (!outbox_is_stored(stream->outbox) && clock_now() < deadline)
-        waker_wait(worker_waker(stream->worker), deadline);
-}
-
-static void stream_clear(Stream *stream)
-{
-    outbox_stop(stream->outbox);
-    place_clear(&stream->place);
-    table_ids_free(stream->ids);
-    schema_free(stream->schema);
-    reaper_free(stream->reaper);
-    batch_free(stream->staged);
-    harvest_clear(&stream->held);
-    g_clear_pointer(&stream->prepared, g_hash_table_unref);
-    g_clear_pointer(&stream->packed.catalog, g_bytes_unref);
-    g_clear_pointer(&stream->packed.shapes, g_bytes_unref);
-    g_free(stream->catalog_digest);
+    while (!is_stored(term) && clock_now() < deadline)
+        waker_wait(worker_waker(term->reader), deadline);
 }
 
 /* For as long as this process holds the claim. False if the tail has given up. */
 static bool serve_term(Tail *tail, Worker *worker, JournalClaim *claim)
 {
-    Stream stream = {.config = tail->config,
-                     .worker = worker,
+    g_autoptr(GRand) random = g_rand_new();
+    g_autoptr(Source) source =
+        source_new(&(SourceSetup){.config = tail->config,
+                                  .random = random,
+                                  .deletes_early = tail->early != NULL,
+                                  .has_been_ready = tail_is_ready(tail, NULL)});
+    TailTerm term = {.config = tail->config,
+                     .journal = tail->journal,
+                     .tally = tail->tally,
+                     .early = tail->early,
                      .claim = claim,
-                     .outbox =
-                         outbox_start(tail->config, &tail->sink, tail->early, worker_waker(worker)),
-                     .ids = table_ids_new(),
-                     .reaper = reaper_new(),
-                     .staged = batch_new()};
-    harvest_init(&stream.held, false);
+                     .reader = worker,
+                     .source = source};
+    g_mutex_init(&term.lock);
+    /* The lag rises from where it stands, until the first event says what it is. */
     Series *lag = metric_series(METRIC_LAG, "tail", NULL);
     series_set(lag, clock_wall() - series_get(lag));
-    Sessions sessions = {.journal = tail->sink.journal, .patience = SQL_TIMEOUT};
-    bool going = run_sessions(tail, &stream, &sessions);
-    if (worker_stopping(worker))
-        store_last_checkpoint(&stream);
-    stream_clear(&stream);
-    checkpoint_clear(&sessions.checkpoint);
-    g_clear_pointer(&sessions.catalog, g_bytes_unref);
-    continuity_clear(&sessions.continuity);
-    g_free(sessions.refusal);
-    return going;
+
+    term.publisher = worker_start("publish", publisher_run, &term);
+    g_autoptr(GError) error = NULL;
+    if (!reader_run(&term, set_ready, tail, &error))
+        give_up(tail, error);
+    else if (worker_stopping(worker))
+        store_last_checkpoint(&term);
+    worker_join(term.publisher);
+    g_mutex_clear(&term.lock);
+    return error == NULL;
 }
 
 static bool has_checkpoint(Tail *tail)
 {
-    g_auto(Checkpoint) checkpoint = {0};
-    return checkpoint_load(tail->sink.journal, &checkpoint, NULL) && checkpoint.place.at != NULL;
+    g_autoptr(GBytes) stored = NULL;
+    if (!journal_get(tail->journal, CHECKPOINT_NAME, &stored, NULL))
+        return false;
+    g_autoptr(Checkpoint) checkpoint = checkpoint_unpack(stored);
+    return checkpoint != NULL;
 }
 
 /* A process that stands by is ready once another has made the start position durable. It waits a
@@ -166,10 +122,13 @@ static JournalClaim *take_claim(Tail *tail, Worker *worker)
     Backoff backoff = {0};
     do {
         g_autoptr(GError) error = NULL;
-        JournalClaim *claim =
-            journal_claim(tail->sink.journal, ROLE_TAIL, worker_waker(worker), &error);
-        if (claim != NULL || give_up(tail, error))
+        JournalClaim *claim = journal_claim(tail->journal, ROLE_TAIL, worker_waker(worker), &error);
+        if (claim != NULL)
             return claim;
+        if (error_is_config(error)) {
+            give_up(tail, error);
+            return NULL;
+        }
         log_error("%s; trying again", error->message);
     } while (worker_sleep(worker, backoff_next(&backoff)));
     return NULL;
@@ -178,7 +137,7 @@ static JournalClaim *take_claim(Tail *tail, Worker *worker)
 static void run_tail(Worker *worker, void *data)
 {
     Tail *tail = data;
-    if (tail->sink.journal == NULL) {
+    if (tail->journal == NULL) {
         serve_term(tail, worker, NULL);
         return;
     }
@@ -193,7 +152,8 @@ Tail *tail_start(const Config *config, Journal *journal, EarlyDeletes *early, Ta
                  Waker *waker)
 {
     Tail *tail = g_new(Tail, 1);
-    *tail = (Tail){.config = config, .sink = {journal, tally}, .early = early, .waker = waker};
+    *tail = (Tail){
+        .config = config, .journal = journal, .tally = tally, .early = early, .waker = waker};
     g_mutex_init(&tail->lock);
     tail->worker = worker_start("tail", run_tail, tail);
     return tail;

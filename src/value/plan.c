@@ -1,7 +1,6 @@
 #include "plan.h"
 
 #include "cachetail/base/error.h"
-#include "cachetail/base/suggest.h"
 
 static void shard_free(void *data)
 {
@@ -67,10 +66,10 @@ static const Column *find_column(const Plan *plan, const char *name, GError **er
     g_autofree const char **names = g_new(const char *, columns->len);
     for (size_t i = 0; i < columns->len; i++)
         names[i] = g_array_index(columns, CatalogColumn, i).column->name;
-    g_autofree char *remedy = suggest_remedy(name, names, columns->len);
     const PlanTable *first = plan->shards->pdata[0];
-    error_config(error, "%s.%s has no column \"%s\"; %s", first->database, first->name, name,
-                 remedy);
+    g_autofree char *missing =
+        describe_missing_column(first->database, first->name, name, names, columns->len);
+    error_config(error, "%s", missing);
     return NULL;
 }
 
@@ -200,8 +199,9 @@ Plan *plan_read(Server *server, const Mapping *mapping, GError **error)
     plan->table = catalog_read(server, first->database, first->name, error);
     if (plan->table == NULL)
         return NULL;
-    if (plan->table->problem != NULL) {
-        error_config(error, "%s.%s %s", first->database, first->name, plan->table->problem);
+    if (plan->table->access != TABLE_READABLE) {
+        error_config(error, "%s.%s %s", first->database, first->name,
+                     table_access_text(plan->table->access));
         return NULL;
     }
     if (plan->shards->len > 1)

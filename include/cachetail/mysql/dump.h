@@ -1,13 +1,11 @@
 /* The binlog as a server streams it to a replica. */
 #pragma once
 
+#include "cachetail/binlog/anchor.h"
 #include "cachetail/mysql/server.h"
 
 /* An idle stream brings a heartbeat this often. */
 #define DUMP_HEARTBEAT (100 * MILLISECOND)
-
-/* Where the first event of a file lies. */
-#define FIRST_EVENT_OFFSET 4
 
 typedef struct Dump Dump;
 

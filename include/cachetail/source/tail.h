@@ -8,7 +8,7 @@
 typedef struct Tail Tail;
 
 /* Starts its threads. With a journal it publishes there; a dry run has a tally instead, and begins
- * at the present. With a `early`, which must outlive it, it makes the first pass itself where it
+ * at the present. With `early`, which must outlive it, it makes the first pass itself where it
  * can. `waker` is woken when tail_is_ready() may have changed. */
 Tail *tail_start(const Config *config, Journal *journal, EarlyDeletes *early, Tally *tally,
                  Waker *waker);

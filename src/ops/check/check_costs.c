@@ -1,12 +1,13 @@
 /* What in the user's schema and settings turns exact deletes into sweeps. */
-#include "cachetail/source/cascade.h"
+#include "cachetail/schema/cascade.h"
 #include "checker.h"
 
 /* Whether the mapping cannot find its keys without this value of the row. */
 static bool is_needed(const Checker *checker, const Mapping *mapping, const MappingInput *input)
 {
-    return input->in_lookup || (input->in_key && slots_find(schema_result(checker->schema, mapping),
-                                                            input->name) == NULL);
+    return input->in_lookup ||
+           (input->in_key &&
+            columns_find(schema_result(checker->schema, mapping), input->name) == NULL);
 }
 
 /* Whether the server finds rows by this column, and so always logs it. */
@@ -15,8 +16,8 @@ static bool identifies_rows(const MappedTable *shard, const char *column)
     const TableIndex *first = shard->indexes->len > 0 ? shard->indexes->pdata[0] : NULL;
     bool has_key = first != NULL && first->is_unique;
     for (unsigned i = 0; has_key && i < first->columns->len; i++) {
-        const Slot *slot = slots_find(shard->table->slots, first->columns->pdata[i]);
-        has_key = slot != NULL && !slot->nullable;
+        const TableColumn *part = columns_find(shard->table->columns, first->columns->pdata[i]);
+        has_key = part != NULL && !part->nullable;
     }
     return !has_key || index_has_column(first, column);
 }
@@ -52,7 +53,7 @@ static void check_inputs(Checker *checker, const CheckedMapping *checked, const 
     for (size_t i = 0; i < mapping->input_count; i++)
         if (is_needed(checker, mapping, &mapping->inputs[i]))
             check_input(checker, checked, shard,
-                        slots_find(shard->table->slots, mapping->inputs[i].name)->column);
+                        columns_find(shard->table->columns, mapping->inputs[i].name)->type);
 }
 
 /* A column that the keys need and the root's row does not give, or NULL. */
@@ -60,7 +61,7 @@ static const char *find_unknown(const Checker *checker, const Mapping *mapping,
                                 const Cascade *cascade)
 {
     for (size_t i = 0; i < mapping->input_count; i++) {
-        const Link *link = cascade_find_link(cascade, mapping->inputs[i].name);
+        const CascadeLink *link = cascade_find_link(cascade, mapping->inputs[i].name);
         bool known = link != NULL && link->root != NULL &&
                      (cascade->deleted || link->becomes != BECOMES_UNKNOWN);
         if (!known && is_needed(checker, mapping, &mapping->inputs[i]))
@@ -89,12 +90,12 @@ static void report_cascade(Checker *checker, const CheckedMapping *checked, cons
         !g_str_equal(server_variable(source, "innodb_native_foreign_keys"), "ON")) {
         report_add(report, finding, "%s; this server logs those rows, which gives exact keys",
                    path);
-    } else if (unknown == NULL && root->problem == NULL) {
+    } else if (unknown == NULL && root->access == TABLE_READABLE) {
         report_add(report, finding, "%s; the parent's row gives exact keys", path);
     } else {
         finding.level = LEVEL_WARNING;
         finding.fix =
-            root->problem != NULL
+            root->access != TABLE_READABLE
                 ? "GRANT SELECT on the parent table"
                 : "if that is frequent, have the application change the child rows itself, "
                   "and make the foreign key RESTRICT";
@@ -130,8 +131,7 @@ void check_costs(Checker *checker)
     for (size_t i = 0; i < checker->mapping_count; i++)
         for (unsigned j = 0; j < checker->mappings[i].shards->len; j++)
             check_inputs(checker, &checker->mappings[i], checker->mappings[i].shards->pdata[j]);
-    g_autoptr(GList) roots =
-        g_list_sort(g_hash_table_get_values(checker->schema->tables), compare_tables);
+    g_autoptr(GList) roots = g_list_sort(schema_tables(checker->schema), compare_tables);
     for (const GList *root = roots; root != NULL; root = root->next)
         check_cascades_from(checker, root->data);
 }

@@ -46,11 +46,12 @@ static void check_filters(Checker *checker)
                    "the binlog is filtered by database: a TRUNCATE or ALTER is left out if the "
                    "session's default database is, whichever table it names");
     /* A table that cascades into a mapped one matters as much. */
-    GHashTableIter tables;
-    g_hash_table_iter_init(&tables, checker->schema->tables);
-    for (void *table; g_hash_table_iter_next(&tables, NULL, &table);)
-        if (((Table *)table)->uses->len == 0)
-            check_logged(checker, subject, ((Table *)table)->database);
+    g_autoptr(GList) tables = schema_tables(checker->schema);
+    for (const GList *link = tables; link != NULL; link = link->next) {
+        const Table *table = link->data;
+        if (table->uses->len == 0)
+            check_logged(checker, subject, table->database);
+    }
 }
 
 static void report_missing(Checker *checker, const CheckedMapping *checked, const GPtrArray *names,
@@ -96,26 +97,6 @@ static void track_tables(Checker *checker, CheckedMapping *checked, const GPtrAr
         if (table != NULL)
             g_ptr_array_add(checked->tables, table);
     }
-}
-
-static bool read_schema(Checker *checker, GError **error)
-{
-    Schema *schema = checker->schema;
-    g_autoptr(Batch) unused = batch_new();
-    schema_mark_results_due(schema);
-    while (schema_is_due(schema)) {
-        const Table *next = schema->due->len > 0 ? schema->due->pdata[schema->due->len - 1] : NULL;
-        g_autoptr(GError) failure = NULL;
-        if (schema_refresh(schema, checker->source, unused, &failure))
-            continue;
-        /* Its last step needs the binlog, whose lack has been reported. */
-        if (error_is_config(failure) && g_hash_table_size(schema->results_due) == 0 &&
-            (next == NULL || next->due == 0))
-            continue;
-        g_propagate_error(error, g_steal_pointer(&failure));
-        return false;
-    }
-    return true;
 }
 
 static void check_engine(Checker *checker, const CheckedMapping *checked, const Table *table)
@@ -168,7 +149,7 @@ static void check_mapping(Checker *checker, CheckedMapping *checked, const GPtrA
         g_autofree char *fault = schema_find_fault(checker->schema, table, checked->mapping);
         if (fault == NULL) {
             add_shard(checker, checked, table);
-        } else if (table->problem != NULL) {
+        } else if (table->access != TABLE_READABLE) {
             report_missing(checker, checked, names, fault);
         } else {
             /* Shards that differ only in their names make one finding. */
@@ -198,7 +179,7 @@ void check_tables(Checker *checker)
     g_autoptr(GPtrArray) names = catalog_list(checker->source, &error);
     for (size_t i = 0; names != NULL && i < checker->mapping_count; i++)
         track_tables(checker, &checker->mappings[i], names);
-    if (names == NULL || !read_schema(checker, &error)) {
+    if (names == NULL || !schema_fetch_all(checker->schema, checker->source, &error)) {
         report_error(checker->report, "MySQL", "query", error);
         return;
     }

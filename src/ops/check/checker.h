@@ -4,10 +4,11 @@
 #include "../table_info.h"
 #include "cachetail/config/starter.h"
 #include "cachetail/mapping/shape.h"
+#include "cachetail/mysql/catalog.h"
 #include "cachetail/ops/report.h"
 #include "cachetail/redis/connection.h"
 #include "cachetail/redis/topology.h"
-#include "cachetail/source/schema.h"
+#include "cachetail/schema/schema_fetch.h"
 
 /* A table that a mapping can be applied to. */
 typedef struct {

@@ -102,26 +102,24 @@ static bool find_table(RowExplanation *explanation, const Config *config, const 
     return explanation->table != NULL || refuse_table(config, name, error);
 }
 
-static bool read_table(RowExplanation *explanation, GError **error)
+static bool read_table(RowExplanation *explanation, const Config *config, GError **error)
 {
-    g_autoptr(Batch) unused = batch_new();
-    schema_mark_results_due(explanation->schema);
-    while (schema_is_due(explanation->schema))
-        if (!schema_refresh(explanation->schema, explanation->server, unused, error))
-            return false;
+    if (!schema_fetch_all(explanation->schema, explanation->server, error))
+        return false;
     const Table *table = explanation->table;
-    if (table->problem != NULL)
-        return error_fail(error, "%s.%s %s", table->database, table->name, table->problem);
+    if (table->access != TABLE_READABLE)
+        return error_fail(error, "%s.%s %s", table->database, table->name,
+                          table_access_text(table->access));
     for (unsigned i = 0; i < explanation->conditions->len; i++) {
         RowCondition *condition = &g_array_index(explanation->conditions, RowCondition, i);
-        const Slot *slot = slots_find(table->slots, condition->column);
-        if (slot == NULL) {
+        const TableColumn *found = columns_find(table->columns, condition->column);
+        if (found == NULL) {
             g_autofree char *missing = table_describe_missing(table, condition->column);
             return error_config(error, "%s", missing);
         }
-        decode_condition(condition, slot->column);
+        decode_condition(condition, found->type);
     }
-    return server_restrict(explanation->server, explanation->schema->config->load_timeout, error);
+    return server_restrict(explanation->server, config->load_timeout, error);
 }
 
 /* ---- Its keys ---- */
@@ -205,14 +203,14 @@ static SqlResult *select_rows(const RowExplanation *explanation, GError **error)
     g_autoptr(GString) select = row_query_select(explanation->use->mapping, explanation->table);
     for (unsigned i = 0; i < explanation->conditions->len; i++) {
         const RowCondition *condition = &g_array_index(explanation->conditions, RowCondition, i);
-        const Slot *slot = slots_find(explanation->table->slots, condition->column);
-        g_autofree char *name = sql_name(slot->name);
+        const TableColumn *found = columns_find(explanation->table->columns, condition->column);
+        g_autofree char *name = sql_name(found->name);
         g_string_append_printf(select, " %s (%s <=> ", i == 0 ? "WHERE" : "AND", name);
         /* A BIT's value is raw bytes, which is not how anyone would write it here. */
-        if (slot->column->type == COLUMN_BIT ||
-            !sql_append_value(select, &condition->value, slot->column)) {
-            error_config(error, "rows cannot be found by %s, a %s; use another column", slot->name,
-                         slot->column->column_type);
+        if (found->type->type == COLUMN_BIT ||
+            !sql_append_value(select, &condition->value, found->type)) {
+            error_config(error, "rows cannot be found by %s, a %s; use another column", found->name,
+                         found->type->column_type);
             return NULL;
         }
         if (condition->decoded != NULL) {
@@ -286,7 +284,7 @@ static bool explain_table(RowExplanation *explanation, const Config *config, con
         return false;
     json_object_set_new(explanation->result, "table",
                         jsonify_format("%s.%s", table->database, table->name));
-    if (explanation->server != NULL && !read_table(explanation, &failure))
+    if (explanation->server != NULL && !read_table(explanation, config, &failure))
         g_clear_pointer(&explanation->server, server_close);
     bool going = note_failure(explanation, failure, error);
     for (unsigned i = 0; going && i < table->uses->len; i++) {

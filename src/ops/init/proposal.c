@@ -65,7 +65,7 @@ static GArray *find_keys(Proposal *proposal, const TableName *name)
     g_autoptr(CatalogTable) table =
         catalog_read(proposal->source, name->database, name->name, &proposal->error);
     g_autoptr(GPtrArray) indexes =
-        table != NULL && table->problem == NULL
+        table != NULL && table->access == TABLE_READABLE
             ? read_table_indexes(proposal->source, name->database, name->name, &proposal->error)
             : NULL;
     for (unsigned i = 0; indexes != NULL && i < indexes->len; i++) {

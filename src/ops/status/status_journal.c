@@ -1,31 +1,31 @@
 /* What the journal says of the service: its roles, positions, lag, sweeps, letters and replicas. */
 #include "cachetail/journal/scan.h"
 #include "cachetail/mapping/mapping.h"
-#include "cachetail/source/standing.h"
+#include "cachetail/source/tail_status.h"
 #include "cachetail/target/progress.h"
 #include "cachetail/target/sweep_control.h"
 #include "status_probes.h"
 
 static void look_at_tail_lag(StatusProbe *probe, const Config *config, void *subject)
 {
-    g_autoptr(Standing) standing = subject;
+    g_autoptr(TailStatus) stored = subject;
     g_autoptr(GError) error = NULL;
     int64_t lag = 0;
-    if (standing_measure_lag(standing, &config->mysql, &lag, &error))
+    if (tail_status_measure_lag(stored, &config->mysql, &lag, &error))
         status_probe_post(probe, json_pack("{s{so}}", "lag", "tail", jsonify_seconds(lag)));
     else
         status_probe_post(probe, json_pack("{so}", "tail_error", jsonify_text(error->message)));
     status_probe_finish(probe, NULL, NULL);
 }
 
-static json_t *list_broken(const Config *config, const Standing *standing)
+static json_t *list_broken(const Config *config, const TailStatus *stored)
 {
     json_t *broken = json_array();
-    if (g_hash_table_size(standing->mappings) == 0)
+    if (g_hash_table_size(stored->mappings) == 0)
         return broken; /* the tail has stored nothing of any mapping yet */
     for (unsigned i = 0; i < config->mappings->len; i++) {
         const char *name = ((const Mapping *)config->mappings->pdata[i])->name;
-        const char *fault = g_hash_table_lookup(standing->mappings, name);
+        const char *fault = g_hash_table_lookup(stored->mappings, name);
         if (fault == NULL)
             fault = "the service has not loaded it; reload the service";
         if (*fault != '\0')
@@ -37,16 +37,15 @@ static json_t *list_broken(const Config *config, const Standing *standing)
 
 static bool post_tail(StatusProbe *probe, const Config *config, Journal *journal, GError **error)
 {
-    g_autoptr(Standing) standing = standing_read(journal, error);
-    if (standing == NULL)
+    g_autoptr(TailStatus) stored = tail_status_read(journal, error);
+    if (stored == NULL)
         return false;
-    g_autofree char *at = standing->position != NULL ? position_format(standing->position) : NULL;
-    status_probe_post(probe,
-                      json_pack("{so so ss?}", "position", jsonify_text(at), "broken_mappings",
-                                list_broken(config, standing), "tail_error",
-                                at == NULL ? "it has no checkpoint yet" : NULL));
+    g_autofree char *at = stored->position != NULL ? position_format(stored->position) : NULL;
+    status_probe_post(probe, json_pack("{so so ss?}", "position", jsonify_text(at),
+                                       "broken_mappings", list_broken(config, stored), "tail_error",
+                                       at == NULL ? "it has no checkpoint yet" : NULL));
     if (at != NULL)
-        probe_group_start(status_probe_group(probe), look_at_tail_lag, g_steal_pointer(&standing),
+        probe_group_start(status_probe_group(probe), look_at_tail_lag, g_steal_pointer(&stored),
                           NULL, NULL);
     return true;
 }

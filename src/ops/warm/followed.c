@@ -5,8 +5,8 @@
 #include "cachetail/base/log.h"
 #include "cachetail/redis/node_connections.h"
 #include "cachetail/redis/router.h"
-#include "cachetail/source/standing.h"
 #include "cachetail/source/tail.h"
+#include "cachetail/source/tail_status.h"
 #include "cachetail/target/progress.h"
 
 /* For a start or a reload that is under way. */
@@ -16,7 +16,7 @@
 
 /* Whether the tail runs each mapping that has one of these keys, with its present table and keys.
  */
-static bool is_loaded(const Standing *standing, const Config *config, const Mapping *mapping)
+static bool is_loaded(const TailStatus *standing, const Config *config, const Mapping *mapping)
 {
     for (unsigned i = 0; i < config->mappings->len; i++) {
         const Mapping *feeder = config->mappings->pdata[i];
@@ -36,7 +36,7 @@ static bool inspect(Journal *journal, const Config *config, const Mapping *mappi
 {
     for (int64_t deadline = clock_now() + PATIENCE; clock_now() < deadline;
          g_usleep(POLL_INTERVAL)) {
-        g_autoptr(Standing) standing = standing_read(journal, error);
+        g_autoptr(TailStatus) standing = tail_status_read(journal, error);
         if (standing == NULL)
             return false;
         *has_begun = standing->position != NULL;

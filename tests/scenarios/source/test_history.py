@@ -266,3 +266,81 @@ def test_a_lost_checkpoint_sweeps(mysql, redis, cachetail):
     touch(mysql, 1)
     cachetail.start(state_dir=cachetail.directory / "new-state")
     assert_swept_and_carries_on(mysql, redis, cachetail)
+
+
+@pytest.fixture
+def pair_with_lookups(own, source, redis, new_cachetail):
+    source.sql(
+        "CREATE TABLE teams (id INT PRIMARY KEY)",
+        "CREATE TABLE members (team INT, member INT)",
+        "INSERT INTO members VALUES (1, 7)",
+    )
+    replica = own(source.replica(flags=["--read-only"]))
+    replica.catch_up(source)
+    members = "SELECT member FROM members WHERE team = {id}"
+    instance = new_cachetail(mysql=source, redis=redis)
+    instance.start(
+        USERS,
+        mapping("teams", "member:{member}", keys_from=members),
+        mysql={"host": [replica.address, source.address], "port": None},
+    )
+    return replica, instance
+
+
+def await_blocked_lookup(source):
+    blocked = "STATE LIKE 'Waiting for table%' AND INFO LIKE 'SELECT member%'"
+    until(lambda: source.sql(f"SELECT 1 FROM information_schema.PROCESSLIST WHERE {blocked}"))
+
+
+@pytest.mark.parametrize(("version", "gtids"), [("mysql-8.4", True)])
+def test_a_lookup_of_a_lost_transaction_does_not_stop_the_settle_pass(
+    source, redis, pair_with_lookups
+):
+    replica, tail = pair_with_lookups
+    replica.replication_sql("STOP REPLICA")
+    redis.plant(*CACHED, "member:7")
+    with source.connect() as locker:
+        locker.query("LOCK TABLES members WRITE")
+        source.sql("INSERT INTO teams VALUES (1)")
+        await_blocked_lookup(source)  # so its second run is still to come
+        source.kill()
+    promote(replica)
+    tail.await_log("history was lost")
+    assert_swept_and_carries_on(replica, redis, tail)
+
+
+def read_checkpoint(tail):
+    with closing(sqlite3.connect(next(tail.state_dir.glob("*.db")))) as db:
+        return db.execute(f"SELECT value FROM shelves WHERE {CHECKPOINT}").fetchone()
+
+
+def put_back_checkpoint(tail, older):
+    """As if the tail had been killed between publishing keys and storing the checkpoint."""
+    with closing(sqlite3.connect(next(tail.state_dir.glob("*.db")), isolation_level=None)) as db:
+        db.execute(f"UPDATE shelves SET value = ? WHERE {CHECKPOINT}", older)
+
+
+@pytest.mark.parametrize(("version", "gtids"), [("mysql-8.4", True)])
+def test_a_late_lookup_does_not_hide_a_lost_transaction_from_a_restart(
+    source, redis, pair_with_lookups
+):
+    replica, tail = pair_with_lookups
+    older = read_checkpoint(tail)
+    with source.connect() as locker:
+        locker.query("LOCK TABLES members WRITE")
+        source.sql("INSERT INTO teams VALUES (1)")
+        await_blocked_lookup(source)
+        replica.catch_up(source)
+        replica.replication_sql("STOP REPLICA")
+        redis.plant("user:1")
+        touch(source, 1)
+        until(lambda: not redis.keys())
+    # The journal now ends with the lookup's keys, whose transaction the replica has.
+    tail.wait()
+    tail.stop()
+    put_back_checkpoint(tail, older)
+    redis.plant(*CACHED)
+    source.kill()
+    promote(replica)
+    tail.start()
+    assert_swept_and_carries_on(replica, redis, tail)

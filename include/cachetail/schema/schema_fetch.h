@@ -1,0 +1,10 @@
+/* Answers a schema's queries from a server. */
+#pragma once
+
+#include "cachetail/mysql/server.h"
+#include "cachetail/schema/schema.h"
+
+bool schema_fetch(Server *server, const SchemaQuery *query, SchemaAnswer *answer, GError **error);
+
+/* Reads all that is due, for a command that only wants the present. It needs no binlog. */
+bool schema_fetch_all(Schema *schema, Server *server, GError **error);

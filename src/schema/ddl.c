@@ -1,0 +1,393 @@
+/* Follows DDL statements through the schema. */
+#include "cachetail/mapping/content.h"
+#include "schema_private.h"
+
+static char *describe(const Table *table, const char *what)
+{
+    return g_strdup_printf("%s.%s %s", table->database, table->name, what);
+}
+
+/* ---- Declared types ----
+ *
+ * A type can come and go while the tail is behind. The catalog never shows it, yet keys were cached
+ * in its shape. So the type that an ALTER wrote is kept until the horizon, and DDL that ends it
+ * before then sweeps in that shape too. */
+
+static void sweep_declared(const Schema *schema, const Table *table, Batch *sweeps)
+{
+    g_autofree char *reason = describe(table, "had a column's type only for a while");
+    for (unsigned u = 0; u < table->uses->len; u++) {
+        const Use *use = &g_array_index(table->uses, Use, u);
+        const Mapping *mapping = use->mapping;
+        const Column *columns[MAX_INPUTS];
+        schema_key_columns(schema, table, mapping, columns);
+        bool known = true, differs = false;
+        for (size_t i = 0; i < mapping->input_count; i++) {
+            const MappingInput *input = &mapping->inputs[i];
+            const TableColumn *column = columns_find(table->declared, input->name);
+            if (column != NULL &&
+                columns_find(schema_result(schema, mapping), input->name) == NULL) {
+                columns[i] = column->type;
+                differs |= input->in_key;
+            }
+            known &= columns[i] != NULL || !input->in_key;
+        }
+        if (known && differs)
+            sweep_use(sweeps, use, columns, SCHEMA_CHANGE(reason));
+    }
+}
+
+static bool is_key_column(const Table *table, const char *name)
+{
+    for (unsigned i = 0; i < table->uses->len; i++) {
+        const Mapping *mapping = g_array_index(table->uses, Use, i).mapping;
+        int input = mapping_find_input(mapping, name);
+        if (input >= 0 && mapping->inputs[input].in_key)
+            return true;
+    }
+    return false;
+}
+
+static void end_types(Schema *schema, Table *table, const TableChange *change, Batch *sweeps)
+{
+    bool all = change->effect == TABLE_REPLACED || change->flags & ALTER_NOT_UNDERSTOOD, any = all;
+    for (size_t i = 0; i < change->column_count; i++)
+        any |= change->columns[i].kind != COLUMN_OP_ADD &&
+               columns_find(table->declared, change->columns[i].name) != NULL;
+    if (any)
+        sweep_declared(schema, table, sweeps);
+    for (size_t i = 0; i < change->column_count; i++)
+        if (change->columns[i].kind != COLUMN_OP_ADD)
+            g_ptr_array_remove(table->declared,
+                               columns_find(table->declared, change->columns[i].name));
+    if (all)
+        g_clear_pointer(&table->declared, g_ptr_array_unref);
+}
+
+static void follow_declared_types(Schema *schema, Table *table, const TableChange *change,
+                                  Batch *sweeps)
+{
+    if (table->declared != NULL)
+        end_types(schema, table, change, sweeps);
+    for (size_t i = 0; i < change->column_count; i++) {
+        const ColumnOp *op = &change->columns[i];
+        const char *name = op->kind == COLUMN_OP_ADD ? op->name : op->new_name;
+        /* With IF EXISTS or IF NOT EXISTS, the column may never have had the type. */
+        if (op->type == NULL || op->conditional || !is_key_column(table, name))
+            continue;
+        if (table->declared == NULL)
+            table->declared = columns_new();
+        /* A shape does not depend on the character set. */
+        g_autoptr(Column) column = column_new(name, op->type, "utf8mb3", NULL, false);
+        if (column->type != COLUMN_OTHER) /* whose shape is any text */
+            columns_put(table->declared, name, column);
+    }
+}
+
+/* ---- Statements ---- */
+
+static void sweep_with_descendants(Schema *schema, Table *table, Batch *sweeps)
+{
+    g_autofree char *reason = describe(table, "had foreign keys that are no longer known");
+    g_autoptr(GPtrArray) reached = g_ptr_array_new();
+    g_ptr_array_add(reached, table);
+    for (unsigned i = 0; i < reached->len; i++) {
+        schema_sweep_table(schema, reached->pdata[i], SCHEMA_CHANGE(reason), sweeps);
+        const GArray *children = schema_children(schema, reached->pdata[i]);
+        for (unsigned c = 0; children != NULL && c < children->len; c++)
+            if (!g_ptr_array_find(reached, g_array_index(children, ChildTable, c).table, NULL))
+                g_ptr_array_add(reached, g_array_index(children, ChildTable, c).table);
+    }
+}
+
+/* For DDL that can change a table's foreign keys. If those were read ahead, cascades by the ones
+ * that it had until now have been missed. */
+static void review_keys(Schema *schema, Table *table, Batch *sweeps)
+{
+    if (table->keys_doubted)
+        sweep_with_descendants(schema, table, sweeps);
+    schema_mark_due(schema, table, DUE_KEYS);
+}
+
+/* Foreign keys follow their parent, and its columns, to a new name. */
+static void review_children(Schema *schema, const Table *table, Batch *sweeps)
+{
+    const GArray *children = schema_children(schema, table);
+    for (unsigned i = 0; children != NULL && i < children->len; i++)
+        review_keys(schema, g_array_index(children, ChildTable, i).table, sweeps);
+}
+
+static void replace(Schema *schema, Table *table, const char *what, Batch *sweeps)
+{
+    g_autofree char *reason = describe(table, what);
+    schema_sweep_both_shapes(schema, table, SCHEMA_CHANGE(reason), sweeps);
+    review_keys(schema, table, sweeps);
+    review_children(schema, table, sweeps);
+    schema_mark_due(schema, table, DUE_ALL);
+}
+
+static void lose_column(Schema *schema, Table *table, const TableColumn *column, Batch *sweeps)
+{
+    g_autofree char *reason = g_strdup_printf("%s.%s no longer has the column %s", table->database,
+                                              table->name, column->name);
+    for (unsigned i = 0; i < table->uses->len; i++) {
+        const Use *use = &g_array_index(table->uses, Use, i);
+        if (table_column_matters(table, use->mapping, column->name))
+            schema_sweep_use(schema, table, use, SCHEMA_CHANGE(reason), sweeps);
+    }
+    table_remember(table, column);
+}
+
+/* Whether values may change in a way that comparing the types, once read, will not show. */
+static bool hides_change(const TableColumn *column, const ColumnOp *op)
+{
+    return column->doubted || column->type == NULL || op->generated ||
+           (op->not_null && column->nullable) || (op->auto_increment && !column->auto_increment);
+}
+
+static void change_column(Schema *schema, Table *table, const ColumnOp *op, TableColumn *column,
+                          Batch *sweeps)
+{
+    if (op->kind == COLUMN_OP_DROP) {
+        g_ptr_array_remove(table->columns, column);
+        return;
+    }
+    if (op->kind == COLUMN_OP_MODIFY) {
+        g_autofree char *reason = describe(table, "had a column redefined");
+        if (hides_change(column, op))
+            schema_sweep_both_shapes(schema, table, SCHEMA_CHANGE(reason), sweeps);
+        column->due = true;
+    } else if (column->doubted || column->type == NULL) {
+        column->due = true; /* its type was looked up under a name that it no longer had */
+    }
+    column->name = g_intern_string(op->new_name);
+}
+
+/* Adds or moves a column. `column` is NULL for one that is added. */
+static bool place_column(Table *table, const ColumnOp *op, TableColumn *column)
+{
+    unsigned index = 0;
+    if (op->kind == COLUMN_OP_ADD) {
+        if (columns_find(table->columns, op->name) != NULL)
+            return op->conditional;
+        column = table_column_new(op->name);
+        column->due = true;
+        g_ptr_array_add(table->columns, column);
+    }
+    if (op->place == COLUMN_IN_PLACE || !g_ptr_array_find(table->columns, column, &index))
+        return true;
+    g_ptr_array_steal_index(table->columns, index);
+    int after = op->place == COLUMN_AFTER ? columns_index(table->columns, op->after) : -1;
+    g_ptr_array_insert(table->columns, after + 1, column);
+    return op->place == COLUMN_FIRST || after >= 0;
+}
+
+static bool loses_name(const ColumnOp *op)
+{
+    return op->kind == COLUMN_OP_DROP ||
+           (op->kind != COLUMN_OP_ADD && !catalog_same_column(op->name, op->new_name));
+}
+
+/* The name that the operation gives to a column that did not have it, or NULL. */
+static const char *gained_name(const Table *table, const ColumnOp *op)
+{
+    if (op->kind == COLUMN_OP_ADD)
+        return op->conditional && columns_find(table->columns, op->name) != NULL ? NULL : op->name;
+    return op->kind != COLUMN_OP_DROP && loses_name(op) ? op->new_name : NULL;
+}
+
+/* Every row then has a new key, perhaps of a new shape, which may be cached as "not found". */
+static bool gains_input(const Table *table, const ColumnOp *op)
+{
+    const char *name = gained_name(table, op);
+    for (unsigned i = 0; name != NULL && i < table->uses->len; i++) {
+        const Mapping *mapping = g_array_index(table->uses, Use, i).mapping;
+        for (size_t input = 0; input < mapping->input_count; input++)
+            if (catalog_same_column(mapping->inputs[input].name, name))
+                return true;
+    }
+    return false;
+}
+
+static void sweep_gaining_values(Schema *schema, Table *table, const ColumnOp *op, Batch *sweeps)
+{
+    const char *name = gained_name(table, op);
+    for (unsigned i = 0; name != NULL && i < table->uses->len; i++) {
+        const Use *use = &g_array_index(table->uses, Use, i);
+        if (content_may_gain(use->mapping, name)) {
+            g_autofree char *reason = describe(table, "has a new column that a value may read");
+            schema_sweep_use(schema, table, use, SCHEMA_CHANGE(reason), sweeps);
+        }
+    }
+}
+
+/* False if the statement does not fit the columns as they are known. */
+static bool follow_columns(Schema *schema, Table *table, const TableChange *change, Batch *sweeps)
+{
+    g_autofree TableColumn **columns = g_new0(TableColumn *, change->column_count);
+    for (size_t i = 0; i < change->column_count; i++) {
+        const ColumnOp *op = &change->columns[i];
+        if (op->kind == COLUMN_OP_ADD)
+            continue;
+        columns[i] = columns_find(table->columns, op->name);
+        if (columns[i] == NULL && !op->conditional)
+            return false;
+        for (size_t earlier = 0; columns[i] != NULL && earlier < i; earlier++)
+            if (columns[earlier] == columns[i])
+                return false;
+        if (columns[i] != NULL && loses_name(op))
+            lose_column(schema, table, columns[i], sweeps);
+    }
+    for (size_t i = 0; i < change->column_count; i++)
+        if (columns[i] != NULL)
+            change_column(schema, table, &change->columns[i], columns[i], sweeps);
+    for (size_t i = 0; i < change->column_count; i++) {
+        const ColumnOp *op = &change->columns[i];
+        bool placed = op->kind == COLUMN_OP_ADD || (op->kind == COLUMN_OP_MODIFY && columns[i]);
+        if (placed && !place_column(table, op, columns[i]))
+            return false;
+    }
+    return true;
+}
+
+static void convert_charsets(Schema *schema, Table *table, Batch *sweeps)
+{
+    g_autofree char *reason = describe(table, "was converted to another character set");
+    for (unsigned i = 0; i < table->columns->len; i++) {
+        TableColumn *column = table->columns->pdata[i];
+        if (column->type != NULL && column->type->charset == NULL && !column->doubted)
+            continue;
+        if (column->doubted)
+            schema_sweep_both_shapes(schema, table, SCHEMA_CHANGE(reason), sweeps);
+        column->due = true;
+    }
+}
+
+static void alter(Schema *schema, Table *table, const TableChange *change, Batch *sweeps)
+{
+    bool converts = change->flags & ALTER_CONVERTS_CHARSET;
+    bool only_appends = !converts;
+    bool renames = false;
+    bool changes_rows = change->flags & ALTER_CHANGES_ROWS;
+    for (size_t i = 0; i < change->column_count; i++) {
+        const ColumnOp *op = &change->columns[i];
+        only_appends &= op->kind == COLUMN_OP_ADD && op->place == COLUMN_IN_PLACE;
+        renames |= op->kind != COLUMN_OP_DROP && loses_name(op);
+        changes_rows |= gains_input(table, op);
+        sweep_gaining_values(schema, table, op, sweeps);
+    }
+    if (changes_rows) {
+        g_autofree char *reason = describe(table, "had rows changed by ALTER TABLE");
+        schema_sweep_both_shapes(schema, table, SCHEMA_CHANGE(reason), sweeps);
+    }
+    if (renames)
+        review_children(schema, table, sweeps);
+    if (change->flags & (ALTER_DROPS_CONSTRAINT | ALTER_NOT_UNDERSTOOD) ||
+        (renames && table->foreign_keys->len > 0))
+        review_keys(schema, table, sweeps);
+    if (change->flags & ALTER_ADDS_FOREIGN_KEY)
+        schema_mark_due(schema, table, DUE_KEYS);
+
+    bool unsure = table->order_doubted || table->access != TABLE_READABLE || table->due & DUE_ALL;
+    bool followed = false;
+    if (!(change->flags & (ALTER_NOT_UNDERSTOOD | ALTER_VERSIONING)))
+        /* Columns that are added at the end move no other, whatever the order was. */
+        followed = unsure ? only_appends : follow_columns(schema, table, change, sweeps);
+    if (!followed) {
+        replace(schema, table, "was altered in a way that cannot be followed", sweeps);
+        return;
+    }
+    if (converts)
+        convert_charsets(schema, table, sweeps);
+    if (converts || change->column_count > 0)
+        schema_mark_due(schema, table, unsure ? DUE_ALL : DUE_TYPES);
+}
+
+static void drop_database(Schema *schema, const TableChange *change, Batch *sweeps)
+{
+    GHashTableIter tables;
+    g_hash_table_iter_init(&tables, schema->tables);
+    for (void *value; g_hash_table_iter_next(&tables, NULL, &value);) {
+        Table *table = value;
+        if (schema_find(schema, change->database, table->name) != table)
+            continue;
+        follow_declared_types(schema, table, change, sweeps);
+        replace(schema, table, "was dropped with its database", sweeps);
+    }
+}
+
+static bool redefines_column(const TableChange *change)
+{
+    bool redefines = change->flags & ALTER_NOT_UNDERSTOOD;
+    for (size_t i = 0; i < change->column_count; i++)
+        redefines |= change->columns[i].kind == COLUMN_OP_MODIFY;
+    return redefines;
+}
+
+/* Makes due the results of `keys_from` that the statement may have changed, or fixed. */
+static void review_results(Schema *schema, const TableChange *change)
+{
+    const GPtrArray *mappings = schema->config->mappings;
+    bool any_fails = false;
+    for (unsigned i = 0; i < mappings->len; i++) {
+        const Mapping *mapping = mappings->pdata[i];
+        any_fails |=
+            mapping->keys_from != NULL && schema_of_mapping(schema, mapping)->refusal != NULL;
+    }
+    if (any_fails)
+        schema_retry(schema);
+    /* Any table may be the one that a failing statement lacks, or lie behind a view. */
+    if (any_fails || change->table == NULL || redefines_column(change)) {
+        schema_mark_results_due(schema);
+        return;
+    }
+    for (unsigned i = 0; change->effect != TABLE_ROWS && i < mappings->len; i++) {
+        const Mapping *mapping = mappings->pdata[i];
+        if (mapping->keys_from != NULL &&
+            user_statement_mentions(mapping->keys_from, change->table))
+            schema_mark_result_due(schema, mapping);
+    }
+}
+
+void schema_apply(Schema *schema, const TableChange *change, Batch *sweeps)
+{
+    review_results(schema, change);
+    if (change->table == NULL) {
+        drop_database(schema, change, sweeps);
+        return;
+    }
+    Table *table = schema_track(schema, change->database, change->table);
+    if (table == NULL)
+        return;
+    follow_declared_types(schema, table, change, sweeps);
+    g_autofree char *emptied = describe(table, "was truncated, or had a partition changed");
+    SweepReason truncation = {PB__SWEEP__CAUSE__TRUNCATE, emptied};
+    switch (change->effect) {
+    case TABLE_CREATED:
+        if (!change->if_not_exists || table->access != TABLE_READABLE)
+            schema_mark_due(schema, table, DUE_ALL);
+        break;
+    case TABLE_ROWS:
+        if (table->due != 0)
+            schema_sweep_both_shapes(schema, table, truncation, sweeps);
+        else
+            schema_sweep_table(schema, table, truncation, sweeps);
+        break;
+    case TABLE_REPLACED:
+        replace(schema, table, "was dropped, renamed or replaced", sweeps);
+        break;
+    case TABLE_ALTERED:
+        alter(schema, table, change, sweeps);
+        break;
+    }
+}
+
+void schema_distrust(Schema *schema, SweepReason reason, Batch *sweeps)
+{
+    GHashTableIter tables;
+    g_hash_table_iter_init(&tables, schema->tables);
+    for (void *table; g_hash_table_iter_next(&tables, NULL, &table);) {
+        schema_sweep_both_shapes(schema, table, reason, sweeps);
+        schema_mark_due(schema, table, DUE_ALL);
+    }
+}

@@ -1,0 +1,241 @@
+/* The set of tracked tables. */
+#include "schema_private.h"
+
+static void mapping_schema_free(void *data)
+{
+    MappingSchema *known = data;
+    g_ptr_array_unref(known->tables);
+    g_clear_pointer(&known->result, g_ptr_array_unref);
+    g_free(known->refusal);
+    g_free(known);
+}
+
+static guint hash_table_name(const void *data)
+{
+    const Table *table = data;
+    return g_str_hash(table->database) * 31 + g_str_hash(table->name);
+}
+
+GHashTable *table_set_new(void)
+{
+    return g_hash_table_new(hash_table_name, NULL);
+}
+
+Schema *schema_new(const Config *config, bool folds_names)
+{
+    Schema *schema = g_new(Schema, 1);
+    *schema = (Schema){
+        .config = config,
+        .folds_names = folds_names,
+        .generation = 1,
+        .index = mapping_index_new(config->mappings, folds_names),
+        .tables =
+            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)table_free),
+        .mappings = g_hash_table_new_full(NULL, NULL, NULL, mapping_schema_free),
+        .due_tables = g_ptr_array_new(),
+        .unconfirmed = table_set_new(),
+    };
+    for (unsigned i = 0; i < config->mappings->len; i++) {
+        MappingSchema *known = g_new(MappingSchema, 1);
+        *known =
+            (MappingSchema){.mapping = config->mappings->pdata[i], .tables = g_ptr_array_new()};
+        g_hash_table_insert(schema->mappings, config->mappings->pdata[i], known);
+    }
+    return schema;
+}
+
+void schema_free(Schema *schema)
+{
+    if (schema == NULL)
+        return;
+    mapping_index_free(schema->index);
+    g_clear_pointer(&schema->children, g_hash_table_unref);
+    g_hash_table_unref(schema->unconfirmed);
+    g_hash_table_unref(schema->tables);
+    g_hash_table_unref(schema->mappings);
+    g_queue_clear(&schema->due_results);
+    g_ptr_array_unref(schema->due_tables);
+    position_free(schema->horizon);
+    g_free(schema);
+}
+
+bool schema_folds_names(const Schema *schema)
+{
+    return schema->folds_names;
+}
+
+unsigned schema_generation(const Schema *schema)
+{
+    return schema->generation;
+}
+
+const Position *schema_horizon(const Schema *schema)
+{
+    return schema->horizon;
+}
+
+GList *schema_tables(const Schema *schema)
+{
+    return g_hash_table_get_values(schema->tables);
+}
+
+MappingSchema *schema_of_mapping(const Schema *schema, const Mapping *mapping)
+{
+    return g_hash_table_lookup(schema->mappings, mapping);
+}
+
+const GPtrArray *schema_result(const Schema *schema, const Mapping *mapping)
+{
+    return mapping->keys_from != NULL ? schema_of_mapping(schema, mapping)->result : NULL;
+}
+
+static char *spell(const Schema *schema, const char *name)
+{
+    return schema->folds_names && g_utf8_validate(name, -1, NULL) ? g_utf8_strdown(name, -1)
+                                                                  : g_strdup(name);
+}
+
+static char *index_key(const Schema *schema, const char *database, const char *name)
+{
+    /* No name holds this byte, since it is not UTF-8. */
+    g_autofree char *first = spell(schema, database), *second = spell(schema, name);
+    return g_strconcat(first, "\xff", second, NULL);
+}
+
+Table *schema_find(const Schema *schema, const char *database, const char *name)
+{
+    g_autofree char *key = index_key(schema, database, name);
+    return g_hash_table_lookup(schema->tables, key);
+}
+
+static Table *build_table(const Schema *schema, const char *database, const char *name)
+{
+    g_autofree char *spelt_database = spell(schema, database), *spelt_name = spell(schema, name);
+    Table *table = table_new(spelt_database, spelt_name);
+    mapping_index_find(schema->index, table->database, table->name, table->uses);
+    return table;
+}
+
+static GPtrArray *tables_of_use(const Schema *schema, const Table *table, unsigned use)
+{
+    return schema_of_mapping(schema, g_array_index(table->uses, Use, use).mapping)->tables;
+}
+
+static Table *insert(Schema *schema, Table *table)
+{
+    g_hash_table_insert(schema->tables, index_key(schema, table->database, table->name), table);
+    for (unsigned i = 0; i < table->uses->len; i++)
+        g_ptr_array_add(tables_of_use(schema, table, i), table);
+    return table;
+}
+
+void schema_remove(Schema *schema, Table *table)
+{
+    schema_set_foreign_keys(schema, table, g_ptr_array_new());
+    for (unsigned i = 0; i < table->uses->len; i++)
+        g_ptr_array_remove_fast(tables_of_use(schema, table, i), table);
+    g_autofree char *key = index_key(schema, table->database, table->name);
+    g_hash_table_remove(schema->unconfirmed, table);
+    g_hash_table_remove(schema->tables, key);
+}
+
+Table *schema_add(Schema *schema, const char *database, const char *name)
+{
+    Table *table = schema_find(schema, database, name);
+    return table != NULL ? table : insert(schema, build_table(schema, database, name));
+}
+
+Table *schema_track(Schema *schema, const char *database, const char *name)
+{
+    Table *table = schema_find(schema, database, name);
+    if (table != NULL)
+        return table;
+    table = build_table(schema, database, name);
+    if (table->uses->len == 0) {
+        table_free(table);
+        return NULL;
+    }
+    schema_mark_due(schema, insert(schema, table), DUE_ALL);
+    return table;
+}
+
+void schema_mark_due(Schema *schema, Table *table, unsigned due)
+{
+    if (table->due == 0)
+        g_ptr_array_add(schema->due_tables, table);
+    table->due |= due;
+}
+
+void schema_mark_all_due(Schema *schema, unsigned due)
+{
+    GHashTableIter tables;
+    g_hash_table_iter_init(&tables, schema->tables);
+    for (void *table; g_hash_table_iter_next(&tables, NULL, &table);)
+        schema_mark_due(schema, table, due);
+}
+
+void schema_mark_result_due(Schema *schema, const Mapping *mapping)
+{
+    MappingSchema *known = schema_of_mapping(schema, mapping);
+    if (mapping->keys_from == NULL || known->is_due)
+        return;
+    known->is_due = true;
+    g_queue_push_tail(&schema->due_results, known);
+}
+
+void schema_mark_results_due(Schema *schema)
+{
+    for (unsigned i = 0; i < schema->config->mappings->len; i++)
+        schema_mark_result_due(schema, schema->config->mappings->pdata[i]);
+}
+
+void schema_mark_missed(Schema *schema, Table *table)
+{
+    if (!table->missed)
+        schema->generation++;
+    table->missed = true;
+}
+
+void schema_set_foreign_keys(Schema *schema, Table *table, GPtrArray *keys)
+{
+    if (table->foreign_keys->len + keys->len > 0)
+        g_clear_pointer(&schema->children, g_hash_table_unref);
+    /* Its parents may no longer be needed. */
+    for (unsigned i = 0; i < table->foreign_keys->len; i++) {
+        const ForeignKey *key = table->foreign_keys->pdata[i];
+        Table *parent = schema_find(schema, key->parent_database, key->parent_table);
+        if (parent != NULL)
+            g_hash_table_add(schema->unconfirmed, parent);
+    }
+    g_ptr_array_unref(table->foreign_keys);
+    table->foreign_keys = keys;
+    schema->generation++;
+}
+
+static void index_children(Schema *schema)
+{
+    schema->children = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    GHashTableIter tables;
+    g_hash_table_iter_init(&tables, schema->tables);
+    for (void *value; g_hash_table_iter_next(&tables, NULL, &value);) {
+        Table *table = value;
+        for (unsigned i = 0; i < table->foreign_keys->len; i++) {
+            ChildTable child = {table, table->foreign_keys->pdata[i]};
+            Table *parent =
+                schema_find(schema, child.key->parent_database, child.key->parent_table);
+            GArray *children = g_hash_table_lookup(schema->children, parent);
+            if (children == NULL) {
+                children = g_array_new(FALSE, FALSE, sizeof(ChildTable));
+                g_hash_table_insert(schema->children, parent, children);
+            }
+            g_array_append_val(children, child);
+        }
+    }
+}
+
+const GArray *schema_children(Schema *schema, const Table *parent)
+{
+    if (schema->children == NULL)
+        index_children(schema);
+    return g_hash_table_lookup(schema->children, parent);
+}

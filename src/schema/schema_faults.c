@@ -1,0 +1,73 @@
+/* Why a mapping cannot be applied. */
+#include "schema_private.h"
+
+char *schema_find_fault(const Schema *schema, const Table *table, const Mapping *mapping)
+{
+    if (table->access != TABLE_READABLE)
+        return g_strdup_printf("%s.%s %s", table->database, table->name,
+                               table_access_text(table->access));
+    const char *refusal = schema_of_mapping(schema, mapping)->refusal;
+    if (refusal != NULL)
+        return g_strdup_printf("keys_from fails: %s", refusal);
+    for (size_t i = 0; i < mapping->input_count; i++) {
+        const MappingInput *input = &mapping->inputs[i];
+        bool from_row = input->in_when || input->in_lookup ||
+                        columns_find(schema_result(schema, mapping), input->name) == NULL;
+        if (from_row && columns_find(table->columns, input->name) == NULL)
+            return table_describe_missing(table, input->name);
+    }
+    for (char **name = mapping->watch; name != NULL && *name != NULL; name++)
+        if (columns_find(table->columns, *name) == NULL)
+            return table_describe_missing(table, *name);
+    return NULL;
+}
+
+static void visit_fault(const Schema *schema, const Table *table, const Mapping *mapping,
+                        FaultVisitor visit, void *data)
+{
+    bool dropped_shard =
+        mapping->table->stars > 0 && table->access != TABLE_READABLE && !table->missed;
+    g_autofree char *fault = dropped_shard ? NULL : schema_find_fault(schema, table, mapping);
+    if (fault != NULL)
+        visit(mapping, fault, data);
+}
+
+void schema_each_fault(const Schema *schema, FaultVisitor visit, void *data)
+{
+    for (unsigned i = 0; i < schema->config->mappings->len; i++) {
+        const Mapping *mapping = schema->config->mappings->pdata[i];
+        const GPtrArray *tables = schema_of_mapping(schema, mapping)->tables;
+        for (unsigned t = 0; t < tables->len; t++)
+            visit_fault(schema, tables->pdata[t], mapping, visit, data);
+        if (tables->len == 0) {
+            g_autofree char *fault = g_strdup_printf("no table matches %s", mapping->table->text);
+            visit(mapping, fault, data);
+        }
+    }
+}
+
+void schema_each_backlog(const Schema *schema, FaultVisitor visit, void *data)
+{
+    GHashTableIter tables;
+    g_hash_table_iter_init(&tables, schema->tables);
+    for (void *value; g_hash_table_iter_next(&tables, NULL, &value);) {
+        const Table *table = value;
+        for (unsigned i = 0; table->missed && i < table->uses->len; i++) {
+            const Mapping *mapping = g_array_index(table->uses, Use, i).mapping;
+            const Column *columns[MAX_INPUTS];
+            bool is_unread = table->access != TABLE_READABLE ||
+                             schema_of_mapping(schema, mapping)->refusal != NULL;
+            if (!is_unread || schema_key_columns(schema, table, mapping, columns))
+                continue;
+            g_autofree char *fault = schema_find_fault(schema, table, mapping);
+            visit(mapping, fault, data);
+        }
+    }
+}
+
+void schema_each_table_fault(const Schema *schema, const Table *table, FaultVisitor visit,
+                             void *data)
+{
+    for (unsigned i = 0; i < table->uses->len; i++)
+        visit_fault(schema, table, g_array_index(table->uses, Use, i).mapping, visit, data);
+}

@@ -1,0 +1,93 @@
+#include "cachetail/schema/schema_fetch.h"
+
+#include "cachetail/base/error.h"
+#include "cachetail/mysql/catalog.h"
+
+#include <mysqld_error.h>
+
+/* In the first of the mapping's databases where it works, since some shards may be incomplete. */
+static SqlResult *try_select(Sql *sql, const SchemaQuery *query, bool *locked, GError **error)
+{
+    const Mapping *mapping = query->mapping;
+    g_autofree char *select = g_strjoinv("NULL", mapping->keys_from->sql);
+    g_autoptr(GError) failure = NULL;
+    error_fail(&failure, "no table matches %s", mapping->table->text);
+    const GPtrArray *tables = query->tables;
+    for (unsigned i = 0; i < tables->len && !*locked; i++) {
+        g_clear_error(&failure);
+        SqlResult *result =
+            sql_use(sql, ((const Table *)tables->pdata[i])->database, &failure)
+                ? sql_query(sql, &failure, "SELECT * FROM (%s) AS keys_from LIMIT 0", select)
+                : NULL;
+        if (result != NULL)
+            return result;
+        *locked = sql_error_number(sql) == ER_LOCK_WAIT_TIMEOUT;
+    }
+    g_propagate_error(error, g_steal_pointer(&failure));
+    return NULL;
+}
+
+static GPtrArray *columns_of(const SqlResult *result, bool mariadb)
+{
+    GPtrArray *columns = columns_new();
+    for (size_t i = 0; i < result->field_count; i++) {
+        const SqlField *field = &result->fields[i];
+        bool text = g_str_has_prefix(field->column_type, "varchar");
+        g_autoptr(Column) type =
+            column_new(field->name, field->column_type, text ? "utf8mb4" : NULL,
+                       text ? "utf8mb4_bin" : NULL, mariadb);
+        columns_put(columns, field->name, type);
+    }
+    return columns;
+}
+
+/* Learns the columns without reading a row. */
+static bool fetch_result(Server *server, const SchemaQuery *query, SchemaAnswer *answer,
+                         GError **error)
+{
+    /* A SELECT waits for LOCK TABLES, and the whole stream would wait with it. */
+    if (!sql_execute(server->sql, error, "SET @wait = @@lock_wait_timeout, lock_wait_timeout = 1"))
+        return false;
+    g_autoptr(GError) refusal = NULL;
+    g_autoptr(SqlResult) result = try_select(server->sql, query, &answer->met_lock, &refusal);
+    /* This fails too if it was the connection that failed, and not the statement. */
+    if (!sql_execute(server->sql, error, "SET lock_wait_timeout = @wait"))
+        return false;
+    if (result != NULL)
+        answer->result = columns_of(result, server->flavor == FLAVOR_MARIADB);
+    else
+        answer->refusal = g_strdup(refusal->message);
+    return true;
+}
+
+bool schema_fetch(Server *server, const SchemaQuery *query, SchemaAnswer *answer, GError **error)
+{
+    *answer = (SchemaAnswer){0};
+    switch (query->kind) {
+    case SCHEMA_LIST_TABLES:
+        answer->names = catalog_list(server, error);
+        return answer->names != NULL;
+    case SCHEMA_READ_RESULT:
+        return fetch_result(server, query, answer, error);
+    case SCHEMA_READ_TABLE:
+        answer->table = catalog_read(server, query->table->database, query->table->name, error);
+        return answer->table != NULL;
+    case SCHEMA_READ_END:
+        answer->end = server_end(server, error);
+        return answer->end != NULL;
+    }
+    g_assert_not_reached();
+}
+
+bool schema_fetch_all(Schema *schema, Server *server, GError **error)
+{
+    g_autoptr(Batch) unused = batch_new();
+    schema_mark_results_due(schema);
+    for (SchemaQuery query; schema_next_query(schema, &query) && query.kind != SCHEMA_READ_END;) {
+        SchemaAnswer answer;
+        if (!schema_fetch(server, &query, &answer, error))
+            return false;
+        schema_answer(schema, &answer, unused);
+    }
+    return true;
+}

@@ -1,0 +1,267 @@
+/* The schema as a pb.Catalog. Messages that follow each other read as one, so the tables are
+ * packed and unpacked one at a time: as structs, thousands of them would take tens of megabytes. */
+#include "schema_private.h"
+
+#include "cachetail/base/message.h"
+#include "checkpoint.pb-c.h"
+
+#define TABLE_TAG 0x0a /* field 1, with a length */
+
+/* Messages borrow their strings. The rest of their memory goes into `owned`. */
+#define ALLOCATE(owned, type, count) ((type *)keep(owned, g_new0(type, count)))
+
+static void *keep(GPtrArray *owned, void *memory)
+{
+    g_ptr_array_add(owned, memory);
+    return memory;
+}
+
+static Pb__Column **pack_columns(const GPtrArray *known, GPtrArray *owned)
+{
+    Pb__Column **packed = ALLOCATE(owned, Pb__Column *, known->len);
+    Pb__Column *columns = ALLOCATE(owned, Pb__Column, known->len);
+    for (unsigned i = 0; i < known->len; i++) {
+        const TableColumn *one = known->pdata[i];
+        Pb__Column *column = packed[i] = &columns[i];
+        pb__column__init(column);
+        column->name = (char *)one->name;
+        column->nullable = one->nullable;
+        column->generated = one->generated;
+        column->auto_increment = one->auto_increment;
+        column->doubted = one->doubted;
+        if (one->type != NULL) {
+            column->type = one->type->column_type;
+            column->charset = one->type->charset;
+            column->collation = one->type->collation;
+        }
+    }
+    return packed;
+}
+
+static Pb__ForeignKey *pack_key(const ForeignKey *key, GPtrArray *owned)
+{
+    Pb__ForeignKey *packed = ALLOCATE(owned, Pb__ForeignKey, 1);
+    pb__foreign_key__init(packed);
+    packed->n_columns = packed->n_parent_columns = g_strv_length(key->columns);
+    packed->columns = key->columns;
+    packed->parent_columns = key->parent_columns;
+    packed->parent_database = key->parent_database;
+    packed->parent_table = key->parent_table;
+    packed->on_delete = (Pb__ForeignKey__Action)key->on_delete;
+    packed->on_update = (Pb__ForeignKey__Action)key->on_update;
+    return packed;
+}
+
+static Pb__Table *pack_named(char *name, const GPtrArray *known, GPtrArray *owned)
+{
+    Pb__Table *packed = ALLOCATE(owned, Pb__Table, 1);
+    pb__table__init(packed);
+    packed->name = name;
+    packed->n_columns = known->len;
+    packed->columns = pack_columns(known, owned);
+    return packed;
+}
+
+static Pb__Table *pack_table(const Table *table, GPtrArray *owned)
+{
+    Pb__Table *packed = pack_named(table->name, table->columns, owned);
+    packed->database = table->database;
+    packed->n_former = table->former->len;
+    packed->former = pack_columns(table->former, owned);
+    if (table->declared != NULL) {
+        packed->n_declared = table->declared->len;
+        packed->declared = pack_columns(table->declared, owned);
+    }
+    packed->n_foreign_keys = table->foreign_keys->len;
+    packed->foreign_keys = ALLOCATE(owned, Pb__ForeignKey *, packed->n_foreign_keys);
+    for (size_t i = 0; i < packed->n_foreign_keys; i++)
+        packed->foreign_keys[i] = pack_key(table->foreign_keys->pdata[i], owned);
+    packed->versioned = table->versioned;
+    packed->problem = (char *)table_access_text(table->access);
+    packed->doubted = table->order_doubted;
+    packed->keys_doubted = table->keys_doubted;
+    packed->missed = table->missed;
+    return packed;
+}
+
+static void note_fault(const Mapping *mapping, const char *fault, void *faults)
+{
+    g_hash_table_insert(faults, mapping->name, g_utf8_make_valid(fault, -1));
+}
+
+static void pack_mappings(const Schema *schema, Pb__Catalog *catalog, GHashTable *broken,
+                          GPtrArray *owned)
+{
+    const GPtrArray *mappings = schema->config->mappings;
+    g_autoptr(GHashTable) faults = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autoptr(GHashTable) backlogs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    schema_each_fault(schema, note_fault, faults);
+    schema_each_backlog(schema, note_fault, backlogs);
+    catalog->n_mappings = mappings->len;
+    catalog->mappings = ALLOCATE(owned, Pb__MappingState *, mappings->len);
+    for (unsigned i = 0; i < mappings->len; i++) {
+        Pb__MappingState *state = catalog->mappings[i] = ALLOCATE(owned, Pb__MappingState, 1);
+        pb__mapping_state__init(state);
+        state->name = ((const Mapping *)mappings->pdata[i])->name;
+        state->outline = keep(owned, mapping_outline(mappings->pdata[i]));
+        state->fault = keep(owned, g_strdup(g_hash_table_lookup(faults, state->name)));
+        state->backlog = keep(owned, g_strdup(g_hash_table_lookup(backlogs, state->name)));
+        if (state->fault != NULL)
+            g_hash_table_add(broken, mappings->pdata[i]);
+    }
+}
+
+static void pack_results(const Schema *schema, Pb__Catalog *catalog, GPtrArray *owned)
+{
+    catalog->results = ALLOCATE(owned, Pb__Table *, schema->config->mappings->len);
+    for (unsigned i = 0; i < schema->config->mappings->len; i++) {
+        const Mapping *mapping = schema->config->mappings->pdata[i];
+        const GPtrArray *known = schema_result(schema, mapping);
+        if (known == NULL)
+            continue;
+        Pb__Table *packed = pack_named(mapping->name, known, owned);
+        packed->statement = mapping->keys_from->text;
+        catalog->results[catalog->n_results++] = packed;
+    }
+}
+
+GBytes *schema_pack(const Schema *schema, bool mariadb, GHashTable *broken)
+{
+    GString *out = g_string_new(NULL);
+    g_autoptr(GPtrArray) owned = g_ptr_array_new_with_free_func(g_free);
+    GHashTableIter tables;
+    g_hash_table_iter_init(&tables, schema->tables);
+    for (void *table; g_hash_table_iter_next(&tables, NULL, &table);) {
+        table_assert_legal(table, g_hash_table_contains(schema->unconfirmed, table));
+        Pb__Table *packed = pack_table(table, owned);
+        Pb__Catalog part = PB__CATALOG__INIT;
+        part.n_tables = 1;
+        part.tables = &packed;
+        message_append(out, &part.base);
+        g_ptr_array_set_size(owned, 0);
+    }
+    Pb__Catalog rest = PB__CATALOG__INIT;
+    rest.mariadb = mariadb;
+    pack_results(schema, &rest, owned);
+    pack_mappings(schema, &rest, broken, owned);
+    message_append(out, &rest.base);
+    return g_string_free_to_bytes(out);
+}
+
+static void unpack_columns(Pb__Column **columns, size_t count, bool mariadb, GPtrArray *known)
+{
+    for (size_t i = 0; i < count; i++) {
+        const Pb__Column *packed = columns[i];
+        TableColumn *one = table_column_new(packed->name);
+        if (*packed->type != '\0')
+            one->type =
+                column_new(packed->name, packed->type, packed->charset, packed->collation, mariadb);
+        one->nullable = packed->nullable;
+        one->generated = packed->generated;
+        one->auto_increment = packed->auto_increment;
+        one->doubted = packed->doubted;
+        g_ptr_array_add(known, one);
+    }
+}
+
+static char **copy_names(char **names, size_t count)
+{
+    char **copy = g_new0(char *, count + 1);
+    for (size_t i = 0; i < count; i++)
+        copy[i] = g_strdup(names[i]);
+    return copy;
+}
+
+static ForeignKey *unpack_key(const Pb__ForeignKey *packed)
+{
+    size_t count = MIN(packed->n_columns, packed->n_parent_columns);
+    ForeignKey *key = g_new(ForeignKey, 1);
+    *key = (ForeignKey){.columns = copy_names(packed->columns, count),
+                        .parent_database = g_strdup(packed->parent_database),
+                        .parent_table = g_strdup(packed->parent_table),
+                        .parent_columns = copy_names(packed->parent_columns, count),
+                        .on_delete = (ForeignKeyAction)packed->on_delete,
+                        .on_update = (ForeignKeyAction)packed->on_update};
+    return key;
+}
+
+static void unpack_table(Schema *schema, const Pb__Table *packed, bool mariadb)
+{
+    Table *table = schema_add(schema, packed->database, packed->name);
+    unpack_columns(packed->columns, packed->n_columns, mariadb, table->columns);
+    unpack_columns(packed->former, packed->n_former, mariadb, table->former);
+    if (packed->n_declared > 0 && table->declared == NULL)
+        table->declared = columns_new();
+    unpack_columns(packed->declared, packed->n_declared, mariadb, table->declared);
+    GPtrArray *keys = g_ptr_array_new_with_free_func(foreign_key_free);
+    for (size_t i = 0; i < packed->n_foreign_keys; i++)
+        g_ptr_array_add(keys, unpack_key(packed->foreign_keys[i]));
+    schema_set_foreign_keys(schema, table, keys);
+    g_hash_table_add(schema->unconfirmed, table);
+    table->versioned = packed->versioned;
+    table->access = table_access_parse(packed->problem);
+    table->order_doubted = packed->doubted;
+    table->keys_doubted = packed->keys_doubted;
+    table->missed = packed->missed;
+}
+
+/* The first table, as a catalog of its own; or nothing. */
+static Bytes take_table(Bytes *rest)
+{
+    uint64_t len = 0;
+    size_t head = 1;
+    bool more = rest->len > 0 && rest->data[0] == TABLE_TAG;
+    for (; more && head < MIN(rest->len, 6); head++) {
+        len |= (uint64_t)(rest->data[head] & 0x7f) << 7 * (head - 1);
+        more = rest->data[head] & 0x80;
+    }
+    if (more || head == 1 || len > rest->len - head)
+        return (Bytes){0};
+    Bytes table = bytes_of(rest->data, head + len);
+    *rest = bytes_of(rest->data + table.len, rest->len - table.len);
+    return table;
+}
+
+Bytes schema_skip_tables(GBytes *packed)
+{
+    Bytes rest = bytes_of_block(packed);
+    while (take_table(&rest).len > 0)
+        continue;
+    return rest;
+}
+
+/* Another statement's result says nothing of this one's keys. */
+static void unpack_result(Schema *schema, const Pb__Table *packed, bool mariadb)
+{
+    const Mapping *mapping = config_find_mapping(schema->config, packed->name, NULL);
+    if (mapping == NULL || mapping->keys_from == NULL ||
+        (*packed->statement != '\0' && !g_str_equal(packed->statement, mapping->keys_from->text)))
+        return;
+    MappingSchema *known = schema_of_mapping(schema, mapping);
+    g_clear_pointer(&known->result, g_ptr_array_unref);
+    known->result = columns_new();
+    unpack_columns(packed->columns, packed->n_columns, mariadb, known->result);
+}
+
+/* A part that names the flavor sets *mariadb. */
+static bool unpack_part(Schema *schema, Bytes part, bool *mariadb)
+{
+    Pb__Catalog *catalog = pb__catalog__unpack(NULL, part.len, part.data);
+    if (catalog == NULL)
+        return false;
+    *mariadb |= catalog->mariadb;
+    for (size_t i = 0; i < catalog->n_tables; i++)
+        unpack_table(schema, catalog->tables[i], *mariadb);
+    for (size_t i = 0; i < catalog->n_results; i++)
+        unpack_result(schema, catalog->results[i], *mariadb);
+    pb__catalog__free_unpacked(catalog, NULL);
+    return true;
+}
+
+bool schema_unpack(Schema *schema, GBytes *packed)
+{
+    bool mariadb = false, intact = unpack_part(schema, schema_skip_tables(packed), &mariadb);
+    for (Bytes rest = bytes_of_block(packed), table; intact && (table = take_table(&rest)).len > 0;)
+        intact = unpack_part(schema, table, &mariadb);
+    return intact;
+}

@@ -1,0 +1,108 @@
+/* Sweeps of all the keys that a table feeds. */
+#include "schema_private.h"
+
+#include "cachetail/mapping/sweep.h"
+
+static const Column *find_type(const Table *table, const char *name)
+{
+    const TableColumn *column = columns_find(table->columns, name);
+    if (column == NULL || column->type == NULL)
+        column = columns_find(table->former, name);
+    return column != NULL ? column->type : NULL;
+}
+
+/* A shard that came and went before the tail could read it has its siblings' types. */
+static const Column *find_sibling_type(const Schema *schema, const Mapping *mapping,
+                                       const char *name)
+{
+    const GPtrArray *tables = schema_of_mapping(schema, mapping)->tables;
+    const Column *type = NULL;
+    for (unsigned i = 0; type == NULL && i < tables->len; i++)
+        type = find_type(tables->pdata[i], name);
+    return type;
+}
+
+bool schema_key_columns(const Schema *schema, const Table *table, const Mapping *mapping,
+                        const Column **columns)
+{
+    bool known = true;
+    for (size_t i = 0; i < mapping->input_count; i++) {
+        const MappingInput *input = &mapping->inputs[i];
+        const TableColumn *result = columns_find(schema_result(schema, mapping), input->name);
+        columns[i] = result != NULL ? result->type : find_type(table, input->name);
+        if (columns[i] == NULL && table->columns->len == 0 && table->access != TABLE_READABLE)
+            columns[i] = find_sibling_type(schema, mapping, input->name);
+        known &= columns[i] != NULL || !input->in_key;
+    }
+    return known;
+}
+
+void sweep_template(Batch *sweeps, const Mapping *mapping, size_t key, const TableMatch *table,
+                    const Value *values, const Column *const *columns, SweepReason reason)
+{
+    g_autoptr(Pb__Sweep) sweep = mapping_sweep(mapping, key, table, values, columns, reason.text);
+    if (sweep == NULL)
+        return;
+    sweep->cause = reason.cause;
+    if (values != NULL && pb__sweep__get_packed_size(sweep) > RECORD_KEY_LIMIT)
+        sweep_template(sweeps, mapping, key, table, NULL, columns, reason);
+    else
+        batch_add_sweep(sweeps, sweep);
+}
+
+void sweep_use(Batch *sweeps, const Use *use, const Column *const *columns, SweepReason reason)
+{
+    for (size_t key = 0; key < use->mapping->key_count; key++)
+        sweep_template(sweeps, use->mapping, key, &use->match, NULL, columns, reason);
+}
+
+void schema_sweep_use(Schema *schema, Table *table, const Use *use, SweepReason reason,
+                      Batch *sweeps)
+{
+    const Column *columns[MAX_INPUTS];
+    bool is_hidden = table->access != TABLE_READABLE && table->access != TABLE_ABSENT;
+    if (schema_key_columns(schema, table, use->mapping, columns))
+        sweep_use(sweeps, use, columns, reason);
+    else if (table->columns->len > 0 || is_hidden)
+        schema_mark_missed(schema, table);
+}
+
+void schema_sweep_table(Schema *schema, Table *table, SweepReason reason, Batch *sweeps)
+{
+    for (unsigned i = 0; i < table->uses->len; i++)
+        schema_sweep_use(schema, table, &g_array_index(table->uses, Use, i), reason, sweeps);
+}
+
+void schema_sweep_both_shapes(Schema *schema, Table *table, SweepReason reason, Batch *sweeps)
+{
+    schema_sweep_table(schema, table, reason, sweeps);
+    g_free(table->sweep_reason);
+    table->sweep_reason = g_strdup(reason.text);
+    table->sweep_cause = reason.cause;
+    schema_mark_due(schema, table, DUE_TYPES);
+}
+
+/* Shards whose keys have the same types, and do not name them, have the same sweeps. */
+static void sweep_mapping(const Schema *schema, const Mapping *mapping, SweepReason reason,
+                          Batch *sweeps)
+{
+    const GPtrArray *tables = schema_of_mapping(schema, mapping)->tables;
+    const Column *columns[MAX_INPUTS], *last[MAX_INPUTS];
+    size_t size = mapping->input_count * sizeof(Column *);
+    bool comparable = false;
+    for (unsigned i = 0; i < tables->len; i++) {
+        const Table *table = tables->pdata[i];
+        if (!schema_key_columns(schema, table, mapping, columns) ||
+            (comparable && memcmp(columns, last, size) == 0))
+            continue;
+        sweep_use(sweeps, table_find_use(table, mapping), columns, reason);
+        memcpy(last, columns, size);
+        comparable = !mapping_names_table(mapping);
+    }
+}
+
+void schema_sweep_all(const Schema *schema, SweepReason reason, Batch *sweeps)
+{
+    for (unsigned i = 0; i < schema->config->mappings->len; i++)
+        sweep_mapping(schema, schema->config->mappings->pdata[i], reason, sweeps);
+}

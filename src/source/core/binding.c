@@ -1,0 +1,195 @@
+#include "binding.h"
+
+#include "cachetail/mapping/content.h"
+
+RowFit binding_fit(const Table *table, const TableMap *map)
+{
+    if (table->access != TABLE_READABLE || table->columns->len > map->count)
+        return FIT_NONE;
+    for (unsigned i = 0; i < table->columns->len; i++) {
+        const TableColumn *column = table->columns->pdata[i];
+        const WireColumn *wire = &map->columns[i];
+        if (map->has_names && !catalog_same_column(column->name, wire->name))
+            return FIT_NONE;
+        if (column->type != NULL && !column->doubted && !column_fits_wire(column->type, wire))
+            return FIT_NONE;
+    }
+    return table->columns->len == map->count ? FIT_EXACT : FIT_PREFIX;
+}
+
+/* The table whose rows are logged, and how they are laid out. */
+typedef struct {
+    const Table *table;
+    const TableMap *map;
+    bool fits;
+} LoggedTable;
+
+static int find_wire(const LoggedTable *root, const char *name)
+{
+    if (root->fits)
+        return columns_index(root->table->columns, name);
+    for (size_t i = 0; root->map->has_names && i < root->map->count; i++)
+        if (catalog_same_column(root->map->columns[i].name, name))
+            return (int)i;
+    return -1;
+}
+
+static RouteInput find_input(const LoggedTable *root, const char *name)
+{
+    int wire = name != NULL ? find_wire(root, name) : -1;
+    const TableColumn *column = wire >= 0 ? columns_find(root->table->columns, name) : NULL;
+    if (column == NULL || column->type == NULL ||
+        !column_fits_wire(column->type, &root->map->columns[wire]))
+        return (RouteInput){.wire = -1};
+    return (RouteInput){.wire = wire, .column = column->type};
+}
+
+/* A column that cannot be found may be the one that changed, so then every UPDATE counts. */
+static void add_trigger(Route *route, const LoggedTable *root, const char *name)
+{
+    int wire = find_wire(root, name);
+    if (wire < 0)
+        g_clear_pointer(&route->triggers, g_array_unref);
+    else if (route->triggers != NULL)
+        g_array_append_val(route->triggers, wire);
+}
+
+static void set_triggers(Route *route, const LoggedTable *root)
+{
+    const Mapping *mapping = route->use->mapping;
+    char *const *names = route->cascade != NULL ? route->cascade->triggers : mapping->watch;
+    if (names == NULL || (root->table->versioned && route->cascade == NULL))
+        return;
+    route->triggers = g_array_new(FALSE, FALSE, sizeof(int));
+    for (; *names != NULL; names++)
+        add_trigger(route, root, *names);
+    /* A column that the definition lacks may be one that a value reads. */
+    if (mapping->feeds->len > 0 && binding_fit(root->table, root->map) != FIT_EXACT)
+        g_clear_pointer(&route->triggers, g_array_unref);
+    for (unsigned i = 0; route->cascade == NULL && i < root->table->columns->len; i++) {
+        const TableColumn *column = root->table->columns->pdata[i];
+        if (content_may_read(mapping, column->name))
+            add_trigger(route, root, column->name);
+    }
+    for (size_t i = 0; route->cascade == NULL && i < mapping->input_count; i++) {
+        const MappingInput *input = &mapping->inputs[i];
+        if (!route->inputs[i].from_result || input->in_when || input->in_lookup)
+            add_trigger(route, root, input->name);
+    }
+}
+
+static void set_reason(Route *route, const LoggedTable *root)
+{
+    const char *database = root->table->database, *name = root->table->name;
+    if (route->cascade != NULL) {
+        route->cause = PB__SWEEP__CAUSE__CASCADE;
+        route->reason = g_strdup_printf(
+            "a foreign key cascades from %s.%s to rows that are not logged", database, name);
+    } else if (!root->fits) {
+        route->cause = PB__SWEEP__CAUSE__UNREADABLE;
+        route->reason = g_strdup_printf("rows of %s.%s do not fit its definition", database, name);
+    } else {
+        route->cause = PB__SWEEP__CAUSE__PARTIAL_KEY;
+        route->reason =
+            g_strdup_printf("a row of %s.%s does not give every part of the key", database, name);
+    }
+}
+
+static Route *route_new(Schema *schema, const LoggedTable *root, Table *table, const Use *use,
+                        const Cascade *cascade)
+{
+    const Mapping *mapping = use->mapping;
+    size_t count = mapping->input_count;
+    Route *route = g_malloc0(sizeof(Route) + count * (sizeof(RouteInput) + 2 * sizeof(Column *)));
+    route->row_columns = (const Column **)(route->inputs + count);
+    route->key_columns = route->row_columns + count;
+    route->schema = schema;
+    route->table = table;
+    route->use = use;
+    route->mapping_name = g_quark_from_string(mapping->name);
+    route->cascade = cascade;
+    route->typed = schema_key_columns(schema, table, mapping, route->key_columns);
+    set_reason(route, root);
+    route->last_swept = g_string_new(NULL);
+    for (size_t i = 0; i < mapping->input_count; i++) {
+        const char *name = mapping->inputs[i].name;
+        const CascadeLink *link = cascade != NULL ? cascade_find_link(cascade, name) : NULL;
+        RouteInput *input = &route->inputs[i];
+        const char *root_column = link != NULL ? link->root : NULL;
+        *input = find_input(root, cascade == NULL ? name : root_column);
+        input->becomes = link != NULL ? link->becomes : BECOMES_ROOT;
+        input->from_result = columns_find(schema_result(schema, mapping), name) != NULL;
+        const TableColumn *column = columns_find(table->columns, name);
+        route->row_columns[i] = column != NULL ? column->type : NULL;
+    }
+    set_triggers(route, root);
+    return route;
+}
+
+static void route_free(void *data)
+{
+    Route *route = data;
+    g_clear_pointer(&route->triggers, g_array_unref);
+    g_free(route->reason);
+    g_string_free(route->last_swept, TRUE);
+    g_free(route);
+}
+
+static void add_routes(Binding *binding, Schema *schema, const LoggedTable *root, Table *table,
+                       const Cascade *cascade)
+{
+    for (unsigned i = 0; i < table->uses->len; i++) {
+        const Use *use = &g_array_index(table->uses, Use, i);
+        if (cascade == NULL || cascade_matters(cascade, use->mapping))
+            g_ptr_array_add(binding->routes, route_new(schema, root, table, use, cascade));
+    }
+}
+
+Binding *binding_new(Schema *schema, Table *table, TableMap *map)
+{
+    LoggedTable root = {table, map, binding_fit(table, map) != FIT_NONE};
+    Binding *binding = g_new(Binding, 1);
+    *binding =
+        (Binding){.map = map,
+                  .before = g_new0(Cell, map->count),
+                  .after = g_new0(Cell, map->count),
+                  .generated = g_array_new(FALSE, FALSE, sizeof(int)),
+                  .ordinary = table->versioned ? g_array_new(FALSE, FALSE, sizeof(int)) : NULL,
+                  .cascades = cascades_from(schema, table),
+                  .routes = g_ptr_array_new_with_free_func(route_free)};
+    g_autofree const Column **columns = g_new0(const Column *, map->count);
+    for (unsigned i = 0; i < table->columns->len; i++) {
+        const TableColumn *column = table->columns->pdata[i];
+        int wire = root.fits ? (int)i : find_wire(&root, column->name);
+        if (wire >= 0 && column->type != NULL &&
+            column_fits_wire(column->type, &map->columns[wire]))
+            columns[wire] = column->type;
+        if (wire >= 0 && column->generated)
+            g_array_append_val(binding->generated, wire);
+        else if (wire >= 0 && table->versioned)
+            g_array_append_val(binding->ordinary, wire);
+    }
+    binding->layout = row_layout_new(map, columns);
+
+    add_routes(binding, schema, &root, table, NULL);
+    for (unsigned i = 0; i < binding->cascades->len; i++) {
+        const Cascade *cascade = binding->cascades->pdata[i];
+        add_routes(binding, schema, &root, cascade->table, cascade);
+    }
+    return binding;
+}
+
+void binding_free(Binding *binding)
+{
+    if (binding == NULL)
+        return;
+    g_ptr_array_unref(binding->routes);
+    g_ptr_array_unref(binding->cascades);
+    g_array_unref(binding->generated);
+    g_clear_pointer(&binding->ordinary, g_array_unref);
+    g_free(binding->before);
+    g_free(binding->after);
+    row_layout_free(binding->layout);
+    table_map_free(binding->map);
+    g_free(binding);
+}

@@ -1,0 +1,129 @@
+#include "cachetail/source/checkpoint.h"
+
+#include "cachetail/base/error.h"
+#include "cachetail/base/message.h"
+#include "cachetail/schema/schema.h"
+#include "checkpoint.pb-c.h"
+
+static ProtobufCBinaryData binary(Bytes bytes)
+{
+    return (ProtobufCBinaryData){bytes.len, (uint8_t *)bytes.data};
+}
+
+GBytes *checkpoint_pack(const Checkpoint *checkpoint)
+{
+    const Anchor *anchor = &checkpoint->anchor;
+    GHashTable *prepared = checkpoint->prepared;
+    Pb__Checkpoint message = PB__CHECKPOINT__INIT;
+    message.position = position_to_pb(checkpoint->position);
+    message.tentative = checkpoint->tentative;
+    message.catalog_digest = checkpoint->catalog_digest;
+    if (anchor->file != NULL) {
+        message.anchor_file = anchor->file;
+        message.anchor_offset = anchor->offset;
+        message.anchor_head = binary(bytes_of(anchor->head, anchor->head_len));
+    }
+    g_autofree Pb__Prepared *items = g_new(Pb__Prepared, g_hash_table_size(prepared));
+    g_autofree Pb__Prepared **pointers = g_new(Pb__Prepared *, g_hash_table_size(prepared));
+    message.prepared = pointers;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, prepared);
+    for (void *xid, *record; g_hash_table_iter_next(&each, &xid, &record); message.n_prepared++) {
+        Pb__Prepared *item = pointers[message.n_prepared] = &items[message.n_prepared];
+        pb__prepared__init(item);
+        item->xid = xid;
+        item->record = binary(bytes_of_block(record));
+    }
+    GBytes *packed = message_pack(&message.base);
+    position_pb_free(message.position);
+    return packed;
+}
+
+static Checkpoint *checkpoint_of(const Pb__Checkpoint *message, Position *position)
+{
+    Checkpoint *checkpoint = g_new(Checkpoint, 1);
+    *checkpoint = (Checkpoint){.position = position,
+                               .tentative = message->tentative,
+                               .prepared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+                                                                 (GDestroyNotify)g_bytes_unref),
+                               .catalog_digest = g_strdup(message->catalog_digest)};
+    if (*message->anchor_file != '\0' && message->anchor_head.len > 0)
+        anchor_set(&checkpoint->anchor, message->anchor_file, message->anchor_offset,
+                   bytes_of(message->anchor_head.data, message->anchor_head.len));
+    for (size_t i = 0; i < message->n_prepared; i++) {
+        const Pb__Prepared *item = message->prepared[i];
+        g_hash_table_insert(checkpoint->prepared, g_strdup(item->xid),
+                            g_bytes_new(item->record.data, item->record.len));
+    }
+    return checkpoint;
+}
+
+Checkpoint *checkpoint_unpack(GBytes *stored)
+{
+    if (stored == NULL)
+        return NULL;
+    Bytes bytes = bytes_of_block(stored);
+    Pb__Checkpoint *message = pb__checkpoint__unpack(NULL, bytes.len, bytes.data);
+    Position *position = message != NULL && message->position != NULL
+                             ? position_from_pb(message->position, NULL)
+                             : NULL;
+    Checkpoint *checkpoint = position != NULL ? checkpoint_of(message, position) : NULL;
+    pb__checkpoint__free_unpacked(message, NULL);
+    return checkpoint;
+}
+
+void checkpoint_free(Checkpoint *checkpoint)
+{
+    if (checkpoint == NULL)
+        return;
+    position_free(checkpoint->position);
+    anchor_clear(&checkpoint->anchor);
+    g_hash_table_unref(checkpoint->prepared);
+    g_free(checkpoint->catalog_digest);
+    g_free(checkpoint);
+}
+
+bool checkpoint_has_reached(const Checkpoint *checkpoint, const Position *target,
+                            const Position *end, GError **error)
+{
+    if (checkpoint == NULL)
+        return error_fail(error, "the tail has no checkpoint yet; is `cachetail run` running?");
+    /* A later end serves as well, and is the only one left after a reset or a failover. */
+    const Position *at = checkpoint->position;
+    if (!checkpoint->tentative && (position_reached(at, target) || position_reached(at, end)))
+        return true;
+    g_autofree char *have = position_format(at), *want = position_format(target);
+    return error_fail(error,
+                      "the tail is at %s, and the binlog ends at %s; `cachetail status` shows "
+                      "whether it is running",
+                      have, want);
+}
+
+/* The catalog is stored before its checkpoint, and after the sweeps that end a backlog. */
+static bool has_no_backlog(GBytes *stored, const char *mapping, GError **error)
+{
+    Bytes bytes = schema_skip_tables(stored);
+    Pb__Catalog *catalog = pb__catalog__unpack(NULL, bytes.len, bytes.data);
+    bool none = true;
+    for (size_t i = 0; none && catalog != NULL && i < catalog->n_mappings; i++) {
+        const Pb__MappingState *state = catalog->mappings[i];
+        if (state->backlog[0] != '\0' && (mapping == NULL || g_str_equal(mapping, state->name)))
+            none =
+                error_fail(error,
+                           "keys of mapping \"%s\" may be stale, since rows changed and %s; they "
+                           "are swept once that is fixed (see `cachetail check`)",
+                           state->name, state->backlog);
+    }
+    pb__catalog__free_unpacked(catalog, NULL);
+    return none;
+}
+
+bool checkpoint_is_complete(const Checkpoint *checkpoint, const HistoryFacts *history,
+                            GBytes *catalog, const char *mapping, GError **error)
+{
+    /* A checkpoint from before a reset can look as if it were far ahead. */
+    g_autofree char *lost = history_find_loss(history, checkpoint->position);
+    if (lost != NULL)
+        return error_fail(error, "the tail has yet to notice that %s", lost);
+    return catalog == NULL || has_no_backlog(catalog, mapping, error);
+}

@@ -1,0 +1,461 @@
+#include "follower.h"
+
+#include "notices.h"
+#include "table_ids.h"
+#include "xa.h"
+
+#define UNREADABLE(text) ((SweepReason){PB__SWEEP__CAUSE__UNREADABLE, text})
+#define HISTORY_LOST(text) ((SweepReason){PB__SWEEP__CAUSE__HISTORY_LOST, text})
+
+struct Follower {
+    const Config *config;
+    Outbox *outbox;
+    GQueue *notices;
+
+    BinlogCursor cursor;
+    Schema *schema;
+    TableIds *ids;
+    RowBuffers *buffers;
+    XaBuffer xa;
+    bool no_effect; /* see GtidEvent */
+    bool logs_faults;
+
+    /* What follower_advance() has to do. It looks only if `may_have_work`. */
+    bool may_have_work;
+    Batch *staged;                 /* sweeps that the schema has called for */
+    Pb__Record__Kind announcement; /* what they go out as, once all that is due has been read */
+    bool holds_rows;
+    RowsEvent held_rows; /* they wait for their table to be read */
+
+    Snapshot snapshot; /* the last one */
+    char *catalog_digest;
+    unsigned packed_generation; /* of the schema in it */
+};
+
+Follower *follower_new(const Config *config, Outbox *outbox, GQueue *notices)
+{
+    Follower *follower = g_new(Follower, 1);
+    *follower = (Follower){.config = config,
+                           .outbox = outbox,
+                           .notices = notices,
+                           .ids = table_ids_new(),
+                           .buffers = row_buffers_new(),
+                           .staged = batch_new()};
+    xa_init(&follower->xa);
+    return follower;
+}
+
+void follower_free(Follower *follower)
+{
+    binlog_cursor_clear(&follower->cursor);
+    table_ids_free(follower->ids);
+    schema_free(follower->schema);
+    row_buffers_free(follower->buffers);
+    xa_clear(&follower->xa);
+    batch_free(follower->staged);
+    snapshot_clear(&follower->snapshot);
+    g_free(follower->catalog_digest);
+    g_free(follower);
+}
+
+BinlogCursor *follower_cursor(Follower *follower)
+{
+    return &follower->cursor;
+}
+
+/* ---- Checkpoints ---- */
+
+static char *digest_catalog(GBytes *catalog)
+{
+    return g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, catalog);
+}
+
+void follower_restore(Follower *follower, const Checkpoint *checkpoint, GBytes *catalog,
+                      bool folds_names)
+{
+    g_assert(follower->schema == NULL);
+    follower->schema = schema_new(follower->config, folds_names);
+    if (checkpoint != NULL) {
+        binlog_cursor_jump(&follower->cursor, position_copy(checkpoint->position));
+        follower->cursor.anchor = checkpoint->anchor;
+        follower->cursor.anchor.file = g_strdup(checkpoint->anchor.file);
+        xa_restore(&follower->xa, checkpoint->prepared);
+    }
+    if (catalog == NULL || !schema_unpack(follower->schema, catalog))
+        return;
+    g_autofree char *digest = digest_catalog(catalog);
+    if (checkpoint == NULL || !g_str_equal(digest, checkpoint->catalog_digest))
+        /* It is from another moment, and good only for the shapes that keys have had. */
+        schema_mark_all_due(follower->schema, DUE_ALL);
+    else if (checkpoint->tentative)
+        /* What was to be compared at the horizon is not stored. */
+        schema_mark_all_due(follower->schema, DUE_TYPES);
+}
+
+static void pack_schema(Follower *follower)
+{
+    g_autoptr(Batch) shapes = batch_new();
+    schema_sweep_all(follower->schema, (SweepReason){PB__SWEEP__CAUSE__OTHER, ""}, shapes);
+    GHashTable *broken = g_hash_table_new(NULL, NULL);
+    bool mariadb = follower->cursor.at->flavor == FLAVOR_MARIADB;
+    GBytes *catalog = schema_pack(follower->schema, mariadb, broken);
+    notices_add(follower->notices, (ReadAction){.kind = READ_SHOW_BROKEN, .broken = broken});
+
+    snapshot_clear(&follower->snapshot);
+    follower->snapshot.parts[SNAPSHOT_SHAPES] = batch_pack(shapes);
+    follower->snapshot.parts[SNAPSHOT_CATALOG] = catalog;
+    g_free(follower->catalog_digest);
+    follower->catalog_digest = digest_catalog(catalog);
+    follower->packed_generation = schema_generation(follower->schema);
+}
+
+void follower_checkpoint(Follower *follower)
+{
+    SchemaQuery query;
+    if (follower->cursor.at == NULL || schema_next_query(follower->schema, &query) ||
+        !batch_is_empty(follower->staged) || follower->announcement != PB__RECORD__KIND__CHANGES)
+        return;
+    if (follower->packed_generation != schema_generation(follower->schema))
+        pack_schema(follower);
+    else if (!follower->cursor.moved)
+        return;
+    follower->cursor.moved = false;
+    GBytes **packed = &follower->snapshot.parts[SNAPSHOT_CHECKPOINT];
+    g_bytes_unref(*packed);
+    *packed = checkpoint_pack(&(Checkpoint){.position = follower->cursor.at,
+                                            .anchor = follower->cursor.anchor,
+                                            .tentative = schema_horizon(follower->schema) != NULL,
+                                            .prepared = follower->xa.prepared,
+                                            .catalog_digest = follower->catalog_digest});
+    outbox_checkpoint(follower->outbox, &follower->snapshot);
+}
+
+/* ---- Connections ---- */
+
+void follower_start_over(Follower *follower, const Position *end, const char *lost)
+{
+    binlog_cursor_jump(&follower->cursor, position_copy(end));
+    xa_forget_all(&follower->xa);
+    follower->announcement =
+        lost != NULL ? PB__RECORD__KIND__HISTORY_LOST : PB__RECORD__KIND__START;
+    if (lost == NULL)
+        return;
+    g_autofree char *reason = g_strconcat("history was lost: ", lost, NULL);
+    schema_distrust(follower->schema, HISTORY_LOST(reason), follower->staged);
+}
+
+void follower_resume(Follower *follower, const char *server)
+{
+    binlog_cursor_resume(&follower->cursor, server);
+    follower->xa.is_open = false;
+    follower->holds_rows = false;
+    follower->may_have_work = true;
+    schema_discover(follower->schema);
+}
+
+void follower_retry(Follower *follower)
+{
+    schema_retry(follower->schema);
+    follower->may_have_work = true;
+}
+
+static void log_fault(const Mapping *mapping, const char *fault, void *notices)
+{
+    notices_log(notices, LOG_LEVEL_ERROR, "%s:%u: mapping \"%s\" cannot be applied: %s",
+                mapping->file, mapping->line, mapping->name, fault);
+}
+
+void follower_log_faults(Follower *follower)
+{
+    if (!follower->logs_faults)
+        schema_each_fault(follower->schema, log_fault, follower->notices);
+    follower->logs_faults = true;
+}
+
+/* ---- Events ---- */
+
+/* Where the current transaction's keys go. */
+static ChangeSet *changes_of(Follower *follower)
+{
+    if (G_UNLIKELY(follower->xa.is_open))
+        return xa_changes(&follower->xa);
+    return outbox_changes(follower->outbox, &follower->cursor);
+}
+
+static void sweep_all(Follower *follower, SweepReason reason)
+{
+    ChangeSet *changes = changes_of(follower);
+    if (changes->swept_all_at == schema_generation(follower->schema))
+        return;
+    changes->swept_all_at = schema_generation(follower->schema);
+    schema_sweep_all(follower->schema, reason, changes->batch);
+    notices_log(follower->notices, LOG_LEVEL_WARNING, "sweeping every mapping: %s", reason.text);
+}
+
+/* For an event that may have been anything, DDL included. */
+static void distrust(Follower *follower, const char *reason)
+{
+    notices_log(follower->notices, LOG_LEVEL_WARNING, "sweeping every mapping: %s", reason);
+    schema_distrust(follower->schema, UNREADABLE(reason), follower->staged);
+    schema_discover(follower->schema);
+}
+
+static void take_rows(Follower *follower, const RowsEvent *rows)
+{
+    bool mariadb = follower->cursor.at->flavor == FLAVOR_MARIADB;
+    Binding *binding = NULL;
+    switch (table_ids_bind(follower->ids, rows->table_id, follower->schema, mariadb, &binding)) {
+    case BOUND:
+        change_set_add_rows(changes_of(follower), follower->buffers, binding, rows);
+        break;
+    case BOUND_IGNORED:
+        break;
+    case BOUND_DUE:
+        follower->held_rows = *rows;
+        follower->holds_rows = follower->may_have_work = true;
+        break;
+    case BOUND_UNKNOWN:
+        /* An event that only ends a statement has an id that stands for no table. */
+        if (rows->data.len == 0)
+            break;
+        G_GNUC_FALLTHROUGH;
+    case BOUND_UNREADABLE:
+        sweep_all(follower, UNREADABLE("rows whose table map cannot be read"));
+        break;
+    }
+}
+
+static void commit(Follower *follower, Bytes raw)
+{
+    /* XA COMMIT ... ONE PHASE, which has no PREPARE. */
+    if (G_UNLIKELY(follower->xa.is_open)) {
+        g_autoptr(GBytes) keys = xa_close(&follower->xa);
+        batch_add_packed(changes_of(follower)->batch, keys);
+    }
+    binlog_cursor_commit(&follower->cursor, raw);
+    table_ids_trim(follower->ids);
+}
+
+static void open_xa(Follower *follower)
+{
+    follower->cursor.needs_commit = true;
+    xa_open(&follower->xa);
+}
+
+static void prepare_xa(Follower *follower, const XaPrepareEvent *prepare)
+{
+    /* If it is not open, its start was unreadable, and its commit will sweep. */
+    if (!follower->xa.is_open || prepare->one_phase)
+        return;
+    g_autoptr(GBytes) keys = xa_close(&follower->xa);
+    xa_prepare(&follower->xa, prepare->xid, keys);
+}
+
+static void commit_xa(Follower *follower, const char *xid)
+{
+    g_autoptr(GBytes) keys = xa_resolve(&follower->xa, xid);
+    if (keys != NULL)
+        batch_add_packed(changes_of(follower)->batch, keys);
+    else
+        sweep_all(follower, UNREADABLE("XA COMMIT of a transaction whose PREPARE was not seen"));
+}
+
+static bool is_ignored(Follower *follower, const TableChange *change)
+{
+    const GPtrArray *patterns = follower->config->ignore_tables;
+    if (schema_track(follower->schema, change->database, change->table) != NULL)
+        return false;
+    for (unsigned i = 0; i < patterns->len; i++)
+        if (table_pattern_match(patterns->pdata[i], change->database, change->table,
+                                schema_folds_names(follower->schema), NULL))
+            return true;
+    return false;
+}
+
+/* Triggers, views and functions let it write to tables that it never names, and a user who may
+ * only SELECT cannot see them. */
+static void take_write(Follower *follower, const Statement *statement)
+{
+    bool ignored = statement->change_count > 0;
+    for (size_t i = 0; i < statement->change_count; i++)
+        ignored &= is_ignored(follower, &statement->changes[i]);
+    if (!ignored)
+        sweep_all(follower,
+                  (SweepReason){PB__SWEEP__CAUSE__STATEMENT,
+                                "a session wrote in statement format, with no rows logged"});
+}
+
+static void take_query(Follower *follower, const QueryEvent *query, Bytes raw)
+{
+    BinlogCursor *cursor = &follower->cursor;
+    g_auto(Statement) statement = statement_classify(query, cursor->at->flavor);
+    switch (statement.kind) {
+    case STATEMENT_BEGIN:
+        cursor->needs_commit = true;
+        break;
+    case STATEMENT_XA_START:
+        open_xa(follower);
+        break;
+    case STATEMENT_XA_COMMIT:
+        commit_xa(follower, statement.xid);
+        cursor->needs_commit = false;
+        break;
+    case STATEMENT_XA_ROLLBACK:
+        g_bytes_unref(xa_resolve(&follower->xa, statement.xid));
+        cursor->needs_commit = false;
+        break;
+    case STATEMENT_COMMIT:
+    case STATEMENT_ROLLBACK: /* what it logged, it could not undo */
+        cursor->needs_commit = false;
+        break;
+    case STATEMENT_WRITE:
+        take_write(follower, &statement);
+        break;
+    case STATEMENT_UNKNOWN:
+        distrust(follower, "a statement that is not understood");
+        break;
+    case STATEMENT_DDL:
+    case STATEMENT_XA_END:
+    case STATEMENT_HARMLESS:
+        break;
+    }
+    /* The schema and the position move in one step, so no ALTER is ever followed twice. */
+    for (size_t i = 0; !follower->no_effect && i < statement.change_count; i++)
+        if (statement.kind == STATEMENT_DDL || statement.changes[i].effect == TABLE_REPLACED)
+            schema_apply(follower->schema, &statement.changes[i], follower->staged);
+    cursor->needs_commit |= statement.starts_transaction;
+    if (!cursor->in_transaction || !cursor->needs_commit)
+        commit(follower, raw);
+}
+
+static void take_unreadable(Follower *follower, const Event *event)
+{
+    g_autofree char *reason =
+        event->kind == EVENT_CORRUPT
+            ? g_strdup_printf("a corrupt binlog event (%s)", event->reason)
+            : g_strdup_printf("a binlog event of the unknown type %u", event->type);
+    if (!follower->cursor.in_transaction) /* it may have been the start of one */
+        follower->cursor.id = TRANSACTION_ANONYMOUS;
+    table_ids_free(follower->ids);
+    follower->ids = table_ids_new();
+    distrust(follower, reason);
+}
+
+bool follower_take_event(Follower *follower, const Event *event, Bytes raw)
+{
+    g_assert(!follower->may_have_work);
+    if (G_UNLIKELY(!binlog_cursor_advance(&follower->cursor, event, raw)))
+        return false;
+    switch (event->kind) {
+    case EVENT_GTID:
+        follower->xa.is_open = false;
+        follower->no_effect = event->gtid.no_effect;
+        if (G_UNLIKELY(event->gtid.xa_prepare))
+            open_xa(follower);
+        return true;
+    case EVENT_TABLE_MAP:
+        table_ids_note(follower->ids, &event->table_map);
+        return true;
+    case EVENT_ROWS:
+        take_rows(follower, &event->rows);
+        return true;
+    case EVENT_ROTATE:
+    case EVENT_FORMAT:
+    case EVENT_IGNORABLE:
+        return true;
+
+    /* The rest can end a transaction, or change the schema. */
+    case EVENT_QUERY:
+        take_query(follower, &event->query, raw);
+        break;
+    case EVENT_XA_PREPARE:
+        prepare_xa(follower, &event->xa_prepare);
+        commit(follower, raw);
+        break;
+    case EVENT_XID:
+        commit(follower, raw);
+        break;
+    case EVENT_INCIDENT:
+        distrust(follower, "the server changed data and could not log it");
+        if (!follower->cursor.needs_commit)
+            commit(follower, raw);
+        break;
+    case EVENT_UNKNOWN:
+    case EVENT_CORRUPT:
+        take_unreadable(follower, event);
+        break;
+    case EVENT_HEARTBEAT:
+        outbox_flush(follower->outbox);
+        break;
+    }
+    follower->may_have_work = true;
+    return true;
+}
+
+/* ---- Between events ---- */
+
+static void hand_over_staged(Follower *follower)
+{
+    if (follower->announcement == PB__RECORD__KIND__START)
+        schema_sweep_all(follower->schema, HISTORY_LOST("the checkpoint was lost"),
+                         follower->staged);
+    g_autoptr(GBytes) sweeps = batch_pack(follower->staged);
+    batch_reset(follower->staged);
+    if (follower->announcement != PB__RECORD__KIND__CHANGES) {
+        outbox_announce(follower->outbox, follower->announcement, follower->cursor.at, sweeps);
+        follower->announcement = PB__RECORD__KIND__CHANGES;
+        return;
+    }
+    /* An XA transaction may have caused them, but they are due even if it is rolled back. */
+    if (follower->xa.is_open)
+        batch_add_packed(follower->xa.held.batch, sweeps);
+    batch_add_packed(outbox_changes(follower->outbox, &follower->cursor)->batch, sweeps);
+}
+
+static bool has_reached_horizon(const Follower *follower)
+{
+    const Position *horizon = schema_horizon(follower->schema);
+    return horizon != NULL && !follower->cursor.in_transaction &&
+           position_reached(follower->cursor.at, horizon);
+}
+
+FollowerNeed follower_advance(Follower *follower, SchemaQuery *query)
+{
+    while (follower->may_have_work) {
+        if (G_UNLIKELY(schema_next_query(follower->schema, query))) {
+            outbox_flush(follower->outbox); /* the answer may be long in coming */
+            return FOLLOWER_NEEDS_ANSWER;
+        }
+        if (!outbox_has_room(follower->outbox))
+            return FOLLOWER_NEEDS_ROOM;
+        if (follower->announcement != PB__RECORD__KIND__CHANGES ||
+            !batch_is_empty(follower->staged)) {
+            hand_over_staged(follower);
+        } else if (follower->holds_rows) {
+            follower->holds_rows = false;
+            take_rows(follower, &follower->held_rows);
+        } else if (has_reached_horizon(follower)) {
+            schema_confirm(follower->schema, follower->staged);
+        } else {
+            if (!follower->cursor.in_transaction)
+                outbox_flush(follower->outbox);
+            follower->may_have_work = false;
+            return FOLLOWER_NEEDS_EVENT;
+        }
+    }
+    return outbox_has_room(follower->outbox) ? FOLLOWER_NEEDS_EVENT : FOLLOWER_NEEDS_ROOM;
+}
+
+void follower_take_answer(Follower *follower, SchemaAnswer *answer)
+{
+    SchemaQuery query;
+    if (!schema_next_query(follower->schema, &query))
+        g_assert_not_reached();
+    schema_answer(follower->schema, answer, follower->staged);
+    /* Tables that were made during the lost history are swept too. */
+    if (query.kind == SCHEMA_LIST_TABLES &&
+        follower->announcement == PB__RECORD__KIND__HISTORY_LOST)
+        schema_distrust(follower->schema, HISTORY_LOST("history was lost"), follower->staged);
+    if (query.kind == SCHEMA_READ_TABLE && follower->logs_faults)
+        schema_each_table_fault(follower->schema, query.table, log_fault, follower->notices);
+}

@@ -1,0 +1,222 @@
+#include "lookup_queue.h"
+
+#include "row_lookup.h"
+
+#define MOST_WAITING 20000
+/* Past this, the rest of a run is swept: a slow statement must not delay keys without end. */
+#define LONGEST_RUN (10 * SECOND)
+/* These two bound the memory of keys that are found and not yet appended. */
+#define MOST_FOUND_BYTES (1 << 20)
+#define MOST_RUNS_OUT 4
+
+typedef enum {
+    LOOKUPS_FIRST_RUN,
+    LOOKUPS_SECOND_RUN,
+    LOOKUPS_FINISHED,
+} LookupStage;
+
+struct LookupRun {
+    /* While it is out, these belong to the thread that runs it. */
+    GPtrArray *lookups;
+    unsigned next;    /* the first that has not been run at this stage */
+    int64_t deadline; /* 0 until the stage has begun */
+    Batch *found;
+
+    LookupStage stage;
+    uint64_t batch_number;
+    Position *position; /* or NULL */
+    int64_t time;       /* of the commit */
+    int64_t known_at;
+};
+
+/* A run goes from `runnable` out to a thread, to `returned` and to `collected`. After its first
+ * stage it waits in `invisible`, and goes round again. */
+struct LookupQueue {
+    Visibility *visibility;
+    GQueue all; /* owns them, oldest first */
+    GQueue runnable;
+    GQueue returned;
+    GQueue collected;
+    GQueue invisible;
+    unsigned out;   /* runs that are with a thread, returned or collected */
+    size_t waiting; /* lookups, in all runs */
+};
+
+static void give_up_rest(LookupRun *run)
+{
+    for (; run->next < run->lookups->len; run->next++)
+        row_lookup_give_up(run->lookups->pdata[run->next], run->found);
+}
+
+bool lookup_run_next(LookupRun *run, int64_t now, LookupQuery *query)
+{
+    if (run->deadline == 0)
+        run->deadline = now + LONGEST_RUN;
+    if (now >= run->deadline)
+        give_up_rest(run);
+    if (run->next == run->lookups->len || batch_size(run->found) > MOST_FOUND_BYTES)
+        return false;
+    *query = row_lookup_query(run->lookups->pdata[run->next]);
+    return true;
+}
+
+void lookup_run_take(LookupRun *run, const LookupRows *rows)
+{
+    g_assert(run->next < run->lookups->len);
+    const RowLookup *lookup = run->lookups->pdata[run->next++];
+    if (rows != NULL)
+        row_lookup_add_keys(lookup, rows, run->found);
+    else
+        row_lookup_give_up(lookup, run->found);
+}
+
+static void run_free(void *data)
+{
+    LookupRun *run = data;
+    g_ptr_array_unref(run->lookups);
+    g_clear_pointer(&run->found, batch_free);
+    position_free(run->position);
+    g_free(run);
+}
+
+LookupQueue *lookup_queue_new(GRand *random)
+{
+    LookupQueue *queue = g_new0(LookupQueue, 1);
+    queue->visibility = visibility_new(1, random);
+    return queue;
+}
+
+void lookup_queue_free(LookupQueue *queue)
+{
+    g_queue_clear(&queue->runnable);
+    g_queue_clear(&queue->returned);
+    g_queue_clear(&queue->collected);
+    g_queue_clear(&queue->invisible);
+    g_queue_clear_full(&queue->all, run_free);
+    visibility_free(queue->visibility);
+    g_free(queue);
+}
+
+void lookup_queue_add(LookupQueue *queue, ChangeSet *changes, uint64_t number,
+                      const SourceAppend *append, int64_t now)
+{
+    if (g_hash_table_size(changes->lookups) == 0)
+        return;
+    g_autoptr(GPtrArray) lookups = g_ptr_array_new_with_free_func(row_lookup_free);
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, changes->lookups);
+    for (void *lookup; g_hash_table_iter_next(&each, &lookup, NULL);)
+        g_ptr_array_add(lookups, lookup);
+    g_hash_table_steal_all(changes->lookups);
+    if (queue->waiting > MOST_WAITING) {
+        for (unsigned i = 0; i < lookups->len; i++)
+            row_lookup_give_up(lookups->pdata[i], changes->batch);
+        return;
+    }
+    queue->waiting += lookups->len;
+    LookupRun *run = g_new(LookupRun, 1);
+    *run = (LookupRun){
+        .lookups = g_steal_pointer(&lookups),
+        .batch_number = number,
+        .position = append->position != NULL ? position_copy(append->position) : NULL,
+        .time = append->time,
+        .known_at = now,
+    };
+    g_queue_push_tail(&queue->all, run);
+    g_queue_push_tail(&queue->runnable, run);
+}
+
+void lookup_queue_release(LookupQueue *queue)
+{
+    for (GList *link = queue->all.head; link != NULL; link = link->next) {
+        LookupRun *run = link->data;
+        g_clear_pointer(&run->position, position_free);
+    }
+}
+
+static bool is_visible(LookupQueue *queue, const LookupRun *run)
+{
+    return run->position == NULL ||
+           visibility_shows(queue->visibility, VISIBILITY_SOURCE, run->position, run->known_at);
+}
+
+bool lookup_queue_next(LookupQueue *queue, int64_t now, PublishAction *action, int64_t *wake_at)
+{
+    while (queue->invisible.head != NULL && is_visible(queue, queue->invisible.head->data))
+        g_queue_push_tail(&queue->runnable, g_queue_pop_head(&queue->invisible));
+    if (queue->runnable.head != NULL && queue->out < MOST_RUNS_OUT) {
+        queue->out++;
+        action->kind = PUBLISH_RUN_LOOKUPS;
+        action->run = g_queue_pop_head(&queue->runnable);
+        action->run->found = batch_new();
+        return true;
+    }
+    if (!visibility_next_poll(queue->visibility, now, &action->poll, wake_at))
+        return false;
+    action->kind = PUBLISH_POLL;
+    return true;
+}
+
+void lookup_queue_take_run(LookupQueue *queue, LookupRun *run)
+{
+    g_assert(run->found != NULL && run->stage != LOOKUPS_FINISHED);
+    g_queue_push_tail(&queue->returned, run);
+}
+
+void lookup_queue_take_view(LookupQueue *queue, int64_t now, ServerView *view)
+{
+    visibility_take(queue->visibility, now, VISIBILITY_SOURCE, view);
+}
+
+bool lookup_queue_has_found(const LookupQueue *queue)
+{
+    return queue->returned.length > 0;
+}
+
+void lookup_queue_collect(LookupQueue *queue, Batch *batch, Position *position, int64_t *time)
+{
+    for (LookupRun *run; (run = g_queue_pop_head(&queue->returned)) != NULL;) {
+        g_queue_push_tail(&queue->collected, run);
+        g_autoptr(Batch) found = g_steal_pointer(&run->found);
+        if (batch_is_empty(found))
+            continue;
+        g_autoptr(GBytes) packed = batch_pack(found);
+        batch_add_packed(batch, packed);
+        *time = MIN(*time, run->time);
+        /* If the two cannot be merged, the run's is of a server that has since been replaced by one
+         * that has all of its transactions. */
+        if (position != NULL && run->position != NULL)
+            position_merge(position, run->position);
+    }
+}
+
+static void advance(LookupQueue *queue, LookupRun *run)
+{
+    if (run->next < run->lookups->len) {
+        g_queue_push_head(&queue->runnable, run);
+    } else if (run->stage == LOOKUPS_FIRST_RUN) {
+        run->stage = LOOKUPS_SECOND_RUN;
+        run->next = 0;
+        run->deadline = 0;
+        g_queue_push_tail(&queue->invisible, run);
+    } else {
+        run->stage = LOOKUPS_FINISHED;
+    }
+}
+
+void lookup_queue_appended(LookupQueue *queue)
+{
+    for (LookupRun *run; (run = g_queue_pop_head(&queue->collected)) != NULL; queue->out--)
+        advance(queue, run);
+    for (LookupRun *run;
+         (run = g_queue_peek_head(&queue->all)) != NULL && run->stage == LOOKUPS_FINISHED;) {
+        queue->waiting -= run->lookups->len;
+        run_free(g_queue_pop_head(&queue->all));
+    }
+}
+
+uint64_t lookup_queue_oldest(const LookupQueue *queue)
+{
+    const LookupRun *run = queue->all.head != NULL ? queue->all.head->data : NULL;
+    return run != NULL ? run->batch_number : UINT64_MAX;
+}

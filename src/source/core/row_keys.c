@@ -1,0 +1,262 @@
+#include "row_keys.h"
+
+#include "row_lookup.h"
+
+typedef struct {
+    Value values[MAX_INPUTS];
+    GString *scratch[MAX_INPUTS];
+} RowImage;
+
+struct RowBuffers {
+    RowImage before;
+    RowImage after;
+    GString *text;
+};
+
+void change_set_init(ChangeSet *changes, bool with_lookups)
+{
+    *changes =
+        (ChangeSet){.batch = batch_new(), .lookups = with_lookups ? row_lookups_new() : NULL};
+}
+
+void change_set_reset(ChangeSet *changes)
+{
+    batch_reset(changes->batch);
+    if (changes->lookups != NULL)
+        g_hash_table_remove_all(changes->lookups);
+    changes->resets++;
+    changes->swept_all_at = 0;
+    changes->coarse = false;
+}
+
+void change_set_clear(ChangeSet *changes)
+{
+    batch_free(changes->batch);
+    g_clear_pointer(&changes->lookups, g_hash_table_unref);
+}
+
+bool change_set_is_empty(const ChangeSet *changes)
+{
+    return batch_is_empty(changes->batch) &&
+           (changes->lookups == NULL || g_hash_table_size(changes->lookups) == 0);
+}
+
+void batch_add_packed(Batch *batch, GBytes *packed)
+{
+    g_autoptr(Pb__Record) record = record_unpack(bytes_of_block(packed), NULL);
+    if (record != NULL)
+        batch_add_record(batch, record);
+}
+
+RowBuffers *row_buffers_new(void)
+{
+    RowBuffers *buffers = g_new0(RowBuffers, 1);
+    for (size_t i = 0; i < MAX_INPUTS; i++) {
+        buffers->before.scratch[i] = g_string_new(NULL);
+        buffers->after.scratch[i] = g_string_new(NULL);
+    }
+    buffers->text = g_string_new(NULL);
+    return buffers;
+}
+
+void row_buffers_free(RowBuffers *buffers)
+{
+    for (size_t i = 0; i < MAX_INPUTS; i++) {
+        g_string_free(buffers->before.scratch[i], TRUE);
+        g_string_free(buffers->after.scratch[i], TRUE);
+    }
+    g_string_free(buffers->text, TRUE);
+    g_free(buffers);
+}
+
+/* Whether the route's last sweep was of these values, and is still in `changes`. */
+static bool was_just_swept(ChangeSet *changes, RowBuffers *buffers, Route *route,
+                           const Value *values)
+{
+    GString *text = g_string_truncate(buffers->text, 0);
+    uint64_t contents[] = {(uintptr_t)changes, changes->resets};
+    bytes_append(text, bytes_of(contents, sizeof contents));
+    for (size_t i = 0; values != NULL && i < route->use->mapping->input_count; i++) {
+        size_t head[] = {values[i].state, values[i].state == VALUE_KNOWN ? values[i].text.len : 0};
+        bytes_append(text, bytes_of(head, sizeof head));
+        bytes_append(text, bytes_of(values[i].text.data, head[1]));
+    }
+    if (g_string_equal(text, route->last_swept))
+        return true;
+    bytes_append(g_string_truncate(route->last_swept, 0), bytes_of_string(text));
+    return false;
+}
+
+/* Templates past the 64th share bits with earlier ones, which can only sweep more. */
+static uint64_t template_bit(size_t key)
+{
+    return UINT64_C(1) << (key % 64);
+}
+
+/* Of the templates whose bits are set in `keys`. NULL `values` are all unknown. */
+static void sweep(ChangeSet *changes, RowBuffers *buffers, Route *route, const Value *values,
+                  uint64_t keys)
+{
+    if (!route->typed) {
+        schema_mark_missed(route->schema, route->table);
+        return;
+    }
+    if (was_just_swept(changes, buffers, route, values))
+        return;
+    const Use *use = route->use;
+    for (size_t key = 0; key < use->mapping->key_count; key++)
+        if (keys & template_bit(key))
+            sweep_template(changes->batch, use->mapping, key, &use->match, values,
+                           route->key_columns, (SweepReason){route->cause, route->reason});
+}
+
+static void add_lookup(ChangeSet *changes, RowBuffers *buffers, Route *route, const Value *values)
+{
+    RowLookup *lookup =
+        changes->lookups != NULL && route->typed ? row_lookup_new(route, values) : NULL;
+    if (lookup != NULL) {
+        g_hash_table_add(changes->lookups, lookup);
+        return;
+    }
+    Value known[MAX_INPUTS];
+    row_lookup_mask(route, values, known);
+    sweep(changes, buffers, route, known, UINT64_MAX);
+}
+
+static void add_keys(ChangeSet *changes, RowBuffers *buffers, Route *route, const Value *values)
+{
+    const Mapping *mapping = route->use->mapping;
+    if (G_UNLIKELY(mapping->keys_from != NULL)) {
+        add_lookup(changes, buffers, route, values);
+        return;
+    }
+    uint64_t partial = 0;
+    for (size_t key = 0; key < mapping->key_count; key++)
+        if (!batch_add_rendered(changes->batch, route->mapping_name, mapping, key,
+                                &route->use->match, values, buffers->text))
+            partial |= template_bit(key);
+    if (G_UNLIKELY(partial != 0))
+        sweep(changes, buffers, route, values, partial);
+}
+
+static Value spell(const Binding *binding, const RouteInput *input, const Cell *cells,
+                   GString *scratch)
+{
+    if (input->wire < 0)
+        return (Value){.state = VALUE_UNKNOWN};
+    return value_spell(&cells[input->wire], &binding->map->columns[input->wire], input->column,
+                       scratch);
+}
+
+static void spell_image(const Binding *binding, const Route *route, const Cell *cells,
+                        RowImage *image)
+{
+    for (size_t i = 0; i < route->use->mapping->input_count; i++)
+        image->values[i] = spell(binding, &route->inputs[i], cells, image->scratch[i]);
+}
+
+/* Fills the image after a change from the one before it. False if the two are the same. */
+static bool spell_changes(const Binding *binding, const Route *route, RowBuffers *buffers)
+{
+    bool changed = false;
+    for (size_t i = 0; i < route->use->mapping->input_count; i++) {
+        const RouteInput *input = &route->inputs[i];
+        Value *value = &buffers->after.values[i];
+        if (input->becomes != BECOMES_ROOT) {
+            *value = (Value){.state = input->becomes == BECOMES_NULL ? VALUE_NULL : VALUE_UNKNOWN};
+            changed = true;
+        } else if (input->wire >= 0 &&
+                   cell_changed(&binding->before[input->wire], &binding->after[input->wire])) {
+            *value = spell(binding, input, binding->after, buffers->after.scratch[i]);
+            changed = true;
+        } else {
+            *value = buffers->before.values[i];
+        }
+    }
+    return changed;
+}
+
+static bool is_triggered(const Binding *binding, const Route *route)
+{
+    for (unsigned i = 0; route->triggers != NULL && i < route->triggers->len; i++) {
+        int wire = g_array_index(route->triggers, int, i);
+        if (cell_changed(&binding->before[wire], &binding->after[wire]))
+            return true;
+    }
+    return route->triggers == NULL;
+}
+
+static void follow(ChangeSet *changes, RowBuffers *buffers, const Binding *binding, Route *route,
+                   RowsAction action)
+{
+    if (action == ROWS_UPDATE && !is_triggered(binding, route))
+        return;
+    const Value *first = buffers->before.values, *second = buffers->after.values;
+    spell_image(binding, route, action == ROWS_INSERT ? binding->after : binding->before,
+                &buffers->before);
+    bool stays = route->cascade != NULL ? !route->cascade->deleted : action == ROWS_UPDATE;
+    bool both = stays && spell_changes(binding, route, buffers);
+
+    const Mapping *mapping = route->use->mapping;
+    if (mapping->when != NULL && !mapping_selects(mapping, first, route->row_columns) &&
+        !(both && mapping_selects(mapping, second, route->row_columns)))
+        return;
+    if (G_UNLIKELY(changes->coarse)) {
+        sweep(changes, buffers, route, NULL, UINT64_MAX);
+        return;
+    }
+    add_keys(changes, buffers, route, first);
+    if (both)
+        add_keys(changes, buffers, route, second);
+}
+
+/* A DELETE from a system-versioned table is logged as an UPDATE that only ends the row's period. */
+static bool may_end_period(const Binding *binding)
+{
+    for (unsigned i = 0; i < binding->ordinary->len; i++) {
+        int wire = g_array_index(binding->ordinary, int, i);
+        if (binding->before[wire].state != CELL_ABSENT &&
+            cell_changed(&binding->before[wire], &binding->after[wire]))
+            return false;
+    }
+    return true;
+}
+
+static bool applies(const Route *route, const RowsEvent *event, bool may_delete)
+{
+    if (route->cascade == NULL)
+        return true;
+    RowsAction cause = route->cascade->cause;
+    return (cause == event->action || (cause == ROWS_DELETE && may_delete)) &&
+           !event->no_foreign_key_checks && !event->cascades_logged;
+}
+
+/* An image may leave out a generated column although what it follows from has changed. */
+static void doubt_generated(Binding *binding)
+{
+    for (unsigned i = 0; i < binding->generated->len; i++) {
+        Cell *cell = &binding->after[g_array_index(binding->generated, int, i)];
+        if (cell->state == CELL_ABSENT)
+            cell->state = CELL_PARTIAL;
+    }
+}
+
+void change_set_add_rows(ChangeSet *changes, RowBuffers *buffers, Binding *binding,
+                         const RowsEvent *event)
+{
+    Route **routes = (Route **)binding->routes->pdata, **end = routes + binding->routes->len;
+    bool versions = event->action == ROWS_UPDATE && binding->ordinary != NULL;
+    RowReader reader;
+    row_reader_start(&reader, binding->layout, event);
+    while (row_reader_next(&reader, binding->before, binding->after)) {
+        doubt_generated(binding);
+        bool may_delete = versions && may_end_period(binding);
+        for (Route **route = routes; route < end; route++)
+            if (applies(*route, event, may_delete))
+                follow(changes, buffers, binding, *route,
+                       (*route)->cascade != NULL ? (*route)->cascade->cause : event->action);
+    }
+    for (Route **route = routes; reader.problem != NULL && route < end; route++)
+        if (applies(*route, event, versions))
+            sweep(changes, buffers, *route, NULL, UINT64_MAX);
+}

@@ -1,0 +1,30 @@
+/* Rows in; keys, sweeps and lookups out. This is the path that every row takes. */
+#pragma once
+
+#include "binding.h"
+
+/* What some transactions have made stale. */
+typedef struct {
+    Batch *batch;
+    GHashTable *lookups;   /* a set of RowLookup; NULL where they must become sweeps */
+    uint64_t resets;       /* how often it has been emptied */
+    unsigned swept_all_at; /* the generation of the schema in which it swept every mapping, or 0 */
+    bool coarse;           /* it may not grow by the row: sweep whole mappings */
+} ChangeSet;
+
+void change_set_init(ChangeSet *changes, bool with_lookups);
+void change_set_reset(ChangeSet *changes);
+void change_set_clear(ChangeSet *changes);
+bool change_set_is_empty(const ChangeSet *changes);
+
+/* Adds a record that batch_pack() made. */
+void batch_add_packed(Batch *batch, GBytes *packed);
+
+/* Reused from row to row. */
+typedef struct RowBuffers RowBuffers;
+
+RowBuffers *row_buffers_new(void);
+void row_buffers_free(RowBuffers *buffers);
+
+void change_set_add_rows(ChangeSet *changes, RowBuffers *buffers, Binding *binding,
+                         const RowsEvent *event);
