@@ -141,5 +141,7 @@ int command_audit(int argc, char **argv)
     fflush(stdout);
     if (result.doubt != NULL)
         command_fail(result.doubt);
-    return error != NULL ? command_fail(error) : result.tally.stale > 0 ? EXIT_FAILED : EXIT_DONE;
+    if (error != NULL)
+        return command_fail(error);
+    return result.tally.stale > 0 ? EXIT_FAILED : EXIT_DONE;
 }

@@ -176,8 +176,10 @@ int command_explain(int argc, char **argv)
     const json_t *errors = json_object_get(result, "errors"), *message = NULL;
     if (json)
         command_print_json(json_incref(result));
+    else if (owners != NULL)
+        print_key(result);
     else
-        (owners != NULL ? print_key : print_row)(result);
+        print_row(result);
     fflush(stdout);
     size_t i = 0;
     json_array_foreach (errors, i, message) {

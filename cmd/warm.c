@@ -106,7 +106,9 @@ static int run(const Config *config, const Mapping *mapping, bool restart, bool 
         fputs("\r\033[K", stderr);
     if (done || progress.rows > 0)
         report(mapping, &progress, clock_now() - display.started_at, json);
-    return !done ? command_fail(error) : progress.is_complete ? EXIT_DONE : EXIT_FAILED;
+    if (!done)
+        return command_fail(error);
+    return progress.is_complete ? EXIT_DONE : EXIT_FAILED;
 }
 
 int command_warm(int argc, char **argv)

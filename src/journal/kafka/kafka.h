@@ -107,7 +107,8 @@ bool kafka_identify(KafkaJournal *kafka, GError **error);
 /* A worker's loop, which marks the KafkaJournal lost when it is. */
 void kafka_watch(Worker *worker, void *data);
 
-/* An end that lies below one seen *before it was asked for* shows that messages were lost. */
+/* Take `known` before asking the broker for an `end`, since another thread may note a later one
+ * meanwhile. An end below `known` shows that messages were lost, and marks the journal so. */
 int64_t kafka_known_end(KafkaJournal *kafka, TopicKind topic, unsigned partition);
 bool kafka_note_end(KafkaJournal *kafka, TopicKind topic, unsigned partition, int64_t known,
                     int64_t end, GError **error);

@@ -83,6 +83,8 @@ static void take_error(KafkaClaim *claim, rd_kafka_resp_err_t cause)
     }
 }
 
+/* Whether a member of the group is another process that may be alive. Only one on this machine can
+ * be known to have died. */
 static bool is_rival(const KafkaClaim *claim, const char *client_id)
 {
     const char *machine = strstr(client_id, claim->machine);
@@ -128,11 +130,13 @@ static void keep_claim(Worker *worker, void *data)
     rd_kafka_queue_t *queue = rd_kafka_queue_get_consumer(claim->client);
     rd_kafka_queue_io_event_enable(queue, waker_fd(worker_waker(worker)), &(uint64_t){1},
                                    sizeof(uint64_t));
+    int64_t pause = 0;
     do {
         take_events(claim, queue, 0);
         if (claim->state == JOINING)
             try_head_start(claim);
-    } while (worker_wait(worker, clock_now() + (claim->state == JOINING ? 1 : 10) * SECOND / 2));
+        pause = claim->state == JOINING ? SECOND / 2 : 5 * SECOND;
+    } while (worker_wait(worker, clock_now() + pause));
     rd_kafka_queue_io_event_enable(queue, -1, NULL, 0);
     rd_kafka_queue_destroy(queue);
 }

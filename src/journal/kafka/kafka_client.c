@@ -227,7 +227,8 @@ rd_kafka_t *kafka_client_new(KafkaJournal *kafka, rd_kafka_type_t type, rd_kafka
 {
     char problem[512];
     /* A client's main thread rounds each sleep down to a millisecond and spins through the rest,
-     * which is most of what an idle service would cost. It inherits leave to oversleep instead. */
+     * which is most of what an idle service would cost. It inherits this thread's timer slack, and
+     * so oversleeps instead. */
     prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
     rd_kafka_t *client = rd_kafka_new(type, settings, problem, sizeof problem);
     prctl(PR_SET_TIMERSLACK, 0UL); /* back to this thread's default */

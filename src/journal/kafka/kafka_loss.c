@@ -49,7 +49,7 @@ bool kafka_note_end(KafkaJournal *kafka, TopicKind topic, unsigned partition, in
         *highest = MAX(*highest, end);
         return true;
     }
-    /* Whoever opens the journal next may find nothing amiss, so leave word. */
+    /* The topic may have grown again before the journal is next opened, so store a new id now. */
     if (topic != TOPIC_STATE && kafka->is_open && kafka->base.access != JOURNAL_READ) {
         g_autofree char *id = spell_id(kafka->base.id, kafka->base.id, 1);
         put_id(kafka, id, NULL);
@@ -75,11 +75,13 @@ static char *take_fingerprint(KafkaJournal *kafka, const char *stored_id, GError
         return NULL;
     if (first > 0 && stored_id != NULL)
         return g_strdup(stored_id);
-    g_autoptr(Batch) nothing = batch_new();
-    if (first == end && !(kafka_may_create(kafka, error) &&
-                          batch_publish(nothing, &kafka->base, PB__RECORD__KIND__BARRIER, NULL,
-                                        clock_wall(), error)))
-        return NULL;
+    if (first == end) {
+        g_autoptr(Batch) nothing = batch_new();
+        if (!kafka_may_create(kafka, error) ||
+            !batch_publish(nothing, &kafka->base, PB__RECORD__KIND__BARRIER, NULL, clock_wall(),
+                           error))
+            return NULL;
+    }
     g_autoptr(TopicReader) reader = topic_reader_new(kafka, TOPIC_RECORDS, NULL, error);
     g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
     if (reader == NULL ||
@@ -102,12 +104,16 @@ bool kafka_identify(KafkaJournal *kafka, GError **error)
     char *id = kafka->base.id = spell_id(fingerprint, stored, letters_end == 0);
     if (g_strcmp0(id, stored) == 0)
         return true;
+    if (!kafka_may_create(kafka, error))
+        return false;
+    /* After a loss the new id is stored first, since the mark hides that the topic was empty. A
+     * first start stores it last, or a second one would take the empty topic for a loss. */
+    if (stored != NULL && !put_id(kafka, id, error))
+        return false;
     KvItem mark = {.name = bytes_of_text("created")};
-    /* A loss is recorded before its trace is covered. A first start stores its id last, so that a
-     * second one at the same time does not take the empty topic for a loss. */
-    return kafka_may_create(kafka, error) && (stored == NULL || put_id(kafka, id, error)) &&
-           (letters_end > 0 || journal_put(&kafka->base, KV_LETTERS, &mark, 1, error)) &&
-           (stored != NULL || put_id(kafka, id, error));
+    if (letters_end == 0 && !journal_put(&kafka->base, KV_LETTERS, &mark, 1, error))
+        return false;
+    return stored != NULL || put_id(kafka, id, error);
 }
 
 /* A failure to ask proves nothing, and the calls that it hinders report it. */

@@ -51,10 +51,13 @@ bool kafka_read_metadata(KafkaJournal *kafka, KafkaMetadata *known, GError **err
     const rd_kafka_metadata_t *metadata = NULL;
     rd_kafka_resp_err_t cause;
     while ((cause = rd_kafka_metadata(kafka->producer, false, NULL, &metadata, KAFKA_SLICE_MS)) !=
-           0)
-        if ((!kafka->is_open && kafka->all_brokers_down && cause == RD_KAFKA_RESP_ERR__TRANSPORT) ||
-            !kafka_try_again(kafka, cause, deadline))
+           0) {
+        /* While it opens, a journal whose brokers are all down fails at once. */
+        bool is_hopeless =
+            !kafka->is_open && kafka->all_brokers_down && cause == RD_KAFKA_RESP_ERR__TRANSPORT;
+        if (is_hopeless || !kafka_try_again(kafka, cause, deadline))
             return kafka_fail(kafka, error, "reach", kafka->brokers, cause);
+    }
     bool done = read_metadata(kafka, metadata, known, error);
     rd_kafka_metadata_destroy(metadata);
     return done;

@@ -18,7 +18,8 @@ typedef struct {
     rd_kafka_resp_err_t outcome;
 } OutgoingMessage;
 
-/* Reports find their messages by number, so that a call can give up and leave nothing dangling. */
+/* A delivery report names its message by a number, and not by a pointer: the call that sent the
+ * message may have given up and freed it. */
 typedef struct {
     OutgoingMessage *messages;
     size_t count;
@@ -108,7 +109,7 @@ static void deliver(KafkaJournal *kafka, TopicKind topic, OutgoingMessage *messa
     kafka->pending_writes = g_slist_remove(kafka->pending_writes, &pending);
 }
 
-/* Leaves due the messages of each partition in which one failed. Returns such a failure, or 0. */
+/* Marks as due again all messages of a partition in which one failed. Returns a failure, or 0. */
 static rd_kafka_resp_err_t review(OutgoingMessage *messages, size_t count, unsigned partitions)
 {
     g_autofree bool *failed = g_new0(bool, partitions);

@@ -17,17 +17,19 @@ static char *lock_path(const Journal *journal, Role role)
                            store_role_name(role));
 }
 
-/* Testing a flock means taking it, so the holder also has a lock that can be asked about. */
+/* The only way to test a flock() is to take it, which could keep out a service that is starting. So
+ * the holder also takes an fcntl() lock, which can be asked about. */
 bool sqlite_count_claims(Journal *journal, Role role, unsigned *count, GError **error)
 {
     g_autofree char *path = lock_path(journal, role);
+    *count = 0;
     int lock = open(path, O_RDONLY | O_CLOEXEC);
-    struct flock held = {.l_type = lock >= 0 ? F_WRLCK : F_UNLCK};
-    bool known = (lock >= 0 ? fcntl(lock, F_OFD_GETLK, &held) == 0 : errno == ENOENT) ||
-                 folder_fail(error, "read", path);
+    if (lock < 0)
+        return errno == ENOENT || folder_fail(error, "read", path);
+    struct flock held = {.l_type = F_WRLCK};
+    bool known = fcntl(lock, F_OFD_GETLK, &held) == 0 || folder_fail(error, "read", path);
     *count = held.l_type != F_UNLCK;
-    if (lock >= 0)
-        close(lock);
+    close(lock);
     return known;
 }
 

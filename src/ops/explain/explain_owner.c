@@ -4,7 +4,8 @@
 #include "cachetail/mapping/sweep.h"
 #include "explainer.h"
 
-/* Far more than any text of a template, so that a kind of miss counts before its length. */
+/* A miss scores a multiple of this for its kind, plus the length of what fits. It is far more than
+ * any such length, so the kind counts first. */
 #define RANK (1 << 20)
 
 typedef struct {
@@ -49,19 +50,23 @@ static size_t count_literal_bytes(const Pb__Shape *shape, size_t parts)
     return count;
 }
 
-/* Whether the key's start, up to the same last character, is a slip for the prefix. */
+static bool is_near(const char *wanted, Bytes key, size_t length)
+{
+    g_autofree char *start = g_strndup((const char *)key.data, length);
+    return suggest_nearest(start, &wanted, 1) != NULL;
+}
+
+/* Whether the key starts with a misspelling of the prefix. That start is either as long as the
+ * prefix, or ends at the prefix's last character, which is usually a colon. */
 static bool is_slip(Bytes prefix, Bytes key)
 {
-    const uint8_t *end = prefix.len > 1 && key.len > 0
-                             ? memchr(key.data, prefix.data[prefix.len - 1], key.len)
-                             : NULL;
+    if (prefix.len <= 1 || key.len == 0)
+        return false;
     g_autofree char *wanted = g_strndup((const char *)prefix.data, prefix.len);
-    g_autofree char *same = g_strndup((const char *)key.data, MIN(key.len, prefix.len));
-    g_autofree char *cut_at =
-        g_strndup((const char *)key.data, end != NULL ? end + 1 - key.data : 0);
-    const char *const *candidate = (const char *const *)&wanted;
-    return prefix.len > 1 && (suggest_nearest(same, candidate, 1) != NULL ||
-                              (end != NULL && suggest_nearest(cut_at, candidate, 1) != NULL));
+    if (is_near(wanted, key, MIN(key.len, prefix.len)))
+        return true;
+    const uint8_t *last = memchr(key.data, prefix.data[prefix.len - 1], key.len);
+    return last != NULL && is_near(wanted, key, (size_t)(last + 1 - key.data));
 }
 
 /* Why the key does not fit, and in *score how near it comes: 0 for not at all. */
