@@ -147,17 +147,24 @@ RespStatus resp_read_reply(Bytes *input, RespItem *item)
     Bytes rest = *input;
     RespStatus status = resp_read_item(&rest, item);
     const uint8_t *body = rest.data;
-    for (int64_t owed = status == RESP_WHOLE ? count_inside(item) : 0; owed > 0; owed--) {
+    for (int64_t left = status == RESP_WHOLE ? count_inside(item) : 0; left > 0; left--) {
         RespItem inner;
         status = resp_read_item(&rest, &inner);
         if (status != RESP_WHOLE)
             return status;
-        owed += count_inside(&inner);
+        left += count_inside(&inner);
         item->text = bytes_of(body, rest.data - body);
     }
     if (status == RESP_WHOLE)
         *input = rest;
     return status;
+}
+
+bool resp_error_has_code(Bytes text, const char *code)
+{
+    size_t length = strlen(code);
+    return text.len >= length && memcmp(text.data, code, length) == 0 &&
+           (text.len == length || text.data[length] == ' ');
 }
 
 /* ---- Writing ---- */

@@ -2,6 +2,7 @@
 
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
+#include "cachetail/base/pool.h"
 #include "cachetail/net/tls.h"
 
 #include <errno.h>
@@ -13,6 +14,8 @@
 #include <stdatomic.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+#define MOST_NAME_LOOKUPS 8
 
 struct Socket {
     int fd;
@@ -62,40 +65,92 @@ static SSL *fresh_ssl(const Socket *stream)
     return stream->ssl;
 }
 
-/* getaddrinfo() has no time-out and cannot be interrupted, so it runs on a thread that may be left
- * behind. */
+/* ---- Names ---- */
+
+/* getaddrinfo() has no time-out and cannot be interrupted. So it runs on a pool that is never
+ * freed, and whoever is tired of waiting abandons the task. */
 typedef struct {
+    Task task;
     char *host;
     char port[12];
     Waker *done;
+    atomic_bool is_abandoned;
+    int status;
     struct addrinfo *addresses;
-    atomic_int status;
-} Resolution;
+} NameLookup;
 
-static void resolution_clear(void *data)
+static GMutex names_lock;
+static Pool *names_pool;
+static GQueue abandoned; /* of NameLookup, until they have come back */
+
+static void name_lookup_free(NameLookup *lookup)
 {
-    Resolution *resolution = data;
-    g_free(resolution->host);
-    waker_free(resolution->done);
-    if (resolution->addresses != NULL)
-        freeaddrinfo(resolution->addresses);
+    if (lookup->addresses != NULL)
+        freeaddrinfo(lookup->addresses);
+    mailbox_free(lookup->task.reply);
+    waker_free(lookup->done);
+    g_free(lookup->host);
+    g_free(lookup);
 }
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(NameLookup, name_lookup_free)
 
-static void resolution_unref(Resolution *resolution)
+static void look_up_name(Task *task, Worker *worker G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
 {
-    g_atomic_rc_box_release_full(resolution, resolution_clear);
-}
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Resolution, resolution_unref)
-
-static void *resolve(void *data)
-{
-    g_autoptr(Resolution) resolution = data;
+    NameLookup *lookup = (NameLookup *)task;
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    resolution->status =
-        getaddrinfo(resolution->host, resolution->port, &hints, &resolution->addresses);
-    waker_wake(resolution->done);
-    return NULL;
+    if (!lookup->is_abandoned)
+        lookup->status = getaddrinfo(lookup->host, lookup->port, &hints, &lookup->addresses);
 }
+
+/* Also frees the abandoned look-ups that have ended. */
+static void submit_name(NameLookup *lookup)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&names_lock);
+    for (unsigned left = abandoned.length; left > 0; left--) {
+        NameLookup *old = g_queue_pop_head(&abandoned);
+        if (mailbox_take(old->task.reply) != NULL)
+            name_lookup_free(old);
+        else
+            g_queue_push_tail(&abandoned, old);
+    }
+    if (names_pool == NULL)
+        names_pool = pool_new(&(PoolSetup){.name = "dns", .most_threads = MOST_NAME_LOOKUPS});
+    pool_submit(names_pool, &lookup->task);
+}
+
+static void abandon_name(NameLookup *lookup)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&names_lock);
+    lookup->is_abandoned = true;
+    g_queue_push_tail(&abandoned, lookup);
+}
+
+static NameLookup *resolve(const Socket *stream, const Endpoint *endpoint, GError **error)
+{
+    g_autoptr(NameLookup) lookup = g_new0(NameLookup, 1);
+    lookup->host = g_strdup(endpoint->host);
+    g_snprintf(lookup->port, sizeof lookup->port, "%u", endpoint->port);
+    if (g_hostname_is_ip_address(endpoint->host)) {
+        look_up_name(&lookup->task, NULL, NULL);
+        return g_steal_pointer(&lookup);
+    }
+    lookup->done = waker_new();
+    if (waker_fd(lookup->done) < 0) {
+        error_fail(error, "%s", g_strerror(errno));
+        return NULL;
+    }
+    lookup->task = (Task){.run = look_up_name, .reply = mailbox_new(lookup->done)};
+    submit_name(lookup);
+    if (!await(stream, waker_fd(lookup->done), POLLIN, error)) {
+        g_prefix_error(error, "looking up its name: ");
+        abandon_name(g_steal_pointer(&lookup));
+        return NULL;
+    }
+    mailbox_take(lookup->task.reply);
+    return g_steal_pointer(&lookup);
+}
+
+/* ---- Connecting ---- */
 
 static bool connect_address(Socket *stream, const struct sockaddr *address, socklen_t size,
                             GError **error)
@@ -122,21 +177,12 @@ static bool connect_unix(Socket *stream, const char *path, GError **error)
 
 static bool connect_tcp(Socket *stream, const Endpoint *endpoint, GError **error)
 {
-    g_autoptr(Resolution) resolution = g_atomic_rc_box_new0(Resolution);
-    resolution->host = g_strdup(endpoint->host);
-    resolution->done = waker_new();
-    g_snprintf(resolution->port, sizeof resolution->port, "%u", endpoint->port);
-    if (g_hostname_is_ip_address(endpoint->host))
-        resolve(g_atomic_rc_box_acquire(resolution));
-    else
-        g_thread_unref(g_thread_new("resolve", resolve, g_atomic_rc_box_acquire(resolution)));
-    if (!await(stream, waker_fd(resolution->done), POLLIN, error)) {
-        g_prefix_error(error, "looking up its name: ");
+    g_autoptr(NameLookup) lookup = resolve(stream, endpoint, error);
+    if (lookup == NULL)
         return false;
-    }
-    if (resolution->status != 0)
-        return error_fail(error, "%s", gai_strerror(resolution->status));
-    for (const struct addrinfo *at = resolution->addresses; at != NULL; at = at->ai_next) {
+    if (lookup->status != 0)
+        return error_fail(error, "%s", gai_strerror(lookup->status));
+    for (const struct addrinfo *at = lookup->addresses; at != NULL; at = at->ai_next) {
         if (connect_address(stream, at->ai_addr, at->ai_addrlen, at->ai_next ? NULL : error)) {
             setsockopt(stream->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
             return true;
@@ -159,6 +205,10 @@ static bool shake_hands(Socket *stream, const TlsConfig *tls, const char *host, 
 Socket *socket_open(const Endpoint *endpoint, const TlsConfig *tls, int64_t timeout, Waker *stop,
                     GError **error)
 {
+    if (waker_fd(stop) < 0) {
+        error_fail(error, "%s", g_strerror(errno));
+        return NULL;
+    }
     g_autoptr(Socket) stream = g_new(Socket, 1);
     *stream = (Socket){.fd = -1, .timeout = timeout, .stop = stop};
     bool connected = endpoint->host[0] == '/' ? connect_unix(stream, endpoint->host, error)

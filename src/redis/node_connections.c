@@ -46,9 +46,19 @@ void node_connections_interrupt(NodeConnections *connections)
     redis_interrupt(connections->first);
 }
 
+static gboolean has_left(void *label, void *kept G_GNUC_UNUSED, void *topology)
+{
+    return topology_find(topology, label) == TOPOLOGY_NO_NODE;
+}
+
 RedisConnection *node_connections_get(NodeConnections *connections, const RedisNode *node,
                                       GError **error)
 {
+    if (node->topology != connections->topology) {
+        topology_unref(connections->topology);
+        connections->topology = topology_ref(node->topology);
+        g_hash_table_foreach_remove(connections->by_label, has_left, node->topology);
+    }
     KeptConnection *kept = g_hash_table_lookup(connections->by_label, node->label);
     if (kept == NULL) {
         kept = g_new0(KeptConnection, 1);

@@ -13,8 +13,8 @@
  * sentinels were set up anew. */
 #define EPOCH_LIFE (10 * SECOND)
 
-/* A thread that asks: one for each sentinel, so that a hung one hides no failover, or one for the
- * whole cluster. */
+/* One for each sentinel, so that a hung one hides no failover, or one for the whole cluster. Each
+ * has a thread to itself, so a poll never waits behind other work. */
 typedef struct {
     Router *router;
     const Endpoint *sentinel;
@@ -82,6 +82,7 @@ static void note_failure(TopologyPoller *poller, Worker *worker, const GError *e
         log_warning("cannot ask which Redis is master: %s", error->message);
 }
 
+/* Sleeps for `period`, or for less if a refresh is asked for. False once it should stop. */
 static bool rest(Worker *worker, int64_t period)
 {
     int64_t deadline = clock_now() + period;
@@ -156,7 +157,8 @@ Router *router_new(const RedisConfig *config, Waker *waker)
         TopologyPoller *poller = &router->pollers[i];
         *poller =
             (TopologyPoller){router, &config->nodes.items[i], redis_connection_new(config), NULL};
-        poller->worker = worker_start("router", sentinels ? watch_sentinel : watch_cluster, poller);
+        poller->worker =
+            worker_start("topology", sentinels ? watch_sentinel : watch_cluster, poller);
     }
     return router;
 }

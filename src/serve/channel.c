@@ -4,14 +4,14 @@
 #define MOST_IDLE_BYTES ((size_t)256 * 1024)
 
 void channel_open(Channel *channel, struct event_base *base, Socket *socket,
-                  event_callback_fn active, void *data)
+                  event_callback_fn on_ready, void *data)
 {
     int fd = socket_fd(socket);
     *channel = (Channel){.socket = socket,
                          .input = g_string_new(NULL),
                          .output = g_string_new(NULL),
-                         .readable = event_new(base, fd, EV_READ | EV_PERSIST, active, data),
-                         .writable = event_new(base, fd, EV_WRITE, active, data)};
+                         .readable = event_new(base, fd, EV_READ | EV_PERSIST, on_ready, data),
+                         .writable = event_new(base, fd, EV_WRITE, on_ready, data)};
     event_add(channel->readable, NULL);
 }
 

@@ -1,5 +1,6 @@
 /* A socket on the event loop, with its buffers. Unlike a bufferevent it can be read on demand,
- * which the local tier's truth rests on, and it writes without waiting for a turn of the loop. */
+ * which lets the local cache hear of changes before it answers, and it writes without waiting for a
+ * turn of the loop. */
 #pragma once
 
 #include "cachetail/net/socket.h"
@@ -18,9 +19,9 @@ typedef struct {
     bool paused;
 } Channel;
 
-/* Takes the socket. `stirred` is called when it may be read or written. */
+/* Takes the socket. `on_ready` is called when it may be read or written. */
 void channel_open(Channel *channel, struct event_base *base, Socket *socket,
-                  event_callback_fn active, void *data);
+                  event_callback_fn on_ready, void *data);
 void channel_close(Channel *channel);
 
 /* Reads once. */

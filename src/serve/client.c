@@ -3,10 +3,12 @@
 #include "cachetail/base/log.h"
 #include "cachetail/net/resp.h"
 
+#include <sys/resource.h>
+
 #define KILOBYTE ((size_t)1024)
 #define MEGABYTE (1024 * KILOBYTE)
 #define MAX_COMMAND_BYTES MEGABYTE
-/* Past these a client's requests wait. Input is still read for a long while, since some clients
+/* Past these a client's commands wait. Input is still read for a long while, since some clients
  * send a whole pipeline before they read a reply. */
 #define MOST_REQUESTS 2048
 #define MOST_UNSENT MEGABYTE
@@ -18,10 +20,15 @@
 #define FIRST_GUESS (128 * KILOBYTE)
 #define SMALL_ANSWER (MOST_AHEAD / MOST_REQUESTS)
 /* The command whose turn it is needs all of its answers at once. It gets an error if they take the
- * client past its own room, and all clients together past the pool. */
+ * client past its own room, and all clients together past the shared room. */
 #define OWN_ROOM (10 * MEGABYTE)
 #define SHARED_ROOM (256 * MEGABYTE)
 
+/* Standard streams, the event loops, signals, /metrics and its connections, and a reload's trial.
+ */
+#define FIXED_DESCRIPTORS 80
+
+/* Limits for a client that has not logged in. */
 #define ANONYMOUS_BYTES (16 * KILOBYTE)
 #define ANONYMOUS_WORDS 16
 #define ANONYMOUS_COMMANDS 10
@@ -29,12 +36,13 @@
 
 static void activate(Client *client)
 {
-    if (client->activate.data == NULL) {
-        client->activate.data = client;
-        g_queue_push_tail_link(&client->serve->active, &client->activate);
+    if (client->active_link.data == NULL) {
+        client->active_link.data = client;
+        g_queue_push_tail_link(&client->serve->active, &client->active_link);
     }
 }
 
+/* Brings the client's part of serve->held up to date. */
 static void charge(Client *client)
 {
     client->serve->held -= client->charged;
@@ -52,8 +60,8 @@ static void close_client(Client *client)
             request_recycle(&serve->spare, request);
     }
     serve->held -= client->charged;
-    if (client->activate.data != NULL)
-        g_queue_unlink(&serve->active, &client->activate);
+    if (client->active_link.data != NULL)
+        g_queue_unlink(&serve->active, &client->active_link);
     g_queue_unlink(client->logged_in ? &serve->authenticated : &serve->anonymous,
                    &client->membership);
     channel_close(&client->channel);
@@ -86,17 +94,37 @@ void client_log_in(Client *client)
     client->logged_in = true;
 }
 
+void clients_fit_limit(Serve *serve, size_t nodes)
+{
+    const Config *config = serve->config;
+    /* A connection to Redis takes a socket, and another descriptor by which it is interrupted. */
+    size_t for_each_load = 1 + config->mysql.replicas.count + nodes + 1;
+    size_t for_topology = 2 * config->redis.nodes.count;
+    size_t reserved = FIXED_DESCRIPTORS + config->serve.listen.count + for_topology + 2 * nodes +
+                      config->serve.max_loads * for_each_load;
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    rlim_t room = files.rlim_cur > reserved ? files.rlim_cur - reserved : 1;
+    unsigned most = MIN(config->serve.max_clients, room);
+    if (most < config->serve.max_clients && most != serve->max_clients)
+        log_warning("serve.max_clients is lowered from %u to %u, since the process may have only "
+                    "%ju open files; raise that limit (LimitNOFILE) to %zu",
+                    config->serve.max_clients, most, (uintmax_t)files.rlim_cur,
+                    config->serve.max_clients + reserved);
+    serve->max_clients = most;
+}
+
 void client_accept(Serve *serve, Socket *socket)
 {
     const ServeConfig *config = &serve->config->serve;
-    if (serve->authenticated.length >= config->max_clients) {
+    if (serve->authenticated.length >= serve->max_clients) {
         log_warning("a client was turned away: there are %u, which is serve.max_clients",
-                    config->max_clients);
+                    serve->max_clients);
         socket_send(socket, bytes_of_text("-ERR max number of clients reached\r\n"), &(size_t){0});
         socket_close(socket);
         return;
     }
-    if (serve->authenticated.length + serve->anonymous.length >= config->max_clients)
+    if (serve->authenticated.length + serve->anonymous.length >= serve->max_clients)
         close_client(serve->anonymous.head->data);
     Client *client = g_new(Client, 1);
     *client = (Client){.serve = serve,
@@ -110,9 +138,9 @@ void client_accept(Serve *serve, Socket *socket)
         client_log_in(client);
 }
 
-/* ---- Asks ---- */
+/* ---- Requests for keys ---- */
 
-/* False if the ask has to be put off. */
+/* For a large answer. False if it has been dropped, to be fetched again when its turn comes. */
 static bool make_room(Client *client, KeyRequest *request)
 {
     size_t size = request->text->len;
@@ -138,6 +166,7 @@ void client_finish(Serve *serve, KeyRequest *request)
         return;
     }
     size_t size = request_answer(request).bytes.len;
+    /* A maximum that decays. */
     client->answer_size = MAX(size, client->answer_size - client->answer_size / 8);
     if (size > SMALL_ANSWER && request->kind != ANSWER_ERROR && !make_room(client, request)) {
         request->deferred = true;
@@ -146,9 +175,10 @@ void client_finish(Serve *serve, KeyRequest *request)
     }
     request->finished = true;
     client->held += request->text->len;
-    for (; client->first_unfinished != NULL && client->first_unfinished->finished;
-         client->first_unfinished = client->first_unfinished->later)
+    while (client->first_unfinished != NULL && client->first_unfinished->finished) {
+        client->first_unfinished = client->first_unfinished->later;
         client->finished++;
+    }
     if (client->finished >= client->first->command_size)
         activate(client);
 }
@@ -160,8 +190,12 @@ static KeyRequest *add_request(Client *client, KeyVerb verb, Bytes key, size_t c
     request->verb = verb;
     request->command = client->commands;
     request->command_size = command_size;
-    *(client->requests++ > 0 ? &client->last->later : &client->first) = request;
+    if (client->requests > 0)
+        client->last->later = request;
+    else
+        client->first = request;
     client->last = request;
+    client->requests++;
     if (client->first_unfinished == NULL)
         client->first_unfinished = request;
     return request;
@@ -183,6 +217,7 @@ static void write_finished(Client *client)
     }
 }
 
+/* Fetches again the answers of the first command that were dropped while it waited its turn. */
 static void resume_first(Client *client)
 {
     for (KeyRequest *request = client->first;
@@ -219,7 +254,7 @@ void client_read_keys(Client *client, KeyVerb verb, const Bytes *keys, size_t co
     }
 }
 
-/* ---- Requests ---- */
+/* ---- Commands ---- */
 
 static void hang_up(Client *client, const char *problem)
 {
@@ -239,7 +274,8 @@ static bool take_command(Client *client)
     if (status != RESP_WHOLE) {
         if (client->requests == 0 && status == RESP_BROKEN)
             hang_up(client, parsed.problem);
-        client->closing |= client->requests == 0 && client->ended;
+        if (client->requests == 0 && client->ended)
+            client->closing = true;
         return false;
     }
     channel_take(&client->channel, parsed.size);
@@ -288,14 +324,18 @@ void clients_work(Serve *serve)
 
 void clients_tick(Serve *serve)
 {
-    for (Client *oldest; (oldest = g_queue_peek_head(&serve->anonymous)) != NULL &&
-                         serve->now - oldest->connected_at > ANONYMOUS_TIME;)
+    while (serve->anonymous.length > 0) {
+        Client *oldest = g_queue_peek_head(&serve->anonymous);
+        if (serve->now - oldest->connected_at <= ANONYMOUS_TIME)
+            return;
         close_client(oldest);
+    }
 }
 
 void clients_close(Serve *serve)
 {
-    for (Client *client; (client = g_queue_peek_head(&serve->anonymous)) != NULL ||
-                         (client = g_queue_peek_head(&serve->authenticated)) != NULL;)
-        close_client(client);
+    while (serve->anonymous.length > 0)
+        close_client(g_queue_peek_head(&serve->anonymous));
+    while (serve->authenticated.length > 0)
+        close_client(g_queue_peek_head(&serve->authenticated));
 }

@@ -127,7 +127,8 @@ static void run_quit(Client *client, const Bytes *words G_GNUC_UNUSED, size_t co
     client->closing = true;
 }
 
-/* redis-py wraps a pipeline in MULTI and EXEC by default. Its requests simply run at EXEC. */
+/* redis-py wraps a pipeline in MULTI and EXEC by default. Its commands are kept, and put back into
+ * the input at EXEC. */
 static void run_transaction(Client *client, const Bytes *words, size_t count G_GNUC_UNUSED)
 {
     bool begins = is_word(words[0], "multi");

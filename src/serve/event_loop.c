@@ -1,7 +1,10 @@
 /* The event loop. Events only read sockets and raise flags; each turn then does the work in an
- * order that keeps the local tier true, and that lets requests of many clients share a batch. */
+ * order that keeps the local cache true, and that lets requests of many clients share a batch. */
 #include "cachetail/base/error.h"
 #include "client.h"
+
+#include <errno.h>
+#include <sys/resource.h>
 
 #define TICK_MICROSECONDS 200000
 
@@ -27,10 +30,11 @@ static void turn(Serve *serve, bool ticked, bool unparked)
         fetch_retry_unsure(serve);
         load_queue_collect(serve->loads);
     }
-    upstreams_receive(serve->upstreams);
+    upstreams_receive(serve->upstreams); /* before clients are answered from the local cache */
     if (unparked)
         fetch_unpark(serve);
     if (ticked) {
+        served_mappings_update(serve->mappings);
         upstreams_tick(serve->upstreams);
         fetch_retry_unsure(serve);
         clients_tick(serve);
@@ -53,9 +57,11 @@ static void answer_clients(Serve *serve, Worker *worker)
     serve->unpark = evtimer_new(base, raise_flag, &unparked);
     event_add(news, NULL);
     event_add(tick, &(struct timeval){.tv_usec = TICK_MICROSECONDS});
-    for (serve->has_news = true; !worker_stopping(worker); event_base_loop(base, EVLOOP_ONCE)) {
+    serve->has_news = true;
+    while (!worker_stopping(worker)) {
         turn(serve, ticked, unparked);
         ticked = unparked = false;
+        event_base_loop(base, EVLOOP_ONCE);
     }
     clients_close(serve);
     upstreams_free(serve->upstreams);
@@ -76,6 +82,7 @@ static void run(Worker *worker, void *data)
     serve->cache = local_cache_new((size_t)config->serve.local_megabytes << 20);
     serve->loads = load_queue_new(serve);
     serve->upstreams = upstreams_new(serve);
+    clients_fit_limit(serve, config->redis.nodes.count);
     serve->ready = true;
     waker_wake(serve->supervisor);
 
@@ -91,7 +98,7 @@ static void run(Worker *worker, void *data)
     router_free(serve->router);
 }
 
-bool serve_check(const Config *config, GError **error)
+static bool check_settings(const Config *config, GError **error)
 {
     if (config->serve.listen.count == 0)
         return error_config(error,
@@ -105,16 +112,43 @@ bool serve_check(const Config *config, GError **error)
                         config->path);
 }
 
+bool serve_try(const Config *running, const Config *next, GError **error)
+{
+    return check_settings(next, error) && listener_try(&running->serve, &next->serve, error);
+}
+
+/* Made once, and kept across reloads: libevent ends the process if it has no descriptors for one.
+ */
+static struct event_base *shared_event_base(void)
+{
+    static struct event_base *base;
+    if (base == NULL)
+        base = event_base_new();
+    return base;
+}
+
+static void raise_descriptor_limit(void)
+{
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+}
+
 Serve *serve_start(const Config *config, Waker *waker, GError **error)
 {
-    if (!serve_check(config, error))
+    if (!check_settings(config, error))
         return NULL;
+    raise_descriptor_limit();
     Serve *serve = g_new0(Serve, 1);
     serve->config = config;
     serve->supervisor = waker;
     serve->news = waker_new();
-    serve->base = event_base_new();
-    serve->listener = listener_new(serve, error);
+    serve->base = shared_event_base();
+    if (serve->base == NULL || waker_fd(serve->news) < 0)
+        error_fail(error, "cannot set up the event loop: %s", g_strerror(errno));
+    else
+        serve->listener = listener_new(serve, error);
     if (serve->listener == NULL) {
         serve_stop(serve);
         return NULL;
@@ -134,7 +168,6 @@ void serve_stop(Serve *serve)
         worker_stop(serve->worker);
     waker_wake(serve->news);
     worker_join(serve->worker);
-    event_base_free(serve->base);
     waker_free(serve->news);
     g_free(serve);
 }

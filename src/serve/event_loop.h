@@ -1,6 +1,8 @@
 /* The parts of the server. All run on the event loop's thread, unless they say otherwise.
  *
- *   doorway -> client -> command -> lookup -> tier, then links (Redis), then loads (MySQL) */
+ *   listener -> client -> fetch -> local cache, then upstream (Redis), then load queue (MySQL)
+ *
+ * A client sends commands, and each key of a command becomes one KeyRequest. */
 #pragma once
 
 #include "cachetail/base/clock.h"
@@ -42,24 +44,29 @@ struct Serve {
 
     GQueue anonymous; /* clients that have not logged in, oldest first */
     GQueue authenticated;
-    GQueue active; /* clients with something to do */
+    GQueue active;        /* clients with something to do */
+    unsigned max_clients; /* serve.max_clients, or as many as there are descriptors for */
     uint64_t last_client_id;
     size_t held; /* the bytes of all clients' answers and unsent replies */
     Bytes words[MAX_COMMAND_WORDS];
 
-    RequestQueue spare;
-    RequestQueue parked;
+    RequestQueue spare;  /* for reuse */
+    RequestQueue parked; /* for a moment, until a connection is made or another's load ends */
     RequestQueue unsure; /* until their mappings' columns have been read again */
     struct event *unpark;
 };
 
-/* ---- doorway.c ---- */
+/* ---- listener.c ---- */
 
 Listener *listener_new(Serve *serve, GError **error);
 void listener_free(Listener *listener);
 void listener_tick(Listener *listener);
 
-/* ---- owners.c: which mapping a key belongs to ---- */
+/* From any thread: whether listener_new() would accept `next` once `running` has stopped. A port
+ * that `running` holds cannot be tried, and passes. */
+bool listener_try(const ServeConfig *running, const ServeConfig *next, GError **error);
+
+/* ---- served_mappings.c: which mapping a key belongs to ---- */
 
 typedef enum {
     COUNT_LOCAL_HITS,
@@ -75,25 +82,24 @@ struct ServedMapping {
     const Mapping *mapping;
     size_t index;
     Series *counts[COUNT_KINDS];
-    KeyValidator *screen; /* NULL until its columns are known */
-    int64_t read_at;      /* no later than they were read; NEVER while they cannot be */
-    GPtrArray *outlines;  /* of Shape: each template's keys, whatever the tables and their types */
-    /* Private. */
-    _Atomic(KeyValidator *) next_screen;
-    _Atomic int64_t next_read_at;
-    atomic_bool is_doubted;
+    KeyValidator *validator; /* NULL until its columns are known */
+    int64_t read_at;         /* no later than they were read; NEVER while they cannot be */
+    GPtrArray *outlines; /* of Shape: each template's keys, whatever the tables and their types */
+    int64_t wanted_at;   /* a request waits for columns that are read after this */
 };
 
-/* A thread reads the mappings' columns now and then, and wakes `news`. */
+/* Their columns are read now and then, on a pool that wakes `news`. */
 ServedMappings *served_mappings_new(const Config *config, Waker *news);
 void served_mappings_free(ServedMappings *mappings);
 size_t served_mappings_count(const ServedMappings *mappings);
 ServedMapping *served_mappings_at(ServedMappings *mappings, size_t index);
 
-/* Takes what the thread has read. True once that has tried every mapping. */
+/* Takes the columns that have been read, and asks for those that are due. True once every mapping
+ * has been tried. */
 bool served_mappings_update(ServedMappings *mappings);
 
-/* NULL if no mapping could own it. One whose `screen` is NULL may or may not. */
+/* The first that owns the key, or NULL if none could. One whose `validator` is NULL may or may not.
+ */
 ServedMapping *served_mappings_find(ServedMappings *mappings, Bytes key);
 
 /* After that found none: one whose rows could have the key in more than one way, or NULL. */
@@ -101,22 +107,24 @@ ServedMapping *served_mappings_find_ambiguous(ServedMappings *mappings, Bytes ke
 
 /* After that found none: one that might own the key if its tables changed before `asked_at`, or
  * NULL. Their columns are then read again soon. */
-ServedMapping *served_mappings_doubt(ServedMappings *mappings, Bytes key, int64_t asked_at);
+ServedMapping *served_mappings_recheck(ServedMappings *mappings, Bytes key, int64_t asked_at);
+
 /* How many keys had no owner. */
 Series *served_mappings_strays(const ServedMappings *mappings);
 
-/* ---- lookup.c: the way of an ask ---- */
+/* ---- fetch.c: from a request to its answer ---- */
 
-/* Answers from the local tier. The answer lasts until the loop does something else. */
+/* Answers from the local cache. The answer lasts until the loop does something else. */
 bool fetch_local(Serve *serve, Bytes key, Answer *answer);
 
 /* Ends in client_finish(), perhaps at once. */
 void fetch_start(Serve *serve, KeyRequest *request);
 
-/* Takes the doubtful asks further, after served_mappings_update() and as time passes. */
+/* Takes the unsure requests further, after served_mappings_update() and as time passes. */
 void fetch_retry_unsure(Serve *serve);
 
-/* What links report. The value is set as the ask's answer, and `ttl` is as PTTL gives it. */
+/* What upstreams report. The value is set as the request's answer, and `ttl` is as PTTL gives it.
+ */
 void fetch_take_value(Serve *serve, KeyRequest *request);
 void fetch_take_timed(Serve *serve, KeyRequest *request, int64_t ttl);
 void fetch_take_guard(Serve *serve, KeyRequest *request, Bytes guard);
@@ -130,7 +138,7 @@ void fetch_unpark(Serve *serve);
 /* Ends it with an error, which is counted. */
 void fetch_refuse(Serve *serve, KeyRequest *request, const char *error);
 
-/* ---- links.c: reading Redis ---- */
+/* ---- upstream.c: reading Redis ---- */
 
 Upstreams *upstreams_new(Serve *serve);
 void upstreams_free(Upstreams *upstreams);
@@ -138,15 +146,18 @@ void upstreams_free(Upstreams *upstreams);
 /* Follows the topology, and takes connections that have been made. */
 void upstreams_update(Upstreams *upstreams);
 
-/* Queues ask->read. */
+/* Queues request->read. */
 void upstreams_read(Upstreams *upstreams, KeyRequest *request);
 
-/* Takes in all that has arrived, and empties the tier unless every node is known to be in touch. */
+/* Takes in all that has arrived, and empties the local cache unless every node is known to be in
+ * touch. */
 void upstreams_receive(Upstreams *upstreams);
+
+/* Sends what is queued, and starts the connections that are due. */
 void upstreams_flush(Upstreams *upstreams);
 void upstreams_tick(Upstreams *upstreams);
 
-/* ---- loads.c: reading MySQL ---- */
+/* ---- load_queue.c: reading MySQL ---- */
 
 LoadQueue *load_queue_new(Serve *serve);
 void load_queue_free(LoadQueue *loads);
@@ -157,11 +168,15 @@ void load_queue_request(LoadQueue *loads, KeyRequest *request, bool shared);
 /* Reloads a key in its grace, with nobody waiting. */
 void load_queue_renew(LoadQueue *loads, ServedMapping *served, Bytes key);
 
-/* Takes the jobs that have ended; gives waiting keys to idle threads. */
+/* Takes the batches that have ended; gives waiting keys to idle threads. */
 void load_queue_collect(LoadQueue *loads);
 void load_queue_dispatch(LoadQueue *loads);
 
 /* ---- client.c ---- */
 
-/* Takes the ask, whose answer is set. */
+/* Takes the request, whose answer is set. */
 void client_finish(Serve *serve, KeyRequest *request);
+
+/* Sets serve->max_clients, so that clients leave enough descriptors for MySQL and for `nodes` Redis
+ * nodes. */
+void clients_fit_limit(Serve *serve, size_t nodes);

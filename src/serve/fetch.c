@@ -1,9 +1,9 @@
-/* A key is looked for in the local tier, then in Redis, then in its guard, and then loaded. */
+/* A key is looked for in the local cache, then in Redis, then in its guard, and then loaded. */
 #include "cachetail/redis/guard.h"
 #include "cachetail/value/fill.h"
 #include "event_loop.h"
 
-/* Reading it again shows Redis's eviction that the key is in use. */
+/* A key is read from Redis at least this often, or Redis would take it for unused and evict it. */
 #define LONGEST_LOCAL_LIFE MINUTE
 #define PARKED_MICROSECONDS 5000
 #define LONGEST_PARK (100 * MILLISECOND)
@@ -39,7 +39,8 @@ static void read_redis(Serve *serve, KeyRequest *request, ReadKind read)
  * columns that were read after it was asked for. */
 static void finish_stray(Serve *serve, KeyRequest *request)
 {
-    request->served = served_mappings_doubt(serve->mappings, request_key(request), request->began);
+    request->served =
+        served_mappings_recheck(serve->mappings, request_key(request), request->began);
     if (request->served != NULL) {
         request_queue_push(&serve->unsure, request);
         return;
@@ -64,7 +65,7 @@ static void route(Serve *serve, KeyRequest *request)
         return;
     }
     const Content *content = request->served->mapping->content;
-    if (request->served->screen == NULL)
+    if (request->served->validator == NULL)
         fetch_refuse(serve, request, "ERR a mapping's table could not be read yet; see the log");
     else if (local_cache_wants(serve->cache, key))
         read_redis(serve, request, READ_TRACKED);
@@ -127,6 +128,7 @@ void fetch_take_timed(Serve *serve, KeyRequest *request, int64_t ttl)
 {
     if (request->kind == ANSWER_STRING || request->kind == ANSWER_HASH) {
         int64_t grace = request->served->mapping->content->grace;
+        /* How long it stays fresh. Redis keeps it for `grace` longer; -1 is no TTL. */
         int64_t life = ttl == -1 ? NEVER : MIN(ttl, NEVER / MILLISECOND) * MILLISECOND - grace;
         if (request->read == READ_TRACKED)
             local_cache_confirm(serve->cache, request_key(request),
@@ -170,8 +172,12 @@ void fetch_unpark(Serve *serve)
 {
     RequestQueue parked = request_queue_take(&serve->parked);
     for (KeyRequest *request; (request = request_queue_pop(&parked)) != NULL;) {
-        /* The longer a herd has waited for another process, the less often it asks Redis. */
+        /* The longer a request has waited for another process's load, the less often it asks Redis.
+         */
         int64_t pause = MIN((serve->now - request->began) / 4, LONGEST_PARK);
-        (serve->now - request->read_at < pause ? fetch_park : fetch_again)(serve, request);
+        if (serve->now - request->read_at < pause)
+            fetch_park(serve, request);
+        else
+            fetch_again(serve, request);
     }
 }

@@ -1,3 +1,4 @@
+/* The sockets on which clients connect. */
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
 #include "cachetail/net/tls.h"
@@ -7,20 +8,19 @@
 #include <event2/listener.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #define BACKLOG 4096
-#define OPTIONS (LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE)
+#define ALREADY_LISTENING 0 /* as a backlog for libevent */
 
 struct Listener {
     Serve *serve;
-    SSL_CTX *tls; /* or NULL */
-    GPtrArray *sockets;
-    GPtrArray *paths; /* of the Unix sockets that it made */
-    bool resting;
+    SSL_CTX *tls;       /* or NULL */
+    GPtrArray *sockets; /* of evconnlistener */
+    GPtrArray *paths;   /* of the Unix sockets that it made */
+    bool paused;        /* until the next tick */
 };
 
 static void on_accept(struct evconnlistener *socket G_GNUC_UNUSED, int fd, struct sockaddr *address,
@@ -35,32 +35,42 @@ static void on_accept(struct evconnlistener *socket G_GNUC_UNUSED, int fd, struc
     client_accept(listener->serve, socket_accept(fd, is_tcp ? listener->tls : NULL));
 }
 
-/* Out of descriptors, it would be called again at once. */
+/* Out of descriptors, the client stays in the backlog, and this would be called again at once. */
 static void on_failure(struct evconnlistener *socket, void *data)
 {
     log_warning("cannot accept a client: %s", g_strerror(errno));
     evconnlistener_disable(socket);
-    ((Listener *)data)->resting = true;
+    ((Listener *)data)->paused = true;
 }
 
 void listener_tick(Listener *listener)
 {
-    for (size_t i = 0; listener->resting && i < listener->sockets->len; i++)
+    for (size_t i = 0; listener->paused && i < listener->sockets->len; i++)
         evconnlistener_enable(listener->sockets->pdata[i]);
-    listener->resting = false;
+    listener->paused = false;
 }
 
-static bool bind_address(Listener *listener, const struct sockaddr *address, size_t size)
+/* ---- Binding ---- */
+
+/* Adds the descriptor to `fds`, or fails and sets errno. Accepted sockets inherit SO_KEEPALIVE. */
+static bool bind_address(const struct sockaddr *address, socklen_t size, GArray *fds)
 {
-    struct evconnlistener *socket = evconnlistener_new_bind(
-        listener->serve->base, on_accept, listener, OPTIONS, BACKLOG, address, (int)size);
-    if (socket == NULL)
+    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
         return false;
-    evconnlistener_set_error_cb(socket, on_failure);
-    g_ptr_array_add(listener->sockets, socket);
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    if (bind(fd, address, size) != 0 || listen(fd, BACKLOG) != 0) {
+        int fault = errno;
+        close(fd);
+        errno = fault;
+        return false;
+    }
+    g_array_append_val(fds, fd);
     return true;
 }
 
+/* One that a killed process left behind. */
 static void remove_dead_socket(const struct sockaddr_un *address)
 {
     struct stat status;
@@ -73,7 +83,7 @@ static void remove_dead_socket(const struct sockaddr_un *address)
 }
 
 /* Both return why they cannot, or NULL. */
-static const char *listen_unix(Listener *listener, char *path)
+static const char *bind_unix(const char *path, GArray *fds)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     if (g_strlcpy(address.sun_path, path, sizeof address.sun_path) >= sizeof address.sun_path)
@@ -81,15 +91,12 @@ static const char *listen_unix(Listener *listener, char *path)
     remove_dead_socket(&address);
     /* It may have no password, so only our user and group may connect. */
     mode_t mask = umask(S_IXUSR | S_IXGRP | S_IRWXO);
-    bool bound = bind_address(listener, (struct sockaddr *)&address, sizeof address);
+    bool bound = bind_address((struct sockaddr *)&address, sizeof address, fds);
     umask(mask);
-    if (!bound)
-        return g_strerror(errno);
-    g_ptr_array_add(listener->paths, path);
-    return NULL;
+    return bound ? NULL : g_strerror(errno);
 }
 
-static const char *listen_tcp(Listener *listener, const Endpoint *endpoint)
+static const char *bind_tcp(const Endpoint *endpoint, GArray *fds)
 {
     char port[12];
     g_snprintf(port, sizeof port, "%u", endpoint->port);
@@ -99,40 +106,93 @@ static const char *listen_tcp(Listener *listener, const Endpoint *endpoint)
         return gai_strerror(status);
     bool bound = false;
     for (const struct addrinfo *at = found; at != NULL; at = at->ai_next)
-        bound |= bind_address(listener, at->ai_addr, at->ai_addrlen);
+        bound |= bind_address(at->ai_addr, at->ai_addrlen, fds);
     const char *problem = bound ? NULL : g_strerror(errno);
     freeaddrinfo(found);
     return problem;
 }
 
-static bool listen_all(Listener *listener, const ServeConfig *config, GError **error)
+static bool is_unix(const Endpoint *endpoint)
 {
-    if (config->tls.enabled && (listener->tls = tls_server_new(&config->tls, error)) == NULL)
-        return false;
-    for (size_t i = 0; i < config->listen.count; i++) {
-        const Endpoint *endpoint = &config->listen.items[i];
-        const char *problem = endpoint->host[0] == '/' ? listen_unix(listener, endpoint->host)
-                                                       : listen_tcp(listener, endpoint);
-        if (problem != NULL)
-            return error_config(error, "cannot listen on %s: %s; check serve.listen",
-                                endpoint->label, problem);
-        log_info("listening on %s", endpoint->label);
+    return endpoint->host[0] == '/';
+}
+
+/* A listening descriptor for each of the endpoint's addresses that could be bound. */
+static GArray *bind_endpoint(const Endpoint *endpoint, GError **error)
+{
+    g_autoptr(GArray) fds = g_array_new(false, false, sizeof(int));
+    const char *problem =
+        is_unix(endpoint) ? bind_unix(endpoint->host, fds) : bind_tcp(endpoint, fds);
+    if (problem == NULL)
+        return g_steal_pointer(&fds);
+    error_config(error, "cannot listen on %s: %s; check serve.listen", endpoint->label, problem);
+    return NULL;
+}
+
+/* Whatever the host: 0.0.0.0 cannot be bound while we hold the port on 127.0.0.1. */
+static bool may_hold(const ServeConfig *running, const Endpoint *endpoint)
+{
+    for (size_t i = 0; i < running->listen.count; i++) {
+        const Endpoint *held = &running->listen.items[i];
+        if (is_unix(endpoint) ? g_str_equal(held->host, endpoint->host)
+                              : !is_unix(held) && held->port == endpoint->port)
+            return true;
     }
+    return false;
+}
+
+bool listener_try(const ServeConfig *running, const ServeConfig *next, GError **error)
+{
+    g_autoptr(SSL_CTX) tls = next->tls.enabled ? tls_server_new(&next->tls, error) : NULL;
+    if (next->tls.enabled && tls == NULL)
+        return false;
+    for (size_t i = 0; i < next->listen.count; i++) {
+        const Endpoint *endpoint = &next->listen.items[i];
+        if (may_hold(running, endpoint))
+            continue;
+        g_autoptr(GArray) fds = bind_endpoint(endpoint, error);
+        if (fds == NULL)
+            return false;
+        if (is_unix(endpoint))
+            unlink(endpoint->host);
+        for (size_t at = 0; at < fds->len; at++)
+            close(g_array_index(fds, int, at));
+    }
+    return true;
+}
+
+static bool listen_on(Listener *listener, const Endpoint *endpoint, GError **error)
+{
+    g_autoptr(GArray) fds = bind_endpoint(endpoint, error);
+    if (fds == NULL)
+        return false;
+    if (is_unix(endpoint))
+        g_ptr_array_add(listener->paths, endpoint->host);
+    for (size_t i = 0; i < fds->len; i++) {
+        struct evconnlistener *socket =
+            evconnlistener_new(listener->serve->base, on_accept, listener,
+                               LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, ALREADY_LISTENING,
+                               g_array_index(fds, int, i));
+        evconnlistener_set_error_cb(socket, on_failure);
+        g_ptr_array_add(listener->sockets, socket);
+    }
+    log_info("listening on %s", endpoint->label);
     return true;
 }
 
 Listener *listener_new(Serve *serve, GError **error)
 {
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-
+    const ServeConfig *config = &serve->config->serve;
     Listener *listener = g_new(Listener, 1);
     *listener =
         (Listener){.serve = serve,
+                   .tls = config->tls.enabled ? tls_server_new(&config->tls, error) : NULL,
                    .sockets = g_ptr_array_new_with_free_func((GDestroyNotify)evconnlistener_free),
                    .paths = g_ptr_array_new()};
-    if (!listen_all(listener, &serve->config->serve, error))
+    bool works = !config->tls.enabled || listener->tls != NULL;
+    for (size_t i = 0; works && i < config->listen.count; i++)
+        works = listen_on(listener, &config->listen.items[i], error);
+    if (!works)
         g_clear_pointer(&listener, listener_free);
     return listener;
 }

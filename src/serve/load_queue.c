@@ -1,5 +1,6 @@
-/* One load for each key, however many ask; a cap on all of them; a breaker for each mapping. Keys
- * wait here until a porter is idle, so batches grow with the load. */
+/* Keys that wait to be loaded from MySQL: one load for each key, however many ask; a cap on all of
+ * them; and a circuit breaker for each mapping. They wait here until a worker is idle, so batches
+ * grow with the traffic. */
 #include "cachetail/base/hash.h"
 #include "cachetail/base/log.h"
 #include "load_worker.h"
@@ -24,110 +25,120 @@ typedef struct {
 } PendingLoad;
 
 typedef struct {
-    GQueue waiting[2]; /* by whether they are shared */
-    unsigned away;     /* porters */
+    GQueue waiting[2]; /* of PendingLoad, by whether they are shared */
+    unsigned running;  /* batches */
     unsigned failures; /* in a row */
     int64_t paused_until;
 } MappingLoads;
 
-typedef struct {
-    LoadWorker *self;
-    GQueue flights; /* in the order of its job's items */
-} Seat;
-
 struct LoadQueue {
     Serve *serve;
-    GHashTable *flights;
-    MappingLoads *gates; /* one for each owner */
-    size_t turn;
-    size_t waiting;
-    Seat *seats;
-    size_t seat_count;
+    GHashTable *pending;
+    MappingLoads *by_mapping;
+    size_t waiting;    /* in all queues */
+    size_t last_queue; /* that a batch was taken from */
+    Pool *workers;
+    Mailbox *finished;
+    GQueue idle; /* of LoadBatch: one for each worker that has none */
 };
+
+static void pending_free(void *data)
+{
+    PendingLoad *load = data;
+    request_free_all(&load->early);
+    request_free_all(&load->late);
+    g_free(load);
+}
+
+static void batch_free(void *data)
+{
+    LoadBatch *batch = data;
+    g_string_free(batch->values, TRUE);
+    g_free(batch);
+}
 
 LoadQueue *load_queue_new(Serve *serve)
 {
     LoadQueue *loads = g_new(LoadQueue, 1);
-    size_t seats = serve->config->serve.max_loads;
     *loads = (LoadQueue){.serve = serve,
-                         .flights = bytes_table_new(NULL, NULL),
-                         .gates = g_new0(MappingLoads, served_mappings_count(serve->mappings)),
-                         .seats = g_new0(Seat, seats),
-                         .seat_count = seats};
-    for (size_t i = 0; i < seats; i++)
-        loads->seats[i].self = porter_new(serve, i);
+                         .pending = bytes_table_new(pending_free, NULL),
+                         .by_mapping = g_new0(MappingLoads, served_mappings_count(serve->mappings)),
+                         .workers = load_workers_new(serve),
+                         .finished = mailbox_new(serve->news)};
+    for (size_t i = 0; i < serve->config->serve.max_loads; i++) {
+        LoadBatch *batch = g_new0(LoadBatch, 1);
+        batch->task.reply = loads->finished;
+        batch->values = g_string_new(NULL);
+        g_queue_push_head(&loads->idle, batch);
+    }
     return loads;
-}
-
-static void free_flight(void *data, void *unused G_GNUC_UNUSED, void *nothing G_GNUC_UNUSED)
-{
-    PendingLoad *flight = data;
-    request_free_all(&flight->early);
-    request_free_all(&flight->late);
-    g_free(flight);
 }
 
 void load_queue_free(LoadQueue *loads)
 {
-    for (size_t i = 0; i < loads->seat_count; i++)
-        porter_free(loads->seats[i].self);
-    g_hash_table_foreach(loads->flights, free_flight, NULL);
-    g_hash_table_unref(loads->flights);
-    g_free(loads->seats);
-    g_free(loads->gates);
+    pool_free(loads->workers);
+    for (LoadBatch *batch; (batch = mailbox_take(loads->finished)) != NULL;)
+        batch_free(batch);
+    mailbox_free(loads->finished);
+    g_queue_clear_full(&loads->idle, batch_free);
+    g_hash_table_unref(loads->pending);
+    g_free(loads->by_mapping);
     g_free(loads);
 }
 
 /* After a pause, one batch at a time tries whether MySQL is back. */
-static bool is_broken(const LoadQueue *loads, const MappingLoads *gate)
+static bool is_broken(const LoadQueue *loads, const MappingLoads *mapping)
 {
-    return gate->failures >= FAILURES_TO_BREAK &&
-           (loads->serve->now < gate->paused_until || gate->away > 0);
+    return mapping->failures >= FAILURES_TO_BREAK &&
+           (loads->serve->now < mapping->paused_until || mapping->running > 0);
 }
 
-/* The key's flight, or NULL and why not. */
-static PendingLoad *board(LoadQueue *loads, ServedMapping *served, Bytes key, bool shared,
-                          const char **refusal)
+/* The key's load, which is queued if there is none yet. NULL if too many wait. */
+static PendingLoad *find_or_queue(LoadQueue *loads, GQueue *queue, Bytes key)
 {
-    MappingLoads *gate = &loads->gates[served->index];
-    PendingLoad *flight = g_hash_table_lookup(loads->flights, &key);
-    *refusal = is_broken(loads, gate) ? broken : crowded;
-    if (*refusal == broken)
-        return NULL;
-    if (flight != NULL || loads->waiting >= loads->serve->config->serve.max_waiting)
-        return flight;
-    flight = g_malloc(sizeof *flight + key.len);
-    *flight = (PendingLoad){
-        .key = bytes_of(flight->bytes, key.len), .link.data = flight, .began = loads->serve->now};
-    memcpy(flight->bytes, key.data, key.len);
-    g_hash_table_add(loads->flights, flight);
-    g_queue_push_tail_link(&gate->waiting[shared], &flight->link);
+    PendingLoad *load = g_hash_table_lookup(loads->pending, &key);
+    if (load != NULL || loads->waiting >= loads->serve->config->serve.max_waiting)
+        return load;
+    load = g_malloc(sizeof *load + key.len);
+    *load = (PendingLoad){
+        .key = bytes_of(load->bytes, key.len), .link.data = load, .began = loads->serve->now};
+    memcpy(load->bytes, key.data, key.len);
+    g_hash_table_add(loads->pending, load);
+    g_queue_push_tail_link(queue, &load->link);
     loads->waiting++;
-    return flight;
+    return load;
 }
 
 void load_queue_request(LoadQueue *loads, KeyRequest *request, bool shared)
 {
-    const char *refusal = NULL;
-    PendingLoad *flight = board(loads, request->served, request_key(request), shared, &refusal);
-    if (flight == NULL)
-        fetch_refuse(loads->serve, request, refusal);
+    MappingLoads *mapping = &loads->by_mapping[request->served->index];
+    if (is_broken(loads, mapping)) {
+        fetch_refuse(loads->serve, request, broken);
+        return;
+    }
+    PendingLoad *load = find_or_queue(loads, &mapping->waiting[shared], request_key(request));
+    if (load == NULL)
+        fetch_refuse(loads->serve, request, crowded);
     else
-        request_queue_push(flight->sent ? &flight->late : &flight->early, request);
+        request_queue_push(load->sent ? &load->late : &load->early, request);
 }
 
 void load_queue_renew(LoadQueue *loads, ServedMapping *served, Bytes key)
 {
-    const char *refusal = NULL;
-    board(loads, served, key, true, &refusal);
+    MappingLoads *mapping = &loads->by_mapping[served->index];
+    if (!is_broken(loads, mapping))
+        find_or_queue(loads, &mapping->waiting[true], key);
 }
 
-/* `answer` is NULL if the key is to be looked for again. */
-static void land(LoadQueue *loads, PendingLoad *flight, const Answer *answer, const char *refusal)
+/* ---- Ending a load ---- */
+
+/* With a `refusal`, every request gets that. With no `answer` either, all look in Redis again after
+ * a moment. */
+static void end_load(LoadQueue *loads, PendingLoad *load, const Answer *answer, const char *refusal)
 {
     Serve *serve = loads->serve;
-    g_hash_table_remove(loads->flights, flight);
-    for (KeyRequest *request; (request = request_queue_pop(&flight->early)) != NULL;) {
+    g_hash_table_steal(loads->pending, load);
+    for (KeyRequest *request; (request = request_queue_pop(&load->early)) != NULL;) {
         if (refusal != NULL) {
             fetch_refuse(serve, request, refusal);
         } else if (answer == NULL) {
@@ -137,47 +148,49 @@ static void land(LoadQueue *loads, PendingLoad *flight, const Answer *answer, co
             client_finish(serve, request);
         }
     }
-    for (KeyRequest *request; (request = request_queue_pop(&flight->late)) != NULL;) {
+    for (KeyRequest *request; (request = request_queue_pop(&load->late)) != NULL;) {
         if (refusal != NULL)
             fetch_refuse(serve, request, refusal);
+        else if (answer == NULL)
+            fetch_park(serve, request);
         else
-            (answer != NULL ? fetch_again : fetch_park)(serve, request);
+            fetch_again(serve, request);
     }
-    g_free(flight);
+    g_free(load);
 }
 
-static void judge(LoadQueue *loads, const LoadBatch *batch)
+static void update_breaker(LoadQueue *loads, const LoadBatch *batch)
 {
-    MappingLoads *gate = &loads->gates[batch->served->index];
+    MappingLoads *mapping = &loads->by_mapping[batch->served->index];
     const char *name = batch->served->mapping->name;
-    gate->away--;
+    mapping->running--;
     if (batch->mysql_failed) {
-        gate->paused_until = loads->serve->now + BREAK_FOR;
-        if (++gate->failures == FAILURES_TO_BREAK)
+        mapping->paused_until = loads->serve->now + BREAK_FOR;
+        if (++mapping->failures == FAILURES_TO_BREAK)
             log_error("mapping \"%s\": loads keep failing, so misses get an error at once", name);
     } else if (batch->asked_mysql) {
-        if (gate->failures >= FAILURES_TO_BREAK)
+        if (mapping->failures >= FAILURES_TO_BREAK)
             log_info("mapping \"%s\": loads work again", name);
-        gate->failures = 0;
+        mapping->failures = 0;
     }
 }
 
 void load_queue_collect(LoadQueue *loads)
 {
-    for (Seat *seat = loads->seats; seat < loads->seats + loads->seat_count; seat++) {
-        if (seat->flights.length == 0 || !porter_is_back(seat->self))
-            continue;
-        const LoadBatch *batch = porter_job(seat->self);
-        judge(loads, batch);
+    for (LoadBatch *batch; (batch = mailbox_take(loads->finished)) != NULL;) {
+        update_breaker(loads, batch);
         for (const LoadItem *item = batch->items; item < batch->items + batch->count; item++) {
             Answer answer = {item->kind, item->fields,
                              bytes_of(batch->values->str + item->start, item->length)};
-            land(loads, g_queue_pop_head_link(&seat->flights)->data,
-                 item->outcome == OUTCOME_ANSWER ? &answer : NULL,
-                 item->outcome == OUTCOME_FAILED ? failed : NULL);
+            end_load(loads, g_queue_pop_head_link(&batch->pending)->data,
+                     item->outcome == ITEM_ANSWERED ? &answer : NULL,
+                     item->outcome == ITEM_FAILED ? failed : NULL);
         }
+        g_queue_push_head(&loads->idle, batch);
     }
 }
+
+/* ---- Starting loads ---- */
 
 static PendingLoad *next_waiting(LoadQueue *loads, GQueue *queue)
 {
@@ -185,52 +198,50 @@ static PendingLoad *next_waiting(LoadQueue *loads, GQueue *queue)
     return g_queue_pop_head_link(queue)->data;
 }
 
-static void turn_away(LoadQueue *loads, const MappingLoads *gate, GQueue *queue)
+/* Refuses the keys that have waited for too long, or all if the breaker is open. */
+static void turn_away(LoadQueue *loads, const MappingLoads *mapping, GQueue *queue)
 {
     int64_t too_old = loads->serve->now - loads->serve->config->load_timeout;
-    bool all = is_broken(loads, gate);
+    bool all = is_broken(loads, mapping);
     while (queue->length > 0 && (all || ((PendingLoad *)queue->head->data)->began < too_old))
-        land(loads, next_waiting(loads, queue), NULL, all ? broken : crowded);
+        end_load(loads, next_waiting(loads, queue), NULL, all ? broken : crowded);
 }
 
-static Seat *find_idle(const LoadQueue *loads)
+/* False if no key waits in that queue, or no worker is idle. */
+static bool start_batch(LoadQueue *loads, size_t index, bool shared)
 {
-    for (Seat *seat = loads->seats; seat < loads->seats + loads->seat_count; seat++)
-        if (seat->flights.length == 0)
-            return seat;
-    return NULL;
-}
-
-static void send_batch(LoadQueue *loads, Seat *seat, size_t served, bool shared)
-{
-    MappingLoads *gate = &loads->gates[served];
-    LoadBatch *batch = porter_job(seat->self);
-    batch->served = served_mappings_at(loads->serve->mappings, served);
+    MappingLoads *mapping = &loads->by_mapping[index];
+    GQueue *queue = &mapping->waiting[shared];
+    turn_away(loads, mapping, queue);
+    if (queue->length == 0 || loads->idle.length == 0)
+        return false;
+    LoadBatch *batch = g_queue_pop_head(&loads->idle);
+    batch->served = served_mappings_at(loads->serve->mappings, index);
     batch->shared = shared;
-    batch->count = MIN(gate->waiting[shared].length, loader_batch(loads->serve->config));
+    batch->count = MIN(queue->length, loader_batch(loads->serve->config));
     for (size_t i = 0; i < batch->count; i++) {
-        PendingLoad *flight = next_waiting(loads, &gate->waiting[shared]);
-        flight->sent = true;
-        g_queue_push_tail_link(&seat->flights, &flight->link);
-        batch->items[i] = (LoadItem){.key = flight->key};
+        PendingLoad *load = next_waiting(loads, queue);
+        load->sent = true;
+        g_queue_push_tail_link(&batch->pending, &load->link);
+        batch->items[i] = (LoadItem){.key = load->key};
     }
-    gate->away++;
-    porter_send(seat->self);
+    mapping->running++;
+    load_workers_submit(loads->workers, batch);
+    return true;
 }
 
-/* The queues take turns, so that a flood of one mapping's keys does not starve another's. */
+/* Each mapping has two queues, and all take turns, so that a flood of one mapping's keys does not
+ * starve another's. It ends after a whole round in which no batch was started. */
 void load_queue_dispatch(LoadQueue *loads)
 {
     size_t queues = 2 * served_mappings_count(loads->serve->mappings);
-    for (size_t at = loads->turn, passed = 0; loads->waiting > 0 && passed < queues; passed++) {
+    size_t at = loads->last_queue;
+    for (size_t unvisited = queues; loads->waiting > 0 && unvisited > 0;) {
         at = (at + 1) % queues;
-        MappingLoads *gate = &loads->gates[at / 2];
-        turn_away(loads, gate, &gate->waiting[at % 2]);
-        Seat *seat = gate->waiting[at % 2].length > 0 ? find_idle(loads) : NULL;
-        if (seat != NULL) {
-            send_batch(loads, seat, at / 2, at % 2);
-            loads->turn = at;
-            passed = SIZE_MAX; /* so that the count starts again */
+        unvisited--;
+        if (start_batch(loads, at / 2, at % 2 == 1)) {
+            loads->last_queue = at;
+            unvisited = queues;
         }
     }
 }

@@ -7,7 +7,7 @@
 
 /* A replica that failed is left alone for this long. */
 #define REPLICA_REST (5 * SECOND)
-/* Once a job's values take this much, its other keys are left for another. */
+/* Once a batch's values take this much, its other keys are left for another. */
 #define MOST_BATCH_BYTES ((size_t)4 << 20)
 #define MOST_IDLE_BYTES ((size_t)1 << 20)
 
@@ -16,28 +16,26 @@ typedef struct {
     int64_t rests_until;
 } ReplicaLoader;
 
-struct LoadWorker {
+typedef struct {
     const Config *config;
     Router *router;
-    Waker *news;
     Worker *worker;
-    atomic_bool away;
-    LoadBatch batch;
+    LoadBatch *batch; /* the one in hand */
 
     Loader *primary;
     ReplicaLoader *replicas;
     size_t replica_count;
-    size_t turn;
-    NodeConnections *pool;
+    size_t turn; /* among the replicas */
+    NodeConnections *redis;
     Filler *filler;
     Fill fills[LOAD_BATCH];
     size_t filled[LOAD_BATCH]; /* each fill's place among the items */
-};
+} LoadWorker;
 
 static void record(LoadBatch *batch, LoadItem *item, const Load *load)
 {
     GString *values = batch->values;
-    *item = (LoadItem){.key = item->key, .outcome = OUTCOME_ANSWER, .start = values->len};
+    *item = (LoadItem){.key = item->key, .outcome = ITEM_ANSWERED, .start = values->len};
     if (load->state == LOAD_UNFIT) {
         item->kind = ANSWER_ERROR;
         g_string_append_printf(values, "ERR the key has no value: %s", load->problem);
@@ -59,7 +57,8 @@ static void record(LoadBatch *batch, LoadItem *item, const Load *load)
     item->length = values->len - item->start;
 }
 
-/* Each key has passed its owner's screen, so a loader that finds one foreign has older columns. */
+/* Each key has passed its mapping's validator, so a loader that finds one foreign has older
+ * columns. */
 static bool load_with(Loader *loader, const Mapping *mapping, Load *loads, size_t count,
                       GError **error)
 {
@@ -81,7 +80,7 @@ static bool load_from_replica(LoadWorker *self, Load *loads, size_t count)
         if (clock_now() < replica->rests_until)
             continue;
         g_autoptr(GError) error = NULL;
-        if (load_with(replica->loader, self->batch.served->mapping, loads, count, &error))
+        if (load_with(replica->loader, self->batch->served->mapping, loads, count, &error))
             return true;
         log_warning("%s; loading from the primary instead", error->message);
         replica->rests_until = clock_now() + REPLICA_REST;
@@ -90,16 +89,19 @@ static bool load_from_replica(LoadWorker *self, Load *loads, size_t count)
     return false;
 }
 
+/* Fails with no error if the batch has no room for more values. */
 static bool load(Load *loads, const size_t *places, size_t count, bool from_primary, void *data,
                  GError **error)
 {
     LoadWorker *self = data;
-    LoadBatch *batch = &self->batch;
+    LoadBatch *batch = self->batch;
     if (batch->values->len > MOST_BATCH_BYTES)
         return false;
     batch->asked_mysql = true;
-    batch->mysql_failed = (from_primary || !load_from_replica(self, loads, count)) &&
-                          !load_with(self->primary, batch->served->mapping, loads, count, error);
+    bool done = !from_primary && load_from_replica(self, loads, count);
+    if (!done)
+        done = load_with(self->primary, batch->served->mapping, loads, count, error);
+    batch->mysql_failed = !done;
     if (batch->mysql_failed)
         return false;
     size_t loaded = 0;
@@ -117,9 +119,9 @@ static bool load(Load *loads, const size_t *places, size_t count, bool from_prim
 static size_t list_fills(LoadWorker *self)
 {
     size_t count = 0;
-    for (size_t i = 0; i < self->batch.count; i++) {
-        if (self->batch.items[i].outcome == OUTCOME_FAILED) {
-            self->fills[count] = (Fill){.key = self->batch.items[i].key};
+    for (size_t i = 0; i < self->batch->count; i++) {
+        if (self->batch->items[i].outcome == ITEM_FAILED) {
+            self->fills[count] = (Fill){.key = self->batch->items[i].key};
             self->filled[count++] = i;
         }
     }
@@ -129,9 +131,9 @@ static size_t list_fills(LoadWorker *self)
 /* If the filter cannot be read, MySQL is asked. */
 static void rule_out_absent(LoadWorker *self, const Topology *topology)
 {
-    LoadBatch *batch = &self->batch;
+    LoadBatch *batch = self->batch;
     g_autoptr(Bloom) bloom = bloom_new(self->config, batch->served->mapping);
-    RedisConnection *connection = bloom_connect(bloom, self->pool, topology, NULL);
+    RedisConnection *connection = bloom_connect(bloom, self->redis, topology, NULL);
     for (size_t start = 0; connection != NULL && start < batch->count; start += BLOOM_BATCH) {
         LoadItem *items = batch->items + start;
         size_t count = MIN(batch->count - start, BLOOM_BATCH);
@@ -148,7 +150,7 @@ static void rule_out_absent(LoadWorker *self, const Topology *topology)
 
 static void load_shared(LoadWorker *self, Topology *topology)
 {
-    LoadBatch *batch = &self->batch;
+    LoadBatch *batch = self->batch;
     size_t count = list_fills(self);
     g_autoptr(GError) error = NULL;
     if (!fill(self->filler, topology, batch->served->mapping, LEASE_READ, self->fills, count,
@@ -160,18 +162,20 @@ static void load_shared(LoadWorker *self, Topology *topology)
         FillOutcome outcome = self->fills[i].outcome;
         if (outcome == FILL_ABSENT)
             record(batch, item, &(Load){.state = LOAD_NO_ROW});
-        else if (item->outcome == OUTCOME_FAILED &&
-                 (outcome == FILL_BUSY || outcome == FILL_UNWANTED))
-            item->outcome = OUTCOME_AGAIN;
+        else if (item->outcome == ITEM_FAILED && (outcome == FILL_BUSY || outcome == FILL_UNWANTED))
+            item->outcome = ITEM_RETRY;
     }
 }
 
-/* With no guard to say whether a key was just written, any may have been. */
+/* Without Redis: no lease is taken and nothing is cached. With no guard to say whether a key was
+ * just written, any may have been. */
 static void load_alone(LoadWorker *self)
 {
-    bool from_primary = self->batch.served->mapping->primary_after_write;
-    for (size_t count; !self->batch.mysql_failed && !worker_stopping(self->worker) &&
-                       (count = list_fills(self)) > 0;) {
+    bool from_primary = self->batch->served->mapping->primary_after_write;
+    while (!self->batch->mysql_failed && !worker_stopping(self->worker)) {
+        size_t count = list_fills(self);
+        if (count == 0)
+            return;
         Load loads[LOAD_BATCH];
         size_t places[LOAD_BATCH];
         for (size_t i = 0; i < count; i++) {
@@ -186,13 +190,15 @@ static void load_alone(LoadWorker *self)
             return;
         }
         for (size_t i = 0; i < count; i++)
-            self->batch.items[self->filled[i]].outcome = OUTCOME_AGAIN;
+            self->batch->items[self->filled[i]].outcome = ITEM_RETRY;
     }
 }
 
-static void load_batch(LoadWorker *self)
+static void load_batch(Task *task, Worker *worker, void *context)
 {
-    LoadBatch *batch = &self->batch;
+    LoadWorker *self = context;
+    LoadBatch *batch = self->batch = (LoadBatch *)task;
+    self->worker = worker;
     g_autoptr(Topology) topology = batch->shared ? router_topology(self->router, NULL) : NULL;
     if (topology != NULL && bloom_is_on(batch->served->mapping))
         rule_out_absent(self, topology);
@@ -204,64 +210,55 @@ static void load_batch(LoadWorker *self)
     load_alone(self);
 }
 
-static void work(Worker *worker, void *data)
+static void *open_worker(void *data)
 {
-    LoadWorker *self = data;
-    while (!worker_stopping(worker)) {
-        if (!self->away) {
-            worker_wait(worker, NEVER);
-            continue;
-        }
-        load_batch(self);
-        self->away = false;
-        waker_wake(self->news);
-    }
-}
-
-LoadWorker *porter_new(Serve *serve, size_t number)
-{
+    static atomic_size_t opened; /* so that workers begin with different replicas */
+    const Serve *serve = data;
     const Config *config = serve->config;
     LoadWorker *self = g_new0(LoadWorker, 1);
     self->config = config;
     self->router = serve->router;
-    self->news = serve->news;
-    self->batch.values = g_string_new(NULL);
     self->primary = loader_new(config, NULL);
-    self->turn = number;
+    self->turn = opened++;
     self->replica_count = config->serve.use_replicas ? config->mysql.replicas.count : 0;
     self->replicas = g_new0(ReplicaLoader, self->replica_count);
     for (size_t i = 0; i < self->replica_count; i++)
         self->replicas[i].loader = loader_new(config, &config->mysql.replicas.items[i]);
-    self->pool = node_connections_new(&config->redis);
-    self->filler = filler_new(config, self->primary, self->pool);
+    self->redis = node_connections_new(&config->redis);
+    self->filler = filler_new(config, self->primary, self->redis);
     filler_load_through(self->filler, load, self);
-    self->worker = worker_start("serve loads", work, self);
     return self;
 }
 
-void porter_free(LoadWorker *self)
+static void interrupt_worker(void *context)
 {
-    worker_stop(self->worker);
-    node_connections_interrupt(self->pool);
-    worker_join(self->worker);
+    node_connections_interrupt(((LoadWorker *)context)->redis);
+}
+
+static void close_worker(void *context)
+{
+    LoadWorker *self = context;
     filler_free(self->filler);
-    node_connections_free(self->pool);
+    node_connections_free(self->redis);
     for (size_t i = 0; i < self->replica_count; i++)
         loader_free(self->replicas[i].loader);
     g_free(self->replicas);
     loader_free(self->primary);
-    g_string_free(self->batch.values, TRUE);
     g_free(self);
 }
 
-LoadBatch *porter_job(LoadWorker *self)
+Pool *load_workers_new(Serve *serve)
 {
-    return &self->batch;
+    return pool_new(&(PoolSetup){.name = "serve loads",
+                                 .most_threads = serve->config->serve.max_loads,
+                                 .open = open_worker,
+                                 .interrupt = interrupt_worker,
+                                 .close = close_worker,
+                                 .data = serve});
 }
 
-void porter_send(LoadWorker *self)
+void load_workers_submit(Pool *workers, LoadBatch *batch)
 {
-    LoadBatch *batch = &self->batch;
     if (batch->values->allocated_len > MOST_IDLE_BYTES) {
         g_string_free(batch->values, TRUE);
         batch->values = g_string_new(NULL);
@@ -269,12 +266,7 @@ void porter_send(LoadWorker *self)
     g_string_truncate(batch->values, 0);
     batch->asked_mysql = batch->mysql_failed = false;
     for (size_t i = 0; i < batch->count; i++)
-        batch->items[i].outcome = OUTCOME_FAILED;
-    self->away = true;
-    waker_wake(worker_waker(self->worker));
-}
-
-bool porter_is_back(const LoadWorker *self)
-{
-    return !self->away;
+        batch->items[i].outcome = ITEM_FAILED;
+    batch->task.run = load_batch;
+    pool_submit(workers, &batch->task);
 }

@@ -1,44 +1,40 @@
-/* A thread that takes one batch of keys at a time to MySQL. */
+/* The threads that load keys from MySQL, each one batch at a time. */
 #pragma once
 
+#include "cachetail/base/pool.h"
 #include "event_loop.h"
 
 typedef enum {
-    OUTCOME_AGAIN, /* someone else has loaded it, or is doing so; or the job had no room */
-    OUTCOME_ANSWER,
-    OUTCOME_FAILED,
-} LoadOutcome;
+    ITEM_RETRY, /* someone else has loaded it, or is doing so; or the batch had no room */
+    ITEM_ANSWERED,
+    ITEM_FAILED,
+} LoadItemOutcome;
 
 typedef struct {
     Bytes key;
-    /* Set by the porter. */
-    LoadOutcome outcome;
+    /* Set by the worker. */
+    LoadItemOutcome outcome;
     AnswerKind kind;
     uint32_t fields;
-    size_t start; /* of the answer, in the job's `values` */
+    size_t start; /* of the answer, in the batch's `values` */
     size_t length;
 } LoadItem;
 
 typedef struct {
+    Task task;
+    GQueue pending; /* the load queue's own, in the order of `items` */
     ServedMapping *served;
     bool shared; /* under a lease, and written to Redis */
     size_t count;
     LoadItem items[LOAD_BATCH];
-    /* Set by the porter. */
+    /* Set by the worker. */
     GString *values;
     bool asked_mysql;
     bool mysql_failed;
 } LoadBatch;
 
-typedef struct LoadWorker LoadWorker;
+/* A pool of serve.max_loads threads, each with its own connections to MySQL and Redis. */
+Pool *load_workers_new(Serve *serve);
 
-/* `number` spreads the porters over the replicas. */
-LoadWorker *porter_new(Serve *serve, size_t number);
-void porter_free(LoadWorker *self);
-
-/* The caller's to touch, except from porter_send() until porter_is_back(). */
-LoadBatch *porter_job(LoadWorker *self);
-
-/* It wakes serve->news when it is back. */
-void porter_send(LoadWorker *self);
-bool porter_is_back(const LoadWorker *self);
+/* The batch comes back through batch->task.reply. */
+void load_workers_submit(Pool *workers, LoadBatch *batch);

@@ -25,16 +25,18 @@ struct LocalCache {
     size_t bytes;
     size_t mask;
     CachedValue **buckets;
-    GQueue ages; /* oldest first */
-    uint16_t recent[RECENT_KEYS];
+    GQueue ages;                  /* oldest first */
+    uint16_t recent[RECENT_KEYS]; /* fingerprints of keys that were read once and not found */
 };
 
 LocalCache *local_cache_new(size_t budget)
 {
     LocalCache *cache = g_new0(LocalCache, 1);
     cache->budget = budget;
-    cache->mask = ((size_t)1 << (g_bit_storage(budget / BYTES_PER_BUCKET) - 1)) - 1;
-    cache->buckets = g_new0(CachedValue *, cache->mask + 1);
+    /* Rounded down to a power of two, and at least one. */
+    size_t buckets = (size_t)1 << (g_bit_storage(budget / BYTES_PER_BUCKET) - 1);
+    cache->mask = buckets - 1;
+    cache->buckets = g_new0(CachedValue *, buckets);
     return cache;
 }
 
@@ -77,6 +79,16 @@ void local_cache_clear(LocalCache *cache)
         local_cache_drop(cache, key_of(cache->ages.head->data));
 }
 
+void local_cache_drop_if(LocalCache *cache, bool (*test)(Bytes key, const void *data),
+                         const void *data)
+{
+    for (GList *link = cache->ages.head, *next = NULL; link != NULL; link = next) {
+        next = link->next;
+        if (test(key_of(link->data), data))
+            local_cache_drop(cache, key_of(link->data));
+    }
+}
+
 bool local_cache_find(LocalCache *cache, Bytes key, int64_t now, Answer *answer,
                       ServedMapping **served)
 {
@@ -95,12 +107,14 @@ bool local_cache_wants(LocalCache *cache, Bytes key)
     if (cache->budget == 0)
         return false;
     uint64_t hash = bytes_hash(key);
-    uint16_t *recent = &cache->recent[hash % RECENT_KEYS], mark = hash >> 48 | 1;
-    bool seen = *recent == mark;
-    *recent = seen ? 0 : mark;
+    uint16_t fingerprint = (hash >> 48) | 1; /* never 0, which marks a free place */
+    uint16_t *recent = &cache->recent[hash % RECENT_KEYS];
+    bool seen = *recent == fingerprint;
+    *recent = seen ? 0 : fingerprint;
     return seen;
 }
 
+/* The oldest value goes, unless it has been used: then it gets a second chance. */
 static void evict(LocalCache *cache)
 {
     CachedValue *oldest = cache->ages.head->data;

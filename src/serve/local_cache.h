@@ -9,7 +9,7 @@ typedef struct LocalCache LocalCache;
 LocalCache *local_cache_new(size_t budget);
 void local_cache_free(LocalCache *cache);
 
-/* The answer lasts until the tier is next changed. */
+/* The answer lasts until the cache is next changed. */
 bool local_cache_find(LocalCache *cache, Bytes key, int64_t now, Answer *answer,
                       ServedMapping **served);
 
@@ -21,6 +21,8 @@ void local_cache_put(LocalCache *cache, Bytes key, Answer answer, ServedMapping 
 void local_cache_confirm(LocalCache *cache, Bytes key, int64_t expiry);
 
 void local_cache_drop(LocalCache *cache, Bytes key);
+void local_cache_drop_if(LocalCache *cache, bool (*test)(Bytes key, const void *data),
+                         const void *data);
 void local_cache_clear(LocalCache *cache);
 
 size_t local_cache_count(const LocalCache *cache);

@@ -33,7 +33,7 @@ void request_recycle(RequestQueue *spare, KeyRequest *request)
         request_free(request);
         return;
     }
-    /* The last used is the next used, while the processor still has it at hand. */
+    /* The last used is the next used, while it is still in the processor's cache. */
     request->behind = spare->first;
     spare->first = request;
     spare->count++;

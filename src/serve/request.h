@@ -36,10 +36,10 @@ typedef enum {
 
 typedef struct KeyRequest {
     struct KeyRequest *later;  /* the client's next */
-    struct KeyRequest *behind; /* the next in the AskQueue where it waits */
+    struct KeyRequest *behind; /* the next in the RequestQueue where it waits */
     Client *client;            /* NULL once that has gone */
     ServedMapping *served;
-    GString *text; /* the key, and then the answer's bytes */
+    GString *text; /* the key, and then the answer's bytes, with no NUL after them */
     int64_t began;
     int64_t read_at; /* no later than when Redis was last asked */
     uint32_t key_len;
@@ -50,7 +50,7 @@ typedef struct KeyRequest {
     AnswerKind kind;
     KeyVerb verb;
     ReadKind read;
-    bool missed;
+    bool missed;   /* it has been counted, so finding it later is no hit */
     bool deferred; /* until its command is the client's first */
     bool finished;
 } KeyRequest;
@@ -65,8 +65,12 @@ typedef struct {
 static inline void request_queue_push(RequestQueue *queue, KeyRequest *request)
 {
     request->behind = NULL;
-    *(queue->count++ > 0 ? &queue->last->behind : &queue->first) = request;
+    if (queue->count > 0)
+        queue->last->behind = request;
+    else
+        queue->first = request;
     queue->last = request;
+    queue->count++;
 }
 
 /* NULL if it is empty. */
@@ -87,7 +91,7 @@ static inline RequestQueue request_queue_take(RequestQueue *queue)
     return taken;
 }
 
-/* `spare` holds asks for reuse, so that a steady load allocates nothing. */
+/* `spare` holds requests for reuse, so that a steady load allocates nothing. */
 KeyRequest *request_new(RequestQueue *spare, Bytes key);
 void request_recycle(RequestQueue *spare, KeyRequest *request);
 void request_free_all(RequestQueue *queue);

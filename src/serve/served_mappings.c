@@ -1,72 +1,122 @@
+/* The mappings that have a value, and what their columns say about the keys that rows can have. */
 #include "cachetail/base/backoff.h"
 #include "cachetail/base/log.h"
+#include "cachetail/base/pool.h"
+#include "cachetail/base/prefix_index.h"
 #include "cachetail/mapping/parts.h"
 #include "cachetail/mapping/sweep.h"
-#include "directory.h"
+#include "event_loop.h"
 
-/* Only for columns that have narrowed: a key that the screen refuses has them read at once. */
-#define SURVEY_PERIOD MINUTE
-/* However many keys raise doubts, MySQL spends a fifth of one connection's time on them at most. */
+/* This is for columns that have narrowed. Those that have widened are read as soon as a key needs
+ * it: see served_mappings_recheck(). */
+#define READ_ALL_EVERY MINUTE
+/* However many keys need it, reading takes a fifth of one MySQL connection's time at most. */
 #define REST_FACTOR 4
 
+typedef struct {
+    ServedMapping *served;
+    KeyValidator *validator; /* NULL if the columns could not be read */
+    int64_t began;
+} ColumnRead;
+
+typedef struct {
+    Task task;
+    GArray *reads; /* of ColumnRead; empty unless the task is on the pool */
+    int64_t not_before;
+    int64_t took;
+    bool is_periodic;
+} ColumnTask;
+
 struct ServedMappings {
-    const Config *config;
-    Waker *news;
     ServedMapping *items;
     size_t count;
-    Directory *directory;
+    PrefixIndex *by_prefix;
     Series *strays;
-    Worker *worker;
-    atomic_bool surveyed;
-    atomic_bool has_doubts;
+
+    Pool *pool;
+    Loader *loader; /* only for the pool's one thread */
+    ColumnTask columns;
+    bool all_tried;
+    int64_t read_all_at;
+    int64_t retry_at; /* for those that could not be read */
+    Backoff backoff;
 };
 
-/* While MySQL is away, the columns that were last seen stand. */
-static bool survey_one(ServedMapping *served, Loader *loader)
+/* ---- Reading their columns ---- */
+
+static void read_columns(Task *task, Worker *worker, void *loader)
 {
-    g_autoptr(GError) error = NULL;
+    ColumnTask *columns = (ColumnTask *)task;
+    worker_sleep(worker, columns->not_before - clock_now());
     int64_t start = clock_now();
-    KeyValidator *screen = validator_read(loader, served->mapping, &error);
-    if (screen != NULL)
-        validator_free(atomic_exchange(&served->next_screen, screen));
-    else
-        log_warning("%s", error->message);
-    served->next_read_at = screen != NULL ? start : NEVER;
-    return screen != NULL;
+    for (size_t i = 0; i < columns->reads->len && !worker_stopping(worker); i++) {
+        ColumnRead *read = &g_array_index(columns->reads, ColumnRead, i);
+        g_autoptr(GError) error = NULL;
+        read->began = clock_now();
+        read->validator = validator_read(loader, read->served->mapping, &error);
+        if (read->validator == NULL)
+            log_warning("%s", error->message);
+    }
+    columns->took = clock_now() - start;
 }
 
-/* Of all mappings, or of those that are doubted or could not be read. */
-static bool survey(ServedMappings *mappings, Worker *worker, Loader *loader, bool all)
+static void submit_due(ServedMappings *mappings)
 {
-    bool complete = true;
-    mappings->has_doubts = false;
-    for (size_t i = 0; i < mappings->count && !worker_stopping(worker); i++) {
+    ColumnTask *columns = &mappings->columns;
+    if (columns->reads->len > 0)
+        return;
+    int64_t now = clock_now();
+    columns->is_periodic = now >= mappings->read_all_at;
+    for (size_t i = 0; i < mappings->count; i++) {
         ServedMapping *served = &mappings->items[i];
-        if (atomic_exchange(&served->is_doubted, false) || all || served->next_read_at == NEVER)
-            complete &= survey_one(served, loader);
+        bool is_due = served->read_at == NEVER ? now >= mappings->retry_at
+                                               : served->read_at <= served->wanted_at;
+        if (is_due || columns->is_periodic)
+            g_array_append_val(columns->reads, (ColumnRead){.served = served});
     }
-    mappings->surveyed = true;
-    waker_wake(mappings->news);
-    return complete;
+    if (columns->reads->len > 0)
+        pool_submit(mappings->pool, &columns->task);
 }
 
-static void keep_surveying(Worker *worker, void *data)
+/* While MySQL is away, the columns that were last seen stand. */
+static void take_columns(ServedMappings *mappings)
 {
-    ServedMappings *mappings = data;
-    g_autoptr(Loader) loader = loader_new(mappings->config, NULL);
-    Backoff backoff = {0};
-    for (int64_t due = 0; !worker_stopping(worker);) {
-        int64_t start = clock_now();
-        bool all = start >= due;
-        bool complete = survey(mappings, worker, loader, all);
-        if (all)
-            due = clock_now() + SURVEY_PERIOD;
-        else
-            worker_sleep(worker, MIN(REST_FACTOR * (clock_now() - start), SECOND));
-        if (!mappings->has_doubts)
-            worker_wait(worker, complete ? due : clock_now() + backoff_next(&backoff));
+    ColumnTask *columns = &mappings->columns;
+    bool failed = false;
+    for (size_t i = 0; i < columns->reads->len; i++) {
+        const ColumnRead *read = &g_array_index(columns->reads, ColumnRead, i);
+        if (read->validator == NULL) {
+            read->served->read_at = NEVER;
+            failed = true;
+            continue;
+        }
+        validator_free(read->served->validator);
+        read->served->validator = read->validator;
+        read->served->read_at = read->began;
     }
+    g_array_set_size(columns->reads, 0);
+    mappings->all_tried = true;
+
+    int64_t now = clock_now();
+    if (failed)
+        mappings->retry_at = now + backoff_next(&mappings->backoff);
+    else if (columns->is_periodic)
+        mappings->backoff = (Backoff){0};
+    if (columns->is_periodic)
+        mappings->read_all_at = now + READ_ALL_EVERY;
+    else
+        columns->not_before = now + MIN(REST_FACTOR * columns->took, SECOND);
 }
+
+bool served_mappings_update(ServedMappings *mappings)
+{
+    if (mailbox_take(mappings->columns.task.reply) != NULL)
+        take_columns(mappings);
+    submit_due(mappings);
+    return mappings->all_tried;
+}
+
+/* ---- Setting up ---- */
 
 static GPtrArray *draw_outlines(const Mapping *mapping)
 {
@@ -78,13 +128,27 @@ static GPtrArray *draw_outlines(const Mapping *mapping)
     return outlines;
 }
 
+/* From the last, since the index gives the values of one prefix in the reverse order. */
+static PrefixIndex *index_by_prefix(ServedMapping *items, size_t count)
+{
+    PrefixIndex *index = prefix_index_new();
+    for (size_t i = count; i-- > 0;)
+        for (size_t key = 0; key < items[i].outlines->len; key++)
+            prefix_index_add(index, shape_prefix(items[i].outlines->pdata[key]), &items[i]);
+    return index;
+}
+
 ServedMappings *served_mappings_new(const Config *config, Waker *news)
 {
     ServedMappings *mappings = g_new(ServedMappings, 1);
-    *mappings = (ServedMappings){.config = config,
-                                 .news = news,
-                                 .items = g_new0(ServedMapping, config->mappings->len),
-                                 .strays = metric_series(METRIC_SERVE_STRAYS, NULL, NULL)};
+    Loader *loader = loader_new(config, NULL);
+    *mappings = (ServedMappings){
+        .items = g_new0(ServedMapping, config->mappings->len),
+        .strays = metric_series(METRIC_SERVE_STRAYS, NULL, NULL),
+        .pool = pool_new(&(PoolSetup){.name = "serve columns", .most_threads = 1, .data = loader}),
+        .loader = loader,
+        .columns = {.task = {.run = read_columns, .reply = mailbox_new(news)},
+                    .reads = g_array_new(false, false, sizeof(ColumnRead))}};
     for (size_t i = 0; i < config->mappings->len; i++) {
         const Mapping *mapping = config->mappings->pdata[i];
         if (mapping->content == NULL)
@@ -101,19 +165,22 @@ ServedMappings *served_mappings_new(const Config *config, Waker *news)
                        [COUNT_REFUSALS] = metric_series(METRIC_SERVE_REFUSALS, name, NULL)}};
         mappings->count++;
     }
-    mappings->directory = directory_new(mappings->items, mappings->count);
-    mappings->worker = worker_start("serve columns", keep_surveying, mappings);
+    mappings->by_prefix = index_by_prefix(mappings->items, mappings->count);
     return mappings;
 }
 
 void served_mappings_free(ServedMappings *mappings)
 {
-    worker_join(mappings->worker);
-    directory_free(mappings->directory);
+    pool_free(mappings->pool);
+    if (mailbox_take(mappings->columns.task.reply) != NULL)
+        take_columns(mappings);
+    mailbox_free(mappings->columns.task.reply);
+    g_array_unref(mappings->columns.reads);
+    loader_free(mappings->loader);
+    prefix_index_free(mappings->by_prefix);
     for (size_t i = 0; i < mappings->count; i++) {
         g_ptr_array_unref(mappings->items[i].outlines);
-        validator_free(mappings->items[i].screen);
-        validator_free(mappings->items[i].next_screen);
+        validator_free(mappings->items[i].validator);
     }
     g_free(mappings->items);
     g_free(mappings);
@@ -134,40 +201,33 @@ Series *served_mappings_strays(const ServedMappings *mappings)
     return mappings->strays;
 }
 
-bool served_mappings_update(ServedMappings *mappings)
-{
-    bool surveyed = mappings->surveyed;
-    for (ServedMapping *served = mappings->items; served < mappings->items + mappings->count;
-         served++) {
-        served->read_at = served->next_read_at; /* first, so that the screen is no older */
-        KeyValidator *screen = atomic_exchange(&served->next_screen, NULL);
-        if (screen != NULL) {
-            validator_free(served->screen);
-            served->screen = screen;
-        }
-    }
-    return surveyed;
-}
+/* ---- Which of them owns a key ---- */
 
 ServedMapping *served_mappings_find(ServedMappings *mappings, Bytes key)
 {
-    ServedMapping *unknown = NULL;
-    for (ServedMapping *const *each = directory_find(mappings->directory, key); *each != NULL;
-         each++) {
-        if ((*each)->screen == NULL)
-            unknown = *each;
-        else if (validator_accepts((*each)->screen, key))
-            return *each;
+    ServedMapping *first = NULL, *unknown = NULL;
+    PrefixSearch search = {.index = mappings->by_prefix, .key = key};
+    while (first != mappings->items && prefix_index_next(&search)) {
+        ServedMapping *served = search.value;
+        if (first != NULL && first->index <= served->index)
+            continue;
+        if (served->validator == NULL)
+            unknown = served;
+        else if (validator_accepts(served->validator, key))
+            first = served;
     }
-    return unknown;
+    return first != NULL ? first : unknown;
 }
 
 ServedMapping *served_mappings_find_ambiguous(ServedMappings *mappings, Bytes key)
 {
-    ServedMapping *const *each = directory_find(mappings->directory, key);
-    while (*each != NULL && !validator_is_ambiguous((*each)->screen, key))
-        each++;
-    return *each;
+    for (PrefixSearch search = {.index = mappings->by_prefix, .key = key};
+         prefix_index_next(&search);) {
+        ServedMapping *served = search.value;
+        if (validator_is_ambiguous(served->validator, key))
+            return served;
+    }
+    return NULL;
 }
 
 static bool fits_outline(const ServedMapping *served, Bytes key)
@@ -178,17 +238,18 @@ static bool fits_outline(const ServedMapping *served, Bytes key)
     return false;
 }
 
-ServedMapping *served_mappings_doubt(ServedMappings *mappings, Bytes key, int64_t asked_at)
+ServedMapping *served_mappings_recheck(ServedMappings *mappings, Bytes key, int64_t asked_at)
 {
-    ServedMapping *doubted = NULL;
-    for (ServedMapping *const *each = directory_find(mappings->directory, key); *each != NULL;
-         each++) {
-        if ((*each)->read_at <= asked_at && fits_outline(*each, key)) {
-            doubted = *each;
-            doubted->is_doubted = true;
+    ServedMapping *outdated = NULL;
+    for (PrefixSearch search = {.index = mappings->by_prefix, .key = key};
+         prefix_index_next(&search);) {
+        ServedMapping *served = search.value;
+        if (served->read_at <= asked_at && fits_outline(served, key)) {
+            served->wanted_at = MAX(served->wanted_at, asked_at);
+            outdated = served;
         }
     }
-    if (doubted != NULL && !atomic_exchange(&mappings->has_doubts, true))
-        waker_wake(worker_waker(mappings->worker));
-    return doubted;
+    if (outdated != NULL)
+        submit_due(mappings);
+    return outdated;
 }

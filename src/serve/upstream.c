@@ -1,126 +1,290 @@
+/* The connections to Redis, one to each node. Values, and the pushes that say that they have
+ * changed, come on the same stream, so they are seen in the order in which they happened. */
+#include "cachetail/base/backoff.h"
 #include "cachetail/base/log.h"
+#include "cachetail/base/pool.h"
 #include "cachetail/net/resp.h"
+#include "cachetail/redis/connection.h"
 #include "cachetail/redis/guard.h"
-#include "link.h"
+#include "channel.h"
+#include "event_loop.h"
 
 #define KEYS_PER_MGET 256
-/* The tier is trusted for this long after the last proof that no news is held up. */
+/* The local cache is trusted for this long after the last proof that no push is held up. */
 #define TRUST SECOND
 #define PING_AFTER (TRUST / 5)
-/* Asks wait this long for a connection that is being made, before they go to MySQL. */
+/* Requests wait this long for a connection that is being made, before they go to MySQL. */
 #define PATIENCE (500 * MILLISECOND)
+/* Between two connections to a node, however soon the first one breaks. */
+#define LEAST_PAUSE (50 * MILLISECOND)
+#define MOST_CONNECTING 16
+
+typedef struct Upstream Upstream;
+
+/* One attempt to connect and log in, which blocks, and so runs on a pool. */
+typedef struct {
+    Task task;
+    Upstream *upstream;    /* NULL once its node has left the topology */
+    const RedisNode *node; /* holds a reference to its topology */
+    RedisConnection *connection;
+    GError *error;
+} ConnectTask;
+
+/* The reply that a new connection waits for. */
+typedef enum {
+    GREETING_HELLO,
+    GREETING_TRACKING,
+    GREETING_DONE,
+} Greeting;
+
+/* The replies to a READ_TRACKED, in order. A READ_TIMED lacks the first. */
+typedef enum {
+    REPLY_CACHING,
+    REPLY_VALUE,
+    REPLY_TTL,
+} TimedReply;
+
+struct Upstream {
+    Serve *serve;
+    const RedisNode *node; /* in the present topology */
+    Channel channel;
+    bool readable;
+    bool in_cache; /* the local cache may hold values from this connection */
+
+    /* While the channel is closed. */
+    ConnectTask *connecting; /* or NULL */
+    int64_t connect_at;
+    int64_t down_since;
+    Backoff backoff;
+    bool is_failing; /* the last attempt to connect failed */
+
+    /* While it is open. */
+    Greeting greeting;
+    bool tracks;
+    RequestQueue batch; /* for the next MGET */
+    RequestQueue sent;
+    unsigned step;        /* how many replies the first of `sent` has had */
+    size_t batch_left;    /* values still to come in the reply to an MGET */
+    int64_t pinged_at;    /* of a PING that is not yet answered, or 0 */
+    int64_t current_at;   /* every change before this has been heard of */
+    int64_t silent_since; /* while a reply is pending */
+};
 
 struct Upstreams {
     Serve *serve;
-    Topology *topology; /* or NULL */
-    Upstream *items;
-    size_t count;
     int64_t began;
+    Topology *topology; /* or NULL */
+    Upstream **items;   /* in the order of its nodes */
+    size_t count;
+    Pool *pool;
+    Mailbox *connected;
+    GString *scratch;
 };
 
-Upstreams *upstreams_new(Serve *serve)
+/* NULL if no node serves the key. */
+static Upstream *upstream_of(const Upstreams *upstreams, Bytes key)
 {
-    Upstreams *upstreams = g_new(Upstreams, 1);
-    *upstreams = (Upstreams){.serve = serve, .began = serve->now};
-    return upstreams;
+    if (upstreams->topology == NULL)
+        return NULL;
+    int node = topology_route(upstreams->topology, key);
+    return node >= 0 ? upstreams->items[node] : NULL;
+}
+
+static bool is_open(const Upstream *upstream)
+{
+    return upstream->channel.socket != NULL;
 }
 
 static void empty_cache(Upstreams *upstreams)
 {
     local_cache_clear(upstreams->serve->cache);
     for (size_t i = 0; i < upstreams->count; i++)
-        upstreams->items[i].in_cache = false;
+        upstreams->items[i]->in_cache = false;
 }
 
-static void hang_up(Upstream *upstream, void (*divert)(Serve *, KeyRequest *))
+/* ---- Connecting ---- */
+
+static void run_connect(Task *task, Worker *worker G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
 {
-    if (upstream->in_cache)
-        empty_cache(upstream->serve->upstreams);
-    channel_close(&upstream->channel);
-    upstream->down_since = upstream->serve->now;
-    for (KeyRequest *request; (request = request_queue_pop(&upstream->sent)) ||
-                              (request = request_queue_pop(&upstream->batch));)
-        divert(upstream->serve, request);
+    ConnectTask *attempt = (ConnectTask *)task;
+    redis_connect(attempt->connection, &attempt->node->endpoint, &attempt->error);
 }
 
-void upstream_break(Upstream *upstream, const char *why)
+static void start_connect(Upstreams *upstreams, Upstream *upstream)
 {
-    log_warning("Redis %s: %s; connecting again", upstream->endpoint->label, why);
-    hang_up(upstream, fetch_without_redis);
-    dialer_redial(upstream->dialer);
-    router_refresh(upstream->serve->router);
+    ConnectTask *attempt = upstream->connecting = g_new(ConnectTask, 1);
+    *attempt = (ConnectTask){.task = {.run = run_connect, .reply = upstreams->connected},
+                             .upstream = upstream,
+                             .node = upstream->node,
+                             .connection = redis_connection_new(&upstreams->serve->config->redis)};
+    topology_ref(attempt->node->topology);
+    pool_submit(upstreams->pool, &attempt->task);
 }
 
-static void close_all(Upstreams *upstreams)
+static void on_socket(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *upstream)
 {
-    for (Upstream *upstream = upstreams->items; upstream < upstreams->items + upstreams->count;
-         upstream++) {
-        hang_up(upstream, fetch_park);
-        dialer_free(upstream->dialer);
-        g_string_free(upstream->scratch, TRUE);
-    }
-    g_free(upstreams->items);
-    topology_unref(upstreams->topology);
-}
-
-void upstreams_free(Upstreams *upstreams)
-{
-    close_all(upstreams);
-    g_free(upstreams);
-}
-
-/* A node that has lost a key to another would never tell of its changes, so all start afresh. */
-static void follow_topology(Upstreams *upstreams)
-{
-    Serve *serve = upstreams->serve;
-    g_autoptr(Topology) topology = router_topology(serve->router, NULL);
-    if (topology == upstreams->topology)
-        return;
-    close_all(upstreams);
-    upstreams->topology = topology_ref(topology);
-    upstreams->count = topology_count(topology);
-    upstreams->items = g_new(Upstream, upstreams->count);
-    for (size_t i = 0; i < upstreams->count; i++) {
-        const Endpoint *endpoint = &topology_node(topology, i)->endpoint;
-        upstreams->items[i] =
-            (Upstream){.serve = serve,
-                       .endpoint = endpoint,
-                       .dialer = dialer_new(&serve->config->redis, endpoint, serve->news),
-                       .down_since = serve->now,
-                       .scratch = g_string_new(NULL)};
-    }
-}
-
-static void activate(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *upstream)
-{
-    ((Upstream *)upstream)->active = true;
+    ((Upstream *)upstream)->readable = true;
 }
 
 static void greet(Upstream *upstream, Socket *socket)
 {
-    *upstream = (Upstream){.serve = upstream->serve,
-                           .endpoint = upstream->endpoint,
-                           .dialer = upstream->dialer,
-                           .scratch = upstream->scratch,
-                           .silent_since = upstream->serve->now};
-    channel_open(&upstream->channel, upstream->serve->base, socket, activate, upstream);
+    Serve *serve = upstream->serve;
+    *upstream = (Upstream){.serve = serve,
+                           .node = upstream->node,
+                           .connect_at = serve->now + LEAST_PAUSE,
+                           .silent_since = serve->now};
+    channel_open(&upstream->channel, serve->base, socket, on_socket, upstream);
     g_string_append(upstream->channel.output, "HELLO 3\r\nCLIENT TRACKING ON OPTIN\r\n");
+}
+
+static void finish_connect(ConnectTask *attempt)
+{
+    Upstream *upstream = attempt->upstream;
+    if (upstream != NULL && attempt->error == NULL) {
+        greet(upstream, redis_take_socket(attempt->connection));
+    } else if (upstream != NULL) {
+        log_warning("%s; its keys are read from MySQL meanwhile", attempt->error->message);
+        upstream->connecting = NULL;
+        upstream->is_failing = true;
+        upstream->connect_at = upstream->serve->now + backoff_next(&upstream->backoff);
+    }
+    g_clear_error(&attempt->error);
+    redis_connection_free(attempt->connection);
+    topology_unref(attempt->node->topology);
+    g_free(attempt);
+}
+
+static void collect_connections(Upstreams *upstreams)
+{
+    for (ConnectTask *attempt; (attempt = mailbox_take(upstreams->connected)) != NULL;)
+        finish_connect(attempt);
+}
+
+/* `divert` takes the requests that have no answer yet. */
+static void hang_up(Upstream *upstream, void (*divert)(Serve *, KeyRequest *))
+{
+    channel_close(&upstream->channel);
+    upstream->down_since = upstream->serve->now;
+    for (KeyRequest *request; (request = request_queue_pop(&upstream->sent)) != NULL;)
+        divert(upstream->serve, request);
+    for (KeyRequest *request; (request = request_queue_pop(&upstream->batch)) != NULL;)
+        divert(upstream->serve, request);
+}
+
+/* Its requests go on without Redis. Pushes may have been lost, so nothing cached is trusted. */
+static void break_off(Upstream *upstream, const char *why)
+{
+    log_warning("Redis %s: %s; connecting again", upstream->node->endpoint.label, why);
+    if (upstream->in_cache)
+        empty_cache(upstream->serve->upstreams);
+    hang_up(upstream, fetch_without_redis);
+    router_refresh(upstream->serve->router);
+}
+
+/* Its requests will be routed again. */
+static void upstream_free(Upstream *upstream)
+{
+    hang_up(upstream, fetch_park);
+    if (upstream->connecting != NULL) {
+        upstream->connecting->upstream = NULL;
+        redis_interrupt(upstream->connecting->connection);
+    }
+    g_free(upstream);
+}
+
+/* ---- Following the topology ---- */
+
+static bool is_among(const Upstreams *upstreams, const Upstream *upstream)
+{
+    for (size_t i = 0; i < upstreams->count; i++)
+        if (upstreams->items[i] == upstream)
+            return true;
+    return false;
+}
+
+static Upstream *find_by_address(const Upstreams *upstreams, const Endpoint *endpoint)
+{
+    for (size_t i = 0; i < upstreams->count; i++)
+        if (g_str_equal(upstreams->items[i]->node->endpoint.label, endpoint->label))
+            return upstreams->items[i];
+    return NULL;
+}
+
+typedef struct {
+    const Upstreams *before;
+    const Upstreams *after;
+} TopologyChange;
+
+static bool has_moved(Bytes key, const void *data)
+{
+    const TopologyChange *change = data;
+    return upstream_of(change->before, key) != upstream_of(change->after, key);
+}
+
+/* A connection whose address has stayed is kept. A node need not push the changes of a key that it
+ * has lost to another, so such keys leave the local cache. */
+static void follow_topology(Upstreams *upstreams, Topology *topology)
+{
+    Serve *serve = upstreams->serve;
+    Upstreams before = *upstreams;
+    upstreams->topology = topology_ref(topology);
+    upstreams->count = topology_count(topology);
+    upstreams->items = g_new(Upstream *, upstreams->count);
+    for (size_t i = 0; i < upstreams->count; i++) {
+        const RedisNode *node = topology_node(topology, i);
+        Upstream *upstream = find_by_address(&before, &node->endpoint);
+        if (upstream == NULL) {
+            upstream = g_new(Upstream, 1);
+            *upstream = (Upstream){.serve = serve, .down_since = serve->now};
+        }
+        upstream->node = node;
+        upstreams->items[i] = upstream;
+    }
+    local_cache_drop_if(serve->cache, has_moved, &(TopologyChange){&before, upstreams});
+    for (size_t i = 0; i < before.count; i++)
+        if (!is_among(upstreams, before.items[i]))
+            upstream_free(before.items[i]);
+    g_free(before.items);
+    topology_unref(before.topology);
+    clients_fit_limit(serve, upstreams->count);
+}
+
+Upstreams *upstreams_new(Serve *serve)
+{
+    Upstreams *upstreams = g_new(Upstreams, 1);
+    *upstreams = (Upstreams){
+        .serve = serve,
+        .began = serve->now,
+        .pool = pool_new(&(PoolSetup){.name = "serve connect", .most_threads = MOST_CONNECTING}),
+        .connected = mailbox_new(serve->news),
+        .scratch = g_string_new(NULL)};
+    return upstreams;
+}
+
+void upstreams_free(Upstreams *upstreams)
+{
+    for (size_t i = 0; i < upstreams->count; i++)
+        upstream_free(upstreams->items[i]);
+    pool_free(upstreams->pool);
+    collect_connections(upstreams);
+    mailbox_free(upstreams->connected);
+    topology_unref(upstreams->topology);
+    g_string_free(upstreams->scratch, TRUE);
+    g_free(upstreams->items);
+    g_free(upstreams);
 }
 
 void upstreams_update(Upstreams *upstreams)
 {
-    follow_topology(upstreams);
-    for (Upstream *upstream = upstreams->items; upstream < upstreams->items + upstreams->count;
-         upstream++) {
-        Socket *socket = dialer_take(upstream->dialer);
-        if (socket != NULL)
-            greet(upstream, socket);
-    }
+    g_autoptr(Topology) topology = router_topology(upstreams->serve->router, NULL);
+    if (topology != upstreams->topology)
+        follow_topology(upstreams, topology);
+    collect_connections(upstreams);
 }
 
 /* ---- Asking ---- */
 
-static bool is_owed(const Upstream *upstream)
+static bool awaits_reply(const Upstream *upstream)
 {
     return upstream->sent.count > 0 || upstream->pinged_at != 0 ||
            upstream->greeting != GREETING_DONE;
@@ -128,7 +292,7 @@ static bool is_owed(const Upstream *upstream)
 
 static void expect(Upstream *upstream, KeyRequest *request)
 {
-    if (!is_owed(upstream))
+    if (!awaits_reply(upstream))
         upstream->silent_since = upstream->serve->now;
     request->read_at = upstream->serve->now;
     request_queue_push(&upstream->sent, request);
@@ -137,13 +301,13 @@ static void expect(Upstream *upstream, KeyRequest *request)
 static void send_batch(Upstream *upstream)
 {
     GString *out = upstream->channel.output;
+    GString *scratch = upstream->serve->upstreams->scratch;
     upstream->batch.first->batch_size = upstream->batch.count;
     resp_append_number(out, '*', 1 + upstream->batch.count);
     resp_append_string(out, bytes_of_text("MGET"));
     for (KeyRequest *request; (request = request_queue_pop(&upstream->batch)) != NULL;) {
-        bool guard =
-            request->read == READ_GUARD && guard_name(request_key(request), upstream->scratch);
-        resp_append_string(out, guard ? bytes_of_string(upstream->scratch) : request_key(request));
+        bool guard = request->read == READ_GUARD && guard_name(request_key(request), scratch);
+        resp_append_string(out, guard ? bytes_of_string(scratch) : request_key(request));
         expect(upstream, request);
     }
 }
@@ -168,17 +332,23 @@ static void send_timed(Upstream *upstream, KeyRequest *request)
     expect(upstream, request);
 }
 
+static bool may_open_soon(const Upstreams *upstreams, const Upstream *upstream)
+{
+    int64_t now = upstreams->serve->now;
+    if (upstream == NULL)
+        return now - upstreams->began < PATIENCE;
+    return !upstream->is_failing && now - upstream->down_since < PATIENCE;
+}
+
 void upstreams_read(Upstreams *upstreams, KeyRequest *request)
 {
     Serve *serve = upstreams->serve;
-    int node = upstreams->topology ? topology_route(upstreams->topology, request_key(request))
-                                   : TOPOLOGY_NO_NODE;
-    Upstream *upstream = node >= 0 ? &upstreams->items[node] : NULL;
-    if (upstream == NULL || upstream->channel.socket == NULL) {
-        bool soon =
-            serve->now - (upstream != NULL ? upstream->down_since : upstreams->began) < PATIENCE &&
-            (upstream == NULL || !dialer_is_failing(upstream->dialer));
-        (soon ? fetch_park : fetch_without_redis)(serve, request);
+    Upstream *upstream = upstream_of(upstreams, request_key(request));
+    if (upstream == NULL || !is_open(upstream)) {
+        if (may_open_soon(upstreams, upstream))
+            fetch_park(serve, request);
+        else
+            fetch_without_redis(serve, request);
     } else if (request->read == READ_TIMED || request->read == READ_TRACKED) {
         send_timed(upstream, request);
     } else {
@@ -191,40 +361,219 @@ void upstreams_read(Upstreams *upstreams, KeyRequest *request)
 
 void upstreams_flush(Upstreams *upstreams)
 {
-    for (Upstream *upstream = upstreams->items; upstream < upstreams->items + upstreams->count;
-         upstream++) {
+    for (size_t i = 0; i < upstreams->count; i++) {
+        Upstream *upstream = upstreams->items[i];
         if (upstream->batch.count > 0)
             send_batch(upstream);
-        if (upstream->channel.socket != NULL && !channel_flush(&upstream->channel))
-            upstream_break(upstream, "the connection broke");
+        if (is_open(upstream) && !channel_flush(&upstream->channel))
+            break_off(upstream, "the connection broke");
+        if (!is_open(upstream) && upstream->connecting == NULL &&
+            upstreams->serve->now >= upstream->connect_at)
+            start_connect(upstreams, upstream);
     }
 }
 
-/* ---- Listening ---- */
+/* ---- Replies, which come in the order of the commands, with pushes among them ---- */
+
+/* Redis sends ["invalidate", keys], with null for the keys after a flush. */
+static void take_push(Upstream *upstream, const RespItem *push)
+{
+    Bytes rest = push->text;
+    RespItem kind, keys;
+    if (resp_read_reply(&rest, &kind) != RESP_WHOLE ||
+        !bytes_equal(kind.text, bytes_of_text("invalidate")))
+        return;
+    if (resp_read_item(&rest, &keys) != RESP_WHOLE || keys.type != '*')
+        local_cache_clear(upstream->serve->cache);
+    for (RespItem key; resp_read_item(&rest, &key) == RESP_WHOLE;)
+        local_cache_drop(upstream->serve->cache, key.text);
+}
+
+static void warn(const Upstream *upstream, const RespItem *error, const char *consequence)
+{
+    g_autofree char *text = g_strndup((const char *)error->text.data, error->text.len);
+    if (redis_classify(text) == REDIS_FAULT_MOVED)
+        router_refresh(upstream->serve->router);
+    else if (redis_classify(text) != REDIS_FAULT_ASK)
+        log_warning("Redis %s: %s; %s", upstream->node->endpoint.label, text, consequence);
+}
+
+static void lose_tracking(Upstream *upstream, const RespItem *error)
+{
+    if (upstream->tracks && upstream->serve->config->serve.local_megabytes > 0)
+        warn(upstream, error, "without client tracking, its keys stay out of the local tier");
+    upstream->tracks = false;
+}
+
+static void take_greeting(Upstream *upstream, const RespItem *reply)
+{
+    if (upstream->greeting == GREETING_HELLO)
+        upstream->tracks = true;
+    upstream->greeting++;
+    if (reply->type == '-')
+        lose_tracking(upstream, reply);
+}
+
+/* The node has answered the first request, so it has also pushed every change from before that. */
+static KeyRequest *pop(Upstream *upstream)
+{
+    KeyRequest *request = request_queue_pop(&upstream->sent);
+    upstream->current_at = request->read_at;
+    upstream->step = 0;
+    return request;
+}
+
+static Answer answer_of(const RespItem *item)
+{
+    if (item->type == '$')
+        return (Answer){ANSWER_STRING, 0, item->text};
+    if (item->type == '-')
+        return (Answer){ANSWER_ERROR, 0, item->text};
+    /* A map of names and values, or null. Redis gives an empty map for a hash that is absent. */
+    return (Answer){item->number > 0 ? ANSWER_HASH : ANSWER_ABSENT, item->number / 2, item->text};
+}
+
+static bool take_batch_header(Upstream *upstream, const RespItem *header)
+{
+    size_t size = upstream->sent.first->batch_size;
+    if (header->type != '-') {
+        upstream->batch_left = size;
+        return header->type == '*' && header->number == (int64_t)size;
+    }
+    warn(upstream, header, "reading from MySQL instead");
+    while (size-- > 0)
+        fetch_without_redis(upstream->serve, pop(upstream));
+    return true;
+}
+
+static bool take_batch_item(Upstream *upstream, const RespItem *item)
+{
+    if (item->type != '$' && item->type != '_')
+        return false;
+    upstream->batch_left--;
+    KeyRequest *request = pop(upstream);
+    if (request->read == READ_GUARD) {
+        fetch_take_guard(upstream->serve, request, item->text);
+    } else {
+        request_set_answer(request, answer_of(item));
+        fetch_take_value(upstream->serve, request);
+    }
+    return true;
+}
+
+static void take_timed_value(Upstream *upstream, KeyRequest *request, const RespItem *reply)
+{
+    request_set_answer(request, answer_of(reply));
+    if (request->read != READ_TRACKED)
+        return;
+    bool has_value = request->kind == ANSWER_STRING || request->kind == ANSWER_HASH;
+    /* The topology may have changed since it was asked for. */
+    bool is_still_here = upstream_of(upstream->serve->upstreams, request_key(request)) == upstream;
+    if (upstream->tracks && has_value && is_still_here) {
+        local_cache_put(upstream->serve->cache, request_key(request), request_answer(request),
+                        request->served);
+        upstream->in_cache = true;
+        upstream->current_at = request->read_at;
+    } else {
+        local_cache_drop(upstream->serve->cache, request_key(request));
+    }
+}
+
+static void take_ttl(Upstream *upstream, const RespItem *reply)
+{
+    KeyRequest *request = pop(upstream);
+    RespItem failure =
+        request->kind == ANSWER_ERROR ? (RespItem){'-', 0, request_answer(request).bytes} : *reply;
+    /* WRONGTYPE is the truth about the key, and anything else is a fault of the node. */
+    if (failure.type == '-' && !resp_error_has_code(failure.text, "WRONGTYPE")) {
+        warn(upstream, &failure, "reading from MySQL instead");
+        fetch_without_redis(upstream->serve, request);
+    } else {
+        fetch_take_timed(upstream->serve, request, reply->number);
+    }
+}
+
+static void take_timed(Upstream *upstream, const RespItem *reply)
+{
+    KeyRequest *request = upstream->sent.first;
+    TimedReply first = request->read == READ_TRACKED ? REPLY_CACHING : REPLY_VALUE;
+    TimedReply step = first + upstream->step++;
+    if (step == REPLY_CACHING && reply->type == '-')
+        lose_tracking(upstream, reply);
+    else if (step == REPLY_VALUE)
+        take_timed_value(upstream, request, reply);
+    else if (step == REPLY_TTL)
+        take_ttl(upstream, reply);
+}
+
+static bool awaits_batch(const Upstream *upstream)
+{
+    const KeyRequest *request = upstream->sent.first;
+    return upstream->greeting == GREETING_DONE && upstream->pinged_at == 0 && request != NULL &&
+           (request->read == READ_VALUE || request->read == READ_GUARD);
+}
+
+static bool take_reply(Upstream *upstream, const RespItem *reply)
+{
+    if (reply->type == '>') {
+        take_push(upstream, reply);
+    } else if (awaits_batch(upstream)) {
+        return upstream->batch_left > 0 ? take_batch_item(upstream, reply)
+                                        : take_batch_header(upstream, reply);
+    } else if (upstream->greeting != GREETING_DONE) {
+        take_greeting(upstream, reply);
+    } else if (upstream->pinged_at != 0) {
+        upstream->current_at = upstream->pinged_at;
+        upstream->pinged_at = 0;
+    } else if (upstream->sent.count > 0) {
+        take_timed(upstream, reply);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* Takes every whole reply off the input. False if one is not what was asked for. */
+static bool take_replies(Upstream *upstream)
+{
+    Bytes input = channel_unread(&upstream->channel), rest = input;
+    RespStatus status = RESP_WHOLE;
+    while (rest.len > 0 && status == RESP_WHOLE) {
+        /* An MGET's values are taken as they come, so a long reply is never read twice. */
+        RespItem reply;
+        status = awaits_batch(upstream) && rest.data[0] != '>' ? resp_read_item(&rest, &reply)
+                                                               : resp_read_reply(&rest, &reply);
+        if (status == RESP_WHOLE && !take_reply(upstream, &reply))
+            return false;
+    }
+    channel_take(&upstream->channel, input.len - rest.len);
+    return status != RESP_BROKEN;
+}
 
 static void receive(Upstream *upstream)
 {
     SocketStatus status = SOCKET_MOVED;
     while ((status = channel_receive(&upstream->channel)) == SOCKET_MOVED) {
         upstream->silent_since = upstream->serve->now;
-        if (!upstream_take_replies(upstream)) {
-            upstream_break(upstream, "it does not answer as Redis does");
+        if (!take_replies(upstream)) {
+            break_off(upstream, "it does not answer as Redis does");
             return;
         }
     }
     if (status == SOCKET_ENDED)
-        upstream_break(upstream, "the connection broke");
+        break_off(upstream, "the connection broke");
 }
 
 void upstreams_receive(Upstreams *upstreams)
 {
     Serve *serve = upstreams->serve;
-    for (Upstream *upstream = upstreams->items; upstream < upstreams->items + upstreams->count;
-         upstream++) {
-        /* News that came before a request did must be taken first, though no event has shown it. */
-        bool needed = upstream->active || (upstream->in_cache && serve->active.length > 0);
-        upstream->active = false;
-        if (needed && upstream->channel.socket != NULL)
+    for (size_t i = 0; i < upstreams->count; i++) {
+        Upstream *upstream = upstreams->items[i];
+        /* A push that arrived before a client's command must be taken before that is answered from
+         * the local cache, even if no event has shown it yet. */
+        bool needed = upstream->readable || (upstream->in_cache && serve->active.length > 0);
+        upstream->readable = false;
+        if (needed && is_open(upstream))
             receive(upstream);
         if (upstream->in_cache && serve->now - upstream->current_at > TRUST)
             empty_cache(upstreams);
@@ -234,15 +583,14 @@ void upstreams_receive(Upstreams *upstreams)
 void upstreams_tick(Upstreams *upstreams)
 {
     Serve *serve = upstreams->serve;
-    for (Upstream *upstream = upstreams->items; upstream < upstreams->items + upstreams->count;
-         upstream++) {
-        if (upstream->channel.socket == NULL)
+    for (size_t i = 0; i < upstreams->count; i++) {
+        Upstream *upstream = upstreams->items[i];
+        if (!is_open(upstream))
             continue;
-        if (is_owed(upstream) &&
-            serve->now - upstream->silent_since > serve->config->redis.timeout) {
-            upstream_break(upstream, "no answer within redis.timeout");
-        } else if (!is_owed(upstream) && upstream->in_cache &&
-                   serve->now - upstream->current_at > PING_AFTER) {
+        if (awaits_reply(upstream)) {
+            if (serve->now - upstream->silent_since > serve->config->redis.timeout)
+                break_off(upstream, "no answer within redis.timeout");
+        } else if (upstream->in_cache && serve->now - upstream->current_at > PING_AFTER) {
             g_string_append(upstream->channel.output, "PING\r\n");
             upstream->pinged_at = upstream->silent_since = serve->now;
         }

@@ -2,6 +2,7 @@
 
 #include "cachetail/base/log.h"
 #include "cachetail/base/metrics.h"
+#include "cachetail/base/worker.h"
 #include "cachetail/ops/reconcile.h"
 
 #include <inttypes.h>
@@ -11,24 +12,22 @@
 #define LONGEST_FIRST_WAIT (10 * MINUTE)
 #define MOST_LOGGED_KEYS 10
 
-/* No Worker: an audit may rightly wait for longer than the watchdog allows. */
 struct Auditor {
     const Config *config;
     Journal *journal;
-    GThread *thread;
-    Waker *waker;
+    Worker *worker;
     atomic_bool allowed;
-    atomic_bool stopping;
     int64_t *due; /* for each mapping, or NEVER */
     unsigned logged;
 };
 
+/* The audit calls this on a thread of its own, which may not use worker_sleep(). */
 static bool pause_for(void *data, int64_t duration)
 {
-    Auditor *auditor = data;
-    for (int64_t end = clock_now() + duration; !auditor->stopping && clock_now() < end;)
-        waker_wait(auditor->waker, end);
-    return !auditor->stopping;
+    Worker *worker = ((Auditor *)data)->worker;
+    for (int64_t end = clock_now() + duration; !worker_stopping(worker) && clock_now() < end;)
+        waker_wait(worker_waker(worker), end);
+    return !worker_stopping(worker);
 }
 
 static void log_stale(void *data, const Mapping *mapping, Bytes key, const Difference *difference)
@@ -54,7 +53,7 @@ static void run_audit(Auditor *auditor, const Mapping *mapping)
     g_autoptr(GError) error = NULL;
     auditor->logged = 0;
     bool done = reconcile(auditor->config, mapping, &setup, &result, &error);
-    if (auditor->stopping)
+    if (worker_stopping(auditor->worker))
         return;
     metric_add(METRIC_AUDIT_CHECKED, mapping->name, NULL, (int64_t)result.tally.checked);
     metric_add(METRIC_AUDIT_STALE, mapping->name, NULL, (int64_t)result.tally.stale);
@@ -69,23 +68,22 @@ static void run_audit(Auditor *auditor, const Mapping *mapping)
         log_error("the audit of mapping \"%s\" failed: %s", mapping->name, error->message);
 }
 
-static void *run(void *data)
+static void run_audits(Worker *worker, void *data)
 {
     Auditor *auditor = data;
     const GPtrArray *mappings = auditor->config->mappings;
-    while (!auditor->stopping) {
+    while (!worker_stopping(worker)) {
         size_t next = 0;
         for (size_t i = 0; i < mappings->len; i++)
             next = auditor->due[i] < auditor->due[next] ? i : next;
         if (!auditor->allowed || clock_now() < auditor->due[next]) {
-            waker_wait(auditor->waker, auditor->allowed ? auditor->due[next] : NEVER);
+            worker_wait(worker, auditor->allowed ? auditor->due[next] : NEVER);
             continue;
         }
         const Mapping *mapping = mappings->pdata[next];
         run_audit(auditor, mapping);
         auditor->due[next] = clock_now() + mapping->content->audit_every;
     }
-    return NULL;
 }
 
 Auditor *auditor_start(const Config *config, Journal *journal)
@@ -104,24 +102,25 @@ Auditor *auditor_start(const Config *config, Journal *journal)
     if (!is_wanted)
         return NULL;
     Auditor *auditor = g_new(Auditor, 1);
-    *auditor = (Auditor){config, journal, .waker = waker_new(), .due = g_steal_pointer(&due)};
-    auditor->thread = g_thread_new("audit", run, auditor);
+    *auditor = (Auditor){config, journal, .due = g_steal_pointer(&due)};
+    auditor->worker = worker_start("auditor", run_audits, auditor);
     return auditor;
 }
 
 void auditor_allow(Auditor *auditor, bool allowed)
 {
     if (atomic_exchange(&auditor->allowed, allowed) != allowed)
-        waker_wake(auditor->waker);
+        waker_wake(worker_waker(auditor->worker));
+    /* An audit may rightly wait for longer than the watchdog allows, so it is told that all is
+     * well. */
+    worker_stopping(auditor->worker);
 }
 
 void auditor_stop(Auditor *auditor)
 {
-    auditor->stopping = true;
-    waker_wake(auditor->waker);
+    worker_stop(auditor->worker);
     journal_interrupt(auditor->journal);
-    g_thread_join(auditor->thread);
-    waker_free(auditor->waker);
+    worker_join(auditor->worker);
     g_free(auditor->due);
     g_free(auditor);
 }

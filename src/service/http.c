@@ -11,17 +11,20 @@
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
+#include <stdatomic.h>
 #include <sys/socket.h>
 
 #define MOST_CONNECTIONS 32
 #define MOST_REQUEST_BYTES 16384
 #define IDLE_SECONDS 10
+#define ACCEPT_PAUSE (100 * MILLISECOND)
 
 struct HttpServer {
     char *host;
     unsigned port;
     char *label;
     Worker *worker;
+    atomic_bool healthy;
     struct evconnlistener *listener;
     /* The latest connections. Each new one closes the one whose place it takes, so that clients
      * which only hold connections open cannot keep a scrape out. */
@@ -46,9 +49,10 @@ static void serve_metrics(struct evhttp_request *request, void *unused G_GNUC_UN
     answer(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", page->str);
 }
 
-static void serve_health(struct evhttp_request *request, void *unused G_GNUC_UNUSED)
+static void serve_health(struct evhttp_request *request, void *data)
 {
-    if (series_get(metric_series(METRIC_HEALTHY, NULL, NULL)) != 0)
+    const HttpServer *server = data;
+    if (server->healthy)
         answer(request, HTTP_OK, "text/plain", "ok\n");
     else
         answer(request, HTTP_SERVUNAVAIL, "text/plain", "starting, or stuck: see the log\n");
@@ -74,7 +78,8 @@ static struct bufferevent *new_connection(struct event_base *base, void *data)
     *place = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
     bufferevent_incref(*place);
     bufferevent_setwatermark(*place, EV_READ, 0, (size_t)2 * MOST_REQUEST_BYTES);
-    /* One a turn of the loop, since it takes a turn to release the socket that was hung up on. */
+    /* Only one is accepted in each turn of the loop, since it takes a turn to release the socket
+     * that was hung up on. */
     evconnlistener_disable(server->listener);
     return *place;
 }
@@ -88,9 +93,17 @@ static struct evhttp *new_server(HttpServer *server, struct event_base *base)
     evhttp_set_timeout(http, IDLE_SECONDS);
     evhttp_set_bevcb(http, new_connection, server);
     evhttp_set_cb(http, "/metrics", serve_metrics, NULL);
-    evhttp_set_cb(http, "/health", serve_health, NULL);
+    evhttp_set_cb(http, "/health", serve_health, server);
     evhttp_set_gencb(http, serve_other, NULL);
     return http;
+}
+
+/* Out of descriptors, the client stays in the backlog, and this would be called again at once. */
+static void on_accept_failure(struct evconnlistener *listener G_GNUC_UNUSED,
+                              void *http G_GNUC_UNUSED)
+{
+    log_warning("cannot accept a request for metrics: %s", g_strerror(errno));
+    g_usleep(ACCEPT_PAUSE);
 }
 
 static bool bind_address(HttpServer *server, struct evhttp *http, Worker *worker)
@@ -101,6 +114,7 @@ static bool bind_address(HttpServer *server, struct evhttp *http, Worker *worker
             evhttp_bind_socket_with_handle(http, server->host, (uint16_t)server->port);
         if (bound != NULL) {
             server->listener = evhttp_bound_socket_get_listener(bound);
+            evconnlistener_set_error_cb(server->listener, on_accept_failure);
             log_info("serving metrics at http://%s/metrics", server->label);
             return true;
         }
@@ -154,6 +168,12 @@ HttpServer *http_start(const Endpoints *addresses)
     event_set_log_callback(log_library);
     server->worker = worker_start("metrics", listen_and_serve, server);
     return server;
+}
+
+void http_set_healthy(HttpServer *server, bool healthy)
+{
+    if (server != NULL)
+        server->healthy = healthy;
 }
 
 void http_stop(HttpServer *server)

@@ -1,27 +1,14 @@
 #include "reload.h"
 
 #include "cachetail/base/error.h"
-#include "cachetail/base/worker.h"
 #include "cachetail/journal/journal.h"
 #include "cachetail/mysql/server.h"
 #include "cachetail/redis/node_connections.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/serve/serve.h"
 
-#include <stdatomic.h>
-
 /* However long redis.timeout is, since a stop has to wait for this. */
 #define REDIS_PATIENCE (5 * SECOND)
-
-struct Reload {
-    const Config *running;
-    const ServicePlan *plan;
-    Waker *waker;
-    Worker *worker;
-    Config *config;
-    GError *error;
-    atomic_bool is_done;
-};
 
 static const char *metrics_label(const Config *config, const ServicePlan *plan)
 {
@@ -64,57 +51,58 @@ static bool reach_redis(const Config *config, GError **error)
     redis.timeout = MIN(redis.timeout, REDIS_PATIENCE);
     g_autoptr(Router) router = router_new(&redis, NULL);
     g_autoptr(Topology) topology = router_await(router, error);
-    g_autoptr(NodeConnections) pool = node_connections_new(&redis);
+    g_autoptr(NodeConnections) connections = node_connections_new(&redis);
     bool reached = topology != NULL;
     for (size_t i = 0; reached && i < topology_count(topology); i++)
-        reached = node_connections_get(pool, topology_node(topology, i), error) != NULL;
+        reached = node_connections_get(connections, topology_node(topology, i), error) != NULL;
     return reached;
 }
 
 /* A server that the running settings cannot reach either is an outage, and no fault of the file. */
-static bool try_out(Reload *reload, Worker *worker, bool (*reach)(const Config *, GError **))
+static bool try_out(ReloadTask *reload, Worker *worker, bool (*reach)(const Config *, GError **))
 {
     g_autoptr(GError) error = NULL;
-    if (worker_stopping(worker) || reach(reload->config, &error) || worker_stopping(worker) ||
-        (!error_is_config(error) && !reach(reload->running, NULL)))
+    if (worker_stopping(worker) || reach(reload->config, &error) || worker_stopping(worker))
+        return true;
+    if (!error_is_config(error) && !reach(reload->running, NULL))
         return true;
     reload->error = g_steal_pointer(&error);
     return false;
 }
 
-static void prepare(Worker *worker, void *data)
+static bool try_all(ReloadTask *reload, Worker *worker)
 {
-    Reload *reload = data;
-    reload->config = config_load(reload->running->path, &reload->error);
-    if (reload->config != NULL &&
-        !(check_fixed(reload->running, reload->config, reload->plan, &reload->error) &&
-          try_out(reload, worker, reach_mysql) &&
-          try_out(reload, worker, reload->plan->serve ? serve_check : reach_journal) &&
-          (!(reload->plan->apply || reload->plan->serve) || try_out(reload, worker, reach_redis))))
-        g_clear_pointer(&reload->config, config_free);
-    reload->is_done = true;
-    waker_wake(reload->waker);
+    const ServicePlan *plan = reload->plan;
+    if (!check_fixed(reload->running, reload->config, plan, &reload->error) ||
+        !try_out(reload, worker, reach_mysql))
+        return false;
+    if (plan->serve ? !serve_try(reload->running, reload->config, &reload->error)
+                    : !try_out(reload, worker, reach_journal))
+        return false;
+    bool uses_redis = plan->apply || plan->serve;
+    return !uses_redis || try_out(reload, worker, reach_redis);
 }
 
-Reload *reload_start(const Config *running, const ServicePlan *plan, Waker *waker)
+static void run_reload(Task *task, Worker *worker, void *context G_GNUC_UNUSED)
 {
-    Reload *reload = g_new(Reload, 1);
-    *reload = (Reload){.running = running, .plan = plan, .waker = waker};
-    reload->worker = worker_start("reload", prepare, reload);
+    ReloadTask *reload = (ReloadTask *)task;
+    reload->config = config_load(reload->running->path, &reload->error);
+    if (reload->config != NULL && !try_all(reload, worker))
+        g_clear_pointer(&reload->config, config_free);
+}
+
+ReloadTask *reload_new(const Config *running, const ServicePlan *plan, Mailbox *reply)
+{
+    ReloadTask *reload = g_new(ReloadTask, 1);
+    *reload = (ReloadTask){{.run = run_reload, .reply = reply}, .running = running, .plan = plan};
     return reload;
 }
 
-bool reload_is_done(const Reload *reload)
+void reload_free(ReloadTask *reload)
 {
-    return reload->is_done;
-}
-
-Config *reload_finish(Reload *reload, GError **error)
-{
-    worker_join(reload->worker);
-    Config *config = reload->config;
-    if (config == NULL)
-        g_propagate_error(error, reload->error);
+    if (reload == NULL)
+        return;
+    config_free(reload->config);
+    g_clear_error(&reload->error);
     g_free(reload);
-    return config;
 }

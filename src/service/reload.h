@@ -1,17 +1,22 @@
-/* Reads the configuration file again and tries it out, on a thread of its own, while the roles go
- * on with the settings that they have. */
+/* Reads the configuration file again and tries it out, while the roles go on with the settings that
+ * they have. */
 #pragma once
 
-#include "cachetail/base/waker.h"
+#include "cachetail/base/pool.h"
 #include "cachetail/service/service.h"
 
-typedef struct Reload Reload;
+typedef struct {
+    Task task;
+    const Config *running;
+    const ServicePlan *plan;
+    /* When it comes back: the new settings, or a line for each reason to keep the old ones. */
+    Config *config;
+    GError *error;
+} ReloadTask;
 
-/* The arguments must outlive it. `waker` is woken when it is done. */
-Reload *reload_start(const Config *running, const ServicePlan *plan, Waker *waker);
+/* To be submitted to a pool. The arguments must outlive it. */
+ReloadTask *reload_new(const Config *running, const ServicePlan *plan, Mailbox *reply);
 
-bool reload_is_done(const Reload *reload);
-
-/* Waits for it, and frees it. Returns the new settings, or NULL with a line for each reason to keep
- * the old ones. */
-Config *reload_finish(Reload *reload, GError **error);
+/* Accepts NULL. */
+void reload_free(ReloadTask *reload);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ReloadTask, reload_free)

@@ -5,7 +5,7 @@
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
 #include "cachetail/base/metrics.h"
-#include "cachetail/base/worker.h"
+#include "cachetail/base/pool.h"
 #include "cachetail/mysql/sql.h"
 #include "cachetail/serve/serve.h"
 #include "cachetail/source/tail.h"
@@ -17,7 +17,6 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -26,21 +25,36 @@
 /* How long a stop waits for servers before it cuts their connections. */
 #define GRACE (3 * SECOND)
 
+/* Above the longest that any thread waits for MySQL or the journal. */
+#define STUCK_AFTER (2 * MINUTE)
+/* And for Redis, which may use up its time-out at each step of a login and a call. */
+#define REDIS_WAITS 12
+
+typedef enum {
+    RELOAD_NONE,
+    RELOAD_TRYING,   /* the file is being read and tried out, while the roles run */
+    RELOAD_STOPPING, /* it has passed, and waits in `other` for the roles to stop */
+    RELOAD_STARTING, /* the roles start again; `other` has the settings to go back to, or NULL */
+} ReloadState;
+
 typedef struct {
     const Config *config;
+    const Config *callers; /* the first, which is not ours to free */
     const ServicePlan *plan;
     Waker *waker;
     int signals;
-    Systemd systemd;
-    char *remark; /* for the status line, or NULL */
+    Pool *pool; /* opens the journal, and tries out reloads */
+    Systemd *systemd;
+    HttpServer *http; /* or NULL */
+    char *remark;     /* for the status line, or NULL */
     bool stopping;
-    bool ready;
+    bool was_ever_ready;
 
+    ReloadState reload;
     bool wants_reload;
-    Reload *reload;
-    Config *next;        /* tried out, and waiting for the roles to stop */
-    Config *reloaded;    /* `config`, unless that is still the caller's */
-    int64_t reloaded_by; /* when READY=1 is due at the latest, or NEVER */
+    Mailbox *reloads;
+    const Config *other;
+    int64_t reload_deadline;
 
     Journal *journal;
     Tail *tail;
@@ -71,17 +85,23 @@ static void read_signals(Service *service)
     }
 }
 
-static void say_ready(Service *service)
+static void set_healthy(Service *service, bool healthy)
 {
-    systemd_say("READY=1");
-    service->ready = true;
-    service->reloaded_by = NEVER;
+    metric_set(METRIC_HEALTHY, NULL, NULL, healthy);
+    http_set_healthy(service->http, healthy);
 }
 
-static void finish_reload(Service *service)
+/* ---- Reloads ---- */
+
+static void release_config(const Service *service, const Config *config)
 {
-    g_autoptr(GError) error = NULL;
-    service->next = reload_finish(g_steal_pointer(&service->reload), &error);
+    if (config != service->callers)
+        config_free((Config *)config);
+}
+
+/* With a NULL error, it has succeeded. */
+static void report_reload(Service *service, const GError *error)
+{
     metric_set(METRIC_RELOAD_OK, NULL, NULL, error == NULL);
     g_clear_pointer(&service->remark, g_free);
     if (error == NULL)
@@ -90,64 +110,127 @@ static void finish_reload(Service *service)
     for (char **line = lines; *line != NULL; line++)
         log_answer("not reloaded, so the old settings stay: %s", *line);
     service->remark = g_strconcat("not reloaded: ", lines[0], NULL);
-    service->reloaded_by = service->ready ? 0 : NEVER;
 }
 
-/* One at a time: a signal that comes meanwhile has the file read once more. Before the first
- * READY=1 there is no reload for the service manager to hear of. */
+static void say_ready(Service *service)
+{
+    systemd_show_status(service->systemd, service->plan, service->remark);
+    systemd_say(service->systemd, "READY=1");
+}
+
+/* Before the first READY=1 there is no reload for systemd to hear of. */
+static void begin_reload(Service *service)
+{
+    service->wants_reload = false;
+    service->reload = RELOAD_TRYING;
+    if (service->was_ever_ready)
+        systemd_say_reloading(service->systemd);
+    pool_submit(service->pool, &reload_new(service->config, service->plan, service->reloads)->task);
+}
+
+static void end_reload(Service *service)
+{
+    service->reload = RELOAD_NONE;
+    release_config(service, g_steal_pointer(&service->other));
+    if (service->was_ever_ready)
+        say_ready(service);
+}
+
+/* One at a time: a signal that comes meanwhile has the file read once more. */
 static void tend_reload(Service *service)
 {
-    if (service->reload != NULL && reload_is_done(service->reload))
-        finish_reload(service);
-    bool is_idle = service->reload == NULL && service->next == NULL;
-    systemd_show_status(&service->systemd, service->plan, service->remark);
-    if (service->ready && clock_now() >= service->reloaded_by)
-        say_ready(service);
-    if (service->wants_reload && is_idle && (!service->ready || service->reloaded_by == NEVER)) {
-        service->wants_reload = false;
-        if (service->ready)
-            systemd_say_reloading();
-        service->reload = reload_start(service->config, service->plan, service->waker);
+    g_autoptr(ReloadTask) tried = mailbox_take(service->reloads);
+    if (tried != NULL) {
+        g_assert(service->reload == RELOAD_TRYING);
+        report_reload(service, tried->error);
+        service->other = g_steal_pointer(&tried->config);
+        if (service->other != NULL)
+            service->reload = RELOAD_STOPPING;
+        else
+            end_reload(service);
     }
+    if (service->reload == RELOAD_STARTING && clock_now() >= service->reload_deadline)
+        end_reload(service);
+    if (service->reload == RELOAD_NONE && service->wants_reload)
+        begin_reload(service);
 }
 
-/* Returns after `duration` at the latest. */
+/* With the roles stopped. They stored where they were, so they go on from there. */
+static void take_new_config(Service *service)
+{
+    const Config *old = service->config;
+    service->config = service->other;
+    service->other = old;
+    service->reload = RELOAD_STARTING;
+    service->reload_deadline = clock_now() + RELOAD_PATIENCE;
+    metric_forget(METRIC_MAPPING_BROKEN);
+    log_info("reloaded %s", service->config->path);
+    if (!service->was_ever_ready)
+        end_reload(service);
+}
+
+/* Some faults show only once the old roles have stopped, such as an address on a port they held. */
+static void restore_old_config(Service *service, const GError *failure)
+{
+    report_reload(service, failure);
+    release_config(service, service->config);
+    service->config = g_steal_pointer(&service->other);
+    metric_forget(METRIC_MAPPING_BROKEN);
+}
+
+/* ---- The main thread's round ---- */
+
+static void watch_threads(Service *service, bool is_running)
+{
+    int64_t limit = MAX(STUCK_AFTER, REDIS_WAITS * service->config->redis.timeout);
+    g_autofree char *stuck = worker_find_stuck(limit);
+    set_healthy(service, is_running && stuck == NULL);
+    if (stuck != NULL)
+        log_error("the thread \"%s\" is stuck, so the watchdog is no longer fed", stuck);
+    else
+        systemd_feed_watchdog(service->systemd);
+}
+
+/* Waits for a signal or a wake-up, for `duration` at most, and looks after the process. */
 static void doze(Service *service, int64_t duration, bool is_running)
 {
-    int64_t limit = systemd_look_after(&service->systemd, service->config, is_running);
+    watch_threads(service, is_running);
+    duration = MIN(duration, systemd_watchdog_period(service->systemd));
     struct pollfd polled[] = {{service->signals, POLLIN, 0}, {waker_fd(service->waker), POLLIN, 0}};
-    poll(polled, G_N_ELEMENTS(polled), (int)(MIN(duration, limit) / MILLISECOND));
+    poll(polled, G_N_ELEMENTS(polled), (int)(duration / MILLISECOND));
     waker_wait(service->waker, 0);
     read_signals(service);
     tend_reload(service);
+    systemd_show_status(service->systemd, service->plan, service->remark);
     log_flush(false);
 }
 
+/* ---- Roles ---- */
+
 typedef struct {
-    Service *service;
+    Task task;
+    const Config *config;
     Journal *journal;
     GError **error;
-    atomic_bool is_done;
-} Opening;
+} OpenJournalTask;
 
-static void run_opening(G_GNUC_UNUSED Worker *worker, void *data)
+static void run_open(Task *task, Worker *worker G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
 {
-    Opening *opening = data;
-    opening->journal = journal_open(opening->service->config, JOURNAL_CREATE, opening->error);
-    opening->is_done = true;
-    waker_wake(opening->service->waker);
+    OpenJournalTask *opening = (OpenJournalTask *)task;
+    opening->journal = journal_open(opening->config, JOURNAL_CREATE, opening->error);
 }
 
-/* On a thread, since a Kafka that hangs would keep this one from its signals and the watchdog. */
+/* On the pool, since a Kafka that hangs would keep this thread from signals and the watchdog. */
 static Journal *open_journal(Service *service, GError **error)
 {
-    Opening opening = {.service = service, .error = error};
-    Worker *worker = worker_start("open", run_opening, &opening);
-    while (!opening.is_done && !service->stopping)
+    g_autoptr(Mailbox) opened = mailbox_new(service->waker);
+    OpenJournalTask opening = {{.run = run_open, .reply = opened}, service->config, NULL, error};
+    pool_submit(service->pool, &opening.task);
+    while (mailbox_take(opened) == NULL) {
+        if (service->stopping)
+            journal_interrupt_all();
         doze(service, SECOND, false);
-    if (service->stopping)
-        journal_interrupt_all();
-    worker_join(worker);
+    }
     return opening.journal;
 }
 
@@ -177,6 +260,7 @@ static bool start_roles(Service *service, GError **error)
     return true;
 }
 
+/* Ends the waits of threads that the main one is waiting for, once they have had their grace. */
 static void cut_connections(Worker *worker, void *data)
 {
     const Service *service = data;
@@ -199,10 +283,24 @@ static void stop_roles(Service *service)
     g_clear_pointer(&service->journal, journal_close);
 }
 
+static void note_ready(Service *service)
+{
+    bool is_awaited = !service->was_ever_ready || service->reload == RELOAD_STARTING;
+    if (!is_awaited)
+        return;
+    log_info("ready");
+    set_healthy(service, true);
+    if (service->reload == RELOAD_STARTING)
+        end_reload(service);
+    else
+        say_ready(service);
+    service->was_ever_ready = true;
+}
+
 /* Until the service should stop, or start again. */
 static bool supervise(Service *service, GError **error)
 {
-    for (bool ready = false; !service->stopping && service->next == NULL;) {
+    for (bool ready = false; !service->stopping && service->reload != RELOAD_STOPPING;) {
         g_autoptr(GError) failure = NULL;
         bool was_ready = ready;
         ready = service->serve != NULL
@@ -212,14 +310,10 @@ static bool supervise(Service *service, GError **error)
             g_propagate_error(error, g_steal_pointer(&failure));
             return false;
         }
-        if (!service->ready)
-            systemd_extend_start(&service->systemd);
-        if (ready && !was_ready && (!service->ready || service->reloaded_by != NEVER)) {
-            log_info("ready");
-            metric_set(METRIC_HEALTHY, NULL, NULL, 1);
-            systemd_show_status(&service->systemd, service->plan, service->remark);
-            say_ready(service);
-        }
+        if (!service->was_ever_ready)
+            systemd_extend_start(service->systemd);
+        if (ready && !was_ready)
+            note_ready(service);
         if (service->journal != NULL && journal_is_lost(service->journal))
             return error_fail(error, "the journal was lost");
         if (service->auditor != NULL)
@@ -231,31 +325,24 @@ static bool supervise(Service *service, GError **error)
     return true;
 }
 
-/* With the roles stopped. They stored where they were, so they go on from there. */
-static void swap_config(Service *service)
-{
-    config_free(service->reloaded);
-    service->config = service->reloaded = g_steal_pointer(&service->next);
-    service->reloaded_by = clock_now() + RELOAD_PATIENCE;
-    metric_forget(METRIC_MAPPING_BROKEN);
-    log_info("reloaded %s", service->config->path);
-}
-
 /* False if the settings are refused before the service was ever ready. */
 static bool run_roles(Service *service, GError **error)
 {
     for (Backoff backoff = {0}; !service->stopping;) {
         g_autoptr(GError) failure = NULL;
-        if (service->next != NULL)
-            swap_config(service);
+        if (service->reload == RELOAD_STOPPING)
+            take_new_config(service);
         if (start_roles(service, &failure) && supervise(service, &failure) && service->stopping)
-            systemd_say("STOPPING=1");
+            systemd_say(service->systemd, "STOPPING=1");
         stop_roles(service);
-        if (!service->ready && error_is_config(failure)) {
+        if (!service->was_ever_ready && error_is_config(failure)) {
             g_propagate_error(error, g_steal_pointer(&failure));
             return false;
         }
-        if (failure != NULL && !service->stopping) {
+        bool can_go_back = service->reload == RELOAD_STARTING && service->other != NULL;
+        if (error_is_config(failure) && can_go_back) {
+            restore_old_config(service, failure);
+        } else if (failure != NULL && !service->stopping) {
             log_error("%s; starting again", failure->message);
             doze(service, backoff_next(&backoff), false);
         }
@@ -270,9 +357,9 @@ static HttpServer *begin_metrics(const Config *config, const ServicePlan *plan)
     metric_set(METRIC_HEALTHY, NULL, NULL, 0);
     if (plan->tail)
         metric_set(METRIC_LAG, "tail", NULL, clock_wall());
-    for (const char *const *server = (const char *[]){"mysql", "journal", "redis", NULL};
-         *server != NULL; server++)
-        metric_series(METRIC_RETRIES, *server, NULL);
+    const char *const servers[] = {"mysql", "journal", "redis"};
+    for (size_t i = 0; i < G_N_ELEMENTS(servers); i++)
+        metric_series(METRIC_RETRIES, servers[i], NULL);
     return plan->tally == NULL ? http_start(service_metrics(config, plan)) : NULL;
 }
 
@@ -280,23 +367,26 @@ bool service_run(const Config *config, const ServicePlan *plan, GError **error)
 {
     g_autoptr(Waker) waker = waker_new();
     Service service = {.config = config,
+                       .callers = config,
                        .plan = plan,
                        .waker = waker,
                        .signals = take_signals(),
-                       .systemd = systemd_begin(),
-                       .reloaded_by = NEVER};
-    HttpServer *server = begin_metrics(config, plan);
+                       .pool = pool_new(&(PoolSetup){.name = "service", .most_threads = 2}),
+                       .systemd = systemd_open(),
+                       .reloads = mailbox_new(waker)};
+    service.http = begin_metrics(config, plan);
     bool stopped = run_roles(&service, error);
-    if (service.reload != NULL) {
-        Worker *cutter = worker_start("stop", cut_connections, &service);
-        config_free(reload_finish(service.reload, NULL));
-        worker_join(cutter);
-    }
-    http_stop(server);
-    config_free(service.next);
-    config_free(service.reloaded);
+
+    Worker *cutter = worker_start("stop", cut_connections, &service);
+    pool_free(service.pool);
+    worker_join(cutter);
+    reload_free(mailbox_take(service.reloads));
+    mailbox_free(service.reloads);
+    http_stop(service.http);
+    release_config(&service, service.other);
+    release_config(&service, service.config);
     g_free(service.remark);
-    systemd_clear(&service.systemd);
+    systemd_close(service.systemd);
     close(service.signals);
     log_flush(true);
     if (stopped)

@@ -2,84 +2,108 @@
 
 #include "cachetail/base/bytes.h"
 #include "cachetail/base/clock.h"
-#include "cachetail/base/log.h"
 #include "cachetail/base/metrics.h"
-#include "cachetail/base/worker.h"
+#include "cachetail/base/pool.h"
 #include "cachetail/mysql/catalog.h"
 
+#include <errno.h>
 #include <inttypes.h>
-#include <stdatomic.h>
 #include <systemd/sd-daemon.h>
 
-/* Above the longest that any thread waits for MySQL or the journal. */
-#define STUCK_AFTER (2 * MINUTE)
-/* And for Redis, which may use up its time-out at each step of a login and a call. */
-#define REDIS_WAITS 12
 #define MOST_UNSENT 16
+#define RETRY_PAUSE (100 * MILLISECOND)
 #define LAST_WORD_PATIENCE (200 * MILLISECOND)
 
-/* sd_notify() blocks while the manager does not read, and signals must be served all the same. So
- * it has a thread, which lasts as long as the process. */
-static GAsyncQueue *outbox;
-static atomic_uint unsent;
+/* sd_notify() blocks while systemd does not read, and cannot be interrupted. So it runs on a pool
+ * of one thread, which is left behind at exit. */
+struct Systemd {
+    Pool *pool; /* or NULL, if nobody listens */
+    Waker *waker;
+    Mailbox *sent;
+    unsigned unsent;
+    int64_t watchdog_interval; /* or 0 */
+    char *status;              /* as last sent */
+    uint64_t tables_read;
+};
 
-static void *send_notifications(void *unused G_GNUC_UNUSED)
-{
-    for (;; unsent--) {
-        g_autofree char *message = g_async_queue_pop(outbox);
-        sd_notify(0, message);
-    }
-    return NULL;
-}
+typedef struct {
+    Task task;
+    char *message;
+} Notification;
 
-void systemd_say(const char *message)
+Systemd *systemd_open(void)
 {
-    if (outbox == NULL) {
-        outbox = g_async_queue_new();
-        g_thread_unref(g_thread_new("notify", send_notifications, NULL));
-    }
-    unsent++;
-    g_async_queue_push(outbox, g_strdup(message));
-}
-
-/* What is said again and again is left out while this holds. */
-static bool is_backed_up(void)
-{
-    return unsent > MOST_UNSENT;
-}
-
-Systemd systemd_begin(void)
-{
+    static Systemd systemd;
+    g_assert(systemd.waker == NULL);
+    systemd.waker = waker_new();
+    systemd.sent = mailbox_new(systemd.waker);
+    if (g_getenv("NOTIFY_SOCKET") != NULL)
+        systemd.pool = pool_new(&(PoolSetup){.name = "notify", .most_threads = 1});
     uint64_t interval = 0;
-    return (Systemd){.watchdog_interval =
-                         sd_watchdog_enabled(0, &interval) > 0 ? (int64_t)interval : 0};
+    if (sd_watchdog_enabled(0, &interval) > 0)
+        systemd.watchdog_interval = (int64_t)interval;
+    return &systemd;
 }
 
-void systemd_clear(Systemd *systemd)
+static unsigned count_unsent(Systemd *systemd)
 {
-    for (int64_t deadline = clock_now() + LAST_WORD_PATIENCE; unsent > 0 && clock_now() < deadline;)
-        g_usleep(MILLISECOND);
+    for (Notification *sent; (sent = mailbox_take(systemd->sent)) != NULL; systemd->unsent--) {
+        g_free(sent->message);
+        g_free(sent);
+    }
+    return systemd->unsent;
+}
+
+void systemd_close(Systemd *systemd)
+{
+    int64_t deadline = clock_now() + LAST_WORD_PATIENCE;
+    while (count_unsent(systemd) > 0 && waker_wait(systemd->waker, deadline))
+        continue;
     g_clear_pointer(&systemd->status, g_free);
 }
 
-int64_t systemd_look_after(const Systemd *systemd, const Config *config, bool is_running)
+/* Each message takes a socket. It waits for one, since systemd would wait for a lost READY=1. */
+static void notify(Task *task, Worker *worker, void *context G_GNUC_UNUSED)
 {
-    g_autofree char *stuck =
-        worker_find_stuck(MAX(STUCK_AFTER, REDIS_WAITS * config->redis.timeout));
-    metric_set(METRIC_HEALTHY, NULL, NULL, is_running && stuck == NULL);
-    if (stuck != NULL)
-        log_error("the thread \"%s\" is stuck, so the watchdog is no longer fed", stuck);
-    else if (systemd->watchdog_interval > 0 && !is_backed_up())
-        systemd_say("WATCHDOG=1");
+    int result = 0;
+    do
+        result = sd_notify(0, ((Notification *)task)->message);
+    while ((result == -EMFILE || result == -ENFILE) && worker_sleep(worker, RETRY_PAUSE));
+}
+
+void systemd_say(Systemd *systemd, const char *message)
+{
+    if (systemd->pool == NULL)
+        return;
+    Notification *notification = g_new(Notification, 1);
+    *notification = (Notification){{.run = notify, .reply = systemd->sent}, g_strdup(message)};
+    systemd->unsent++;
+    pool_submit(systemd->pool, &notification->task);
+}
+
+/* What is said again and again is left out while this holds. */
+static bool is_backed_up(Systemd *systemd)
+{
+    return count_unsent(systemd) > MOST_UNSENT;
+}
+
+int64_t systemd_watchdog_period(const Systemd *systemd)
+{
     return systemd->watchdog_interval > 0 ? systemd->watchdog_interval / 3 : NEVER;
+}
+
+void systemd_feed_watchdog(Systemd *systemd)
+{
+    if (systemd->watchdog_interval > 0 && !is_backed_up(systemd))
+        systemd_say(systemd, "WATCHDOG=1");
 }
 
 /* A first start reads every mapped table, which for tens of thousands outlasts the time-out. */
 void systemd_extend_start(Systemd *systemd)
 {
     uint64_t tables_read = catalog_count_reads();
-    if (tables_read > systemd->tables_read && !is_backed_up())
-        systemd_say("EXTEND_TIMEOUT_USEC=60000000");
+    if (tables_read > systemd->tables_read && !is_backed_up(systemd))
+        systemd_say(systemd, "EXTEND_TIMEOUT_USEC=60000000");
     systemd->tables_read = tables_read;
 }
 
@@ -121,16 +145,16 @@ void systemd_show_status(Systemd *systemd, const ServicePlan *plan, const char *
     if (remark != NULL)
         bytes_append_harmless(g_string_append(line, "; "), bytes_of_text(remark));
     g_string_prepend(line, "STATUS=");
-    if (g_strcmp0(line->str, systemd->status) == 0 || is_backed_up())
+    if (g_strcmp0(line->str, systemd->status) == 0 || is_backed_up(systemd))
         return;
     g_free(systemd->status);
     systemd->status = g_strdup(line->str);
-    systemd_say(line->str);
+    systemd_say(systemd, line->str);
 }
 
 /* Type=notify-reload wants the time, by the same clock as clock_now(). */
-void systemd_say_reloading(void)
+void systemd_say_reloading(Systemd *systemd)
 {
     g_autofree char *message = g_strdup_printf("RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now());
-    systemd_say(message);
+    systemd_say(systemd, message);
 }

@@ -1,29 +1,26 @@
-/* What the service tells systemd, and the health that its listener reports. */
+/* What the service tells systemd. Only for the main thread, and no call blocks it. */
 #pragma once
 
 #include "cachetail/service/service.h"
 
-typedef struct {
-    int64_t watchdog_interval; /* or 0 */
-    char *status;              /* as last sent */
-    uint64_t tables_read;
-} Systemd;
+typedef struct Systemd Systemd;
 
-Systemd systemd_begin(void);
+/* A process has one. If it was not started by systemd, nothing is sent. */
+Systemd *systemd_open(void);
 
 /* Gives what is still to be sent a moment to go. */
-void systemd_clear(Systemd *systemd);
+void systemd_close(Systemd *systemd);
 
-/* Sends a notification such as "READY=1", in order, and never blocks. */
-void systemd_say(const char *message);
+/* Sends a notification such as "READY=1". They arrive in order. */
+void systemd_say(Systemd *systemd, const char *message);
+void systemd_say_reloading(Systemd *systemd);
 
-/* Feeds the watchdog unless a thread is stuck. Returns how long the caller may sleep at most. */
-int64_t systemd_look_after(const Systemd *systemd, const Config *config, bool is_running);
+/* How often the watchdog should be fed, or NEVER. */
+int64_t systemd_watchdog_period(const Systemd *systemd);
+void systemd_feed_watchdog(Systemd *systemd);
 
 /* Before READY=1: asks for more time, if tables have been read since the last call. */
 void systemd_extend_start(Systemd *systemd);
 
-/* The line that `systemctl status` shows: the lag, and what else is wrong. `remark` may be NULL. */
+/* The line that `systemctl status` shows: a summary of the metrics, and `remark` unless NULL. */
 void systemd_show_status(Systemd *systemd, const ServicePlan *plan, const char *remark);
-
-void systemd_say_reloading(void);

@@ -39,6 +39,9 @@ RespStatus resp_read_item(Bytes *input, RespItem *item);
 /* Takes an item with all that it holds. The text of a list or a map is its items, still encoded. */
 RespStatus resp_read_reply(Bytes *input, RespItem *item);
 
+/* Whether the text of an error, which need not end in a NUL, starts with this word. */
+bool resp_error_has_code(Bytes text, const char *code);
+
 /* A line such as "*3" or ":1". */
 void resp_append_number(GString *out, char type, uint64_t number);
 void resp_append_string(GString *out, Bytes text);

@@ -7,10 +7,12 @@
 
 typedef struct Serve Serve;
 
-/* Whether the configuration says where to listen, and has something to serve. */
-bool serve_check(const Config *config, GError **error);
+/* Before a reload, beside a server with the `running` settings: whether `next` has something to
+ * serve, TLS files that load and addresses that are free. A port that `running` holds passes. */
+bool serve_try(const Config *running, const Config *next, GError **error);
 
-/* Listens before it returns. Wakes `waker` once it is ready. Both must outlive it. */
+/* Listens before it returns. Wakes `waker` once it is ready. Both must outlive it. A process
+ * has one server at a time. */
 Serve *serve_start(const Config *config, Waker *waker, GError **error);
 
 /* Whether it answers: it has tried once to learn the mappings' columns. */

@@ -14,6 +14,12 @@
 #define KAFKA_READ_AHEAD_KB 2000
 #define KAFKA_READ_AHEAD_RECORDS 5000
 
+/* For rd_kafka_queue_cb_event_enable(). */
+static inline void kafka_wake(rd_kafka_t *client G_GNUC_UNUSED, void *waker)
+{
+    waker_wake(waker);
+}
+
 typedef enum {
     TOPIC_RECORDS,
     TOPIC_STATE,

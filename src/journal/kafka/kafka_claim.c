@@ -128,8 +128,7 @@ static void keep_claim(Worker *worker, void *data)
 {
     KafkaClaim *claim = data;
     rd_kafka_queue_t *queue = rd_kafka_queue_get_consumer(claim->client);
-    rd_kafka_queue_io_event_enable(queue, waker_fd(worker_waker(worker)), &(uint64_t){1},
-                                   sizeof(uint64_t));
+    rd_kafka_queue_cb_event_enable(queue, kafka_wake, worker_waker(worker));
     int64_t pause = 0;
     do {
         take_events(claim, queue, 0);
@@ -137,7 +136,7 @@ static void keep_claim(Worker *worker, void *data)
             try_head_start(claim);
         pause = claim->state == JOINING ? SECOND / 2 : 5 * SECOND;
     } while (worker_wait(worker, clock_now() + pause));
-    rd_kafka_queue_io_event_enable(queue, -1, NULL, 0);
+    rd_kafka_queue_cb_event_enable(queue, NULL, NULL);
     rd_kafka_queue_destroy(queue);
 }
 

@@ -45,8 +45,7 @@ TopicReader *topic_reader_new(KafkaJournal *kafka, TopicKind topic, Waker *waker
     for (unsigned i = 0; i < partitions; i++)
         reader->next[i] = NOT_READ;
     if (waker != NULL)
-        rd_kafka_queue_io_event_enable(reader->queue, waker_fd(waker), &(uint64_t){1},
-                                       sizeof(uint64_t));
+        rd_kafka_queue_cb_event_enable(reader->queue, kafka_wake, waker);
     return reader;
 }
 
@@ -54,7 +53,7 @@ void topic_reader_free(TopicReader *reader)
 {
     if (reader == NULL)
         return;
-    rd_kafka_queue_io_event_enable(reader->queue, -1, NULL, 0);
+    rd_kafka_queue_cb_event_enable(reader->queue, NULL, NULL);
     for (unsigned i = 0; i < reader->partitions; i++)
         topic_reader_drop(reader, i);
     g_clear_pointer(&reader->message, rd_kafka_message_destroy);
