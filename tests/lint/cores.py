@@ -26,7 +26,7 @@ FORBIDDEN_HEADER = re.compile(
 # All that a core may reach outside our own code. A function belongs here if it cannot wait, and if
 # nothing but its arguments decides its result. Interned strings and reference counts pass for
 # that. So do iconv's tables and values that are computed once, which are constants but for when
-# they are loaded.
+# they are loaded, and a thread's own scratch buffers.
 PURE = re.compile(
     r"""
       mem(chr|rchr|cmp|cpy|pcpy|mem|move|set)
@@ -41,6 +41,7 @@ PURE = re.compile(
     | g_(ascii|utf8|unichar|checksum|base64|str|direct|int|int64|pattern|regex|match_info)_\w+
     | g_str(n?dup(v|_v?printf)?|nfill|concat|joinv?|split(_set)?|freev|v_\w+|cmp0|lcpy|r?str(_len)?)
     | g_str(chug|chomp|delimit|canon|reverse) | g_v?snprintf | g_qsort_with_data
+    | g_compute_checksum_for_\w+ | g_private_[gs]et
     | g_(error_\w+|set_error(_literal)?|(clear|prefix|propagate(_prefixed)?)_error)
     | g_clear_(pointer|s?list) | g_assertion_message\w* | g_quark_\w+ | g_intern_\w+
     | g_(atomic_)?(rc_box|ref_count)_\w+ | g_ref_string_\w+ | g_once_init_(enter|leave)\w*
@@ -51,6 +52,12 @@ PURE = re.compile(
     """,
     re.VERBOSE,
 )
+
+# Columns are interned and counted. As with g_intern_string(), the table's lock cannot be observed.
+INTERNING = {
+    Symbol(Path("src/binlog/column.c"), f".text.column_{verb}") for verb in ("copy", "free")
+}
+INTERNING_LOCK = re.compile(r"\.text\.(g_mutex_locker_new|glib_autoptr_cleanup_GMutexLocker)")
 
 
 def is_core(path: Path | None) -> bool:
@@ -84,8 +91,14 @@ def check_core_includes(root: Path) -> Iterator[str]:
 
 def check_core_calls(uses: dict[Symbol, set[Symbol]]) -> Iterator[str]:
     """A function that is handed to a core from outside is not seen."""
+
+    def used_by(user: Symbol) -> Iterator[Symbol]:
+        for used in uses.get(user, ()):
+            if not (user in INTERNING and INTERNING_LOCK.fullmatch(used.section)):
+                yield used
+
     cores = sorted(symbol for symbol in uses if is_core(symbol.source))
-    for symbol, chain in shortest_chains(cores, lambda user: uses.get(user, ())).items():
+    for symbol, chain in shortest_chains(cores, used_by).items():
         if symbol.source is None and not PURE.fullmatch(symbol.section):
             yield (
                 f"a core reaches {symbol}, which is not in PURE in tests/lint/cores.py:\n    "

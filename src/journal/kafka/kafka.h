@@ -128,12 +128,12 @@ bool kafka_put(Journal *journal, KvTable table, const KvItem *items, size_t coun
 /* ---- kafka_reader.c: a consumer of one topic, outside any group ---- */
 
 typedef enum {
-    READ_MESSAGE, /* *message lives until the next call */
-    READ_NOTHING,
-    READ_END,   /* there is nothing before (*message)->offset that has not been read */
-    READ_GAP,   /* the offset that was sought is gone: reading goes on at (*message)->offset */
-    READ_ERROR, /* (*message)->err; reading goes on if it can */
-} ReadResult;
+    FETCH_MESSAGE, /* *message lives until the next call */
+    FETCH_NOTHING,
+    FETCH_END,   /* there is nothing before (*message)->offset that has not been read */
+    FETCH_GAP,   /* the offset that was sought is gone: reading goes on at (*message)->offset */
+    FETCH_ERROR, /* (*message)->err; reading goes on if it can */
+} FetchResult;
 
 /* With a waker, which is woken when messages come, it is for following the topic. Without one, it
  * is for the messages that are already there. */
@@ -142,8 +142,8 @@ void topic_reader_free(TopicReader *reader);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TopicReader, topic_reader_free)
 void topic_reader_seek(TopicReader *reader, unsigned partition, int64_t offset);
 void topic_reader_drop(TopicReader *reader, unsigned partition);
-ReadResult topic_reader_next(TopicReader *reader, int timeout_ms,
-                             const rd_kafka_message_t **message);
+FetchResult topic_reader_next(TopicReader *reader, int timeout_ms,
+                              const rd_kafka_message_t **message);
 
 /* Visits the first partition's messages from *next up to `end` or later, and moves *next on. */
 bool topic_reader_scan(TopicReader *reader, int64_t *next, int64_t end,

@@ -120,8 +120,8 @@ static rd_kafka_message_t *take(TopicReader *reader, int timeout_ms)
     return reader->message;
 }
 
-ReadResult topic_reader_next(TopicReader *reader, int timeout_ms,
-                             const rd_kafka_message_t **message)
+FetchResult topic_reader_next(TopicReader *reader, int timeout_ms,
+                              const rd_kafka_message_t **message)
 {
     while ((*message = take(reader, timeout_ms)) != NULL) {
         unsigned partition = (*message)->partition;
@@ -135,18 +135,18 @@ ReadResult topic_reader_next(TopicReader *reader, int timeout_ms,
             continue;
         }
         if (cause != 0 && cause != RD_KAFKA_RESP_ERR__PARTITION_EOF)
-            return READ_ERROR;
+            return FETCH_ERROR;
         if (reader->next[partition] == IN_GAP) {
             /* This message shows where the gap ends. The next call gives the message itself. */
             reader->message_is_unread = true;
             reader->next[partition] = (*message)->offset;
-            return READ_GAP;
+            return FETCH_GAP;
         }
         bool is_end = cause == RD_KAFKA_RESP_ERR__PARTITION_EOF;
         reader->next[partition] = is_end ? (*message)->offset : (*message)->offset + 1;
-        return is_end ? READ_END : READ_MESSAGE;
+        return is_end ? FETCH_END : FETCH_MESSAGE;
     }
-    return READ_NOTHING;
+    return FETCH_NOTHING;
 }
 
 bool topic_reader_scan(TopicReader *reader, int64_t *next, int64_t end,
@@ -162,13 +162,13 @@ bool topic_reader_scan(TopicReader *reader, int64_t *next, int64_t end,
     while (more && *next < end && clock_now() < deadline &&
            store_is_usable(&reader->kafka->base, NULL)) {
         const rd_kafka_message_t *message = NULL;
-        ReadResult result = topic_reader_next(reader, 100, &message);
-        if (result == READ_ERROR)
+        FetchResult result = topic_reader_next(reader, 100, &message);
+        if (result == FETCH_ERROR)
             cause = message->err;
-        if (result == READ_ERROR || result == READ_NOTHING)
+        if (result == FETCH_ERROR || result == FETCH_NOTHING)
             continue;
         *next = reader->next[0];
-        more = result != READ_MESSAGE || visit(message, data);
+        more = result != FETCH_MESSAGE || visit(message, data);
         deadline = clock_now() + STORE_PATIENCE;
     }
     topic_reader_drop(reader, 0);
@@ -213,14 +213,14 @@ CursorResult kafka_cursor_next(JournalCursor *cursor, JournalEntry *entry)
 {
     TopicReader *reader = reader_of(cursor);
     const rd_kafka_message_t *message = NULL;
-    for (ReadResult result; (result = topic_reader_next(reader, 0, &message)) != READ_NOTHING;) {
-        if (result == READ_ERROR)
+    for (FetchResult result; (result = topic_reader_next(reader, 0, &message)) != FETCH_NOTHING;) {
+        if (result == FETCH_ERROR)
             log_warning("Kafka: cannot read %s: %s", rd_kafka_topic_name(reader->topic),
                         rd_kafka_err2str(message->err));
-        if (result == READ_ERROR || result == READ_END)
+        if (result == FETCH_ERROR || result == FETCH_END)
             continue;
         *entry = (JournalEntry){.partition = message->partition, .offset = message->offset};
-        if (result == READ_GAP)
+        if (result == FETCH_GAP)
             return CURSOR_GAP;
         entry->record = bytes_of(message->payload, message->len);
         return CURSOR_ENTRY;
