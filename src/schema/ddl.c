@@ -224,27 +224,27 @@ static void sweep_gaining_values(Schema *schema, Table *table, const ColumnOp *o
 /* False if the statement does not fit the columns as they are known. */
 static bool follow_columns(Schema *schema, Table *table, const TableChange *change, Batch *sweeps)
 {
-    g_autofree TableColumn **columns = g_new0(TableColumn *, change->column_count);
+    g_autofree TableColumn **named = g_new0(TableColumn *, change->column_count);
     for (size_t i = 0; i < change->column_count; i++) {
         const ColumnOp *op = &change->columns[i];
         if (op->kind == COLUMN_OP_ADD)
             continue;
-        columns[i] = columns_find(table->columns, op->name);
-        if (columns[i] == NULL && !op->conditional)
+        named[i] = columns_find(table->columns, op->name);
+        if (named[i] == NULL && !op->conditional)
             return false;
-        for (size_t earlier = 0; columns[i] != NULL && earlier < i; earlier++)
-            if (columns[earlier] == columns[i])
+        for (size_t earlier = 0; named[i] != NULL && earlier < i; earlier++)
+            if (named[earlier] == named[i])
                 return false;
-        if (columns[i] != NULL && loses_name(op))
-            lose_column(schema, table, columns[i], sweeps);
+        if (named[i] != NULL && loses_name(op))
+            lose_column(schema, table, named[i], sweeps);
     }
     for (size_t i = 0; i < change->column_count; i++)
-        if (columns[i] != NULL)
-            change_column(schema, table, &change->columns[i], columns[i], sweeps);
+        if (named[i] != NULL)
+            change_column(schema, table, &change->columns[i], named[i], sweeps);
     for (size_t i = 0; i < change->column_count; i++) {
         const ColumnOp *op = &change->columns[i];
-        bool placed = op->kind == COLUMN_OP_ADD || (op->kind == COLUMN_OP_MODIFY && columns[i]);
-        if (placed && !place_column(table, op, columns[i]))
+        bool placed = op->kind == COLUMN_OP_ADD || (op->kind == COLUMN_OP_MODIFY && named[i]);
+        if (placed && !place_column(table, op, named[i]))
             return false;
     }
     return true;

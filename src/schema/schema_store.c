@@ -16,23 +16,23 @@ static void *keep(GPtrArray *owned, void *memory)
     return memory;
 }
 
-static Pb__Column **pack_columns(const GPtrArray *known, GPtrArray *owned)
+static Pb__Column **pack_columns(const GPtrArray *columns, GPtrArray *owned)
 {
-    Pb__Column **packed = ALLOCATE(owned, Pb__Column *, known->len);
-    Pb__Column *columns = ALLOCATE(owned, Pb__Column, known->len);
-    for (unsigned i = 0; i < known->len; i++) {
-        const TableColumn *one = known->pdata[i];
-        Pb__Column *column = packed[i] = &columns[i];
-        pb__column__init(column);
-        column->name = (char *)one->name;
-        column->nullable = one->nullable;
-        column->generated = one->generated;
-        column->auto_increment = one->auto_increment;
-        column->doubted = one->doubted;
-        if (one->type != NULL) {
-            column->type = one->type->column_type;
-            column->charset = one->type->charset;
-            column->collation = one->type->collation;
+    Pb__Column **packed = ALLOCATE(owned, Pb__Column *, columns->len);
+    Pb__Column *messages = ALLOCATE(owned, Pb__Column, columns->len);
+    for (unsigned i = 0; i < columns->len; i++) {
+        const TableColumn *column = columns->pdata[i];
+        Pb__Column *message = packed[i] = &messages[i];
+        pb__column__init(message);
+        message->name = (char *)column->name;
+        message->nullable = column->nullable;
+        message->generated = column->generated;
+        message->auto_increment = column->auto_increment;
+        message->doubted = column->doubted;
+        if (column->type != NULL) {
+            message->type = column->type->column_type;
+            message->charset = column->type->charset;
+            message->collation = column->type->collation;
         }
     }
     return packed;
@@ -52,19 +52,19 @@ static Pb__ForeignKey *pack_key(const ForeignKey *key, GPtrArray *owned)
     return packed;
 }
 
-static Pb__Table *pack_named(char *name, const GPtrArray *known, GPtrArray *owned)
+static Pb__Table *pack_with_columns(char *name, const GPtrArray *columns, GPtrArray *owned)
 {
     Pb__Table *packed = ALLOCATE(owned, Pb__Table, 1);
     pb__table__init(packed);
     packed->name = name;
-    packed->n_columns = known->len;
-    packed->columns = pack_columns(known, owned);
+    packed->n_columns = columns->len;
+    packed->columns = pack_columns(columns, owned);
     return packed;
 }
 
 static Pb__Table *pack_table(const Table *table, GPtrArray *owned)
 {
-    Pb__Table *packed = pack_named(table->name, table->columns, owned);
+    Pb__Table *packed = pack_with_columns(table->name, table->columns, owned);
     packed->database = table->database;
     packed->n_former = table->former->len;
     packed->former = pack_columns(table->former, owned);
@@ -116,10 +116,10 @@ static void pack_results(const Schema *schema, Pb__Catalog *catalog, GPtrArray *
     catalog->results = ALLOCATE(owned, Pb__Table *, schema->config->mappings->len);
     for (unsigned i = 0; i < schema->config->mappings->len; i++) {
         const Mapping *mapping = schema->config->mappings->pdata[i];
-        const GPtrArray *known = schema_result(schema, mapping);
-        if (known == NULL)
+        const GPtrArray *columns = schema_result(schema, mapping);
+        if (columns == NULL)
             continue;
-        Pb__Table *packed = pack_named(mapping->name, known, owned);
+        Pb__Table *packed = pack_with_columns(mapping->name, columns, owned);
         packed->statement = mapping->keys_from->text;
         catalog->results[catalog->n_results++] = packed;
     }
@@ -148,19 +148,19 @@ GBytes *schema_pack(const Schema *schema, bool mariadb, GHashTable *broken)
     return g_string_free_to_bytes(out);
 }
 
-static void unpack_columns(Pb__Column **columns, size_t count, bool mariadb, GPtrArray *known)
+static void unpack_columns(Pb__Column **messages, size_t count, bool mariadb, GPtrArray *columns)
 {
     for (size_t i = 0; i < count; i++) {
-        const Pb__Column *packed = columns[i];
-        TableColumn *one = table_column_new(packed->name);
+        const Pb__Column *packed = messages[i];
+        TableColumn *column = table_column_new(packed->name);
         if (*packed->type != '\0')
-            one->type =
+            column->type =
                 column_new(packed->name, packed->type, packed->charset, packed->collation, mariadb);
-        one->nullable = packed->nullable;
-        one->generated = packed->generated;
-        one->auto_increment = packed->auto_increment;
-        one->doubted = packed->doubted;
-        g_ptr_array_add(known, one);
+        column->nullable = packed->nullable;
+        column->generated = packed->generated;
+        column->auto_increment = packed->auto_increment;
+        column->doubted = packed->doubted;
+        g_ptr_array_add(columns, column);
     }
 }
 

@@ -309,15 +309,9 @@ def test_a_lookup_of_a_lost_transaction_does_not_stop_the_settle_pass(
     assert_swept_and_carries_on(replica, redis, tail)
 
 
-def read_checkpoint(tail):
-    with closing(sqlite3.connect(next(tail.state_dir.glob("*.db")))) as db:
-        return db.execute(f"SELECT value FROM shelves WHERE {CHECKPOINT}").fetchone()
-
-
-def put_back_checkpoint(tail, older):
-    """As if the tail had been killed between publishing keys and storing the checkpoint."""
+def in_journal(tail, statement, args=()):
     with closing(sqlite3.connect(next(tail.state_dir.glob("*.db")), isolation_level=None)) as db:
-        db.execute(f"UPDATE shelves SET value = ? WHERE {CHECKPOINT}", older)
+        return db.execute(statement, args).fetchall()
 
 
 @pytest.mark.parametrize(("version", "gtids"), [("mysql-8.4", True)])
@@ -325,20 +319,21 @@ def test_a_late_lookup_does_not_hide_a_lost_transaction_from_a_restart(
     source, redis, pair_with_lookups
 ):
     replica, tail = pair_with_lookups
-    older = read_checkpoint(tail)
+    [older] = in_journal(tail, f"SELECT value FROM shelves WHERE {CHECKPOINT}")
     with source.connect() as locker:
         locker.query("LOCK TABLES members WRITE")
         source.sql("INSERT INTO teams VALUES (1)")
         await_blocked_lookup(source)
         replica.catch_up(source)
         replica.replication_sql("STOP REPLICA")
-        redis.plant("user:1")
+        records = in_journal(tail, "SELECT COUNT(*) FROM records")
         touch(source, 1)
-        until(lambda: not redis.keys())
+        until(lambda: in_journal(tail, "SELECT COUNT(*) FROM records") > records)
     # The journal now ends with the lookup's keys, whose transaction the replica has.
     tail.wait()
     tail.stop()
-    put_back_checkpoint(tail, older)
+    # As if it had been killed before it stored the checkpoint.
+    in_journal(tail, f"UPDATE shelves SET value = ? WHERE {CHECKPOINT}", older)
     redis.plant(*CACHED)
     source.kill()
     promote(replica)
