@@ -1,4 +1,5 @@
 /* Runs the statements of `keys_from` on the source. */
+#include "cachetail/base/log.h"
 #include "cachetail/mysql/server.h"
 #include "executors.h"
 

@@ -1,5 +1,6 @@
 /* Carries out the core's PublishActions. */
 #include "cachetail/base/error.h"
+#include "cachetail/base/log.h"
 #include "cachetail/base/metrics.h"
 #include "cachetail/journal/publish.h"
 #include "cachetail/mysql/poller.h"

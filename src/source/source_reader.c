@@ -1,5 +1,6 @@
 /* Carries out the core's ReadActions. */
 #include "cachetail/base/error.h"
+#include "cachetail/base/log.h"
 #include "cachetail/base/metrics.h"
 #include "cachetail/journal/scan.h"
 #include "cachetail/mysql/dump.h"

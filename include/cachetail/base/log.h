@@ -3,14 +3,10 @@
  */
 #pragma once
 
+#include "cachetail/base/log_level.h"
+
 #include <glib.h>
 #include <stdbool.h>
-
-typedef enum {
-    LOG_LEVEL_ERROR = 3, /* syslog's numbers */
-    LOG_LEVEL_WARNING = 4,
-    LOG_LEVEL_INFO = 6,
-} LogLevel;
 
 void log_write(LogLevel level, const char *format, ...) G_GNUC_PRINTF(2, 3);
 

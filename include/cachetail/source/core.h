@@ -23,7 +23,7 @@
 #pragma once
 
 #include "cachetail/base/clock.h"
-#include "cachetail/base/log.h"
+#include "cachetail/base/log_level.h"
 #include "cachetail/binlog/anchor.h"
 #include "cachetail/binlog/event.h"
 #include "cachetail/binlog/visibility.h"

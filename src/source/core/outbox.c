@@ -263,7 +263,8 @@ static void keep_positions_rising(Outbox *outbox, PendingBatch *pending)
     }
     for (unsigned i = 0; i < outbox->ahead->len; i++)
         position_merge(pending->position, outbox->ahead->pdata[i]);
-    /* A dump by GTID starts its file again, so the cursor can be behind what it has already read. */
+    /* A dump by GTID starts its file again, so the cursor can be behind what it has already read.
+     */
     const Position *newest = outbox->newest;
     if (pending->kind == PB__RECORD__KIND__CHANGES && newest != NULL &&
         g_str_equal(newest->server, pending->position->server) &&
