@@ -3,18 +3,6 @@
 #include "endpoint.h"
 #include "wire.h"
 
-/* Stands for an integer reply that went into the connection's `count`. Never written. */
-static redisReply counted = {.type = REDIS_REPLY_INTEGER};
-
-static void *build_integer(const redisReadTask *task, long long value)
-{
-    RedisConnection *connection = task->privdata;
-    if (!connection->counting || task->parent != NULL)
-        return connection->stock_builders->createInteger(task, value);
-    connection->count = value;
-    return &counted;
-}
-
 RedisConnection *redis_connection_new(const RedisConfig *config)
 {
     RedisConnection *connection = g_new(RedisConnection, 1);
@@ -86,12 +74,7 @@ bool wire_open(RedisConnection *connection, const Endpoint *endpoint, GError **e
     if (connection->socket == NULL)
         return wire_fail(connection, error);
     connection->sessions++;
-    redisReader *reader = connection->reader = redisReaderCreate();
-    connection->stock_builders = reader->fn;
-    connection->builders = *reader->fn;
-    connection->builders.createInteger = build_integer;
-    reader->fn = &connection->builders;
-    reader->privdata = connection;
+    connection->reader = redisReaderCreate();
     return true;
 }
 
@@ -166,13 +149,15 @@ redisReply *redis_read(RedisConnection *connection, GError **error)
 
 bool wire_read_count(RedisConnection *connection, uint64_t *sum, redisReply **other, GError **error)
 {
-    connection->counting = true;
-    redisReply *reply = redis_read(connection, error);
-    connection->counting = false;
-    if (reply == &counted)
-        *sum += connection->count;
-    *other = reply == &counted ? NULL : reply;
-    return reply != NULL;
+    g_autoptr(redisReply) reply = redis_read(connection, error);
+    *other = NULL;
+    if (reply == NULL)
+        return false;
+    if (reply->type == REDIS_REPLY_INTEGER)
+        *sum += reply->integer;
+    else
+        *other = g_steal_pointer(&reply);
+    return true;
 }
 
 redisReply *redis_call(RedisConnection *connection, GError **error, const char *format, ...)

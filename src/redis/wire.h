@@ -10,14 +10,9 @@ struct RedisConnection {
     Endpoint endpoint; /* the last that was tried */
     Socket *socket;    /* NULL while closed */
     redisReader *reader;
-    redisReplyObjectFunctions builders; /* hiredis's, but for integers */
-    const redisReplyObjectFunctions *stock_builders;
     GString *output;
     uint64_t sessions;
     RedisIdentity identity;
-    /* While `counting`, an integer reply is put here instead of being allocated. */
-    bool counting;
-    long long count;
 };
 
 /* Replaces the connection with a bare one to `endpoint`. */
@@ -29,8 +24,8 @@ bool wire_fail(RedisConnection *connection, GError **error);
 /* Sends what is queued, as redis_read() does first. */
 bool wire_send(RedisConnection *connection, GError **error);
 
-/* redis_read() for commands that answer with an integer, which is added to *sum without
- * allocating. Any other reply is left in *other, which is otherwise NULL. */
+/* redis_read() for commands that answer with an integer, which is added to *sum. Any other reply is
+ * left in *other, which is otherwise NULL. */
 bool wire_read_count(RedisConnection *connection, uint64_t *sum, redisReply **other,
                      GError **error);
 

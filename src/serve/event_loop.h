@@ -8,7 +8,6 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/metrics.h"
 #include "cachetail/base/worker.h"
-#include "cachetail/mapping/shape.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/serve/serve.h"
 #include "cachetail/value/validator.h"
@@ -84,8 +83,9 @@ struct ServedMapping {
     Series *counts[COUNT_KINDS];
     KeyValidator *validator; /* NULL until its columns are known */
     int64_t read_at;         /* no later than they were read; NEVER while they cannot be */
-    GPtrArray *outlines; /* of Shape: each template's keys, whatever the tables and their types */
-    int64_t wanted_at;   /* a request waits for columns that are read after this */
+    /* A KeyOwner for each template, whatever the columns' types; NULL where that is every key. */
+    GPtrArray *owners;
+    int64_t wanted_at; /* a request waits for columns that are read after this */
 };
 
 /* Their columns are read now and then, on a pool that wakes `news`. */

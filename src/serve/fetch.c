@@ -172,8 +172,7 @@ void fetch_unpark(Serve *serve)
 {
     RequestQueue parked = request_queue_take(&serve->parked);
     for (KeyRequest *request; (request = request_queue_pop(&parked)) != NULL;) {
-        /* The longer a request has waited for another process's load, the less often it asks Redis.
-         */
+        /* The longer it has waited for another's load, the less often it asks Redis. */
         int64_t pause = MIN((serve->now - request->began) / 4, LONGEST_PARK);
         if (serve->now - request->read_at < pause)
             fetch_park(serve, request);

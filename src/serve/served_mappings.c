@@ -3,8 +3,8 @@
 #include "cachetail/base/log.h"
 #include "cachetail/base/pool.h"
 #include "cachetail/base/prefix_index.h"
+#include "cachetail/mapping/owner.h"
 #include "cachetail/mapping/parts.h"
-#include "cachetail/mapping/sweep.h"
 #include "event_loop.h"
 
 /* This is for columns that have narrowed. Those that have widened are read as soon as a key needs
@@ -118,14 +118,17 @@ bool served_mappings_update(ServedMappings *mappings)
 
 /* ---- Setting up ---- */
 
-static GPtrArray *draw_outlines(const Mapping *mapping)
+static GPtrArray *owners_of(const Mapping *mapping, const Config *config)
 {
-    GPtrArray *outlines = g_ptr_array_new_with_free_func((GDestroyNotify)shape_free);
-    for (size_t key = 0; key < mapping->key_count; key++) {
-        g_autoptr(Pb__Sweep) all = mapping_sweep(mapping, key, NULL, NULL, NULL, "");
-        g_ptr_array_add(outlines, shape_compile(all->key, NULL));
-    }
-    return outlines;
+    GPtrArray *owners = g_ptr_array_new_with_free_func((GDestroyNotify)key_owner_free);
+    for (size_t key = 0; key < mapping->key_count; key++)
+        g_ptr_array_add(owners, key_owner_of_template(mapping, key, NULL, NULL, config->mappings));
+    return owners;
+}
+
+static Bytes prefix_of(const KeyOwner *owner)
+{
+    return owner != NULL ? shape_prefix(owner->key) : bytes_of_text("");
 }
 
 /* From the last, since the index gives the values of one prefix in the reverse order. */
@@ -133,8 +136,8 @@ static PrefixIndex *index_by_prefix(ServedMapping *items, size_t count)
 {
     PrefixIndex *index = prefix_index_new();
     for (size_t i = count; i-- > 0;)
-        for (size_t key = 0; key < items[i].outlines->len; key++)
-            prefix_index_add(index, shape_prefix(items[i].outlines->pdata[key]), &items[i]);
+        for (size_t key = 0; key < items[i].owners->len; key++)
+            prefix_index_add(index, prefix_of(items[i].owners->pdata[key]), &items[i]);
     return index;
 }
 
@@ -157,7 +160,7 @@ ServedMappings *served_mappings_new(const Config *config, Waker *news)
         mappings->items[mappings->count] = (ServedMapping){
             .mapping = mapping,
             .index = mappings->count,
-            .outlines = draw_outlines(mapping),
+            .owners = owners_of(mapping, config),
             .counts = {[COUNT_LOCAL_HITS] = metric_series(METRIC_SERVE_HITS, name, "local"),
                        [COUNT_REDIS_HITS] = metric_series(METRIC_SERVE_HITS, name, "redis"),
                        [COUNT_MISSES] = metric_series(METRIC_SERVE_MISSES, name, NULL),
@@ -179,7 +182,7 @@ void served_mappings_free(ServedMappings *mappings)
     loader_free(mappings->loader);
     prefix_index_free(mappings->by_prefix);
     for (size_t i = 0; i < mappings->count; i++) {
-        g_ptr_array_unref(mappings->items[i].outlines);
+        g_ptr_array_unref(mappings->items[i].owners);
         validator_free(mappings->items[i].validator);
     }
     g_free(mappings->items);
@@ -230,11 +233,14 @@ ServedMapping *served_mappings_find_ambiguous(ServedMappings *mappings, Bytes ke
     return NULL;
 }
 
-static bool fits_outline(const ServedMapping *served, Bytes key)
+/* Whatever its tables and their columns. */
+static bool could_ever_have(const ServedMapping *served, Bytes key)
 {
-    for (size_t i = 0; key.len <= MAX_SPLIT_KEY && i < served->outlines->len; i++)
-        if (shape_fits(served->outlines->pdata[i], key))
+    for (size_t i = 0; key.len <= MAX_SPLIT_KEY && i < served->owners->len; i++) {
+        const KeyOwner *owner = served->owners->pdata[i];
+        if (owner == NULL || key_owner_could_have(owner, key))
             return true;
+    }
     return false;
 }
 
@@ -244,7 +250,7 @@ ServedMapping *served_mappings_recheck(ServedMappings *mappings, Bytes key, int6
     for (PrefixSearch search = {.index = mappings->by_prefix, .key = key};
          prefix_index_next(&search);) {
         ServedMapping *served = search.value;
-        if (served->read_at <= asked_at && fits_outline(served, key)) {
+        if (served->read_at <= asked_at && could_ever_have(served, key)) {
             served->wanted_at = MAX(served->wanted_at, asked_at);
             outdated = served;
         }

@@ -401,7 +401,7 @@ static void warn(const Upstream *upstream, const RespItem *error, const char *co
 static void lose_tracking(Upstream *upstream, const RespItem *error)
 {
     if (upstream->tracks && upstream->serve->config->serve.local_megabytes > 0)
-        warn(upstream, error, "without client tracking, its keys stay out of the local tier");
+        warn(upstream, error, "without client tracking, its keys stay out of the local cache");
     upstream->tracks = false;
 }
 

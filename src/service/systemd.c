@@ -140,7 +140,7 @@ void systemd_show_status(Systemd *systemd, const ServicePlan *plan, const char *
         append_count(line, "sweeps", METRIC_SWEEPS_PENDING);
         append_count(line, "dead letters", METRIC_DEAD_LETTERS);
         append_count(line, "Redis nodes down", METRIC_NODES_DOWN);
-        append_count(line, "replicas owed", METRIC_REPLICAS_OWED);
+        append_count(line, "replicas pending", METRIC_REPLICAS_OWED);
     }
     if (remark != NULL)
         bytes_append_harmless(g_string_append(line, "; "), bytes_of_text(remark));

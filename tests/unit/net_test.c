@@ -1,9 +1,12 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/worker.h"
 #include "cachetail/net/resp.h"
+#include "cachetail/net/socket.h"
 
+#include <netinet/in.h>
 #include <poll.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #define ROUNDS 200
 
@@ -69,11 +72,31 @@ static void test_no_wake_up_is_lost_when_a_descriptor_is_made(void)
     }
 }
 
+static void test_names_are_found_after_many_look_ups_were_abandoned(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    int server = socket(AF_INET, SOCK_STREAM, 0);
+    g_assert_cmpint(bind(server, (struct sockaddr *)&address, sizeof address), ==, 0);
+    g_assert_cmpint(listen(server, 1), ==, 0);
+    getsockname(server, (struct sockaddr *)&address, &(socklen_t){sizeof address});
+    Endpoint endpoint = {.host = "localhost", .port = ntohs(address.sin_port)};
+
+    g_autoptr(Waker) stop = waker_new();
+    waker_wake(stop);
+    for (int round = 0; round < ROUNDS; round++)
+        g_assert_null(socket_open(&endpoint, &(TlsConfig){0}, MINUTE, stop, NULL));
+    waker_wait(stop, 0);
+    g_autoptr(Socket) stream = socket_open(&endpoint, &(TlsConfig){0}, MINUTE, stop, NULL);
+    g_assert_nonnull(stream);
+    close(server);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/resp/error-code", test_an_error_is_not_read_past_its_end);
     g_test_add_func("/waker/no-descriptors", test_a_waker_works_without_descriptors);
     g_test_add_func("/waker/switch", test_no_wake_up_is_lost_when_a_descriptor_is_made);
+    g_test_add_func("/socket/abandoned", test_names_are_found_after_many_look_ups_were_abandoned);
     return g_test_run();
 }
