@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 import pymysql
 import redis
@@ -12,7 +13,6 @@ import redis
 from stack import Process, Proxy, Redis, Server, until
 
 from . import rows
-from .readers import Cache
 from .world import PATIENCE, SETTLE, World
 
 # Long enough for both passes of a change to be acknowledged, and then lost.
@@ -94,25 +94,28 @@ def take_over(world: World, master: Redis, seconds: float) -> None:
 
 
 def change_spare_profile(world: World) -> None:
-    """Leaves a commit waiting on semi-sync, and gives the tail time to read it.
+    """Leaves a commit waiting on semi-sync, and gives the tail time to put its key in the journal.
 
-    Its key's first pass shows that the tail has. Other faults may delay that, or hide it.
+    The key never comes if another fault makes its lookup fail, so that is not an error.
     """
-    cache, key = Cache(world), rows.key(rows.SPARE_PROFILE)
+    started = time.time()
 
-    def is_gone() -> bool:
-        with contextlib.suppress(redis.RedisError):
-            return not cache.call("EXISTS", key)
-        return False
+    def is_in_journal() -> bool:
+        found = world.cachetail.json("explain", rows.key(rows.SPARE_PROFILE), status=None)
+        return any(
+            entry["kind"] == "key"
+            and datetime.fromisoformat(entry["time"]).timestamp() > started - 1
+            for entry in found["history"] or ()
+        )
 
-    with contextlib.closing(cache), world.source.connect(read_timeout=1) as writer:
-        with contextlib.suppress(redis.RedisError):
-            cache.call("SET", key, rows.ABSENT)
-        with contextlib.suppress(pymysql.OperationalError):
-            writer.query(f"INSERT INTO profiles (id) VALUES ({rows.SPARE_PROFILE})")
-            raise AssertionError("the commit did not wait for a replica")
-        with contextlib.suppress(TimeoutError):
-            until(is_gone, 15)
+    with (
+        world.source.connect(read_timeout=1) as writer,
+        contextlib.suppress(pymysql.OperationalError),
+    ):
+        writer.query(f"INSERT INTO profiles (id) VALUES ({rows.SPARE_PROFILE})")
+        raise AssertionError("the commit did not wait for a replica")
+    with contextlib.suppress(TimeoutError):
+        until(is_in_journal, 20)
 
 
 def fail_over(world: World, seconds: float) -> None:
