@@ -3,7 +3,7 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/jsonify.h"
-#include "cachetail/target/dlq.h"
+#include "cachetail/ops/dlq.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -57,7 +57,10 @@ static void print_json(const Letter *letter)
         if (letter->field.data != NULL)
             jsonify_bytes(object, "field", letter->field);
     } else if (letter->kind == LETTER_RANGE) {
-        jsonify_bytes(object, "node", bytes_of_text(letter->node));
+        bool is_of_mapping = letter->mapping[0] != '\0';
+        json_object_set_new(object, "node", json_null());
+        jsonify_bytes(object, is_of_mapping ? "mapping" : "node",
+                      bytes_of_text(is_of_mapping ? letter->mapping : letter->node));
         json_object_set_new(object, "from", json_integer(letter->from));
         json_object_set_new(object, "to", json_integer(letter->to));
     }
@@ -80,7 +83,7 @@ static void print_safely(const char *format, Bytes bytes)
 static void print_line(const Letter *letter)
 {
     printf("%-20s  %8u  ", timestamp_of(letter->first_failed).text, letter->attempts);
-    print_safely("%-12s  ", bytes_of_text(letter->kind == LETTER_KEY ? letter->mapping : "-"));
+    print_safely("%-12s  ", bytes_of_text(letter->mapping[0] != '\0' ? letter->mapping : "-"));
     if (letter->kind == LETTER_KEY) {
         print_safely("%s", letter->key);
         if (letter->field.data != NULL)
@@ -88,7 +91,7 @@ static void print_line(const Letter *letter)
     } else if (letter->kind == LETTER_RANGE) {
         printf("(partition %u, from offset %" G_GINT64_FORMAT " up to %" G_GINT64_FORMAT,
                letter->partition, letter->from, letter->to);
-        print_safely(", on %s)", bytes_of_text(letter->node));
+        print_safely(letter->node[0] != '\0' ? ", on %s)" : "%s)", bytes_of_text(letter->node));
     } else {
         printf("(partition %u, the record at offset %" G_GINT64_FORMAT ")", letter->partition,
                letter->offset);

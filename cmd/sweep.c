@@ -4,7 +4,7 @@
 #include "cachetail/base/error.h"
 #include "cachetail/journal/record.h"
 #include "cachetail/mapping/sweep.h"
-#include "cachetail/target/sweep_view.h"
+#include "cachetail/ops/sweep_view.h"
 
 #include <stdio.h>
 
@@ -15,7 +15,7 @@ typedef struct {
     Journal *journal;
     const char *mapping; /* or NULL */
     bool json;
-} Request;
+} SweepCommand;
 
 static bool report_when_obeyed(Journal *journal, const char *outcome, GError **error)
 {
@@ -26,7 +26,7 @@ static bool report_when_obeyed(Journal *journal, const char *outcome, GError **e
     return true;
 }
 
-static bool start(const Request *request, GError **error)
+static bool start(const SweepCommand *request, GError **error)
 {
     g_autoptr(Pb__Record) shapes = sweep_shapes_read(request->journal, error);
     g_autoptr(SweepControls) controls =
@@ -44,8 +44,10 @@ static bool start(const Request *request, GError **error)
                           "its keys is not known; create the table, and start `cachetail run` with "
                           "this mapping",
                           request->mapping);
-    if (!sweeps_append(request->journal, sweeps, count, "asked for with `cachetail sweep start`",
-                       NULL, &(int64_t){0}, error))
+    SweepOrder order = {PB__SWEEP__CAUSE__REQUESTED, "asked for with `cachetail sweep start`", NULL,
+                        clock_wall()};
+    g_autoptr(PackedRecords) records = sweeps_pack(sweeps, count, &order);
+    if (!journal_append(request->journal, records->entries, records->count, error))
         return false;
     for (size_t i = 0; i < count; i++) {
         g_autofree char *keys = sweep_text(sweeps[i]);
@@ -97,7 +99,7 @@ static void print_sweep(const SweepView *view, const Pb__PendingSweep *pending, 
         printf("    error: %s\n", problem);
 }
 
-static bool list(const Request *request, GError **error)
+static bool list(const SweepCommand *request, GError **error)
 {
     g_auto(SweepView) view = {0};
     if (!sweep_view_load(&view, request->journal, request->mapping, error))
@@ -111,20 +113,20 @@ static bool list(const Request *request, GError **error)
     return true;
 }
 
-static bool pause_all(const Request *request, GError **error)
+static bool pause_all(const SweepCommand *request, GError **error)
 {
     return sweep_controls_pause(request->journal, true, error) &&
            report_when_obeyed(request->journal,
                               "Sweeps are paused. Their keys stay stale until you resume.", error);
 }
 
-static bool resume_all(const Request *request, GError **error)
+static bool resume_all(const SweepCommand *request, GError **error)
 {
     return sweep_controls_pause(request->journal, false, error) &&
            report_when_obeyed(request->journal, "Sweeps are resumed.", error);
 }
 
-static bool cancel(const Request *request, GError **error)
+static bool cancel(const SweepCommand *request, GError **error)
 {
     g_auto(SweepView) view = {0};
     if (!sweep_view_load(&view, request->journal, request->mapping, error))
@@ -143,7 +145,7 @@ static bool cancel(const Request *request, GError **error)
 
 typedef struct {
     const char *name;
-    bool (*run)(const Request *request, GError **error);
+    bool (*run)(const SweepCommand *request, GError **error);
     int least_mappings;
     int most_mappings;
 } Action;
@@ -193,7 +195,7 @@ int command_sweep(int argc, char **argv)
         return command_fail(error);
     g_autoptr(Journal) journal =
         journal_open(config, action->run == list ? JOURNAL_READ : JOURNAL_WRITE, &error);
-    if (journal == NULL || !action->run(&(Request){config, journal, mapping, json}, &error))
+    if (journal == NULL || !action->run(&(SweepCommand){config, journal, mapping, json}, &error))
         return command_fail(error);
     return EXIT_DONE;
 }

@@ -2,8 +2,8 @@
 
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
+#include "cachetail/ops/wait.h"
 #include "cachetail/source/tail.h"
-#include "cachetail/target/wait.h"
 
 #define OPEN_INTERVAL (200 * MILLISECOND)
 

@@ -7,37 +7,19 @@
 
 #define QUIET_PERIOD MINUTE
 #define REMEMBERED 64
+#define LINES_PER_TOPIC 12
 
+/* A warning or an error, or a topic of other lines. */
 typedef struct {
-    char *message;
-    int64_t logged_at;
+    char *text;
+    int64_t began_at; /* its present minute */
     LogLevel level;
-    unsigned repeats;
-} Recent;
+    unsigned logged;
+    unsigned held_back;
+} RecentMessage;
 
 static GMutex lock;
-static Recent recent[REMEMBERED];
-
-/* How often the message has come since it was last logged, or 0 if it should be held back. */
-static unsigned count_occurrences(LogLevel level, const char *message)
-{
-    int64_t now = clock_now();
-    Recent *oldest = &recent[0];
-    for (Recent *entry = recent; entry < recent + REMEMBERED; entry++) {
-        if (g_strcmp0(entry->message, message) == 0) {
-            unsigned count = ++entry->repeats;
-            if (now - entry->logged_at < QUIET_PERIOD)
-                return 0;
-            *entry = (Recent){entry->message, now, level, 0};
-            return count;
-        }
-        if (entry->logged_at < oldest->logged_at)
-            oldest = entry;
-    }
-    g_free(oldest->message);
-    *oldest = (Recent){g_strdup(message), now, level, 0};
-    return 1;
-}
+static RecentMessage recent[REMEMBERED];
 
 static void append_prefix(GString *line, LogLevel level)
 {
@@ -63,17 +45,61 @@ static void print_line(LogLevel level, const char *message, unsigned repeats)
     fprintf(stderr, "%s\n", line->str);
 }
 
+/* Says what was held back, and begins another minute. */
+static void flush_entry(RecentMessage *entry)
+{
+    if (entry->held_back > 0 && entry->level == LOG_LEVEL_INFO) {
+        g_autofree char *line =
+            g_strdup_printf("%u more lines about %s were left out", entry->held_back, entry->text);
+        print_line(entry->level, line, 1);
+    } else if (entry->held_back > 0) {
+        print_line(entry->level, entry->text, entry->held_back);
+    }
+    entry->began_at = clock_now();
+    entry->logged = entry->held_back > 0 && entry->level != LOG_LEVEL_INFO;
+    entry->held_back = 0;
+}
+
+static RecentMessage *remember(LogLevel level, const char *text)
+{
+    RecentMessage *oldest = &recent[0];
+    for (RecentMessage *entry = recent; entry < recent + REMEMBERED; entry++) {
+        if (g_strcmp0(entry->text, text) == 0)
+            return entry;
+        if (entry->began_at < oldest->began_at)
+            oldest = entry;
+    }
+    flush_entry(oldest);
+    g_free(oldest->text);
+    *oldest = (RecentMessage){.text = g_strdup(text), .began_at = clock_now(), .level = level};
+    return oldest;
+}
+
+/* `topic` may be NULL, for no limit. */
+static void print_limited(LogLevel level, const char *topic, const char *message)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    RecentMessage *entry = topic != NULL ? remember(level, topic) : NULL;
+    if (entry != NULL && clock_now() - entry->began_at >= QUIET_PERIOD)
+        flush_entry(entry);
+    if (entry == NULL || entry->logged++ < (level == LOG_LEVEL_INFO ? LINES_PER_TOPIC : 1))
+        print_line(level, message, 1);
+    else
+        entry->held_back++;
+}
+
 void log_write(LogLevel level, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
+    print_limited(level, level != LOG_LEVEL_INFO ? message : NULL, message);
+}
 
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
-    unsigned count = level == LOG_LEVEL_INFO ? 1 : count_occurrences(level, message);
-    if (count > 0)
-        print_line(level, message, count);
+void log_info_on(const char *topic, const char *message)
+{
+    print_limited(LOG_LEVEL_INFO, topic, message);
 }
 
 void log_answer(const char *format, ...)
@@ -89,11 +115,7 @@ void log_flush(bool all)
 {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
     int64_t now = clock_now();
-    for (Recent *entry = recent; entry < recent + REMEMBERED; entry++) {
-        if (entry->repeats == 0 || (!all && now - entry->logged_at < QUIET_PERIOD))
-            continue;
-        print_line(entry->level, entry->message, entry->repeats);
-        entry->logged_at = now;
-        entry->repeats = 0;
-    }
+    for (RecentMessage *entry = recent; entry < recent + REMEMBERED; entry++)
+        if (entry->held_back > 0 && (all || now - entry->began_at >= QUIET_PERIOD))
+            flush_entry(entry);
 }

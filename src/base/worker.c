@@ -8,6 +8,7 @@ struct Worker {
     char *name;
     GThread *thread;
     Waker *waker;
+    bool owns_waker;
     void (*run)(Worker *, void *);
     void *data;
     atomic_bool stopping;
@@ -31,9 +32,15 @@ static void *thread_main(void *data)
 
 Worker *worker_start(const char *name, void (*run)(Worker *, void *), void *data)
 {
+    return worker_start_on(name, NULL, run, data);
+}
+
+Worker *worker_start_on(const char *name, Waker *waker, void (*run)(Worker *, void *), void *data)
+{
     Worker *worker = g_new(Worker, 1);
     *worker = (Worker){.name = g_strdup(name),
-                       .waker = waker_new(),
+                       .waker = waker != NULL ? waker : waker_new(),
+                       .owns_waker = waker == NULL,
                        .run = run,
                        .data = data,
                        .seen_alive_at = clock_now()};
@@ -58,7 +65,8 @@ void worker_join(Worker *worker)
     g_mutex_lock(&lock);
     workers = g_slist_remove(workers, worker);
     g_mutex_unlock(&lock);
-    waker_free(worker->waker);
+    if (worker->owns_waker)
+        waker_free(worker->waker);
     g_free(worker->name);
     g_free(worker);
 }

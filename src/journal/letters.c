@@ -1,9 +1,7 @@
 #include "cachetail/journal/letters.h"
 
-#include "cachetail/base/clock.h"
 #include "cachetail/base/log.h"
 #include "cachetail/base/message.h"
-#include "cachetail/journal/publish.h"
 
 #include "letter.pb-c.h"
 
@@ -15,43 +13,22 @@ G_STATIC_ASSERT((int)LETTER_KEY == PB__LETTER__KIND__KEY &&
                 (int)LETTER_RANGE == PB__LETTER__KIND__RANGE &&
                 (int)LETTER_MALFORMED == PB__LETTER__KIND__MALFORMED);
 
-Digest letter_digest(const Letter *letter)
-{
-    uint64_t salt = (uint64_t)letter->partition << 8 | letter->kind;
-    if (letter->kind == LETTER_RANGE)
-        return digest_of(bytes_of_text(letter->node), salt);
-    if (letter->field.data != NULL)
-        salt = digest_of(letter->field, salt).bits;
-    return digest_of(letter->key, salt);
-}
-
 /* ---- Writing ---- */
-
-static char *text_or_empty(const char *text)
-{
-    return (char *)(text != NULL ? text : "");
-}
-
-/* printf() would take as long as all the rest of reading a letter. */
-static void append_number(GString *out, size_t number)
-{
-    if (number >= 10)
-        append_number(out, number / 10);
-    g_string_append_c(out, (char)('0' + number % 10));
-}
 
 static void append_name(GString *out, const Letter *letter)
 {
-    append_number(out, letter->partition);
-    if (letter->kind == LETTER_RANGE) {
-        g_string_append_printf(out, "/range/%s", text_or_empty(letter->node));
+    g_string_append_printf(out, "%u/", letter->partition);
+    if (letter->kind == LETTER_RANGE && letter->mapping[0] != '\0') {
+        g_string_append_printf(out, "mapping/%s", letter->mapping);
+    } else if (letter->kind == LETTER_RANGE) {
+        g_string_append_printf(out, "range/%s", letter->node);
     } else if (letter->kind == LETTER_MALFORMED) {
-        g_string_append_printf(out, "/record/%" G_GINT64_FORMAT, letter->offset);
+        g_string_append_printf(out, "record/%" G_GINT64_FORMAT, letter->offset);
     } else if (letter->field.data == NULL) {
-        bytes_append(g_string_append(out, "/key/"), letter->key);
+        bytes_append(g_string_append(out, "key/"), letter->key);
     } else {
-        append_number(g_string_append(out, "/field/"), letter->key.len);
-        bytes_append(g_string_append_c(out, '/'), letter->key);
+        g_string_append_printf(out, "field/%zu/", letter->key.len);
+        bytes_append(out, letter->key);
         bytes_append(out, letter->field);
     }
 }
@@ -62,85 +39,56 @@ static void append_value(GString *out, const Letter *letter)
     stored.kind = (Pb__Letter__Kind)letter->kind;
     stored.partition = letter->partition;
     stored.offset = letter->offset;
-    stored.error = text_or_empty(letter->error);
+    stored.error = (char *)letter->error;
     stored.attempts = MAX(letter->attempts, 1); /* and so a value is never empty */
     stored.first_failed = letter->first_failed;
     stored.last_failed = letter->last_failed;
-    stored.mapping = text_or_empty(letter->mapping);
+    stored.mapping = (char *)letter->mapping;
     stored.key = (ProtobufCBinaryData){letter->key.len, (uint8_t *)letter->key.data};
     stored.has_field = letter->field.data != NULL;
     stored.field = (ProtobufCBinaryData){letter->field.len, (uint8_t *)letter->field.data};
-    stored.node = text_or_empty(letter->node);
+    stored.node = (char *)letter->node;
     stored.from = letter->from;
     stored.to = letter->to;
     message_append(out, &stored.base);
 }
 
-typedef struct {
-    Journal *journal;
-    GString *text; /* names and values, end to end */
-    GArray *items; /* of KvItem, with lengths only: `text` may still move */
-} Writer;
-
-static Writer writer_start(Journal *journal)
+/* Writes the letters from *at on, as many as make one step, and moves *at past them. */
+static bool write_some(Journal *journal, GTreeNode **at, bool keep, GError **error)
 {
-    return (Writer){journal, g_string_new(NULL), g_array_new(false, false, sizeof(KvItem))};
-}
-
-static void writer_clear(Writer *writer)
-{
-    g_string_free(writer->text, true);
-    g_array_unref(writer->items);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Writer, writer_clear)
-
-static bool writer_flush(Writer *writer, GError **error)
-{
-    KvItem *items = (void *)writer->items->data;
-    const uint8_t *next = (const uint8_t *)writer->text->str;
-    for (guint i = 0; i < writer->items->len; i++) {
-        items[i].name.data = next;
-        items[i].value.data = items[i].value.len > 0 ? next + items[i].name.len : NULL;
-        next += items[i].name.len + items[i].value.len;
+    g_autoptr(GStringChunk) texts = g_string_chunk_new(WRITE_SIZE / 16);
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GArray) items = g_array_new(false, false, sizeof(KvItem));
+    for (size_t size = 0; *at != NULL && size < WRITE_SIZE && items->len < WRITE_ITEMS;
+         *at = g_tree_node_next(*at), size += text->len) {
+        append_name(g_string_truncate(text, 0), g_tree_node_value(*at));
+        size_t name_length = text->len;
+        if (keep)
+            append_value(text, g_tree_node_value(*at));
+        const char *copy = g_string_chunk_insert_len(texts, text->str, (gssize)text->len);
+        KvItem item = {bytes_of(copy, name_length),
+                       bytes_of(keep ? copy + name_length : NULL, text->len - name_length)};
+        g_array_append_val(items, item);
     }
-    bool done = journal_put(writer->journal, KV_LETTERS, items, writer->items->len, error);
-    g_string_truncate(writer->text, 0);
-    g_array_set_size(writer->items, 0);
-    return done;
+    return journal_put(journal, KV_LETTERS, (KvItem *)items->data, items->len, error);
 }
 
-static bool writer_add(Writer *writer, const Letter *letter, bool keep, GError **error)
+static bool write_all(Journal *journal, GTree *letters, bool keep, GError **error)
 {
-    KvItem item = {0};
-    size_t start = writer->text->len;
-    append_name(writer->text, letter);
-    item.name.len = writer->text->len - start;
-    if (keep)
-        append_value(writer->text, letter);
-    item.value.len = writer->text->len - start - item.name.len;
-    g_array_append_val(writer->items, item);
-    return (writer->text->len < WRITE_SIZE && writer->items->len < WRITE_ITEMS) ||
-           writer_flush(writer, error);
-}
-
-static bool write_all(Journal *journal, const Letter *letters, size_t count, bool keep,
-                      GError **error)
-{
-    g_auto(Writer) writer = writer_start(journal);
-    for (size_t i = 0; i < count; i++)
-        if (!writer_add(&writer, &letters[i], keep, error))
+    for (GTreeNode *at = g_tree_node_first(letters); at != NULL;)
+        if (!write_some(journal, &at, keep, error))
             return false;
-    return writer_flush(&writer, error);
+    return true;
 }
 
-bool letters_put(Journal *journal, const Letter *letters, size_t count, GError **error)
+bool letters_put(Journal *journal, GTree *letters, GError **error)
 {
-    return write_all(journal, letters, count, true, error);
+    return write_all(journal, letters, true, error);
 }
 
-bool letters_remove(Journal *journal, const Letter *letters, size_t count, GError **error)
+bool letters_remove(Journal *journal, GTree *letters, GError **error)
 {
-    return write_all(journal, letters, count, false, error);
+    return write_all(journal, letters, false, error);
 }
 
 /* ---- Reading ---- */
@@ -150,7 +98,7 @@ typedef struct {
     bool (*visit)(const Letter *letter, void *data);
     void *data;
     GString *name;
-} Reading;
+} LetterVisit;
 
 static Bytes bytes_of_binary(ProtobufCBinaryData binary)
 {
@@ -175,7 +123,7 @@ static Letter letter_of(const Pb__Letter *stored)
 }
 
 /* A letter that lies under another name than its own could never be removed. */
-static bool is_sound(const Reading *reading, const Letter *letter, Bytes name)
+static bool is_well_formed(const LetterVisit *reading, const Letter *letter, Bytes name)
 {
     append_name(g_string_truncate(reading->name, 0), letter);
     return letter->kind <= LETTER_MALFORMED && letter->key.len <= RECORD_KEY_LIMIT &&
@@ -185,11 +133,11 @@ static bool is_sound(const Reading *reading, const Letter *letter, Bytes name)
 
 static bool read_letter(const KvItem *item, void *data)
 {
-    const Reading *reading = data;
+    const LetterVisit *reading = data;
     Pb__Letter *stored = pb__letter__unpack(NULL, item->value.len, item->value.data);
     Letter letter = stored != NULL ? letter_of(stored) : (Letter){0};
     bool more = true;
-    if (stored == NULL || !is_sound(reading, &letter, item->name))
+    if (stored == NULL || !is_well_formed(reading, &letter, item->name))
         log_warning("passing over an item among the dead letters that is not one");
     else if (letter.partition < journal_partitions(reading->journal))
         more = reading->visit(&letter, reading->data);
@@ -204,118 +152,46 @@ bool letters_each(Journal *journal, unsigned partition,
     g_autofree char *prefix =
         partition == EVERY_PARTITION ? g_strdup("") : g_strdup_printf("%u/", partition);
     g_autoptr(GString) name = g_string_new(NULL);
-    Reading reading = {journal, visit, data, name};
+    LetterVisit reading = {journal, visit, data, name};
     return journal_each(journal, KV_LETTERS, bytes_of_text(prefix), read_letter, &reading, error);
 }
 
-/* ---- Replaying ---- */
-
 typedef struct {
-    Journal *journal;
     LetterFilter filter;
     void *data;
-    Batch **batches; /* one for each partition */
-    size_t size;
-    size_t count;
-    GError *error;
-} Replay;
+    GTree *set;
+} LetterChoice;
 
-static bool replay_batch(Replay *replay, unsigned partition, Pb__Redo *redo)
+static bool choose_letter(const Letter *letter, void *data)
 {
-    Pb__Record header = PB__RECORD__INIT;
-    header.time = clock_wall();
-    header.replay = true;
-    header.redo = redo;
-    g_autoptr(Batch) batch = g_steal_pointer(&replay->batches[partition]);
-    replay->batches[partition] = batch_new();
-    replay->size -= batch_size(batch);
-    return batch_publish_to(batch, replay->journal, partition, &header, &replay->error);
-}
-
-static bool replay_batches(Replay *replay)
-{
-    for (unsigned i = 0; i < journal_partitions(replay->journal); i++)
-        if (!replay_batch(replay, i, NULL))
-            return false;
+    const LetterChoice *choice = data;
+    if (choice->filter == NULL || choice->filter(letter, choice->data))
+        letter_set_put(choice->set, letter);
     return true;
 }
 
-static bool replay_letter(const Letter *letter, void *data)
+GTree *letters_read(Journal *journal, LetterFilter filter, void *data, GError **error)
 {
-    Replay *replay = data;
-    if (letter->kind == LETTER_MALFORMED || !replay->filter(letter, replay->data))
-        return true;
-    replay->count++;
-    if (letter->kind == LETTER_RANGE) {
-        Pb__Redo redo = PB__REDO__INIT;
-        redo.node = (char *)letter->node;
-        redo.from = letter->from;
-        redo.to = letter->to;
-        return replay_batch(replay, letter->partition, NULL) &&
-               replay_batch(replay, letter->partition, &redo);
-    }
-    Batch *batch = replay->batches[letter->partition];
-    replay->size -= batch_size(batch);
-    batch_add_key(batch, g_quark_from_string(letter->mapping), letter->key, letter->field);
-    replay->size += batch_size(batch);
-    return replay->size < WRITE_SIZE || replay_batches(replay);
-}
-
-/* Ends a visit in which the visitor may have failed. */
-static bool finish(bool visited, GError *failure, GError **error)
-{
-    if (failure != NULL)
-        g_propagate_error(error, failure);
-    return visited && failure == NULL;
-}
-
-bool letters_replay(Journal *journal, LetterFilter filter, void *data, size_t *count,
-                    GError **error)
-{
-    unsigned partitions = journal_partitions(journal);
-    g_autofree Batch **batches = g_new(Batch *, partitions);
-    for (unsigned i = 0; i < partitions; i++)
-        batches[i] = batch_new();
-    Replay replay = {.journal = journal, .filter = filter, .data = data, .batches = batches};
-    bool visited = letters_each(journal, EVERY_PARTITION, replay_letter, &replay, error);
-    if (visited && replay.error == NULL)
-        replay_batches(&replay);
-    for (unsigned i = 0; i < partitions; i++)
-        batch_free(batches[i]);
-    *count = replay.count;
-    return finish(visited, replay.error, error);
+    g_autoptr(GTree) set = letter_set_new();
+    LetterChoice choice = {filter, data, set};
+    return letters_each(journal, EVERY_PARTITION, choose_letter, &choice, error)
+               ? g_steal_pointer(&set)
+               : NULL;
 }
 
 /* ---- Dropping ---- */
 
-typedef struct {
-    Writer *writer;
-    LetterFilter filter;
-    void *data;
-    size_t count;
-    GError *error;
-} Drop;
-
-static bool drop_letter(const Letter *letter, void *data)
-{
-    Drop *drop = data;
-    if (!drop->filter(letter, drop->data))
-        return true;
-    drop->count++;
-    return writer_add(drop->writer, letter, false, &drop->error);
-}
-
 static bool drop_once(Journal *journal, LetterFilter filter, void *data, size_t *count,
                       GError **error)
 {
-    g_auto(Writer) writer = writer_start(journal);
-    Drop drop = {.writer = &writer, .filter = filter, .data = data};
-    bool visited = letters_each(journal, EVERY_PARTITION, drop_letter, &drop, error);
-    *count = drop.count;
+    g_autoptr(GTree) letters = letters_read(journal, filter, data, error);
+    if (letters == NULL)
+        return false;
+    *count = g_tree_nnodes(letters);
     uint64_t mark = (uint64_t)g_random_int() << 32 | g_random_int();
     KvItem item = {bytes_of_text(DROP_MARK), bytes_of(&mark, sizeof mark)};
-    return finish(visited, drop.error, error) && writer_flush(&writer, error) &&
-           (drop.count == 0 || journal_put(journal, KV_STATE, &item, 1, error));
+    return *count == 0 || (letters_remove(journal, letters, error) &&
+                           journal_put(journal, KV_STATE, &item, 1, error));
 }
 
 /* A worker that has not yet seen the new mark may put a letter back, so look again. Keys that keep
@@ -323,7 +199,7 @@ static bool drop_once(Journal *journal, LetterFilter filter, void *data, size_t 
 bool letters_drop(Journal *journal, LetterFilter filter, void *data, size_t *count, GError **error)
 {
     bool done = drop_once(journal, filter, data, count, error);
-    size_t again = *count;
+    size_t again = done ? *count : 0;
     for (int round = 0; done && again > 0 && round < 3; round++)
         done = drop_once(journal, filter, data, &again, error);
     return done;

@@ -10,10 +10,3 @@ bool batch_publish(const Batch *batch, Journal *journal, Pb__Record__Kind kind,
     g_autoptr(PackedRecords) records = batch_cut(batch, &header, journal_partitions(journal));
     return journal_append(journal, records->entries, records->count, error);
 }
-
-bool batch_publish_to(const Batch *batch, Journal *journal, unsigned partition,
-                      const Pb__Record *header, GError **error)
-{
-    g_autoptr(PackedRecords) records = batch_cut_for(batch, header, partition);
-    return journal_append(journal, records->entries, records->count, error);
-}

@@ -137,7 +137,7 @@ bool cluster_is_at_rest(const RedisConnection *other, const Topology *topology)
         if (!redis_connect(connection, &topology_node(topology, i)->endpoint, NULL) ||
             !cluster_holding(connection, &holding, NULL) ||
             memcmp(&holding.owned, &expected, sizeof expected) != 0 ||
-            memcmp(&holding.leaving, &(SlotSet){0}, sizeof holding.leaving) != 0)
+            !slot_set_is_empty(&holding.leaving))
             return false;
     }
     return true;

@@ -19,14 +19,14 @@ typedef enum {
     STEP_TOGETHER,
     STEP_GUARDS,
     STEP_KEYS,
-} Step;
+} RoundStep;
 
 typedef struct {
     uint16_t item;        /* within the round */
     uint16_t slot;        /* 0 unless on a cluster */
     bool singly;          /* its large command failed */
     const char *redirect; /* an ASK that is still to be followed */
-} Task;
+} RoundItem;
 
 struct Invalidator {
     RedisConnection *connection;
@@ -38,9 +38,9 @@ struct Invalidator {
 
     /* The round in progress. An item counts as done until a reply says otherwise. */
     Invalidation *items;
-    Step step;
-    Task tasks[ITEMS_PER_ROUND];
-    Task spare[ITEMS_PER_ROUND];
+    RoundStep step;
+    RoundItem tasks[ITEMS_PER_ROUND];
+    RoundItem spare[ITEMS_PER_ROUND];
 };
 
 Invalidator *invalidator_new(RedisConnection *connection)
@@ -74,7 +74,7 @@ static const char *keep_message(Invalidator *self, const char *message)
     return g_string_chunk_insert_const(self->messages, message);
 }
 
-static void fail(Invalidator *self, const Task *tasks, size_t count, Outcome outcome,
+static void fail(Invalidator *self, const RoundItem *tasks, size_t count, Outcome outcome,
                  const char *message)
 {
     message = keep_message(self, message);
@@ -95,7 +95,7 @@ static bool is_guarded(const Invalidation *item)
 }
 
 /* How many of the tasks can share a command with the first. */
-static size_t count_companions(const Invalidator *self, const Task *tasks, size_t count)
+static size_t count_companions(const Invalidator *self, const RoundItem *tasks, size_t count)
 {
     if (self->step != STEP_TOGETHER)
         return 1;
@@ -110,7 +110,7 @@ static size_t count_companions(const Invalidator *self, const Task *tasks, size_
     return taken;
 }
 
-static void queue_command(Invalidator *self, RedisConnection *connection, const Task *tasks,
+static void queue_command(Invalidator *self, RedisConnection *connection, const RoundItem *tasks,
                           size_t count)
 {
     const Invalidation *first = &self->items[tasks[0].item];
@@ -140,7 +140,7 @@ static void queue_command(Invalidator *self, RedisConnection *connection, const 
     }
 }
 
-static void take_refusal(Invalidator *self, const Task *task, const char *label,
+static void take_refusal(Invalidator *self, const RoundItem *task, const char *label,
                          const char *message)
 {
     if (g_str_has_prefix(message, "WRONGTYPE "))
@@ -154,8 +154,8 @@ static void take_refusal(Invalidator *self, const Task *task, const char *label,
         fail(self, task, 1, OUTCOME_REFUSED, message);
 }
 
-static void take_error(Invalidator *self, RedisConnection *connection, Task *tasks, size_t count,
-                       const redisReply *reply)
+static void take_error(Invalidator *self, RedisConnection *connection, RoundItem *tasks,
+                       size_t count, const redisReply *reply)
 {
     const char *message = reply->type == REDIS_REPLY_ERROR ? reply->str : "ERR expected a count";
     RedisFault fault = redis_classify(message);
@@ -174,8 +174,8 @@ static void take_error(Invalidator *self, RedisConnection *connection, Task *tas
     }
 }
 
-static bool read_outcome(Invalidator *self, RedisConnection *connection, Task *tasks, size_t count,
-                         GError **error)
+static bool read_outcome(Invalidator *self, RedisConnection *connection, RoundItem *tasks,
+                         size_t count, GError **error)
 {
     if (connection == self->importer) {
         /* If ASKING failed, so does the command. */
@@ -197,7 +197,7 @@ static bool read_outcome(Invalidator *self, RedisConnection *connection, Task *t
 }
 
 /* Sends commands for the leading tasks, and reads their replies. Moves *answered past those. */
-static bool fly(Invalidator *self, RedisConnection *connection, Task *tasks, size_t count,
+static bool fly(Invalidator *self, RedisConnection *connection, RoundItem *tasks, size_t count,
                 size_t *answered, GError **error)
 {
     uint8_t sizes[COMMANDS_PER_FLIGHT];
@@ -217,7 +217,7 @@ static bool fly(Invalidator *self, RedisConnection *connection, Task *tasks, siz
     return true;
 }
 
-static void exchange(Invalidator *self, RedisConnection *connection, Task *tasks, size_t count)
+static void exchange(Invalidator *self, RedisConnection *connection, RoundItem *tasks, size_t count)
 {
     g_autoptr(GError) error = NULL;
     size_t answered = 0;
@@ -228,7 +228,7 @@ static void exchange(Invalidator *self, RedisConnection *connection, Task *tasks
 }
 
 /* ASK means that the key is not on this node, and so it can only be where the slot is going. */
-static void follow_redirects(Invalidator *self, Task *tasks, size_t count)
+static void follow_redirects(Invalidator *self, RoundItem *tasks, size_t count)
 {
     size_t asked = 0;
     for (size_t i = 0; i < count; i++)
@@ -247,10 +247,10 @@ static void follow_redirects(Invalidator *self, Task *tasks, size_t count)
     }
 }
 
-static void run_singly(Invalidator *self, size_t count, Step step)
+static void run_singly(Invalidator *self, size_t count, RoundStep step)
 {
     size_t chosen = 0;
-    for (const Task *task = self->tasks; task < self->tasks + count; task++) {
+    for (const RoundItem *task = self->tasks; task < self->tasks + count; task++) {
         if (!task->singly)
             continue;
         const Invalidation *item = &self->items[task->item];
@@ -263,7 +263,7 @@ static void run_singly(Invalidator *self, size_t count, Step step)
 }
 
 /* One pass of a radix sort, on seven bits of the slot. */
-static void distribute(const Task *from, Task *to, size_t count, unsigned shift)
+static void distribute(const RoundItem *from, RoundItem *to, size_t count, unsigned shift)
 {
     uint16_t starts[129] = {0};
     for (size_t i = 0; i < count; i++)
@@ -278,7 +278,7 @@ static void run_round(Invalidator *self, Invalidation *items, size_t count)
 {
     bool cluster = self->connection->config->mode == REDIS_CLUSTER;
     for (size_t i = 0; i < count; i++) {
-        self->tasks[i] = (Task){.item = i, .slot = cluster ? slot_of(items[i].key) : 0};
+        self->tasks[i] = (RoundItem){.item = i, .slot = cluster ? slot_of(items[i].key) : 0};
         items[i].outcome = OUTCOME_DONE;
         items[i].message = NULL;
     }

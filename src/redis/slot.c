@@ -51,3 +51,36 @@ unsigned slot_tag(unsigned slot)
     g_once(&once, find_tags, tags);
     return tags[slot];
 }
+
+SlotSet slot_set_first(unsigned count)
+{
+    SlotSet set = {0};
+    memset(set.bits, 0xff, count / 8);
+    for (unsigned slot = count / 8 * 8; slot < count; slot++)
+        slot_set_put(&set, slot, true);
+    return set;
+}
+
+bool slot_set_is_empty(const SlotSet *set)
+{
+    static const SlotSet empty;
+    return memcmp(set, &empty, sizeof empty) == 0;
+}
+
+void slot_set_unite(SlotSet *restrict set, const SlotSet *restrict other)
+{
+    for (size_t i = 0; i < sizeof set->bits; i++)
+        set->bits[i] |= other->bits[i];
+}
+
+void slot_set_intersect(SlotSet *restrict set, const SlotSet *restrict other)
+{
+    for (size_t i = 0; i < sizeof set->bits; i++)
+        set->bits[i] &= other->bits[i];
+}
+
+void slot_set_subtract(SlotSet *restrict set, const SlotSet *restrict other)
+{
+    for (size_t i = 0; i < sizeof set->bits; i++)
+        set->bits[i] &= ~other->bits[i];
+}

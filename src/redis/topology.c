@@ -147,6 +147,11 @@ int topology_route(const Topology *topology, Bytes key)
     }
 }
 
+bool topology_divides_keys(const Topology *topology)
+{
+    return topology->mode == REDIS_CLUSTER || topology->mode == REDIS_RING;
+}
+
 void topology_slots(const Topology *topology, int index, SlotSet *slots)
 {
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++)

@@ -1,160 +1,312 @@
+/* The thread that owns the target's core. It turns news into events and actions into work for other
+ * threads, and itself never waits for a server. */
 #include "cachetail/target/apply.h"
 
-#include "cachetail/base/worker.h"
-#include "engine.h"
-
-#include <stdatomic.h>
+#include "cachetail/base/log.h"
+#include "cachetail/mysql/poller.h"
+#include "cachetail/redis/router.h"
+#include "early_nodes.h"
+#include "journal_io.h"
+#include "meter.h"
+#include "refresh_io.h"
 
 #define STOP_PATIENCE (2 * SECOND)
+/* Records that a cursor reads before the rest has its turn. */
+#define STRIDE 32
 
 struct Apply {
-    Engine engine;
-    Worker *worker;
+    const Config *config;
+    Journal *journal;
+    JournalClaim *claim;
     EarlyDeletes *early;
-    atomic_bool is_ready;
+    Waker *waker;
+    Worker *worker;
+
+    /* The thread's own. */
+    Target *target;
+    Meter meter;
+    JournalCursor *cursors[PASS_COUNT]; /* that for rereads is made when it is first needed */
+    TargetAction reread_seek;           /* that waits for that, if its kind is TARGET_SEEK */
+    Router *router;
+    Topology *topology; /* as the core has it */
+    Poller *poller;
+    NodeIoCommon nodes_common;
+    GHashTable *nodes; /* of NodeIo, by the core's id */
+    Pool *journal_pool;
+    Pool *refresh_pool;
+    Mailbox *tasks_done;
 };
 
-static void collect_errands(Engine *engine)
+/* ---- Actions ---- */
+
+/* A job on its way through a pool. */
+typedef struct {
+    Task task;
+    Job *job;
+} JobTask;
+
+static void run_journal_task(Task *task, G_GNUC_UNUSED Worker *worker, void *data)
 {
-    for (Errand *errand; (errand = clerk_collect(engine->clerk)) != NULL;) {
-        if (errand->kind == ERRAND_SWEEP) {
-            recovery_take_errand(engine, errand);
-            continue;
-        }
-        if (errand->kind == ERRAND_FILE)
-            delivery_take_errand(errand);
-        else
-            partition_take_errand(errand);
-        g_free(errand);
+    const Apply *apply = data;
+    journal_job_run(apply->journal, apply->claim, ((JobTask *)task)->job);
+}
+
+static void run_refresh_task(Task *task, Worker *worker, void *refresher)
+{
+    refresh_job_run(refresher, worker, (RefreshJob *)((JobTask *)task)->job);
+}
+
+static NodeIo *find_node(const Apply *apply, unsigned id)
+{
+    return g_hash_table_lookup(apply->nodes, GUINT_TO_POINTER(id));
+}
+
+static void run_job(Apply *apply, const TargetAction *action)
+{
+    if (action->job->node != NULL) {
+        node_io_submit(find_node(apply, action->node_id), action->job);
+        return;
+    }
+    bool is_for_journal = job_is_for_journal(action->job);
+    JobTask *task = g_new(JobTask, 1);
+    *task = (JobTask){
+        {.run = is_for_journal ? run_journal_task : run_refresh_task, .reply = apply->tasks_done},
+        action->job};
+    pool_submit(is_for_journal ? apply->journal_pool : apply->refresh_pool, &task->task);
+}
+
+static void move_cursor(Apply *apply, const TargetAction *action)
+{
+    JournalCursor *cursor = apply->cursors[action->cursor];
+    if (cursor == NULL)
+        apply->reread_seek = *action;
+    else if (action->kind == TARGET_SEEK)
+        journal_cursor_seek(cursor, action->partition, action->offset);
+    else
+        journal_cursor_drop(cursor, action->partition);
+}
+
+static void carry_out(Apply *apply, const TargetAction *action)
+{
+    switch (action->kind) {
+    case TARGET_RUN_JOB:
+        run_job(apply, action);
+        break;
+    case TARGET_OPEN_NODE:
+        g_hash_table_insert(apply->nodes, GUINT_TO_POINTER(action->node_id),
+                            node_io_new(&apply->nodes_common, action->endpoint));
+        break;
+    case TARGET_CLOSE_NODE:
+        early_deletes_route(apply->early, NULL, NULL);
+        g_hash_table_remove(apply->nodes, GUINT_TO_POINTER(action->node_id));
+        break;
+    case TARGET_FIND_NODES:
+        router_refresh(apply->router);
+        break;
+    case TARGET_POLL:
+        poller_start(apply->poller, action->poll);
+        break;
+    case TARGET_SEEK:
+    case TARGET_UNSEEK:
+        move_cursor(apply, action);
+        break;
+    case TARGET_INFO:
+        log_info_on(action->topic, action->text);
+        break;
+    case TARGET_WARNING:
+        log_warning("%s", action->text);
+        break;
+    case TARGET_ERROR:
+        log_error("%s", action->text);
+        break;
+    case TARGET_COUNT_KEYS:
+    case TARGET_COUNT_SWEEPS:
+    case TARGET_COUNT_SWEPT_KEYS:
+    case TARGET_COUNT_FALLBACKS:
+        meter_count(action);
+        break;
     }
 }
 
-/* Watermarks are probed before parcels are tried again, so a node that has come back is judged on
- * what it had acknowledged when it left. */
-static void turn(Engine *engine)
+static void carry_out_all(Apply *apply)
 {
-    engine->now = clock_now();
-    engine->wake_at = NEVER;
-    nodes_collect(engine);
-    refreshes_tend(engine);
-    collect_errands(engine);
-    partitions_follow_claim(engine);
+    for (const TargetAction *action; (action = target_next_action(apply->target)) != NULL;)
+        carry_out(apply, action);
+}
+
+/* ---- Events ---- */
+
+static void handle(Apply *apply, TargetEvent event)
+{
+    target_handle(apply->target, clock_instant(), &event);
+    carry_out_all(apply);
+}
+
+static void take_back(Apply *apply, Job *job)
+{
+    meter_count_job(&apply->meter, job);
+    handle(apply, (TargetEvent){TARGET_JOB, .job = job});
+}
+
+static void take_jobs(Apply *apply)
+{
+    for (Job *job; (job = mailbox_take(apply->nodes_common.done)) != NULL;)
+        take_back(apply, job);
+    for (JobTask *task; (task = mailbox_take(apply->tasks_done)) != NULL; g_free(task)) {
+        if (!task->task.has_run)
+            task->job->error = g_strdup("the service is stopping");
+        take_back(apply, task->job);
+    }
+}
+
+static void take_topology(Apply *apply)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Topology) topology = router_topology(apply->router, &error);
+    if (topology != NULL && topology == apply->topology)
+        return;
+    handle(apply, (TargetEvent){TARGET_TOPOLOGY,
+                                .redis = {topology, error != NULL ? error->message : ""}});
+    if (topology == NULL)
+        return;
+    apply->topology = topology;
+    NodeIo **nodes = g_new(NodeIo *, topology_count(topology));
+    for (size_t i = 0; i < topology_count(topology); i++)
+        nodes[i] = find_node(apply, target_node_id(apply->target, i));
+    early_deletes_route(apply->early, topology, nodes);
+}
+
+static void take_news(Apply *apply)
+{
+    take_jobs(apply);
+    take_topology(apply);
+    for (unsigned i = 0; i < journal_partitions(apply->journal); i++) {
+        bool is_held = journal_claim_holds(apply->claim, i);
+        if (is_held != target_holds(apply->target, i))
+            handle(apply, (TargetEvent){TARGET_CLAIM, .claim = {i, is_held}});
+    }
     size_t server = 0;
-    for (ServerView *view; poller_take(engine->poller, &server, &view);)
-        visibility_take(engine->visibility, engine->now, server, view);
-    passes_tend(engine);
-    for (Poll poll; visibility_next_poll(engine->visibility, engine->now, &poll, &engine->wake_at);)
-        poller_start(engine->poller, poll);
-    debts_announce(engine);
-    redos_tend(engine);
-    recoveries_tend(engine);
-    replays_tend(engine);
-    partitions_tend(engine);
-    nodes_tend(engine);
-    meter_tend(engine);
+    for (ServerView *view; poller_take(apply->poller, &server, &view);)
+        handle(apply, (TargetEvent){TARGET_VIEW, .poll = {server, view}});
 }
 
-static void save_and_drop_all(Engine *engine)
+/* If that fails it is tried again when the thread next wakes, which is within seconds. */
+static bool open_reread_cursor(Apply *apply)
 {
-    for (unsigned i = 0; i < engine->partition_count; i++) {
-        if (partition_find(engine, i) != NULL)
-            partition_save(engine->partitions[i]);
-        if (engine->partitions[i] != NULL)
-            partition_drop(engine->partitions[i]);
+    g_autoptr(GError) error = NULL;
+    apply->cursors[PASS_REREAD] = journal_cursor_new(apply->journal, apply->waker, &error);
+    if (error != NULL)
+        log_warning("cannot read the journal again: %s", error->message);
+    else
+        move_cursor(apply, &apply->reread_seek);
+    return error == NULL;
+}
+
+/* Returns whether it read anything. */
+static bool read_records(Apply *apply, Pass pass)
+{
+    size_t count = 0;
+    for (; count < STRIDE && target_wants_record(apply->target, pass); count++) {
+        if (apply->cursors[pass] == NULL && !open_reread_cursor(apply))
+            break;
+        JournalEntry entry = {0};
+        CursorResult result = journal_cursor_next(apply->cursors[pass], &entry);
+        if (result == CURSOR_IDLE)
+            break;
+        handle(apply, (TargetEvent){result == CURSOR_GAP ? TARGET_GAP : TARGET_RECORD,
+                                    .read = {pass, entry.partition, entry.offset, entry.record}});
     }
+    return count > 0;
 }
 
-static void await_journal(Engine *engine)
+/* ---- The thread ---- */
+
+static void open_parts(Apply *apply)
 {
+    const Config *config = apply->config;
+    apply->target = target_new(config, journal_id(apply->journal),
+                               journal_partitions(apply->journal), g_random_int());
+    apply->meter = meter_start(config);
+    apply->router = router_new(&config->redis, apply->waker);
+    apply->poller = poller_new(&config->mysql, apply->waker);
+    apply->nodes_common = (NodeIoCommon){.config = config, .done = mailbox_new(apply->waker)};
+    apply->nodes = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)node_io_free);
+    apply->journal_pool =
+        pool_new(&(PoolSetup){.name = "journal jobs", .most_threads = 1, .data = apply});
+    apply->refresh_pool = refresh_pool_new(config);
+    apply->tasks_done = mailbox_new(apply->waker);
+}
+
+/* Gives the journal a little while to take the progress. */
+static void stop_target(Apply *apply)
+{
+    take_jobs(apply);
+    handle(apply, (TargetEvent){.kind = TARGET_STOP});
+    pool_free(apply->refresh_pool);
     int64_t deadline = clock_now() + STOP_PATIENCE;
-    while (!clerk_is_idle(engine->clerk) || replayer_is_busy(engine->replayer)) {
+    for (take_jobs(apply); !target_has_stopped(apply->target); take_jobs(apply)) {
         if (clock_now() >= deadline) {
             log_warning("stopping without saving the progress: the journal does not answer");
-            journal_interrupt(engine->journal);
-            return;
+            journal_interrupt(apply->journal);
+            break;
         }
-        waker_wait(engine->waker, deadline);
+        waker_wait(apply->waker, deadline);
     }
+    pool_free(apply->journal_pool);
+    take_jobs(apply);
 }
 
-static void wind_up(Engine *engine)
+static void close_parts(Apply *apply)
 {
-    replayer_interrupt(engine->replayer);
-    save_and_drop_all(engine);
-    refreshes_stop(engine);
-    nodes_stop(engine);
-    await_journal(engine);
-    clerk_close(engine->clerk);
-    collect_errands(engine);
-    recoveries_abandon(engine);
-    clerk_free(engine->clerk);
-    replayer_free(engine->replayer);
-    router_free(engine->router);
-    poller_free(engine->poller);
-    visibility_free(engine->visibility);
-    g_rand_free(engine->random);
-    g_free(engine->left_out);
-    g_free(engine->announced_left_out);
-    g_free(engine->partitions);
+    meter_show(&apply->meter, &(TargetGauges){0});
+    target_free(apply->target);
+    mailbox_free(apply->tasks_done);
+    g_hash_table_unref(apply->nodes);
+    mailbox_free(apply->nodes_common.done);
+    poller_free(apply->poller);
+    router_free(apply->router);
 }
 
-/* All that may wake the thread is freed on it, since the waker goes with the worker. */
-static void apply_run(Worker *worker, void *data)
+static void run(Worker *worker, void *data)
 {
     Apply *apply = data;
-    Engine *engine = &apply->engine;
-    while (!apply->is_ready && worker_wait(worker, NEVER))
-        continue;
-    if (apply->is_ready) {
-        do
-            turn(engine);
-        while (engine->wake_at == 0 ? !worker_stopping(worker)
-                                    : worker_wait(worker, engine->wake_at));
-        wind_up(engine);
+    for (bool goes_on = true; goes_on;) {
+        take_news(apply);
+        int64_t wake_at = target_advance(apply->target, clock_instant());
+        carry_out_all(apply);
+        bool has_read = false;
+        for (Pass pass = PASS_FIRST; pass < PASS_COUNT; pass++)
+            has_read |= read_records(apply, pass);
+        TargetGauges gauges = target_gauges(apply->target);
+        meter_show(&apply->meter, &gauges);
+        goes_on = has_read ? !worker_stopping(worker) : worker_wait(worker, wake_at);
     }
-    g_clear_pointer(&engine->first_cursor, journal_cursor_free);
-    g_clear_pointer(&engine->settle_cursor, journal_cursor_free);
-    g_clear_pointer(&engine->redo_cursor, journal_cursor_free);
-    g_clear_pointer(&engine->claim, journal_claim_free);
+    stop_target(apply);
+    close_parts(apply);
 }
 
-static bool open_journal_parts(Engine *engine, GError **error)
+static bool open_journal_parts(Apply *apply, GError **error)
 {
-    engine->claim = journal_claim(engine->journal, ROLE_APPLY, engine->waker, error);
-    if (engine->claim != NULL)
-        engine->first_cursor = journal_cursor_new(engine->journal, engine->waker, error);
-    if (engine->first_cursor != NULL)
-        engine->settle_cursor = journal_cursor_new(engine->journal, engine->waker, error);
-    return engine->settle_cursor != NULL;
+    apply->claim = journal_claim(apply->journal, ROLE_APPLY, apply->waker, error);
+    bool is_open = apply->claim != NULL;
+    for (Pass pass = PASS_FIRST; is_open && pass <= PASS_SETTLE; pass++) {
+        apply->cursors[pass] = journal_cursor_new(apply->journal, apply->waker, error);
+        is_open = apply->cursors[pass] != NULL;
+    }
+    return is_open;
 }
 
 Apply *apply_start(const Config *config, Journal *journal, GError **error)
 {
-    Apply *apply = g_new0(Apply, 1);
-    Engine *engine = &apply->engine;
-    *engine = (Engine){.config = config, .journal = journal};
-    apply->worker = worker_start("apply", apply_run, apply);
-    engine->waker = worker_waker(apply->worker);
-    if (!open_journal_parts(engine, error)) {
+    Apply *apply = g_new(Apply, 1);
+    *apply = (Apply){
+        .config = config, .journal = journal, .early = early_deletes_new(), .waker = waker_new()};
+    if (!open_journal_parts(apply, error)) {
         apply_stop(apply);
         return NULL;
     }
-    engine->partition_count = journal_partitions(journal);
-    engine->partitions = g_new0(Partition *, engine->partition_count);
-    engine->visibility =
-        visibility_new(1 + config->mysql.replicas.count, engine->random = g_rand_new());
-    engine->poller = poller_new(&config->mysql, engine->waker);
-    engine->left_out = g_new0(bool, config->mysql.replicas.count);
-    engine->announced_left_out = g_new0(bool, config->mysql.replicas.count);
-    engine->router = router_new(&config->redis, engine->waker);
-    engine->clerk = clerk_new(journal, engine->claim, engine->waker);
-    engine->replayer = replayer_new(config, journal, engine->router, engine->waker);
-    apply->early = early_deletes_start(&config->redis, engine->router);
-    nodes_start(engine);
-    meter_start(engine);
-    refreshes_start(engine);
-    apply->is_ready = true;
-    waker_wake(engine->waker);
+    open_parts(apply);
+    apply->worker = worker_start_on("apply", apply->waker, run, apply);
     return apply;
 }
 
@@ -165,14 +317,18 @@ EarlyDeletes *apply_early_deletes(Apply *apply)
 
 bool apply_leads(Apply *apply)
 {
-    return journal_claim_holds(apply->engine.claim, 0);
+    return journal_claim_holds(apply->claim, 0);
 }
 
 void apply_stop(Apply *apply)
 {
     if (apply == NULL)
         return;
-    g_clear_pointer(&apply->early, early_deletes_stop);
     worker_join(apply->worker);
+    for (Pass pass = PASS_FIRST; pass < PASS_COUNT; pass++)
+        g_clear_pointer(&apply->cursors[pass], journal_cursor_free);
+    g_clear_pointer(&apply->claim, journal_claim_free);
+    early_deletes_free(apply->early);
+    waker_free(apply->waker);
     g_free(apply);
 }

@@ -1,196 +1,171 @@
-#include "cachetail/target/early_deletes.h"
-
 #include "cachetail/base/backoff.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/base/metrics.h"
-#include "cachetail/base/worker.h"
-#include "cachetail/redis/invalidate.h"
-#include "cachetail/redis/node_connections.h"
+#include "early_nodes.h"
 
-/* Nodes take turns here, so one that is slower than this would hold up the others' keys. */
+/* While keys have been on their way for longer, the journal is as quick, and has room for more. */
 #define SLOW (20 * MILLISECOND)
 
+/* The keys of one call. Their text follows the items. */
 typedef struct {
-    GStringChunk *text;
-    GArray *items; /* of Invalidation, which point into `text` */
-    int64_t time;  /* of the first commit */
-} Bag;
+    EarlyDeletes *early;
+    int64_t committed_at; /* by the wall clock */
+    int64_t sent_at;
+    size_t jobs; /* that have not ended */
+    bool has_failed;
+    size_t count;
+    Invalidation items[];
+} EarlyBatch;
+
+/* Those of them that go to one node. */
+typedef struct {
+    EarlyJob job;
+    EarlyBatch *batch;
+    Invalidation items[];
+} EarlyShare;
 
 struct EarlyDeletes {
-    Router *router;
-    Worker *worker;
-
-    GMutex lock;
-    GCond returned;
-    Bag bags[2];
-    Bag *open;
-    int64_t left_at; /* with the other bag; NEVER while it rests */
-    int64_t refuses_until;
-    uint64_t taken;    /* keys so far */
-    uint64_t finished; /* the number of the first key that is still on its way */
-    uint64_t doubted;  /* keys below this number may not be gone */
-
-    /* The thread's own. */
-    NodeConnections *pool;
-    GHashTable *invalidators; /* by connection */
-    GArray *share;            /* of Invalidation: those for one node */
-    Backoff backoff;
     Series *latency;
+    GMutex lock;
+    GCond progressed;
+    Topology *topology;
+    NodeIo **nodes;
+    GQueue batches; /* from the oldest that has not ended */
+    Backoff backoff;
+    int64_t refuses_until;
+    uint64_t taken;   /* keys so far */
+    uint64_t ended;   /* the number of the first key of `batches` */
+    uint64_t doubted; /* keys below this number may not be gone */
 };
 
-static void empty_bag(Bag *bag)
+EarlyDeletes *early_deletes_new(void)
 {
-    g_string_chunk_clear(bag->text);
-    g_array_set_size(bag->items, 0);
-}
-
-static bool delete_share(EarlyDeletes *early, const RedisNode *node)
-{
-    RedisConnection *connection = node_connections_get(early->pool, node, NULL);
-    if (connection == NULL)
-        return false;
-    Invalidator *invalidator = g_hash_table_lookup(early->invalidators, connection);
-    if (invalidator == NULL) {
-        invalidator = invalidator_new(connection);
-        g_hash_table_insert(early->invalidators, connection, invalidator);
-    }
-    return invalidate(invalidator, (void *)early->share->data, early->share->len);
-}
-
-static bool deliver(EarlyDeletes *early, const Bag *bag)
-{
-    g_autoptr(Topology) topology = router_topology(early->router, NULL);
-    if (topology == NULL)
-        return false;
-    const Invalidation *items = (void *)bag->items->data;
-    g_autofree int *routes = g_new(int, bag->items->len);
-    for (size_t i = 0; i < bag->items->len; i++)
-        if ((routes[i] = topology_route(topology, items[i].key)) == TOPOLOGY_NO_NODE)
-            return false;
-    for (size_t node = 0; node < topology_count(topology); node++) {
-        g_array_set_size(early->share, 0);
-        for (size_t i = 0; i < bag->items->len; i++)
-            if (routes[i] == (int)node || routes[i] == TOPOLOGY_EVERY_NODE)
-                g_array_append_val(early->share, items[i]);
-        if (early->share->len > 0 && !delete_share(early, topology_node(topology, node)))
-            return false;
-    }
-    series_observe(early->latency, clock_wall() - bag->time, bag->items->len);
-    return true;
-}
-
-/* NULL if there are no keys. */
-static Bag *leave(EarlyDeletes *early)
-{
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&early->lock);
-    Bag *bag = early->open;
-    early->left_at = bag->items->len > 0 ? clock_now() : NEVER;
-    if (bag->items->len == 0)
-        return NULL;
-    early->open = &early->bags[bag == &early->bags[0]];
-    return bag;
-}
-
-/* A failure is not logged: the same keys go by the journal, and the apply role meets it there. */
-static void come_back(EarlyDeletes *early, Bag *bag, bool delivered)
-{
-    g_mutex_lock(&early->lock);
-    if (delivered) {
-        early->finished += bag->items->len;
-        early->backoff = (Backoff){0};
-    } else {
-        early->finished = early->doubted = early->taken;
-        early->refuses_until = clock_now() + backoff_next(&early->backoff);
-        empty_bag(early->open);
-    }
-    g_mutex_unlock(&early->lock);
-    g_cond_signal(&early->returned);
-    empty_bag(bag);
-}
-
-static void run(Worker *worker, void *data)
-{
-    EarlyDeletes *early = data;
-    while (worker_wait(worker, NEVER))
-        for (Bag *bag; !worker_stopping(worker) && (bag = leave(early)) != NULL;)
-            come_back(early, bag, deliver(early, bag));
-}
-
-EarlyDeletes *early_deletes_start(const RedisConfig *config, Router *router)
-{
-    EarlyDeletes *early = g_new(EarlyDeletes, 1);
-    *early = (EarlyDeletes){
-        .router = router,
-        .open = &early->bags[0],
-        .left_at = NEVER,
-        .pool = node_connections_new(config),
-        .invalidators = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)invalidator_free),
-        .share = g_array_new(false, false, sizeof(Invalidation)),
-        .latency = metric_series(METRIC_LATENCY, "first", NULL),
-    };
+    EarlyDeletes *early = g_new0(EarlyDeletes, 1);
+    early->latency = metric_series(METRIC_LATENCY, "first", NULL);
     g_mutex_init(&early->lock);
-    g_cond_init(&early->returned);
-    for (size_t i = 0; i < G_N_ELEMENTS(early->bags); i++)
-        early->bags[i] = (Bag){.text = g_string_chunk_new(512),
-                               .items = g_array_new(false, false, sizeof(Invalidation))};
-    early->worker = worker_start("early", run, early);
+    g_cond_init(&early->progressed);
     return early;
 }
 
-void early_deletes_stop(EarlyDeletes *early)
+void early_deletes_free(EarlyDeletes *early)
 {
-    node_connections_interrupt(early->pool);
-    worker_join(early->worker);
-    for (size_t i = 0; i < G_N_ELEMENTS(early->bags); i++) {
-        g_string_chunk_free(early->bags[i].text);
-        g_array_unref(early->bags[i].items);
-    }
-    g_array_unref(early->share);
-    g_hash_table_unref(early->invalidators);
-    node_connections_free(early->pool);
-    g_cond_clear(&early->returned);
+    g_assert(early->batches.length == 0 && early->topology == NULL);
+    g_cond_clear(&early->progressed);
     g_mutex_clear(&early->lock);
     g_free(early);
 }
 
-static Bytes keep(Bag *bag, Bytes bytes)
+void early_deletes_route(EarlyDeletes *early, Topology *topology, NodeIo **nodes)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&early->lock);
+    topology_unref(early->topology);
+    g_free(early->nodes);
+    early->topology = topology != NULL ? topology_ref(topology) : NULL;
+    early->nodes = nodes;
+}
+
+/* A failure is not logged: the same keys go by the journal, and the core meets it there. */
+static void end_batch(EarlyDeletes *early, EarlyBatch *batch)
+{
+    early->ended += batch->count;
+    if (!batch->has_failed) {
+        early->backoff = (Backoff){0};
+        series_observe(early->latency, clock_wall() - batch->committed_at, batch->count);
+    } else {
+        early->doubted = early->ended;
+        if (early->refuses_until <= batch->sent_at) /* those that fail together are one attempt */
+            early->refuses_until = clock_now() + backoff_next(&early->backoff);
+    }
+    g_free(batch);
+}
+
+static void end_share(EarlyJob *job, bool is_done)
+{
+    g_autofree EarlyShare *share = (EarlyShare *)job;
+    EarlyDeletes *early = share->batch->early;
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&early->lock);
+    share->batch->has_failed |= !is_done;
+    share->batch->jobs--;
+    while (early->batches.length > 0 && ((EarlyBatch *)early->batches.head->data)->jobs == 0)
+        end_batch(early, g_queue_pop_head(&early->batches));
+    g_cond_signal(&early->progressed);
+}
+
+static Bytes copy_to(uint8_t **text, Bytes bytes)
 {
     if (bytes.data == NULL)
         return bytes;
-    const char *text = (const char *)bytes.data;
-    return bytes_of(g_string_chunk_insert_len(bag->text, text, (gssize)bytes.len), bytes.len);
+    Bytes copy = bytes_of(memcpy(*text, bytes.data, bytes.len), bytes.len);
+    *text += bytes.len;
+    return copy;
+}
+
+static EarlyBatch *copy_keys(const BatchEntry *keys, size_t count)
+{
+    size_t size = sizeof(EarlyBatch) + count * sizeof(Invalidation);
+    for (size_t i = 0; i < count; i++)
+        size += keys[i].key.len + keys[i].field.len;
+    EarlyBatch *batch = g_malloc(size);
+    *batch = (EarlyBatch){.count = count};
+    uint8_t *text = (uint8_t *)&batch->items[count];
+    for (size_t i = 0; i < count; i++) {
+        batch->items[i] = (Invalidation){.key = copy_to(&text, keys[i].key)};
+        batch->items[i].field = copy_to(&text, keys[i].field);
+    }
+    return batch;
+}
+
+static void send_share(EarlyDeletes *early, EarlyBatch *batch, const int *routes, int node)
+{
+    EarlyShare *share = NULL;
+    for (size_t i = 0; i < batch->count; i++) {
+        if (routes[i] != node && routes[i] != TOPOLOGY_EVERY_NODE)
+            continue;
+        if (share == NULL) {
+            share = g_malloc(sizeof(EarlyShare) + (batch->count - i) * sizeof(Invalidation));
+            *share = (EarlyShare){{share->items, 0, end_share}, batch};
+        }
+        share->items[share->job.count++] = batch->items[i];
+    }
+    if (share != NULL) {
+        batch->jobs++;
+        node_io_submit_early(early->nodes[node], &share->job);
+    }
 }
 
 bool early_deletes_take(EarlyDeletes *early, const BatchEntry *keys, size_t count, int64_t time,
                         uint64_t *first)
 {
+    g_assert(count > 0 && count <= EARLY_JOB_KEYS);
     int64_t now = clock_now();
-    g_mutex_lock(&early->lock);
-    Bag *bag = early->open;
-    bool takes = now >= early->refuses_until && now - SLOW < early->left_at;
-    bool wakes = takes && early->left_at == NEVER;
-    if (wakes)
-        early->left_at = now;
-    if (bag->items->len == 0)
-        bag->time = time;
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&early->lock);
+    const EarlyBatch *oldest = g_queue_peek_head(&early->batches);
+    if (early->topology == NULL || now < early->refuses_until ||
+        (oldest != NULL && now - oldest->sent_at > SLOW))
+        return false;
+    int routes[EARLY_JOB_KEYS];
+    for (size_t i = 0; i < count; i++)
+        if ((routes[i] = topology_route(early->topology, keys[i].key)) == TOPOLOGY_NO_NODE)
+            return false;
+    EarlyBatch *batch = copy_keys(keys, count);
+    batch->early = early;
+    batch->committed_at = time;
+    batch->sent_at = now;
+    g_queue_push_tail(&early->batches, batch);
     *first = early->taken;
-    for (size_t i = 0; takes && i < count; i++, early->taken++) {
-        Invalidation item = {.key = keep(bag, keys[i].key), .field = keep(bag, keys[i].field)};
-        g_array_append_val(bag->items, item);
-    }
-    g_mutex_unlock(&early->lock);
-    if (wakes)
-        waker_wake(worker_waker(early->worker));
-    return takes;
+    early->taken += count;
+    for (int node = 0; node < (int)topology_count(early->topology); node++)
+        send_share(early, batch, routes, node);
+    return true;
 }
 
 size_t early_deletes_await(EarlyDeletes *early, uint64_t first, size_t count, int64_t deadline)
 {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&early->lock);
-    while (early->finished < first + count &&
-           g_cond_wait_until(&early->returned, &early->lock, deadline))
+    while (early->ended < first + count &&
+           g_cond_wait_until(&early->progressed, &early->lock, deadline))
         continue;
-    if (first < early->doubted || early->finished < first)
+    if (first < early->doubted || early->ended < first)
         return 0;
-    return MIN(early->finished - first, count);
+    return MIN(early->ended - first, count);
 }

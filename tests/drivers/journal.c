@@ -238,7 +238,10 @@ static json_t *put_letters(void)
         *(letter->kind == LETTER_KEY ? &letter->mapping : &letter->node) =
             (const char *)bytes_in(row, 4).data;
     }
-    letters_put(journal, letters, json_array_size(rows), &error);
+    g_autoptr(GTree) set = letter_set_new();
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        letter_set_put(set, &letters[i]);
+    letters_put(journal, set, &error);
     return NULL;
 }
 

@@ -1,29 +1,29 @@
-#include "../../src/target/watermark.h"
+#include "../../src/target/core/watermark.h"
 
 typedef struct {
     const char *name;
     const char *old_identity, *old_watermark;
     const char *identity, *watermark;
-    Verdict verdict;
+    WatermarkVerdict verdict;
     bool is_new;
     int64_t repayments;
 } Case;
 
-#define SOUND                 \
-    {                         \
-        .kind = VERDICT_SOUND \
+#define SOUND                     \
+    {                             \
+        .kind = WATERMARK_HEALTHY \
     }
-#define VANISHED                 \
-    {                            \
-        .kind = VERDICT_VANISHED \
+#define VANISHED                   \
+    {                              \
+        .kind = WATERMARK_VANISHED \
     }
-#define FOREIGN                 \
-    {                           \
-        .kind = VERDICT_FOREIGN \
+#define FOREIGN                   \
+    {                             \
+        .kind = WATERMARK_FOREIGN \
     }
-#define REWIND(keys, sweeps)                                                 \
-    {                                                                        \
-        .kind = VERDICT_REWIND, .keys_from = (keys), .sweeps_from = (sweeps) \
+#define REWIND(keys, sweeps)                                                   \
+    {                                                                          \
+        .kind = WATERMARK_REWIND, .keys_from = (keys), .sweeps_from = (sweeps) \
     }
 
 /* The node has acknowledged the records before 100. */
@@ -58,16 +58,17 @@ static const Case cases[] = {
 static void check(const void *data)
 {
     const Case *c = data;
-    Verdict verdict = watermark_judge(&(Evidence){.journal = "j",
-                                                  .repayments = c->repayments,
-                                                  .old_identity = c->old_identity,
-                                                  .old_watermark = c->old_watermark,
-                                                  .acknowledged = 100,
-                                                  .is_new = c->is_new,
-                                                  .identity = c->identity,
-                                                  .watermark = c->watermark});
+    WatermarkVerdict verdict =
+        watermark_judge(&(WatermarkEvidence){.journal = "j",
+                                             .repayments = c->repayments,
+                                             .old_identity = c->old_identity,
+                                             .old_watermark = c->old_watermark,
+                                             .acknowledged = 100,
+                                             .is_new = c->is_new,
+                                             .identity = c->identity,
+                                             .watermark = c->watermark});
     g_assert_cmpint(verdict.kind, ==, c->verdict.kind);
-    if (verdict.kind == VERDICT_REWIND) {
+    if (verdict.kind == WATERMARK_REWIND) {
         g_assert_cmpint(verdict.keys_from, ==, c->verdict.keys_from);
         g_assert_cmpint(verdict.sweeps_from, ==, c->verdict.sweeps_from);
     }

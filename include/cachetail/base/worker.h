@@ -8,6 +8,11 @@ typedef struct Worker Worker;
 /* Runs `run(worker, data)` on a new thread. It must return soon after worker_stopping(). */
 Worker *worker_start(const char *name, void (*run)(Worker *worker, void *data), void *data);
 
+/* The same on a waker of the caller's, for mailboxes that begin before the thread and outlive it.
+ */
+Worker *worker_start_on(const char *name, Waker *waker, void (*run)(Worker *worker, void *data),
+                        void *data);
+
 /* Asks the thread to stop, and wakes it. */
 void worker_stop(Worker *worker);
 

@@ -8,7 +8,3 @@
 /* Appends batch_cut(). Each record carries `position`, which may be NULL, and `time`. */
 bool batch_publish(const Batch *batch, Journal *journal, Pb__Record__Kind kind,
                    const Pb__Position *position, int64_t time, GError **error);
-
-/* Appends batch_cut_for(). */
-bool batch_publish_to(const Batch *batch, Journal *journal, unsigned partition,
-                      const Pb__Record *header, GError **error);

@@ -19,6 +19,14 @@ static inline void slot_set_put(SlotSet *set, unsigned slot, bool member)
     set->bits[slot / 8] = (set->bits[slot / 8] & ~(1U << slot % 8)) | (unsigned)member << slot % 8;
 }
 
+/* The slots from 0 up to, not including, `count`. */
+SlotSet slot_set_first(unsigned count);
+
+bool slot_set_is_empty(const SlotSet *set);
+void slot_set_unite(SlotSet *set, const SlotSet *other);
+void slot_set_intersect(SlotSet *set, const SlotSet *other);
+void slot_set_subtract(SlotSet *set, const SlotSet *other);
+
 unsigned slot_of(Bytes key);
 
 /* What lies between the first `marks[0]` and the next `marks[1]`, or the whole key if that is

@@ -46,6 +46,9 @@ enum {
 int topology_find(const Topology *topology, const char *label);
 int topology_route(const Topology *topology, Bytes key);
 
+/* False if every node has every key. */
+bool topology_divides_keys(const Topology *topology);
+
 /* Only on a cluster. TOPOLOGY_NO_NODE gives the slots that no node serves. */
 void topology_slots(const Topology *topology, int index, SlotSet *slots);
 

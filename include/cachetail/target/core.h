@@ -65,6 +65,7 @@ void target_handle(Target *target, Instant time, const TargetEvent *event);
 /* Does what is due. Returns when to call it again if nothing happens, or NEVER. */
 int64_t target_advance(Target *target, Instant time);
 
+bool target_holds(const Target *target, unsigned partition);
 bool target_wants_record(const Target *target, Pass cursor);
 
 /* After TARGET_STOP: whether every job has come back. */
@@ -99,6 +100,7 @@ typedef struct {
     unsigned partition;
     int64_t offset;
     const char *text;
+    const char *topic; /* of TARGET_INFO, as for log_info_on() */
     int64_t amount;
     Pb__Sweep__Cause cause; /* of the sweep that is counted */
 } TargetAction;

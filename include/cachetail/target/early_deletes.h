@@ -1,17 +1,15 @@
-/* A thread that deletes a few keys at a time from Redis, as soon as it is given them. It tries
- * each key once, and its caller never waits for Redis. Keys are numbered as they are given. */
+/* The way by which the tail of the same process has keys deleted before they are in the journal.
+ * They go straight to the nodes' executors, ahead of other deletes, and are tried once. Nothing is
+ * decided on what comes of them, so the core does not hear of them. Keys are numbered as they are
+ * given. */
 #pragma once
 
 #include "cachetail/journal/batch.h"
-#include "cachetail/redis/router.h"
 
 typedef struct EarlyDeletes EarlyDeletes;
 
-EarlyDeletes *early_deletes_start(const RedisConfig *config, Router *router);
-void early_deletes_stop(EarlyDeletes *early);
-
-/* Takes a copy of the keys, which were committed at `time`, and gives the number of the first.
- * False, and takes none, if Redis is slow or has just failed. */
+/* Takes a copy of up to 1,024 keys, which were committed at `time`, and gives the number of the
+ * first. Never waits for Redis. False, and takes none, if Redis is slow or has just failed. */
 bool early_deletes_take(EarlyDeletes *early, const BatchEntry *keys, size_t count, int64_t time,
                         uint64_t *first);
 

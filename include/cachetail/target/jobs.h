@@ -44,7 +44,13 @@ struct Job {
     /* The core's own. */
     Node *node;
     void (*finish)(Target *target, Job *job);
+    void *owner;
 };
+
+static inline bool job_is_for_journal(const Job *job)
+{
+    return job->kind >= JOB_LOAD;
+}
 
 #define HIDDEN_IDENTITY "?"
 
@@ -115,7 +121,7 @@ typedef struct {
     uint64_t importer_session; /* changes with the connection to that other node */
 } ListJob;
 
-/* As invalidate(). Each item is given an outcome, with no message. */
+/* As invalidate(). Each item starts as OUTCOME_RETRY, and is given its outcome with no message. */
 typedef struct {
     Job job;
     Invalidation *items;
@@ -162,7 +168,7 @@ typedef struct {
 } LoadJob;
 
 /* Stores the progress under progress_name(), and then releases the records before an offset. It
- * does neither if this process knows that the partition is no longer its own. */
+ * fails if this process knows that the partition is no longer its own. */
 typedef struct {
     Job job;
     unsigned partition;

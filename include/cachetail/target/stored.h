@@ -51,6 +51,9 @@ bool sweep_controls_paused(const SweepControls *controls);
 /* Looks at the sweep's mapping and last offset. */
 bool sweep_controls_cancelled(const SweepControls *controls, const Pb__PendingSweep *sweep);
 
+/* The record under SHAPES_NAME among such values, or NULL if there is none that can be read. */
+Pb__Record *shapes_unpack(GHashTable *values);
+
 /* Why someone other than the tail calls for sweeps. */
 typedef struct {
     Pb__Sweep__Cause cause;

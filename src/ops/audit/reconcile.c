@@ -2,8 +2,8 @@
 
 #include "cachetail/base/error.h"
 #include "cachetail/journal/publish.h"
+#include "cachetail/ops/wait.h"
 #include "cachetail/source/tail.h"
-#include "cachetail/target/wait.h"
 
 #define LARGEST_BATCH (1 << 20)
 

@@ -6,8 +6,7 @@
 #include "cachetail/mapping/shape.h"
 #include "cachetail/ops/activity.h"
 #include "cachetail/ops/explain.h"
-#include "cachetail/target/progress.h"
-#include "cachetail/target/sweep_control.h"
+#include "cachetail/target/stored_io.h"
 #include "explainer.h"
 
 #define MOST_SHOWN 20

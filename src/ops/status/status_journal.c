@@ -2,8 +2,7 @@
 #include "cachetail/journal/scan.h"
 #include "cachetail/mapping/mapping.h"
 #include "cachetail/source/tail_status.h"
-#include "cachetail/target/progress.h"
-#include "cachetail/target/sweep_control.h"
+#include "cachetail/target/stored_io.h"
 #include "status_probes.h"
 
 static void look_at_tail_lag(StatusProbe *probe, const Config *config, void *subject)

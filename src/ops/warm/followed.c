@@ -7,7 +7,7 @@
 #include "cachetail/redis/router.h"
 #include "cachetail/source/tail.h"
 #include "cachetail/source/tail_status.h"
-#include "cachetail/target/progress.h"
+#include "cachetail/target/stored_io.h"
 
 /* For a start or a reload that is under way. */
 #define PATIENCE (2 * SECOND)

@@ -1,0 +1,20 @@
+/* The pending sweeps as a command sees them: as the service last stored them, beside the controls,
+ * which it may not have seen yet. */
+#pragma once
+
+#include "cachetail/target/stored_io.h"
+
+typedef struct {
+    GPtrArray *sweeps; /* of Pb__PendingSweep, each with its sweep; none that is cancelled */
+    bool paused;
+    bool is_obeyed; /* the service has taken up the controls, or has no sweep to apply them to */
+    Pb__Progress *progress;
+} SweepView;
+
+/* Of one mapping, or with NULL of all. `view` is zeroed, or one that this has filled. */
+bool sweep_view_load(SweepView *view, Journal *journal, const char *mapping, GError **error);
+void sweep_view_clear(SweepView *view);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SweepView, sweep_view_clear)
+
+/* Gives a running service a few seconds to obey the controls. */
+bool sweep_view_await(Journal *journal, bool *is_obeyed, GError **error);

@@ -1,0 +1,21 @@
+/* Reads and writes what stored.h describes, from any process that has the journal. */
+#pragma once
+
+#include "cachetail/journal/journal.h"
+#include "cachetail/target/stored.h"
+
+/* Adds to `values`, from state_values_new(), those whose names start with `prefix`. */
+bool state_values_read(Journal *journal, const char *prefix, GHashTable *values, GError **error);
+
+/* *progress is as from progress_unpack(). */
+bool progress_load(Journal *journal, unsigned partition, Pb__Progress **progress, GError **error);
+
+SweepControls *sweep_controls_read(Journal *journal, GError **error);
+bool sweep_controls_pause(Journal *journal, bool paused, GError **error);
+
+/* Cancels the mapping's sweeps (NULL: all) that are in the journal by now. */
+bool sweep_controls_cancel(Journal *journal, const char *mapping, GError **error);
+
+/* A sweep of all keys for each template of each mapping that the tail has seen a table for; perhaps
+ * none. It goes to record_free(). */
+Pb__Record *sweep_shapes_read(Journal *journal, GError **error);

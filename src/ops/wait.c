@@ -1,0 +1,50 @@
+#include "cachetail/ops/wait.h"
+
+#include "cachetail/base/error.h"
+#include "cachetail/target/proof.h"
+#include "cachetail/target/stored_io.h"
+
+#define SHORTEST_POLL (5 * MILLISECOND)
+#define LONGEST_POLL (100 * MILLISECOND)
+
+static bool run_round(Proof *proof, Journal *journal, GError **error)
+{
+    g_autoptr(PackedRecords) barriers = proof_barriers(proof, clock_instant());
+    if (barriers != NULL) {
+        if (!journal_append(journal, barriers->entries, barriers->count, error))
+            return false;
+        proof_appended(proof, barriers, clock_instant());
+    }
+    for (unsigned partition; proof_next_partition(proof, &partition);) {
+        g_autoptr(Pb__Progress) progress = NULL;
+        if (!progress_load(journal, partition, &progress, error))
+            return false;
+        proof_take(proof, progress, clock_instant());
+    }
+    return true;
+}
+
+bool apply_wait(const Config *config, Journal *journal, const char *mapping, int64_t deadline,
+                GError **error)
+{
+    if (mapping != NULL && config_find_mapping(config, mapping, error) == NULL)
+        return false;
+    g_autoptr(Proof) proof =
+        proof_new(journal_id(journal), journal_partitions(journal), mapping, deadline);
+    for (int64_t pause = SHORTEST_POLL;; pause = MIN(pause * 9 / 8, LONGEST_POLL)) {
+        g_autoptr(GError) trouble = NULL;
+        run_round(proof, journal, &trouble);
+        const char *pending = NULL;
+        ProofState state = proof_end_round(proof, &pending);
+        if (state != PROOF_PENDING)
+            return state == PROOF_HOLDS || error_fail(error, "%s", pending);
+        if (trouble != NULL && (error_is_config(trouble) || journal_is_lost(journal))) {
+            g_propagate_error(error, g_steal_pointer(&trouble));
+            return false;
+        }
+        int64_t left = deadline - clock_now();
+        if (left <= 0 || journal_is_interrupted(journal))
+            return error_fail(error, "timed out: %s", trouble != NULL ? trouble->message : pending);
+        g_usleep(MIN(pause, left));
+    }
+}

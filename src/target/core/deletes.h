@@ -1,0 +1,25 @@
+/* Sends a record's keys to their nodes, tries again where that fails, and in the end gives up.
+ *
+ * A node whose queue is full holds the passes back for as long as it is answering. Once it stalls
+ * they go on without it: it loses its first pass, and the rest becomes a range to be reread. */
+#pragma once
+
+#include "nodes.h"
+#include "record_pass.h"
+
+/* Whether a record of this pass may be sent now. `only` is a node's index, or TOPOLOGY_NO_NODE for
+ * all. */
+bool deletes_have_room(const Target *target, Pass pass, int only);
+
+void deletes_send(Target *target, RecordPass *pass, const KeyMask *keys, int only);
+
+/* The same to all nodes, however full their queues are. */
+void deletes_force(Target *target, RecordPass *pass, const KeyMask *keys);
+
+/* Brings up to date the Bloom filters that the record concerns. */
+void deletes_feed_blooms(Target *target, RecordPass *pass);
+
+/* Hands all that waits for the node to whichever nodes have its keys now. */
+void deletes_move_on(Target *target, Node *node);
+
+void deletes_tend(Target *target);

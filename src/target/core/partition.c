@@ -1,0 +1,60 @@
+#include "partition.h"
+
+Partition *partition_new(unsigned number)
+{
+    Partition *partition = g_rc_box_new0(Partition);
+    partition->number = number;
+    return partition;
+}
+
+Partition *partition_ref(Partition *partition)
+{
+    return g_rc_box_acquire(partition);
+}
+
+void partition_unref(Partition *partition)
+{
+    g_rc_box_release(partition);
+}
+
+Partition *partition_find(const Target *target, unsigned number)
+{
+    Partition *partition = number < target->partition_count ? target->partitions[number] : NULL;
+    return partition != NULL && partition->state == PARTITION_RUNNING ? partition : NULL;
+}
+
+bool partition_next(const Target *target, Partition **partition)
+{
+    unsigned number = *partition != NULL ? (*partition)->number + 1 : 0;
+    for (*partition = NULL; *partition == NULL && number < target->partition_count; number++)
+        *partition = partition_find(target, number);
+    return *partition != NULL;
+}
+
+void partition_hold(Partition *partition, Pass pass, UnfinishedRecord *record)
+{
+    const UnfinishedRecord *last = g_queue_peek_tail(&partition->unfinished[pass]);
+    g_assert(last == NULL || last->offset <= record->offset);
+    g_assert(record->offset < partition->next[pass]);
+    record->link.data = record;
+    g_queue_push_tail_link(&partition->unfinished[pass], &record->link);
+}
+
+void partition_release(Partition *partition, Pass pass, UnfinishedRecord *record)
+{
+    g_queue_unlink(&partition->unfinished[pass], &record->link);
+    partition->has_changed = true;
+}
+
+int64_t partition_done(const Partition *partition, Pass pass)
+{
+    const GList *oldest = partition->unfinished[pass].head;
+    return oldest != NULL ? ((const UnfinishedRecord *)oldest->data)->offset
+                          : partition->next[pass];
+}
+
+void partition_rule_out_first_start(Partition *partition)
+{
+    if (partition->first_start == FIRST_START_TO_COME)
+        partition->first_start = FIRST_START_RULED_OUT;
+}

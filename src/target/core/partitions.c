@@ -1,0 +1,258 @@
+#include "partitions.h"
+
+#include "actions.h"
+#include "cachetail/base/message.h"
+#include "cachetail/target/stored.h"
+#include "dead_letters.h"
+#include "passes.h"
+#include "probes.h"
+#include "recoveries.h"
+#include "replays.h"
+#include "replicas.h"
+#include "rereads.h"
+#include "sweeps.h"
+
+#define LOST_LATEST "the journal has lost its latest records"
+
+/* The loading and saving of one partition's progress. */
+typedef struct Saving {
+    bool is_lost;     /* whatever is loaded is not to be believed */
+    unsigned jobs;    /* more than one only at a stop */
+    int64_t retry_at; /* after a failure */
+    int64_t began_at; /* the last save */
+    int64_t verified; /* these two are as that save has them */
+    int64_t recovery_end;
+    GBytes *stored; /* what the journal is known to have, or NULL */
+} Saving;
+
+/* ---- Taking up ---- */
+
+/* Why what was stored cannot be relied on, or NULL. */
+static const char *find_loss(const Target *target, const LoadJob *job, const Pb__Progress *stored)
+{
+    if (stored == NULL)
+        return job->first > 0 ? "the progress is lost, and the journal has dropped records" : NULL;
+    if (!g_str_equal(stored->journal, target->journal_id))
+        return "the progress is not this journal's";
+    return stored->settled > job->end || stored->settled < 0 ? LOST_LATEST : NULL;
+}
+
+static void move_cursors(Target *target, const Partition *partition, TargetActionKind how)
+{
+    for (Pass pass = PASS_FIRST; pass <= PASS_SETTLE; pass++)
+        actions_add(target, (TargetAction){.kind = how,
+                                           .cursor = pass,
+                                           .partition = partition->number,
+                                           .offset = partition->next[pass]});
+}
+
+static void take_up(Target *target, Partition *partition, const LoadJob *job)
+{
+    g_autoptr(Pb__Progress) loaded = progress_unpack(job->progress, target->journal_id);
+    const char *loss = partition->saving->is_lost ? LOST_LATEST : find_loss(target, job, loaded);
+    Pb__Progress blank = PB__PROGRESS__INIT;
+    blank.settled = job->first;
+    blank.first_start = loss != NULL ? FIRST_START_RULED_OUT : FIRST_START_TO_COME;
+    const Pb__Progress *stored = loaded != NULL && loss == NULL ? loaded : &blank;
+
+    partition->state = PARTITION_RUNNING;
+    partition->next[PASS_FIRST] = partition->next[PASS_SETTLE] = stored->settled;
+    partition->known_end = job->end;
+    partition->first_start = stored->first_start;
+    partition->recovery_end = partition->saved_recovery_end = stored->recovery_end;
+    partition->saving->verified = stored->verified;
+    partition->has_changed = true;
+    actions_log(target, TARGET_INFO, "applying partition %u from offset %" PRId64,
+                partition->number, stored->settled);
+    dead_letters_reset(target, partition->number);
+    replicas_take_up(target, partition, stored);
+    probes_take_up(target, partition, stored);
+    if (partition->number == 0)
+        sweeps_start(target, partition, stored->sweeps);
+    move_cursors(target, partition, TARGET_SEEK);
+    replays_request(target);
+    if (loss != NULL)
+        recoveries_add(target, partition, (NodeScope){0}, loss);
+}
+
+/* Whether the job's partition is still ours, and the job has succeeded. */
+static bool take_back(Target *target, const Job *job)
+{
+    const Partition *partition = job->owner;
+    if (partition_is_dropped(partition))
+        return false;
+    partition->saving->jobs--;
+    if (job->error != NULL)
+        partition->saving->retry_at = actions_journal_failed(target, job);
+    return job->error == NULL;
+}
+
+static void finish_load(Target *target, Job *base)
+{
+    LoadJob *job = (LoadJob *)base;
+    if (take_back(target, base))
+        take_up(target, base->owner, job);
+    g_clear_pointer(&job->progress, g_bytes_unref);
+    partition_unref(base->owner);
+}
+
+static void load(Target *target, Partition *partition)
+{
+    LoadJob *job = job_new(sizeof *job, JOB_LOAD, finish_load, partition_ref(partition));
+    job->partition = partition->number;
+    partition->saving->jobs++;
+    actions_run(target, &job->job);
+}
+
+/* ---- Dropping ---- */
+
+/* Nothing is saved: the next owner may have begun, and it can repeat what we did since last time.
+ */
+static void drop(Target *target, unsigned number)
+{
+    Partition *partition = g_steal_pointer(&target->partitions[number]);
+    bool was_running = partition->state == PARTITION_RUNNING;
+    partition->state = PARTITION_DROPPED;
+    if (was_running) {
+        move_cursors(target, partition, TARGET_UNSEEK);
+        passes_abandon(target, partition);
+        if (number == 0)
+            sweeps_stop(target);
+        probes_drop(partition);
+        replicas_drop(partition);
+        dead_letters_reset(target, number);
+    }
+    g_clear_pointer(&partition->saving->stored, g_bytes_unref);
+    g_clear_pointer(&partition->saving, g_free);
+    partition_unref(partition);
+}
+
+void partitions_claim(Target *target, unsigned number, bool is_held)
+{
+    if (!is_held && target->partitions[number] != NULL) {
+        actions_log(target, TARGET_INFO, "partition %u is no longer ours", number);
+        drop(target, number);
+    } else if (is_held && target->partitions[number] == NULL) {
+        target->partitions[number] = partition_new(number);
+        target->partitions[number]->saving = g_new0(Saving, 1);
+    }
+}
+
+void partitions_start_over(Target *target, unsigned number)
+{
+    drop(target, number);
+    partitions_claim(target, number, true);
+    target->partitions[number]->saving->is_lost = true;
+}
+
+/* ---- Saving ---- */
+
+/* Messages that are packed one after another read as one. */
+static GBytes *pack_progress(const Target *target, const Partition *partition)
+{
+    Pb__Progress progress = PB__PROGRESS__INIT;
+    progress.journal = target->journal_id;
+    progress.applied = partition->next[PASS_FIRST];
+    progress.delivered = partition_done(partition, PASS_FIRST);
+    progress.settled = partition_settled(partition);
+    progress.verified = probes_verified(partition);
+    progress.next_replay = replays_next(target);
+    progress.recovery_end = partition->recovery_end;
+    progress.first_start = partition->first_start;
+    progress.history_start = settle_gate_history_start(partition->gate);
+    GString *packed = g_string_new(NULL);
+    message_append(packed, &progress.base);
+    if (partition->number == 0)
+        sweeps_save(target, packed);
+    replicas_save(target, partition, packed);
+    probes_save(target, partition, packed);
+    dead_letters_save(target, partition->number, packed);
+    return g_string_free_to_bytes(packed);
+}
+
+static void finish_save(Target *target, Job *base)
+{
+    SaveJob *job = (SaveJob *)base;
+    Partition *partition = base->owner;
+    /* Sweeps that cannot be merged may outgrow the journal's limit. Waiting for that to pass would
+     * hold up the watermarks. Until it does, a restart reads them from the journal again. */
+    if (job->is_too_large) {
+        actions_log(
+            target, TARGET_WARNING,
+            "too many sweeps are pending to store the progress; it is stored once they end");
+        g_clear_pointer(&base->error, g_free);
+    }
+    if (take_back(target, base)) {
+        partition->saved_recovery_end = partition->saving->recovery_end;
+        partition->saving->stored = job->is_too_large ? NULL : g_bytes_ref(job->progress);
+    } else {
+        partition->has_changed = true;
+    }
+    g_bytes_unref(job->progress);
+    partition_unref(partition);
+}
+
+static void save(Target *target, Partition *partition)
+{
+    Saving *saving = partition->saving;
+    g_autoptr(GBytes) progress = pack_progress(target, partition);
+    partition->has_changed = false;
+    saving->began_at = target->time.now;
+    saving->verified = probes_verified(partition);
+    saving->recovery_end = partition->recovery_end;
+    if (saving->stored != NULL && g_bytes_equal(progress, saving->stored))
+        return;
+    g_clear_pointer(&saving->stored, g_bytes_unref);
+    SaveJob *job = job_new(sizeof *job, JOB_SAVE, finish_save, partition_ref(partition));
+    job->partition = partition->number;
+    job->progress = g_steal_pointer(&progress);
+    int64_t needed =
+        MIN(replicas_lowest_kept(target, partition), rereads_lowest(target, partition));
+    job->release = MIN(partition_settled(partition), needed);
+    saving->jobs++;
+    actions_run(target, &job->job);
+}
+
+static bool may_save(const Target *target, const Partition *partition)
+{
+    return partition->recoveries == 0 && dead_letters_are_known(target, partition->number) &&
+           (partition->number != 0 || sweeps_can_be_saved(target));
+}
+
+/* What no one waits for is saved a few times a second. Nodes' errors change unannounced. */
+static bool wants_save(Target *target, const Partition *partition)
+{
+    const Saving *saving = partition->saving;
+    bool is_awaited_by_wait = saving->verified < partition->barrier_end &&
+                              partition->barrier_end <= probes_verified(partition);
+    if (is_awaited_by_wait || partition->saved_recovery_end != partition->recovery_end)
+        return true;
+    return is_due(target,
+                  saving->began_at + (partition->has_changed ? BUSY_INTERVAL : IDLE_INTERVAL));
+}
+
+void partitions_tend(Target *target)
+{
+    for (unsigned i = 0; i < target->partition_count; i++) {
+        Partition *partition = target->partitions[i];
+        if (partition == NULL || partition->saving->jobs > 0 ||
+            !is_due(target, partition->saving->retry_at))
+            continue;
+        if (partition->state == PARTITION_LOADING) {
+            load(target, partition);
+        } else if (may_save(target, partition) && wants_save(target, partition)) {
+            save(target, partition);
+            wake_at(target, target->time.now + IDLE_INTERVAL);
+        }
+    }
+}
+
+void partitions_stop(Target *target)
+{
+    for (Partition *each = NULL; partition_next(target, &each);)
+        if (may_save(target, each))
+            save(target, each);
+    for (unsigned i = 0; i < target->partition_count; i++)
+        if (target->partitions[i] != NULL)
+            drop(target, i);
+}

@@ -1,0 +1,393 @@
+#include "passes.h"
+
+#include "actions.h"
+#include "cachetail/mapping/mapping.h"
+#include "deletes.h"
+#include "probes.h"
+#include "recoveries.h"
+#include "refreshes.h"
+#include "rereads.h"
+#include "sweeps.h"
+
+/* The most positions that are kept for a replica that is behind. */
+#define MOST_POSITIONS 4096
+
+static const NodeScope all_nodes = {0};
+
+/* NULL if it has none that can be read. */
+static Position *position_of(Target *target, const Pb__Record *record)
+{
+    if (record == NULL || record->position == NULL)
+        return NULL;
+    g_autoptr(GError) error = NULL;
+    Position *position = position_from_pb(record->position, &error);
+    if (position == NULL)
+        actions_log(target, TARGET_WARNING, "a record is settled on the delay alone: %s",
+                    error->message);
+    return position;
+}
+
+static void set_aside(Target *target, RecordPass *pass, const char *why)
+{
+    actions_log(target, TARGET_ERROR,
+                "record %" PRId64 " of partition %u is malformed, and has been set aside: %s",
+                pass->offset, pass->work.partition->number, why);
+    Letter letter = {
+        .kind = LETTER_MALFORMED, .error = why, .attempts = 1, .first_failed = target->time.wall};
+    record_pass_fail(target, pass, letter, NULL);
+}
+
+/* ---- What a record asks for ---- */
+
+static void send_keys(Target *target, RecordPass *pass)
+{
+    deletes_feed_blooms(target, pass);
+    g_autofree KeyMask *keys = key_mask_new_full(pass->key_count);
+    refreshes_take(target, pass, keys);
+    deletes_send(target, pass, keys, TOPOLOGY_NO_NODE);
+}
+
+/* A start record's sweeps run only if it is not the first, which shows a tail that lost its place.
+ * Those and a recovery's follow no commit that could show late, so one pass is enough. */
+static bool has_due_sweeps(const RecordPass *pass)
+{
+    const Pb__Record *record = pass->record;
+    const Partition *partition = pass->work.partition;
+    if (record->n_sweeps == 0 || partition->number != 0)
+        return false;
+    if (record->kind == PB__RECORD__KIND__START)
+        return pass->pass != PASS_FIRST && record->time != partition->first_start;
+    return pass->pass != PASS_FIRST || record->recovery == NULL;
+}
+
+static Pb__Sweep__Cause cause_of(const Pb__Record *record, const Pb__Sweep *sweep)
+{
+    if (record->recovery != NULL)
+        return PB__SWEEP__CAUSE__RECOVERY;
+    return record->kind != PB__RECORD__KIND__CHANGES ? PB__SWEEP__CAUSE__HISTORY_LOST
+                                                     : sweep->cause;
+}
+
+static void settle_sweep(Target *target, RecordPass *pass, const Pb__Sweep *sweep, int node)
+{
+    actions_add(target, (TargetAction){.kind = TARGET_COUNT_SWEEPS,
+                                       .text = sweep->mapping,
+                                       .amount = 1,
+                                       .cause = cause_of(pass->record, sweep)});
+    g_autoptr(GError) error = NULL;
+    if (sweeps_add(target, sweep, pass->offset, PASS_SETTLE, node, &error))
+        return;
+    set_aside(target, pass, error->message);
+    if (pass->record->recovery == NULL &&
+        config_find_mapping(target->config, sweep->mapping, NULL) != NULL)
+        recoveries_add(target, pass->work.partition, all_nodes,
+                       "a sweep in the journal could not be read");
+}
+
+/* `reread` is NULL in the first two passes. */
+static void send_sweeps(Target *target, RecordPass *pass, const Reread *reread)
+{
+    const Pb__Record *record = pass->record;
+    if (!has_due_sweeps(pass))
+        return;
+    int node = reread != NULL ? nodes_find_scope(target, reread->plan.scope) : TOPOLOGY_NO_NODE;
+    if (record->recovery != NULL) {
+        int meant = nodes_find_scope(
+            target, (NodeScope){record->recovery->node, record->recovery->routing});
+        if (node == TOPOLOGY_NO_NODE)
+            node = meant;
+        else if (meant != TOPOLOGY_NO_NODE && meant != node)
+            return;
+    }
+    /* The sweeps of a replayed range are the replay's, and no earlier cancellation reaches them. */
+    const char *mapping = reread != NULL ? reread->plan.mapping : NULL;
+    int64_t offset = mapping != NULL ? ((RecordPass *)reread->work.parent)->offset : pass->offset;
+    if (pass->pass != PASS_FIRST)
+        probes_acknowledge(target, pass->work.partition, NULL, offset + 1);
+    for (size_t i = 0; i < record->n_sweeps; i++) {
+        if (pass->pass == PASS_SETTLE)
+            settle_sweep(target, pass, record->sweeps[i], node);
+        else if (mapping == NULL || g_str_equal(mapping, record->sweeps[i]->mapping))
+            sweeps_add(target, record->sweeps[i], offset, pass->pass, node, NULL);
+    }
+}
+
+/* Rereads the range of a dead letter, if the record is its replay. A range does not say which slots
+ * its node had, so on a cluster its scope matches no routing, and it goes to every node. */
+static void follow_redo(Target *target, RecordPass *pass, const NodeScope *scope)
+{
+    const Pb__Redo *redo = pass->record->redo;
+    if (redo == NULL || redo->from >= MIN(redo->to, pass->offset))
+        return;
+    bool is_of_mapping = redo->mapping[0] != '\0';
+    probes_acknowledge(target, pass->work.partition, NULL, pass->offset + 1);
+    rereads_add(target, pass->work.partition, &pass->work,
+                (RereadPlan){.kind = is_of_mapping ? REREAD_REFUSED : REREAD_MISSED,
+                             .from = redo->from,
+                             .to = MIN(redo->to, pass->offset),
+                             .scope = scope != NULL ? *scope : (NodeScope){.label = redo->node},
+                             .mapping = is_of_mapping ? redo->mapping : NULL});
+}
+
+/* ---- The first pass ---- */
+
+static void take_first(Target *target, Partition *partition, int64_t offset, Bytes bytes)
+{
+    Pb__Record *record = record_unpack(bytes, NULL);
+    for (size_t i = 0; record != NULL && i < record->n_keys; i++)
+        actions_add(target, (TargetAction){.kind = TARGET_COUNT_KEYS,
+                                           .text = record->keys[i]->mapping,
+                                           .amount = (int64_t)record->keys[i]->n_key_lengths});
+    if (record != NULL)
+        record_drop_deleted(record);
+    partition->next[PASS_FIRST] = offset + 1;
+    RecordPass *pass = record_pass_new(partition, NULL, PASS_FIRST, offset, record, bytes.len);
+    record_pass_hold(pass);
+    if (record != NULL) {
+        send_keys(target, pass);
+        send_sweeps(target, pass, NULL);
+    }
+    Pb__Record__Kind kind = record != NULL ? record->kind : PB__RECORD__KIND__CHANGES;
+    /* A tail without a checkpoint cannot know whether history was lost, and sweeps in any case. */
+    if (kind == PB__RECORD__KIND__HISTORY_LOST || kind == PB__RECORD__KIND__START)
+        settle_gate_forget_history(partition->gate, offset);
+    if (kind == PB__RECORD__KIND__BARRIER)
+        settle_gate_add_barrier(partition->gate, offset + 1, target->time.now);
+    else
+        settle_gate_add(partition->gate, offset + 1, position_of(target, record), target->time.now);
+    work_end_part(target, &pass->work);
+}
+
+/* ---- The settle pass ---- */
+
+/* Bytes that name no mapping are a stranger's, and are not worth the whole cache. Keys and sweeps
+ * both start with their mapping's name, as field 1. */
+static bool names_a_mapping(const Config *config, Bytes bytes)
+{
+    g_autoptr(GString) field = g_string_new(NULL);
+    for (size_t i = 0; i < config->mappings->len && bytes.len > 0; i++) {
+        const char *name = ((const Mapping *)config->mappings->pdata[i])->name;
+        g_string_printf(field, "\n%c%s", (char)strlen(name), name);
+        if (memmem(bytes.data, bytes.len, field->str, field->len) != NULL)
+            return true;
+    }
+    return false;
+}
+
+static void note_kind(Partition *partition, const Pb__Record *record)
+{
+    if (record->kind == PB__RECORD__KIND__BARRIER)
+        partition->barrier_end = partition->next[PASS_SETTLE];
+    if (record->kind == PB__RECORD__KIND__START && partition->first_start == FIRST_START_TO_COME)
+        partition->first_start = record->time;
+    else if (record->position != NULL)
+        partition_rule_out_first_start(partition);
+}
+
+/* One record that is not ripe holds up the other partitions too. Theirs came at much the same time,
+ * so they lose at most one more delay. */
+static void settle_if_ripe(Target *target)
+{
+    RecordPass *pass = target->unripe;
+    if (pass == NULL || pass->offset >= settle_gate_open(pass->work.partition->gate) ||
+        !deletes_have_room(target, PASS_SETTLE, TOPOLOGY_NO_NODE))
+        return;
+    Partition *partition = pass->work.partition;
+    target->unripe = NULL;
+    partition->next[PASS_SETTLE] = pass->offset + 1;
+    g_assert(partition->next[PASS_SETTLE] <= partition->next[PASS_FIRST]);
+    record_pass_hold(pass);
+    if (pass->record != NULL) {
+        note_kind(partition, pass->record);
+        send_keys(target, pass);
+        send_sweeps(target, pass, NULL);
+        follow_redo(target, pass, NULL);
+    }
+    work_end_part(target, &pass->work);
+}
+
+static void take_settle(Target *target, Partition *partition, int64_t offset, Bytes bytes)
+{
+    g_assert(target->unripe == NULL);
+    g_autoptr(GError) error = NULL;
+    Pb__Record *record = record_unpack(bytes, &error);
+    target->unripe = record_pass_new(partition, NULL, PASS_SETTLE, offset, record, bytes.len);
+    if (record == NULL) {
+        set_aside(target, target->unripe, error->message);
+        if (names_a_mapping(target->config, bytes))
+            recoveries_add(target, partition, all_nodes,
+                           "a record in the journal could not be read");
+    }
+    settle_if_ripe(target);
+}
+
+/* ---- Rereads ---- */
+
+static KeyMask *keys_of_mapping(const RecordPass *pass, const char *mapping)
+{
+    KeyMask *keys = key_mask_new(pass->key_count);
+    RecordKeys each = {.record = pass->record};
+    for (size_t place = 0; record_next_key(&each); place++)
+        if (g_str_equal(each.mapping, mapping))
+            key_mask_add(keys, place);
+    return keys;
+}
+
+static void apply_again(Target *target, Reread *reread, int64_t offset, Bytes bytes)
+{
+    const RereadPlan *plan = &reread->plan;
+    Pb__Record *record = record_unpack(bytes, NULL);
+    if (record == NULL)
+        return;
+    RecordPass *pass = record_pass_new(reread->work.partition, &reread->work, PASS_REREAD, offset,
+                                       record, bytes.len);
+    if (offset >= plan->keys_from) {
+        g_autofree KeyMask *keys = plan->mapping != NULL ? keys_of_mapping(pass, plan->mapping)
+                                                         : key_mask_new_full(pass->key_count);
+        deletes_feed_blooms(target, pass);
+        deletes_send(target, pass, keys, nodes_find_scope(target, plan->scope));
+    }
+    if (plan->kind != REREAD_MISSED)
+        send_sweeps(target, pass, reread);
+    /* The keys of a replayed range are the replay's own, and so are the sweeps of a mapping's. */
+    bool has_sweeps = record->redo != NULL && record->redo->mapping[0] != '\0';
+    if (plan->kind == REREAD_REWIND && (offset >= plan->keys_from || has_sweeps))
+        follow_redo(target, pass, &plan->scope);
+    work_end_part(target, &pass->work);
+}
+
+static void move_reread(Target *target, Reread *reread, int64_t next)
+{
+    const RereadPlan *plan = &reread->plan;
+    SettleGate *gate = reread->work.partition->gate;
+    /* Its last records may be gone, or have been no records at all. */
+    if (plan->kind == REREAD_POSITIONS && next >= plan->to &&
+        settle_gate_lag(gate, plan->replica).unread < plan->to)
+        settle_gate_add_reread(gate, plan->replica, plan->to, NULL);
+    rereads_move(target, next);
+}
+
+static void take_reread(Target *target, Reread *reread, int64_t offset, Bytes bytes)
+{
+    if (offset < reread->plan.to && reread->plan.kind != REREAD_POSITIONS) {
+        apply_again(target, reread, offset, bytes);
+    } else if (offset < reread->plan.to) {
+        g_autoptr(Pb__Record) record = record_unpack(bytes, NULL);
+        settle_gate_add_reread(reread->work.partition->gate, reread->plan.replica, offset + 1,
+                               position_of(target, record));
+        if (++reread->records == MOST_POSITIONS)
+            reread->plan.to = offset + 1;
+    }
+    move_reread(target, reread, offset + 1);
+}
+
+static bool reread_has_room(const Target *target, const Reread *reread)
+{
+    return reread->plan.kind == REREAD_POSITIONS ||
+           deletes_have_room(target, PASS_REREAD, nodes_find_scope(target, reread->plan.scope));
+}
+
+void passes_choose_reread(Target *target)
+{
+    rereads_choose(target, reread_has_room);
+}
+
+/* ---- The cursors ---- */
+
+bool passes_want_record(const Target *target, Pass cursor)
+{
+    if (cursor == PASS_REREAD)
+        return rereads_current(target) != NULL && reread_has_room(target, rereads_current(target));
+    return cursor == PASS_FIRST ? deletes_have_room(target, PASS_FIRST, TOPOLOGY_NO_NODE)
+                                : target->unripe == NULL;
+}
+
+static Reread *reread_of(const Target *target, const Partition *partition)
+{
+    Reread *reread = rereads_current(target);
+    return reread != NULL && reread->work.partition == partition ? reread : NULL;
+}
+
+void passes_take_record(Target *target, Pass cursor, Partition *partition, int64_t offset,
+                        Bytes record)
+{
+    partition->known_end = MAX(partition->known_end, offset + 1);
+    if (cursor == PASS_REREAD) {
+        Reread *reread = reread_of(target, partition);
+        if (reread != NULL && offset >= reread->next)
+            take_reread(target, reread, offset, record);
+    } else if (offset >= partition->next[cursor]) {
+        (cursor == PASS_FIRST ? take_first : take_settle)(target, partition, offset, record);
+    }
+}
+
+static void skip_reread_gap(Target *target, Reread *reread, int64_t offset)
+{
+    /* For a replica, the sweep comes with the reread that settles them, when that one is ready. */
+    if (reread->plan.kind != REREAD_POSITIONS)
+        recoveries_add(target, reread->work.partition, reread->plan.scope,
+                       "the journal no longer has the records to apply again");
+    move_reread(target, reread, offset > reread->next ? offset : reread->plan.to);
+}
+
+/* The settle pass calls for the sweep, if it meets the gap too. */
+static void skip_first_gap(Target *target, Partition *partition, int64_t offset)
+{
+    /* One of the lost records may have said that the earlier ones will never be visible. */
+    settle_gate_forget_history(partition->gate, offset);
+    settle_gate_add(partition->gate, offset, NULL, target->time.now);
+    partition->next[PASS_FIRST] = offset;
+}
+
+static void skip_settle_gap(Target *target, Partition *partition, int64_t offset)
+{
+    partition->next[PASS_SETTLE] = offset;
+    partition->first_start = FIRST_START_RULED_OUT;
+    recoveries_add(target, partition, all_nodes,
+                   "the journal dropped records before they were settled");
+}
+
+bool passes_take_gap(Target *target, Pass cursor, Partition *partition, int64_t offset)
+{
+    if (cursor == PASS_REREAD) {
+        if (reread_of(target, partition) != NULL)
+            skip_reread_gap(target, rereads_current(target), offset);
+        return true;
+    }
+    if (offset < partition->next[cursor])
+        return false;
+    partition->known_end = MAX(partition->known_end, offset);
+    (cursor == PASS_FIRST ? skip_first_gap : skip_settle_gap)(target, partition, offset);
+    return true;
+}
+
+void passes_tend(Target *target)
+{
+    for (Partition *each = NULL; partition_next(target, &each);)
+        wake_at(target, settle_gate_advance(each->gate, target->time.now));
+    settle_if_ripe(target);
+}
+
+void passes_abandon(Target *target, const Partition *partition)
+{
+    if (target->unripe != NULL && target->unripe->work.partition == partition)
+        work_end_part(target, &g_steal_pointer(&target->unripe)->work);
+    rereads_abandon(target, partition);
+}
+
+static void take_older(int64_t *oldest, int64_t time)
+{
+    if (*oldest == 0 || (time != 0 && time < *oldest))
+        *oldest = time;
+}
+
+int64_t passes_oldest_commit(const Target *target, Pass pass)
+{
+    int64_t oldest = 0;
+    if (pass == PASS_SETTLE && target->unripe != NULL && target->unripe->record != NULL)
+        oldest = target->unripe->record->time;
+    for (Partition *each = NULL; partition_next(target, &each);)
+        if (each->unfinished[pass].head != NULL)
+            take_older(&oldest, ((UnfinishedRecord *)each->unfinished[pass].head->data)->time);
+    return oldest;
+}

@@ -1,0 +1,427 @@
+/* A probe goes out only after the deletes that its watermark vouches for were acknowledged. If the
+ * server is then the one that the last probe found, it has them all. If not, its watermark says
+ * what it lacks, and is left as it is until that has been made good. */
+#include "probes.h"
+
+#include "actions.h"
+#include "cachetail/base/message.h"
+#include "cachetail/target/stored.h"
+#include "recoveries.h"
+#include "replicas.h"
+#include "rereads.h"
+#include "sweeps.h"
+#include "watermark.h"
+
+#define UNVERIFIED (-1)
+
+typedef enum {
+    PROBE_IDLE,
+    PROBE_SENT,
+    /* It may have gone back in time, and on a cluster lost deletes that were redirected to it, for
+     * slots that are not yet its own. Only their owners know of those, so the next probe asks. */
+    PROBE_SUSPECTS,
+    PROBE_REWINDING,
+    PROBE_REPAIRED, /* what it found is believed once any sweep that it called for is stored */
+} ProbeState;
+
+/* A server and its watermark. */
+typedef struct {
+    char *identity;
+    char *watermark;
+} ServerMark;
+
+typedef struct {
+    char *label;
+    ProbeState state;
+    const void *awaited; /* the probe that is sent, or the rewind */
+    /* These four are as in pb.NodeProgress. */
+    ServerMark believed;
+    uint64_t routing;
+    int64_t acknowledged;
+    bool is_new;
+
+    ServerMark found; /* while it is being repaired */
+    char *swept_for;  /* as in WatermarkEvidence */
+    int64_t verified;
+    char *error; /* why the last probe failed, on a server that answers */
+
+    /* When the last probe was sent */
+    int64_t probed_at;
+    int64_t probed_settled;
+    int64_t probed_version;
+    uint64_t probed_arrival; /* the node's; 0 has it probed again at once */
+} NodeWatermark;
+
+typedef struct NodeWatermarks {
+    GPtrArray *list;
+    GHashTable *healthy_identities;
+    bool has_met_redis; /* false only until the very first start has learnt its nodes */
+    int64_t verified;
+} NodeWatermarks;
+
+static void server_mark_set(ServerMark *mark, const char *identity, const char *watermark)
+{
+    replace_text(&mark->identity, identity);
+    replace_text(&mark->watermark, watermark);
+}
+
+static NodeWatermark *add_node(NodeWatermarks *marks, const char *label)
+{
+    NodeWatermark *mark = g_new(NodeWatermark, 1);
+    *mark = (NodeWatermark){.label = g_strdup(label), .verified = UNVERIFIED};
+    server_mark_set(&mark->believed, "", "");
+    g_ptr_array_add(marks->list, mark);
+    return mark;
+}
+
+static void node_watermark_free(void *data)
+{
+    NodeWatermark *mark = data;
+    server_mark_set(&mark->believed, NULL, NULL);
+    server_mark_set(&mark->found, NULL, NULL);
+    g_free(mark->label);
+    g_free(mark->swept_for);
+    g_free(mark->error);
+    g_free(mark);
+}
+
+static NodeWatermark *find(const Partition *partition, const char *label)
+{
+    const GPtrArray *list = partition->watermarks->list;
+    for (size_t i = 0; i < list->len; i++)
+        if (g_str_equal(((NodeWatermark *)list->pdata[i])->label, label))
+            return list->pdata[i];
+    return NULL;
+}
+
+/* NULL if the node has left since, though its label may have come back. */
+static NodeWatermark *take_awaiting(const Partition *partition, const void *awaited)
+{
+    const GPtrArray *list = partition->watermarks->list;
+    for (size_t i = 0; i < list->len; i++) {
+        NodeWatermark *mark = list->pdata[i];
+        if (mark->awaited == awaited) {
+            mark->awaited = NULL;
+            return mark;
+        }
+    }
+    return NULL;
+}
+
+/* A node that joined a cluster before we took the partition up may have had its keys since. */
+static void follow_topology(Target *target, Partition *partition, bool saw_it_change)
+{
+    NodeWatermarks *marks = partition->watermarks;
+    if (nodes_topology(target) == NULL)
+        return;
+    for (size_t i = marks->list->len; i-- > 0;)
+        if (nodes_find(target, ((NodeWatermark *)marks->list->pdata[i])->label) == TOPOLOGY_NO_NODE)
+            g_ptr_array_remove_index(marks->list, i);
+    for (size_t i = 0; i < nodes_count(target); i++) {
+        const Node *node = nodes_at(target, (int)i);
+        if (find(partition, node->label) != NULL)
+            continue;
+        NodeWatermark *mark = add_node(marks, node->label);
+        mark->acknowledged = partition->next[PASS_SETTLE];
+        mark->is_new = !marks->has_met_redis || (node->joined_empty && saw_it_change);
+    }
+    marks->has_met_redis = partition->has_changed = true;
+}
+
+void probes_follow_topology(Target *target, Partition *partition)
+{
+    follow_topology(target, partition, true);
+}
+
+void probes_take_up(Target *target, Partition *partition, const Pb__Progress *stored)
+{
+    NodeWatermarks *marks = partition->watermarks = g_new(NodeWatermarks, 1);
+    *marks = (NodeWatermarks){.list = g_ptr_array_new_with_free_func(node_watermark_free),
+                              .healthy_identities =
+                                  g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                              .has_met_redis = stored->n_nodes > 0,
+                              .verified = stored->verified};
+    for (size_t i = 0; i < stored->n_nodes; i++) {
+        const Pb__NodeProgress *node = stored->nodes[i];
+        NodeWatermark *mark = add_node(marks, node->label);
+        server_mark_set(&mark->believed, node->identity, node->watermark);
+        mark->routing = node->routing;
+        mark->acknowledged = node->acknowledged;
+        mark->is_new = node->is_new;
+        g_hash_table_add(marks->healthy_identities, g_strdup(node->identity));
+    }
+    follow_topology(target, partition, false);
+}
+
+void probes_drop(Partition *partition)
+{
+    g_ptr_array_unref(partition->watermarks->list);
+    g_hash_table_unref(partition->watermarks->healthy_identities);
+    g_clear_pointer(&partition->watermarks, g_free);
+}
+
+/* On a cluster, a delete that was sent to one node may have been redirected to any other. */
+void probes_acknowledge(Target *target, Partition *partition, const Node *node, int64_t end)
+{
+    const GPtrArray *list = partition->watermarks->list;
+    bool is_everyone = node == NULL || nodes_keys_move(target);
+    for (size_t i = 0; i < list->len; i++) {
+        NodeWatermark *mark = list->pdata[i];
+        if (end > mark->acknowledged && (is_everyone || g_str_equal(mark->label, node->label)))
+            mark->acknowledged = end;
+    }
+}
+
+const char *probes_identity(const Partition *partition, const Node *node)
+{
+    const NodeWatermark *mark = find(partition, node->label);
+    bool is_known =
+        mark != NULL && mark->found.identity == NULL && mark->believed.identity[0] != '\0';
+    return is_known ? mark->believed.identity : NULL;
+}
+
+int64_t probes_verified(const Partition *partition)
+{
+    return partition->watermarks->verified;
+}
+
+void probes_save(const Target *target, const Partition *partition, GString *progress)
+{
+    const GPtrArray *list = partition->watermarks->list;
+    for (size_t i = 0; i < list->len; i++) {
+        const NodeWatermark *mark = list->pdata[i];
+        const Node *node = nodes_at(target, nodes_find(target, mark->label));
+        Pb__NodeProgress stored = PB__NODE_PROGRESS__INIT;
+        stored.label = mark->label;
+        stored.identity = mark->believed.identity;
+        stored.watermark = mark->believed.watermark;
+        stored.routing = mark->routing;
+        stored.acknowledged = mark->acknowledged;
+        stored.is_new = mark->is_new;
+        if (node->error != NULL && (!node_is_up(node) || node_is_given_up(target, node)))
+            stored.error = node->error;
+        else if (mark->error != NULL)
+            stored.error = mark->error;
+        Pb__Progress piece = PB__PROGRESS__INIT;
+        piece.nodes = &(Pb__NodeProgress *){&stored};
+        piece.n_nodes = 1;
+        message_append(progress, &piece.base);
+    }
+}
+
+/* ---- What a probe has found ---- */
+
+static void believe(Target *target, Partition *partition, NodeWatermark *mark, const char *identity,
+                    const char *watermark)
+{
+    if (!g_str_equal(identity, mark->believed.identity) &&
+        !g_str_has_prefix(identity, HIDDEN_IDENTITY))
+        g_hash_table_add(partition->watermarks->healthy_identities, g_strdup(identity));
+    server_mark_set(&mark->believed, identity, watermark != NULL ? watermark : "");
+    mark->is_new = false;
+    mark->routing = nodes_routing(target);
+    partition->has_changed = true;
+}
+
+static void end_rewind(G_GNUC_UNUSED Target *target, const Reread *reread)
+{
+    NodeWatermark *mark = take_awaiting(reread->work.partition, reread);
+    if (mark != NULL)
+        mark->state = PROBE_REPAIRED;
+}
+
+static void rewind_node(Target *target, Partition *partition, NodeWatermark *mark, const Node *node,
+                        RereadPlan plan)
+{
+    bool is_narrow = nodes_find_scope(target, plan.scope) != TOPOLOGY_NO_NODE;
+    actions_log(target, TARGET_WARNING,
+                "Redis %s may have gone back in time, by a failover or a restart: applying records "
+                "%" PRId64 " to %" PRId64 " of partition %u to %s again",
+                node->address, plan.from, plan.to - 1, partition->number,
+                is_narrow ? "it" : "every node, since slots may be moving,");
+    mark->state = PROBE_REWINDING;
+    mark->awaited = rereads_add(target, partition, NULL, plan);
+}
+
+static void sweep_node(Target *target, Partition *partition, NodeWatermark *mark, const Node *node,
+                       bool is_foreign, NodeScope scope)
+{
+    if (is_foreign) {
+        replace_text(&mark->swept_for, mark->found.watermark);
+        partition_rule_out_first_start(partition);
+    }
+    g_autofree char *reason =
+        g_strdup_printf(is_foreign ? "Redis %s has the watermark of another journal"
+                                   : "Redis %s is another server now, and has no watermark",
+                        node->address);
+    mark->state = PROBE_REPAIRED;
+    recoveries_add(target, partition, scope, reason);
+}
+
+static void take_healthy(Target *target, Partition *partition, NodeWatermark *mark,
+                         const ProbeJob *probe)
+{
+    bool is_as_expected = g_str_equal(probe->job.identity, probe->expected_identity) &&
+                          g_str_equal(probe->found != NULL ? probe->found : "", probe->expected);
+    believe(target, partition, mark, probe->job.identity,
+            probe->replaced ? probe->replacement : probe->found);
+    /* After a surprise nothing was written, so that is still to do. */
+    if (is_as_expected)
+        mark->verified = mark->probed_settled;
+    else
+        mark->probed_arrival = 0;
+}
+
+static void judge(Target *target, Partition *partition, NodeWatermark *mark, const ProbeJob *probe)
+{
+    const Node *node = probe->job.node;
+    WatermarkEvidence evidence = {
+        .journal = target->journal_id,
+        .repayments = replicas_repayments_begun(partition),
+        .old_identity = mark->believed.identity,
+        .old_watermark = mark->believed.watermark,
+        .acknowledged = MIN(mark->acknowledged, partition->next[PASS_SETTLE]),
+        .is_new = mark->is_new || g_hash_table_contains(partition->watermarks->healthy_identities,
+                                                        probe->job.identity),
+        .swept_for = mark->swept_for,
+        .identity = probe->job.identity,
+        .watermark = probe->found};
+    WatermarkVerdict verdict = watermark_judge(&evidence);
+    if (verdict.has_rival)
+        actions_log(target, TARGET_ERROR,
+                    "Redis %s: another instance is also named \"%s\", so a failover or a restart "
+                    "of Redis may cost a sweep; give each instance its own `name`",
+                    node->address, target->config->name);
+    if (verdict.kind == WATERMARK_HEALTHY) {
+        take_healthy(target, partition, mark, probe);
+        return;
+    }
+    mark->verified = partition->watermarks->verified = UNVERIFIED;
+    partition->has_changed = true;
+    if (nodes_keys_move(target) && probe->cluster == NULL) {
+        mark->state = PROBE_SUSPECTS;
+        return;
+    }
+    /* The damage is on this node alone only if no key has moved since it was last healthy. */
+    NodeScope scope = {probe->may_be_resharding ? NULL : mark->label, mark->routing};
+    server_mark_set(&mark->found, probe->job.identity, probe->found);
+    if (verdict.kind == WATERMARK_REWIND)
+        rewind_node(target, partition, mark, node,
+                    (RereadPlan){.kind = REREAD_REWIND,
+                                 .from = verdict.sweeps_from,
+                                 .to = evidence.acknowledged,
+                                 .keys_from = verdict.keys_from,
+                                 .scope = scope,
+                                 .on_end = end_rewind});
+    else
+        sweep_node(target, partition, mark, node, verdict.kind == WATERMARK_FOREIGN, scope);
+}
+
+static void finish_probe(Target *target, Job *job)
+{
+    ProbeJob *probe = (ProbeJob *)job;
+    Partition *partition = job->owner;
+    if (probe->denial != NULL)
+        actions_log(target, TARGET_ERROR,
+                    "Redis %s: cannot keep the watermark: %s. Deletes go on, but a failover or a "
+                    "restart of Redis may cost a sweep; it needs GET, SET and EVAL on ~cachetail*",
+                    job->node->address, probe->denial);
+    NodeWatermark *mark = partition_is_dropped(partition) ? NULL : take_awaiting(partition, job);
+    if (mark != NULL) {
+        mark->state = PROBE_IDLE;
+        replace_text(&mark->error, job->disconnected ? NULL : job->error);
+        if (job->error == NULL && job->node->state != NODE_RETIRED)
+            judge(target, partition, mark, probe);
+    }
+    partition_unref(partition);
+    topology_unref(probe->cluster);
+    g_free(probe->key);
+    g_free(probe->expected_identity);
+    g_free(probe->expected);
+    g_free(probe->replacement);
+    g_free(probe->found);
+    g_free(probe->denial);
+}
+
+/* ---- Sending probes ---- */
+
+static char *next_watermark(const Target *target, const Partition *partition, const Node *node)
+{
+    int64_t settled = partition_settled(partition);
+    int64_t sweeps_from = partition->number == 0 ? sweeps_lowest_offset(target, node) : NEVER;
+    int64_t owed_from = replicas_lowest(target, partition);
+    Watermark watermark = {.settled = settled,
+                           .sweeps_from = MIN(settled, sweeps_from),
+                           .owed_from = MIN(settled, owed_from),
+                           .repayments = replicas_repayments_ended(partition)};
+    return watermark_format(target->journal_id, &watermark);
+}
+
+/* Rises when a watermark may have more to say though the settled offset has not moved. */
+static int64_t other_words_version(const Target *target, const Partition *partition)
+{
+    return replicas_repayments_ended(partition) +
+           (partition->number == 0 ? (int64_t)sweeps_version(target) : 0);
+}
+
+static void send_probe(Target *target, Partition *partition, NodeWatermark *mark, int index)
+{
+    Node *node = nodes_at(target, index);
+    ProbeJob *probe = job_new(sizeof *probe, JOB_PROBE, finish_probe, partition_ref(partition));
+    probe->key =
+        progress_watermark_key(target->config, partition->number, nodes_topology(target), index);
+    probe->expected_identity = g_strdup(mark->believed.identity);
+    probe->expected = g_strdup(mark->believed.watermark);
+    probe->replacement = next_watermark(target, partition, node);
+    if (mark->state == PROBE_SUSPECTS)
+        probe->cluster = topology_ref(nodes_topology(target));
+    mark->state = PROBE_SENT;
+    mark->awaited = probe;
+    mark->probed_at = target->time.now;
+    mark->probed_settled = partition_settled(partition);
+    mark->probed_version = other_words_version(target, partition);
+    mark->probed_arrival = node->arrival;
+    nodes_run(target, node, &probe->job);
+}
+
+static bool wants_probe(Target *target, const Partition *partition, const NodeWatermark *mark,
+                        const Node *node)
+{
+    if (!node_is_up(node) || (mark->state != PROBE_IDLE && mark->state != PROBE_SUSPECTS))
+        return false;
+    int64_t settled = partition_settled(partition);
+    bool is_awaited_by_wait =
+        mark->probed_settled < partition->barrier_end && partition->barrier_end <= settled;
+    if (mark->state == PROBE_SUSPECTS || mark->probed_arrival != node->arrival ||
+        is_awaited_by_wait)
+        return true;
+    bool is_behind =
+        mark->verified < settled || mark->probed_version != other_words_version(target, partition);
+    return is_due(target, mark->probed_at + (is_behind ? BUSY_INTERVAL : IDLE_INTERVAL));
+}
+
+void probes_tend(Target *target, Partition *partition)
+{
+    bool is_recovering =
+        partition->recoveries > 0 || partition->saved_recovery_end != partition->recovery_end;
+    if (nodes_topology(target) == NULL || is_recovering)
+        return;
+    int64_t verified = partition_settled(partition);
+    for (int i = 0; i < (int)nodes_count(target); i++) {
+        const Node *node = nodes_at(target, i);
+        NodeWatermark *mark = find(partition, node->label);
+        if (mark->state == PROBE_REPAIRED) {
+            believe(target, partition, mark, mark->found.identity, mark->found.watermark);
+            server_mark_set(&mark->found, NULL, NULL);
+            mark->state = PROBE_IDLE;
+            mark->probed_arrival = 0;
+        }
+        if (wants_probe(target, partition, mark, node))
+            send_probe(target, partition, mark, i);
+        verified = MIN(verified, mark->verified);
+    }
+    if (verified > partition->watermarks->verified) {
+        partition->watermarks->verified = verified;
+        partition->has_changed = true;
+    }
+}

@@ -1,0 +1,224 @@
+#include "cachetail/target/proof.h"
+
+#include <inttypes.h>
+
+/* A process that has just lost a partition may store old progress over the new owner's. Another
+ * barrier makes that one write again. */
+#define BARRIER_INTERVAL (5 * SECOND)
+
+struct Proof {
+    const char *journal_id;
+    const char *mapping;
+    int64_t deadline;
+    unsigned count;
+    int64_t *ends; /* the offset after each partition's first barrier; NULL until there are any */
+    bool *is_done;
+    int64_t barriers_due_at;
+    int64_t sweeps_end; /* partition 0 must also reach the sweeps that recoveries have appended */
+
+    /* The round in progress. Partition 0 comes last, since others may add to what it must reach. */
+    unsigned unvisited;
+    GString *pending;
+    uint64_t letters;
+    bool has_stuck_letters;
+    bool is_settled; /* every partition is, so all the dead letters have been counted */
+    char *last_pending;
+};
+
+static void begin_round(Proof *proof)
+{
+    proof->unvisited = proof->count;
+    proof->letters = 0;
+    proof->has_stuck_letters = false;
+    proof->is_settled = true;
+    g_string_truncate(proof->pending, 0);
+}
+
+Proof *proof_new(const char *journal_id, unsigned partitions, const char *mapping, int64_t deadline)
+{
+    Proof *proof = g_new(Proof, 1);
+    *proof = (Proof){.journal_id = journal_id,
+                     .mapping = mapping,
+                     .deadline = deadline,
+                     .count = partitions,
+                     .is_done = g_new0(bool, partitions),
+                     .pending = g_string_new(NULL)};
+    begin_round(proof);
+    return proof;
+}
+
+void proof_free(Proof *proof)
+{
+    if (proof == NULL)
+        return;
+    g_free(proof->ends);
+    g_free(proof->is_done);
+    g_string_free(proof->pending, true);
+    g_free(proof->last_pending);
+    g_free(proof);
+}
+
+PackedRecords *proof_barriers(const Proof *proof, Instant time)
+{
+    if (time.now < proof->barriers_due_at)
+        return NULL;
+    Pb__Record barrier = PB__RECORD__INIT;
+    barrier.kind = PB__RECORD__KIND__BARRIER;
+    barrier.time = time.wall;
+    PackedRecords *records = packed_records_new();
+    for (unsigned i = 0; i < proof->count; i++)
+        if (!proof->is_done[i])
+            packed_records_add(records, i, &barrier);
+    return records;
+}
+
+void proof_appended(Proof *proof, const PackedRecords *barriers, Instant time)
+{
+    proof->barriers_due_at = time.now + BARRIER_INTERVAL;
+    if (proof->ends != NULL)
+        return;
+    proof->ends = g_new(int64_t, proof->count);
+    for (size_t i = 0; i < barriers->count; i++)
+        proof->ends[barriers->entries[i].partition] = barriers->entries[i].offset + 1;
+}
+
+/* Partitions mostly wait for the same things, which are said once. */
+G_GNUC_PRINTF(2, 3) static void note_pending(Proof *proof, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    if (strstr(proof->pending->str, text) == NULL)
+        g_string_append_printf(proof->pending, "%s%s", proof->pending->len > 0 ? "; " : "", text);
+}
+
+static bool counts(const Proof *proof, const char *mapping)
+{
+    return proof->mapping == NULL || mapping[0] == '\0' || g_str_equal(mapping, proof->mapping);
+}
+
+static bool check_passes(Proof *proof, const Pb__Progress *progress, int64_t end)
+{
+    if (progress->verified >= end)
+        return true;
+    bool is_explained = false;
+    for (size_t i = 0; i < progress->n_nodes; i++) {
+        if (progress->nodes[i]->error[0] != '\0') {
+            note_pending(proof, "Redis is not answering as it should (%s)",
+                         progress->nodes[i]->error);
+            is_explained = true;
+        }
+    }
+    if (progress->applied < end)
+        note_pending(proof, "the first pass has not come this far (is the apply role running?)");
+    else if (progress->settled < end && !is_explained)
+        note_pending(proof, "the settle pass has not come this far (it waits until MySQL and its "
+                            "replicas show each change, then for `settle`, then for Redis)");
+    else if (!is_explained)
+        note_pending(proof, "Redis's watermark has not been confirmed");
+    return false;
+}
+
+static bool check_sweeps(Proof *proof, const Pb__SweepSet *sweeps, int64_t end)
+{
+    bool is_clear = true;
+    for (size_t i = 0; sweeps != NULL && i < sweeps->n_pending; i++) {
+        const Pb__PendingSweep *sweep = sweeps->pending[i];
+        const char *mapping = sweep->sweep != NULL ? sweep->sweep->mapping : "";
+        if (!sweep->settles || sweep->settle_offset >= end || !counts(proof, mapping))
+            continue;
+        is_clear = false;
+        if (sweeps->paused)
+            note_pending(proof, "a sweep of \"%s\" is paused (see `cachetail sweep resume`)",
+                         mapping);
+        else if (sweep->error[0] != '\0')
+            note_pending(proof, "a sweep of \"%s\" is held up (%s)", mapping, sweep->error);
+        else
+            note_pending(proof, "a sweep of \"%s\" is still running", mapping);
+    }
+    return is_clear;
+}
+
+static bool check_replicas(Proof *proof, const Pb__Progress *progress, int64_t end)
+{
+    bool is_clear = true;
+    for (size_t i = 0; i < progress->n_owed; i++) {
+        if (progress->owed[i]->from < end) {
+            note_pending(proof, "replica %s is behind, and is still owed its settle pass",
+                         progress->owed[i]->replica);
+            is_clear = false;
+        }
+    }
+    return is_clear;
+}
+
+/* A node that answers again has its letters replayed at once, and that may happen at any time. */
+static bool replays_in_time(const Proof *proof, const Pb__Progress *progress, Instant time)
+{
+    if (progress->next_replay == 0)
+        return false;
+    for (size_t i = 0; i < progress->n_nodes; i++)
+        if (progress->nodes[i]->error[0] != '\0')
+            return true;
+    return progress->n_nodes == 0 || progress->next_replay - time.wall < proof->deadline - time.now;
+}
+
+static uint64_t count_letters(const Proof *proof, const Pb__Progress *progress)
+{
+    uint64_t letters = 0;
+    for (size_t i = 0; i < progress->n_letters; i++)
+        letters += counts(proof, progress->letters[i]->mapping) ? progress->letters[i]->count : 0;
+    return letters;
+}
+
+bool proof_next_partition(Proof *proof, unsigned *partition)
+{
+    g_assert(proof->ends != NULL);
+    while (proof->unvisited > 0 && proof->is_done[proof->unvisited - 1])
+        proof->unvisited--;
+    *partition = proof->unvisited - 1;
+    return proof->unvisited > 0;
+}
+
+void proof_take(Proof *proof, const Pb__Progress *progress, Instant time)
+{
+    unsigned partition = --proof->unvisited;
+    if (progress == NULL || !g_str_equal(progress->journal, proof->journal_id)) {
+        note_pending(proof, "no progress has been stored (is the apply role running?)");
+        proof->is_settled = false;
+        return;
+    }
+    if (progress->recovery_end > proof->sweeps_end) {
+        proof->sweeps_end = progress->recovery_end;
+        proof->is_done[0] = false;
+    }
+    int64_t end = MAX(proof->ends[partition], partition == 0 ? proof->sweeps_end : 0);
+    bool is_clear = check_passes(proof, progress, end);
+    is_clear &= check_sweeps(proof, progress->sweeps, end);
+    is_clear &= check_replicas(proof, progress, end);
+    uint64_t letters = count_letters(proof, progress);
+    proof->letters += letters;
+    proof->is_done[partition] = is_clear && letters == 0;
+    proof->is_settled &= progress->settled >= end;
+    /* Before the barrier is settled, a replay or a later change may still clear them. */
+    proof->has_stuck_letters |=
+        letters > 0 && progress->settled >= end && !replays_in_time(proof, progress, time);
+}
+
+ProofState proof_end_round(Proof *proof, const char **pending)
+{
+    if (proof->letters > 0)
+        note_pending(
+            proof, "%" PRIu64 " dead letter%s pending (see `cachetail dlq list` and `dlq replay`)",
+            proof->letters, proof->letters == 1 ? " is" : "s are");
+    ProofState state = PROOF_PENDING;
+    if (proof->unvisited == 0 && proof->pending->len == 0)
+        state = PROOF_HOLDS;
+    else if (proof->unvisited == 0 && proof->has_stuck_letters && proof->is_settled)
+        state = PROOF_HOPELESS;
+    g_free(proof->last_pending);
+    *pending = proof->last_pending = g_strdup(proof->pending->str);
+    begin_round(proof);
+    return state;
+}

@@ -1,0 +1,78 @@
+#include "record_pass.h"
+
+/* What a record takes in memory beyond its own bytes. */
+#define RECORD_OVERHEAD 640
+
+static void end_pass(G_GNUC_UNUSED Target *target, Work *work)
+{
+    RecordPass *pass = (RecordPass *)work;
+    if (pass->hold.link.data != NULL)
+        partition_release(work->partition, pass->pass, &pass->hold);
+    g_clear_pointer(&pass->record, record_free);
+    g_clear_pointer(&pass->filing.failures, g_array_unref);
+}
+
+static void file_letters(Target *target, Work *work)
+{
+    RecordPass *pass = (RecordPass *)work;
+    pass->filing = (Filing){.work = work,
+                            .record = pass->record,
+                            .offset = pass->offset,
+                            .weight = pass->weight,
+                            .pass = pass->pass,
+                            .has_skipped_node = pass->has_skipped_node,
+                            .failures = pass->filing.failures};
+    work->finish = end_pass;
+    dead_letters_file(target, &pass->filing);
+    if (work->unfinished == 0)
+        end_pass(target, work);
+}
+
+RecordPass *record_pass_new(Partition *partition, Work *parent, Pass pass, int64_t offset,
+                            Pb__Record *record, size_t size)
+{
+    RecordPass *self = g_new(RecordPass, 1);
+    size_t key_count = record != NULL ? record_count_keys(record) : 0;
+    *self = (RecordPass){.pass = pass,
+                         .offset = offset,
+                         .record = record,
+                         .key_count = key_count,
+                         .weight = size + key_count * sizeof(uint32_t) + RECORD_OVERHEAD};
+    work_begin(&self->work, partition, parent, file_letters);
+    return self;
+}
+
+void record_pass_hold(RecordPass *pass)
+{
+    pass->hold.offset = pass->offset;
+    pass->hold.time = pass->record != NULL ? pass->record->time : 0;
+    partition_hold(pass->work.partition, pass->pass, &pass->hold);
+}
+
+static void failure_clear(void *data)
+{
+    Failure *failure = data;
+    g_free(failure->letter);
+    g_free(failure->keys);
+}
+
+void record_pass_fail(Target *target, RecordPass *pass, Letter letter, KeyMask *keys)
+{
+    /* The settle pass is still to come, and meets the same trouble. */
+    g_assert(pass->pass != PASS_FIRST);
+    const Partition *partition = pass->work.partition;
+    letter.partition = partition->number;
+    /* Records that the settle pass has sent already cannot make up for a reread that fails. */
+    letter.offset = pass->pass == PASS_REREAD ? partition->next[PASS_SETTLE] : pass->offset;
+    letter.last_failed = target->time.wall;
+    if (letter.from == letter.to && letter.kind != LETTER_MALFORMED) {
+        letter.from = pass->offset;
+        letter.to = pass->offset + 1;
+    }
+    if (pass->filing.failures == NULL) {
+        pass->filing.failures = g_array_new(false, false, sizeof(Failure));
+        g_array_set_clear_func(pass->filing.failures, failure_clear);
+    }
+    Failure failure = {letter_copy(&letter), keys};
+    g_array_append_val(pass->filing.failures, failure);
+}

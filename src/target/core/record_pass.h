@@ -1,0 +1,33 @@
+/* One pass over one record. It is over when each of its keys is deleted or has a durable letter. */
+#pragma once
+
+#include "dead_letters.h"
+
+typedef struct RecordPass {
+    Work work;
+    Pass pass;
+    int64_t offset;
+    Pb__Record *record; /* NULL for a malformed one, and for a range that a node has missed */
+    size_t key_count;
+    size_t weight;         /* about the bytes of memory that it takes */
+    bool has_skipped_node; /* as in Filing */
+    /* Private. */
+    UnfinishedRecord hold;
+    Filing filing;
+} RecordPass;
+
+/* Takes the record, which had `size` bytes when packed. `parent` may be NULL. */
+RecordPass *record_pass_new(Partition *partition, Work *parent, Pass pass, int64_t offset,
+                            Pb__Record *record, size_t size);
+
+/* Until it is over, its pass's offset stays behind it. */
+void record_pass_hold(RecordPass *pass);
+
+/* `letter` is as in Failure. Its partition, offset and last failure are filled in here, and so is
+ * its range if that is empty. Takes `keys`. */
+void record_pass_fail(Target *target, RecordPass *pass, Letter letter, KeyMask *keys);
+
+static inline bool record_pass_is_dropped(const RecordPass *pass)
+{
+    return partition_is_dropped(pass->work.partition);
+}

@@ -1,0 +1,140 @@
+#include "recoveries.h"
+
+#include "actions.h"
+#include "cachetail/target/stored.h"
+
+/* The partitions find the same trouble at much the same time, and then share one sweep. */
+#define GATHERING (100 * MILLISECOND)
+#define SHAPES_RETRY (500 * MILLISECOND)
+
+typedef enum {
+    RECOVERY_WAITING,
+    RECOVERY_READING_SHAPES,
+    RECOVERY_APPENDING,
+} RecoveryState;
+
+typedef struct {
+    RecoveryState state;
+    NodeScope scope;
+    char *reason;
+    GPtrArray *partitions; /* each as often as it has called for this */
+    int64_t due_at;
+} Recovery;
+
+typedef struct Recoveries {
+    GPtrArray *list;
+} Recoveries;
+
+static void recovery_free(void *data)
+{
+    Recovery *recovery = data;
+    g_ptr_array_unref(recovery->partitions);
+    g_free(recovery->scope.label);
+    g_free(recovery->reason);
+    g_free(recovery);
+}
+
+void recoveries_start(Target *target)
+{
+    target->recoveries = g_new(Recoveries, 1);
+    target->recoveries->list = g_ptr_array_new_with_free_func(recovery_free);
+}
+
+void recoveries_free(Target *target)
+{
+    g_ptr_array_unref(target->recoveries->list);
+    g_free(target->recoveries);
+}
+
+static Recovery *find_or_add(Target *target, NodeScope scope, const char *reason)
+{
+    GPtrArray *list = target->recoveries->list;
+    for (size_t i = 0; i < list->len; i++) {
+        Recovery *other = list->pdata[i];
+        if (other->state == RECOVERY_WAITING && other->scope.routing == scope.routing &&
+            g_str_equal(other->scope.label, scope.label))
+            return other;
+    }
+    Recovery *recovery = g_new(Recovery, 1);
+    *recovery =
+        (Recovery){.scope = {g_strdup(scope.label), scope.routing},
+                   .reason = g_strdup(reason),
+                   .partitions = g_ptr_array_new_with_free_func((GDestroyNotify)partition_unref),
+                   .due_at = target->time.now + GATHERING};
+    g_ptr_array_add(list, recovery);
+    return recovery;
+}
+
+void recoveries_add(Target *target, Partition *partition, NodeScope scope, const char *reason)
+{
+    bool is_narrow = nodes_find_scope(target, scope) != TOPOLOGY_NO_NODE;
+    if (!is_narrow)
+        scope = (NodeScope){.label = ""};
+    actions_log(target, TARGET_WARNING, "sweeping every mapping%s%s: %s", is_narrow ? " on " : "",
+                scope.label, reason);
+    g_ptr_array_add(find_or_add(target, scope, reason)->partitions, partition_ref(partition));
+    partition->recoveries++;
+}
+
+static void try_again(Recovery *recovery, int64_t due_at)
+{
+    recovery->state = RECOVERY_WAITING;
+    recovery->due_at = due_at;
+}
+
+static void finish_append(Target *target, Job *job)
+{
+    Recovery *recovery = job->owner;
+    g_autoptr(PackedRecords) records = ((AppendJob *)job)->records;
+    if (job->error != NULL) {
+        try_again(recovery, actions_journal_failed(target, job));
+        return;
+    }
+    for (size_t i = 0; i < recovery->partitions->len; i++) {
+        Partition *partition = recovery->partitions->pdata[i];
+        partition->recoveries--;
+        partition->recovery_end = records->entries[records->count - 1].offset + 1;
+        partition->has_changed = true;
+    }
+    g_ptr_array_remove(target->recoveries->list, recovery);
+}
+
+static void append(Target *target, Recovery *recovery, const Pb__Record *shapes)
+{
+    Pb__Recovery message = PB__RECOVERY__INIT;
+    message.node = recovery->scope.label;
+    message.routing = recovery->scope.routing;
+    SweepOrder order = {PB__SWEEP__CAUSE__RECOVERY, recovery->reason, &message, target->time.wall};
+    AppendJob *job = job_new(sizeof *job, JOB_APPEND, finish_append, recovery);
+    job->records = sweeps_pack(shapes->sweeps, shapes->n_sweeps, &order);
+    recovery->state = RECOVERY_APPENDING;
+    actions_run(target, &job->job);
+}
+
+static void finish_reading_shapes(Target *target, Job *job)
+{
+    Recovery *recovery = job->owner;
+    g_autoptr(GHashTable) values = ((ReadStateJob *)job)->values;
+    g_autoptr(Pb__Record) shapes = shapes_unpack(values);
+    if (job->error != NULL) {
+        try_again(recovery, actions_journal_failed(target, job));
+    } else if (shapes == NULL) {
+        actions_log(target, TARGET_WARNING,
+                    "a sweep is waiting for the tail to say what the mappings' keys look like");
+        try_again(recovery, target->time.now + SHAPES_RETRY);
+    } else if (!target->is_stopping) {
+        append(target, recovery, shapes);
+    }
+}
+
+void recoveries_tend(Target *target)
+{
+    const GPtrArray *list = target->recoveries->list;
+    for (size_t i = 0; i < list->len; i++) {
+        Recovery *recovery = list->pdata[i];
+        if (recovery->state != RECOVERY_WAITING || !is_due(target, recovery->due_at))
+            continue;
+        recovery->state = RECOVERY_READING_SHAPES;
+        actions_read_state(target, SHAPES_NAME, finish_reading_shapes, recovery);
+    }
+}

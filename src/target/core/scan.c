@@ -1,0 +1,662 @@
+/* A scan goes through these phases, and in each it deletes what it has found, and lists the fields
+ * of the hashes that it has found, before it asks for the next page:
+ *
+ *   opening  learns which server this is and, on a cluster, which slots it holds
+ *   guards   first, since a fill that holds a lease could write its key behind the scan for keys
+ *   keys
+ *   closing  makes sure that the server is still the master, and which slots stayed throughout
+ *
+ * A migration may stay open for days. Its keys move only one way, so for such a slot the guards and
+ * keys are then listed again on the node that it is leaving for, and the scan closes once more.
+ * Keys are always deleted through the node itself, which redirects. */
+#include "scan.h"
+
+#include "actions.h"
+#include "cachetail/base/pacer.h"
+#include "cachetail/base/prefix_index.h"
+#include "cachetail/mapping/glob.h"
+#include "cachetail/redis/guard.h"
+#include "record_pass.h"
+
+#define BATCHES_PER_SECOND 20
+#define LARGEST_BATCH 1000
+
+/* Scans that follow each other keep Redis busy for a quarter of the time, once they have used up a
+ * first allowance. The rest between two is bounded, since stale keys wait for its end. */
+#define BUSY_ONE_IN 4
+#define ALLOWANCE (4 * SECOND)
+#define LEAST_REST (20 * MILLISECOND)
+#define LONGEST_REST (10 * SECOND)
+#define LONGEST_PROBLEM 300
+
+typedef enum {
+    SCAN_OPENING,
+    SCAN_GUARDS,
+    SCAN_KEYS,
+    SCAN_CLOSING,
+    SCAN_COMPLETE, /* it counts once the letters for the keys that Redis refused are durable */
+    SCAN_ABANDONED,
+} ScanPhase;
+
+/* A key or field to delete, or a hash whose fields are to be listed. It points into a page or a
+ * shape. */
+typedef struct {
+    PendingSweep *sweep; /* NULL for a guard */
+    Invalidation item;
+} ScanMatch;
+
+typedef struct {
+    Work work;
+    ScanCommon *common;
+    Node *node;
+    ScanPhase phase;
+    int64_t sent_at; /* of the job that is out, or NEVER */
+    int64_t began_at;
+    int64_t busy;    /* how long it has waited for pages */
+    bool is_partial; /* it does not count for some sweep */
+    bool is_paced;   /* the next batch has been counted against sweep_rate */
+
+    /* From its opening */
+    uint64_t number;
+    char *identity;
+    ClusterHolding holding;
+    GPtrArray *sweeps;
+    PrefixIndex *index; /* of those whose keys have to be listed */
+    GString *pattern;   /* for them all; empty if there are none */
+    bool has_guards;
+
+    uint64_t cursor;
+    ScanPage *page;
+    uint64_t field_cursor; /* in the last of `hashes` */
+    ScanPage *field_page;
+    GArray *hashes; /* these two are of ScanMatch */
+    GArray *doomed;
+
+    /* On a cluster */
+    int leaving_slot; /* the only one that is looked at, or NO_SLOT */
+    uint64_t importer_session;
+    SlotSet followed; /* leaving slots that are listed on their importers too */
+    SlotSet eluded;   /* slots with a key that was not where the scan looked */
+    SlotSet whole;    /* the units of which it saw every key */
+} Scan;
+
+typedef struct NodeScans {
+    Scan *scan; /* or NULL */
+    uint64_t controls_awaited;
+    int64_t due_at;
+    int64_t rested_at; /* when the scans so far will have been paid for */
+    Backoff backoff;
+    char problem[LONGEST_PROBLEM * 2];
+} NodeScans;
+
+/* ---- Trouble ---- */
+
+static void show_problem(Target *target, Scan *scan, const char *problem)
+{
+    const char *label = scan->node->label;
+    actions_log(target, TARGET_WARNING, "sweeps cannot go on on %s, and will be retried: %s", label,
+                problem);
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (strstr(problem, label) == NULL)
+        g_string_printf(text, "on %s: ", label);
+    bytes_append_harmless(text, bytes_of(problem, MIN(strlen(problem), LONGEST_PROBLEM)));
+    g_strlcpy(scan->node->scans->problem, text->str, sizeof scan->node->scans->problem);
+    scan->common->has_news = true;
+}
+
+static void retry_later(Target *target, Scan *scan, const char *problem)
+{
+    NodeScans *scans = scan->node->scans;
+    show_problem(target, scan, problem);
+    scans->due_at = target->time.now + backoff_draw(&scans->backoff, target->random);
+}
+
+static void note_success(Scan *scan)
+{
+    scan->node->scans->backoff = (Backoff){0};
+    if (!scan->is_partial)
+        scan->node->scans->problem[0] = '\0';
+    scan->common->has_news = true;
+}
+
+const char *scans_problem(const ScanCommon *common, const Node *node)
+{
+    if (!sweep_queue_needs_scan(common->queue, &node->units))
+        return NULL;
+    if (node->scans != NULL && node->scans->problem[0] != '\0')
+        return node->scans->problem;
+    return node_is_up(node) ? NULL : node->error;
+}
+
+/* ---- What it looks for ---- */
+
+static bool is_in_scope(const Target *target, const Scan *scan, Bytes key)
+{
+    if (!nodes_keys_move(target))
+        return true;
+    return scan->leaving_slot != NO_SLOT ? slot_of(key) == (unsigned)scan->leaving_slot
+                                         : slot_set_has(&scan->holding.owned, slot_of(key));
+}
+
+static void add_match(GArray *matches, PendingSweep *sweep, Invalidation item)
+{
+    ScanMatch match = {sweep, item};
+    g_array_append_val(matches, match);
+}
+
+static void match_hash(Scan *scan, PendingSweep *sweep, Bytes hash)
+{
+    const Shape *field = sweep->keys->field;
+    if (!shape_is_exact(field))
+        add_match(scan->hashes, sweep, (Invalidation){.key = hash});
+    else if (shape_fits(field, shape_prefix(field)))
+        add_match(scan->doomed, sweep, (Invalidation){.key = hash, .field = shape_prefix(field)});
+}
+
+static void match_key(Scan *scan, Bytes key)
+{
+    for (PrefixSearch search = {.index = scan->index, .key = key}; prefix_index_next(&search);) {
+        PendingSweep *sweep = search.value;
+        if (sweep->has_left)
+            continue;
+        sweep->scanned++;
+        if (!key_owner_owns(sweep->keys, key))
+            continue;
+        if (sweep->keys->field == NULL) {
+            add_match(scan->doomed, sweep, (Invalidation){.key = key, .alone = true});
+            return;
+        }
+        match_hash(scan, sweep, key);
+    }
+}
+
+static void match_guard(Scan *scan, Bytes guard)
+{
+    Bytes keys[2];
+    for (size_t i = guard_keys(guard, keys); i-- > 0;) {
+        PrefixSearch search = {.index = scan->index, .key = keys[i]};
+        while (prefix_index_next(&search)) {
+            const PendingSweep *sweep = search.value;
+            if (sweep->has_left || sweep->keys->field != NULL ||
+                !key_owner_owns(sweep->keys, keys[i]))
+                continue;
+            add_match(scan->doomed, NULL, (Invalidation){.key = guard, .alone = true});
+            return;
+        }
+    }
+}
+
+/* One pattern serves all the sweeps: the only one's own, or what their prefixes have in common. */
+static void plan_pattern(Scan *scan)
+{
+    const KeyOwner *last = NULL;
+    size_t count = 0;
+    Bytes common = {0};
+    for (size_t i = 0; i < scan->sweeps->len; i++) {
+        PendingSweep *sweep = scan->sweeps->pdata[i];
+        if (shape_is_exact(sweep->keys->key))
+            continue;
+        last = sweep->keys;
+        Bytes prefix = shape_prefix(last->key);
+        prefix_index_add(scan->index, prefix, sweep);
+        scan->has_guards |= last->field == NULL;
+        size_t shared = count++ == 0 ? prefix.len : 0;
+        while (shared < MIN(common.len, prefix.len) && common.data[shared] == prefix.data[shared])
+            shared++;
+        common = bytes_of(prefix.data, shared);
+    }
+    if (count == 1) {
+        bytes_append(scan->pattern, shape_glob(last->key));
+    } else if (count > 1) {
+        glob_append_escaped(scan->pattern, common);
+        g_string_append_c(scan->pattern, '*');
+    }
+}
+
+/* Starts on the node itself, or on the importer of a slot. Keys with no unknown part need no list.
+ */
+static void begin_listing(Target *target, Scan *scan, int leaving_slot)
+{
+    scan->leaving_slot = leaving_slot;
+    scan->importer_session = scan->cursor = scan->field_cursor = 0;
+    g_array_set_size(scan->hashes, 0);
+    for (size_t i = 0; i < scan->sweeps->len; i++) {
+        PendingSweep *sweep = scan->sweeps->pdata[i];
+        Bytes key = shape_prefix(sweep->keys->key);
+        if (!shape_is_exact(sweep->keys->key) || !is_in_scope(target, scan, key) ||
+            !key_owner_owns(sweep->keys, key))
+            continue;
+        if (sweep->keys->field != NULL)
+            match_hash(scan, sweep, key);
+        else
+            add_match(scan->doomed, sweep, (Invalidation){.key = key});
+    }
+    scan->phase = scan->has_guards         ? SCAN_GUARDS
+                  : scan->pattern->len > 0 ? SCAN_KEYS
+                                           : SCAN_CLOSING;
+}
+
+/* ---- Its end ---- */
+
+static void finish_scan(Target *target, Work *work)
+{
+    Scan *scan = (Scan *)work;
+    NodeScans *scans = scan->node->scans;
+    if (scans->scan == scan) {
+        int64_t now = target->time.now;
+        if (scan->phase == SCAN_COMPLETE)
+            sweep_queue_end_scan(scan->common->queue, &scan->whole, scan->number);
+        scans->rested_at =
+            MAX(scans->rested_at, scan->began_at - ALLOWANCE) + scan->busy * BUSY_ONE_IN;
+        scans->rested_at = MIN(scans->rested_at, now + LONGEST_REST);
+        scans->due_at = MAX(scans->rested_at, now + (scan->is_partial ? SECOND : LEAST_REST));
+        scans->scan = NULL;
+    }
+    node_unref(scan->node);
+    g_free(scan->identity);
+    g_clear_pointer(&scan->sweeps, g_ptr_array_unref);
+    prefix_index_free(scan->index);
+    g_string_free(scan->pattern, true);
+    g_free(scan->page);
+    g_free(scan->field_page);
+    g_array_unref(scan->hashes);
+    g_array_unref(scan->doomed);
+}
+
+static bool is_over(const Scan *scan)
+{
+    return scan->phase == SCAN_COMPLETE || scan->phase == SCAN_ABANDONED;
+}
+
+static void end_scan(Target *target, Scan *scan, ScanPhase how)
+{
+    if (!is_over(scan))
+        work_end_part(target, &scan->work);
+    scan->phase = how;
+}
+
+void scans_abandon(Target *target, Node *node)
+{
+    if (node->scans == NULL)
+        return;
+    if (node->scans->scan != NULL)
+        end_scan(target, node->scans->scan, SCAN_ABANDONED);
+    *node->scans = (NodeScans){0};
+}
+
+/* The scan that a job has come back to, or NULL if the job is of no use any more. A cursor is worth
+ * something only on the same server, with the same data. */
+static Scan *take_back(Target *target, const Job *job)
+{
+    Scan *scan = job->owner;
+    if (job->kind == JOB_LIST && job->error == NULL)
+        scan->busy += target->time.now - scan->sent_at;
+    scan->sent_at = NEVER;
+    if (scan->identity != NULL && job->identity != NULL &&
+        !g_str_equal(scan->identity, job->identity))
+        end_scan(target, scan, SCAN_ABANDONED);
+    work_end_part(target, &scan->work);
+    return is_over(scan) ? NULL : scan;
+}
+
+static void run_job(Target *target, Scan *scan, Job *job)
+{
+    work_add_part(&scan->work);
+    scan->sent_at = target->time.now;
+    nodes_run(target, scan->node, job);
+}
+
+/* ---- Opening and closing ---- */
+
+static void open_scan(Target *target, Scan *scan, InspectJob *job)
+{
+    scan->identity = g_steal_pointer(&job->job.identity);
+    scan->holding = job->holding;
+    if (!nodes_keys_move(target))
+        scan->holding = (ClusterHolding){.owned = scan->node->units};
+    else if (memcmp(&scan->holding.owned, &scan->node->units, sizeof(SlotSet)) != 0)
+        nodes_look_again(target);
+    scan->sweeps = sweep_queue_begin_scan(scan->common->queue, &scan->holding.owned, &scan->number);
+    plan_pattern(scan);
+    begin_listing(target, scan, NO_SLOT);
+}
+
+/* Goes on with the next slot that has been leaving since the scan opened, if there is one. */
+static bool follow_leaving_slot(Target *target, Scan *scan, const ClusterHolding *now)
+{
+    SlotSet stalled = scan->holding.leaving;
+    slot_set_intersect(&stalled, &now->leaving);
+    if (slot_set_is_empty(&stalled))
+        return false;
+    for (int slot = scan->leaving_slot + 1; slot < SLOT_COUNT; slot++) {
+        if (slot_set_has(&stalled, slot)) {
+            slot_set_put(&scan->followed, slot, true);
+            slot_set_put(&scan->eluded, slot, false);
+            begin_listing(target, scan, slot);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void close_scan(Target *target, Scan *scan, const ClusterHolding *now)
+{
+    scan->whole = scan->holding.owned;
+    if (nodes_keys_move(target)) {
+        if (follow_leaving_slot(target, scan, now))
+            return;
+        SlotSet unsure = scan->holding.leaving;
+        slot_set_unite(&unsure, &now->leaving);
+        slot_set_subtract(&unsure, &scan->followed);
+        slot_set_unite(&unsure, &scan->eluded);
+        slot_set_intersect(&scan->whole, &now->owned);
+        slot_set_subtract(&scan->whole, &unsure);
+        /* With a new epoch, any slot may have left and come back. */
+        if (now->epoch != scan->holding.epoch)
+            scan->whole = (SlotSet){0};
+    }
+    end_scan(target, scan, SCAN_COMPLETE);
+}
+
+static void finish_inspection(Target *target, Job *job)
+{
+    Scan *scan = take_back(target, job);
+    if (scan == NULL)
+        return;
+    if (job->error != NULL) {
+        retry_later(target, scan, job->error);
+    } else if (scan->phase == SCAN_OPENING) {
+        open_scan(target, scan, (InspectJob *)job);
+    } else {
+        note_success(scan);
+        close_scan(target, scan, &((InspectJob *)job)->holding);
+    }
+}
+
+/* ---- Listing ---- */
+
+static ScanMatch *last_of(GArray *matches)
+{
+    return &g_array_index(matches, ScanMatch, matches->len - 1);
+}
+
+static void end_hash(Scan *scan)
+{
+    g_array_set_size(scan->hashes, scan->hashes->len - 1);
+    scan->field_cursor = 0;
+}
+
+static void take_fields(Scan *scan, ListJob *job)
+{
+    ScanMatch hash = *last_of(scan->hashes);
+    g_free(scan->field_page);
+    const ScanPage *page = scan->field_page = g_steal_pointer(&job->page);
+    hash.sweep->scanned += page->count;
+    for (size_t i = 0; i < page->count; i++)
+        if (shape_fits(hash.sweep->keys->field, page->names[i]))
+            add_match(scan->doomed, hash.sweep,
+                      (Invalidation){.key = hash.item.key, .field = page->names[i]});
+    scan->field_cursor = job->scan.cursor;
+    if (scan->field_cursor == 0)
+        end_hash(scan);
+}
+
+static void take_keys(Target *target, Scan *scan, ListJob *job)
+{
+    g_free(scan->page);
+    const ScanPage *page = scan->page = g_steal_pointer(&job->page);
+    for (size_t i = 0; i < page->count; i++)
+        if (is_in_scope(target, scan, page->names[i]))
+            (scan->phase == SCAN_GUARDS ? match_guard : match_key)(scan, page->names[i]);
+    scan->cursor = job->scan.cursor;
+    if (scan->cursor == 0)
+        scan->phase = scan->phase == SCAN_GUARDS ? SCAN_KEYS : SCAN_CLOSING;
+}
+
+/* Whether the error reply ends the listing of this one hash, and lets the scan go on. */
+static bool passes_over_hash(Target *target, Scan *scan, const char *refusal)
+{
+    const ScanMatch *hash = last_of(scan->hashes);
+    RedisFault fault = redis_classify(refusal);
+    if (fault == REDIS_FAULT_MOVED || fault == REDIS_FAULT_ASK) {
+        slot_set_put(&scan->eluded, slot_of(hash->item.key), true);
+    } else if (fault != REDIS_FAULT_REFUSED) {
+        return false;
+    } else if (!g_str_has_prefix(refusal, "WRONGTYPE ")) {
+        /* A key of another type has no fields. But no letter can name fields that were not read. */
+        scan->is_partial = true;
+        show_problem(target, scan, refusal);
+        sweep_queue_repeat(scan->common->queue, hash->sweep);
+    }
+    return true;
+}
+
+static void give_up_leaving_slot(Scan *scan)
+{
+    slot_set_put(&scan->followed, scan->leaving_slot, false);
+    g_array_set_size(scan->hashes, 0);
+    scan->phase = SCAN_CLOSING;
+}
+
+static void take_listing(Target *target, Scan *scan, ListJob *job)
+{
+    bool of_hash = job->scan.hash.data != NULL;
+    bool is_other_importer =
+        scan->importer_session != 0 && scan->importer_session != job->importer_session;
+    if (job->job.error == NULL && !is_other_importer) {
+        note_success(scan);
+        scan->importer_session = job->importer_session;
+        if (of_hash)
+            take_fields(scan, job);
+        else
+            take_keys(target, scan, job);
+    } else if (of_hash && job->refusal != NULL && passes_over_hash(target, scan, job->refusal)) {
+        end_hash(scan);
+    } else if (scan->leaving_slot != NO_SLOT) {
+        give_up_leaving_slot(scan);
+    } else {
+        retry_later(target, scan, job->job.error);
+    }
+}
+
+static void finish_listing(Target *target, Job *base)
+{
+    ListJob *job = (ListJob *)base;
+    Scan *scan = take_back(target, base);
+    if (scan != NULL)
+        take_listing(target, scan, job);
+    g_free(job->page);
+    g_free(job->refusal);
+}
+
+static void list(Target *target, Scan *scan)
+{
+    ListJob *job = job_new(sizeof *job, JOB_LIST, finish_listing, scan);
+    job->leaving_slot = scan->leaving_slot;
+    if (scan->hashes->len > 0) {
+        const ScanMatch *hash = last_of(scan->hashes);
+        job->scan =
+            (RedisScan){hash->item.key, shape_glob(hash->sweep->keys->field), scan->field_cursor};
+    } else {
+        job->scan.pattern = scan->phase == SCAN_GUARDS ? bytes_of_text(GUARD_PREFIX "*")
+                                                       : bytes_of_string(scan->pattern);
+        job->scan.cursor = scan->cursor;
+    }
+    run_job(target, scan, &job->job);
+}
+
+/* ---- Deleting ---- */
+
+/* The keys become a record of their own, which fails as a whole. Past the cap on letters, the range
+ * that stands for them has the records of the sweep. */
+static void file_refused(Target *target, Scan *scan, const PendingSweep *sweep, Batch *keys,
+                         const char *refusal)
+{
+    g_autoptr(GBytes) packed = batch_pack(keys);
+    RecordPass *pass =
+        record_pass_new(scan->work.partition, &scan->work, PASS_REREAD, sweep->last_offset,
+                        record_unpack(bytes_of_block(packed), NULL), g_bytes_get_size(packed));
+    Letter letter = {.kind = LETTER_KEY,
+                     .error = refusal,
+                     .attempts = 1,
+                     .first_failed = target->time.wall,
+                     .from = MIN(pending_sweep_offset(sweep), sweep->last_offset),
+                     .to = sweep->last_offset + 1};
+    record_pass_fail(target, pass, letter, key_mask_new_full(pass->key_count));
+    work_end_part(target, &pass->work);
+}
+
+/* Takes the outcomes of the job's items from `first` on that are of one sweep, and returns where
+ * they end. `matches` has one for each item. */
+static size_t take_outcomes(Target *target, Scan *scan, RemoveJob *job, const ScanMatch *matches,
+                            size_t first)
+{
+    PendingSweep *sweep = matches[first].sweep;
+    g_autoptr(Batch) refused = NULL;
+    int64_t deleted = 0;
+    size_t end = first;
+    for (; end < job->count && matches[end].sweep == sweep; end++) {
+        const Invalidation *item = &job->items[end];
+        if (item->outcome == OUTCOME_RETRY) {
+            g_array_append_val(scan->doomed, matches[end]);
+        } else if (item->outcome == OUTCOME_MOVED) {
+            slot_set_put(&scan->eluded, slot_of(item->key), true);
+        } else if (sweep != NULL && item->outcome == OUTCOME_REFUSED) {
+            refused = refused != NULL ? refused : batch_new();
+            batch_add_key(refused, g_quark_from_string(sweep->keys->sweep->mapping), item->key,
+                          item->field);
+        } else if (sweep != NULL && job->removed > 0) {
+            job->removed--;
+            deleted++;
+        }
+    }
+    if (refused != NULL)
+        file_refused(target, scan, sweep, refused, job->refusal);
+    if (deleted > 0) {
+        sweep->deleted += deleted;
+        actions_add(target, (TargetAction){.kind = TARGET_COUNT_SWEPT_KEYS,
+                                           .text = sweep->keys->sweep->mapping,
+                                           .amount = deleted});
+    }
+    return end;
+}
+
+static void finish_removal(Target *target, Job *base)
+{
+    RemoveJob *job = (RemoveJob *)base;
+    Scan *scan = take_back(target, base);
+    if (scan != NULL) {
+        size_t rest = scan->doomed->len - job->count;
+        g_autofree ScanMatch *matches = g_memdup2(&g_array_index(scan->doomed, ScanMatch, rest),
+                                                  job->count * sizeof(ScanMatch));
+        g_array_set_size(scan->doomed, rest);
+        for (size_t first = 0; first < job->count;)
+            first = take_outcomes(target, scan, job, matches, first);
+        if (scan->doomed->len > rest)
+            retry_later(target, scan, base->error);
+        else
+            note_success(scan);
+    }
+    g_free(job->items);
+    g_free(job->refusal);
+}
+
+/* Sends the last of the doomed, which stay there until the job is back. */
+static void remove_batch(Target *target, Scan *scan)
+{
+    int64_t rate = target->config->sweep_rate;
+    size_t count = MIN(scan->doomed->len, CLAMP(rate / BATCHES_PER_SECOND, 1, LARGEST_BATCH));
+    if (!scan->is_paced)
+        scan->node->scans->due_at =
+            pace_reserve(&scan->common->pace, target->time.now, rate, count);
+    scan->is_paced = !is_due(target, scan->node->scans->due_at);
+    if (scan->is_paced)
+        return;
+    RemoveJob *job = job_new(sizeof *job, JOB_REMOVE, finish_removal, scan);
+    job->count = count;
+    job->items = g_new(Invalidation, count);
+    for (size_t i = 0; i < count; i++) {
+        job->items[i] = g_array_index(scan->doomed, ScanMatch, scan->doomed->len - count + i).item;
+        job->items[i].outcome = OUTCOME_RETRY;
+    }
+    run_job(target, scan, &job->job);
+}
+
+/* ---- The next step ---- */
+
+/* Forgets what was found for sweeps that have left since. False if they all have. */
+static bool has_sweeps_left(Scan *scan)
+{
+    unsigned kept = 0;
+    for (size_t i = 0; i < scan->doomed->len; i++) {
+        ScanMatch match = g_array_index(scan->doomed, ScanMatch, i);
+        if (match.sweep == NULL || !match.sweep->has_left)
+            g_array_index(scan->doomed, ScanMatch, kept++) = match;
+    }
+    g_array_set_size(scan->doomed, kept);
+    while (scan->hashes->len > 0 && last_of(scan->hashes)->sweep->has_left)
+        end_hash(scan);
+    for (size_t i = 0; i < scan->sweeps->len; i++)
+        if (!((const PendingSweep *)scan->sweeps->pdata[i])->has_left)
+            return true;
+    return false;
+}
+
+static void step(Target *target, Scan *scan)
+{
+    if (scan->phase != SCAN_OPENING && !has_sweeps_left(scan))
+        end_scan(target, scan, SCAN_ABANDONED);
+    else if (scan->doomed->len > 0)
+        remove_batch(target, scan);
+    else if (scan->hashes->len > 0 || scan->phase == SCAN_GUARDS || scan->phase == SCAN_KEYS)
+        list(target, scan);
+    else
+        run_job(target, scan, job_new(sizeof(InspectJob), JOB_INSPECT, finish_inspection, scan));
+}
+
+static bool have_fresh_controls(ScanCommon *common, NodeScans *scans)
+{
+    if (scans->controls_awaited == 0)
+        scans->controls_awaited = common->controls_wanted = common->controls_begun + 1;
+    if (common->controls_ended < scans->controls_awaited)
+        return false;
+    scans->controls_awaited = 0;
+    return true;
+}
+
+static Scan *scan_new(Target *target, ScanCommon *common, Node *node)
+{
+    Scan *scan = g_new(Scan, 1);
+    *scan = (Scan){.common = common,
+                   .node = node_ref(node),
+                   .sent_at = NEVER,
+                   .began_at = target->time.now,
+                   .index = prefix_index_new(),
+                   .pattern = g_string_new(NULL),
+                   .hashes = g_array_new(false, false, sizeof(ScanMatch)),
+                   .doomed = g_array_new(false, false, sizeof(ScanMatch))};
+    work_begin(&scan->work, common->partition, NULL, finish_scan);
+    return scan;
+}
+
+void scans_tend(Target *target, ScanCommon *common, Node *node)
+{
+    if (node->scans == NULL)
+        node->scans = g_new0(NodeScans, 1);
+    NodeScans *scans = node->scans;
+    bool may_work = !common->is_paused && node_is_up(node) && dead_letters_have_room(target);
+    if (scans->scan == NULL) {
+        if (!sweep_queue_needs_scan(common->queue, &node->units))
+            scans->problem[0] = '\0';
+        else if (may_work && is_due(target, scans->due_at)) {
+            if (!have_fresh_controls(common, scans))
+                return;
+            scans->scan = scan_new(target, common, node);
+        }
+        scans->controls_awaited = 0;
+    }
+    Scan *scan = scans->scan;
+    if (scan != NULL && may_work && !is_over(scan) && scan->sent_at == NEVER &&
+        is_due(target, scans->due_at))
+        step(target, scan);
+}

@@ -1,0 +1,79 @@
+/* The target's core, part by part. Each part keeps its state to its own file, and calls only those
+ * that are listed after it.
+ *
+ * target.c       takes events, and gives each part its turn
+ * partitions.c   takes partitions up, saves their progress, and drops them
+ * passes.c       reads records for the first pass, the settle pass and rereads
+ * replays.c      replays dead letters
+ * refreshes.c    has keys refreshed, and deletes those that were not
+ * deletes.c      sends keys to their nodes, retries, and gives up
+ * probes.c       checks and advances the watermarks; watermark.c judges what it finds
+ * replicas.c     applies records again for MySQL replicas that were left out
+ * sweeps.c       keeps the pending sweeps, in sweep_queue.c, and obeys the operator
+ * scan.c         scans one node for them
+ * recoveries.c   calls for a sweep where records or deletes are lost
+ * rereads.c      the ranges of the journal that are to be read again
+ * record_pass.c  one pass over one record
+ * dead_letters.c makes and clears dead letters
+ * nodes.c        the Redis nodes and their health
+ * work.c         counts what is unfinished
+ * partition.c    how far each partition has come; settle_gate.c says how far it may
+ * actions.c      what the core asks its caller to do */
+#pragma once
+
+#include "cachetail/target/core.h"
+
+#include <inttypes.h>
+
+/* Under traffic, watermarks and progress are written this often. */
+#define BUSY_INTERVAL (250 * MILLISECOND)
+/* Without it, they are still checked this often. */
+#define IDLE_INTERVAL (3 * SECOND)
+/* The bytes of records that may wait for one node in one pass, and for their dead letters. */
+#define QUEUE_LIMIT (1 << 20)
+
+typedef struct Partition Partition;
+
+struct Target {
+    const Config *config;
+    char *journal_id;
+    GRand *random;
+    Instant time;
+    int64_t wake_at;
+    bool is_stopping;
+    unsigned partition_count;
+    Partition **partitions; /* NULL where it is not ours */
+    Visibility *visibility;
+    GQueue finished_work;
+
+    struct TargetActions *actions;
+    struct Nodes *nodes;
+    struct DeadLetters *letters;
+    struct Rereads *rereads;
+    struct Recoveries *recoveries;
+    struct Sweeps *sweeps; /* while partition 0 is running */
+    struct Replicas *replicas;
+    struct Refreshes *refreshes;
+    struct Replays *replays;
+    struct RecordPass *unripe; /* passes.c: read for the settle pass, and waiting for its gate */
+};
+
+static inline void wake_at(Target *target, int64_t time)
+{
+    target->wake_at = MIN(target->wake_at, time);
+}
+
+/* Whether `time` has come. If not, the core will be called when it does. */
+static inline bool is_due(Target *target, int64_t time)
+{
+    if (target->time.now < time)
+        wake_at(target, time);
+    return target->time.now >= time;
+}
+
+static inline void replace_text(char **text, const char *value)
+{
+    char *copy = g_strdup(value);
+    g_free(*text);
+    *text = copy;
+}

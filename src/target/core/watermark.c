@@ -1,0 +1,102 @@
+#include "watermark.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define NUMBERS 4
+
+char *watermark_format(const char *journal, const Watermark *watermark)
+{
+    return g_strdup_printf("%s %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, journal,
+                           watermark->settled, watermark->sweeps_from, watermark->owed_from,
+                           watermark->repayments);
+}
+
+/* Words after the last number are left to later releases. */
+bool watermark_parse(const char *text, const char *journal, Watermark *watermark)
+{
+    if (!g_str_has_prefix(text, journal) || text[strlen(journal)] != ' ')
+        return false;
+    g_auto(GStrv) words = g_strsplit(text + strlen(journal) + 1, " ", NUMBERS + 2);
+    gint64 numbers[NUMBERS];
+    for (size_t i = 0; i < NUMBERS; i++)
+        if (words[i] == NULL ||
+            !g_ascii_string_to_signed(words[i], 10, 0, INT64_MAX, &numbers[i], NULL))
+            return false;
+    *watermark = (Watermark){numbers[0], numbers[1], numbers[2], numbers[3]};
+    return true;
+}
+
+static bool absence_is_innocent(const WatermarkEvidence *evidence)
+{
+    /* Evicted or flushed. */
+    if (g_str_equal(evidence->identity, evidence->old_identity))
+        return true;
+    /* Without either sign, every new connection would look like a loss. */
+    if (g_str_has_prefix(evidence->identity, HIDDEN_IDENTITY) && evidence->old_identity[0] != '\0')
+        return evidence->old_watermark[0] == '\0';
+    return evidence->is_new;
+}
+
+/* A server that is still the same has kept what it acknowledged, unless someone has loaded older
+ * data into it. Its watermark may lag for as long as it cannot be written. */
+static bool has_kept_everything(const WatermarkEvidence *evidence, const Watermark *found)
+{
+    if (evidence->old_identity[0] == '\0')
+        return evidence->is_new;
+    if (!g_str_equal(evidence->identity, evidence->old_identity))
+        return false;
+    Watermark old;
+    return !watermark_parse(evidence->old_watermark, evidence->journal, &old) ||
+           (found->settled >= old.settled && found->sweeps_from >= old.sweeps_from &&
+            found->repayments >= old.repayments);
+}
+
+/* A second instance with our name would otherwise have both sweep the node for ever. */
+static WatermarkVerdict judge_foreign(const WatermarkEvidence *evidence)
+{
+    if (!g_str_equal(evidence->identity, evidence->old_identity))
+        return (WatermarkVerdict){.kind = WATERMARK_FOREIGN};
+    /* It has been swept for already, and could not be replaced. */
+    if (g_str_equal(evidence->watermark, evidence->old_watermark))
+        return (WatermarkVerdict){.kind = WATERMARK_HEALTHY};
+    size_t id_length = strcspn(evidence->watermark, " ");
+    bool is_back = evidence->swept_for != NULL &&
+                   strncmp(evidence->watermark, evidence->swept_for, id_length + 1) == 0;
+    return (WatermarkVerdict){.kind = is_back ? WATERMARK_HEALTHY : WATERMARK_FOREIGN,
+                              .has_rival = is_back};
+}
+
+WatermarkVerdict watermark_judge(const WatermarkEvidence *evidence)
+{
+    if (evidence->watermark == NULL || evidence->watermark[0] == '\0')
+        return (WatermarkVerdict){.kind = absence_is_innocent(evidence) ? WATERMARK_HEALTHY
+                                                                        : WATERMARK_VANISHED};
+
+    Watermark found;
+    if (!watermark_parse(evidence->watermark, evidence->journal, &found))
+        return judge_foreign(evidence);
+    if (has_kept_everything(evidence, &found))
+        return (WatermarkVerdict){.kind = WATERMARK_HEALTHY};
+
+    int64_t keys_from = found.repayments < evidence->repayments
+                            ? MIN(found.settled, found.owed_from)
+                            : found.settled;
+    int64_t sweeps_from = MIN(keys_from, found.sweeps_from);
+    return (WatermarkVerdict){.kind = sweeps_from < evidence->acknowledged ? WATERMARK_REWIND
+                                                                           : WATERMARK_HEALTHY,
+                              .keys_from = keys_from,
+                              .sweeps_from = sweeps_from};
+}
+
+static bool is_as_expected(const ProbeJob *probe)
+{
+    return g_str_equal(probe->job.identity, probe->expected_identity) &&
+           g_strcmp0(probe->found, probe->expected) == 0;
+}
+
+/* After a surprise the watermark is the only evidence of what is lost, so it must stay. */
+bool probe_may_write(const ProbeJob *probe)
+{
+    return is_as_expected(probe) && !g_str_equal(probe->found, probe->replacement);
+}

@@ -1,0 +1,50 @@
+/* What a node's watermark says, and what follows from finding it. docs/internals/watermark.md
+ * gives the reasons for these rules. */
+#pragma once
+
+#include "cachetail/target/jobs.h"
+
+typedef struct {
+    int64_t settled;     /* the keys before this offset are deleted, or are dead letters */
+    int64_t sweeps_from; /* the sweeps before this one have ended */
+    int64_t owed_from;   /* nothing before this one is pending for a replica */
+    int64_t repayments;  /* how many ranges had been settled again for replicas */
+} Watermark;
+
+/* The caller frees it. */
+char *watermark_format(const char *journal, const Watermark *watermark);
+
+/* False if it is not a watermark of this journal. */
+bool watermark_parse(const char *text, const char *journal, Watermark *watermark);
+
+/* What we last knew of a node, and what it says now. */
+typedef struct {
+    const char *journal;
+    int64_t repayments; /* those that have begun */
+
+    const char *old_identity;  /* "" if it has never been seen */
+    const char *old_watermark; /* "" if it had none */
+    int64_t acknowledged;      /* it has done work for records before this offset */
+    bool is_new; /* it cannot have lost anything: new to us, or healthy under another label */
+    const char *swept_for; /* the last foreign watermark that it was swept for, or NULL */
+
+    const char *identity;
+    const char *watermark; /* "" if it has none, and NULL if we may not read it */
+} WatermarkEvidence;
+
+typedef enum {
+    WATERMARK_HEALTHY,
+    WATERMARK_REWIND,
+    WATERMARK_FOREIGN,  /* sweep: the watermark is another journal's */
+    WATERMARK_VANISHED, /* sweep: another server, and nothing says how far back it is */
+} WatermarkVerdictKind;
+
+typedef struct {
+    WatermarkVerdictKind kind;
+    /* To rewind, apply the keys and the sweeps from these offsets up to `acknowledged`. */
+    int64_t keys_from;
+    int64_t sweeps_from;
+    bool has_rival; /* another journal's worker keeps writing the same key */
+} WatermarkVerdict;
+
+WatermarkVerdict watermark_judge(const WatermarkEvidence *evidence);

@@ -1,0 +1,191 @@
+#include "node_jobs.h"
+
+#include "cachetail/base/error.h"
+#include "cachetail/base/log.h"
+#include "cachetail/redis/cluster.h"
+#include "cachetail/redis/scan.h"
+#include "cachetail/value/bloom.h"
+
+#define LONGEST_WATERMARK 256
+
+static const char watermark_script[] =
+#include "watermark.lua.h"
+    ;
+
+void node_link_open(NodeLink *link, const Config *config, const char *address)
+{
+    RedisConnection *connection = redis_connection_new(&config->redis);
+    *link = (NodeLink){.config = config,
+                       .address = address,
+                       .connection = connection,
+                       .invalidator = invalidator_new(connection),
+                       .importer = redis_connection_beside(connection),
+                       .nonce = g_uuid_string_random()};
+}
+
+void node_link_close(NodeLink *link)
+{
+    redis_connection_free(link->importer);
+    invalidator_free(link->invalidator);
+    redis_connection_free(link->connection);
+    g_free(link->nonce);
+}
+
+static char *describe_identity(const NodeLink *link)
+{
+    const RedisIdentity *identity = redis_identity(link->connection);
+    if (identity->run_id[0] != '\0')
+        return g_strconcat(identity->run_id, "/", identity->replication_id, NULL);
+    return g_strdup_printf(HIDDEN_IDENTITY "%s/%" G_GUINT64_FORMAT, link->nonce,
+                           redis_session(link->connection));
+}
+
+/* ---- Probes ---- */
+
+static bool read_watermark(NodeLink *link, ProbeJob *probe, GError **error)
+{
+    redis_queue(link->connection, "GET %s", probe->key);
+    g_autoptr(redisReply) reply = redis_read(link->connection, error);
+    if (reply == NULL)
+        return false;
+    if (reply->type != REDIS_REPLY_ERROR) {
+        const char *text = reply->str != NULL ? reply->str : "";
+        /* Someone else's value is not worth keeping: the script takes "*" to match it. */
+        bool is_text =
+            reply->len <= LONGEST_WATERMARK && g_utf8_validate(text, (gssize)reply->len, NULL);
+        probe->found = g_strdup(is_text ? text : "*");
+        return true;
+    }
+    /* After an ASK it is on its way to another node, for however long the migration takes. */
+    RedisFault fault = redis_classify(reply->str);
+    if (fault == REDIS_FAULT_REFUSED)
+        probe->denial = g_strdup(reply->str);
+    else if (fault != REDIS_FAULT_ASK)
+        return error_fail(error, "Redis %s: %s", link->address, reply->str);
+    return true;
+}
+
+static bool write_watermark(NodeLink *link, ProbeJob *probe, GError **error)
+{
+    redis_queue(link->connection, "EVAL %s 1 %s %s %s", watermark_script, probe->key,
+                probe->expected, probe->replacement);
+    g_autoptr(redisReply) reply = redis_read(link->connection, error);
+    if (reply == NULL)
+        return false;
+    if (reply->type != REDIS_REPLY_ERROR) {
+        probe->replaced = reply->integer == 1;
+        return probe->replaced || error_fail(error, "Redis %s: something else is writing %s",
+                                             link->address, probe->key);
+    }
+    RedisFault fault = redis_classify(reply->str);
+    if (fault == REDIS_FAULT_REFUSED || fault == REDIS_FAULT_RETRY)
+        probe->denial = g_strdup(reply->str);
+    return true;
+}
+
+static bool run_probe(NodeLink *link, ProbeJob *probe, GError **error)
+{
+    if (!read_watermark(link, probe, error))
+        return false;
+    probe->may_be_resharding =
+        probe->cluster != NULL && !cluster_is_at_rest(link->connection, probe->cluster);
+    return !probe_may_write(probe) || write_watermark(link, probe, error);
+}
+
+/* ---- Bloom filters ---- */
+
+static bool add_to_bloom(NodeLink *link, const DeleteJob *job, GError **error)
+{
+    g_autoptr(Bloom) bloom = bloom_new(link->config, job->bloom);
+    size_t noted = 0;
+    for (RecordKeys keys = {.record = job->record}; record_next_key(&keys);) {
+        if (!g_str_equal(keys.mapping, job->bloom->name))
+            continue;
+        noted = bloom_note(bloom, keys.key) % BLOOM_BATCH;
+        if (noted == 0 && !bloom_add(bloom, link->connection, error))
+            return false;
+    }
+    return noted == 0 || bloom_add(bloom, link->connection, error);
+}
+
+static bool run_bloom(NodeLink *link, const DeleteJob *job, GError **error)
+{
+    g_autoptr(GError) refusal = NULL;
+    if (!bloom_job_drops(job) && add_to_bloom(link, job, &refusal))
+        return true;
+    if (refusal != NULL && redis_session(link->connection) == 0)
+        return error_fail(error, "%s", refusal->message);
+    g_autofree char *key = bloom_key(link->config, job->bloom);
+    Invalidation filter = {.key = bytes_of_text(key)};
+    if (!invalidate(link->invalidator, &filter, 1))
+        return error_fail(error, "%s", filter.message);
+    if (refusal != NULL)
+        log_warning("%s; it is dropped, and will be built again", refusal->message);
+    return true;
+}
+
+/* ---- Scans ---- */
+
+static bool run_list(NodeLink *link, ListJob *job, GError **error)
+{
+    RedisConnection *source = link->connection;
+    if (job->leaving_slot != NO_SLOT) {
+        source = link->importer;
+        if (!cluster_connect_importer(link->connection, job->leaving_slot, source, error))
+            return false;
+        job->importer_session = redis_session(source);
+        g_autoptr(redisReply) asked = redis_call(source, error, "ASKING");
+        if (asked == NULL)
+            return false;
+    }
+    job->page = redis_scan_page(source, &job->scan, &job->refusal, error);
+    return job->page != NULL;
+}
+
+static bool run_remove(NodeLink *link, RemoveJob *job, GError **error)
+{
+    uint64_t before = invalidator_removed(link->invalidator);
+    invalidate(link->invalidator, job->items, job->count);
+    job->removed = invalidator_removed(link->invalidator) - before;
+    const char *problem = NULL;
+    for (Invalidation *item = job->items; item < job->items + job->count; item++) {
+        if (item->outcome == OUTCOME_REFUSED && job->refusal == NULL)
+            job->refusal = g_strdup(item->message);
+        else if (item->outcome == OUTCOME_RETRY || (item->outcome == OUTCOME_MOVED && !problem))
+            problem = item->message;
+        item->message = NULL;
+    }
+    return problem == NULL || error_fail(error, "%s", problem);
+}
+
+static bool run_job(NodeLink *link, Job *job, GError **error)
+{
+    if (job->kind == JOB_PING)
+        return true;
+    if (job->kind == JOB_BLOOM)
+        return run_bloom(link, (DeleteJob *)job, error);
+    bool asks_afresh = job->kind == JOB_PROBE || job->kind == JOB_INSPECT;
+    if (asks_afresh && !redis_identify(link->connection, error))
+        return false;
+    job->identity = describe_identity(link);
+    switch (job->kind) {
+    case JOB_PROBE:
+        return run_probe(link, (ProbeJob *)job, error);
+    case JOB_INSPECT:
+        return link->config->redis.mode != REDIS_CLUSTER ||
+               cluster_holding(link->connection, &((InspectJob *)job)->holding, error);
+    case JOB_LIST:
+        return run_list(link, (ListJob *)job, error);
+    case JOB_REMOVE:
+        return run_remove(link, (RemoveJob *)job, error);
+    default:
+        g_assert_not_reached();
+    }
+}
+
+void node_job_run(NodeLink *link, Job *job)
+{
+    g_autoptr(GError) error = NULL;
+    if (!run_job(link, job, &error))
+        job->error = g_strdup(error->message);
+}

@@ -1,0 +1,60 @@
+#include "cachetail/target/stored_io.h"
+
+#include "cachetail/base/message.h"
+
+static bool keep_value(const KvItem *item, void *values)
+{
+    g_hash_table_insert(values, g_strndup((const char *)item->name.data, item->name.len),
+                        g_bytes_new(item->value.data, item->value.len));
+    return true;
+}
+
+bool state_values_read(Journal *journal, const char *prefix, GHashTable *values, GError **error)
+{
+    return journal_each(journal, KV_STATE, bytes_of_text(prefix), keep_value, values, error);
+}
+
+bool progress_load(Journal *journal, unsigned partition, Pb__Progress **progress, GError **error)
+{
+    g_autofree char *name = progress_name(partition);
+    g_autoptr(GBytes) value = NULL;
+    if (!journal_get(journal, name, &value, error))
+        return false;
+    *progress = progress_unpack(value, journal_id(journal));
+    return true;
+}
+
+SweepControls *sweep_controls_read(Journal *journal, GError **error)
+{
+    g_autoptr(GHashTable) values = state_values_new();
+    if (!state_values_read(journal, SWEEP_CONTROLS_PREFIX, values, error))
+        return NULL;
+    return sweep_controls_new(values, journal_id(journal));
+}
+
+bool sweep_controls_pause(Journal *journal, bool paused, GError **error)
+{
+    KvItem item = {bytes_of_text(SWEEPS_PAUSED_NAME),
+                   paused ? bytes_of_text("1") : bytes_of(NULL, 0)};
+    return journal_put(journal, KV_STATE, &item, 1, error);
+}
+
+bool sweep_controls_cancel(Journal *journal, const char *mapping, GError **error)
+{
+    Pb__SweepCancellation cancellation = PB__SWEEP_CANCELLATION__INIT;
+    cancellation.journal = (char *)journal_id(journal);
+    if (!journal_bounds(journal, 0, &(int64_t){0}, &cancellation.before_offset, error))
+        return false;
+    g_autofree char *name = g_strconcat(SWEEPS_CANCELLED_PREFIX, mapping, NULL);
+    g_autoptr(GBytes) packed = message_pack(&cancellation.base);
+    KvItem item = {bytes_of_text(name), bytes_of_block(packed)};
+    return journal_put(journal, KV_STATE, &item, 1, error);
+}
+
+Pb__Record *sweep_shapes_read(Journal *journal, GError **error)
+{
+    g_autoptr(GBytes) value = NULL;
+    if (!journal_get(journal, SHAPES_NAME, &value, error))
+        return NULL;
+    return record_unpack(value != NULL ? bytes_of_block(value) : bytes_of_text(""), error);
+}
