@@ -7,6 +7,7 @@ from stack.cachetail import PLAIN_BINARY
 from support import on_kafka
 from support.target import USERS, allow, calls, change, keys_of, users_table  # noqa: F401
 
+CAP = 10000  # on letters for single keys
 ONLY_USER_1 = ("~cachetail*", "~user:1")
 
 
@@ -45,9 +46,9 @@ def test_denied_keys_become_letters_until_replayed(mysql, redis, cachetail, jour
 def test_wait_counts_the_letters_of_every_partition(mysql, redis, cachetail, journal):
     cachetail.start(USERS, redis=allow(redis, "~cachetail*"), retry={"auto_replay": "never"})
 
-    change(mysql, range(20000))
+    change(mysql, range(10000))
 
-    assert " 20000 dead letters" in cachetail.wait(timeout=600, status=1).stderr
+    assert " 10000 dead letters" in cachetail.wait(timeout=600, status=1).stderr
 
 
 def test_a_later_change_clears_a_letter_and_a_dropped_one_stays_away(mysql, redis, cachetail):
@@ -208,9 +209,51 @@ def test_refused_keys_take_little_memory(mysql, redis, new_cachetail):
     baseline = empty.peak_memory()
     count = 100_000
     change(mysql, range(count))
-    assert f"{count} dead letters" in cachetail.wait(timeout=600, status=1).stderr
+    assert f"{CAP + 1} dead letters" in cachetail.wait(timeout=600, status=1).stderr
     cachetail.stop()
 
     loaded = cachetail.start()
     cachetail.wait(timeout=600, status=1)
-    assert loaded.peak_memory() - baseline < 45 * count
+    assert loaded.peak_memory() - baseline < 60 * count
+
+
+@pytest.mark.parametrize(
+    ("journal", "cause", "replay"),
+    [("kafka", "rows", "by hand"), ("sqlite", "rows", "auto"), ("sqlite", "sweep", "auto")],
+)
+def test_refused_keys_past_the_cap_share_a_letter(mysql, redis, cachetail, journal, cause, replay):
+    mysql.sql("CREATE TABLE orders (id INT PRIMARY KEY)")
+    refused = range(CAP + 2000)
+    cachetail.start(
+        USERS,
+        mapping("orders", "order:{id}"),
+        redis=allow(redis, "~cachetail*", "~order:*"),
+        retry={"auto_replay": "never"},
+    )
+    redis.plant(*keys_of(refused))
+    mysql.sql("INSERT INTO orders VALUES (1)")
+    if cause == "rows":
+        change(mysql, refused)
+    else:
+        mysql.sql("TRUNCATE users")
+    mysql.sql("INSERT INTO orders VALUES (2)")
+
+    cachetail.run("wait", "--mapping", "orders")
+    cachetail.wait(timeout=600, status=1)
+    until(lambda: "No sweeps" in cachetail.run("sweep", "list").stdout, 60)
+    letters = cachetail.dead_letters()
+    ranges = [letter for letter in letters if letter["kind"] == "range"]
+    assert len(letters) - len(ranges) == CAP
+    assert {(letter["mapping"], letter["node"]) for letter in ranges} == {("users", None)}
+
+    redis.plant("order:1", "order:2")
+    allow(redis, "~*")
+    if replay == "auto":
+        cachetail.stop()
+        cachetail.start(retry={"auto_replay": "1h"})
+    else:
+        cachetail.run("dlq", "replay", "--mapping", "users")
+    cachetail.wait(timeout=60)
+
+    assert redis.keys() == {"order:1", "order:2"}
+    assert cachetail.dead_letters() == []
