@@ -45,10 +45,10 @@ static void run_tasks(Worker *worker, void *data)
         Task *task = worker_stopping(worker) ? NULL : take_task(thread);
         if (done != NULL)
             mailbox_post(done->reply, done);
-        done = task;
+        done = task != NULL && task->reply != NULL ? task : NULL;
         if (task != NULL) {
-            task->run(task, worker, thread->context);
             task->has_run = true;
+            task->run(task, worker, thread->context);
         } else if (!worker_wait(worker, NEVER)) {
             return;
         }

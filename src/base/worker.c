@@ -15,6 +15,7 @@ struct Worker {
     /* The loop raises a flag and the watchdog reads the clock, which keeps hot loops cheap. */
     atomic_bool alive;
     atomic_bool asleep;
+    atomic_bool unwatched;
     int64_t seen_alive_at;
 };
 
@@ -82,6 +83,11 @@ Waker *worker_waker(Worker *worker)
     return worker->waker;
 }
 
+void worker_unwatch(Worker *worker)
+{
+    worker->unwatched = true;
+}
+
 void worker_assert_current(const Worker *worker)
 {
     g_assert(worker == current);
@@ -121,7 +127,7 @@ char *worker_find_stuck(int64_t limit)
     int64_t now = clock_now();
     for (GSList *link = workers; link != NULL; link = link->next) {
         Worker *worker = link->data;
-        if (atomic_exchange(&worker->alive, false) || worker->asleep)
+        if (atomic_exchange(&worker->alive, false) || worker->asleep || worker->unwatched)
             worker->seen_alive_at = now;
         else if (now - worker->seen_alive_at > limit)
             return g_strdup(worker->name);

@@ -68,86 +68,65 @@ static SSL *fresh_ssl(const Socket *stream)
 /* ---- Names ---- */
 
 /* getaddrinfo() has no time-out and cannot be interrupted. So it runs on a pool that is never
- * freed, and whoever is tired of waiting abandons the task. */
+ * freed, and the look-up is shared by count, since its caller may give up first. */
 typedef struct {
     Task task;
     char *host;
     char port[12];
     Waker *done;
     atomic_bool is_abandoned;
-    int status;
+    atomic_int status;
     struct addrinfo *addresses;
 } NameLookup;
 
-static GMutex names_lock;
-static Pool *names_pool;
-static GQueue abandoned; /* of NameLookup, until they have come back */
-
-static void name_lookup_free(NameLookup *lookup)
+static void name_lookup_clear(void *data)
 {
+    NameLookup *lookup = data;
     if (lookup->addresses != NULL)
         freeaddrinfo(lookup->addresses);
-    mailbox_free(lookup->task.reply);
     waker_free(lookup->done);
     g_free(lookup->host);
-    g_free(lookup);
 }
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(NameLookup, name_lookup_free)
 
-static void look_up_name(Task *task, Worker *worker G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
+static void name_lookup_unref(NameLookup *lookup)
 {
-    NameLookup *lookup = (NameLookup *)task;
+    g_atomic_rc_box_release_full(lookup, name_lookup_clear);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(NameLookup, name_lookup_unref)
+
+static void look_up_name(NameLookup *lookup)
+{
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    lookup->status = getaddrinfo(lookup->host, lookup->port, &hints, &lookup->addresses);
+}
+
+static void run_name_lookup(Task *task, Worker *worker, void *context G_GNUC_UNUSED)
+{
+    g_autoptr(NameLookup) lookup = (NameLookup *)task;
+    worker_unwatch(worker);
     if (!lookup->is_abandoned)
-        lookup->status = getaddrinfo(lookup->host, lookup->port, &hints, &lookup->addresses);
+        look_up_name(lookup);
+    waker_wake(lookup->done);
 }
 
-/* Also frees the abandoned look-ups that have ended. */
-static void submit_name(NameLookup *lookup)
+static void *new_names_pool(void *unused G_GNUC_UNUSED)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&names_lock);
-    for (unsigned left = abandoned.length; left > 0; left--) {
-        NameLookup *old = g_queue_pop_head(&abandoned);
-        if (mailbox_take(old->task.reply) != NULL)
-            name_lookup_free(old);
-        else
-            g_queue_push_tail(&abandoned, old);
-    }
-    if (names_pool == NULL)
-        names_pool = pool_new(&(PoolSetup){.name = "dns", .most_threads = MOST_NAME_LOOKUPS});
-    pool_submit(names_pool, &lookup->task);
+    return pool_new(&(PoolSetup){.name = "dns", .most_threads = MOST_NAME_LOOKUPS});
 }
 
-static void abandon_name(NameLookup *lookup)
+static bool look_up_on_pool(const Socket *stream, NameLookup *lookup, GError **error)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&names_lock);
-    lookup->is_abandoned = true;
-    g_queue_push_tail(&abandoned, lookup);
-}
-
-static NameLookup *resolve(const Socket *stream, const Endpoint *endpoint, GError **error)
-{
-    g_autoptr(NameLookup) lookup = g_new0(NameLookup, 1);
-    lookup->host = g_strdup(endpoint->host);
-    g_snprintf(lookup->port, sizeof lookup->port, "%u", endpoint->port);
-    if (g_hostname_is_ip_address(endpoint->host)) {
-        look_up_name(&lookup->task, NULL, NULL);
-        return g_steal_pointer(&lookup);
-    }
+    static GOnce pool = G_ONCE_INIT;
     lookup->done = waker_new();
-    if (waker_fd(lookup->done) < 0) {
-        error_fail(error, "%s", g_strerror(errno));
-        return NULL;
-    }
-    lookup->task = (Task){.run = look_up_name, .reply = mailbox_new(lookup->done)};
-    submit_name(lookup);
-    if (!await(stream, waker_fd(lookup->done), POLLIN, error)) {
-        g_prefix_error(error, "looking up its name: ");
-        abandon_name(g_steal_pointer(&lookup));
-        return NULL;
-    }
-    mailbox_take(lookup->task.reply);
-    return g_steal_pointer(&lookup);
+    if (waker_fd(lookup->done) < 0)
+        return error_fail(error, "%s", g_strerror(errno));
+    lookup->task.run = run_name_lookup;
+    pool_submit(g_once(&pool, new_names_pool, NULL), (Task *)g_atomic_rc_box_acquire(lookup));
+    if (await(stream, waker_fd(lookup->done), POLLIN, error))
+        return true;
+    lookup->is_abandoned = true;
+    g_prefix_error(error, "looking up its name: ");
+    return false;
 }
 
 /* ---- Connecting ---- */
@@ -177,8 +156,12 @@ static bool connect_unix(Socket *stream, const char *path, GError **error)
 
 static bool connect_tcp(Socket *stream, const Endpoint *endpoint, GError **error)
 {
-    g_autoptr(NameLookup) lookup = resolve(stream, endpoint, error);
-    if (lookup == NULL)
+    g_autoptr(NameLookup) lookup = g_atomic_rc_box_new0(NameLookup);
+    lookup->host = g_strdup(endpoint->host);
+    g_snprintf(lookup->port, sizeof lookup->port, "%u", endpoint->port);
+    if (g_hostname_is_ip_address(endpoint->host))
+        look_up_name(lookup);
+    else if (!look_up_on_pool(stream, lookup, error))
         return false;
     if (lookup->status != 0)
         return error_fail(error, "%s", gai_strerror(lookup->status));

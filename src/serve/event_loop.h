@@ -98,8 +98,7 @@ ServedMapping *served_mappings_at(ServedMappings *mappings, size_t index);
  * has been tried. */
 bool served_mappings_update(ServedMappings *mappings);
 
-/* The first that owns the key, or NULL if none could. One whose `validator` is NULL may or may not.
- */
+/* The first that owns the key, or NULL if none could. One with no `validator` may or may not. */
 ServedMapping *served_mappings_find(ServedMappings *mappings, Bytes key);
 
 /* After that found none: one whose rows could have the key in more than one way, or NULL. */
@@ -123,8 +122,7 @@ void fetch_start(Serve *serve, KeyRequest *request);
 /* Takes the unsure requests further, after served_mappings_update() and as time passes. */
 void fetch_retry_unsure(Serve *serve);
 
-/* What upstreams report. The value is set as the request's answer, and `ttl` is as PTTL gives it.
- */
+/* What upstreams report. The value is the request's answer, and `ttl` is as PTTL gives it. */
 void fetch_take_value(Serve *serve, KeyRequest *request);
 void fetch_take_timed(Serve *serve, KeyRequest *request, int64_t ttl);
 void fetch_take_guard(Serve *serve, KeyRequest *request, Bytes guard);

@@ -72,6 +72,7 @@ static void run_audits(Worker *worker, void *data)
 {
     Auditor *auditor = data;
     const GPtrArray *mappings = auditor->config->mappings;
+    worker_unwatch(worker); /* an audit may wait for a whole `settle` */
     while (!worker_stopping(worker)) {
         size_t next = 0;
         for (size_t i = 0; i < mappings->len; i++)
@@ -111,9 +112,6 @@ void auditor_allow(Auditor *auditor, bool allowed)
 {
     if (atomic_exchange(&auditor->allowed, allowed) != allowed)
         waker_wake(worker_waker(auditor->worker));
-    /* An audit may rightly wait for longer than the watchdog allows, so it is told that all is
-     * well. */
-    worker_stopping(auditor->worker);
 }
 
 void auditor_stop(Auditor *auditor)

@@ -8,8 +8,7 @@ typedef struct Auditor Auditor;
 /* NULL if no mapping asks for it. */
 Auditor *auditor_start(const Config *config, Journal *journal);
 
-/* Of several processes only one should audit. None begins until it is told that it may. Call this
- * every few seconds, or the watchdog takes a long audit for a stuck thread. */
+/* Of several processes only one should audit. None begins until it is told that it may. */
 void auditor_allow(Auditor *auditor, bool allowed);
 
 /* It interrupts the journal, so call it once all else is done with that. */

@@ -1,4 +1,4 @@
-/* Serves /metrics and /health over HTTP, on a thread of its own.  */
+/* Serves /metrics and /health over HTTP, on a thread of its own. */
 #pragma once
 
 #include "cachetail/config/config.h"

@@ -65,6 +65,7 @@ void systemd_close(Systemd *systemd)
 /* Each message takes a socket. It waits for one, since systemd would wait for a lost READY=1. */
 static void notify(Task *task, Worker *worker, void *context G_GNUC_UNUSED)
 {
+    worker_unwatch(worker);
     int result = 0;
     do
         result = sd_notify(0, ((Notification *)task)->message);

@@ -14,6 +14,8 @@ typedef struct Task Task;
 struct Task {
     /* `context` is the thread's own. It must return soon after worker_stopping(). */
     void (*run)(Task *task, Worker *worker, void *context);
+    /* With none, the task never comes back, and `run` may free it. Only for a pool that is never
+     * freed. */
     Mailbox *reply;
     bool has_run; /* false if it comes back because the pool was freed first */
 };

@@ -22,6 +22,9 @@ void worker_join(Worker *worker);
 /* Also tells the watchdog that the thread is alive, so every loop calls it. */
 bool worker_stopping(Worker *worker);
 
+/* The watchdog leaves this thread alone from now on. For one that may rightly block for long. */
+void worker_unwatch(Worker *worker);
+
 /* For the entry points of state that one thread owns. */
 void worker_assert_current(const Worker *worker);
 
