@@ -185,9 +185,9 @@ static bool drop(Dlq *dlq, GError **error)
     return true;
 }
 
-typedef bool (*Action)(Dlq *dlq, GError **error);
+typedef bool (*DlqSubcommand)(Dlq *dlq, GError **error);
 
-static Action find_action(int argc, char **argv)
+static DlqSubcommand find_action(int argc, char **argv)
 {
     const char *name = argc == 2 ? argv[1] : "";
     return g_str_equal(name, "list")     ? list
@@ -196,7 +196,7 @@ static Action find_action(int argc, char **argv)
                                          : NULL;
 }
 
-static bool run(Dlq *dlq, const Config *config, Action action, GError **error)
+static bool run(Dlq *dlq, const Config *config, DlqSubcommand action, GError **error)
 {
     if (action == NULL)
         return error_config(error, "expected one of list, replay and drop; see `cachetail dlq "

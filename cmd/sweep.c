@@ -148,15 +148,16 @@ typedef struct {
     bool (*run)(const SweepCommand *request, GError **error);
     int least_mappings;
     int most_mappings;
-} Action;
+} SweepSubcommand;
 
-static const Action *choose_action(int argc, char **argv, bool json, GError **error)
+static const SweepSubcommand *choose_action(int argc, char **argv, bool json, GError **error)
 {
-    static const Action actions[] = {
+    static const SweepSubcommand actions[] = {
         {"start", start, 1, 1},       {"list", list, 0, 1},     {"pause", pause_all, 0, 0},
         {"resume", resume_all, 0, 0}, {"cancel", cancel, 0, 1},
     };
-    for (const Action *action = actions; action < actions + G_N_ELEMENTS(actions); action++) {
+    for (const SweepSubcommand *action = actions; action < actions + G_N_ELEMENTS(actions);
+         action++) {
         if (argc < 2 || strcmp(argv[1], action->name) != 0)
             continue;
         if (argc - 2 < action->least_mappings)
@@ -187,7 +188,7 @@ int command_sweep(int argc, char **argv)
         options};
     g_autoptr(GError) error = NULL;
     g_autoptr(Config) config = command_begin(&line, &argc, &argv, &error);
-    const Action *action = config != NULL ? choose_action(argc, argv, json, &error) : NULL;
+    const SweepSubcommand *action = config != NULL ? choose_action(argc, argv, json, &error) : NULL;
     if (action == NULL)
         return command_fail(error);
     const char *mapping = argc > 2 ? argv[2] : NULL;

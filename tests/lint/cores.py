@@ -44,7 +44,7 @@ PURE = re.compile(
     | g_compute_checksum_for_\w+ | g_private_[gs]et
     | g_(error_\w+|set_error(_literal)?|(clear|prefix|propagate(_prefixed)?)_error)
     | g_clear_(pointer|s?list) | g_assertion_message\w* | g_quark_\w+ | g_intern_\w+
-    | g_(atomic_)?(rc_box|ref_count)_\w+ | g_ref_string_\w+ | g_once_init_(enter|leave)\w*
+    | g_(atomic_)?(rc_box|ref_count)_\w+ | g_ref_string_\w+ | g_once_\w+
     | g_rand_(new_with_seed(_array)?|set_seed|copy|free|int(_range)?|double(_range)?)
 
     | g?_?iconv(_open|_close)? | gmtime_r | protobuf_c_\w+ | pb__\w+
