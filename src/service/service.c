@@ -158,6 +158,7 @@ static void tend_reload(Service *service)
 /* With the roles stopped. They stored where they were, so they go on from there. */
 static void take_new_config(Service *service)
 {
+    g_assert(service->other != NULL);
     const Config *old = service->config;
     service->config = service->other;
     service->other = old;
