@@ -222,3 +222,16 @@ def test_the_dashboard_and_the_alerts_find_data_in_a_live_scrape(cachetail, metr
     for query in queries:
         filled = re.sub(r"\$\w+", lambda variable: values[variable[0]], query)
         until(lambda filled=filled: prometheus.query(filled), 60, filled)
+
+
+def test_a_new_type_in_keys_from_is_counted_as_a_schema_change(mysql, cachetail, metrics):
+    mysql.sql("CREATE TABLE members (team INT, member INT)")
+    members = "SELECT member FROM members WHERE team = {team}"
+    cachetail.start(mapping("users", "member:{member}", "member", keys_from=members))
+    mysql.sql("ALTER TABLE members MODIFY member CHAR(9)")
+    cachetail.wait()
+
+    counted = {name for name, value in metrics.samples().items() if value}
+    assert {name for name in counted if name.startswith("sweeps_total")} == {
+        'sweeps_total{mapping="member",reason="schema_change"}'
+    }
