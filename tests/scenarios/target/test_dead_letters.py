@@ -214,7 +214,7 @@ def test_refused_keys_take_little_memory(mysql, redis, new_cachetail):
 
     loaded = cachetail.start()
     cachetail.wait(timeout=600, status=1)
-    assert loaded.peak_memory() - baseline < 60 * count
+    assert loaded.peak_memory() - baseline < 800 * CAP
 
 
 @pytest.mark.parametrize(

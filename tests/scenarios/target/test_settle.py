@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from stack import MySQL, until
+from stack import MySQL, mapping, until
 from support import on_servers
 from support.target import USERS, assert_quiet, change, keys_of, users_table  # noqa: F401
 
@@ -174,3 +174,38 @@ def test_lost_history_releases_what_waits_for_it(mysql, redis, own, new_cachetai
     cachetail.wait()
 
     assert redis.keys() == set()
+
+
+def test_a_journal_that_hangs_holds_up_no_record_that_was_read(
+    mysql, redis, own, kafka, new_cachetail
+):
+    source = source_like(own, mysql)
+    source.sql("CREATE TABLE tags (id INT PRIMARY KEY)")
+    replica = own(source.replica())
+    replica.catch_up(source)
+    cachetail = new_cachetail(
+        mysql=source.settings(replicas=[replica.address], replica_timeout="1h"),
+        redis=redis,
+        kafka=kafka.settings(partitions=1),
+    )
+    cachetail.start(USERS, mapping("tags", "tag:{id}:{*}"))
+    cachetail.wait()
+    replica.replication_sql("STOP REPLICA")
+    redis.plant("user:1", "tag:4999:page")
+    # So many sweeps that their settle pass has to ask the journal what they can be merged into.
+    source.sql("INSERT INTO tags VALUES " + ", ".join(f"({n})" for n in range(5000)))
+    until(lambda: redis.keys() == {"user:1"})
+    until(lambda: "No sweeps" in cachetail.run("sweep", "list").stdout)
+    change(source, [1])
+    cache_again(redis, "user:1")
+    cachetail.wait(timeout=1, status=1)
+
+    kafka.brokers[0].pause()
+    try:
+        replica.replication_sql("START REPLICA")
+        until(lambda: not redis.keys(), what="the settle pass")
+        # That is logged once the journal has been waited for in vain.
+        assert "cannot merge" not in cachetail.log
+    finally:
+        kafka.brokers[0].resume()
+    cachetail.wait(60)

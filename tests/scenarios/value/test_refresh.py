@@ -340,3 +340,23 @@ def test_on_a_ring_of_old_servers(mysql, own, new_cachetail):
 
     assert cached(nodes[0]) | cached(nodes[1]) == products(mysql)
     assert len(nodes[0].keys()) + len(nodes[1].keys()) == cachetail.json("audit")["checked"] == 300
+
+
+def test_many_nodes_share_a_few_connections_to_mysql(mysql, own, new_cachetail):
+    create_products(mysql, 300)
+    nodes = [own(Redis()) for _ in range(20)]
+    ring = {"ring": [node.address for node in nodes], "hash": "md5"}
+    cachetail = new_cachetail(mysql=mysql, redis=ring)
+    cachetail.start(refreshed(populate=True))
+    cachetail.wait()
+
+    def connections():
+        return {row[0] for row in mysql.sql("SHOW PROCESSLIST")}
+
+    before = connections()
+    mysql.sql("UPDATE products SET price = price + 1")
+    cachetail.wait()
+
+    assert sum(len(node.keys()) for node in nodes) == 300
+    # Eight for refreshes, one that asks what is visible, and perhaps that of `wait`, closing.
+    assert len(connections() - before) <= 10
