@@ -1,10 +1,12 @@
 """Runs the suites, and prints the median of the rounds with their range."""
 
 import argparse
+from pathlib import Path
 
 from stack import Kafka, MySQL, Redis
 
 from . import drains, fills, latency, letters, reads, shapes, stalls, sweeps, topologies
+from .contestants import OnSqlite, on_other_build
 from .drains import CONTESTANTS
 from .setting import Setting
 
@@ -32,14 +34,31 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--scale", type=float, default=1, help="times the full size (default 1)")
     parser.add_argument("--rounds", type=int, default=3, help="that count (default 3)")
     parser.add_argument("--warm-ups", type=int, default=1, help="rounds that do not (default 1)")
+    parser.add_argument(
+        "--against", type=Path, help="another build's binary, to drain and follow beside this one"
+    )
     options = parser.parse_args()
     if options.rounds < 1 or options.warm_ups < 0 or options.scale <= 0:
         parser.error("--rounds and --scale must be positive, and --warm-ups not negative")
     return options
 
 
+def pair_with(binary: Path, names: list[str]) -> list[str]:
+    """Puts the other build after each of our contestants, so that the two take turns."""
+    paired = []
+    for name in names:
+        paired.append(name)
+        if issubclass(kind := CONTESTANTS[name], OnSqlite):
+            other = on_other_build(kind, binary.resolve())
+            CONTESTANTS[other.name] = other
+            paired.append(other.name)
+    return paired
+
+
 def main() -> None:
     options = parse_options()
+    if options.against:
+        options.contestants = pair_with(options.against, options.contestants)
     amounts = (options.contestants, options.scale, options.warm_ups, options.rounds)
     with MySQL(flags=MYSQL_FLAGS) as mysql, Redis() as redis, Kafka(jvm=KAFKA_JVM) as kafka:
         for name in dict.fromkeys(options.workloads):

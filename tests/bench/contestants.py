@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from stack import Cachetail, Kafka, MySQL, Process, Redis, mapping
 from stack.cachetail import PLAIN_BINARY
@@ -36,9 +36,9 @@ class Stage:
     workload: Workload
     cleanup: contextlib.ExitStack
 
-    def instance(self, **settings: object) -> Cachetail:
+    def instance(self, binary: Path = PLAIN_BINARY, **settings: Any) -> Cachetail:
         """cachetail on default settings, with the workload's mapping."""
-        instance = Cachetail(binary=PLAIN_BINARY, mysql=self.mysql, redis=self.redis, settle=None)
+        instance = Cachetail(binary=binary, mysql=self.mysql, redis=self.redis, settle=None)
         instance.environment.clear()
         workload = self.workload
         instance.configure(mapping(workload.name, workload.prefix + "{id}"), **settings)
@@ -158,11 +158,12 @@ def time_drain(stage: Stage, process: Process, launch: Callable[[], object]) -> 
 class OnSqlite(Contestant):
     name = "sqlite"
     title = "cachetail on SQLite"
+    binary = PLAIN_BINARY
     follows = True
 
     def __init__(self, stage: Stage, **settings: object) -> None:
         super().__init__(stage)
-        self.instance = stage.instance(**settings)
+        self.instance = stage.instance(self.binary, **settings)
         self.service = self.instance.start()
         # Its watermarks are then in Redis already, and do not upset the count of keys.
         self.instance.wait()
@@ -230,6 +231,11 @@ class SustainedOnKafka(SustainedOnSqlite):
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage, kafka=stage.kafka)
+
+
+def on_other_build(kind: type[OnSqlite], binary: Path) -> type[Contestant]:
+    names = {"name": f"{kind.name}-other", "title": f"{kind.title}: the other build"}
+    return type(kind.__name__, (kind,), names | {"binary": binary})
 
 
 LIMITS = (Discard, Unlink, Together)

@@ -1,6 +1,7 @@
 """Dead letters in bulk: an ACL refuses every key of one UPDATE, until they are replayed."""
 
 import contextlib
+import re
 import time
 from collections import defaultdict
 from statistics import median
@@ -13,6 +14,9 @@ from .report import spread, table
 from .setting import Setting, Suite, progress
 from .workloads import BulkUpdate
 
+# Past so many letters for single keys, ranges take over.
+CAP = 10_000
+
 
 class Refused(BulkUpdate):
     name = "letters"
@@ -23,11 +27,12 @@ def allow(redis: Redis, keys: str) -> None:
     redis.client.execute_command("ACL", "SETUSER", "tail", "reset", "on", ">pw", "+@all", keys)
 
 
-def await_letters(instance: Cachetail, count: int) -> None:
+def await_letters(instance: Cachetail, keys: int) -> None:
     """`wait` gives up once all is settled, since nothing will replay them."""
-    owed = instance.wait(TIMEOUT, status=1).stderr
-    if f" {count} dead letters" not in owed:
-        raise RuntimeError(f"expected {count} dead letters: {owed}")
+    pending = instance.wait(TIMEOUT, status=1).stderr
+    found = re.search(r"(\d+) dead letters", pending)
+    if not found or int(found[1]) < min(keys, CAP):
+        raise RuntimeError(f"expected dead letters for {keys} keys: {pending}")
 
 
 def run_round(stage: Stage, instance: Cachetail) -> dict[str, Sample]:
@@ -44,7 +49,7 @@ def run_round(stage: Stage, instance: Cachetail) -> dict[str, Sample]:
         service.stop()
 
     samples["`dlq list --json`"] = time_command(instance, "dlq", "list", "--json")
-    if instance.services[-1].log.count('"kind": "key"') != workload.rows:
+    if instance.services[-1].log.count('"kind": "key"') != min(workload.rows, CAP):
         raise RuntimeError("`dlq list` did not list each letter once")
     instance.services.pop().close()
 
@@ -82,7 +87,7 @@ def measure_size(setting: Setting, rows: int, long: bool) -> dict[str, list[Samp
         samples = defaultdict(list)
         for counts, journal, instance in field:
             for step, sample in run_round(stage, instance).items():
-                progress(f"{rows:,} letters, {journal}: {step} {sample.drain:.3f} s")
+                progress(f"{rows:,} keys, {journal}: {step} {sample.drain:.3f} s")
                 if counts:
                     samples[f"{journal}: {step}"].append(sample)
         setting.mysql.sql(f"DROP TABLE {workload.name}")
