@@ -32,10 +32,11 @@ int command_wait(int argc, char **argv)
          "Do not wait for other mappings' sweeps and dead letters", "NAME"},
         {0},
     };
-    const CommandLine line = {NULL,
-                              "Exits 0 once all that was committed before the call has had both "
-                              "passes, sweeps included.\nOtherwise says what is owed, and exits 1.",
-                              options};
+    const CommandLine line = {
+        NULL,
+        "Exits 0 once all that was committed before the call has had both "
+        "passes, sweeps included.\nOtherwise says what is pending, and exits 1.",
+        options};
     g_autoptr(GError) error = NULL;
     g_autoptr(Config) config = command_begin(&line, &argc, &argv, &error);
     int64_t patience = 30 * SECOND;

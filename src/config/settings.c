@@ -113,7 +113,7 @@ static const Setting serve_settings[] = {
     {"max_waiting", read_unsigned, offsetof(ServeConfig, max_waiting),
      "keys that may wait to be loaded", .fallback = "50000L", .least = 1, .most = 10000000},
     {"local_megabytes", read_unsigned, offsetof(ServeConfig, local_megabytes),
-     "the size of the local tier, or 0 for none", .fallback = "16L", .most = 65536},
+     "the size of the local cache, or 0 for none", .fallback = "16L", .most = 65536},
     {"use_replicas", read_bool, offsetof(ServeConfig, use_replicas),
      "whether loads go to mysql.replicas", .fallback = "true"},
     {0},

@@ -19,7 +19,7 @@ METRIC(RETRIES, COUNTER, "retries_total", "server", "Failures that led to anothe
 METRIC(DEAD_LETTERS, GAUGE, "dead_letters", "", "Dead letters that wait to be replayed.")
 METRIC(NODES_DOWN, GAUGE, "redis_nodes_down", "", "Redis nodes that cannot be reached.")
 METRIC(REPLICAS_OWED, GAUGE, "replicas_owed", "",
-       "MySQL replicas that fell behind, and are still owed a settle pass.")
+       "MySQL replicas that fell behind, and whose settle pass is still pending.")
 METRIC(MAPPING_BROKEN, GAUGE, "mapping_broken", "mapping",
        "1 if the mapping cannot be applied to one of its tables.")
 METRIC(REFRESHED, COUNTER, "refreshed_keys_total", "mapping",

@@ -31,7 +31,7 @@ static void check_input(Checker *checker, const CheckedMapping *checked, const M
                    FINDING(LEVEL_WARNING, checked->subject, "unspellable",
                            .fix = "add a stored generated column that holds the text, and use that",
                            .topic = column->name),
-                   "%s.%s.%s (%s) cannot be spelled from the binlog, so every change is a sweep",
+                   "%s.%s.%s (%s) has no exact text in the binlog, so every change is a sweep",
                    table->database, table->name, column->name, column->column_type);
     const char *image = server_variable(checker->source, "binlog_row_image");
     bool is_blob = column->type == COLUMN_TEXT || column->type == COLUMN_BLOB;

@@ -182,8 +182,8 @@ static void report_verdicts(Checker *checker, const ScannedKeys *scanned,
     if (misspelt->len > 0)
         report_add(report,
                    FINDING(LEVEL_WARNING, subject, "misspelt-keys",
-                           .fix = "spell the key alike on both sides, for example with |lower"),
-                   "%u of %u scanned keys that fit %s are not spelled as their rows are, so a "
+                           .fix = "write the key alike on both sides, for example with |lower"),
+                   "%u of %u scanned keys that fit %s differ from the keys of their rows, so a "
                    "change leaves them stale: %s",
                    misspelt->len, count, template, list_keys(report, misspelt));
     if (unknown->len > 0)

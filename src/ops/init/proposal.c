@@ -168,9 +168,9 @@ static void write_group(Proposal *proposal, const TableGroup *group)
         mapped |= write_mapping(proposal, group, word, &g_array_index(keys, ProposedKey, i));
     g_autofree char *shown = bytes_printable(bytes_of_text(group->pattern));
     if (!mapped)
-        g_string_append_printf(proposal->left_out,
-                               "# %s is left out: it has no primary or unique key to spell.\n",
-                               shown);
+        g_string_append_printf(
+            proposal->left_out,
+            "# %s is left out: it has no primary or unique key that is usable.\n", shown);
 }
 
 static bool refuse_wanted(const GPtrArray *all, const char *wish, GError **error)
@@ -282,7 +282,7 @@ char *proposal_write(const Config *config, const char *servers, Server *source,
     write_head(out, config, servers, source);
     g_string_append_printf(
         out,
-        "\n# These keys are guesses from primary and unique keys. Spell each exactly as the\n"
+        "\n# These keys are guesses from primary and unique keys. Write each exactly as the\n"
         "# application does, prefix included, and remove those that it does not cache. Map only\n"
         "# keys that it reloads on a miss. In a key, {@1} is what a * in `table` matched.\n"
         "mappings = (\n%s\n);\n%s",

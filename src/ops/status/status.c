@@ -71,8 +71,8 @@ static void judge_backlog(json_t *status)
     const char *name = NULL;
     json_t *item = NULL;
     json_object_foreach (json_object_get(status, "owed_replicas"), name, item) {
-        ADD_PROBLEM(status, "replica %s is behind, and has been owed a settle pass since %s", name,
-                    json_string_value(item));
+        ADD_PROBLEM(status, "replica %s is behind, and its settle pass has been pending since %s",
+                    name, json_string_value(item));
     }
     json_object_foreach (json_object_get(status, "redis_errors"), name, item) {
         ADD_PROBLEM(status, "the service reports: %s", json_string_value(item));

@@ -145,7 +145,7 @@ static bool check_replicas(Proof *proof, const Pb__Progress *progress, int64_t e
     bool is_clear = true;
     for (size_t i = 0; i < progress->n_owed; i++) {
         if (progress->owed[i]->from < end) {
-            note_pending(proof, "replica %s is behind, and is still owed its settle pass",
+            note_pending(proof, "replica %s is behind, and its settle pass is still pending",
                          progress->owed[i]->replica);
             is_clear = false;
         }

@@ -147,7 +147,7 @@ def test_a_replica_that_is_gone_can_be_struck_off(mysql, redis, own, cachetail):
     replica.kill()
     cachetail.start(USERS, mysql={"replicas": [replica.address], "replica_timeout": "100ms"})
     change(mysql, [1])
-    assert "still owed" in cachetail.wait(timeout=2, status=1).stderr
+    assert "still pending" in cachetail.wait(timeout=2, status=1).stderr
 
     cachetail.stop()
     cachetail.start(mysql={"replicas": None})
