@@ -128,12 +128,19 @@ static void lost_history_releases_gates_and_debts(World *world, G_GNUC_UNUSED co
     survey(world, 1);
     g_assert_cmpint(open_at(world, HOUR), ==, 2);
 
-    settle_gate_forget_history(world->gate, 3);
+    /* Record 3 says that history was lost. The source has its position, and the replica not yet. */
+    settle_gate_forget_history(world->gate, 3, HOUR);
+    settle_gate_add(world->gate, 4, at(2), HOUR);
     settle_gate_advance(world->gate, HOUR);
     survey(world, 1);
-    settle_gate_advance(world->gate, HOUR);
-    g_assert_cmpint(open_at(world, HOUR + SETTLE), ==, 3);
-    g_assert_cmpint(settle_gate_lag(world->gate, REPLICA).ripe, ==, 2);
+    settle_gate_add_reread(world->gate, REPLICA, 4, at(2));
+    g_assert_cmpint(open_at(world, HOUR + SETTLE), ==, 4);
+    g_assert_cmpint(settle_gate_lag(world->gate, REPLICA).ripe, ==, 0);
+
+    world->shown[1] = 2;
+    settle_gate_advance(world->gate, DAY);
+    settle_gate_advance(world->gate, DAY + SETTLE);
+    g_assert_cmpint(settle_gate_lag(world->gate, REPLICA).ripe, ==, 4);
 }
 
 /* Whatever the replica does, each record's last settle pass comes a whole delay after both servers

@@ -150,7 +150,7 @@ static void take_first(Target *target, Partition *partition, int64_t offset, Byt
     Pb__Record__Kind kind = record != NULL ? record->kind : PB__RECORD__KIND__CHANGES;
     /* A tail without a checkpoint cannot know whether history was lost, and sweeps in any case. */
     if (kind == PB__RECORD__KIND__HISTORY_LOST || kind == PB__RECORD__KIND__START)
-        settle_gate_forget_history(partition->gate, offset);
+        settle_gate_forget_history(partition->gate, offset, target->time.now);
     if (kind == PB__RECORD__KIND__BARRIER)
         settle_gate_add_barrier(partition->gate, offset + 1, target->time.now);
     else
@@ -334,7 +334,7 @@ static void skip_reread_gap(Target *target, Reread *reread, int64_t offset)
 static void skip_first_gap(Target *target, Partition *partition, int64_t offset)
 {
     /* One of the lost records may have said that the earlier ones will never be visible. */
-    settle_gate_forget_history(partition->gate, offset);
+    settle_gate_forget_history(partition->gate, offset - 1, target->time.now);
     settle_gate_add(partition->gate, offset, NULL, target->time.now);
     partition->next[PASS_FIRST] = offset;
 }

@@ -83,13 +83,14 @@ void replicas_take_up(Target *target, Partition *partition, const Pb__Progress *
                              .shows = server_shows,
                              .data = target->visibility};
     partition->gate = settle_gate_new(&setup, stored->settled);
-    settle_gate_forget_history(partition->gate, stored->history_start);
     CatchUps *catch_ups = g_malloc0(sizeof(CatchUps) + setup.replicas * sizeof(CatchUp));
     catch_ups->repayments_begun = catch_ups->repayments_ended =
         stored->repayments + (stored->n_owed > 0 ? UNSAVED_REPAYMENTS : 0);
     partition->catch_ups = catch_ups;
     for (size_t i = 0; i < stored->n_owed; i++)
         restore(target, partition, stored->owed[i], stored->settled);
+    settle_gate_forget_history(partition->gate, MIN(stored->history_start, partition->known_end),
+                               target->time.now);
 }
 
 void replicas_drop(Partition *partition)

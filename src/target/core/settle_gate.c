@@ -68,10 +68,14 @@ static RecordGroup *push(GQueue *queue, int64_t end, Position *position, int64_t
     return group;
 }
 
+/* A group stands for all the records since the group before it. So those of a lost history need
+ * none: they wait with the record that follows them. */
 static void enqueue(SettleGate *gate, GQueue *queue, int64_t end, Position *position, int64_t at)
 {
-    if (end <= gate->history_start)
-        g_clear_pointer(&position, position_free);
+    if (end <= gate->history_start) {
+        position_free(position);
+        return;
+    }
     RecordGroup *last = g_queue_peek_tail(queue);
     if (!join(last, queue->length, &position, at)) {
         push(queue, end, position, at);
@@ -143,24 +147,29 @@ void settle_gate_add(SettleGate *gate, int64_t end, Position *position, int64_t 
 
 void settle_gate_add_barrier(SettleGate *gate, int64_t end, int64_t now)
 {
-    push(&gate->line.waiting, end, NULL, now)->barrier = true;
+    if (end > gate->history_start)
+        push(&gate->line.waiting, end, NULL, now)->barrier = true;
 }
 
-static void forget_positions(GroupLine *line, int64_t offset)
+static void forget_groups(GroupLine *line, int64_t offset)
 {
-    for (GList *link = line->waiting.head; link != NULL; link = link->next) {
-        RecordGroup *group = link->data;
-        if (group->end <= offset)
-            g_clear_pointer(&group->position, position_free);
-    }
+    for (RecordGroup *group;
+         (group = g_queue_peek_head(&line->waiting)) != NULL && group->end <= offset;)
+        group_free(g_queue_pop_head(&line->waiting));
 }
 
-void settle_gate_forget_history(SettleGate *gate, int64_t offset)
+void settle_gate_forget_history(SettleGate *gate, int64_t offset, int64_t now)
 {
     gate->history_start = MAX(gate->history_start, offset);
-    forget_positions(&gate->line, offset);
-    for (size_t i = 0; i < gate->setup.replicas; i++)
-        forget_positions(&gate->replicas[i].line, offset);
+    forget_groups(&gate->line, offset);
+    for (size_t i = 0; i < gate->setup.replicas; i++) {
+        LeftOutRecords *behind = &gate->replicas[i];
+        forget_groups(&behind->line, offset);
+        if (behind->from < behind->to && behind->to <= offset) {
+            behind->to = offset + 1;
+            enqueue(gate, &behind->read_times, behind->to, NULL, now);
+        }
+    }
 }
 
 int64_t settle_gate_history_start(const SettleGate *gate)

@@ -29,8 +29,9 @@ void settle_gate_add(SettleGate *gate, int64_t end, Position *position, int64_t 
 /* The same for a record that waits for those before it, with no delay of its own. */
 void settle_gate_add_barrier(SettleGate *gate, int64_t end, int64_t now);
 
-/* No server will ever show the positions of the records before `offset`. */
-void settle_gate_forget_history(SettleGate *gate, int64_t offset);
+/* The records before `offset` may have positions that no server will ever show. But their commits
+ * may have survived, and a replica may lack them yet, so they wait for the record at `offset`. */
+void settle_gate_forget_history(SettleGate *gate, int64_t offset, int64_t now);
 int64_t settle_gate_history_start(const SettleGate *gate);
 
 /* Asks the servers. Returns when to call it again even if no answer has changed, or NEVER. */
