@@ -24,7 +24,7 @@ HEADERS := $(wildcard include/cachetail/*/*.h src/*/*.h src/*/*/*.h cmd/*.h test
 # that scenarios spend waiting.
 test: test-build
 	@nice $(SUBMAKE) SANITIZE=1 lint >build/lint.log 2>&1 & \
-	$(SUBMAKE) -j1 -k SANITIZE=1 test-unit test-oracle-client test-scenarios; \
+	$(SUBMAKE) -j1 -k SANITIZE=1 test-unit test-sim test-oracle-client test-scenarios; \
 	status=$$?; wait $$! || status=1; cat build/lint.log; exit $$status
 
 test-dependencies:

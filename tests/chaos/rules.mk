@@ -5,9 +5,8 @@ SEEDS ?= 5
 FAULTS ?= 200
 # READERS=unleased stalls as the lease readers do but takes no lease, and expects stale keys too.
 READERS ?= plain lease
-MUTATED_settle := src/target/passes.c
-MUTATED_watermark := src/target/witness.c
-MUTATED := $(MUTATED_$(WITHOUT))
+PATCH := $(wildcard tests/sim/mutants/without-$(WITHOUT).sed)
+MUTATED := $(if $(PATCH),$(shell sed -n 's/^. File: //p' $(PATCH)))
 MUTANT := build/without-$(WITHOUT)
 
 .PHONY: chaos chaos-mutant
@@ -23,7 +22,5 @@ chaos:
 chaos-mutant: all
 	@$(RM) -r $(MUTANT) && mkdir -p $(MUTANT)
 	@cp -a --parents Makefile tests/rules.mk cmd include schemas src $(BUILD) $(MUTANT)
-	@sed -f tests/chaos/without-$(WITHOUT).sed $(MUTATED) >$(MUTANT)/$(MUTATED)
-	@if cmp -s $(MUTATED) $(MUTANT)/$(MUTATED); then \
-	    echo "tests/chaos/without-$(WITHOUT).sed no longer changes $(MUTATED)" >&2; exit 1; fi
+	@tests/sim/mutate $(PATCH) >$(MUTANT)/$(MUTATED)
 	@$(SUBMAKE) -C $(MUTANT) all

@@ -1,0 +1,18 @@
+/* The tail: the real source core, with its reader, its publisher, its lookups and the shortcut. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+void tailer_begin(void);
+void tailer_end(void);
+
+/* Whether a start position has been stored. */
+bool tailer_has_been_ready(void);
+
+/* It ends, by a crash or in order, and is started again after `downtime`. */
+void tailer_restart(bool is_orderly, int64_t downtime);
+
+/* For this long, its dump is slow, or its lookups are slow and often fail. */
+void tailer_slow_dump(int64_t duration);
+void tailer_spoil_lookups(int64_t duration);

@@ -1,0 +1,23 @@
+/* The apply processes: each runs the real target core, by the loop that target/core.h describes. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Starts them all, and shares out the partitions. */
+void appliers_begin(void);
+
+/* Frees every core. */
+void appliers_end(void);
+
+/* The journal has news for their cursors. */
+void appliers_wake(void);
+
+/* The process ends, by a crash or in order, and is started again after `downtime`. */
+void applier_restart(unsigned number, bool is_orderly, int64_t downtime);
+
+/* A partition goes to the other process. Its last owner may learn of that late. */
+void appliers_rebalance(void);
+
+/* For this long, they hear of no change to Redis's topology. */
+void appliers_blind(int64_t duration);

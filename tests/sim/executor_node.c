@@ -1,0 +1,309 @@
+/* One connection to a Redis node, and the jobs that run on it. */
+#include "executor.h"
+
+#include "agenda.h"
+#include "cachetail/mapping/mapping.h"
+#include "census.h"
+#include "promise.h"
+#include "story.h"
+
+typedef struct {
+    SimExecutor executor;
+    Endpoint endpoint;   /* only its port */
+    CacheServer *server; /* NULL unless it is connected */
+    unsigned connection; /* the server's count of them, when this one was made */
+    uint32_t session;
+    int64_t gives_up_at;
+} NodeExecutor;
+
+static int64_t latency(const NodeExecutor *node)
+{
+    if (node->server != NULL && agenda_now() < node->server->slow_until)
+        return dice_span(10 * MILLISECOND, MIN(setup.config->redis.timeout / 2, 400 * MILLISECOND));
+    return dice_span(50, 3 * MILLISECOND);
+}
+
+static bool is_connected(const NodeExecutor *node)
+{
+    return node->server != NULL && node->connection == node->server->connections;
+}
+
+static void disconnect(NodeExecutor *node, const char *error)
+{
+    tell("%s: Redis on port %u: %s", node->executor.owner.name, node->endpoint.port, error);
+    node->server = NULL;
+    executor_break(&node->executor, error);
+}
+
+/* If the server hangs, `step` is taken again later, or the job times out. */
+static bool is_held_up(NodeExecutor *node, const CacheServer *server, ExecutorStep step)
+{
+    if (agenda_now() >= server->hung_until)
+        return false;
+    if (agenda_now() >= node->gives_up_at)
+        disconnect(node, "timed out");
+    else
+        executor_then(&node->executor, MIN(server->hung_until, node->gives_up_at) - agenda_now(),
+                      step);
+    return true;
+}
+
+static char *identify(const NodeExecutor *node)
+{
+    if (setup.hides_identity)
+        return g_strdup_printf(HIDDEN_IDENTITY "%08x", node->session);
+    return g_strdup_printf("run%u/replid", node->server->run);
+}
+
+static void reply(NodeExecutor *node)
+{
+    executor_then(&node->executor, latency(node), executor_finish);
+}
+
+/* ---- The watermark ---- */
+
+static int64_t sweeps_word(const char *watermark)
+{
+    for (int word = 0; word < 2 && watermark != NULL; word++)
+        watermark = strchr(watermark + word, ' ');
+    return watermark != NULL ? g_ascii_strtoll(watermark, NULL, 10) : 0;
+}
+
+static void confirm_watermark(SimExecutor *executor)
+{
+    NodeExecutor *node = (NodeExecutor *)executor;
+    if (!is_connected(node)) {
+        disconnect(node, "connection lost");
+        return;
+    }
+    ((ProbeJob *)executor->job)->replaced = true;
+    executor_finish(executor);
+}
+
+static void write_watermark(SimExecutor *executor)
+{
+    NodeExecutor *node = (NodeExecutor *)executor;
+    ProbeJob *probe = (ProbeJob *)executor->job;
+    if (!is_connected(node)) {
+        disconnect(node, "connection lost");
+        return;
+    }
+    if (is_held_up(node, node->server, write_watermark))
+        return;
+    const CacheName *name = keyspace_watermark(probe->key);
+    const char *objection = cache_objection(node->server, bytes_of_text(probe->key), false);
+    if (objection != NULL) {
+        RedisFault fault = redis_classify(objection);
+        if (fault == REDIS_FAULT_REFUSED || fault == REDIS_FAULT_RETRY)
+            probe->denial = g_strdup(objection);
+    } else if (g_str_equal(probe->expected, "*") ||
+               g_str_equal(probe->expected, cache_watermark(node->server, name))) {
+        /* Sweeps that are merged or repeated take SWEEPS-FROM back. After a crash that looks like
+         * old data. */
+        if (sweeps_word(probe->replacement) < sweeps_word(probe->expected))
+            promise_allow_rewinds();
+        cache_set_watermark(node->server, name, probe->replacement);
+        executor_then(executor, latency(node), confirm_watermark);
+        return;
+    } else {
+        job_set_error(&probe->job, "something else is writing the watermark");
+    }
+    reply(node);
+}
+
+static void run_probe(NodeExecutor *node, ProbeJob *probe)
+{
+    const CacheName *name = keyspace_watermark(probe->key);
+    const char *objection = cache_objection(node->server, bytes_of_text(probe->key), false);
+    if (objection == NULL)
+        probe->found = g_strdup(cache_watermark(node->server, name));
+    else if (redis_classify(objection) == REDIS_FAULT_REFUSED)
+        probe->denial = g_strdup(objection);
+    else if (redis_classify(objection) != REDIS_FAULT_ASK)
+        job_set_error(&probe->job, objection);
+    probe->may_be_resharding = probe->cluster != NULL && !cache_is_at_rest(probe->cluster);
+    if (g_strcmp0(probe->found, probe->expected) != 0 ||
+        !g_str_equal(probe->job.identity, probe->expected_identity))
+        tell("%s expects %s \"%s\" in %s, and finds %s \"%s\"", node->executor.owner.name,
+             probe->expected_identity, probe->expected, probe->key, probe->job.identity,
+             objection != NULL ? objection : probe->found);
+    if (probe->job.error == NULL && probe_may_write(probe))
+        executor_then(&node->executor, latency(node), write_watermark);
+    else
+        reply(node);
+}
+
+/* ---- Deletes ---- */
+
+static void keep_refusal(char **refusal, const char *message)
+{
+    if (*refusal == NULL)
+        *refusal = g_strdup(message);
+}
+
+static void run_delete(NodeExecutor *node, DeleteJob *job)
+{
+    RecordKeys keys = {.record = job->record};
+    for (size_t place = 0; record_next_key(&keys); place++) {
+        if (!key_mask_has(job->keys, place))
+            continue;
+        Invalidation item = {.key = keys.key, .field = keys.field};
+        cache_invalidate(node->server, &item);
+        if (item.outcome == OUTCOME_DONE) {
+            key_mask_add(job->done, place);
+        } else if (item.outcome == OUTCOME_REFUSED) {
+            key_mask_add(job->refused, place);
+            keep_refusal(&job->refusal, item.message);
+        } else {
+            job_set_error(&job->job, item.message);
+        }
+    }
+    static const char *const passes[] = {"first pass", "settle pass", "rereading"};
+    tell("%s: %s on Redis %u: %zu of %zu keys done, %zu refused%s%s", node->executor.owner.name,
+         passes[job->pass], node->server->number, job->done->count, job->keys->count,
+         job->refused->count, job->job.error != NULL ? "; " : "",
+         job->job.error != NULL ? job->job.error : "");
+    if (job->done->count > 0 && job->pass != PASS_FIRST)
+        census_count(job->pass == PASS_SETTLE ? SAW_SETTLE_DELETE : SAW_REREAD_DELETE);
+}
+
+static void run_bloom(NodeExecutor *node, DeleteJob *job)
+{
+    const CacheName *filter = keyspace_bloom();
+    CacheServer *server = node->server;
+    Invalidation item = {.key = bytes_of_text(filter->key)};
+    if (bloom_job_drops(job) || !cache_holds_whole(server, filter->slot) ||
+        cache_objection(server, item.key, false) != NULL) {
+        if (cache_invalidate(server, &item) > 0)
+            census_count(SAW_BLOOM_DROP);
+        if (item.outcome != OUTCOME_DONE)
+            job_set_error(&job->job, item.message);
+        return;
+    }
+    CacheValue value = server->values[filter->index];
+    if (!value.exists)
+        return;
+    for (RecordKeys keys = {.record = job->record}; record_next_key(&keys);) {
+        const CacheName *name = keyspace_find(keys.key);
+        if (name != NULL && g_str_equal(keys.mapping, job->bloom->name))
+            value.added |= 1U << name->index;
+    }
+    tell("the Bloom filter on Redis %u has gained the users %#x", server->number, value.added);
+    cache_set(server, filter, value);
+    census_count(SAW_BLOOM_ADD);
+}
+
+/* ---- Sweeps ---- */
+
+static void run_list(NodeExecutor *node, ListJob *job)
+{
+    promise_check_scan();
+    const CacheServer *server = node->server;
+    if (job->leaving_slot != NO_SLOT) {
+        server = cache_importer(server, job->leaving_slot);
+        if (server == NULL || !cache_answers(server)) {
+            job_set_error(&job->job, "the slot is no longer migrating, or its target is down");
+            return;
+        }
+        job->importer_session =
+            (uint64_t)node->session << 32 | server->connections << 8 | server->port % 256;
+        census_count(SAW_IMPORTER_SCAN);
+    }
+    bool is_first = job->scan.cursor == 0;
+    const char *refusal = NULL;
+    job->page = cache_scan(server, &job->scan, server != node->server, &refusal);
+    if (is_first || job->scan.cursor == 0)
+        tell("%s: Redis %u lists the %s page of %.*s %.*s: %s", node->executor.owner.name,
+             server->number,
+             !is_first               ? "last"
+             : job->scan.cursor == 0 ? "only"
+                                     : "first",
+             (int)job->scan.hash.len,
+             job->scan.hash.data != NULL ? (char *)job->scan.hash.data : "",
+             (int)job->scan.pattern.len,
+             job->scan.pattern.data != NULL ? (char *)job->scan.pattern.data : "",
+             refusal != NULL ? refusal : "done");
+    if (refusal != NULL) {
+        job->refusal = g_strdup(refusal);
+        job_set_error(&job->job, refusal);
+    }
+}
+
+static void run_remove(NodeExecutor *node, RemoveJob *job)
+{
+    for (Invalidation *item = job->items; item < job->items + job->count; item++) {
+        job->removed += cache_invalidate(node->server, item);
+        if (item->outcome == OUTCOME_REFUSED)
+            keep_refusal(&job->refusal, item->message);
+        else if (item->outcome != OUTCOME_DONE)
+            job_set_error(&job->job, item->message);
+        item->message = NULL;
+    }
+}
+
+/* ---- Every job ---- */
+
+static bool connect_again(NodeExecutor *node, CacheServer *server)
+{
+    /* A connection that broke while it was idle may be found out before anything is sent. */
+    if (node->server != NULL && dice_percent(50)) {
+        disconnect(node, "connection lost");
+        return false;
+    }
+    node->server = server;
+    node->connection = server->connections;
+    node->session = dice_below(UINT32_MAX);
+    return true;
+}
+
+static void run_job(SimExecutor *executor)
+{
+    NodeExecutor *node = (NodeExecutor *)executor;
+    Job *job = executor->job;
+    CacheServer *server = cache_server_at(&node->endpoint);
+    if (server == NULL || agenda_now() < server->down_until) {
+        disconnect(node, "connection refused");
+        return;
+    }
+    if (is_held_up(node, server, run_job) || (!is_connected(node) && !connect_again(node, server)))
+        return;
+    if (job->kind != JOB_PING && job->kind != JOB_DELETE && job->kind != JOB_BLOOM)
+        job->identity = identify(node);
+    switch (job->kind) {
+    case JOB_PROBE:
+        run_probe(node, (ProbeJob *)job);
+        return;
+    case JOB_DELETE:
+        run_delete(node, (DeleteJob *)job);
+        break;
+    case JOB_BLOOM:
+        run_bloom(node, (DeleteJob *)job);
+        break;
+    case JOB_INSPECT:
+        ((InspectJob *)job)->holding = server->holding;
+        break;
+    case JOB_LIST:
+        run_list(node, (ListJob *)job);
+        break;
+    case JOB_REMOVE:
+        run_remove(node, (RemoveJob *)job);
+        break;
+    default:
+        g_assert(job->kind == JOB_PING);
+    }
+    reply(node);
+}
+
+static void send_job(SimExecutor *executor)
+{
+    NodeExecutor *node = (NodeExecutor *)executor;
+    node->gives_up_at = agenda_now() + setup.config->redis.timeout;
+    executor_then(executor, latency(node), run_job);
+}
+
+SimExecutor *node_executor_new(ExecutorOwner owner, const Endpoint *endpoint)
+{
+    NodeExecutor *node = executor_new(sizeof *node, owner, send_job);
+    node->endpoint.port = endpoint->port;
+    return &node->executor;
+}

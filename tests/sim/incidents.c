@@ -1,0 +1,511 @@
+#include "incidents.h"
+
+#include "agenda.h"
+#include "cachetail/binlog/visibility.h"
+#include "cachetail/source/checkpoint.h"
+#include "cachetail/target/stored.h"
+#include "drive_commands.h"
+#include "drive_source.h"
+#include "drive_target.h"
+#include "model_journal.h"
+#include "model_mysql.h"
+#include "model_redis.h"
+#include "story.h"
+
+#define MOST_AMBUSHES 4
+#define MOST_WAITS 3
+#define LONGEST_OUTAGE (16 * SECOND)
+
+typedef struct {
+    void (*happen)(void);
+    unsigned chance; /* in percent, that a history has this kind */
+} IncidentKind;
+
+typedef struct {
+    Sight sight;
+    const IncidentKind *kind;
+    unsigned shots; /* that are left */
+} Ambush;
+
+static struct {
+    bool is_running;
+    const IncidentKind *kinds[64]; /* of this history */
+    unsigned kind_count;
+    int64_t pause;
+    Ambush ambushes[MOST_AMBUSHES];
+    const WaitReport *waits[MOST_WAITS];
+    bool has_evicted;
+    bool has_replaced_server;
+    /* After the journal is lost, only the old watermarks show that this is not the first start. */
+    bool needs_watermarks;
+} incidents;
+
+static int64_t draw_outage(void)
+{
+    return dice_span(100 * MILLISECOND, LONGEST_OUTAGE);
+}
+
+/* ---- Redis ---- */
+
+static CacheServer *draw_server(void)
+{
+    return cache_server(dice_below(setup.cache_servers));
+}
+
+static void allow_recovery(void)
+{
+    promise_allow_rewinds();
+    promise_allow_sweeps(PB__SWEEP__CAUSE__RECOVERY);
+}
+
+/* A server that hides its identity cannot be told from another on a new connection. */
+static void note_reconnection(void)
+{
+    if (setup.hides_identity)
+        allow_recovery();
+}
+
+static CacheServer *afflict(const char *how, size_t until_offset)
+{
+    CacheServer *server = draw_server();
+    int64_t duration = draw_outage();
+    tell("FAULT: Redis %u %s for %.3f", server->number, how, (double)duration / SECOND);
+    G_STRUCT_MEMBER(int64_t, server, until_offset) = agenda_now() + duration;
+    note_reconnection();
+    return server;
+}
+
+static void cut_off_node(void)
+{
+    afflict("cannot be reached", offsetof(CacheServer, down_until))->connections++;
+}
+
+static void hang_node(void)
+{
+    afflict("hangs", offsetof(CacheServer, hung_until));
+}
+
+static void slow_node(void)
+{
+    afflict("is slow", offsetof(CacheServer, slow_until));
+}
+
+static void occupy_node(void)
+{
+    afflict("is busy", offsetof(CacheServer, busy_until));
+}
+
+static void drop_connections(void)
+{
+    CacheServer *server = draw_server();
+    tell("FAULT: Redis %u drops its connections", server->number);
+    server->connections++;
+    note_reconnection();
+}
+
+static void allow_keys(void *data)
+{
+    CacheServer *server = data;
+    tell("Redis %u denies no key any more", server->number);
+    server->denied = 0;
+    server->denies_ballast = false;
+}
+
+static void deny_keys(void)
+{
+    CacheServer *server = draw_server();
+    server->denied = 0;
+    for (unsigned i = 0; i < keyspace_count_mapped(); i++) {
+        const CacheName *name = keyspace_at(i);
+        bool denies = name->first_field == name ? dice_percent(40)
+                                                : name_set_has(server->denied, name->first_field);
+        server->denied |= (NameSet)denies << i;
+    }
+    server->denies_ballast = true;
+    tell("FAULT: Redis %u denies some keys (%#x)", server->number, server->denied);
+    agenda_after(draw_outage(), allow_keys, server);
+}
+
+/* A rollback costs a sweep only if it leaves no watermark, or one that the journal cannot serve. */
+static void weigh_rollbacks(void)
+{
+    if (incidents.has_replaced_server &&
+        (incidents.has_evicted || setup.drops_released || !cache_has_all_watermarks()))
+        allow_recovery();
+}
+
+static void evict_watermarks(void)
+{
+    if (incidents.needs_watermarks)
+        return;
+    CacheServer *server = draw_server();
+    cache_evict(server, dice_percent(20));
+    incidents.has_evicted = true;
+    weigh_rollbacks();
+}
+
+static void note_rollback(void)
+{
+    incidents.has_replaced_server = true;
+    promise_allow_rewinds();
+    weigh_rollbacks();
+}
+
+static void roll_back_node(void)
+{
+    CacheServer *server = draw_server();
+    if (incidents.needs_watermarks || !cache_roll_back(server, dice_percent(50)))
+        return;
+    if (dice_percent(40))
+        server->down_until = agenda_now() + dice_span(10 * MILLISECOND, 4 * SECOND);
+    note_rollback();
+}
+
+static int64_t settled_of(const char *watermark)
+{
+    const char *space = strchr(watermark, ' ');
+    return space != NULL && g_str_has_prefix(watermark, broker_id())
+               ? g_ascii_strtoll(space + 1, NULL, 10)
+               : -1;
+}
+
+/* Old data is noticed only if it brings an older watermark than the one that cachetail knows of,
+ * which after a crash is the one in the stored progress. */
+static bool is_older_watermark(unsigned partition, const char *loaded, const char *present)
+{
+    g_autofree char *name = progress_name(partition);
+    g_autoptr(Pb__Progress) progress = progress_unpack(broker_get(name), broker_id());
+    if (progress == NULL || progress->n_nodes == 0 || settled_of(loaded) < 0)
+        return false;
+    int64_t known = settled_of(present);
+    for (size_t i = 0; i < progress->n_nodes; i++)
+        known = MIN(known, settled_of(progress->nodes[i]->watermark));
+    return settled_of(loaded) < known;
+}
+
+static void load_old_data(void)
+{
+    if (!incidents.has_evicted && cache_load_old_data(draw_server(), is_older_watermark))
+        note_rollback();
+}
+
+/* A label that begins has no history, so a slot that moves may cost a rewind or a sweep. */
+static void migrate_slot(void)
+{
+    if (!incidents.needs_watermarks && cache_migrate_slot())
+        allow_recovery();
+}
+
+static void blind_appliers(void)
+{
+    appliers_blind(dice_span(SECOND, 6 * SECOND));
+}
+
+/* ---- MySQL ---- */
+
+static void take_down_database(void)
+{
+    size_t server = dice_below(1 + setup.replicas);
+    shop_take_down(server, draw_outage());
+}
+
+static void delay_source(void)
+{
+    int64_t lag = dice_span(200 * MILLISECOND, 6 * SECOND);
+    shop_delay(VISIBILITY_SOURCE, lag, dice_span(200 * MILLISECOND, 2 * SECOND));
+}
+
+static void delay_replica(void)
+{
+    if (setup.replicas == 0)
+        return;
+    size_t replica = dice_between(1, setup.replicas);
+    int64_t lag =
+        dice_span(setup.config->mysql.replica_timeout / 2, 4 * setup.config->mysql.replica_timeout);
+    shop_delay(replica, lag, draw_outage());
+}
+
+static bool source_has(const Position *position)
+{
+    return gtid_set_contains(shop_last_logged()->executed, position->gtids);
+}
+
+static void fail_over_database(void)
+{
+    if (!shop_fail_over())
+        return;
+    promise_allow_all_sweeps();
+    g_autoptr(Checkpoint) checkpoint = checkpoint_unpack(broker_get(CHECKPOINT_NAME));
+    if (checkpoint != NULL && !source_has(checkpoint->position))
+        promise_expect_undoing();
+}
+
+static void slow_dump(void)
+{
+    tailer_slow_dump(dice_span(500 * MILLISECOND, 8 * SECOND));
+}
+
+static void spoil_lookups(void)
+{
+    promise_allow_sweeps(PB__SWEEP__CAUSE__LOOKUP_FAILED);
+    tailer_spoil_lookups(draw_outage());
+}
+
+/* ---- The journal ---- */
+
+static void take_down_journal(void)
+{
+    int64_t duration = dice_span(100 * MILLISECOND, 8 * SECOND);
+    bool is_whole = dice_percent(50);
+    for (unsigned i = 0; i <= setup.partitions; i++)
+        if (is_whole || dice_percent(50))
+            broker_take_down(i < setup.partitions ? i : BROKER_TABLES, duration);
+}
+
+static void spoil_journal(void)
+{
+    broker_make_flaky(draw_outage());
+}
+
+static void slow_journal(void)
+{
+    broker_make_slow(dice_span(500 * MILLISECOND, 4 * SECOND));
+}
+
+static void drop_records(void)
+{
+    allow_recovery();
+    broker_drop_records(dice_below(setup.partitions));
+}
+
+static int64_t draw_downtime(void)
+{
+    return dice_span(10 * MILLISECOND, 4 * SECOND);
+}
+
+static void lose_checkpoint(void)
+{
+    tailer_restart(false, draw_downtime());
+    tell("FAULT: the checkpoint is lost");
+    promise_allow_all_sweeps();
+    broker_put(CHECKPOINT_NAME, NULL);
+}
+
+static void lose_journal(void)
+{
+    if (!cache_has_all_watermarks() || incidents.needs_watermarks)
+        return;
+    tailer_restart(false, draw_downtime());
+    for (unsigned i = 0; i < setup.appliers; i++)
+        applier_restart(i, false, draw_downtime());
+    promise_allow_all_sweeps();
+    promise_allow_rewinds();
+    broker_lose_all();
+    incidents.needs_watermarks = true;
+}
+
+/* ---- Processes ---- */
+
+static void restart_applier(void)
+{
+    bool is_orderly = dice_percent(20);
+    int64_t downtime = draw_downtime();
+    applier_restart(dice_below(setup.appliers), is_orderly, downtime);
+    if (setup.is_one_process)
+        tailer_restart(is_orderly, downtime);
+    note_reconnection();
+}
+
+static void restart_tail(void)
+{
+    bool is_orderly = dice_percent(20);
+    if (setup.is_one_process)
+        restart_applier();
+    else
+        tailer_restart(is_orderly, draw_downtime());
+}
+
+/* The last owner may put its own, older, watermark over the new owner's. */
+static void rebalance(void)
+{
+    if (setup.appliers < 2)
+        return;
+    promise_allow_rewinds();
+    note_reconnection();
+    appliers_rebalance();
+}
+
+/* ---- The application and the operator ---- */
+
+static void run_xa(void)
+{
+    if (setup.has_table[SHOP_RIGHTS])
+        promise_allow_sweeps(PB__SWEEP__CAUSE__PARTIAL_KEY);
+    shop_run_xa();
+}
+
+static void truncate_table(void)
+{
+    promise_allow_sweeps(PB__SWEEP__CAUSE__TRUNCATE);
+    shop_run_statement(COMMIT_TRUNCATE);
+}
+
+static void add_column(void)
+{
+    promise_allow_sweeps(PB__SWEEP__CAUSE__SCHEMA_CHANGE);
+    shop_run_statement(COMMIT_ADD_COLUMN);
+}
+
+static void write_by_statement(void)
+{
+    promise_allow_sweeps(PB__SWEEP__CAUSE__STATEMENT);
+    shop_run_statement(COMMIT_STATEMENT);
+}
+
+static void resume_sweeps(G_GNUC_UNUSED void *data)
+{
+    if (!command_pause_sweeps(false))
+        agenda_after(SECOND, resume_sweeps, NULL);
+}
+
+static void pause_sweeps(void)
+{
+    command_pause_sweeps(true);
+    agenda_after(draw_outage(), resume_sweeps, NULL);
+}
+
+static void start_wait(void)
+{
+    const WaitReport **place = &incidents.waits[dice_below(MOST_WAITS)];
+    if (*place != NULL && (*place)->outcome == WAIT_RUNNING)
+        return;
+    int64_t timeout = dice_span(2 * SECOND, 16 * SECOND);
+    *place = command_wait(timeout, dice_percent(15));
+}
+
+/* ---- When they happen ---- */
+
+static const IncidentKind harmless_kinds[] = {
+    {start_wait, 85},         {run_xa, 25},
+    {truncate_table, 25},     {add_column, 10},
+    {write_by_statement, 5},  {pause_sweeps, 15},
+    {command_start_sweep, 5}, {command_replay_letters, 25},
+};
+
+static const IncidentKind fault_kinds[] = {
+    {cut_off_node, 25},     {hang_node, 15},        {slow_node, 10},
+    {occupy_node, 8},       {drop_connections, 10}, {deny_keys, 25},
+    {evict_watermarks, 15}, {roll_back_node, 60},   {load_old_data, 25},
+    {migrate_slot, 60},     {blind_appliers, 10},   {take_down_database, 12},
+    {delay_source, 25},     {delay_replica, 50},    {fail_over_database, 20},
+    {slow_dump, 8},         {spoil_lookups, 10},    {take_down_journal, 15},
+    {spoil_journal, 20},    {slow_journal, 12},     {drop_records, 8},
+    {lose_checkpoint, 2},   {lose_journal, 3},      {restart_applier, 40},
+    {restart_tail, 15},     {rebalance, 50},
+};
+
+static void draw_kinds(const IncidentKind *kinds, size_t count)
+{
+    for (const IncidentKind *kind = kinds; kind < kinds + count; kind++)
+        if (dice_percent(kind->chance))
+            incidents.kinds[incidents.kind_count++] = kind;
+}
+
+static const IncidentKind *draw_kind(void)
+{
+    return incidents.kinds[dice_below(incidents.kind_count)];
+}
+
+static void happen(void *kind)
+{
+    if (incidents.is_running)
+        ((const IncidentKind *)kind)->happen();
+}
+
+static void happen_by_chance(G_GNUC_UNUSED void *data)
+{
+    if (!incidents.is_running)
+        return;
+    happen((void *)draw_kind());
+    agenda_after(dice_between(0, incidents.pause), happen_by_chance, NULL);
+}
+
+static void commit_by_chance(G_GNUC_UNUSED void *data)
+{
+    if (!incidents.is_running)
+        return;
+    shop_change_rows();
+    int64_t gap = dice_percent(30) ? 20 * MILLISECOND : setup.commit_gap;
+    agenda_after(dice_between(0, gap), commit_by_chance, NULL);
+}
+
+/* A cap is reached only if the keys or sweeps cannot go their way. */
+static void change_in_bulk(G_GNUC_UNUSED void *data)
+{
+    if (setup.bulk == BULK_SWEEPS)
+        pause_sweeps();
+    else if (dice_percent(50))
+        deny_keys();
+    else
+        cut_off_node();
+    shop_change_in_bulk();
+}
+
+void incidents_observe(Sight sight)
+{
+    if (!incidents.is_running)
+        return;
+    for (Ambush *ambush = incidents.ambushes; ambush < incidents.ambushes + MOST_AMBUSHES;
+         ambush++) {
+        if (ambush->shots == 0 || ambush->sight != sight || dice_percent(50))
+            continue;
+        ambush->shots--;
+        agenda_after(dice_span(50, 400 * MILLISECOND), happen, (void *)ambush->kind);
+    }
+}
+
+static void draw_ambushes(void)
+{
+    static const Sight sights[] = {
+        SAW_COMMIT,         SAW_LOOKUP,    SAW_SETTLE_DELETE, SAW_LATE_DELETE, SAW_LATE_DELETE,
+        SAW_REREAD_DELETE,  SAW_WATERMARK, SAW_REWIND,        SAW_REWIND,      SAW_RECOVERY,
+        SAW_RECOVERY_SWEEP, SAW_SWEPT_KEY, SAW_REFUSAL,       SAW_KEY_LETTER,  SAW_LETTER_CLEARED,
+        SAW_AUTO_REPLAY,    SAW_REPAYMENT, SAW_ROLLBACK,      SAW_ROLLBACK,    SAW_SLOT_MOVED,
+        SAW_HISTORY_LOST,   SAW_GAP,       SAW_DOUBLE_OWNER,
+    };
+    for (Ambush *ambush = incidents.ambushes; ambush < incidents.ambushes + MOST_AMBUSHES;
+         ambush++) {
+        ambush->sight = sights[dice_below(G_N_ELEMENTS(sights))];
+        ambush->kind = draw_kind();
+        ambush->shots = dice_between(1, 3);
+    }
+}
+
+void incidents_begin(void)
+{
+    memset(&incidents, 0, sizeof incidents);
+    incidents.is_running = true;
+    while (incidents.kind_count == 0)
+        draw_kinds(harmless_kinds, G_N_ELEMENTS(harmless_kinds));
+    if (dice_percent(95))
+        draw_kinds(fault_kinds, G_N_ELEMENTS(fault_kinds));
+    draw_ambushes();
+    incidents.pause = dice_span(400 * MILLISECOND, 4 * SECOND);
+    agenda_after(dice_between(0, incidents.pause), happen_by_chance, NULL);
+    agenda_after(dice_between(0, setup.commit_gap), commit_by_chance, NULL);
+    if (setup.bulk != BULK_NONE)
+        agenda_after(dice_between(0, setup.length / 4), change_in_bulk, NULL);
+}
+
+void incidents_end(void)
+{
+    tell("THE FAULTS STOP");
+    incidents.is_running = false;
+    cache_heal();
+    shop_heal();
+    broker_heal();
+    appliers_blind(0);
+    tailer_slow_dump(0);
+    tailer_spoil_lookups(0);
+    resume_sweeps(NULL);
+}

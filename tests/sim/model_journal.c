@@ -1,0 +1,299 @@
+#include "model_journal.h"
+
+#include "agenda.h"
+#include "cachetail/binlog/position.h"
+#include "census.h"
+#include "promise.h"
+#include "story.h"
+
+#include <inttypes.h>
+
+#define LETTER_CAP 10000
+
+typedef struct {
+    GPtrArray *records; /* of GBytes, by offset */
+    int64_t first;
+} BrokerPartition;
+
+static struct {
+    char id[16];
+    unsigned generation;
+    BrokerPartition partitions[MOST_PARTITIONS];
+    GTree *state;
+    GTree *letters;
+    int64_t down_until[MOST_PARTITIONS + 1];
+    int64_t flaky_until;
+    int64_t slow_until;
+    void (*on_news)(void);
+} broker;
+
+static int compare_names(const void *a, const void *b, G_GNUC_UNUSED void *data)
+{
+    return strcmp(a, b);
+}
+
+static void start_empty(void)
+{
+    g_snprintf(broker.id, sizeof broker.id, "journal%u", ++broker.generation);
+    for (unsigned i = 0; i < setup.partitions; i++) {
+        GPtrArray *records = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+        broker.partitions[i] =
+            (BrokerPartition){.records = agenda_adopt(records, (GDestroyNotify)g_ptr_array_unref)};
+    }
+    GTree *state = g_tree_new_full(compare_names, NULL, g_free, (GDestroyNotify)g_bytes_unref);
+    broker.state = agenda_adopt(state, (GDestroyNotify)g_tree_unref);
+    broker.letters = agenda_adopt(letter_set_new(), (GDestroyNotify)g_tree_unref);
+}
+
+void broker_begin(void (*on_news)(void))
+{
+    memset(&broker, 0, sizeof broker);
+    broker.on_news = on_news;
+    start_empty();
+}
+
+const char *broker_id(void)
+{
+    return broker.id;
+}
+
+int64_t broker_latency(void)
+{
+    if (agenda_now() < broker.slow_until)
+        return dice_span(20 * MILLISECOND, SECOND);
+    return dice_span(100, 8 * MILLISECOND);
+}
+
+bool broker_is_up(unsigned partition)
+{
+    return agenda_now() >= broker.down_until[partition];
+}
+
+bool broker_answers(unsigned partition)
+{
+    return broker_is_up(partition) && (agenda_now() >= broker.flaky_until || dice_percent(75));
+}
+
+/* For a write that has taken effect. */
+static bool is_acknowledged(void)
+{
+    if (agenda_now() >= broker.flaky_until || dice_percent(70))
+        return true;
+    tell("  but its writer is told that it failed");
+    census_count(SAW_AMBIGUOUS_WRITE);
+    return false;
+}
+
+/* ---- Records ---- */
+
+static void tell_record(const JournalEntry *entry, const Pb__Record *record)
+{
+    static const char *const kinds[] = {"changes", "START", "HISTORY_LOST", "barrier"};
+    g_autoptr(GString) text = g_string_new(record->replay ? "replay" : kinds[record->kind]);
+    RecordKeys keys = {.record = record};
+    for (int left = 8; left > 0 && record_next_key(&keys); left--)
+        g_string_append_printf(text, " %.*s", (int)MIN(keys.key.len, 20), keys.key.data);
+    if (record_count_keys(record) > 8)
+        g_string_append_printf(text, " (%zu keys)", record_count_keys(record));
+    if (record->n_sweeps > 0)
+        g_string_append_printf(text, "; %zu sweeps (%s: %s)", record->n_sweeps,
+                               record->sweeps[0]->mapping, record->sweeps[0]->reason);
+    if (record->redo != NULL)
+        g_string_append_printf(text, "; redo %" PRId64 " to %" PRId64 " on \"%s\"",
+                               record->redo->from, record->redo->to, record->redo->node);
+    if (record->position != NULL)
+        g_string_append_printf(text, "; at %s", record->position->gtids);
+    tell("journal %u/%" PRId64 ": %s", entry->partition, entry->offset, text->str);
+}
+
+static void look_at_record(const JournalEntry *entry)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Pb__Record) record = record_unpack(entry->record, &error);
+    if (record == NULL)
+        story_fail("a malformed record is appended: %s", error->message);
+    if (story_mode != STORY_SILENT)
+        tell_record(entry, record);
+    /* The sweeps of a start are only offered. */
+    for (size_t i = 0; record->kind != PB__RECORD__KIND__START && i < record->n_sweeps; i++)
+        promise_check_sweep(record->sweeps[i]->cause, record->sweeps[i]->reason);
+    promise_note_work();
+    if (record->recovery != NULL)
+        census_count(SAW_RECOVERY_SWEEP);
+    if (record->kind == PB__RECORD__KIND__HISTORY_LOST && entry->partition == 0)
+        census_count(SAW_HISTORY_LOST);
+}
+
+bool broker_append(PackedRecords *records)
+{
+    bool has_failed[MOST_PARTITIONS] = {0};
+    size_t appended = 0;
+    for (JournalEntry *entry = records->entries; entry < records->entries + records->count;
+         entry++) {
+        has_failed[entry->partition] |= !broker_answers(entry->partition);
+        if (has_failed[entry->partition])
+            continue;
+        entry->offset = broker_end(entry->partition);
+        g_ptr_array_add(broker.partitions[entry->partition].records,
+                        g_bytes_new(entry->record.data, entry->record.len));
+        look_at_record(entry);
+        appended++;
+    }
+    if (appended > 0)
+        broker.on_news();
+    return appended == records->count && is_acknowledged();
+}
+
+int64_t broker_first(unsigned partition)
+{
+    return broker.partitions[partition].first;
+}
+
+int64_t broker_end(unsigned partition)
+{
+    return broker.partitions[partition].records->len;
+}
+
+Bytes broker_record(unsigned partition, int64_t offset)
+{
+    return bytes_of_block(broker.partitions[partition].records->pdata[offset]);
+}
+
+void broker_release(unsigned partition, int64_t offset)
+{
+    if (setup.drops_released)
+        broker.partitions[partition].first = MAX(broker_first(partition), offset);
+}
+
+GPtrArray *broker_last_positions(void)
+{
+    GPtrArray *positions = g_ptr_array_new_with_free_func((GDestroyNotify)position_free);
+    for (unsigned i = 0; i < setup.partitions; i++) {
+        for (int64_t offset = broker_end(i); offset-- > broker_first(i);) {
+            g_autoptr(Pb__Record) record = record_unpack(broker_record(i, offset), NULL);
+            if (record->position != NULL) {
+                g_ptr_array_add(positions, position_from_pb(record->position, NULL));
+                break;
+            }
+        }
+    }
+    return positions;
+}
+
+/* ---- Tables ---- */
+
+bool broker_put(const char *name, GBytes *value)
+{
+    if (!broker_answers(BROKER_TABLES))
+        return false;
+    if (value != NULL)
+        g_tree_replace(broker.state, g_strdup(name), g_bytes_ref(value));
+    else
+        g_tree_remove(broker.state, name);
+    return is_acknowledged();
+}
+
+GBytes *broker_get(const char *name)
+{
+    return g_tree_lookup(broker.state, name);
+}
+
+void broker_get_all(const char *prefix, GHashTable *values)
+{
+    for (GTreeNode *at = g_tree_node_first(broker.state); at != NULL; at = g_tree_node_next(at))
+        if (g_str_has_prefix(g_tree_node_key(at), prefix))
+            g_hash_table_insert(values, g_strdup(g_tree_node_key(at)),
+                                g_bytes_ref(g_tree_node_value(at)));
+}
+
+GTree *broker_letters(void)
+{
+    return broker.letters;
+}
+
+static void tell_letter(const char *verb, const Letter *letter)
+{
+    if (letter->kind != LETTER_KEY)
+        tell("%s the dead letter of partition %u for %" PRId64 " to %" PRId64 " on \"%s\"", verb,
+             letter->partition, letter->from, letter->to, letter->node);
+    else if (g_tree_nnodes(broker.letters) < 50)
+        tell("%s the dead letter of %.*s", verb, (int)letter->key.len, letter->key.data);
+}
+
+bool broker_change_letters(GTree *removals, GTree *puts)
+{
+    for (GTreeNode *at = g_tree_node_first(removals); at != NULL; at = g_tree_node_next(at)) {
+        if (!broker_answers(BROKER_TABLES))
+            return false;
+        if (g_tree_remove(broker.letters, g_tree_node_value(at))) {
+            tell_letter("the journal removes", g_tree_node_value(at));
+            census_count(SAW_LETTER_CLEARED);
+        }
+    }
+    for (GTreeNode *at = g_tree_node_first(puts); at != NULL; at = g_tree_node_next(at)) {
+        const Letter *letter = g_tree_node_value(at);
+        if (!broker_answers(BROKER_TABLES))
+            return false;
+        int before = g_tree_nnodes(broker.letters);
+        letter_set_put(broker.letters, letter);
+        tell_letter("the journal stores", letter);
+        /* A dead letter does not keep its range in the journal. */
+        if (letter->kind == LETTER_RANGE && setup.drops_released)
+            promise_allow_sweeps(PB__SWEEP__CAUSE__RECOVERY);
+        census_count(letter->kind == LETTER_KEY ? SAW_KEY_LETTER : SAW_RANGE_LETTER);
+        if (before < LETTER_CAP && g_tree_nnodes(broker.letters) == LETTER_CAP)
+            census_count(SAW_LETTER_CAP);
+    }
+    return is_acknowledged();
+}
+
+/* ---- Faults ---- */
+
+static void announce(G_GNUC_UNUSED void *data)
+{
+    broker.on_news();
+}
+
+void broker_take_down(unsigned partition, int64_t duration)
+{
+    if (partition == BROKER_TABLES)
+        tell("FAULT: the journal's tables are down for %.3f", (double)duration / SECOND);
+    else
+        tell("FAULT: partition %u is down for %.3f", partition, (double)duration / SECOND);
+    broker.down_until[partition] = agenda_now() + duration;
+    agenda_after(duration, announce, NULL);
+}
+
+void broker_make_flaky(int64_t duration)
+{
+    tell("FAULT: the journal fails now and then for %.3f", (double)duration / SECOND);
+    broker.flaky_until = agenda_now() + duration;
+}
+
+void broker_make_slow(int64_t duration)
+{
+    tell("FAULT: the journal is slow for %.3f", (double)duration / SECOND);
+    broker.slow_until = agenda_now() + duration;
+}
+
+void broker_drop_records(unsigned partition)
+{
+    int64_t first = dice_between(broker_first(partition), broker_end(partition));
+    broker.partitions[partition].first = dice_percent(50) ? first : broker_end(partition);
+    tell("FAULT: partition %u drops the records before %" PRId64, partition,
+         broker_first(partition));
+    broker.on_news();
+}
+
+void broker_lose_all(void)
+{
+    tell("FAULT: the journal is lost");
+    start_empty();
+}
+
+void broker_heal(void)
+{
+    memset(broker.down_until, 0, sizeof broker.down_until);
+    broker.flaky_until = broker.slow_until = 0;
+    broker.on_news();
+}

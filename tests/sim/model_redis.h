@@ -1,0 +1,99 @@
+/* The Redis servers: what they hold, how they answer, and what can happen to them. A CacheServer is
+ * a master together with whatever replaces it. */
+#pragma once
+
+#include "cachetail/redis/messages.h"
+#include "cachetail/redis/topology.h"
+#include "keyspace.h"
+
+typedef struct {
+    bool exists;
+    /* A mapped key or a Bloom filter: the serial of the last commit that its writer could see. A
+     * guard: its token. A watermark: the number of its text. */
+    unsigned version;
+    NameSet added;       /* to a Bloom filter, since it was built */
+    unsigned birth;      /* rises with each key that is created */
+    int64_t restored_at; /* when a rollback brought it back, or 0 */
+} CacheValue;
+
+typedef struct {
+    unsigned number;
+    unsigned port;
+    unsigned run;         /* its identity: another after each restart or failover */
+    unsigned connections; /* rises when it drops them all */
+    int64_t down_until;
+    int64_t hung_until;
+    int64_t slow_until;
+    int64_t busy_until; /* it answers with an error that will pass */
+    NameSet denied;     /* by its ACL */
+    bool denies_ballast;
+    ClusterHolding holding;
+    CacheValue values[MOST_NAMES];
+} CacheServer;
+
+void cache_begin(void);
+CacheServer *cache_server(unsigned number);
+
+/* ---- As clients see them ---- */
+
+/* A new one, as it is now. */
+Topology *cache_topology(void);
+
+/* Rises whenever that changes. */
+unsigned cache_topology_version(void);
+
+/* The master that listens there, or NULL. */
+CacheServer *cache_server_at(const Endpoint *endpoint);
+
+bool cache_answers(const CacheServer *server);
+
+/* Where an application that follows redirects finds the key, or would put it. */
+CacheServer *cache_locate(const CacheName *name);
+
+/* Whether the slot is served here and is not migrating, so that a script can run on its keys. */
+bool cache_holds_whole(const CacheServer *server, unsigned slot);
+
+/* The server that a slot is migrating to from this one, or NULL. */
+CacheServer *cache_importer(const CacheServer *server, unsigned slot);
+
+/* The error reply to a command on one key, or NULL if the server would run it. */
+const char *cache_objection(const CacheServer *server, Bytes key, bool is_asking);
+
+void cache_set(CacheServer *server, const CacheName *name, CacheValue value);
+
+/* Does what invalidate() does with one item: the guard and then the key, following ASK. Returns how
+ * many of the two existed. */
+unsigned cache_invalidate(CacheServer *server, Invalidation *item);
+
+/* "" if there is none. */
+const char *cache_watermark(const CacheServer *server, const CacheName *name);
+void cache_set_watermark(CacheServer *server, const CacheName *name, const char *text);
+
+/* A page of SCAN or HSCAN. NULL, with the error reply in *refusal, if there is none. */
+ScanPage *cache_scan(const CacheServer *server, RedisScan *scan, bool is_asking,
+                     const char **refusal);
+
+/* As cluster_is_at_rest(). */
+bool cache_is_at_rest(const Topology *topology);
+
+/* ---- Faults. Those that return false could not happen just now. ---- */
+
+/* Makes the server one that a snapshot of it could be restored to: by a restart, or by a failover,
+ * after which Sentinel and a cluster have it at another address. */
+bool cache_roll_back(CacheServer *server, bool is_failover);
+
+typedef bool (*WatermarkTest)(unsigned partition, const char *loaded, const char *present);
+
+/* Loads a snapshot into the running server, if `is_older` holds for each of its watermarks. */
+bool cache_load_old_data(CacheServer *server, WatermarkTest is_older);
+
+void cache_evict(CacheServer *server, bool everything);
+
+/* Opens a migration, which then goes on by itself. */
+bool cache_migrate_slot(void);
+
+/* Whether every server that is in use holds a watermark for each partition. */
+bool cache_has_all_watermarks(void);
+
+/* Ends the outages and denials, and hurries the migrations. */
+void cache_heal(void);

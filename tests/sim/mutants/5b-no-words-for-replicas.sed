@@ -1,0 +1,5 @@
+# The watermark passes what is pending for a replica.
+# File: src/target/core/probes.c
+# Fails with: lacks commit
+s/\.owed_from = MIN(settled, owed_from)/.owed_from = settled/
+s/\.repayments = replicas_repayments_[a-z]*(partition)/.repayments = 0/

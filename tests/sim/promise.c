@@ -1,0 +1,149 @@
+#include "promise.h"
+
+#include "agenda.h"
+#include "cachetail/binlog/visibility.h"
+#include "model_mysql.h"
+#include "model_redis.h"
+#include "story.h"
+
+static struct {
+    uint32_t allowed_causes;
+    bool allows_rewinds;
+    int64_t last_work;
+    GHashTable *to_undo; /* a set of ShopCommits */
+} promise;
+
+void promise_begin(void)
+{
+    memset(&promise, 0, sizeof promise);
+    promise.to_undo =
+        agenda_adopt(g_hash_table_new(NULL, NULL), (GDestroyNotify)g_hash_table_unref);
+    if (setup.has_table[SHOP_PRODUCTS])
+        promise_allow_sweeps(PB__SWEEP__CAUSE__PARTIAL_KEY);
+}
+
+WaitScope promise_scope_now(void)
+{
+    return (WaitScope){agenda_now(), shop_last_shown(VISIBILITY_SOURCE)->serial, false};
+}
+
+/* A lookup sees the present. If a later commit has taken the admin out of the role, the lookup may
+ * not find the key, which is then that commit's to delete. */
+static bool may_elude_lookup(const ShopCommit *commit, const CacheName *name)
+{
+    if (!name_set_has(commit->looked_up, name))
+        return false;
+    for (unsigned serial = commit->serial + 1; serial < shop_count_commits(); serial++) {
+        const ShopCommit *later = shop_commit(serial);
+        for (int role = 1; role <= ROLE_COUNT; role++)
+            if (name_set_has(shop_admins_of(&later->parent->state, role), name) &&
+                !name_set_has(shop_admins_of(&later->state, role), name))
+                return true;
+    }
+    return false;
+}
+
+/* A commit in the scope whose change the value lacks, or NULL. */
+static const ShopCommit *find_missed_commit(WaitScope scope, const CacheName *name,
+                                            const CacheValue *value)
+{
+    NameSet users = shop_users_of(&shop_last_logged()->state);
+    for (const ShopCommit *commit = shop_last_logged(); commit->serial > value->version;
+         commit = commit->parent) {
+        if (commit->serial > scope.last_commit)
+            continue;
+        if (name->kind == NAME_BLOOM
+                ? (commit->inserted & users & ~value->added) != 0
+                : name_set_has(commit->touched, name) && !may_elude_lookup(commit, name))
+            return commit;
+    }
+    return NULL;
+}
+
+static char *find_stale_copy(WaitScope scope, const CacheName *name)
+{
+    for (unsigned i = 0; i < setup.cache_servers; i++) {
+        const CacheValue *value = &cache_server(i)->values[name->index];
+        if (!value->exists || value->restored_at >= scope.began)
+            continue;
+        const ShopCommit *missed = find_missed_commit(scope, name, value);
+        if (missed != NULL)
+            return g_strdup_printf("%s on Redis %u is as of commit %u, and lacks commit %u",
+                                   name->text, i, value->version, missed->serial);
+    }
+    return NULL;
+}
+
+char *promise_find_stale(WaitScope scope)
+{
+    char *stale = setup.has_bloom ? find_stale_copy(scope, keyspace_bloom()) : NULL;
+    for (unsigned i = 0; stale == NULL && i < keyspace_count_mapped(); i++)
+        if (!scope.only_users || keyspace_at(i)->table == SHOP_USERS)
+            stale = find_stale_copy(scope, keyspace_at(i));
+    return stale;
+}
+
+void promise_expect_undoing(void)
+{
+    for (unsigned serial = 0; serial < shop_count_commits(); serial++)
+        if (shop_commit(serial)->lost_in == shop_source_number())
+            g_hash_table_add(promise.to_undo, (void *)shop_commit(serial));
+}
+
+char *promise_find_lost_value(void)
+{
+    for (unsigned i = 0; i < keyspace_count_mapped(); i++) {
+        const CacheName *name = keyspace_at(i);
+        const CacheValue *value = &cache_locate(name)->values[i];
+        for (const ShopCommit *commit = shop_commit(value->version);
+             value->exists && commit->lost_in != 0; commit = commit->parent)
+            if (name_set_has(commit->touched, name) &&
+                g_hash_table_contains(promise.to_undo, commit))
+                return g_strdup_printf("%s holds what the lost commit %u wrote", name->text,
+                                       commit->serial);
+    }
+    return NULL;
+}
+
+void promise_allow_sweeps(Pb__Sweep__Cause cause)
+{
+    promise.allowed_causes |= 1U << cause;
+}
+
+void promise_allow_all_sweeps(void)
+{
+    promise.allowed_causes = UINT32_MAX;
+}
+
+void promise_allow_rewinds(void)
+{
+    promise.allows_rewinds = true;
+}
+
+void promise_check_sweep(Pb__Sweep__Cause cause, const char *reason)
+{
+    if ((promise.allowed_causes >> cause & 1) == 0)
+        story_fail("a needless sweep, of cause %d: %s", (int)cause, reason);
+}
+
+void promise_check_scan(void)
+{
+    if (promise.allowed_causes == 0)
+        story_fail("a needless sweep: nothing has happened that calls for one");
+}
+
+void promise_check_rewind(const char *message)
+{
+    if (!promise.allows_rewinds)
+        story_fail("a needless rewind: %s", message);
+}
+
+void promise_note_work(void)
+{
+    promise.last_work = agenda_now();
+}
+
+int64_t promise_last_work(void)
+{
+    return promise.last_work;
+}

@@ -1,0 +1,45 @@
+/* What cachetail promises, checked against the models. A check that fails ends the process. The
+ * check that no foreign key is deleted is in model_redis.c, where keys are deleted. */
+#pragma once
+
+#include "keyspace.h"
+
+#include "record.pb-c.h"
+
+void promise_begin(void);
+
+/* ---- No key is stale ---- */
+
+typedef struct {
+    int64_t began;        /* a later rollback is not this wait's fault */
+    unsigned last_commit; /* that the source showed then */
+    bool only_users;      /* it waits for the mapping "user" alone */
+} WaitScope;
+
+WaitScope promise_scope_now(void);
+
+/* NULL, or which key is stale. The caller frees it. */
+char *promise_find_stale(WaitScope scope);
+
+/* The tail had passed on some of the commits that have just been lost, so it must notice. */
+void promise_expect_undoing(void);
+
+/* NULL, or which key holds what only such a commit wrote. The caller frees it. */
+char *promise_find_lost_value(void);
+
+/* ---- Nothing is evicted without a cause ---- */
+
+/* Something has happened after which cachetail may sweep for this cause, or for any. */
+void promise_allow_sweeps(Pb__Sweep__Cause cause);
+void promise_allow_all_sweeps(void);
+void promise_allow_rewinds(void);
+
+void promise_check_sweep(Pb__Sweep__Cause cause, const char *reason);
+void promise_check_scan(void);
+void promise_check_rewind(const char *message);
+
+/* ---- It goes quiet ---- */
+
+/* An append, or a job that deletes or scans. */
+void promise_note_work(void);
+int64_t promise_last_work(void);

@@ -1,0 +1,167 @@
+#include "setup.h"
+
+#include "agenda.h"
+#include "story.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* With keys this long, a few thousand rows fill a node's queue. */
+#define BALLAST_LENGTH 120
+
+HistorySetup setup;
+
+static void append_duration(GString *text, const char *name, int64_t least, int64_t most)
+{
+    g_string_append_printf(text, "%s = \"%" PRId64 "ms\"; ", name,
+                           dice_span(least, most) / MILLISECOND);
+}
+
+static void append_servers(GString *text, const char *name, unsigned count)
+{
+    g_string_append_printf(text, "%s = [", name);
+    for (unsigned i = 0; i < count; i++)
+        g_string_append_printf(text, "%s\"cache:%u\"", i > 0 ? ", " : "", FIRST_CACHE_PORT + i);
+    g_string_append(text, "]; ");
+}
+
+static RedisMode draw_redis(GString *text)
+{
+    static const RedisMode modes[] = {REDIS_SINGLE, REDIS_SINGLE,  REDIS_SENTINEL, REDIS_RING,
+                                      REDIS_ALL,    REDIS_CLUSTER, REDIS_CLUSTER};
+    RedisMode mode = modes[dice_below(G_N_ELEMENTS(modes))];
+    g_string_append(text, "redis = { ");
+    setup.cache_servers = 1;
+    switch (mode) {
+    case REDIS_SINGLE:
+        g_string_append_printf(text, "host = \"cache:%u\"; ", FIRST_CACHE_PORT);
+        break;
+    case REDIS_SENTINEL:
+        g_string_append(text, "sentinels = [\"sentinel\"]; master = \"main\"; ");
+        break;
+    case REDIS_RING:
+    case REDIS_ALL:
+        setup.cache_servers = dice_between(2, 3);
+        append_servers(text, mode == REDIS_RING ? "ring" : "all", setup.cache_servers);
+        break;
+    case REDIS_CLUSTER:
+        setup.cache_servers = dice_between(3, MOST_CACHE_SERVERS);
+        append_servers(text, "cluster", 1);
+        break;
+    }
+    append_duration(text, "timeout", 200 * MILLISECOND, 5 * SECOND);
+    g_string_append(text, "};\n");
+    setup.hides_identity = dice_percent(4);
+    setup.denies_own_keys = !setup.hides_identity && dice_percent(4);
+    setup.scan_pages = dice_percent(20) ? 40 : 3;
+    return mode;
+}
+
+static void draw_mysql(GString *text)
+{
+    static const char *const lists[] = {"", "replicas = [\"replica1\"]; ",
+                                        "replicas = [\"replica1\", \"replica2\"]; "};
+    setup.replicas = dice_percent(50) ? dice_between(1, MOST_REPLICAS) : 0;
+    g_string_append_printf(text, "mysql = { host = \"db\"; %s", lists[setup.replicas]);
+    append_duration(text, "replica_timeout", SECOND, 8 * SECOND);
+    g_string_append(text, "};\n");
+    setup.late_commits = dice_between(0, 50);
+    setup.commit_gap = dice_span(200 * MILLISECOND, 4 * SECOND);
+}
+
+static void draw_user_mapping(GString *text, RedisMode mode)
+{
+    bool may_write = mode != REDIS_ALL && !setup.denies_own_keys;
+    bool refreshes = may_write && dice_percent(25);
+    setup.has_bloom = may_write && dice_percent(20);
+    g_string_append_printf(
+        text, "  { name = \"user\"; table = \"shop.users\"; key = \"user:{id}\"; %s%s%s}",
+        refreshes || setup.has_bloom ? "fields = [\"v\"]; " : "",
+        refreshes ? "action = \"refresh\"; " : "", setup.has_bloom ? "bloom = true; " : "");
+}
+
+static void draw_mappings(GString *text, RedisMode mode)
+{
+    setup.has_table[SHOP_USERS] = true;
+    setup.has_table[SHOP_PRODUCTS] = dice_percent(35) || setup.bulk == BULK_SWEEPS;
+    setup.has_table[SHOP_CART] = dice_percent(40);
+    setup.has_table[SHOP_RIGHTS] = setup.has_table[SHOP_MEMBERS] = dice_percent(40);
+    g_string_append(text, "mappings = (\n");
+    draw_user_mapping(text, mode);
+    if (setup.bulk == BULK_KEYS)
+        g_string_append_printf(
+            text, ",\n  { name = \"ballast\"; table = \"shop.users\"; key = \"b%0*d:{id}\"; }",
+            BALLAST_LENGTH, 0);
+    if (setup.has_table[SHOP_PRODUCTS])
+        g_string_append(text,
+                        ",\n  { name = \"pages\"; table = \"shop.products\"; "
+                        "key = \"cat:{category}:page:{*}\"; spare = [\"cat:*:page:pinned\"]; }");
+    if (setup.has_table[SHOP_CART])
+        g_string_append(text, ",\n  { name = \"cart\"; table = \"shop.cart\"; "
+                              "key = \"cart:{user_id}\"; field = \"{product_id}\"; }");
+    if (setup.has_table[SHOP_RIGHTS])
+        g_string_append(
+            text,
+            ",\n  { name = \"rights\"; table = \"shop.rights\"; "
+            "key = \"admin:{admin_id}:rights\";\n"
+            "    keys_from = \"SELECT admin_id FROM shop.members WHERE role_id = {role_id}\"; }"
+            ",\n  { name = \"members\"; table = \"shop.members\"; "
+            "key = \"admin:{admin_id}:rights\"; }");
+    g_string_append(text, "\n);");
+}
+
+static void draw_settings(GString *text)
+{
+    g_string_append(text, "name = \"sim\"; ");
+    append_duration(text, "settle", 50 * MILLISECOND, 2 * SECOND);
+    append_duration(text, "refresh_lag", SECOND, 10 * SECOND);
+    if (setup.bulk == BULK_NONE && dice_percent(10))
+        g_string_append(text, "sweep_rate = 20; ");
+    g_string_append(text, "retry = { ");
+    append_duration(text, "give_up_after", SECOND, 8 * SECOND);
+    if (dice_percent(20))
+        g_string_append(text, "auto_replay = \"never\"; ");
+    else
+        append_duration(text, "auto_replay", SECOND, 8 * SECOND);
+    g_string_append(text, "};\n");
+}
+
+static Config *load_config(const GString *text)
+{
+    int file = memfd_create("sim.conf", 0);
+    if (file < 0 || write(file, text->str, text->len) != (ssize_t)text->len)
+        g_error("cannot write the configuration: %s", g_strerror(errno));
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file);
+    g_autoptr(GError) error = NULL;
+    Config *config = config_load(path, &error);
+    if (config == NULL)
+        g_error("%s", error->message);
+    close(file);
+    return agenda_adopt(config, (GDestroyNotify)config_free);
+}
+
+void setup_draw(void)
+{
+    setup = (HistorySetup){0};
+    unsigned rarity = dice_below(600);
+    setup.bulk = rarity < 2 ? BULK_KEYS : rarity < 3 ? BULK_SWEEPS : BULK_NONE;
+    setup.length = dice_span(3 * SECOND, 24 * SECOND);
+    setup.partitions = dice_percent(40) ? 1 : dice_between(2, MOST_PARTITIONS);
+    setup.is_one_process = dice_percent(50);
+    setup.appliers = setup.is_one_process ? 1 : dice_between(1, MOST_APPLIERS);
+    setup.drops_released = setup.is_one_process && dice_percent(15);
+
+    g_autoptr(GString) text = g_string_new(NULL);
+    draw_settings(text);
+    draw_mysql(text);
+    RedisMode mode = draw_redis(text);
+    draw_mappings(text, mode);
+    tell("partitions: %u; apply processes: %u, %s%s%s%s; the configuration:\n%s", setup.partitions,
+         setup.appliers, setup.is_one_process ? "with the tail" : "and a tail apart",
+         setup.hides_identity ? "; Redis denies INFO" : "",
+         setup.denies_own_keys ? "; Redis denies cachetail*" : "",
+         setup.drops_released ? "; the journal drops what is released" : "", text->str);
+    setup.config = load_config(text);
+}

@@ -1,0 +1,49 @@
+/* What a seed draws before its history begins: the configuration, and the servers' habits. */
+#pragma once
+
+#include "cachetail/config/config.h"
+
+#define MOST_PARTITIONS 4
+#define MOST_REPLICAS 2
+#define MOST_APPLIERS 2
+#define MOST_CACHE_SERVERS 4
+#define FIRST_CACHE_PORT 7000
+
+typedef enum {
+    SHOP_USERS,    /* user:{id}, perhaps refreshed or with a Bloom filter */
+    SHOP_PRODUCTS, /* cat:{category}:page:{*} */
+    SHOP_CART,     /* cart:{user_id}, field {product_id} */
+    SHOP_RIGHTS,   /* admin:{admin_id}:rights, by keys_from */
+    SHOP_MEMBERS,  /* which that lookup reads */
+    SHOP_TABLE_COUNT,
+} ShopTable;
+
+/* A rare history has a transaction large enough to reach a cap. */
+typedef enum {
+    BULK_NONE,
+    BULK_KEYS,
+    BULK_SWEEPS,
+} Bulk;
+
+typedef struct {
+    Config *config;
+    unsigned partitions;
+    unsigned replicas;
+    unsigned cache_servers; /* on a cluster, the last starts with no slot */
+    unsigned appliers;
+    bool is_one_process; /* with both roles, and so with the shortcut */
+    bool has_table[SHOP_TABLE_COUNT];
+    bool has_bloom;
+    bool hides_identity;   /* Redis's ACL denies INFO */
+    bool denies_own_keys;  /* or it denies cachetail* */
+    bool drops_released;   /* the journal keeps no record that is released */
+    unsigned scan_pages;   /* about how many a scan takes */
+    unsigned late_commits; /* in percent */
+    int64_t commit_gap;    /* the longest time between two commits */
+    int64_t length;        /* of the time in which there are commits and faults */
+    Bulk bulk;
+} HistorySetup;
+
+extern HistorySetup setup;
+
+void setup_draw(void);

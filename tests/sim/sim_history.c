@@ -1,0 +1,126 @@
+#include "sim_history.h"
+
+#include "agenda.h"
+#include "cachetail/base/hash.h"
+#include "drive_commands.h"
+#include "drive_source.h"
+#include "drive_target.h"
+#include "incidents.h"
+#include "model_journal.h"
+#include "model_mysql.h"
+#include "model_readers.h"
+#include "story.h"
+
+/* How long each thing that must happen once the faults have stopped may take. */
+#define PATIENCE (90 * SECOND)
+/* Two rounds of the idle checks of the watermark, and a little more. */
+#define QUIET_TIME (7 * SECOND)
+/* By then every server shows every commit, so that a reader has nothing old to find. */
+#define READERS_LINGER (3 * SECOND / 2)
+
+static void pass_time(int64_t duration)
+{
+    agenda_run_until(agenda_now() + duration);
+}
+
+/* With auto_replay = "never", an operator has to step in. */
+static void pass_time_attended(void)
+{
+    pass_time(SECOND);
+    if (setup.config->auto_replay == NEVER && dice_percent(30))
+        command_replay_letters();
+}
+
+static void await_tail(void)
+{
+    int64_t deadline = agenda_now() + PATIENCE;
+    for (; !tailer_has_been_ready(); pass_time(50 * MILLISECOND))
+        if (agenda_now() > deadline)
+            story_fail("the tail does not start");
+}
+
+static char *find_wrong_value(void)
+{
+    WaitScope scope = promise_scope_now();
+    scope.began = NEVER;
+    char *stale = promise_find_stale(scope);
+    return stale != NULL ? stale : promise_find_lost_value();
+}
+
+/* The cache must come right with no `wait` to prompt a look at it. */
+static void await_fresh_cache(void)
+{
+    for (int64_t deadline = agenda_now() + PATIENCE;; pass_time_attended()) {
+        g_autofree char *wrong = find_wrong_value();
+        if (wrong == NULL)
+            return;
+        if (agenda_now() > deadline)
+            story_fail("the faults stopped long ago, and %s", wrong);
+    }
+}
+
+/* A wait gives up early on dead letters that nothing is going to replay, so it is tried again. */
+static void await_proof(void)
+{
+    int64_t deadline = agenda_now() + PATIENCE;
+    const WaitReport *wait = command_wait(PATIENCE, false);
+    while (wait->outcome != WAIT_PROVED) {
+        if (agenda_now() > deadline)
+            story_fail("the faults stopped long ago, and wait still finds that %s", wait->pending);
+        if (wait->outcome == WAIT_FAILED && setup.config->auto_replay != NEVER)
+            story_fail("the faults have stopped, and wait fails: %s", wait->pending);
+        if (wait->outcome == WAIT_FAILED)
+            wait = command_wait(PATIENCE, false);
+        pass_time_attended();
+    }
+}
+
+static void await_quiet(void)
+{
+    int64_t deadline = agenda_now() + PATIENCE;
+    for (; agenda_now() < promise_last_work() + QUIET_TIME; pass_time_attended())
+        if (agenda_now() > deadline)
+            story_fail("wait succeeded long ago, and the work does not end");
+    g_autofree char *wrong = find_wrong_value();
+    if (wrong != NULL)
+        story_fail("all is quiet, and %s", wrong);
+}
+
+void sim_history_run(uint64_t seed, Census *census)
+{
+    bytes_hash_seed(seed);
+    census_open(census, incidents_observe);
+    agenda_begin(seed);
+    story_begin(seed);
+    setup_draw();
+    keyspace_begin();
+    promise_begin();
+    cache_begin();
+    shop_begin();
+    broker_begin(appliers_wake);
+    appliers_begin();
+    tailer_begin();
+
+    /* The first start evicts nothing, so nothing may change before it. */
+    await_tail();
+    readers_begin();
+    incidents_begin();
+    pass_time(setup.length);
+    incidents_end();
+
+    bool waits_at_once = dice_percent(50);
+    if (waits_at_once)
+        command_wait(10 * SECOND, false);
+    pass_time(READERS_LINGER);
+    readers_end();
+    if (!waits_at_once)
+        await_fresh_cache();
+    await_proof();
+    await_quiet();
+
+    tell("THE END");
+    tailer_end();
+    appliers_end();
+    agenda_end();
+    census->histories++;
+}
