@@ -74,6 +74,20 @@ static void check(const void *data)
     }
 }
 
+static void migrated_watermark_vouches_only_for_a_known_server(void)
+{
+    WatermarkEvidence evidence = {.journal = "j",
+                                  .old_identity = "A",
+                                  .old_watermark = "j 100 100 100 0",
+                                  .acknowledged = 100,
+                                  .may_have_migrated = true,
+                                  .identity = "B",
+                                  .watermark = "j 100 100 100 0"};
+    g_assert_cmpint(watermark_judge(&evidence).kind, ==, WATERMARK_VANISHED);
+    evidence.is_new = true;
+    g_assert_cmpint(watermark_judge(&evidence).kind, ==, WATERMARK_HEALTHY);
+}
+
 /* It outlives the release that wrote it. */
 static void format_is_fixed(void)
 {
@@ -85,6 +99,7 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/watermark/format", format_is_fixed);
+    g_test_add_func("/watermark/migrated", migrated_watermark_vouches_only_for_a_known_server);
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *path = g_strconcat("/watermark/", cases[i].name, NULL);
         g_test_add_data_func(path, &cases[i], check);

@@ -13,6 +13,8 @@
 #include "watermark.h"
 
 #define UNVERIFIED (-1)
+/* In place of a routing: since then, some label of the cluster has begun or ended. */
+#define LABELS_CHANGED 0
 
 typedef enum {
     PROBE_IDLE,
@@ -28,15 +30,15 @@ typedef enum {
 typedef struct {
     char *identity;
     char *watermark;
+    uint64_t routing; /* when it was found, or LABELS_CHANGED */
 } ServerMark;
 
 typedef struct {
     char *label;
     ProbeState state;
     const void *awaited; /* the probe that is sent, or the rewind */
-    /* These four are as in pb.NodeProgress. */
+    /* These three are as in pb.NodeProgress. */
     ServerMark believed;
-    uint64_t routing;
     int64_t acknowledged;
     bool is_new;
 
@@ -114,9 +116,15 @@ static void follow_topology(Target *target, Partition *partition, bool saw_it_ch
     NodeWatermarks *marks = partition->watermarks;
     if (nodes_topology(target) == NULL)
         return;
+    size_t former_count = marks->list->len;
     for (size_t i = marks->list->len; i-- > 0;)
         if (nodes_find(target, ((NodeWatermark *)marks->list->pdata[i])->label) == TOPOLOGY_NO_NODE)
             g_ptr_array_remove_index(marks->list, i);
+    bool has_same_labels = marks->list->len == former_count && former_count == nodes_count(target);
+    for (size_t i = 0; !has_same_labels && nodes_keys_move(target) && i < marks->list->len; i++) {
+        NodeWatermark *mark = marks->list->pdata[i];
+        mark->believed.routing = mark->found.routing = LABELS_CHANGED;
+    }
     for (size_t i = 0; i < nodes_count(target); i++) {
         const Node *node = nodes_at(target, (int)i);
         if (find(partition, node->label) != NULL)
@@ -145,7 +153,7 @@ void probes_take_up(Target *target, Partition *partition, const Pb__Progress *st
         const Pb__NodeProgress *node = stored->nodes[i];
         NodeWatermark *mark = add_node(marks, node->label);
         server_mark_set(&mark->believed, node->identity, node->watermark);
-        mark->routing = node->routing;
+        mark->believed.routing = node->routing;
         mark->acknowledged = node->acknowledged;
         mark->is_new = node->is_new;
         g_hash_table_add(marks->healthy_identities, g_strdup(node->identity));
@@ -195,7 +203,7 @@ void probes_save(const Target *target, const Partition *partition, GString *prog
         stored.label = mark->label;
         stored.identity = mark->believed.identity;
         stored.watermark = mark->believed.watermark;
-        stored.routing = mark->routing;
+        stored.routing = mark->believed.routing;
         stored.acknowledged = mark->acknowledged;
         stored.is_new = mark->is_new;
         if (node->error != NULL && (!node_is_up(node) || node_is_given_up(target, node)))
@@ -211,15 +219,15 @@ void probes_save(const Target *target, const Partition *partition, GString *prog
 
 /* ---- What a probe has found ---- */
 
-static void believe(Target *target, Partition *partition, NodeWatermark *mark, const char *identity,
-                    const char *watermark)
+static void believe(Partition *partition, NodeWatermark *mark, ServerMark server)
 {
+    const char *identity = server.identity;
     if (!g_str_equal(identity, mark->believed.identity) &&
         !g_str_has_prefix(identity, HIDDEN_IDENTITY))
         g_hash_table_add(partition->watermarks->healthy_identities, g_strdup(identity));
-    server_mark_set(&mark->believed, identity, watermark != NULL ? watermark : "");
+    server_mark_set(&mark->believed, identity, server.watermark != NULL ? server.watermark : "");
+    mark->believed.routing = server.routing;
     mark->is_new = false;
-    mark->routing = nodes_routing(target);
     partition->has_changed = true;
 }
 
@@ -263,8 +271,8 @@ static void take_healthy(Target *target, Partition *partition, NodeWatermark *ma
 {
     bool is_as_expected = g_str_equal(probe->job.identity, probe->expected_identity) &&
                           g_str_equal(probe->found != NULL ? probe->found : "", probe->expected);
-    believe(target, partition, mark, probe->job.identity,
-            probe->replaced ? probe->replacement : probe->found);
+    char *watermark = probe->replaced ? probe->replacement : probe->found;
+    believe(partition, mark, (ServerMark){probe->job.identity, watermark, nodes_routing(target)});
     /* After a surprise nothing was written, so that is still to do. */
     if (is_as_expected)
         mark->verified = mark->probed_settled;
@@ -284,6 +292,7 @@ static void judge(Target *target, Partition *partition, NodeWatermark *mark, con
         .is_new = mark->is_new || g_hash_table_contains(partition->watermarks->healthy_identities,
                                                         probe->job.identity),
         .swept_for = mark->swept_for,
+        .may_have_migrated = nodes_keys_move(target) && mark->believed.routing == LABELS_CHANGED,
         .identity = probe->job.identity,
         .watermark = probe->found};
     WatermarkVerdict verdict = watermark_judge(&evidence);
@@ -303,8 +312,9 @@ static void judge(Target *target, Partition *partition, NodeWatermark *mark, con
         return;
     }
     /* The damage is on this node alone only if no key has moved since it was last healthy. */
-    NodeScope scope = {probe->may_be_resharding ? NULL : mark->label, mark->routing};
+    NodeScope scope = {probe->may_be_resharding ? NULL : mark->label, mark->believed.routing};
     server_mark_set(&mark->found, probe->job.identity, probe->found);
+    mark->found.routing = nodes_routing(target);
     if (verdict.kind == WATERMARK_REWIND)
         rewind_node(target, partition, mark, node,
                     (RereadPlan){.kind = REREAD_REWIND,
@@ -411,7 +421,7 @@ void probes_tend(Target *target, Partition *partition)
         const Node *node = nodes_at(target, i);
         NodeWatermark *mark = find(partition, node->label);
         if (mark->state == PROBE_REPAIRED) {
-            believe(target, partition, mark, mark->found.identity, mark->found.watermark);
+            believe(partition, mark, mark->found);
             server_mark_set(&mark->found, NULL, NULL);
             mark->state = PROBE_IDLE;
             mark->probed_arrival = 0;

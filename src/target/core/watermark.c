@@ -78,6 +78,9 @@ WatermarkVerdict watermark_judge(const WatermarkEvidence *evidence)
         return judge_foreign(evidence);
     if (has_kept_everything(evidence, &found))
         return (WatermarkVerdict){.kind = WATERMARK_HEALTHY};
+    /* Then it says nothing of how far back this server is. */
+    if (evidence->may_have_migrated && !absence_is_innocent(evidence))
+        return (WatermarkVerdict){.kind = WATERMARK_VANISHED};
 
     int64_t keys_from = found.repayments < evidence->repayments
                             ? MIN(found.settled, found.owed_from)

@@ -26,7 +26,8 @@ typedef struct {
     const char *old_watermark; /* "" if it had none */
     int64_t acknowledged;      /* it has done work for records before this offset */
     bool is_new; /* it cannot have lost anything: new to us, or healthy under another label */
-    const char *swept_for; /* the last foreign watermark that it was swept for, or NULL */
+    const char *swept_for;  /* the last foreign watermark that it was swept for, or NULL */
+    bool may_have_migrated; /* its watermark may be another node's, that came with its slot */
 
     const char *identity;
     const char *watermark; /* "" if it has none, and NULL if we may not read it */
