@@ -10,11 +10,13 @@ static const char *const sight_words[] = {
 };
 
 static Census *current;
+static Census at_opening;
 static void (*current_observer)(Sight sight);
 
 void census_open(Census *census, void (*observer)(Sight sight))
 {
     current = census;
+    at_opening = *census;
     current_observer = observer;
 }
 
@@ -22,6 +24,11 @@ void census_count(Sight sight)
 {
     current->counts[sight]++;
     current_observer(sight);
+}
+
+bool census_has_seen(Sight sight)
+{
+    return current->counts[sight] > at_opening.counts[sight];
 }
 
 void census_add(Census *total, const Census *part)

@@ -4,52 +4,53 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define SIGHTS(X)                                                           \
-    X(COMMIT, "commits")                                                    \
-    X(LATE_COMMIT, "commits that showed late")                              \
-    X(XA_COMMIT, "XA commits")                                              \
-    X(TRUNCATE, "TRUNCATEs")                                                \
-    X(ALTER, "ALTERs")                                                      \
-    X(LOOKUP, "lookups")                                                    \
-    X(FAILED_LOOKUP, "lookups that failed")                                 \
-    X(STALE_WRITE, "old values that readers cached")                        \
-    X(LEASE_LOST, "leases that were ended")                                 \
-    X(EARLY_DELETE, "deletes by the shortcut")                              \
-    X(SETTLE_DELETE, "deletes by the settle pass")                          \
-    X(REREAD_DELETE, "deletes of records that were read again")             \
-    X(LATE_DELETE, "deletes of keys that had long been stale")              \
-    X(REFRESH, "keys refreshed")                                            \
-    X(BLOOM_ADD, "additions to a Bloom filter")                             \
-    X(BLOOM_DROP, "Bloom filters dropped")                                  \
-    X(WATERMARK, "watermarks written")                                      \
-    X(REWIND, "rewinds")                                                    \
-    X(RECOVERY, "recoveries that called for a sweep")                       \
-    X(RECOVERY_SWEEP, "recovery sweeps appended")                           \
-    X(SWEEP, "sweeps")                                                      \
-    X(SWEPT_KEY, "keys swept")                                              \
-    X(MERGED_SWEEPS, "times that over 4,096 sweeps were pending")           \
-    X(PAUSE, "pauses of sweeps")                                            \
-    X(IMPORTER_SCAN, "pages scanned on the target of a migration")          \
-    X(ASK, "ASK redirects")                                                 \
-    X(MOVED, "MOVED redirects")                                             \
-    X(REFUSAL, "keys refused")                                              \
-    X(KEY_LETTER, "dead letters of keys")                                   \
-    X(RANGE_LETTER, "dead letters of ranges")                               \
-    X(LETTER_CAP, "times that 10,000 dead letters were reached")            \
-    X(LETTER_CLEARED, "dead letters cleared")                               \
-    X(AUTO_REPLAY, "records of automatic replays")                          \
-    X(MANUAL_REPLAY, "replays by hand")                                     \
-    X(REPLICA_LEFT_OUT, "saves with a replica left out")                    \
-    X(REPAYMENT, "repayments to replicas")                                  \
-    X(HISTORY_LOST, "lost histories")                                       \
-    X(GAP, "cursors that found records lost")                               \
-    X(AMBIGUOUS_WRITE, "writes to the journal that failed and took effect") \
-    X(CRASH, "crashes")                                                     \
-    X(STOP, "orderly stops")                                                \
-    X(DOUBLE_OWNER, "partitions with two owners")                           \
-    X(ROLLBACK, "rollbacks of Redis")                                       \
-    X(SLOT_MOVED, "slots moved")                                            \
-    X(WAIT_PROVED, "waits proved")                                          \
+#define SIGHTS(X)                                                             \
+    X(COMMIT, "commits")                                                      \
+    X(LATE_COMMIT, "commits that showed late")                                \
+    X(XA_COMMIT, "XA commits")                                                \
+    X(TRUNCATE, "TRUNCATEs")                                                  \
+    X(ALTER, "ALTERs")                                                        \
+    X(LOOKUP, "lookups")                                                      \
+    X(FAILED_LOOKUP, "lookups that failed")                                   \
+    X(STALE_WRITE, "old values that readers cached")                          \
+    X(LEASE_LOST, "leases that were ended")                                   \
+    X(EARLY_DELETE, "deletes by the shortcut")                                \
+    X(SETTLE_DELETE, "deletes by the settle pass")                            \
+    X(REREAD_DELETE, "deletes of records that were read again")               \
+    X(LATE_DELETE, "deletes of keys that had long been stale")                \
+    X(REFRESH, "keys refreshed")                                              \
+    X(BLOOM_ADD, "additions to a Bloom filter")                               \
+    X(BLOOM_DROP, "Bloom filters dropped")                                    \
+    X(WATERMARK, "watermarks written")                                        \
+    X(REWIND, "rewinds")                                                      \
+    X(RECOVERY, "recoveries that called for a sweep")                         \
+    X(RECOVERY_SWEEP, "recovery sweeps appended")                             \
+    X(SWEEP, "sweeps")                                                        \
+    X(SWEPT_KEY, "keys swept")                                                \
+    X(MERGE, "histories in which too many sweeps were merged")                \
+    X(PAUSE, "pauses of sweeps")                                              \
+    X(IMPORTER_SCAN, "pages scanned on the target of a migration")            \
+    X(ASK, "ASK redirects")                                                   \
+    X(MOVED, "MOVED redirects")                                               \
+    X(REFUSAL, "keys refused")                                                \
+    X(FULL_QUEUE, "ranges that a node caught up on after its queue was full") \
+    X(KEY_LETTER, "dead letters of keys")                                     \
+    X(RANGE_LETTER, "dead letters of ranges")                                 \
+    X(LETTER_CAP, "times that 10,000 dead letters were reached")              \
+    X(LETTER_CLEARED, "dead letters cleared")                                 \
+    X(AUTO_REPLAY, "records of automatic replays")                            \
+    X(MANUAL_REPLAY, "replays by hand")                                       \
+    X(REPLICA_LEFT_OUT, "saves with a replica left out")                      \
+    X(REPAYMENT, "repayments to replicas")                                    \
+    X(HISTORY_LOST, "lost histories")                                         \
+    X(GAP, "cursors that found records lost")                                 \
+    X(AMBIGUOUS_WRITE, "writes to the journal that failed and took effect")   \
+    X(CRASH, "crashes")                                                       \
+    X(STOP, "orderly stops")                                                  \
+    X(DOUBLE_OWNER, "partitions with two owners")                             \
+    X(ROLLBACK, "rollbacks of Redis")                                         \
+    X(SLOT_MOVED, "slots moved")                                              \
+    X(WAIT_PROVED, "waits proved")                                            \
     X(WAIT_FAILED, "waits that failed")
 
 typedef enum {
@@ -68,6 +69,10 @@ typedef struct {
 void census_open(Census *census, void (*observer)(Sight sight));
 
 void census_count(Sight sight);
+
+/* Since census_open(). */
+bool census_has_seen(Sight sight);
+
 void census_add(Census *total, const Census *part);
 void census_print(const Census *census);
 

@@ -16,8 +16,6 @@
 #define DISCOVERY_INTERVAL (2 * SECOND)
 /* How long an orderly stop may take before the process is killed. */
 #define STOP_PATIENCE (2 * SECOND)
-/* Past this many, pending sweeps are merged. */
-#define MOST_SWEEPS 4096
 
 typedef enum {
     APPLIER_RUNNING,
@@ -43,7 +41,6 @@ typedef struct {
     SimExecutor *journal;
     GPtrArray *nodes; /* of SimExecutor, by id */
     GPtrArray *refreshes;
-    int64_t sweeps_counted;
 } Applier;
 
 typedef struct {
@@ -133,7 +130,7 @@ static void run_target_job(Applier *applier, Job *job, unsigned node_id)
                         job);
 }
 
-/* The log is all that tells a rewind from the other kinds of rereading. */
+/* Some things show only in the log. If its words change, a large run says that they are missing. */
 static void take_log_line(const Applier *applier, const char *text)
 {
     tell("%s logs: %s", applier->name, text);
@@ -142,7 +139,20 @@ static void take_log_line(const Applier *applier, const char *text)
         census_count(SAW_REWIND);
     } else if (g_str_has_prefix(text, "sweeping every mapping")) {
         census_count(SAW_RECOVERY);
+    } else if (strstr(text, "too many narrower sweeps") != NULL && !census_has_seen(SAW_MERGE)) {
+        census_count(SAW_MERGE);
     }
+}
+
+static void move_cursor(Applier *applier, const TargetAction *action)
+{
+    bool seeks = action->kind == TARGET_SEEK;
+    applier->cursors[action->cursor][action->partition] = seeks ? action->offset : NOT_READING;
+    wake(applier);
+    bool has_other_reason =
+        setup.replicas > 0 || census_has_seen(SAW_REWIND) || census_has_seen(SAW_RANGE_LETTER);
+    if (seeks && action->cursor == PASS_REREAD && !has_other_reason)
+        census_count(SAW_FULL_QUEUE);
 }
 
 static void carry_out(Applier *applier, const TargetAction *action)
@@ -170,9 +180,7 @@ static void carry_out(Applier *applier, const TargetAction *action)
         break;
     case TARGET_SEEK:
     case TARGET_UNSEEK:
-        applier->cursors[action->cursor][action->partition] =
-            action->kind == TARGET_SEEK ? action->offset : NOT_READING;
-        wake(applier);
+        move_cursor(applier, action);
         break;
     case TARGET_INFO:
     case TARGET_WARNING:
@@ -181,8 +189,6 @@ static void carry_out(Applier *applier, const TargetAction *action)
         break;
     case TARGET_COUNT_SWEEPS:
         census_count(SAW_SWEEP);
-        if (++applier->sweeps_counted == MOST_SWEEPS + 1)
-            census_count(SAW_MERGED_SWEEPS);
         break;
     case TARGET_COUNT_SWEPT_KEYS:
         census_count(SAW_SWEPT_KEY);

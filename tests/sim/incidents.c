@@ -185,7 +185,7 @@ static bool is_older_watermark(unsigned partition, const char *loaded, const cha
 
 static void load_old_data(void)
 {
-    if (!incidents.has_evicted && cache_load_old_data(draw_server(), is_older_watermark))
+    if (cache_load_old_data(draw_server(), is_older_watermark))
         note_rollback();
 }
 
@@ -352,7 +352,9 @@ static void truncate_table(void)
 
 static void add_column(void)
 {
+    /* A tail that is behind reads a definition which its rows do not fit yet. */
     promise_allow_sweeps(PB__SWEEP__CAUSE__SCHEMA_CHANGE);
+    promise_allow_sweeps(PB__SWEEP__CAUSE__UNREADABLE);
     shop_run_statement(COMMIT_ADD_COLUMN);
 }
 

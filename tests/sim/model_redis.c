@@ -44,7 +44,8 @@ static struct {
     CacheServer servers[MOST_CACHE_SERVERS];
     CacheSnapshot snapshots[MOST_CACHE_SERVERS][SNAPSHOTS];
     unsigned snapshot_chance;
-    bool is_newcomer[MOST_CACHE_SERVERS]; /* to a cluster, and not yet seen with its watermarks */
+    int64_t loaded_at[MOST_CACHE_SERVERS]; /* when old data was last loaded into it, or 0 */
+    bool is_newcomer[MOST_CACHE_SERVERS];  /* to a cluster, and not yet seen with its watermarks */
     int16_t owners[SLOT_COUNT];
     unsigned slot_counts[MOST_CACHE_SERVERS];
     Migration *migrations[MOST_MIGRATIONS];
@@ -606,6 +607,7 @@ bool cache_load_old_data(CacheServer *server, WatermarkTest is_older)
         if (is_older_snapshot(server, snapshot, names, is_older)) {
             tell("FAULT: old data is loaded into Redis %u while it runs", server->number);
             restore(server, snapshot);
+            cache.loaded_at[server->number] = agenda_now();
             return true;
         }
     }
@@ -617,9 +619,13 @@ void cache_evict(CacheServer *server, bool everything)
     tell("FAULT: Redis %u %s", server->number, everything ? "is flushed" : "evicts some keys");
     for (unsigned i = 0; i < keyspace_count(); i++) {
         const CacheName *name = keyspace_at(i);
-        if (server->values[i].exists &&
-            (everything || (name->kind == NAME_WATERMARK && dice_percent(70))))
-            server->values[i] = (CacheValue){0};
+        CacheValue *value = &server->values[i];
+        /* Old data that has lost its watermark cannot be noticed, which is among the limits. */
+        bool may_go =
+            name->kind == NAME_WATERMARK &&
+            (value->restored_at == 0 || value->restored_at != cache.loaded_at[server->number]);
+        if (everything || (may_go && dice_percent(70)))
+            *value = (CacheValue){0};
     }
     perhaps_take_snapshot(server);
 }
