@@ -26,8 +26,8 @@ static z_stream *thread_stream(void)
     z_stream *stream = g_private_get(&key);
     if (!stream) {
         stream = g_new0(z_stream, 1);
-        if (inflateInit(stream) != Z_OK)
-            g_error("cannot set up zlib");
+        int status = inflateInit(stream);
+        g_assert(status == Z_OK); /* only a lack of memory makes it fail */
         g_private_set(&key, stream);
     }
     return stream;

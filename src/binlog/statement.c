@@ -1,6 +1,18 @@
-#include "statement_parser.h"
+#include "cachetail/binlog/statement.h"
 
-TableChange *statement_take_change(Parser *parser, TableEffect effect)
+#include "cachetail/binlog/identifier.h"
+#include "column_clause.h"
+
+typedef struct {
+    Lexer tokens;
+    const QueryEvent *query;
+    Statement statement;
+    GArray *changes;     /* of TableChange; they go into `statement` at the end */
+    bool unusual_engine; /* it names an engine that does not simply store rows */
+} Parser;
+
+/* Takes a table's name and lists a change to it. The result lasts until the next is listed. */
+static TableChange *take_change(Parser *parser, TableEffect effect)
 {
     TableChange change = {.effect = effect};
     if (!identifier_take_table(&parser->tokens, parser->query->database, &change.database,
@@ -10,20 +22,438 @@ TableChange *statement_take_change(Parser *parser, TableEffect effect)
     return &g_array_index(parser->changes, TableChange, parser->changes->len - 1);
 }
 
-bool statement_at_end(const Lexer *tokens)
+static bool at_end(const Lexer *tokens)
 {
     Lexer ahead = *tokens;
     lexer_accept(&ahead, ";");
     return ahead.token.kind == TOKEN_END;
 }
 
-void statement_skip_wait(Lexer *tokens)
+/* Moves past MariaDB's WAIT n or NOWAIT, if it is there. */
+static void skip_wait(Lexer *tokens)
 {
     if (lexer_accept(tokens, "WAIT"))
         lexer_next(tokens);
     else
         lexer_accept(tokens, "NOWAIT");
 }
+
+/* Moves past ENGINE [=] name, if it is there. */
+static bool accept_engine(Parser *parser)
+{
+    /* Others drop rows (BLACKHOLE), or show rows that are kept elsewhere (MERGE, FEDERATED). */
+    static const char *const usual[] = {"innodb", "myisam",  "aria",   "memory",
+                                        "heap",   "rocksdb", "tokudb", NULL};
+    Lexer *tokens = &parser->tokens;
+    if (!lexer_accept(tokens, "ENGINE =|ENGINE"))
+        return false;
+    if (lexer_done(tokens) || tokens->token.kind == TOKEN_SYMBOL)
+        return true; /* it was a column's name, as in PARTITION BY KEY (engine) */
+    Bytes name = tokens->token.text;
+    if (tokens->token.kind != TOKEN_WORD && name.len > 2)
+        name = bytes_of(name.data + 1, name.len - 2);
+    g_autofree char *lower = g_ascii_strdown((const char *)name.data, (gssize)name.len);
+    parser->unusual_engine |= !g_strv_contains(usual, lower);
+    lexer_next(tokens);
+    return true;
+}
+
+/* ---- Writes in statement format ---- */
+
+/* Words that may stand before a parenthesis without calling a stored function. The list needs only
+ * what heartbeats and checksum tools use: any other word costs a sweep, never a stale key. */
+static const char BUILT_INS[] =
+    "VALUES|VALUE|ROW|SELECT|FROM|JOIN|ON|USING|WHERE|HAVING|AND|OR|XOR|NOT|IN|EXISTS|ANY|ALL|AS|"
+    "BY|BETWEEN|LIKE|CASE|WHEN|THEN|ELSE|UNION|DISTINCT|INDEX|KEY|PARTITION|INTERVAL|BINARY|CHAR|"
+    "DECIMAL|CAST|CONVERT|NAME_CONST|IF|IFNULL|NULLIF|ISNULL|COALESCE|GREATEST|LEAST|COUNT|SUM|MIN|"
+    "MAX|AVG|BIT_XOR|ABS|ROUND|FLOOR|CONV|CONCAT|CONCAT_WS|LOWER|UPPER|LEFT|RIGHT|LPAD|RPAD|TRIM|"
+    "SUBSTRING|REPLACE|LENGTH|HEX|UNHEX|CRC32|MD5|SHA1|SHA2|FNV_64|FNV1A_64|MURMUR_HASH|NOW|"
+    "SYSDATE|CURRENT_TIMESTAMP|UTC_TIMESTAMP|UNIX_TIMESTAMP|FROM_UNIXTIME";
+
+/* Whether the rest of the text can be read, and calls no function that might be a stored one. */
+static bool calls_only_built_ins(Lexer tokens)
+{
+    while (!lexer_done(&tokens)) {
+        Lexer callee = tokens;
+        lexer_next(&tokens);
+        if (callee.token.kind != TOKEN_SYMBOL && lexer_is(&tokens, "(") &&
+            !lexer_is(&callee, BUILT_INS))
+            return false;
+    }
+    return tokens.token.kind == TOKEN_END;
+}
+
+static bool take_target(Parser *parser, const char *modifiers)
+{
+    while (lexer_accept(&parser->tokens, modifiers))
+        continue;
+    return take_change(parser, TABLE_ROWS) != NULL;
+}
+
+static void skip_partitions(Lexer *tokens)
+{
+    if (lexer_accept(tokens, "PARTITION"))
+        lexer_skip(tokens);
+}
+
+/* Whether only partitions and an alias lie between the table and `next`, and so no other table. */
+static bool stands_alone(Lexer *tokens, const char *next)
+{
+    skip_partitions(tokens);
+    if (!at_end(tokens) && !lexer_is(tokens, next)) {
+        lexer_accept(tokens, "AS");
+        if (tokens->token.kind == TOKEN_SYMBOL || lexer_is(tokens, "USING|JOIN|STRAIGHT_JOIN"))
+            return false;
+        lexer_next(tokens);
+        skip_partitions(tokens);
+    }
+    return at_end(tokens) || lexer_is(tokens, next);
+}
+
+/* A write lists its table only if the text proves that it writes no other. */
+static StatementKind finish_write(Parser *parser, bool one_table)
+{
+    if (!one_table || !calls_only_built_ins(parser->tokens))
+        g_array_set_size(parser->changes, 0);
+    return STATEMENT_WRITE;
+}
+
+static StatementKind read_insert(Parser *parser)
+{
+    return finish_write(parser,
+                        take_target(parser, "LOW_PRIORITY|HIGH_PRIORITY|DELAYED|IGNORE|INTO"));
+}
+
+static StatementKind read_update(Parser *parser)
+{
+    return finish_write(parser, take_target(parser, "LOW_PRIORITY|IGNORE") &&
+                                    stands_alone(&parser->tokens, "SET"));
+}
+
+static StatementKind read_delete(Parser *parser)
+{
+    while (lexer_accept(&parser->tokens, "LOW_PRIORITY|QUICK|IGNORE"))
+        continue;
+    return finish_write(parser, lexer_is(&parser->tokens, "FROM") && take_target(parser, "FROM") &&
+                                    stands_alone(&parser->tokens, "WHERE|ORDER|LIMIT|RETURNING"));
+}
+
+static StatementKind read_load(Parser *parser)
+{
+    Lexer *tokens = &parser->tokens;
+    bool found = lexer_find(tokens, "INTO TABLE") && take_change(parser, TABLE_ROWS);
+    /* Only the SET clause can call a function. The list of columns before it looks like a call. */
+    while (!lexer_done(tokens) && !lexer_is(tokens, "SET"))
+        if (!lexer_accept(tokens, "CHARACTER SET"))
+            lexer_next(tokens);
+    return finish_write(parser, found);
+}
+
+/* ---- Statements that create, empty, rename or drop whole tables ---- */
+
+/* Text left over means that a name was misread, and then the right table is not in the list. */
+static StatementKind finish_ddl(const Parser *parser)
+{
+    return at_end(&parser->tokens) ? STATEMENT_DDL : STATEMENT_UNKNOWN;
+}
+
+static bool take_changes(Parser *parser, TableEffect effect)
+{
+    do {
+        if (!take_change(parser, effect))
+            return false;
+    } while (lexer_accept(&parser->tokens, ","));
+    return true;
+}
+
+/* Moves to the query of CREATE ... SELECT, or else to the end. */
+static bool find_query(Lexer *tokens)
+{
+    for (; !lexer_done(tokens); lexer_next(tokens))
+        if (lexer_is(tokens, "SELECT|TABLE|VALUES (|VALUES ROW"))
+            return true;
+    return false;
+}
+
+static StatementKind create(Parser *parser, TableEffect effect)
+{
+    Lexer *tokens = &parser->tokens;
+    bool if_not_exists = lexer_accept(tokens, "IF NOT EXISTS");
+    TableChange *change = take_change(parser, effect);
+    if (!change)
+        return STATEMENT_UNKNOWN;
+
+    /* In row format, the server logs a plain CREATE instead, and then the rows. */
+    Lexer query = *tokens;
+    if (find_query(&query)) {
+        change->effect = TABLE_REPLACED;
+        return calls_only_built_ins(query) ? STATEMENT_WRITE : STATEMENT_UNKNOWN;
+    }
+
+    if (lexer_accept(tokens, "LIKE"))
+        lexer_next(tokens);
+    while (!lexer_done(tokens)) {
+        if (lexer_accept(tokens, "START TRANSACTION"))
+            parser->statement.starts_transaction = true;
+        else if (!accept_engine(parser))
+            lexer_skip(tokens);
+    }
+    if (parser->unusual_engine) /* it may have rows from the start */
+        change->effect = TABLE_REPLACED;
+    change->if_not_exists = if_not_exists && change->effect == TABLE_CREATED;
+    return finish_ddl(parser);
+}
+
+static StatementKind read_create_table(Parser *parser)
+{
+    return create(parser, TABLE_CREATED);
+}
+
+static StatementKind read_replace_table(Parser *parser)
+{
+    return create(parser, TABLE_REPLACED);
+}
+
+static StatementKind read_create_temporary_table(Parser *parser)
+{
+    bool may_write = find_query(&parser->tokens) && !calls_only_built_ins(parser->tokens);
+    return may_write ? STATEMENT_WRITE : STATEMENT_HARMLESS;
+}
+
+static StatementKind read_drop_tables(Parser *parser)
+{
+    lexer_accept(&parser->tokens, "IF EXISTS");
+    if (!take_changes(parser, TABLE_REPLACED))
+        return STATEMENT_UNKNOWN;
+    skip_wait(&parser->tokens);
+    lexer_accept(&parser->tokens, "RESTRICT|CASCADE");
+    return finish_ddl(parser);
+}
+
+static StatementKind read_drop_database(Parser *parser)
+{
+    lexer_accept(&parser->tokens, "IF EXISTS");
+    TableChange change = {.database = identifier_take(&parser->tokens), .effect = TABLE_REPLACED};
+    if (!change.database)
+        return STATEMENT_UNKNOWN;
+    g_array_append_val(parser->changes, change);
+    /* The options of CREATE OR REPLACE DATABASE. */
+    if (lexer_is(&parser->tokens, "DEFAULT|CHARACTER|CHAR|CHARSET|COLLATE|COMMENT"))
+        return STATEMENT_DDL;
+    return finish_ddl(parser);
+}
+
+static StatementKind read_rename_tables(Parser *parser)
+{
+    lexer_accept(&parser->tokens, "IF EXISTS");
+    do {
+        if (!take_change(parser, TABLE_REPLACED))
+            return STATEMENT_UNKNOWN;
+        skip_wait(&parser->tokens);
+        if (!lexer_accept(&parser->tokens, "TO") || !take_change(parser, TABLE_REPLACED))
+            return STATEMENT_UNKNOWN;
+    } while (lexer_accept(&parser->tokens, ","));
+    return finish_ddl(parser);
+}
+
+static StatementKind read_truncate(Parser *parser)
+{
+    if (!take_change(parser, TABLE_ROWS))
+        return STATEMENT_UNKNOWN;
+    skip_wait(&parser->tokens);
+    lexer_accept(&parser->tokens, "DROP STORAGE|REUSE STORAGE");
+    return finish_ddl(parser);
+}
+
+static StatementKind read_repair(Parser *parser)
+{
+    if (lexer_is(&parser->tokens, "VIEW"))
+        return STATEMENT_HARMLESS;
+    if (!lexer_accept(&parser->tokens, "TABLE|TABLES") || !take_changes(parser, TABLE_ROWS))
+        return STATEMENT_UNKNOWN;
+    while (lexer_accept(&parser->tokens, "QUICK|EXTENDED|USE_FRM|FORCE"))
+        continue;
+    return finish_ddl(parser);
+}
+
+/* ---- ALTER TABLE ---- */
+
+static const char RENAME_PART[] = "RENAME COLUMN|RENAME INDEX|RENAME KEY";
+
+/* Options with one value, which change how rows are stored but not what they hold. */
+static const char HARMLESS_OPTIONS[] =
+    "ALGORITHM|LOCK|COMMENT|AUTO_INCREMENT|CHARACTER SET|CHAR SET|CHARSET|COLLATE|ROW_FORMAT|"
+    "KEY_BLOCK_SIZE|AVG_ROW_LENGTH|MAX_ROWS|MIN_ROWS|PACK_KEYS|CHECKSUM|TABLE_CHECKSUM|"
+    "PAGE_CHECKSUM|DELAY_KEY_WRITE|TRANSACTIONAL|INSERT_METHOD|PASSWORD|STATS_AUTO_RECALC|"
+    "STATS_PERSISTENT|STATS_SAMPLE_PAGES|COMPRESSION|PAGE_COMPRESSED|PAGE_COMPRESSION_LEVEL|"
+    "ENCRYPTION|ENCRYPTED|ENCRYPTION_KEY_ID|TABLESPACE|STORAGE|DATA DIRECTORY|INDEX DIRECTORY|"
+    "AUTOEXTEND_SIZE|ENGINE_ATTRIBUTE|SECONDARY_ENGINE|SECONDARY_ENGINE_ATTRIBUTE";
+
+/* The table that is altered. Its clauses may list others after it. */
+static TableChange *first_change(const Parser *parser)
+{
+    return &g_array_index(parser->changes, TableChange, 0);
+}
+
+static bool take_value(Parser *parser)
+{
+    lexer_accept(&parser->tokens, "=");
+    if (lexer_done(&parser->tokens) || parser->tokens.token.kind == TOKEN_SYMBOL)
+        return false;
+    lexer_next(&parser->tokens);
+    return true;
+}
+
+/* A partition clause comes last, and its lists have commas of their own. */
+static bool pass_partitions(Parser *parser)
+{
+    while (!lexer_done(&parser->tokens))
+        if (!accept_engine(parser))
+            lexer_next(&parser->tokens);
+    return true;
+}
+
+static bool change_partition_rows(Parser *parser)
+{
+    first_change(parser)->effect = TABLE_ROWS;
+    return pass_partitions(parser);
+}
+
+/* A row whose value is in none of the new lists is dropped. Ranges cannot shrink. */
+static bool reorganize_partitions(Parser *parser)
+{
+    Lexer ahead = parser->tokens;
+    bool has_lists = lexer_find(&ahead, "VALUES IN|DEFAULT");
+    return has_lists ? change_partition_rows(parser) : pass_partitions(parser);
+}
+
+/* MariaDB leaves the new partition's rows in the DEFAULT one, where queries no longer find them. */
+static bool add_partitions(Parser *parser)
+{
+    return parser->tokens.dialect.mariadb ? reorganize_partitions(parser) : pass_partitions(parser);
+}
+
+static bool exchange_partition(Parser *parser)
+{
+    return lexer_find(&parser->tokens, "WITH TABLE") && take_change(parser, TABLE_ROWS) &&
+           change_partition_rows(parser);
+}
+
+static bool convert_table(Parser *parser)
+{
+    return take_change(parser, TABLE_REPLACED) && change_partition_rows(parser);
+}
+
+static bool convert_partition(Parser *parser)
+{
+    return lexer_find(&parser->tokens, "TO TABLE") && convert_table(parser);
+}
+
+static bool rename_table(Parser *parser)
+{
+    first_change(parser)->effect = TABLE_REPLACED;
+    return take_change(parser, TABLE_REPLACED) != NULL;
+}
+
+/* The first rule that fits counts. One with no function is the whole clause. */
+static const struct {
+    const char *start;
+    bool (*take)(Parser *parser);
+    unsigned flags;
+} CLAUSES[] = {
+    {"ADD SYSTEM VERSIONING|DROP SYSTEM VERSIONING|WITH SYSTEM VERSIONING", NULL, ALTER_VERSIONING},
+    {"ADD PARTITION", add_partitions, 0},
+    {"REORGANIZE PARTITION", reorganize_partitions, 0},
+    {"DROP PARTITION|TRUNCATE PARTITION|REPAIR PARTITION|DISCARD|IMPORT", change_partition_rows, 0},
+    {"EXCHANGE PARTITION", exchange_partition, 0},
+    {"CONVERT PARTITION", convert_partition, 0},
+    {"CONVERT TABLE", convert_table, 0},
+    {"PARTITION BY|COALESCE PARTITION|REBUILD PARTITION|OPTIMIZE PARTITION|ANALYZE PARTITION|"
+     "CHECK PARTITION|ORDER BY",
+     pass_partitions, 0},
+
+    {"RENAME TO|RENAME AS|RENAME =|RENAME", rename_table, 0},
+    {"CONVERT TO CHARACTER SET|CONVERT TO CHAR SET|CONVERT TO CHARSET", take_value,
+     ALTER_CONVERTS_CHARSET},
+    {HARMLESS_OPTIONS, take_value, 0},
+    {",|;|DEFAULT|FORCE|ENABLE KEYS|DISABLE KEYS|WITH VALIDATION|WITHOUT VALIDATION|"
+     "REMOVE PARTITIONING|UPGRADE PARTITIONING|SECONDARY_LOAD|SECONDARY_UNLOAD",
+     NULL, 0},
+};
+
+static bool take_clause(Parser *parser, ColumnClauses *clauses)
+{
+    if (lexer_is(&parser->tokens, RENAME_PART))
+        return column_clause_take(clauses);
+    for (size_t i = 0; i < G_N_ELEMENTS(CLAUSES); i++) {
+        if (lexer_accept(&parser->tokens, CLAUSES[i].start)) {
+            clauses->flags |= CLAUSES[i].flags;
+            return !CLAUSES[i].take || CLAUSES[i].take(parser);
+        }
+    }
+    return accept_engine(parser) || column_clause_take(clauses);
+}
+
+/* A clause that is not understood spoils only its own table, unless the text can name another. */
+static bool may_name_another_table(Lexer clauses)
+{
+    while (!lexer_done(&clauses)) {
+        if (lexer_accept(&clauses, RENAME_PART))
+            continue;
+        if (lexer_is(&clauses, "RENAME|TABLE"))
+            return true;
+        lexer_next(&clauses);
+    }
+    return clauses.token.kind == TOKEN_BROKEN;
+}
+
+static void record_clauses(TableChange *change, ColumnClauses *clauses)
+{
+    bool redefined = clauses->flags != 0 || clauses->columns->len > 0;
+    if (change->effect == TABLE_ROWS && redefined) {
+        change->effect = TABLE_ALTERED;
+        clauses->flags |= ALTER_CHANGES_ROWS;
+    }
+    if (change->effect != TABLE_ALTERED)
+        return;
+    change->flags = clauses->flags;
+    if (!(clauses->flags & ALTER_NOT_UNDERSTOOD))
+        change->columns = g_array_steal(clauses->columns, &change->column_count);
+}
+
+static StatementKind read_alter(Parser *parser)
+{
+    Lexer *tokens = &parser->tokens;
+    g_autoptr(GArray) columns = g_array_new(false, false, sizeof(ColumnOp));
+    g_array_set_clear_func(columns, column_op_clear);
+    ColumnClauses clauses = {.tokens = tokens, .strict = parser->query->strict, .columns = columns};
+
+    while (!lexer_accept(tokens, "TABLE IF EXISTS|TABLE")) {
+        if (lexer_accept(tokens, "IGNORE")) /* drops the rows that a new key or check refuses */
+            clauses.flags |= ALTER_CHANGES_ROWS;
+        else if (!lexer_accept(tokens, "ALTER|ONLINE|OFFLINE"))
+            return STATEMENT_UNKNOWN;
+    }
+    if (!take_change(parser, TABLE_ALTERED))
+        return STATEMENT_UNKNOWN;
+    skip_wait(tokens);
+
+    Lexer start = *tokens;
+    bool understood = true;
+    while (understood && !lexer_done(tokens))
+        understood = take_clause(parser, &clauses);
+    if (!understood || tokens->token.kind == TOKEN_BROKEN) {
+        if (may_name_another_table(start))
+            return STATEMENT_UNKNOWN;
+        clauses.flags |= ALTER_NOT_UNDERSTOOD;
+    }
+    if (parser->unusual_engine)
+        clauses.flags |= ALTER_CHANGES_ROWS;
+    record_clauses(first_change(parser), &clauses);
+    return STATEMENT_DDL;
+}
+
+/* ---- All other statements, and the choice among them ---- */
 
 static bool take_hex_string(Lexer *tokens, GString *xid)
 {
@@ -54,11 +484,11 @@ static bool take_xid(Parser *parser)
     if (tokens->token.kind != TOKEN_WORD)
         return false;
     bytes_append(xid, tokens->token.text);
-    parser->xid = g_strdup(xid->str);
+    parser->statement.xid = g_strdup(xid->str);
     return true;
 }
 
-static StatementKind classify_xa(Parser *parser)
+static StatementKind read_xa(Parser *parser)
 {
     StatementKind kind = lexer_accept(&parser->tokens, "START|BEGIN") ? STATEMENT_XA_START
                          : lexer_accept(&parser->tokens, "END")       ? STATEMENT_XA_END
@@ -70,7 +500,7 @@ static StatementKind classify_xa(Parser *parser)
 
 /* What CREATE, ALTER and DROP can act on without touching a table's rows or columns. Only views and
  * stored programs have a DEFINER, an ALGORITHM or SQL SECURITY before their kind. */
-static StatementKind classify_object(Parser *parser)
+static StatementKind read_object(Parser *parser)
 {
     static const char harmless[] =
         "DEFINER|ALGORITHM|SQL SECURITY|VIEW|JSON DUALITY|JSON RELATIONAL|TRIGGER|EVENT|PROCEDURE|"
@@ -81,15 +511,16 @@ static StatementKind classify_object(Parser *parser)
 }
 
 /* MySQL 5.7's UPGRADE DATA DIRECTORY NAME renames the database. */
-static StatementKind classify_alter_database(Parser *parser)
+static StatementKind read_alter_database(Parser *parser)
 {
     return lexer_find(&parser->tokens, "UPGRADE DATA") ? STATEMENT_UNKNOWN : STATEMENT_HARMLESS;
 }
 
-/* The first rule that fits decides: by its function, or else as its kind. */
+/* The first rule that fits decides: by its function, which reads on from after `start`, or else
+ * as its kind. */
 static const struct {
     const char *start;
-    StatementKind (*classify)(Parser *parser);
+    StatementKind (*read)(Parser *parser);
     StatementKind kind;
 } RULES[] = {
     {"ROLLBACK TO|ROLLBACK WORK TO|SAVEPOINT|RELEASE SAVEPOINT|XA PREPARE", NULL,
@@ -98,28 +529,28 @@ static const struct {
     {"BEGIN|START TRANSACTION", NULL, STATEMENT_BEGIN},
     {"COMMIT", NULL, STATEMENT_COMMIT},
     {"ROLLBACK", NULL, STATEMENT_ROLLBACK},
-    {"XA", .classify = classify_xa},
+    {"XA", .read = read_xa},
 
-    {"INSERT|REPLACE", .classify = statement_insert},
-    {"UPDATE|ANALYZE UPDATE|ANALYZE FORMAT = JSON UPDATE", .classify = statement_update},
-    {"DELETE|ANALYZE DELETE|ANALYZE FORMAT = JSON DELETE", .classify = statement_delete},
-    {"LOAD DATA|LOAD XML", .classify = statement_load},
+    {"INSERT|REPLACE", .read = read_insert},
+    {"UPDATE|ANALYZE UPDATE|ANALYZE FORMAT = JSON UPDATE", .read = read_update},
+    {"DELETE|ANALYZE DELETE|ANALYZE FORMAT = JSON DELETE", .read = read_delete},
+    {"LOAD DATA|LOAD XML", .read = read_load},
     {"SELECT|WITH|DO|CALL|(|ANALYZE SELECT|ANALYZE INSERT|ANALYZE REPLACE|ANALYZE FORMAT", NULL,
      STATEMENT_WRITE},
 
-    {"CREATE TABLE", .classify = statement_create_table},
+    {"CREATE TABLE", .read = read_create_table},
     {"CREATE TEMPORARY TABLE|CREATE OR REPLACE TEMPORARY TABLE",
-     .classify = statement_create_temporary_table},
+     .read = read_create_temporary_table},
     /* A sequence takes the place of a table of its name. */
-    {"CREATE OR REPLACE TABLE|CREATE OR REPLACE SEQUENCE", .classify = statement_replace_table},
-    {"DROP TABLE|DROP TABLES", .classify = statement_drop_tables},
+    {"CREATE OR REPLACE TABLE|CREATE OR REPLACE SEQUENCE", .read = read_replace_table},
+    {"DROP TABLE|DROP TABLES", .read = read_drop_tables},
     {"DROP DATABASE|DROP SCHEMA|CREATE OR REPLACE DATABASE|CREATE OR REPLACE SCHEMA",
-     .classify = statement_drop_database},
-    {"RENAME TABLE|RENAME TABLES", .classify = statement_rename_tables},
-    {"TRUNCATE TABLE|TRUNCATE", .classify = statement_truncate},
-    {"REPAIR NO_WRITE_TO_BINLOG|REPAIR LOCAL|REPAIR", .classify = statement_repair},
-    {"ALTER DATABASE|ALTER SCHEMA", .classify = classify_alter_database},
-    {"CREATE OR REPLACE|CREATE|ALTER|DROP", .classify = classify_object},
+     .read = read_drop_database},
+    {"RENAME TABLE|RENAME TABLES", .read = read_rename_tables},
+    {"TRUNCATE TABLE|TRUNCATE", .read = read_truncate},
+    {"REPAIR NO_WRITE_TO_BINLOG|REPAIR LOCAL|REPAIR", .read = read_repair},
+    {"ALTER DATABASE|ALTER SCHEMA", .read = read_alter_database},
+    {"CREATE OR REPLACE|CREATE|ALTER|DROP", .read = read_object},
 
     {"GRANT|REVOKE|RENAME USER|SET PASSWORD|SET DEFAULT ROLE|SET ROLE|FLUSH|OPTIMIZE|INSTALL|"
      "UNINSTALL|ANALYZE TABLE|ANALYZE TABLES|ANALYZE LOCAL|ANALYZE NO_WRITE_TO_BINLOG",
@@ -148,23 +579,14 @@ static StatementKind classify(Parser *parser)
     Lexer *tokens = &parser->tokens;
     if (!skip_settings(tokens))
         return STATEMENT_UNKNOWN;
-    if (statement_at_end(tokens)) /* MariaDB sends a comment in place of an event it holds back */
+    if (at_end(tokens)) /* MariaDB sends a comment in place of an event it holds back */
         return STATEMENT_HARMLESS;
     if (lexer_is(tokens, "ALTER TABLE|ALTER IGNORE|ALTER ONLINE|ALTER OFFLINE"))
-        return statement_alter(parser);
+        return read_alter(parser);
     for (size_t i = 0; i < G_N_ELEMENTS(RULES); i++)
         if (lexer_accept(tokens, RULES[i].start))
-            return RULES[i].classify ? RULES[i].classify(parser) : RULES[i].kind;
+            return RULES[i].read ? RULES[i].read(parser) : RULES[i].kind;
     return STATEMENT_UNKNOWN;
-}
-
-void statement_clear_column(void *column_op)
-{
-    ColumnOp *column = column_op;
-    g_free(column->name);
-    g_free(column->new_name);
-    g_free(column->after);
-    g_free(column->type);
 }
 
 static void clear_change(void *table_change)
@@ -173,7 +595,7 @@ static void clear_change(void *table_change)
     g_free(change->database);
     g_free(change->table);
     for (size_t i = 0; i < change->column_count; i++)
-        statement_clear_column(&change->columns[i]);
+        column_op_clear(&change->columns[i]);
     g_free(change->columns);
 }
 
@@ -187,12 +609,11 @@ Statement statement_classify(const QueryEvent *query, Flavor flavor)
     g_autoptr(GArray) changes = g_array_new(false, false, sizeof(TableChange));
     g_array_set_clear_func(changes, clear_change);
     Parser parser = {.tokens = query_lexer(query, flavor), .query = query, .changes = changes};
-    Statement statement = {.kind = classify(&parser)};
-    statement.xid = parser.xid;
-    statement.starts_transaction = parser.starts_transaction;
-    if (statement.kind == STATEMENT_DDL || statement.kind == STATEMENT_WRITE)
-        statement.changes = g_array_steal(changes, &statement.change_count);
-    return statement;
+    Statement *statement = &parser.statement;
+    statement->kind = classify(&parser);
+    if (statement->kind == STATEMENT_DDL || statement->kind == STATEMENT_WRITE)
+        statement->changes = g_array_steal(changes, &statement->change_count);
+    return *statement;
 }
 
 void statement_clear(Statement *statement)
