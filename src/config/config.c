@@ -1,11 +1,14 @@
 #include "cachetail/base/error.h"
 #include "cachetail/base/suggest.h"
+#include "cachetail/config/starter.h"
 #include "cachetail/mapping/mapping.h"
 #include "settings.h"
 #include "syntax.h"
 
 #define DEFAULT_PATH "/etc/cachetail/cachetail.conf"
 #define MAX_FILE_BYTES ((size_t)16 * 1024 * 1024)
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(config_t, config_destroy)
 
 /* Windows's tools write UTF-16, with a byte order mark. */
 static bool convert_to_utf8(GString *text, GError **error)
@@ -21,7 +24,7 @@ static bool convert_to_utf8(GString *text, GError **error)
     return true;
 }
 
-bool file_parse(const char *path, config_t *parsed, GError **error)
+static bool file_parse(const char *path, config_t *parsed, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     g_autoptr(GString) text = file_read(path, MAX_FILE_BYTES, &cause);
@@ -38,90 +41,35 @@ bool file_parse(const char *path, config_t *parsed, GError **error)
                         config_error_text(parsed));
 }
 
-bool file_read_settings(Config *config, const Setting *settings, const SettingNode *root,
-                        GError **error)
-{
-    ConfigReader reader;
-    reader_init(&reader, config->path);
-    reader_read_group(&reader, settings, root, config);
-    rules_apply(&reader, root, config);
-    return reader_finish(&reader, error);
-}
-
-char *file_choose(const char *path)
+static Config *config_new(const char *path)
 {
     if (!path)
         path = g_getenv("CACHETAIL_CONFIG");
-    return g_strdup(path && *path ? path : DEFAULT_PATH);
+    Config *config = g_new0(Config, 1);
+    config->path = g_strdup(path && *path ? path : DEFAULT_PATH);
+    config->memory = g_ptr_array_new_with_free_func(g_free);
+    return config;
 }
 
 Config *config_load(const char *path, GError **error)
 {
-    g_autoptr(Config) config = g_new0(Config, 1);
-    config->path = file_choose(path);
-    config_t parsed;
+    g_autoptr(Config) config = config_new(path);
+    g_auto(config_t) parsed;
     config_init(&parsed);
     bool loaded = file_parse(config->path, &parsed, error) &&
-                  file_read_settings(config, file_settings, config_root_setting(&parsed), error);
-    config_destroy(&parsed);
+                  settings_read(config, file_settings, config_root_setting(&parsed), error);
     return loaded ? g_steal_pointer(&config) : NULL;
-}
-
-static void tls_clear(TlsConfig *tls)
-{
-    g_free(tls->ca_file);
-    g_free(tls->cert_file);
-    g_free(tls->key_file);
-}
-
-static void mysql_clear(MysqlConfig *mysql)
-{
-    endpoints_clear(&mysql->hosts);
-    endpoints_clear(&mysql->replicas);
-    tls_clear(&mysql->tls);
-    g_free(mysql->user);
-    g_free(mysql->password);
-}
-
-static void kafka_clear(KafkaConfig *kafka)
-{
-    tls_clear(&kafka->tls);
-    g_strfreev(kafka->properties);
-    g_free(kafka->brokers);
-    g_free(kafka->user);
-    g_free(kafka->password);
-}
-
-static void redis_clear(RedisConfig *redis)
-{
-    endpoints_clear(&redis->nodes);
-    tls_clear(&redis->tls);
-    g_free(redis->user);
-    g_free(redis->password);
-    g_free(redis->master);
-    g_free(redis->sentinel_user);
-    g_free(redis->sentinel_password);
-    g_free(redis->hash);
-    g_free(redis->hash_tag);
 }
 
 void config_free(Config *config)
 {
     if (!config)
         return;
-    mysql_clear(&config->mysql);
-    kafka_clear(&config->kafka);
-    redis_clear(&config->redis);
-    endpoints_clear(&config->serve.listen);
-    endpoints_clear(&config->serve.metrics);
-    tls_clear(&config->serve.tls);
-    g_free(config->serve.password);
+    g_strfreev(config->kafka.properties);
     g_clear_pointer(&config->ignore_tables, g_ptr_array_unref);
     g_clear_pointer(&config->mappings, g_ptr_array_unref);
-    endpoints_clear(&config->metrics);
+    g_ptr_array_unref(config->memory);
     g_free(config->path);
-    g_free(config->name);
-    g_free(config->state_dir);
     g_free(config);
 }
 
@@ -155,4 +103,150 @@ const Mapping *config_find_content(const Config *config, const char *name, GErro
 char *bloom_key(const Config *config, const Mapping *mapping)
 {
     return g_strdup_printf(OWN_KEY_PREFIX "/bloom/%s/%s", config->name, mapping->name);
+}
+
+/* ---- The start of a new file ---- */
+
+static const char *const kept[] = {"name", "state_dir", "mysql", "redis", NULL};
+
+char *config_quote(Bytes text)
+{
+    GString *out = g_string_new("\"");
+    for (size_t i = 0; i < text.len; i++) {
+        if (text.data[i] == '"' || text.data[i] == '\\')
+            g_string_append_c(out, '\\');
+        g_string_append_c(out, (char)text.data[i]);
+    }
+    g_autoptr(GString) raw = g_string_append_c(out, '"');
+    GString *safe = g_string_new(NULL);
+    bytes_append_harmless(safe, bytes_of_string(raw)); /* the file reads \xNN too */
+    return g_string_free(safe, FALSE);
+}
+
+static void drop(SettingNode *group, const char *name)
+{
+    const SettingNode *node = node_member(group, name);
+    if (node)
+        config_setting_remove_elem(group, (unsigned)config_setting_index(node));
+}
+
+static SettingNode *put(SettingNode *group, const char *name, int type)
+{
+    drop(group, name);
+    g_autofree char *marked = g_strconcat(NAME_MARK, name, NULL);
+    return config_setting_add(group, marked, type);
+}
+
+static void put_text(SettingNode *group, const char *name, const char *text)
+{
+    if (text)
+        config_setting_set_string(put(group, name, CONFIG_TYPE_STRING), text);
+}
+
+static void apply_options(SettingNode *root, const StarterOptions *options)
+{
+    for (int i = config_setting_length(root); i-- > 0;) {
+        g_autofree char *name = g_ascii_strdown(node_name(config_setting_get_elem(root, i)), -1);
+        if (!g_strv_contains(kept, name))
+            config_setting_remove_elem(root, (unsigned)i);
+    }
+    SettingNode *mysql = (SettingNode *)node_member(root, "mysql");
+    if (!mysql || !config_setting_is_group(mysql))
+        mysql = put(root, "mysql", CONFIG_TYPE_GROUP);
+    put_text(mysql, "host", options->host);
+    if (options->port != 0)
+        config_setting_set_int64(put(mysql, "port", CONFIG_TYPE_INT64), options->port);
+    put_text(mysql, "user", options->user);
+    if (options->password_file) {
+        g_autofree char *absolute = g_canonicalize_filename(options->password_file, NULL);
+        drop(mysql, "password");
+        put_text(mysql, "password_file", absolute);
+    }
+    if (options->redis || !node_member(root, "redis"))
+        put_text(put(root, "redis", CONFIG_TYPE_GROUP), "host",
+                 options->redis ? options->redis : "127.0.0.1:6379");
+}
+
+/* The new file may lie elsewhere, so what was found beside the old one gets its whole path. */
+static void append_text(GString *out, const SettingNode *node, const char *name, const char *folder)
+{
+    const char *text = config_setting_get_string(node);
+    g_autofree char *beside = g_canonicalize_filename(text, folder);
+    if (g_str_equal(name, "state_dir") ||
+        (g_str_has_suffix(name, "_file") && g_file_test(beside, G_FILE_TEST_EXISTS)))
+        text = beside;
+    g_autofree char *quoted = config_quote(bytes_of_text(text));
+    g_string_append(out, quoted);
+}
+
+static void append_value(GString *out, const SettingNode *node, const char *name,
+                         const char *folder)
+{
+    bool is_list = config_setting_is_list(node);
+    g_string_append(out, is_list ? "[" : "");
+    for (unsigned i = 0; i < node_count(node); i++) {
+        const SettingNode *item = node_item(node, i);
+        g_string_append(out, i > 0 ? ", " : "");
+        if (config_setting_type(item) == CONFIG_TYPE_STRING)
+            append_text(out, item, name, folder);
+        else if (config_setting_type(item) == CONFIG_TYPE_BOOL)
+            g_string_append(out, config_setting_get_bool(item) ? "true" : "false");
+        else
+            g_string_append_printf(out, "%lld", config_setting_get_int64(item));
+    }
+    g_string_append(out, is_list ? "]" : "");
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): valid groups nest two deep */
+static void append_group(GString *out, const SettingNode *group, int indent, const char *folder)
+{
+    for (int i = 0; i < config_setting_length(group); i++) {
+        const SettingNode *node = config_setting_get_elem(group, i);
+        g_autofree char *name = g_ascii_strdown(node_name(node), -1);
+        if (g_str_has_suffix(name, "password")) {
+            g_string_append_printf(out, "%*s# %s_file = \"...\";  (the password is not copied)\n",
+                                   indent, "", name);
+            continue;
+        }
+        g_string_append_printf(out, "%*s%s = ", indent, "", name);
+        if (config_setting_is_group(node)) {
+            append_group(g_string_append(out, "{\n"), node, indent + 2, folder);
+            g_string_append_printf(out, "%*s}", indent, "");
+        } else {
+            append_value(out, node, name, folder);
+        }
+        g_string_append(out, ";\n");
+    }
+}
+
+static bool read_kept(Config *config, const SettingNode *root, GError **error)
+{
+    Setting settings[G_N_ELEMENTS(kept)] = {0};
+    size_t count = 0;
+    for (const Setting *setting = file_settings; setting->name; setting++)
+        if (g_strv_contains(kept, setting->name))
+            settings[count++] = *setting;
+    return settings_read(config, settings, root, error);
+}
+
+Config *config_load_starter(const char *path, const StarterOptions *options, GString *text,
+                            GError **error)
+{
+    bool has_file = path || !options->host;
+    g_autoptr(Config) config = config_new(has_file ? path : "options");
+    if (!path && has_file && !g_file_test(config->path, G_FILE_TEST_EXISTS)) {
+        error_config(error, "name MySQL with --host HOST, or a file that does with -c FILE");
+        return NULL;
+    }
+    g_auto(config_t) parsed;
+    config_init(&parsed);
+    if (has_file && !file_parse(config->path, &parsed, error))
+        return NULL;
+    apply_options(config_root_setting(&parsed), options);
+    if (!read_kept(config, config_root_setting(&parsed), error))
+        return NULL;
+    g_autofree char *absolute = g_canonicalize_filename(config->path, NULL);
+    g_autofree char *folder = g_path_get_dirname(absolute);
+    append_group(text, config_root_setting(&parsed), 0, folder);
+    return g_steal_pointer(&config);
 }

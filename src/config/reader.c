@@ -1,43 +1,48 @@
 #include "reader.h"
 
+#include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/suggest.h"
-#include "settings.h"
 #include "syntax.h"
+
+#include <inttypes.h>
 
 #define MOST_PROBLEMS 100
 #define MOST_QUOTED_BYTES 120
+#define MAX_ITEMS 10000
+#define MAX_TEXT_BYTES 65536
+#define MAX_NAME_BYTES 128
 
 typedef struct {
     unsigned line;
     char *text;
 } Problem;
 
-static void problem_free(void *data)
-{
-    Problem *problem = data;
-    g_free(problem->text);
-    g_free(problem);
-}
-
 static int compare_lines(const void *a, const void *b)
 {
-    return (int)(*(Problem *const *)a)->line - (int)(*(Problem *const *)b)->line;
+    return (int)((const Problem *)a)->line - (int)((const Problem *)b)->line;
 }
 
-void reader_init(ConfigReader *reader, const char *path)
+ConfigReader reader_start(Config *config, const Setting *root_settings)
 {
-    *reader = (ConfigReader){path, "", g_ptr_array_new_with_free_func(problem_free), 0};
+    return (ConfigReader){config, root_settings, "", g_array_new(false, false, sizeof(Problem)), 0};
+}
+
+void *reader_keep(ConfigReader *reader, void *memory)
+{
+    g_ptr_array_add(reader->config->memory, memory);
+    return memory;
 }
 
 bool reader_finish(ConfigReader *reader, GError **error)
 {
-    g_autoptr(GPtrArray) problems = g_steal_pointer(&reader->problems);
+    g_autoptr(GArray) problems = g_steal_pointer(&reader->problems);
     g_autoptr(GString) text = g_string_new(NULL);
-    g_ptr_array_sort(problems, compare_lines);
+    g_array_sort(problems, compare_lines);
     for (size_t i = 0; i < problems->len; i++) {
-        const Problem *problem = problems->pdata[i];
-        g_string_append_printf(text, "%s%s:%u: ", i > 0 ? "\n" : "", reader->path, problem->line);
+        const Problem *problem = &g_array_index(problems, Problem, i);
+        g_string_append_printf(text, "%s%s:%u: ", i > 0 ? "\n" : "", reader->config->path,
+                               problem->line);
         bytes_append_harmless(text, bytes_of_text(problem->text));
     }
     if (reader->problem_count > problems->len)
@@ -77,10 +82,9 @@ void reader_problem(ConfigReader *reader, const SettingNode *node, const char *f
     va_start(arguments, format);
     g_autofree char *cause = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    Problem *problem = g_new(Problem, 1);
-    problem->line = MAX(config_setting_source_line(node), 1);
-    problem->text = g_strconcat(reader->context, cause, NULL);
-    g_ptr_array_add(reader->problems, problem);
+    Problem problem = {.line = MAX(config_setting_source_line(node), 1),
+                       .text = reader_keep(reader, g_strconcat(reader->context, cause, NULL))};
+    g_array_append_val(reader->problems, problem);
 }
 
 /* "mysql.tls.ca_file". It stops at a mapping, which the context names. */
@@ -96,33 +100,31 @@ static char *path_of(const SettingNode *node)
     return g_string_free(path, FALSE);
 }
 
-void reader_refuse(ConfigReader *reader, const Setting *setting, const SettingNode *node,
-                   const char *format, ...)
+void value_refuse(SettingValue value, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *cause = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_autofree char *path = path_of(node);
-    const char *text = setting->secret ? NULL : config_setting_get_string(node);
+    g_autofree char *path = path_of(value.node);
+    const char *text = value.setting->secret ? NULL : config_setting_get_string(value.node);
     /* A string that ran on past its line may have swallowed a password. */
     if (text && strlen(text) <= MOST_QUOTED_BYTES && !strchr(text, '\n'))
-        reader_problem(reader, node, "%s \"%s\": %s", path, text, cause);
+        reader_problem(value.reader, value.node, "%s \"%s\": %s", path, text, cause);
     else
-        reader_problem(reader, node, "%s: %s", path, cause);
+        reader_problem(value.reader, value.node, "%s: %s", path, cause);
 }
 
-void reader_expected(ConfigReader *reader, const Setting *setting, const SettingNode *node,
-                     const char *wanted)
+void value_expected(SettingValue value, const char *wanted)
 {
     static const char *const found[] = {
         [CONFIG_TYPE_GROUP] = "a group",      [CONFIG_TYPE_INT64] = "a number",
         [CONFIG_TYPE_FLOAT] = "a fraction",   [CONFIG_TYPE_STRING] = "text",
         [CONFIG_TYPE_BOOL] = "true or false", [CONFIG_TYPE_LIST] = "a list",
     };
-    g_autofree char *path = path_of(node);
-    reader_problem(reader, node, "%s: found %s; expected %s (%s)", path,
-                   found[config_setting_type(node)], wanted, setting->description);
+    g_autofree char *path = path_of(value.node);
+    reader_problem(value.reader, value.node, "%s: found %s; expected %s (%s)", path,
+                   found[config_setting_type(value.node)], wanted, value.setting->description);
 }
 
 static const Setting *find_setting(const Setting *settings, const char *name)
@@ -133,25 +135,20 @@ static const Setting *find_setting(const Setting *settings, const char *name)
     return NULL;
 }
 
-static const char *nearest_setting(const Setting *settings, const char *name, char **remedy)
-{
-    g_autoptr(GPtrArray) names = g_ptr_array_new();
-    for (; settings->name; settings++)
-        g_ptr_array_add(names, (char *)settings->name);
-    *remedy = suggest_remedy(name, (const char *const *)names->pdata, names->len);
-    return suggest_nearest(name, (const char *const *)names->pdata, names->len);
-}
-
 /* Gives the setting that was probably meant, or NULL. */
 static const char *report_unknown(ConfigReader *reader, const Setting *settings,
                                   const SettingNode *node)
 {
     const char *name = node_name(node);
-    g_autofree char *remedy = NULL;
-    const char *meant = nearest_setting(settings, name, &remedy);
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (; settings->name; settings++)
+        g_ptr_array_add(names, (char *)settings->name);
+    g_autofree char *remedy = suggest_remedy(name, (const char *const *)names->pdata, names->len);
+    const char *meant = suggest_nearest(name, (const char *const *)names->pdata, names->len);
+
     g_autoptr(GString) homes =
-        g_string_new(find_setting(file_settings, name) ? "the top level" : "");
-    for (const Setting *group = file_settings; group->name; group++)
+        g_string_new(find_setting(reader->root_settings, name) ? "the top level" : "");
+    for (const Setting *group = reader->root_settings; group->name; group++)
         if (group->members && find_setting(group->members, name))
             g_string_append_printf(homes, "%s\"%s\"", homes->len > 0 ? " or " : "", group->name);
     g_autofree char *path = path_of(node);
@@ -168,14 +165,15 @@ static void read_default(ConfigReader *reader, const Setting *setting, void *tar
     config_t parsed;
     config_init(&parsed);
     config_read_string(&parsed, text);
-    setting->type(reader, setting, node_member(config_root_setting(&parsed), setting->name),
-                  target);
+    const SettingNode *node = node_member(config_root_setting(&parsed), setting->name);
+    setting->type((SettingValue){reader, setting, node}, target);
     config_destroy(&parsed);
 }
 
 void reader_read_group(ConfigReader *reader, const Setting *settings, const SettingNode *group,
                        void *target)
 {
+    /* A required setting that is misspelt is reported once, and not as missing too. */
     g_autoptr(GPtrArray) misspelt = g_ptr_array_new();
     for (int i = 0; group && i < config_setting_length(group); i++) {
         const SettingNode *node = config_setting_get_elem(group, i);
@@ -186,7 +184,7 @@ void reader_read_group(ConfigReader *reader, const Setting *settings, const Sett
         const SettingNode *node = node_member(group, setting->name);
         void *field = (char *)target + setting->offset;
         if (node) {
-            setting->type(reader, setting, node, field);
+            setting->type((SettingValue){reader, setting, node}, field);
         } else if (setting->fallback) {
             read_default(reader, setting, field);
         } else if (!setting->required && setting->type == read_group) {
@@ -197,4 +195,156 @@ void reader_read_group(ConfigReader *reader, const Setting *settings, const Sett
                            *path ? "." : "", setting->name, setting->description);
         }
     }
+}
+
+/* ---- The plain types ---- */
+
+const char *value_text(SettingValue value)
+{
+    if (!value.node)
+        return NULL;
+    const char *text = config_setting_get_string(value.node);
+    if (!text)
+        value_expected(value, "text in double quotes");
+    else if (*text == '\0')
+        value_refuse(value, "it is empty; give %s", value.setting->description);
+    else if (strlen(text) > MAX_TEXT_BYTES)
+        value_refuse(value, "it is longer than the limit of %d bytes", MAX_TEXT_BYTES);
+    else if (strpbrk(text, "\n\r\t\f"))
+        value_refuse(value,
+                     "it holds a line break or tab; look for a missing or stray quote, and write "
+                     "a backslash as \\\\");
+    else if (!g_utf8_validate(text, -1, NULL))
+        value_refuse(value, "it is not UTF-8; save the file as UTF-8");
+    else
+        return text;
+    return NULL;
+}
+
+TablePattern *value_table_pattern(SettingValue value)
+{
+    const char *text = value_text(value);
+    g_autoptr(GError) error = NULL;
+    TablePattern *pattern = text ? table_pattern_parse(text, &error) : NULL;
+    if (error)
+        value_refuse(value, "%s", error->message);
+    return pattern;
+}
+
+SettingValue value_item(SettingValue list, unsigned index)
+{
+    return (SettingValue){list.reader, list.setting, node_item(list.node, index)};
+}
+
+bool value_check_count(SettingValue value)
+{
+    if (node_count(value.node) < value.setting->least)
+        value_refuse(value, "the list is empty; give %s", value.setting->description);
+    else if (node_count(value.node) > MAX_ITEMS)
+        value_refuse(value, "the list has %u items; the limit is %d", node_count(value.node),
+                     MAX_ITEMS);
+    else
+        return true;
+    return false;
+}
+
+void read_text(SettingValue value, void *target)
+{
+    *(char **)target = reader_keep(value.reader, g_strdup(value_text(value)));
+}
+
+void read_name(SettingValue value, void *target)
+{
+    const char *name = value_text(value);
+    if (!name)
+        return;
+    if (name[strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-")] || strchr(".-", *name) ||
+        strlen(name) > MAX_NAME_BYTES)
+        value_refuse(value,
+                     "use up to %d of a-z, A-Z, 0-9, \"_\", \"-\" and \".\", and start with "
+                     "neither of the last two",
+                     MAX_NAME_BYTES);
+    else
+        read_text(value, target);
+}
+
+void read_texts(SettingValue value, void *target)
+{
+    if (!value_check_count(value))
+        return;
+    g_autoptr(GStrvBuilder) texts = g_strv_builder_new();
+    for (unsigned i = 0; i < node_count(value.node); i++) {
+        const char *text = value_text(value_item(value, i));
+        if (text)
+            g_strv_builder_add(texts, text);
+    }
+    *(char ***)target = g_strv_builder_end(texts);
+}
+
+void read_bool(SettingValue value, void *target)
+{
+    if (config_setting_type(value.node) == CONFIG_TYPE_BOOL)
+        *(bool *)target = config_setting_get_bool(value.node);
+    else
+        value_expected(value, "true or false");
+}
+
+void read_integer(SettingValue value, void *target)
+{
+    const Setting *setting = value.setting;
+    const char *text = config_setting_get_string(value.node);
+    gint64 number = config_setting_get_int64(value.node);
+    if (config_setting_type(value.node) != CONFIG_TYPE_INT64 &&
+        !(text && g_ascii_string_to_signed(text, 10, G_MININT64, G_MAXINT64, &number, NULL)))
+        value_expected(value, "a whole number");
+    else if (number < setting->least || number > setting->most)
+        value_refuse(value,
+                     "%" PRId64 " is out of range; write a number from %" PRId64 " to %" PRId64,
+                     number, setting->least, setting->most);
+    else
+        *(int64_t *)target = number;
+}
+
+void read_unsigned(SettingValue value, void *target)
+{
+    int64_t number = 0;
+    read_integer(value, &number);
+    *(unsigned *)target = (unsigned)number;
+}
+
+/* A bare number becomes text too, so that duration_parse() says that its unit is missing. */
+static char *duration_text(SettingValue value)
+{
+    if (config_setting_type(value.node) == CONFIG_TYPE_INT64)
+        return g_strdup_printf("%lld", config_setting_get_int64(value.node));
+    if (config_setting_type(value.node) == CONFIG_TYPE_FLOAT)
+        return g_strdup_printf("%g", config_setting_get_float(value.node));
+    return g_strdup(value_text(value));
+}
+
+void read_duration(SettingValue value, void *target)
+{
+    const Setting *setting = value.setting;
+    int64_t *duration = target;
+    g_autofree char *text = duration_text(value);
+    g_autoptr(GError) error = NULL;
+    if (!text)
+        return;
+    if (setting->most == NEVER && g_ascii_strcasecmp(text, "never") == 0) {
+        *duration = NEVER;
+    } else if (!duration_parse(text, duration, &error)) {
+        reader_problem(value.reader, value.node, "%s: %s", setting->name, error->message);
+    } else if (*duration < setting->least || (setting->most > 0 && *duration > setting->most)) {
+        bool is_short = *duration < setting->least;
+        g_autofree char *limit = duration_format(is_short ? setting->least : setting->most);
+        value_refuse(value, "it must be at %s \"%s\"", is_short ? "least" : "most", limit);
+    }
+}
+
+void read_group(SettingValue value, void *target)
+{
+    if (config_setting_is_group(value.node))
+        reader_read_group(value.reader, value.setting->members, value.node, target);
+    else
+        value_expected(value, "a group in { }");
 }

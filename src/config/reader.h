@@ -2,23 +2,30 @@
 #pragma once
 
 #include "cachetail/config/config.h"
+#include "cachetail/mapping/table_pattern.h"
 
 #include <libconfig.h>
 
 typedef config_setting_t SettingNode;
+typedef struct Setting Setting;
 
 typedef struct {
-    const char *path;
-    const char *context; /* what messages start with, such as `mapping "user": ` */
-    GPtrArray *problems;
+    Config *config;
+    const Setting *root_settings;
+    char context[160]; /* what messages start with, such as `mapping "user": ` */
+    GArray *problems;
     size_t problem_count; /* those past the limit are only counted */
 } ConfigReader;
 
-typedef struct Setting Setting;
+/* What the file gives for a setting, or one item of that. */
+typedef struct {
+    ConfigReader *reader;
+    const Setting *setting;
+    const SettingNode *node;
+} SettingValue;
 
-/* A setting's type. It stores the node's value at `target`, or reports a problem. */
-typedef void ReadValue(ConfigReader *reader, const Setting *setting, const SettingNode *node,
-                       void *target);
+/* A setting's type. It stores the value at `target`, or reports a problem. */
+typedef void ReadValue(SettingValue value, void *target);
 
 /* A table of them ends with one that has no name. */
 struct Setting {
@@ -34,27 +41,46 @@ struct Setting {
     const Setting *members; /* of a group */
 };
 
-void reader_init(ConfigReader *reader, const char *path);
+/* The plain types, and what each stores. */
+ReadValue read_text;     /* char *: one line, not empty */
+ReadValue read_name;     /* char *: letters, digits, and . _ - */
+ReadValue read_texts;    /* char **, for g_strfreev() */
+ReadValue read_bool;     /* bool */
+ReadValue read_unsigned; /* unsigned */
+ReadValue read_integer;  /* int64_t */
+ReadValue read_duration; /* int64_t: may be "never" if `most` is NEVER */
+ReadValue read_group;    /* the struct of its members */
+
+ConfigReader reader_start(Config *config, const Setting *root_settings);
 
 /* False if there were problems, which the error then lists by line. */
 bool reader_finish(ConfigReader *reader, GError **error);
-
-void reader_problem(ConfigReader *reader, const SettingNode *node, const char *format, ...)
-    G_GNUC_PRINTF(3, 4);
-
-/* A problem with a setting's value, after its name and, unless it is secret, a short text's value.
- */
-void reader_refuse(ConfigReader *reader, const Setting *setting, const SettingNode *node,
-                   const char *format, ...) G_GNUC_PRINTF(4, 5);
-
-/* "Expected ..., found ..." */
-void reader_expected(ConfigReader *reader, const Setting *setting, const SettingNode *node,
-                     const char *wanted);
 
 /* Reports unknown and missing settings, and fills in defaults. `group` may be NULL, for all
  * defaults. */
 void reader_read_group(ConfigReader *reader, const Setting *settings, const SettingNode *group,
                        void *target);
+
+/* Returns `memory`, which may be NULL, and has config_free() free it. */
+void *reader_keep(ConfigReader *reader, void *memory);
+
+void reader_problem(ConfigReader *reader, const SettingNode *node, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+
+/* A problem with a value, after its setting's name and, if it is short and no secret, its text. */
+void value_refuse(SettingValue value, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* "Found ...; expected ..." */
+void value_expected(SettingValue value, const char *wanted);
+
+/* These two give NULL if there is no node, or after reporting why it is no such value. A text is
+ * one line of UTF-8 that is not empty. */
+const char *value_text(SettingValue value);
+TablePattern *value_table_pattern(SettingValue value);
+
+/* False, after reporting why, if a list is shorter than `least`, or too long. */
+bool value_check_count(SettingValue value);
+SettingValue value_item(SettingValue list, unsigned index);
 
 /* Ignores case. NULL if there is none, or if `group` is NULL or no group. */
 const SettingNode *node_member(const SettingNode *group, const char *name);

@@ -1,8 +1,340 @@
 #include "settings.h"
 
 #include "cachetail/base/clock.h"
+#include "cachetail/base/error.h"
+#include "cachetail/base/suggest.h"
 
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define MAX_WEIGHT 1000000
+#define MAX_PASSWORD_BYTES 65536
 #define MOST_RATE INT64_C(1000000000)
+#define SYSTEM_FOLDER "/etc/cachetail"
+
+/* ---- Addresses ---- */
+
+static bool parse_number(const char *text, const char *what, unsigned most, unsigned *number,
+                         GError **error)
+{
+    guint64 value = 0;
+    if (!g_ascii_string_to_unsigned(text, 10, 1, most, &value, NULL))
+        return error_config(error, "an address's %s is not a number from 1 to %u", what, most);
+    *number = (unsigned)value;
+    return true;
+}
+
+/* Gives what follows the host. */
+static const char *parse_host(const char *text, Endpoint *endpoint)
+{
+    const char *bracket = strchr(text, ']');
+    if (*text == '[' && bracket) {
+        endpoint->host = g_strndup(text + 1, (size_t)(bracket - text - 1));
+        return bracket + 1;
+    }
+    size_t len = g_hostname_is_ip_address(text) ? strlen(text) : strcspn(text, ":");
+    endpoint->host = g_strndup(text, len);
+    return text + len;
+}
+
+/* "host", "host:port", "[::1]:port" or "/path/of/socket"; on a ring, ":weight alias" may follow. */
+static bool parse_endpoint(ConfigReader *reader, const char *written, bool on_ring,
+                           Endpoint *endpoint, GError **error)
+{
+    g_autofree char *text = g_strstrip(g_strdup(written));
+    if (strstr(text, "://") || (*text != '/' && strchr(text, '@')))
+        return error_config(error, "a URL is no address; write \"host:port\", and give the user "
+                                   "and the password in their own settings");
+    char *space = on_ring ? strchr(text, ' ') : NULL;
+    if (space) {
+        *space = '\0';
+        endpoint->alias = reader_keep(reader, g_strchug(g_strdup(space + 1)));
+    }
+    if (*text != '/' && strpbrk(text, ",; "))
+        return error_config(error, "an address holds a comma or space; write a list, such as "
+                                   "[\"a:1\", \"b:2\"]");
+    g_auto(GStrv) numbers = g_strsplit(parse_host(text, endpoint), ":", 4);
+    reader_keep(reader, endpoint->host);
+    /* numbers[0] lies between the host and the first colon, so it must be empty. */
+    size_t count = numbers[0] ? g_strv_length(numbers) - 1 : 0;
+    size_t ports = *text == '/' ? 0 : 1;
+    if (*endpoint->host == '\0' || (numbers[0] && *numbers[0]) || count > ports + on_ring)
+        return error_config(error,
+                            "an address is malformed; write \"%s\", with an IPv6 host in [ ]",
+                            on_ring ? "host:port:weight alias" : "host:port");
+    if (ports && count > 0 && !parse_number(numbers[1], "port", 65535, &endpoint->port, error))
+        return false;
+    if (count > ports &&
+        !parse_number(numbers[count], "weight", MAX_WEIGHT, &endpoint->weight, error))
+        return false;
+    const char *format = strchr(endpoint->host, ':') ? "[%s]:%u" : "%s:%u";
+    endpoint->label = endpoint->host;
+    if (ports)
+        endpoint->label =
+            reader_keep(reader, g_strdup_printf(format, endpoint->host, endpoint->port));
+    return true;
+}
+
+/* For addresses that name none. read_port() reports a `port` that is wrong. */
+static unsigned default_port(SettingValue addresses)
+{
+    const SettingNode *port = node_member(config_setting_parent(addresses.node), "port");
+    if (!port)
+        return (unsigned)addresses.setting->most;
+    const char *text = config_setting_get_string(port);
+    return (unsigned)(text ? g_ascii_strtoll(text, NULL, 10) : config_setting_get_int64(port));
+}
+
+static void read_addresses(SettingValue value, bool on_ring, Endpoints *endpoints)
+{
+    if (!value_check_count(value))
+        return;
+    endpoints->count = node_count(value.node);
+    endpoints->items = reader_keep(value.reader, g_new0(Endpoint, endpoints->count));
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; i < endpoints->count; i++) {
+        SettingValue item = value_item(value, i);
+        const char *text = value_text(item);
+        Endpoint *endpoint = &endpoints->items[i];
+        *endpoint = (Endpoint){.port = default_port(value), .weight = 1};
+        g_autoptr(GError) error = NULL;
+        if (text && !parse_endpoint(value.reader, text, on_ring, endpoint, &error)) {
+            value_refuse(item, "%s", error->message);
+        } else if (text) {
+            /* A ring may give one server several names. */
+            char *name = endpoint->alias ? endpoint->alias : endpoint->label;
+            if (!g_hash_table_add(seen, name))
+                value_refuse(item, "%s is listed twice; keep one", name);
+        }
+    }
+}
+
+static void read_endpoints(SettingValue value, void *target)
+{
+    read_addresses(value, false, target);
+}
+
+static void read_ring(SettingValue value, void *target)
+{
+    read_addresses(value, true, target);
+}
+
+static void read_host(SettingValue value, void *target)
+{
+    if (node_count(value.node) > 1)
+        value_refuse(value,
+                     "it takes one server; for several, use \"cluster\", \"sentinels\", \"ring\" "
+                     "or \"all\"");
+    else
+        read_endpoints(value, target);
+}
+
+static void read_listen(SettingValue value, void *target)
+{
+    const char *text = config_setting_get_string(value.node);
+    if (!text || *text == '/' || *text == ':' || text[strspn(text, "0123456789")] == '\0')
+        value_refuse(value,
+                     "it takes one host and port, such as \"127.0.0.1:%u\"; the host 0.0.0.0 "
+                     "means every interface",
+                     (unsigned)value.setting->most);
+    else
+        read_endpoints(value, target);
+}
+
+/* It stores nothing: the addresses beside it look it up. */
+static void read_port(SettingValue value, G_GNUC_UNUSED void *target)
+{
+    int64_t port = 0;
+    read_integer(value, &port);
+}
+
+static void read_brokers(SettingValue value, void *target)
+{
+    g_auto(GStrv) brokers = NULL;
+    read_texts(value, &brokers);
+    if (brokers)
+        *(char **)target = reader_keep(value.reader, g_strjoinv(",", brokers));
+}
+
+/* ---- Files and passwords ---- */
+
+GString *file_read(const char *path, size_t limit, GError **error)
+{
+    FILE *file = fopen(path, "rbe");
+    if (!file) {
+        error_config(error, "%s", g_strerror(errno));
+        return NULL;
+    }
+    g_autoptr(GString) text = g_string_new(NULL);
+    char block[4096];
+    for (size_t len = 1; len > 0 && text->len <= limit;) {
+        len = fread(block, 1, sizeof block, file);
+        bytes_append(text, bytes_of(block, len));
+    }
+    int failure = ferror(file) ? errno : 0;
+    fclose(file);
+    if (failure)
+        error_config(error, "%s", g_strerror(failure));
+    else if (text->len > limit)
+        error_config(error, "it is longer than the limit of %zu bytes", limit);
+    else
+        return g_steal_pointer(&text);
+    return NULL;
+}
+
+static char *beside_configuration(const ConfigReader *reader, const char *path)
+{
+    if (g_path_is_absolute(path))
+        return g_strdup(path);
+    g_autofree char *folder = g_path_get_dirname(reader->config->path);
+    g_autofree char *absolute = g_canonicalize_filename(folder, NULL);
+    return g_build_filename(absolute, path, NULL);
+}
+
+static char *find_in(const char *folder, const char *name)
+{
+    g_autofree char *path = folder ? g_build_filename(folder, name, NULL) : NULL;
+    return path && g_file_test(path, G_FILE_TEST_EXISTS) ? g_steal_pointer(&path) : NULL;
+}
+
+/* The units read SYSTEM_FOLDER/cachetail.conf, and their instances SYSTEM_FOLDER/INSTANCE.conf. */
+static char *find_in_running_unit(const char *unit, const char *file, const char *name)
+{
+    g_autofree char *folder = g_str_equal(file, "cachetail.conf")
+                                  ? g_strdup_printf("/run/credentials/%s.service", unit)
+                                  : g_strdup_printf("/run/credentials/%s@%.*s.service", unit,
+                                                    (int)(strlen(file) - strlen(".conf")), file);
+    return find_in(folder, name);
+}
+
+/* A command that reads the same configuration file as a systemd unit also finds the secrets that
+ * LoadCredential= gives that unit. Any other file may name other servers, which must not be sent
+ * those secrets. */
+static char *find_credential(const ConfigReader *reader, const char *name)
+{
+    if (g_path_is_absolute(name))
+        return g_strdup(name);
+    g_autofree char *own = g_canonicalize_filename(reader->config->path, NULL);
+    g_autofree char *folder = g_path_get_dirname(own), *file = g_path_get_basename(own);
+    bool of_unit = g_str_equal(folder, SYSTEM_FOLDER) && g_str_has_suffix(file, ".conf");
+
+    char *path = find_in(g_getenv("CREDENTIALS_DIRECTORY"), name);
+    if (!path && of_unit)
+        path = find_in_running_unit("cachetail", file, name);
+    if (!path && of_unit)
+        path = find_in_running_unit("cachetail-serve", file, name);
+    if (!path)
+        path = find_in(folder, name);
+    if (!path && of_unit)
+        path = find_in("/etc/credstore", name);
+    return path ? path : beside_configuration(reader, name);
+}
+
+static void refuse_unreadable(SettingValue value, const char *path, const char *cause)
+{
+    value_refuse(value, "cannot read %s: %s; correct the path, or let user %s read the file", path,
+                 cause, g_get_user_name());
+}
+
+static void read_path(SettingValue value, void *target)
+{
+    const char *path = value_text(value);
+    if (path && (*path == '~' || *path == '$'))
+        value_refuse(value, "%c is not expanded; write the whole path", *path);
+    else if (path)
+        *(char **)target = reader_keep(value.reader, beside_configuration(value.reader, path));
+}
+
+static void read_readable_path(SettingValue value, void *target)
+{
+    const char *name = value_text(value);
+    if (!name)
+        return;
+    char *path = *(char **)target = reader_keep(value.reader, find_credential(value.reader, name));
+    if (access(path, R_OK) != 0)
+        refuse_unreadable(value, path, g_strerror(errno));
+    else if (g_file_test(path, G_FILE_TEST_IS_DIR))
+        refuse_unreadable(value, path, g_strerror(EISDIR));
+}
+
+/* An empty password counts as none. */
+static void read_password(SettingValue value, void *target)
+{
+    if (g_strcmp0(config_setting_get_string(value.node), "") != 0)
+        read_text(value, target);
+}
+
+static void read_password_file(SettingValue value, void *target)
+{
+    const char *name = value_text(value);
+    if (!name)
+        return;
+    if (*(char **)target) {
+        value_refuse(value, "the password is also given as text; keep one");
+        return;
+    }
+    g_autofree char *path = find_credential(value.reader, name);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GString) text = file_read(path, MAX_PASSWORD_BYTES, &error);
+    if (!text) {
+        refuse_unreadable(value, path, error->message);
+        return;
+    }
+    if (g_str_has_prefix(text->str, "\xEF\xBB\xBF"))
+        g_string_erase(text, 0, 3);
+    if (g_str_has_suffix(text->str, "\n"))
+        g_string_truncate(text, text->len - (g_str_has_suffix(text->str, "\r\n") ? 2 : 1));
+    if (text->len == 0 || strcspn(text->str, "\r\n") != text->len)
+        value_refuse(value, "%s is empty, or is not one line of UTF-8; put just the password in it",
+                     path);
+    else
+        *(char **)target = reader_keep(value.reader, g_strdup(text->str));
+}
+
+/* ---- Other types ---- */
+
+static void read_properties(SettingValue value, void *target)
+{
+    read_texts(value, target);
+    char **properties = *(char ***)target;
+    for (size_t i = 0; properties && properties[i]; i++) {
+        g_auto(GStrv) halves = g_strsplit(properties[i], "=", 2);
+        if (!halves[1] || *g_strstrip(halves[0]) == '\0') {
+            value_refuse(value, "item %zu is not \"name=value\"", i + 1);
+            continue;
+        }
+        g_free(properties[i]);
+        properties[i] = g_strconcat(halves[0], "=", g_strchug(halves[1]), NULL);
+    }
+}
+
+static void read_tls(SettingValue value, void *target)
+{
+    TlsConfig *tls = target;
+    tls->enabled = config_setting_is_group(value.node) || config_setting_get_bool(value.node);
+    if (config_setting_is_group(value.node))
+        reader_read_group(value.reader, value.setting->members, value.node, tls);
+    else if (config_setting_type(value.node) != CONFIG_TYPE_BOOL)
+        value_expected(value, "true, false, or { ca_file = \"...\"; }");
+    if (!node_member(value.node, "cert_file") != !node_member(value.node, "key_file"))
+        value_refuse(value, "\"cert_file\" and \"key_file\" go together; add the other");
+}
+
+static void read_table_patterns(SettingValue value, void *target)
+{
+    GPtrArray *patterns = g_ptr_array_new_with_free_func((GDestroyNotify)table_pattern_free);
+    *(GPtrArray **)target = patterns;
+    if (!value_check_count(value))
+        return;
+    for (unsigned i = 0; i < node_count(value.node); i++) {
+        TablePattern *pattern = value_table_pattern(value_item(value, i));
+        if (pattern)
+            g_ptr_array_add(patterns, pattern);
+    }
+}
+
+/* ---- The settings ---- */
 
 /* clang-format off */
 
@@ -119,52 +451,6 @@ static const Setting serve_settings[] = {
     {0},
 };
 
-const Setting mapping_settings[] = {
-    {"name", read_name, offsetof(MappingDraft, name), "what logs and commands call the mapping",
-     .required = true},
-    {"table", read_node, offsetof(MappingDraft, table), "database.table", .required = true},
-    {"key", read_node, offsetof(MappingDraft, key),
-     "a template such as \"user:{id}\", or a list of them", .required = true, .least = 1},
-    {"field", read_node, offsetof(MappingDraft, field),
-     .description = "a template for the one field of a hash to delete"},
-    {"when", read_node, offsetof(MappingDraft, when),
-     "the values that columns must have, such as { status = [\"live\"]; }", .least = 1},
-    {"keys_from", read_node, offsetof(MappingDraft, keys_from),
-     .description = "a SELECT that gives the key's parts"},
-    {"watch", read_texts, offsetof(MappingDraft, watch), "the columns whose changes matter",
-     .least = 1},
-    {"spare", read_texts, offsetof(MappingDraft, spare),
-     .description = "globs of keys that are never touched"},
-    {"fields", read_texts, offsetof(MappingDraft, fields), "the columns that the value holds",
-     .least = 1},
-    {"where", read_node, offsetof(MappingDraft, where),
-     .description = "an SQL condition; a row that fails it counts as gone"},
-    {"load", read_node, offsetof(MappingDraft, load),
-     .description = "a SELECT that gives the value"},
-    {"format", read_node, offsetof(MappingDraft, format),
-     .description = "\"json\", \"json-array\", \"text\" or \"hash\""},
-    {"ttl", read_duration, offsetof(MappingDraft, ttl), "how long a written key lives, or \"never\"",
-     .fallback = "\"1h\"", .least = MILLISECOND, .most = NEVER},
-    {"ttl_jitter", read_node, offsetof(MappingDraft, ttl_jitter),
-     .description = "the most that is taken off ttl at random"},
-    {"grace", read_duration, offsetof(MappingDraft, grace),
-     .description = "how long past its ttl a value is served while it is reloaded"},
-    {"missing_ttl", read_duration, offsetof(MappingDraft, missing_ttl),
-     "how long \"no such row\" is remembered", .fallback = "\"1m\""},
-    {"bloom", read_bool, offsetof(MappingDraft, bloom),
-     .description = "whether a Bloom filter keeps absent keys from MySQL"},
-    {"primary_after_write", read_bool, offsetof(MappingDraft, primary_after_write),
-     .description = "whether a key that has just changed is loaded from the primary"},
-    {"action", read_node, offsetof(MappingDraft, action),
-     .description = "\"delete\" or \"refresh\""},
-    {"populate", read_bool, offsetof(MappingDraft, populate),
-     .description = "whether a refresh writes keys that are not cached"},
-    {"audit_every", read_duration, offsetof(MappingDraft, audit_every),
-     "how often the service audits and repairs the mapping, or \"never\"",
-     .fallback = "\"never\"", .least = MILLISECOND, .most = NEVER},
-    {0},
-};
-
 const Setting file_settings[] = {
     {"name", read_name, offsetof(Config, name), "names topics and groups",
      .fallback = "\"cachetail\""},
@@ -202,3 +488,120 @@ const Setting file_settings[] = {
      .required = true, .least = 1, .members = mapping_settings},
     {0},
 };
+
+/* clang-format on */
+
+/* ---- Settings that exclude or need one another ---- */
+
+static const char *const modes[] = {
+    [REDIS_SINGLE] = "host", [REDIS_CLUSTER] = "cluster", [REDIS_SENTINEL] = "sentinels",
+    [REDIS_RING] = "ring",   [REDIS_ALL] = "all",
+};
+
+static const char *const ring_hashes[] = {
+    "one_at_a_time", "md5",      "crc16",  "crc32", "crc32a",  "fnv1_64", "fnv1a_64",
+    "fnv1_32",       "fnv1a_32", "murmur", "hsieh", "jenkins", NULL,
+};
+
+static void require(ConfigReader *reader, const SettingNode *group, const char *name,
+                    const char *needed)
+{
+    const SettingNode *node = node_member(group, name);
+    if (node && !node_member(group, needed))
+        reader_problem(reader, node, "%s.%s has no effect without \"%s\"; add that, or remove this",
+                       node_name(group), name, needed);
+}
+
+static void choose_redis_mode(ConfigReader *reader, const SettingNode *group, RedisConfig *redis)
+{
+    const char *chosen = NULL;
+    for (size_t mode = 0; mode < G_N_ELEMENTS(modes); mode++) {
+        const SettingNode *node = node_member(group, modes[mode]);
+        if (node && chosen) {
+            reader_problem(reader, node, "redis has both \"%s\" and \"%s\"; keep one", chosen,
+                           modes[mode]);
+        } else if (node) {
+            chosen = modes[mode];
+            redis->mode = (RedisMode)mode;
+        }
+    }
+    if (!chosen)
+        reader_problem(reader, group,
+                       "redis names no server; add one of \"host\", \"cluster\", \"sentinels\", "
+                       "\"ring\" and \"all\"");
+}
+
+static void check_ring(ConfigReader *reader, const SettingNode *group, RedisConfig *redis)
+{
+    require(reader, group, "hash", "ring");
+    require(reader, group, "hash_tag", "ring");
+    for (char *c = redis->hash; c && *c; c++)
+        *c = g_ascii_tolower(*c);
+    if (redis->hash && !g_strv_contains(ring_hashes, redis->hash)) {
+        g_autofree char *remedy =
+            suggest_remedy(redis->hash, ring_hashes, G_N_ELEMENTS(ring_hashes) - 1);
+        reader_problem(reader, node_member(group, "hash"), "redis.hash: there is no \"%s\"; %s",
+                       redis->hash, remedy);
+    }
+    if (redis->hash_tag && strlen(redis->hash_tag) != 2)
+        reader_problem(reader, node_member(group, "hash_tag"),
+                       "redis.hash_tag: expected two ASCII characters, such as \"{}\"");
+}
+
+static void check_redis(ConfigReader *reader, const SettingNode *group, RedisConfig *redis)
+{
+    choose_redis_mode(reader, group, redis);
+    check_ring(reader, group, redis);
+    require(reader, group, "sentinels", "master");
+    require(reader, group, "master", "sentinels");
+    require(reader, group, "sentinel_user", "sentinels");
+    require(reader, group, "sentinel_password", "sentinels");
+    require(reader, group, "sentinel_password_file", "sentinels");
+    if (redis->mode == REDIS_CLUSTER && redis->db != 0)
+        reader_problem(reader, node_member(group, "db"),
+                       "redis.db: a cluster has only database 0; remove this");
+}
+
+static void check_serve(ConfigReader *reader, const SettingNode *group, const Config *config)
+{
+    const ServeConfig *serve = &config->serve;
+    bool has_tcp = false;
+    for (size_t i = 0; i < serve->listen.count; i++)
+        has_tcp |= serve->listen.items[i].host && serve->listen.items[i].host[0] != '/';
+    if (has_tcp && !serve->password && reader->problem_count == 0)
+        reader_problem(reader, group,
+                       "serve hands out rows, so over TCP it needs a password that is not empty; "
+                       "add \"password_file\", or listen on a Unix socket");
+    if (serve->tls.enabled && !node_member(node_member(group, "tls"), "cert_file"))
+        reader_problem(reader, node_member(group, "tls"),
+                       "serve.tls needs the server's certificate; write "
+                       "tls = { cert_file = \"...\"; key_file = \"...\"; }");
+    if (config->redis.mode == REDIS_ALL)
+        reader_problem(reader, group,
+                       "serve cannot go with redis.all, which does not say where a key belongs");
+}
+
+static void apply_rules(ConfigReader *reader, const SettingNode *root, Config *config)
+{
+    const SettingNode *redis = node_member(root, "redis");
+    if (redis && config_setting_is_group(redis))
+        check_redis(reader, redis, &config->redis);
+    const SettingNode *kafka = node_member(root, "kafka");
+    require(reader, kafka, "password", "user");
+    require(reader, kafka, "password_file", "user");
+    if (!config->mysql.password)
+        config->mysql.password = reader_keep(reader, g_strdup(g_getenv("MYSQL_PWD")));
+    if (node_member(root, "serve"))
+        check_serve(reader, node_member(root, "serve"), config);
+    if (!config->state_dir && config->name)
+        config->state_dir =
+            reader_keep(reader, g_build_filename("/var/lib/cachetail", config->name, NULL));
+}
+
+bool settings_read(Config *config, const Setting *settings, const SettingNode *root, GError **error)
+{
+    ConfigReader reader = reader_start(config, file_settings);
+    reader_read_group(&reader, settings, root, config);
+    apply_rules(&reader, root, config);
+    return reader_finish(&reader, error);
+}

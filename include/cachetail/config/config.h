@@ -101,6 +101,7 @@ typedef struct {
     ServeConfig serve;
     GPtrArray *ignore_tables; /* of TablePattern */
     GPtrArray *mappings;      /* of Mapping */
+    GPtrArray *memory;        /* private: what the strings and endpoints above point to */
 } Config;
 
 /* `path` may be NULL: $CACHETAIL_CONFIG, then /etc/cachetail/cachetail.conf. The error is an
