@@ -161,16 +161,6 @@ bool content_may_gain(const Mapping *mapping, const char *column)
     return false;
 }
 
-bool content_key_names_table(const Template *template)
-{
-    for (size_t i = 0; i < template->count; i++) {
-        SegmentKind kind = template->segments[i].kind;
-        if (kind == SEGMENT_DATABASE || kind == SEGMENT_TABLE || kind == SEGMENT_CAPTURE)
-            return true;
-    }
-    return false;
-}
-
 bool content_key_folds(const Template *template, size_t input)
 {
     for (size_t i = 0; i < template->count; i++) {

@@ -18,6 +18,21 @@ void form_filter(Pb__Part *part, const Filter *filter);
 void form_add_choice(Pb__Part *part, Bytes text);
 void form_append_literal(Pb__Part *part, Bytes text);
 
+/* Matches one Part. Positions in a text are followed all at once, so nothing is tried twice. */
+typedef struct {
+    const Pb__Part *part;
+    bool allowed[256]; /* for BYTES and RUN */
+} Matcher;
+
+/* Checks the part, sorts its choices, and borrows it. */
+bool matcher_init(Matcher *matcher, Pb__Part *part, GError **error);
+
+/* Both arrays have text.len + 1 places. Marks in `ends` where the part can end, if it starts at a
+ * place marked in `starts`. */
+void matcher_step(const Matcher *matcher, Bytes text, const bool *starts, bool *ends);
+
+bool parts_equal(const Pb__Part *a, const Pb__Part *b);
+
 static inline Bytes bytes_of_binary(ProtobufCBinaryData binary)
 {
     return bytes_of(binary.data, binary.len);
@@ -27,6 +42,3 @@ static inline ProtobufCBinaryData binary_copy(Bytes bytes)
 {
     return (ProtobufCBinaryData){bytes.len, g_memdup2(bytes.data, bytes.len)};
 }
-
-/* The longest FLOAT: DOUBLE's 309 digits, with a sign and 30 more after the point. */
-#define MAX_FLOAT_BYTES 350

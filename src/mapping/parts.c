@@ -1,7 +1,7 @@
 #include "cachetail/mapping/parts.h"
 
 #include "cachetail/base/error.h"
-#include "matcher.h"
+#include "form.h"
 #include "segment.h"
 
 /* A segment of the template: a column, or a text that is the same in all of the table's keys. */

@@ -35,9 +35,3 @@ struct Template {
  * filters_apply()'s does. `table` and `values` may be NULL, for unknown. */
 Value segment_spell(const Segment *segment, const TableMatch *table, const Value *values,
                     size_t room);
-
-/* Refuses a key that would match every key, or that is probably not what was meant. */
-bool template_check_key(const Template *template, GError **error);
-
-/* Refuses the placeholders of other languages. */
-bool template_check_slips(const Template *template, GError **error);

@@ -1,12 +1,15 @@
 #include "cachetail/mapping/shape.h"
 
 #include "cachetail/base/error.h"
+#include "cachetail/base/message.h"
 #include "cachetail/mapping/glob.h"
-#include "matcher.h"
-#include "sweep_message.h"
+#include "cachetail/mapping/sweep.h"
+#include "form.h"
 
 #define MAX_PARTS 4096
 #define SHORT_KEY 512
+#define MOST_SHOWN_BYTES 200
+#define MOST_SHOWN_CHOICES 6
 /* Redis's matching takes time that grows with the key's length to the power of the stars. */
 #define MAX_GLOB_STARS 3
 
@@ -23,6 +26,66 @@ struct Shape {
 static bool is_literal(const Pb__Part *part)
 {
     return part->kind == PB__PART__KIND__LITERAL;
+}
+
+static void *message_copy(const ProtobufCMessage *message)
+{
+    g_autoptr(GBytes) packed = message_pack(message);
+    Bytes bytes = bytes_of_block(packed);
+    return protobuf_c_message_unpack(message->descriptor, NULL, bytes.len, bytes.data);
+}
+
+static void describe_bytes(GString *out, ProtobufCBinaryData bytes)
+{
+    g_autofree char *text = bytes_printable(bytes_of(bytes.data, MIN(bytes.len, MOST_SHOWN_BYTES)));
+    g_string_append_printf(out, "%s%s", text, bytes.len > MOST_SHOWN_BYTES ? "..." : "");
+}
+
+static const char *kind_name(const Pb__Part *part)
+{
+    switch (part->kind) {
+    case PB__PART__KIND__ANY:
+        return "any";
+    case PB__PART__KIND__BYTES:
+        return "bytes";
+    case PB__PART__KIND__NUMBER:
+        return part->scale > 0 ? "decimal" : "integer";
+    case PB__PART__KIND__FLOAT:
+        return "float";
+    case PB__PART__KIND__RUN:
+        return part->literal.len == strlen(HEX_DIGITS) &&
+                       g_ascii_strncasecmp((char *)part->literal.data, HEX_DIGITS, 16) == 0
+                   ? "hex"
+                   : "text";
+    case PB__PART__KIND__PICTURE:
+    case PB__PART__KIND__CHOICE:
+        return "";
+    default:
+        return "text";
+    }
+}
+
+static void describe_unknown(GString *out, const Pb__Part *part)
+{
+    g_string_append_printf(out, "<%s", kind_name(part));
+    if (part->kind == PB__PART__KIND__PICTURE)
+        describe_bytes(out, part->literal);
+    for (size_t i = 0; i < MIN(part->n_choices, MOST_SHOWN_CHOICES); i++) {
+        if (i > 0 || part->kind != PB__PART__KIND__CHOICE)
+            g_string_append_c(out, '|');
+        describe_bytes(out, part->choices[i]);
+    }
+    g_string_append(out, part->n_choices > MOST_SHOWN_CHOICES ? "|...>" : ">");
+}
+
+static void describe_shape(GString *out, const Pb__Shape *shape)
+{
+    for (size_t i = 0; shape && i < shape->n_parts; i++) {
+        if (is_literal(shape->parts[i]))
+            describe_bytes(out, shape->parts[i]->literal);
+        else
+            describe_unknown(out, shape->parts[i]);
+    }
 }
 
 static void build_glob(Shape *shape)
@@ -67,7 +130,7 @@ Shape *shape_compile(const Pb__Shape *message, GError **error)
         }
     }
     build_glob(shape);
-    message_describe_shape(shape->text, message);
+    describe_shape(shape->text, message);
     return g_steal_pointer(&shape);
 }
 
@@ -124,7 +187,8 @@ static bool spares_no_more(const Pb__Shape *broad, const Pb__Shape *narrow)
     return same;
 }
 
-/* A shape as a text to be matched has a place for each literal byte and each unknown part. */
+/* shape_covers() matches the broad shape against the narrow one as if that were a text, with a
+ * place for each literal byte and one for each unknown part. */
 static size_t width_as_text(const Pb__Part *part)
 {
     return is_literal(part) ? part->literal.len : 1;
@@ -190,4 +254,59 @@ const char *shape_text(const Shape *shape)
 bool shape_is_exact(const Shape *shape)
 {
     return shape->first_unknown == shape->count;
+}
+
+/* ---- Sweeps ---- */
+
+Pb__Sweep *sweep_copy(const Pb__Sweep *sweep)
+{
+    return message_copy(&sweep->base);
+}
+
+void sweep_free(Pb__Sweep *sweep)
+{
+    pb__sweep__free_unpacked(sweep, NULL);
+}
+
+static bool shapes_equal(const Pb__Shape *a, const Pb__Shape *b)
+{
+    if (!a || !b)
+        return a == b;
+    bool equal = a->n_parts == b->n_parts && a->n_spare == b->n_spare;
+    for (size_t i = 0; equal && i < a->n_parts; i++)
+        equal = parts_equal(a->parts[i], b->parts[i]);
+    for (size_t i = 0; equal && i < a->n_spare; i++)
+        equal = bytes_equal(bytes_of_binary(a->spare[i]), bytes_of_binary(b->spare[i]));
+    return equal;
+}
+
+gboolean sweep_equal(gconstpointer a, gconstpointer b)
+{
+    const Pb__Sweep *first = a;
+    const Pb__Sweep *second = b;
+    return g_str_equal(first->mapping, second->mapping) && shapes_equal(first->key, second->key) &&
+           shapes_equal(first->field, second->field);
+}
+
+static guint hash_shape(guint hash, const Pb__Shape *shape)
+{
+    for (size_t i = 0; shape && i < shape->n_parts; i++)
+        for (size_t j = 0; j < shape->parts[i]->literal.len; j++)
+            hash = hash * 33 + shape->parts[i]->literal.data[j];
+    return hash;
+}
+
+guint sweep_hash(gconstpointer sweep)
+{
+    const Pb__Sweep *message = sweep;
+    return hash_shape(hash_shape(g_str_hash(message->mapping), message->key), message->field);
+}
+
+char *sweep_text(const Pb__Sweep *sweep)
+{
+    GString *out = g_string_new(NULL);
+    describe_shape(out, sweep->key);
+    if (sweep->field)
+        describe_shape(g_string_append(out, " field "), sweep->field);
+    return g_string_free(out, FALSE);
 }

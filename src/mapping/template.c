@@ -158,12 +158,98 @@ static bool parse(Template *template, size_t stars, GError **error)
     return true;
 }
 
+/* ---- Templates that parse, and would silently match nothing or far too much ---- */
+
+static bool has_segment(const Template *template, SegmentKind kind)
+{
+    for (size_t i = 0; i < template->count; i++)
+        if (template->segments[i].kind == kind)
+            return true;
+    return false;
+}
+
+/* The first group of the first match, or NULL. */
+static char *find_group(const char *pattern, const char *text)
+{
+    g_autoptr(GRegex) regex = g_regex_new(pattern, 0, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    return g_regex_match(regex, text, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+}
+
+/* The name in a "{{id}}" that was probably meant for a placeholder. Doubled braces also spell a
+ * hash tag, as in "{{users}}:{id}", so only what looks like a column counts. In a key with no
+ * placeholder any word counts, unless it starts the key. */
+static char *find_doubled_braces(const Template *template, bool is_constant)
+{
+    if (!strstr(template->text, "{{"))
+        return NULL;
+    char *name = find_group("\\{\\{ *((?i:id|\\w+_id)|\\w+ *\\|[^{}]+|@\\w+) *\\}\\}(?!\\})",
+                            template->text);
+    if (!name && is_constant)
+        name = find_group(".\\{\\{ *(\\w+) *\\}\\}", template->text);
+    return name;
+}
+
+/* Refuses the placeholders of other languages. */
+static bool check_slips(const Template *template, GError **error)
+{
+    const char *text = template->text;
+    bool is_constant = template->count == 1 && template->segments[0].kind == SEGMENT_LITERAL;
+    if (g_ascii_isspace(text[0]) || g_ascii_isspace(text[strlen(text) - 1]))
+        return error_config(error, "the template starts or ends with a space; remove it, or write "
+                                   "{' '} if the key has one");
+    g_autofree char *name = find_doubled_braces(template, is_constant);
+    if (name)
+        return error_config(error,
+                            "{{%s}} is that very text in braces; did you mean {%s}, or {{{%s}}} "
+                            "for a hash tag? For the text, write {{{'%s'}}}",
+                            name, name, name, name);
+    g_autofree char *foreign = NULL;
+    if (is_constant && strpbrk(text, "%<$") && !strstr(text, "{'"))
+        foreign = find_group("(%[sdv]\\b|<\\w+>|(?<=:)\\$[a-zA-Z_]\\w*)", text);
+    return !foreign || error_config(error,
+                                    "%s is no placeholder; name a column in braces, such as {id}. "
+                                    "For the text, write {'%s'}",
+                                    foreign, foreign);
+}
+
+static bool has_word(const GString *text)
+{
+    for (size_t i = 0; i < text->len; i++)
+        if (g_ascii_isalnum(text->str[i]) || text->str[i] & 0x80)
+            return true;
+    return false;
+}
+
+/* Refuses a key that would match every key, or is one of ours. */
+static bool check_key(const Template *template, GError **error)
+{
+    bool is_named = has_segment(template, SEGMENT_DATABASE) || has_segment(template, SEGMENT_TABLE);
+    bool is_divided = false;
+    for (size_t i = 0; i < template->count; i++) {
+        const Segment *segment = &template->segments[i];
+        if (segment->kind == SEGMENT_LITERAL) {
+            is_named |= has_word(segment->literal);
+            is_divided |= template->count == 1 || (i > 0 && i + 1 < template->count);
+            if (i == 0 && g_str_has_prefix(segment->literal->str, OWN_KEY_PREFIX))
+                return error_config(error, "keys that start with \"" OWN_KEY_PREFIX
+                                           "\" are cachetail's own; use another prefix");
+        }
+    }
+    if (is_named || (is_divided && !template_has_wildcard(template)))
+        return true;
+    return error_config(error,
+                        "the template has no fixed word, so it would match every key, sessions "
+                        "and queues too; write the application's whole key, such as \"user:%s\"",
+                        template->text);
+}
+
 Template *template_parse(const char *text, TemplateRole role, size_t stars, GError **error)
 {
     g_autoptr(Template) template = g_new0(Template, 1);
     template->text = g_strdup(text);
-    if (!parse(template, stars, error) || !template_check_slips(template, error) ||
-        (role == TEMPLATE_KEY && !template_check_key(template, error)))
+    if (!parse(template, stars, error) || !check_slips(template, error) ||
+        (role == TEMPLATE_KEY && !check_key(template, error)))
         return NULL;
     return g_steal_pointer(&template);
 }
@@ -195,10 +281,13 @@ const char *template_text(const Template *template)
 
 bool template_has_wildcard(const Template *template)
 {
-    for (size_t i = 0; i < template->count; i++)
-        if (template->segments[i].kind == SEGMENT_WILDCARD)
-            return true;
-    return false;
+    return has_segment(template, SEGMENT_WILDCARD);
+}
+
+bool template_names_table(const Template *template)
+{
+    return has_segment(template, SEGMENT_DATABASE) || has_segment(template, SEGMENT_TABLE) ||
+           has_segment(template, SEGMENT_CAPTURE);
 }
 
 bool template_uses(const Template *template, size_t input)

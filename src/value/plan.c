@@ -127,7 +127,7 @@ static bool bind_splitters(Plan *plan, GError **error)
         PlanTable *shard = plan->shards->pdata[i];
         for (size_t key = 0; key < mapping->key_count; key++) {
             KeySplitter *splitter = NULL;
-            if ((i == 0 || content_key_names_table(mapping->keys[key])) &&
+            if ((i == 0 || template_names_table(mapping->keys[key])) &&
                 !(splitter = parts_splitter(mapping, key, &shard->match, plan->columns, error))) {
                 g_prefix_error(error, "the key \"%s\" cannot have a value: ",
                                template_text(mapping->keys[key]));

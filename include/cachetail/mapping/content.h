@@ -54,8 +54,5 @@ bool content_may_read(const Mapping *mapping, const char *column);
 /* The same, for adding the column: SELECT * takes it in, and a subquery's bare name may mean it. */
 bool content_may_gain(const Mapping *mapping, const char *column);
 
-/* Whether the template has {@database}, {@table} or {@N}. */
-bool content_key_names_table(const Template *template);
-
 /* Whether the template gives an input only through `lower` or `upper`. */
 bool content_key_folds(const Template *template, size_t input);

@@ -25,5 +25,8 @@ const char *template_text(const Template *template);
 /* Whether it has a {*}, so that it never gives an exact key. */
 bool template_has_wildcard(const Template *template);
 
+/* Whether it has {@database}, {@table} or {@N}. */
+bool template_names_table(const Template *template);
+
 /* Whether it spells the mapping's input number `input`. */
 bool template_uses(const Template *template, size_t input);
