@@ -416,6 +416,7 @@ bool column_keeps_values(const Column *before, const Column *after)
     switch (before->type) {
     case COLUMN_INTEGER:
         return after->type == COLUMN_INTEGER && keeps_sign(before, after) &&
+               /* Unsigned values need a wider type if it is to be signed. */
                before->length + (before->is_unsigned != after->is_unsigned) <= after->length;
     case COLUMN_DECIMAL:
         return after->type == COLUMN_DECIMAL && keeps_sign(before, after) &&

@@ -124,7 +124,7 @@ void gtid_set_add(GtidSet *set, const Gtid *gtid)
         at--;
     else
         g_array_insert_val(set->ranges, at, added);
-    if (mariadb)
+    if (mariadb) /* it replaces even a higher sequence, which absorb() would have kept */
         *range_at(set, at) = added;
     if (at + 1 < set->ranges->len && absorb(set->flavor, range_at(set, at), range_at(set, at + 1)))
         g_array_remove_index(set->ranges, at + 1);

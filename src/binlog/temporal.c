@@ -83,7 +83,8 @@ static uint64_t trim_fraction(uint64_t stored, unsigned scale)
     return scale % 2 ? stored / 10 : stored;
 }
 
-/* Today's TIME and DATETIME are one offset number, so a negative's fraction borrows. */
+/* Today's TIME and DATETIME are one number, fraction included, to which half of its range has been
+ * added. So the sign must come off before the fraction does. Returns what is above the minutes. */
 static uint64_t read_packed(ByteCursor *in, unsigned scale, Fields *fields)
 {
     size_t width = in->rest.len;

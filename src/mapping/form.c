@@ -24,7 +24,7 @@ void form_append_literal(Pb__Part *part, Bytes text)
     part->literal.len += text.len;
 }
 
-/* Keeps the choices. */
+/* Turns the part into another kind. Its choices stay. */
 static void become(Pb__Part *part, Pb__Part__Kind kind, const char *literal, uint64_t width,
                    uint64_t length)
 {

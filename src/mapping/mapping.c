@@ -158,7 +158,8 @@ static Bytes without_trailing_spaces(Bytes text)
     return text;
 }
 
-/* Printable ASCII and the common ideographs are never ignored, and equal no other of their kind. */
+/* Whether the text ends at `at`, or goes on with printable ASCII or a common ideograph, spaces
+ * aside. No collation ignores one of those, or takes it for another of them. */
 static bool starts_plainly(Bytes text, size_t at)
 {
     while (at < text.len && text.data[at] == ' ')
@@ -192,6 +193,7 @@ static bool texts_may_equal(Bytes value, Bytes wanted, const char *collation)
         at++;
     if (at == value.len && at == wanted.len)
         return true;
+    /* Back to the start of the character in which they differ. */
     while (at > 0 && at < wanted.len && (wanted.data[at] & 0xC0) == 0x80)
         at--;
     return !starts_plainly(value, at) || !starts_plainly(wanted, at) || merges_letters(collation);
@@ -216,7 +218,7 @@ static bool bits_may_equal(Bytes value, const char *wanted)
     return !g_ascii_isdigit(*wanted) || bits == g_ascii_strtoull(wanted, NULL, 10);
 }
 
-/* MySQL reads many spellings of a time. Only the column's own is judged. */
+/* MySQL reads a time in many formats, so this judges only one in the column's own format. */
 static bool times_may_equal(Bytes value, Bytes wanted)
 {
     if (value.len != wanted.len)

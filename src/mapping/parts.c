@@ -56,7 +56,8 @@ static bool prepare_column(Piece *piece, const Column *column, GError **error)
     return true;
 }
 
-/* A form says what digits may stand where, but of hex digits only how many there are. */
+/* Whether each value fits the piece in just one way. A number or a date in hex does not: the form
+ * then checks only how many digits there are, and not what they stand for. */
 static bool has_one_spelling(const Piece *piece, const Column *column)
 {
     switch (column->type) {
@@ -177,7 +178,7 @@ static Bytes decode_hex(Bytes text, GString *scratch)
 static bool take_value(const Piece *piece, Bytes text, Value *values, GString *scratch)
 {
     Value *value = &values[piece->segment->index];
-    /* A column that comes twice must give both of its texts. */
+    /* A column that comes twice takes its value from one place, and must then render the other. */
     if (value->state == VALUE_UNKNOWN && is_default(piece, text))
         value->state = VALUE_NULL;
     else if (value->state == VALUE_UNKNOWN)

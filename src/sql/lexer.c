@@ -72,6 +72,7 @@ static size_t after_digits(const Lexer *lexer, size_t at)
     return at;
 }
 
+/* A versioned comment's version has five digits or six. MySQL reads a sixth only before a space. */
 static size_t after_version(const Lexer *lexer, size_t at)
 {
     size_t digits = after_digits(lexer, at) - at, longest = VERSION_DIGITS + 1;
@@ -210,6 +211,7 @@ static TokenKind read_token(const Lexer *lexer, size_t *at, bool touches)
     if (closing_quote(byte) != NO_BYTE && !(byte == '[' && lexer->dialect.from_user))
         return read_quoted(lexer, at);
 
+    /* After a dot or an @, and before a dot, a word is a name and never a keyword. */
     const Token *before = &lexer->token;
     bool qualified = touches && before->kind == TOKEN_SYMBOL &&
                      (before->text.data[0] == '.' || before->text.data[0] == '@');

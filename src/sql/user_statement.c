@@ -300,7 +300,7 @@ static bool may_belong_to_between(const Token *tokens, const Token *conjunction)
     return in_lower_bound;
 }
 
-/* Whether a comparison that follows the token owes nothing to what comes before. */
+/* Whether a comparison can start after the token, with nothing before it as part of its operand. */
 static bool opens_condition(const Token *tokens, const Token *token)
 {
     if (token_is_any(token, "AND"))
