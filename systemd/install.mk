@@ -47,6 +47,7 @@ install: $(BUILD)/cachetail $(UNITS) $(MAN_PAGES)
 	@install -D -m 644 cmd/completion/zsh $(ROOT)/share/zsh/site-functions/_cachetail
 	@install -D -m 644 -t $(ROOT)/share/doc/cachetail LICENSE docs/*.md docs/*.svg
 	@install -D -m 644 -t $(ROOT)/share/doc/cachetail/monitoring docs/monitoring/*.*
+	@install -D -m 644 -t $(ROOT)/share/doc/cachetail/internals docs/internals/*.md
 	@echo "To run it under systemd, as root:"
 	@echo "  systemd-sysusers && systemd-tmpfiles --create cachetail.conf && systemctl daemon-reload"
 	@echo "  edit /etc/cachetail/cachetail.conf; cachetail check; systemctl enable --now cachetail"

@@ -370,10 +370,10 @@ static const Setting mysql_settings[] = {
     {"replicas", read_endpoints, offsetof(MysqlConfig, replicas),
      "the replicas that applications read", .secret = true, .most = 3306},
     {"replica_timeout", read_duration, offsetof(MysqlConfig, replica_timeout),
-     "how long a replica that is behind holds back the rest",
+     "how long the settle pass waits for a replica that is behind",
      .fallback = "\"30s\"", .least = MILLISECOND},
     {"blind_replica_delay", read_duration, offsetof(MysqlConfig, blind_replica_delay),
-     "the lag assumed of a replica that gives no sign of it", .fallback = "\"5s\""},
+     "the lag assumed for a replica with no known position", .fallback = "\"5s\""},
     {0},
 };
 
@@ -455,7 +455,7 @@ const Setting file_settings[] = {
     {"name", read_name, offsetof(Config, name), "names topics and groups",
      .fallback = "\"cachetail\""},
     {"state_dir", read_path, offsetof(Config, state_dir), .description = "the folder for state"},
-    {"settle", read_duration, offsetof(Config, settle), "the delay before the second pass",
+    {"settle", read_duration, offsetof(Config, settle), "the delay before the settle pass",
      .fallback = "\"1s\""},
     {"sweep_rate", read_integer, offsetof(Config, sweep_rate),
      "keys a second that sweeps may delete", .fallback = "20000L", .least = 1, .most = MOST_RATE},

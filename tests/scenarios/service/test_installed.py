@@ -66,6 +66,13 @@ def test_install_stays_under_destdir_and_prefix_and_uninstall_undoes_it(build, t
     assert [path for path in stage.rglob("*") if path.is_file()] == []
 
 
+def test_every_page_of_the_manual_is_installed(prefix):
+    def pages(folder):
+        return {path.relative_to(folder) for path in folder.rglob("*.md")}
+
+    assert pages(prefix / "share/doc/cachetail") == pages(ROOT / "docs") != set()
+
+
 @pytest.mark.parametrize("unit", UNITS)
 def test_a_unit_is_valid_and_exposed_at_most_1_5(prefix, unit):
     path = prefix / f"lib/systemd/system/{unit}.service"
