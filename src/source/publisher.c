@@ -1,13 +1,18 @@
-/* Carries out the core's PublishActions. */
+#include "publisher.h"
+
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
 #include "cachetail/base/metrics.h"
+#include "cachetail/base/pool.h"
 #include "cachetail/journal/publish.h"
 #include "cachetail/mysql/poller.h"
-#include "executors.h"
 
 /* Keys that Redis has not acknowledged by then get their first pass from the journal. */
 #define EARLY_DELETE_WAIT MILLISECOND
+/* Lookups are the user's own queries, and one at a time is a load that the source can plan for. */
+#define LOOKUP_THREADS 1
+#define LONGEST_STATEMENT (2 * SECOND)
+#define MOST_ROWS 10000
 
 typedef struct {
     TailTerm *term;
@@ -16,6 +21,82 @@ typedef struct {
     Mailbox *finished_lookups;
     Poller *poller;
 } Publisher;
+
+/* ---- On the pool's thread: the statements of `keys_from` ---- */
+
+typedef struct {
+    Task task;
+    LookupRun *run;
+} LookupTask;
+
+typedef struct {
+    const MysqlConfig *config;
+    Server *server; /* or NULL */
+} LookupThread;
+
+static void *open_thread(void *config)
+{
+    return g_memdup2(&(LookupThread){.config = config}, sizeof(LookupThread));
+}
+
+static void close_thread(void *context)
+{
+    LookupThread *thread = context;
+    server_close(thread->server);
+    g_free(thread);
+}
+
+static bool connect_source(LookupThread *thread, GError **error)
+{
+    if (thread->server != NULL && sql_is_healthy(thread->server->sql) &&
+        server_confirm_source(thread->server, thread->config, NULL))
+        return true;
+    g_clear_pointer(&thread->server, server_close);
+    g_autoptr(Server) server = server_connect_source(thread->config, error);
+    if (server == NULL || !server_restrict(server, LONGEST_STATEMENT, error))
+        return false;
+    thread->server = g_steal_pointer(&server);
+    return true;
+}
+
+static bool run_query(Sql *sql, LookupRun *run, const LookupQuery *query, GError **error)
+{
+    if (!sql_use(sql, query->database, error))
+        return false;
+    g_autoptr(SqlResult) result = sql_query_bounded(sql, query->statement, MOST_ROWS, error);
+    if (result == NULL)
+        return false;
+    g_autofree const char **names = g_new(const char *, result->field_count);
+    for (size_t i = 0; i < result->field_count; i++)
+        names[i] = result->fields[i].name;
+    lookup_run_take(run,
+                    &(LookupRows){names, result->field_count, result->cells, result->row_count});
+    return true;
+}
+
+/* A run that a stop cuts short is left as it is. It is never handed back to the core. */
+static void run_lookups(Task *task, Worker *worker, void *context)
+{
+    LookupThread *thread = context;
+    LookupRun *run = ((LookupTask *)task)->run;
+    g_autoptr(GError) error = NULL;
+    if (!connect_source(thread, &error) && !worker_stopping(worker))
+        log_warning("%s; sweeping instead", error->message);
+    for (LookupQuery query;
+         !worker_stopping(worker) && lookup_run_next(run, clock_now(), &query);) {
+        g_clear_error(&error);
+        if (thread->server != NULL && run_query(thread->server->sql, run, &query, &error))
+            continue;
+        lookup_run_take(run, NULL);
+        if (error != NULL && !worker_stopping(worker)) {
+            log_warning("mapping \"%s\": keys_from: %s; sweeping instead", query.mapping->name,
+                        error->message);
+            connect_source(thread, NULL);
+        }
+    }
+}
+
+/* ---- On the publisher's thread ---- */
 
 static bool append(Publisher *publisher, const SourceAppend *records)
 {
@@ -88,9 +169,13 @@ static void carry_out(Publisher *publisher, const PublishAction *action)
         source_publish_done(term->source, clock_instant(), durable);
         break;
     }
-    case PUBLISH_RUN_LOOKUPS:
-        lookup_pool_submit(publisher->lookups, action->run, publisher->finished_lookups);
+    case PUBLISH_RUN_LOOKUPS: {
+        LookupTask *task = g_new(LookupTask, 1);
+        *task =
+            (LookupTask){{.run = run_lookups, .reply = publisher->finished_lookups}, action->run};
+        pool_submit(publisher->lookups, &task->task);
         break;
+    }
     case PUBLISH_POLL:
         poller_start(publisher->poller, action->poll);
         break;
@@ -101,9 +186,14 @@ void publisher_run(Worker *worker, void *data)
 {
     TailTerm *term = data;
     const MysqlConfig *mysql = &term->config->mysql;
+    PoolSetup lookups = {.name = "lookup",
+                         .most_threads = LOOKUP_THREADS,
+                         .open = open_thread,
+                         .close = close_thread,
+                         .data = (void *)mysql};
     Publisher publisher = {.term = term,
                            .worker = worker,
-                           .lookups = lookup_pool_new(mysql),
+                           .lookups = pool_new(&lookups),
                            .finished_lookups = mailbox_new(worker_waker(worker)),
                            .poller = poller_new(mysql, worker_waker(worker))};
     while (!worker_stopping(worker)) {

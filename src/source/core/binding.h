@@ -40,29 +40,26 @@ typedef struct {
     GPtrArray *routes;
 } Binding;
 
+/* What each table id of the stream stands for. Servers reuse ids, so every table map is compared
+ * with the last one of its id. */
+typedef struct TableIds TableIds;
+
+TableIds *table_ids_new(void);
+void table_ids_free(TableIds *ids);
+
+/* Call between transactions. It forgets all if there are many. */
+void table_ids_trim(TableIds *ids);
+
+void table_ids_note(TableIds *ids, const TableMapEvent *map);
+
 typedef enum {
-    FIT_NONE,
-    FIT_PREFIX, /* the row has more columns at its end, as hidden ones are */
-    FIT_EXACT,
-} RowFit;
+    BOUND_IGNORED, /* no mapping cares for the table */
+    BOUND,
+    BOUND_UNKNOWN,    /* the id has had no table map */
+    BOUND_UNREADABLE, /* its table map is corrupt, or of a kind that is not known */
+    BOUND_DUE,        /* answer the schema's queries, and ask again */
+} BindResult;
 
-RowFit binding_fit(const Table *table, const TableMap *map);
-
-/* Takes the map. Valid until the schema's generation changes. */
-Binding *binding_new(Schema *schema, Table *table, TableMap *map);
-void binding_free(Binding *binding);
-
-/* Adds the exact key of one template, if the row has one. False if it takes a sweep. `name` is the
- * mapping's, and `text` is scratch. */
-static inline bool batch_add_rendered(Batch *batch, GQuark name, const Mapping *mapping, size_t key,
-                                      const TableMatch *table, const Value *values, GString *text)
-{
-    size_t len = 0;
-    text->len = 0;
-    Rendered rendered = mapping_render(mapping, key, table, values, text, &len);
-    if (rendered != RENDERED_KEY || text->len > RECORD_KEY_LIMIT)
-        return rendered == RENDERED_NONE;
-    batch_add_key(batch, name, bytes_of(text->str, len),
-                  mapping->field != NULL ? bytes_of(text->str + len, text->len - len) : NO_FIELD);
-    return true;
-}
+/* Sets *binding for BOUND. It is valid until the next call. */
+BindResult table_ids_bind(TableIds *ids, uint64_t id, Schema *schema, bool mariadb,
+                          Binding **binding);

@@ -1,11 +1,21 @@
 #include "follower.h"
 
 #include "notices.h"
-#include "table_ids.h"
-#include "xa.h"
 
 #define UNREADABLE(text) ((SweepReason){PB__SWEEP__CAUSE__UNREADABLE, text})
 #define HISTORY_LOST(text) ((SweepReason){PB__SWEEP__CAUSE__HISTORY_LOST, text})
+
+/* A checkpoint must fit the journal. Past this, transactions sweep their mappings. */
+#define MOST_PREPARED_BYTES (768 << 10)
+
+/* An XA transaction's rows are logged at its PREPARE, and are visible only after its COMMIT, which
+ * may come after a restart. So their keys are held back, and stored with every checkpoint. */
+typedef struct {
+    bool is_open; /* the transaction that is being read is one */
+    ChangeSet held;
+    GHashTable *prepared; /* an xid to the GBytes of its keys, as batch_pack() makes them */
+    size_t prepared_size;
+} XaBuffer;
 
 struct Follower {
     const Config *config;
@@ -40,8 +50,10 @@ Follower *follower_new(const Config *config, Outbox *outbox, GQueue *notices)
                            .notices = notices,
                            .ids = table_ids_new(),
                            .buffers = row_buffers_new(),
+                           .xa.prepared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+                                                                (GDestroyNotify)g_bytes_unref),
                            .staged = batch_new()};
-    xa_init(&follower->xa);
+    change_set_init(&follower->xa.held, false);
     return follower;
 }
 
@@ -51,7 +63,8 @@ void follower_free(Follower *follower)
     table_ids_free(follower->ids);
     schema_free(follower->schema);
     row_buffers_free(follower->buffers);
-    xa_clear(&follower->xa);
+    change_set_clear(&follower->xa.held);
+    g_hash_table_unref(follower->xa.prepared);
     batch_free(follower->staged);
     snapshot_clear(&follower->snapshot);
     g_free(follower->catalog_digest);
@@ -61,6 +74,38 @@ void follower_free(Follower *follower)
 BinlogCursor *follower_cursor(Follower *follower)
 {
     return &follower->cursor;
+}
+
+/* ---- XA ---- */
+
+static void open_xa(Follower *follower)
+{
+    follower->xa.is_open = follower->cursor.needs_commit = true;
+    change_set_reset(&follower->xa.held);
+}
+
+/* Ends the open transaction, and returns its keys. */
+static GBytes *close_xa(XaBuffer *xa)
+{
+    g_assert(xa->is_open);
+    xa->is_open = false;
+    return batch_pack(xa->held.batch);
+}
+
+static void forget_prepared(XaBuffer *xa, const char *xid)
+{
+    GBytes *keys = g_hash_table_lookup(xa->prepared, xid);
+    xa->prepared_size -= keys != NULL ? g_bytes_get_size(keys) : 0;
+    g_hash_table_remove(xa->prepared, xid);
+}
+
+/* Also for g_hash_table_foreach(). */
+static void keep_prepared(void *xid, void *keys, void *data)
+{
+    XaBuffer *xa = data;
+    forget_prepared(xa, xid);
+    xa->prepared_size += g_bytes_get_size(keys);
+    g_hash_table_insert(xa->prepared, g_strdup(xid), g_bytes_ref(keys));
 }
 
 /* ---- Checkpoints ---- */
@@ -79,7 +124,7 @@ void follower_restore(Follower *follower, const Checkpoint *checkpoint, GBytes *
         binlog_cursor_jump(&follower->cursor, position_copy(checkpoint->position));
         follower->cursor.anchor = checkpoint->anchor;
         follower->cursor.anchor.file = g_strdup(checkpoint->anchor.file);
-        xa_restore(&follower->xa, checkpoint->prepared);
+        g_hash_table_foreach(checkpoint->prepared, keep_prepared, &follower->xa);
     }
     if (catalog == NULL || !schema_unpack(follower->schema, catalog))
         return;
@@ -135,7 +180,8 @@ void follower_checkpoint(Follower *follower)
 void follower_start_over(Follower *follower, const Position *end, const char *lost)
 {
     binlog_cursor_jump(&follower->cursor, position_copy(end));
-    xa_forget_all(&follower->xa);
+    g_hash_table_remove_all(follower->xa.prepared);
+    follower->xa.prepared_size = 0;
     follower->announcement =
         lost != NULL ? PB__RECORD__KIND__HISTORY_LOST : PB__RECORD__KIND__START;
     if (lost == NULL)
@@ -177,9 +223,11 @@ void follower_log_faults(Follower *follower)
 /* Where the current transaction's keys go. */
 static ChangeSet *changes_of(Follower *follower)
 {
-    if (G_UNLIKELY(follower->xa.is_open))
-        return xa_changes(&follower->xa);
-    return outbox_changes(follower->outbox, &follower->cursor);
+    XaBuffer *xa = &follower->xa;
+    if (G_LIKELY(!xa->is_open))
+        return outbox_changes(follower->outbox, &follower->cursor);
+    xa->held.coarse = xa->prepared_size + batch_size(xa->held.batch) > MOST_PREPARED_BYTES;
+    return &xa->held;
 }
 
 static void sweep_all(Follower *follower, SweepReason reason)
@@ -229,17 +277,11 @@ static void commit(Follower *follower, Bytes raw)
 {
     /* XA COMMIT ... ONE PHASE, which has no PREPARE. */
     if (G_UNLIKELY(follower->xa.is_open)) {
-        g_autoptr(GBytes) keys = xa_close(&follower->xa);
+        g_autoptr(GBytes) keys = close_xa(&follower->xa);
         batch_add_packed(changes_of(follower)->batch, keys);
     }
     binlog_cursor_commit(&follower->cursor, raw);
     table_ids_trim(follower->ids);
-}
-
-static void open_xa(Follower *follower)
-{
-    follower->cursor.needs_commit = true;
-    xa_open(&follower->xa);
 }
 
 static void prepare_xa(Follower *follower, const XaPrepareEvent *prepare)
@@ -247,17 +289,18 @@ static void prepare_xa(Follower *follower, const XaPrepareEvent *prepare)
     /* If it is not open, its start was unreadable, and its commit will sweep. */
     if (!follower->xa.is_open || prepare->one_phase)
         return;
-    g_autoptr(GBytes) keys = xa_close(&follower->xa);
-    xa_prepare(&follower->xa, prepare->xid, keys);
+    g_autoptr(GBytes) keys = close_xa(&follower->xa);
+    keep_prepared((char *)prepare->xid, keys, &follower->xa);
 }
 
 static void commit_xa(Follower *follower, const char *xid)
 {
-    g_autoptr(GBytes) keys = xa_resolve(&follower->xa, xid);
+    GBytes *keys = g_hash_table_lookup(follower->xa.prepared, xid);
     if (keys != NULL)
         batch_add_packed(changes_of(follower)->batch, keys);
     else
         sweep_all(follower, UNREADABLE("XA COMMIT of a transaction whose PREPARE was not seen"));
+    forget_prepared(&follower->xa, xid);
 }
 
 static bool is_ignored(Follower *follower, const TableChange *change)
@@ -301,7 +344,7 @@ static void take_query(Follower *follower, const QueryEvent *query, Bytes raw)
         cursor->needs_commit = false;
         break;
     case STATEMENT_XA_ROLLBACK:
-        g_bytes_unref(xa_resolve(&follower->xa, statement.xid));
+        forget_prepared(&follower->xa, statement.xid);
         cursor->needs_commit = false;
         break;
     case STATEMENT_COMMIT:

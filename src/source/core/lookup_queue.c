@@ -1,7 +1,5 @@
 #include "lookup_queue.h"
 
-#include "row_lookup.h"
-
 #define MOST_WAITING 20000
 /* Past this, the rest of a run is swept: a slow statement must not delay keys without end. */
 #define LONGEST_RUN (10 * SECOND)

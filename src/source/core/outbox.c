@@ -1,10 +1,16 @@
 #include "outbox.h"
 
-#include "shortcut.h"
+#include "cachetail/base/backoff.h"
+#include "cachetail/mapping/content.h"
+#include "cachetail/source/checkpoint.h"
 
 #define FULL_BYTES (1 << 20)
 #define FULL_LOOKUPS 2000
 #define WORTH_SENDING (FULL_BYTES / 8) /* even in the middle of a transaction */
+/* A batch that grows past this is a bulk change or a backlog, for which the apply role's queues
+ * are the faster way. */
+#define MOST_EARLY_KEYS 1024
+#define CHECKPOINT_INTERVAL (100 * MILLISECOND)
 
 /* Two kinds of batch gather keys for this long before they go. Keys that took the shortcut need the
  * journal only for their settle pass, and this spares it a write for every commit. And in a
@@ -20,6 +26,15 @@ typedef enum {
     BATCH_FLUSHED, /* it goes when it is due */
     BATCH_URGENT,  /* it goes as soon as the publisher is free */
 } BatchUrgency;
+
+/* How far one batch has taken the shortcut. It starts zeroed. */
+typedef struct {
+    size_t seen;    /* keys of the batch */
+    size_t offered; /* of those, in the last offer */
+    size_t taken;   /* in all */
+    uint64_t first; /* the number that the first one was given */
+    bool closed;    /* no more will be offered */
+} ShortcutProgress;
 
 typedef struct {
     ChangeSet changes;
@@ -42,6 +57,23 @@ typedef enum {
     PUBLISHER_PUTTING,
 } PublisherState;
 
+typedef enum {
+    WRITER_IDLE,
+    WRITER_STORING, /* `part` of `storing`, at `due_at` */
+    WRITER_RESTING, /* until `due_at` */
+} CheckpointWriterState;
+
+typedef struct {
+    CheckpointWriterState state;
+    int64_t due_at;
+    Snapshot waiting;       /* it has no parts if there is none */
+    uint64_t waiting_after; /* the number of the batch that must be complete first */
+    Snapshot storing;
+    SnapshotPart part;
+    Snapshot stored; /* what the journal is known to hold */
+    Backoff backoff;
+} CheckpointWriter;
+
 struct Outbox {
     PendingBatch batches[2];
     PendingBatch *open;
@@ -50,9 +82,11 @@ struct Outbox {
     Position *newest;     /* of the last batch that had one from the reader, or NULL */
     const GPtrArray *ahead;
 
-    Shortcut *shortcut;
     LookupQueue *lookups;
-    CheckpointWriter *writer;
+    CheckpointWriter writer;
+    /* The quarks of those whose first pass is only a delete; NULL if there is no shortcut. */
+    GHashTable *early_mappings;
+    BatchEntry offered[MOST_EARLY_KEYS];
 
     PublisherState publisher;
     bool offer_is_due;
@@ -63,17 +97,34 @@ struct Outbox {
     GRand *random;
 };
 
+void snapshot_clear(Snapshot *snapshot)
+{
+    for (size_t i = 0; i < SNAPSHOT_PARTS; i++)
+        g_clear_pointer(&snapshot->parts[i], g_bytes_unref);
+}
+
+static GHashTable *find_early_mappings(const Config *config)
+{
+    GHashTable *quarks = g_hash_table_new(NULL, NULL);
+    for (size_t i = 0; i < config->mappings->len; i++) {
+        const Mapping *mapping = config->mappings->pdata[i];
+        if (!mapping->refresh && !mapping->primary_after_write && !bloom_is_on(mapping))
+            g_hash_table_add(quarks, GUINT_TO_POINTER(g_quark_from_string(mapping->name)));
+    }
+    return quarks;
+}
+
 Outbox *outbox_new(const SourceSetup *setup, const GPtrArray *ahead)
 {
     Outbox *outbox = g_new(Outbox, 1);
     *outbox = (Outbox){.open = &outbox->batches[0],
                        .ahead = ahead,
-                       .shortcut = shortcut_new(setup),
                        .lookups = lookup_queue_new(setup->random),
-                       .writer = checkpoint_writer_new(setup->random),
                        .random = setup->random};
     for (size_t i = 0; i < G_N_ELEMENTS(outbox->batches); i++)
         change_set_init(&outbox->batches[i].changes, true);
+    if (setup->deletes_early && setup->config->delete_rate == 0)
+        outbox->early_mappings = find_early_mappings(setup->config);
     return outbox;
 }
 
@@ -84,9 +135,11 @@ void outbox_free(Outbox *outbox)
         position_free(outbox->batches[i].position);
     }
     position_free(outbox->newest);
-    shortcut_free(outbox->shortcut);
+    g_clear_pointer(&outbox->early_mappings, g_hash_table_unref);
     lookup_queue_free(outbox->lookups);
-    checkpoint_writer_free(outbox->writer);
+    snapshot_clear(&outbox->writer.waiting);
+    snapshot_clear(&outbox->writer.storing);
+    snapshot_clear(&outbox->writer.stored);
     g_free(outbox);
 }
 
@@ -111,9 +164,154 @@ static bool may_gather(const PendingBatch *pending)
 {
     if (pending->urgency == BATCH_URGENT)
         return false;
+    const ShortcutProgress *early = &pending->early;
+    bool all_went_early = !early->closed && early->taken > 0 && early->taken == early->seen;
     return pending->follows_backlog ||
-           (shortcut_took_all(&pending->early) && batch_count_sweeps(pending->changes.batch) == 0 &&
+           (all_went_early && batch_count_sweeps(pending->changes.batch) == 0 &&
             g_hash_table_size(pending->changes.lookups) == 0);
+}
+
+/* ---- The shortcut ----
+ *
+ * The first pass, before the journal. A process with both roles deletes a commit's keys at once,
+ * and their record says so, which spares them the journal's round trip and sync. Nothing rests on
+ * it: a key that Redis has not acknowledged gets its first pass from the journal, and the settle
+ * pass always comes from there. */
+
+static bool may_go_early(const Outbox *outbox, BatchEntry entry)
+{
+    return g_hash_table_contains(outbox->early_mappings, GUINT_TO_POINTER(entry.mapping));
+}
+
+bool outbox_offer(Outbox *outbox, ReadAction *action)
+{
+    if (!outbox->offer_is_due)
+        return false;
+    outbox->offer_is_due = false;
+    const Batch *batch = outbox->open->changes.batch;
+    ShortcutProgress *early = &outbox->open->early;
+    size_t end = batch_count_keys(batch);
+    if (outbox->early_mappings == NULL || end > MOST_EARLY_KEYS) {
+        early->closed = true;
+        return false;
+    }
+    for (early->offered = 0; early->seen < end; early->seen++) {
+        BatchEntry entry = batch_key(batch, early->seen);
+        if (may_go_early(outbox, entry))
+            outbox->offered[early->offered++] = entry;
+    }
+    if (early->offered == 0)
+        return false;
+    *action = (ReadAction){.kind = READ_DELETE_EARLY,
+                           .early = {outbox->offered, early->offered, outbox->open->last_commit}};
+    return true;
+}
+
+void outbox_offer_answered(Outbox *outbox, bool taken, uint64_t first)
+{
+    ShortcutProgress *early = &outbox->open->early;
+    g_assert(early->offered > 0 && !early->closed);
+    if (!taken) {
+        early->closed = true;
+        return;
+    }
+    if (early->taken == 0)
+        early->first = first;
+    early->taken += early->offered;
+    /* A later change to the same key needs a first pass of its own. */
+    batch_seal(outbox->open->changes.batch);
+}
+
+void outbox_early_gone(Outbox *outbox, size_t count)
+{
+    PendingBatch *closed = outbox->closed;
+    g_assert(closed != NULL && count <= closed->early.taken);
+    closed->early.taken = 0;
+    for (size_t i = 0; count > 0; i++)
+        if (may_go_early(outbox, batch_key(closed->changes.batch, i))) {
+            batch_mark_deleted(closed->changes.batch, i);
+            count--;
+        }
+}
+
+/* ---- Checkpoints ---- */
+
+static bool has_waiting(const CheckpointWriter *writer)
+{
+    return writer->waiting.parts[SNAPSHOT_CHECKPOINT] != NULL;
+}
+
+bool outbox_wants_checkpoint(const Outbox *outbox)
+{
+    return outbox->writer.state == WRITER_IDLE && !has_waiting(&outbox->writer);
+}
+
+void outbox_checkpoint(Outbox *outbox, const Snapshot *snapshot)
+{
+    CheckpointWriter *writer = &outbox->writer;
+    snapshot_clear(&writer->waiting);
+    for (size_t i = 0; i < SNAPSHOT_PARTS; i++)
+        writer->waiting.parts[i] = g_bytes_ref(snapshot->parts[i]);
+    uint64_t unappended = (outbox->closed != NULL ? 1 : 0) + (is_empty(outbox->open) ? 0 : 1);
+    writer->waiting_after = outbox->appended + unappended;
+    outbox->has_new_checkpoint = true;
+}
+
+static bool is_stored_already(const CheckpointWriter *writer, SnapshotPart part)
+{
+    GBytes *stored = writer->stored.parts[part];
+    GBytes *value = writer->storing.parts[part];
+    return stored != NULL && (stored == value || g_bytes_equal(stored, value));
+}
+
+/* Gives a value to store, or else lowers *wake_at. */
+static bool next_put(Outbox *outbox, int64_t now, SourcePut *put, int64_t *wake_at)
+{
+    static const char *const part_names[] = {SHAPES_NAME, CATALOG_NAME, CHECKPOINT_NAME};
+    CheckpointWriter *writer = &outbox->writer;
+    uint64_t complete = MIN(outbox->appended, lookup_queue_oldest(outbox->lookups) - 1);
+    if (writer->state != WRITER_STORING && has_waiting(writer) &&
+        complete >= writer->waiting_after) {
+        writer->state = WRITER_STORING;
+        writer->storing = writer->waiting;
+        writer->waiting = (Snapshot){0};
+        writer->part = SNAPSHOT_SHAPES;
+        writer->due_at = now;
+    }
+    if (writer->state != WRITER_IDLE && now < writer->due_at) {
+        *wake_at = MIN(*wake_at, writer->due_at);
+        return false;
+    }
+    if (writer->state != WRITER_STORING) {
+        writer->state = WRITER_IDLE;
+        return false;
+    }
+    while (writer->part != SNAPSHOT_CHECKPOINT && is_stored_already(writer, writer->part))
+        writer->part++;
+    /* A tail that finds no catalog for its checkpoint reads the server's anew. */
+    *put = (SourcePut){part_names[writer->part], writer->storing.parts[writer->part],
+                       .is_optional = writer->part != SNAPSHOT_CHECKPOINT};
+    return true;
+}
+
+static void finish_put(Outbox *outbox, int64_t now, bool durable)
+{
+    CheckpointWriter *writer = &outbox->writer;
+    g_assert(writer->state == WRITER_STORING);
+    if (!durable) {
+        writer->due_at = now + backoff_draw(&writer->backoff, outbox->random);
+        return;
+    }
+    writer->backoff = (Backoff){0};
+    if (writer->part != SNAPSHOT_CHECKPOINT) {
+        writer->part++;
+        return;
+    }
+    snapshot_clear(&writer->stored);
+    writer->stored = writer->storing;
+    writer->storing = (Snapshot){0};
+    writer->state = WRITER_RESTING;
+    writer->due_at = now + CHECKPOINT_INTERVAL;
 }
 
 /* ---- The reader's side ---- */
@@ -178,43 +376,10 @@ void outbox_flush(Outbox *outbox)
     outbox->offer_is_due = !open->early.closed;
 }
 
-bool outbox_offer(Outbox *outbox, ReadAction *action)
-{
-    if (!outbox->offer_is_due)
-        return false;
-    outbox->offer_is_due = false;
-    PendingBatch *open = outbox->open;
-    const BatchEntry *keys = shortcut_offer(outbox->shortcut, open->changes.batch, &open->early);
-    if (keys == NULL)
-        return false;
-    action->kind = READ_DELETE_EARLY;
-    action->early.keys = keys;
-    action->early.count = open->early.offered;
-    action->early.time = open->last_commit;
-    return true;
-}
-
-void outbox_offer_answered(Outbox *outbox, bool taken, uint64_t first)
-{
-    shortcut_answer(outbox->open->changes.batch, &outbox->open->early, taken, first);
-}
-
-bool outbox_wants_checkpoint(const Outbox *outbox)
-{
-    return checkpoint_writer_wants(outbox->writer);
-}
-
-void outbox_checkpoint(Outbox *outbox, const Snapshot *snapshot)
-{
-    uint64_t unappended = (outbox->closed != NULL ? 1 : 0) + (is_empty(outbox->open) ? 0 : 1);
-    checkpoint_writer_add(outbox->writer, snapshot, outbox->appended + unappended);
-    outbox->has_new_checkpoint = true;
-}
-
 bool outbox_is_stored(Outbox *outbox)
 {
-    bool stored =
-        outbox_drain(outbox) && outbox->closed == NULL && checkpoint_writer_is_idle(outbox->writer);
+    bool stored = outbox_drain(outbox) && outbox->closed == NULL &&
+                  outbox->writer.state != WRITER_STORING && !has_waiting(&outbox->writer);
     outbox->reader_waits = !stored;
     return stored;
 }
@@ -311,8 +476,7 @@ static bool try_next(Outbox *outbox, Instant at, PublishAction *action)
     int64_t wake_at = NEVER;
     if (lookup_queue_next(outbox->lookups, at.now, action, &wake_at))
         return true;
-    uint64_t complete = MIN(outbox->appended, lookup_queue_oldest(outbox->lookups) - 1);
-    if (checkpoint_writer_next(outbox->writer, at.now, complete, &action->put, &wake_at)) {
+    if (next_put(outbox, at.now, &action->put, &wake_at)) {
         outbox->publisher = PUBLISHER_PUTTING;
         action->kind = PUBLISH_PUT;
         return true;
@@ -359,19 +523,11 @@ void outbox_next(Outbox *outbox, Instant at, PublishAction *action)
         outbox->reader_waits = false;
 }
 
-void outbox_early_gone(Outbox *outbox, size_t count)
-{
-    PendingBatch *closed = outbox->closed;
-    g_assert(closed != NULL && count <= closed->early.taken);
-    shortcut_mark_gone(outbox->shortcut, closed->changes.batch, count);
-    closed->early.taken = 0;
-}
-
 void outbox_done(Outbox *outbox, int64_t now, bool durable)
 {
     g_assert(outbox->publisher == PUBLISHER_APPENDING || outbox->publisher == PUBLISHER_PUTTING);
     if (outbox->publisher == PUBLISHER_PUTTING)
-        checkpoint_writer_done(outbox->writer, now, durable);
+        finish_put(outbox, now, durable);
     else if (durable)
         finish_append(outbox);
     else

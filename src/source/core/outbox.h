@@ -3,8 +3,21 @@
 #pragma once
 
 #include "binlog_cursor.h"
-#include "checkpoint_writer.h"
 #include "lookup_queue.h"
+
+/* In the order in which they are stored: a checkpoint must find its catalog there. */
+typedef enum {
+    SNAPSHOT_SHAPES, /* a record with a sweep of every mapping, for those who have no catalog */
+    SNAPSHOT_CATALOG,
+    SNAPSHOT_CHECKPOINT,
+    SNAPSHOT_PARTS,
+} SnapshotPart;
+
+typedef struct {
+    GBytes *parts[SNAPSHOT_PARTS];
+} Snapshot;
+
+void snapshot_clear(Snapshot *snapshot);
 
 typedef struct Outbox Outbox;
 
@@ -37,6 +50,8 @@ bool outbox_drain(Outbox *outbox);
 
 /* True a few times a second, until the next outbox_checkpoint(). */
 bool outbox_wants_checkpoint(const Outbox *outbox);
+
+/* Stores it behind the batches that came before it, in place of one that still waits for them. */
 void outbox_checkpoint(Outbox *outbox, const Snapshot *snapshot);
 
 /* Whether all that was added is in the journal, the last checkpoint too. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binding.h"
+#include "cachetail/source/lookup_run.h"
 
 /* What some transactions have made stale. */
 typedef struct {
@@ -28,3 +29,15 @@ void row_buffers_free(RowBuffers *buffers);
 
 void change_set_add_rows(ChangeSet *changes, RowBuffers *buffers, Binding *binding,
                          const RowsEvent *event);
+
+/* A mapping's `keys_from`, for one row. It borrows nothing from the row or the schema. */
+typedef struct RowLookup RowLookup;
+
+void row_lookup_free(void *data);
+LookupQuery row_lookup_query(const RowLookup *lookup);
+
+/* Adds the keys that the statement found. */
+void row_lookup_add_keys(const RowLookup *lookup, const LookupRows *rows, Batch *batch);
+
+/* Adds sweeps of all the keys that it could have found. */
+void row_lookup_give_up(const RowLookup *lookup, Batch *batch);

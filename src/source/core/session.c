@@ -1,5 +1,6 @@
 /* The core's entry points, and the life of a connection: finding the position in the server's
  * binlog, reading on from there, and trying again. */
+#include "cachetail/base/backoff.h"
 #include "cachetail/base/error.h"
 #include "follower.h"
 #include "notices.h"
