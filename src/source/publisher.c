@@ -15,14 +15,36 @@
 #define MOST_ROWS 10000
 
 typedef struct {
+    Task task;
+    SourcePut put;
+    bool durable;
+} PutTask;
+
+typedef struct {
     TailTerm *term;
     Worker *worker;
     Pool *lookups;
     Mailbox *finished_lookups;
+    Pool *puts;
+    Mailbox *finished_puts;
+    PutTask put;
     Poller *poller;
 } Publisher;
 
-/* ---- On the pool's thread: the statements of `keys_from` ---- */
+/* ---- On the pools' threads ---- */
+
+static void run_put(Task *base, Worker *worker, void *journal)
+{
+    PutTask *task = (PutTask *)base;
+    const SourcePut *put = &task->put;
+    KvItem item = {bytes_of_text(put->name), bytes_of_block(put->value)};
+    g_autoptr(GError) error = NULL;
+    task->durable = journal == NULL || journal_put(journal, KV_STATE, &item, 1, &error);
+    bool is_skipped = put->is_optional && error_is(error, ERROR_TOO_LARGE);
+    if (!task->durable && !worker_stopping(worker))
+        log_error("cannot store the %s: %s", is_skipped ? put->name : "checkpoint", error->message);
+    task->durable |= is_skipped;
+}
 
 typedef struct {
     Task task;
@@ -120,20 +142,6 @@ static bool append(Publisher *publisher, const SourceAppend *records)
     return durable;
 }
 
-static bool put(Publisher *publisher, const SourcePut *value)
-{
-    Journal *journal = publisher->term->journal;
-    KvItem item = {bytes_of_text(value->name), bytes_of_block(value->value)};
-    g_autoptr(GError) error = NULL;
-    if (journal == NULL || journal_put(journal, KV_STATE, &item, 1, &error))
-        return true;
-    bool is_skipped = value->is_optional && error_is(error, ERROR_TOO_LARGE);
-    if (!worker_stopping(publisher->worker))
-        log_error("cannot store the %s: %s", is_skipped ? value->name : "checkpoint",
-                  error->message);
-    return is_skipped;
-}
-
 static void next_action(Publisher *publisher, PublishAction *action)
 {
     TailTerm *term = publisher->term;
@@ -141,6 +149,8 @@ static void next_action(Publisher *publisher, PublishAction *action)
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&term->lock);
     for (LookupTask *task; (task = mailbox_take(publisher->finished_lookups)) != NULL; g_free(task))
         source_lookups_done(term->source, task->run);
+    if (mailbox_take(publisher->finished_puts) != NULL)
+        source_put_done(term->source, at, publisher->put.durable);
     size_t server = 0;
     for (ServerView *view; poller_take(publisher->poller, &server, &view);)
         source_poll_done(term->source, at, view);
@@ -161,14 +171,17 @@ static void carry_out(Publisher *publisher, const PublishAction *action)
         source_early_gone(term->source, gone);
         break;
     }
-    case PUBLISH_APPEND:
-    case PUBLISH_PUT: {
-        bool durable = action->kind == PUBLISH_APPEND ? append(publisher, &action->append)
-                                                      : put(publisher, &action->put);
+    case PUBLISH_APPEND: {
+        bool durable = append(publisher, &action->append);
         g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&term->lock);
         source_publish_done(term->source, clock_instant(), durable);
         break;
     }
+    case PUBLISH_PUT:
+        publisher->put =
+            (PutTask){{.run = run_put, .reply = publisher->finished_puts}, .put = action->put};
+        pool_submit(publisher->puts, &publisher->put.task);
+        break;
     case PUBLISH_RUN_LOOKUPS: {
         LookupTask *task = g_new(LookupTask, 1);
         *task =
@@ -191,10 +204,13 @@ void publisher_run(Worker *worker, void *data)
                          .open = open_thread,
                          .close = close_thread,
                          .data = (void *)mysql};
+    PoolSetup puts = {.name = "checkpoint", .most_threads = 1, .data = term->journal};
     Publisher publisher = {.term = term,
                            .worker = worker,
                            .lookups = pool_new(&lookups),
                            .finished_lookups = mailbox_new(worker_waker(worker)),
+                           .puts = pool_new(&puts),
+                           .finished_puts = mailbox_new(worker_waker(worker)),
                            .poller = poller_new(mysql, worker_waker(worker))};
     while (!worker_stopping(worker)) {
         PublishAction action;
@@ -205,6 +221,9 @@ void publisher_run(Worker *worker, void *data)
     }
     metric_set(METRIC_LAG, "publish", NULL, 0);
     poller_free(publisher.poller);
+    pool_free(publisher.puts);
+    mailbox_take(publisher.finished_puts);
+    mailbox_free(publisher.finished_puts);
     pool_free(publisher.lookups);
     for (LookupTask *task; (task = mailbox_take(publisher.finished_lookups)) != NULL;)
         g_free(task);

@@ -1,5 +1,5 @@
 /* The thread that carries out the core's PublishActions, for one term as the tail. It makes every
- * append and stores the checkpoint. A pool runs `keys_from` for it, and a Poller serves it too. */
+ * append. Pools store the checkpoint and run `keys_from` for it, and a Poller serves it too. */
 #pragma once
 
 #include "cachetail/base/worker.h"

@@ -52,6 +52,8 @@ typedef struct {
     LookupRun *run;
     LookupQuery query;
     int64_t began; /* of a poll */
+    PublishAction put;
+    bool is_durable;
 } TailerErrand;
 
 typedef struct {
@@ -385,6 +387,39 @@ static bool write_to_journal(const PublishAction *action)
     return broker_append(records);
 }
 
+static void end_put(void *data)
+{
+    const TailerErrand *errand = data;
+    if (errand->tailer->state == TAILER_ENDED)
+        return;
+    source_put_done(errand->tailer->source, agenda_instant(), errand->is_durable);
+    wake_publisher(errand->tailer);
+}
+
+static void run_put(void *data)
+{
+    TailerErrand *errand = data;
+    if (errand->tailer->state == TAILER_ENDED)
+        return;
+    errand->is_durable = write_to_journal(&errand->put);
+    agenda_after(broker_latency(), end_put, errand);
+}
+
+/* False if the action is one that the publisher carries out itself. */
+static bool hand_over(Tailer *tailer, const PublishAction *action)
+{
+    if (action->kind == PUBLISH_RUN_LOOKUPS || action->kind == PUBLISH_POLL) {
+        start_errand(tailer, action->kind == PUBLISH_POLL ? NULL : action->run);
+        return true;
+    }
+    if (action->kind != PUBLISH_PUT || dice_percent(20))
+        return false;
+    TailerErrand *errand = agenda_new(TailerErrand);
+    *errand = (TailerErrand){.tailer = tailer, .put = *action};
+    agenda_after(broker_latency(), run_put, errand);
+    return true;
+}
+
 /* False if the answer is not there yet. */
 static bool answer_publish(Tailer *tailer)
 {
@@ -412,9 +447,7 @@ static void run_publisher(void *data)
         source_next_publish(tailer->source, agenda_instant(), action);
         if (action->wakes_reader)
             wake_reader(tailer);
-        if (action->kind == PUBLISH_RUN_LOOKUPS || action->kind == PUBLISH_POLL)
-            start_errand(tailer, action->kind == PUBLISH_POLL ? NULL : action->run);
-    } while (action->kind == PUBLISH_RUN_LOOKUPS || action->kind == PUBLISH_POLL);
+    } while (hand_over(tailer, action));
 
     tailer->is_publishing = action->kind != PUBLISH_WAIT;
     if (action->kind == PUBLISH_WAIT)

@@ -4,7 +4,7 @@
  * Two executors drive it, each with one action at a time:
  *
  *   the reader      source_next_read()     MySQL: connecting, the catalog, the dump
- *   the publisher   source_next_publish()  the journal: every append and the checkpoint, in order
+ *   the publisher   source_next_publish()  the journal: every append, in order, and the checkpoint
  *
  * Calls must not overlap, so threads hold one lock round them. An executor lets go of that lock
  * while it carries out an action, and the other goes on meanwhile. What an action points to stays
@@ -172,7 +172,9 @@ typedef enum {
     PUBLISH_AWAIT_EARLY,
     /* Try once to append .append, and answer with source_publish_done(). */
     PUBLISH_APPEND,
-    /* Try once to put .put in the state table, and answer with source_publish_done(). */
+    /* Try once to put .put in the state table, and answer with source_publish_done(). Or, so that
+     * no key waits for it, hand it to another thread and go on; it then comes back with
+     * source_put_done(). There is one at a time. */
     PUBLISH_PUT,
     /* Hand .run to another thread, and go on. It comes back with source_lookups_done(). */
     PUBLISH_RUN_LOOKUPS,
@@ -214,6 +216,7 @@ void source_next_publish(Source *source, Instant at, PublishAction *action);
 
 /* What is not `durable` may have taken effect all the same, and is tried again later. */
 void source_publish_done(Source *source, Instant at, bool durable);
+void source_put_done(Source *source, Instant at, bool durable);
 
 /* The result of early_deletes_await(). */
 void source_early_gone(Source *source, size_t count);

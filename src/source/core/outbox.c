@@ -54,12 +54,12 @@ typedef enum {
     PUBLISHER_IDLE,      /* it waits for a batch */
     PUBLISHER_GATHERING, /* it waits for the open batch's time */
     PUBLISHER_APPENDING,
-    PUBLISHER_PUTTING,
 } PublisherState;
 
 typedef enum {
     WRITER_IDLE,
     WRITER_STORING, /* `part` of `storing`, at `due_at` */
+    WRITER_PUTTING, /* that part is on its way */
     WRITER_RESTING, /* until `due_at` */
 } CheckpointWriterState;
 
@@ -269,6 +269,8 @@ static bool next_put(Outbox *outbox, int64_t now, SourcePut *put, int64_t *wake_
 {
     static const char *const part_names[] = {SHAPES_NAME, CATALOG_NAME, CHECKPOINT_NAME};
     CheckpointWriter *writer = &outbox->writer;
+    if (writer->state == WRITER_PUTTING)
+        return false;
     uint64_t complete = MIN(outbox->appended, lookup_queue_oldest(outbox->lookups) - 1);
     if (writer->state != WRITER_STORING && has_waiting(writer) &&
         complete >= writer->waiting_after) {
@@ -291,13 +293,15 @@ static bool next_put(Outbox *outbox, int64_t now, SourcePut *put, int64_t *wake_
     /* A tail that finds no catalog for its checkpoint reads the server's anew. */
     *put = (SourcePut){part_names[writer->part], writer->storing.parts[writer->part],
                        .is_optional = writer->part != SNAPSHOT_CHECKPOINT};
+    writer->state = WRITER_PUTTING;
     return true;
 }
 
-static void finish_put(Outbox *outbox, int64_t now, bool durable)
+void outbox_put_done(Outbox *outbox, int64_t now, bool durable)
 {
     CheckpointWriter *writer = &outbox->writer;
-    g_assert(writer->state == WRITER_STORING);
+    g_assert(writer->state == WRITER_PUTTING);
+    writer->state = WRITER_STORING;
     if (!durable) {
         writer->due_at = now + backoff_draw(&writer->backoff, outbox->random);
         return;
@@ -378,8 +382,10 @@ void outbox_flush(Outbox *outbox)
 
 bool outbox_is_stored(Outbox *outbox)
 {
-    bool stored = outbox_drain(outbox) && outbox->closed == NULL &&
-                  outbox->writer.state != WRITER_STORING && !has_waiting(&outbox->writer);
+    const CheckpointWriter *writer = &outbox->writer;
+    bool is_writing =
+        has_waiting(writer) || writer->state == WRITER_STORING || writer->state == WRITER_PUTTING;
+    bool stored = outbox_drain(outbox) && outbox->closed == NULL && !is_writing;
     outbox->reader_waits = !stored;
     return stored;
 }
@@ -477,7 +483,6 @@ static bool try_next(Outbox *outbox, Instant at, PublishAction *action)
     if (lookup_queue_next(outbox->lookups, at.now, action, &wake_at))
         return true;
     if (next_put(outbox, at.now, &action->put, &wake_at)) {
-        outbox->publisher = PUBLISHER_PUTTING;
         action->kind = PUBLISH_PUT;
         return true;
     }
@@ -512,7 +517,7 @@ static bool try_next(Outbox *outbox, Instant at, PublishAction *action)
 
 void outbox_next(Outbox *outbox, Instant at, PublishAction *action)
 {
-    g_assert(outbox->publisher != PUBLISHER_APPENDING && outbox->publisher != PUBLISHER_PUTTING);
+    g_assert(outbox->publisher != PUBLISHER_APPENDING);
     outbox->publisher = PUBLISHER_BUSY;
     outbox->has_new_checkpoint = false;
     while (!try_next(outbox, at, action))
@@ -525,9 +530,8 @@ void outbox_next(Outbox *outbox, Instant at, PublishAction *action)
 
 void outbox_done(Outbox *outbox, int64_t now, bool durable)
 {
-    g_assert(outbox->publisher == PUBLISHER_APPENDING || outbox->publisher == PUBLISHER_PUTTING);
-    if (outbox->publisher == PUBLISHER_PUTTING)
-        finish_put(outbox, now, durable);
+    if (outbox->publisher != PUBLISHER_APPENDING)
+        outbox_put_done(outbox, now, durable);
     else if (durable)
         finish_append(outbox);
     else

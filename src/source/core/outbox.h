@@ -64,5 +64,6 @@ bool outbox_wakes_publisher(Outbox *outbox);
 
 void outbox_next(Outbox *outbox, Instant at, PublishAction *action);
 void outbox_done(Outbox *outbox, int64_t now, bool durable);
+void outbox_put_done(Outbox *outbox, int64_t now, bool durable);
 void outbox_early_gone(Outbox *outbox, size_t count);
 LookupQueue *outbox_lookups(Outbox *outbox);

@@ -517,6 +517,11 @@ void source_publish_done(Source *source, Instant at, bool durable)
     outbox_done(source->outbox, at.now, durable);
 }
 
+void source_put_done(Source *source, Instant at, bool durable)
+{
+    outbox_put_done(source->outbox, at.now, durable);
+}
+
 void source_early_gone(Source *source, size_t count)
 {
     outbox_early_gone(source->outbox, count);
