@@ -222,13 +222,14 @@ static bool carry_out(Tail *tail, const ReadAction *action, ReadResult *result, 
 /* With the lock held. An early delete never waits, so it is started on the spot. */
 static void next_action(TailTerm *term, ReadAction *action)
 {
-    source_next_read(term->source, action);
-    while (action->kind == READ_DELETE_EARLY) {
+    for (;;) {
+        source_next_read(term->source, action);
+        if (G_LIKELY(action->kind != READ_DELETE_EARLY))
+            return;
         uint64_t first = 0;
         bool taken = early_deletes_take(term->early, action->early.keys, action->early.count,
                                         action->early.time, &first);
         source_early_taken(term->source, taken, first);
-        source_next_read(term->source, action);
     }
 }
 
@@ -238,33 +239,42 @@ static bool should_go_on(const Tail *tail)
            (tail->claim == NULL || journal_claim_holds(tail->claim, 0));
 }
 
-/* Carries out the action, and replaces it with the next. False if the term is over. */
-static bool step(Tail *tail, ReadAction *action)
+/* Carries out actions until the term is over. False if the core has given up. */
+static bool read_on(Tail *tail)
 {
     TailTerm *term = &tail->term;
-    Event event;
-    ReadResult result;
-    g_autoptr(GError) error = NULL;
-    bool wants_event = action->kind == READ_NEXT_EVENT;
-    bool done =
-        wants_event ? next_event(tail, &event, &error) : carry_out(tail, action, &result, &error);
-    if (!done && !should_go_on(tail)) /* a stop cuts the connections, which is no failure */
-        return false;
-
     g_mutex_lock(&term->lock);
-    if (!done)
-        source_read_failed(term->source, clock_instant(), error,
-                           wants_event && dump_was_refused(tail->dump));
-    else if (wants_event)
-        source_take_event(term->source, &event, tail->raw);
-    else
-        source_read_done(term->source, clock_instant(), &result);
-    next_action(term, action);
-    g_mutex_unlock(&term->lock);
+    for (;;) {
+        ReadAction action;
+        next_action(term, &action);
+        g_mutex_unlock(&term->lock);
+        if (action.wakes_publisher)
+            waker_wake(worker_waker(tail->publisher));
+        if (G_UNLIKELY(action.kind == READ_GIVE_UP)) {
+            give_up(tail, action.error);
+            return false;
+        }
+        if (!should_go_on(tail))
+            return true;
 
-    if (action->wakes_publisher)
-        waker_wake(worker_waker(tail->publisher));
-    return should_go_on(tail);
+        Event event;
+        ReadResult result;
+        g_autoptr(GError) error = NULL;
+        bool wants_event = action.kind == READ_NEXT_EVENT;
+        bool done = G_LIKELY(wants_event) ? next_event(tail, &event, &error)
+                                          : carry_out(tail, &action, &result, &error);
+        if (!done && !should_go_on(tail)) /* a stop cuts the connections, which is no failure */
+            return true;
+
+        g_mutex_lock(&term->lock); /* held into the next round */
+        if (!done)
+            source_read_failed(term->source, clock_instant(), error,
+                               wants_event && dump_was_refused(tail->dump));
+        else if (wants_event)
+            source_take_event(term->source, &event, tail->raw);
+        else
+            source_read_done(term->source, clock_instant(), &result);
+    }
 }
 
 /* ---- Terms ---- */
@@ -302,19 +312,14 @@ static bool serve_term(Tail *tail)
     Series *lag = metric_series(METRIC_LAG, "tail", NULL);
     series_set(lag, clock_wall() - series_get(lag));
 
-    ReadAction action;
-    next_action(term, &action); /* without the lock, since there is no publisher yet */
     tail->publisher = worker_start("publish", publisher_run, term);
-    while (action.kind != READ_GIVE_UP && step(tail, &action))
-        continue;
+    bool goes_on = read_on(tail);
     disconnect(tail);
-    if (action.kind == READ_GIVE_UP)
-        give_up(tail, action.error);
-    else if (worker_stopping(term->reader))
+    if (goes_on && worker_stopping(term->reader))
         store_last_checkpoint(tail);
     g_clear_pointer(&tail->publisher, worker_join);
     g_clear_pointer(&term->source, source_free);
-    return action.kind != READ_GIVE_UP;
+    return goes_on;
 }
 
 static bool has_checkpoint(Tail *tail)

@@ -255,6 +255,7 @@ static void take_rows(Follower *follower, const RowsEvent *rows)
     switch (table_ids_bind(follower->ids, rows->table_id, follower->schema, mariadb, &binding)) {
     case BOUND:
         change_set_add_rows(changes_of(follower), follower->buffers, binding, rows);
+        follower->may_have_work |= outbox_is_large(follower->outbox);
         break;
     case BOUND_IGNORED:
         break;
@@ -269,6 +270,7 @@ static void take_rows(Follower *follower, const RowsEvent *rows)
         G_GNUC_FALLTHROUGH;
     case BOUND_UNREADABLE:
         sweep_all(follower, UNREADABLE("rows whose table map cannot be read"));
+        follower->may_have_work = true;
         break;
     }
 }
@@ -335,6 +337,8 @@ static void take_query(Follower *follower, const QueryEvent *query, Bytes raw)
     switch (statement.kind) {
     case STATEMENT_BEGIN:
         cursor->needs_commit = true;
+        if (G_LIKELY(cursor->in_transaction))
+            return;
         break;
     case STATEMENT_XA_START:
         open_xa(follower);
@@ -362,6 +366,7 @@ static void take_query(Follower *follower, const QueryEvent *query, Bytes raw)
     case STATEMENT_HARMLESS:
         break;
     }
+    follower->may_have_work = true;
     /* The schema and the position move in one step, so no ALTER is ever followed twice. */
     for (size_t i = 0; !follower->no_effect && i < statement.change_count; i++)
         if (statement.kind == STATEMENT_DDL || statement.changes[i].effect == TABLE_REPLACED)
@@ -402,15 +407,15 @@ bool follower_take_event(Follower *follower, const Event *event, Bytes raw)
     case EVENT_ROWS:
         take_rows(follower, &event->rows);
         return true;
+    case EVENT_QUERY:
+        take_query(follower, &event->query, raw);
+        return true;
     case EVENT_ROTATE:
     case EVENT_FORMAT:
     case EVENT_IGNORABLE:
         return true;
 
     /* The rest can end a transaction, or change the schema. */
-    case EVENT_QUERY:
-        take_query(follower, &event->query, raw);
-        break;
     case EVENT_XA_PREPARE:
         prepare_xa(follower, &event->xa_prepare);
         commit(follower, raw);
@@ -462,6 +467,11 @@ static bool has_reached_horizon(const Follower *follower)
            position_reached(follower->cursor.at, horizon);
 }
 
+bool follower_may_have_work(const Follower *follower)
+{
+    return follower->may_have_work;
+}
+
 FollowerNeed follower_advance(Follower *follower, SchemaQuery *query)
 {
     while (follower->may_have_work) {
@@ -483,10 +493,9 @@ FollowerNeed follower_advance(Follower *follower, SchemaQuery *query)
             if (!follower->cursor.in_transaction)
                 outbox_flush(follower->outbox);
             follower->may_have_work = false;
-            return FOLLOWER_NEEDS_EVENT;
         }
     }
-    return outbox_has_room(follower->outbox) ? FOLLOWER_NEEDS_EVENT : FOLLOWER_NEEDS_ROOM;
+    return FOLLOWER_NEEDS_EVENT;
 }
 
 void follower_take_answer(Follower *follower, SchemaAnswer *answer)

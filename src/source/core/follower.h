@@ -30,6 +30,9 @@ typedef enum {
     FOLLOWER_NEEDS_ROOM,   /* in the outbox */
 } FollowerNeed;
 
+/* False after most events: follower_advance() would do nothing, and the outbox has no news. */
+bool follower_may_have_work(const Follower *follower);
+
 /* Does what is left to do of the last event. Call it before each event, until it needs one. */
 FollowerNeed follower_advance(Follower *follower, SchemaQuery *query);
 void follower_take_answer(Follower *follower, SchemaAnswer *answer);

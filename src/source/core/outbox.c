@@ -329,6 +329,13 @@ bool outbox_drain(Outbox *outbox)
     return false;
 }
 
+bool outbox_is_large(const Outbox *outbox)
+{
+    const ChangeSet *changes = &outbox->open->changes;
+    return batch_size(changes->batch) >= WORTH_SENDING ||
+           g_hash_table_size(changes->lookups) >= FULL_LOOKUPS;
+}
+
 bool outbox_has_room(Outbox *outbox)
 {
     PendingBatch *open = outbox->open;

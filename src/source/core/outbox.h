@@ -28,8 +28,10 @@ void outbox_free(Outbox *outbox);
 
 /* ---- For the reader. Where it is told "not yet", it is woken when that may have changed. ---- */
 
-/* Whether another event's keys may be added. */
+/* Whether another event's keys may be added. Within a transaction, it need only be asked while the
+ * open batch is large. */
 bool outbox_has_room(Outbox *outbox);
+bool outbox_is_large(const Outbox *outbox);
 
 /* Where the keys of the cursor's last transaction go. */
 ChangeSet *outbox_changes(Outbox *outbox, const BinlogCursor *cursor);

@@ -388,9 +388,8 @@ static void choose_action(Source *source, ReadAction *action)
     }
 }
 
-void source_next_read(Source *source, ReadAction *action)
+G_GNUC_NO_INLINE static void ask_anew(Source *source, ReadAction *action)
 {
-    g_assert(!source->awaits_answer);
     choose_action(source, action);
     /* An offer is made only once, and must be answered at once. */
     bool is_offer = action->kind == READ_DELETE_EARLY;
@@ -398,7 +397,20 @@ void source_next_read(Source *source, ReadAction *action)
         *action = *(const ReadAction *)source->notices.head->data;
     action->wakes_publisher = !is_offer && outbox_wakes_publisher(source->outbox);
     source->asked = action->kind;
+}
+
+void source_next_read(Source *source, ReadAction *action)
+{
+    g_assert(!source->awaits_answer);
     source->awaits_answer = true;
+    /* Most events call for nothing but the next one. One that logs gives the follower work. */
+    if (G_LIKELY(source->asked == READ_NEXT_EVENT && source->state == SESSION_FOLLOWING &&
+                 !follower_may_have_work(source->follower))) {
+        action->kind = READ_NEXT_EVENT;
+        action->wakes_publisher = false;
+    } else {
+        ask_anew(source, action);
+    }
 }
 
 /* ---- The reader's answers ---- */
