@@ -43,3 +43,11 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_internals_name_files_that_exist():
+    text = "".join(page.read_text() for page in ROOT.glob("docs/internals/*.md"))
+    names = set(re.findall(r"`([\w/]+\.[ch])`", text))
+    assert "probes.c" in names
+    files = [str(path) for folder in ("src", "include") for path in (ROOT / folder).rglob("*")]
+    assert [name for name in names if not any(file.endswith(f"/{name}") for file in files)] == []
