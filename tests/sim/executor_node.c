@@ -62,11 +62,15 @@ static void reply(NodeExecutor *node)
 
 /* ---- The watermark ---- */
 
-static int64_t sweeps_word(const char *watermark)
+/* Whether SETTLED or SWEEPS-FROM is to fall. */
+static bool takes_watermark_back(const ProbeJob *probe)
 {
-    for (int word = 0; word < 2 && watermark != NULL; word++)
-        watermark = strchr(watermark + word, ' ');
-    return watermark != NULL ? g_ascii_strtoll(watermark, NULL, 10) : 0;
+    char *before = strchr(probe->expected, ' ');
+    char *after = strchr(probe->replacement, ' ');
+    for (int word = 0; word < 2 && before != NULL; word++)
+        if (g_ascii_strtoll(after, &after, 10) < g_ascii_strtoll(before, &before, 10))
+            return true;
+    return false;
 }
 
 static void confirm_watermark(SimExecutor *executor)
@@ -98,9 +102,9 @@ static void write_watermark(SimExecutor *executor)
             probe->denial = g_strdup(objection);
     } else if (g_str_equal(probe->expected, "*") ||
                g_str_equal(probe->expected, cache_watermark(node->server, name))) {
-        /* Sweeps that are merged or repeated take SWEEPS-FROM back. After a crash that looks like
-         * old data. */
-        if (sweeps_word(probe->replacement) < sweeps_word(probe->expected))
+        /* A restart does that, and so do sweeps that are merged or repeated. If the process then
+         * crashes before it has saved, it takes its own watermark for old data. */
+        if (takes_watermark_back(probe))
             promise_allow_rewinds();
         cache_set_watermark(node->server, name, probe->replacement);
         executor_then(executor, latency(node), confirm_watermark);

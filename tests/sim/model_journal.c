@@ -279,7 +279,12 @@ void broker_make_slow(int64_t duration)
 void broker_drop_records(unsigned partition)
 {
     int64_t first = dice_between(broker_first(partition), broker_end(partition));
-    broker.partitions[partition].first = dice_percent(50) ? first : broker_end(partition);
+    if (!dice_percent(50))
+        first = broker_end(partition);
+    for (int64_t *offset = &broker.partitions[partition].first; *offset < first; ++*offset) {
+        g_autoptr(Pb__Record) record = record_unpack(broker_record(partition, *offset), NULL);
+        promise_note_dropped(record);
+    }
     tell("FAULT: partition %u drops the records before %" PRId64, partition,
          broker_first(partition));
     broker.on_news();

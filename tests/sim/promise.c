@@ -11,12 +11,15 @@ static struct {
     bool allows_rewinds;
     int64_t last_work;
     GHashTable *to_undo; /* a set of ShopCommits */
+    GHashTable *excused; /* from a ShopCommit to a NameSet */
 } promise;
 
 void promise_begin(void)
 {
     memset(&promise, 0, sizeof promise);
     promise.to_undo =
+        agenda_adopt(g_hash_table_new(NULL, NULL), (GDestroyNotify)g_hash_table_unref);
+    promise.excused =
         agenda_adopt(g_hash_table_new(NULL, NULL), (GDestroyNotify)g_hash_table_unref);
     if (setup.has_table[SHOP_PRODUCTS])
         promise_allow_sweeps(PB__SWEEP__CAUSE__PARTIAL_KEY);
@@ -25,6 +28,39 @@ void promise_begin(void)
 WaitScope promise_scope_now(void)
 {
     return (WaitScope){agenda_now(), shop_last_shown(VISIBILITY_SOURCE)->serial, false};
+}
+
+static NameSet excused_names(const ShopCommit *commit)
+{
+    return GPOINTER_TO_UINT(g_hash_table_lookup(promise.excused, commit));
+}
+
+static NameSet names_of_record(const Pb__Record *record)
+{
+    NameSet names = record->n_sweeps > 0 ? UINT32_MAX : 0;
+    for (RecordKeys keys = {.record = record}; record_next_key(&keys);)
+        for (const CacheName *name = keyspace_find(keys.key); name != NULL; name = name->next_field)
+            if (name->kind == NAME_MAPPED)
+                names |= 1U << name->index;
+    return names;
+}
+
+void promise_note_dropped(const Pb__Record *record)
+{
+    if (record->position == NULL)
+        return;
+    g_autoptr(Position) position = position_from_pb(record->position, NULL);
+    unsigned shown_by_all = UINT_MAX;
+    for (size_t server = 0; server <= setup.replicas; server++)
+        shown_by_all = MIN(shown_by_all, shop_last_shown(server)->serial);
+    for (const ShopCommit *commit = shop_last_logged(); commit->serial > shown_by_all;
+         commit = commit->parent) {
+        g_autoptr(GtidSet) own = gtid_set_new(FLAVOR_MYSQL);
+        gtid_set_add(own, &commit->gtid);
+        if (gtid_set_contains(position->gtids, own))
+            g_hash_table_insert(promise.excused, (void *)commit,
+                                GUINT_TO_POINTER(excused_names(commit) | names_of_record(record)));
+    }
 }
 
 /* A lookup sees the present. If a later commit has taken the admin out of the role, the lookup may
@@ -52,9 +88,10 @@ static const ShopCommit *find_missed_commit(WaitScope scope, const CacheName *na
          commit = commit->parent) {
         if (commit->serial > scope.last_commit)
             continue;
+        NameSet promised = commit->touched & ~excused_names(commit);
         if (name->kind == NAME_BLOOM
-                ? (commit->inserted & users & ~value->added) != 0
-                : name_set_has(commit->touched, name) && !may_elude_lookup(commit, name))
+                ? (promised & commit->inserted & users & ~value->added) != 0
+                : name_set_has(promised, name) && !may_elude_lookup(commit, name))
             return commit;
     }
     return NULL;

@@ -2,9 +2,8 @@
  * check that no foreign key is deleted is in model_redis.c, where keys are deleted. */
 #pragma once
 
+#include "cachetail/journal/record.h"
 #include "keyspace.h"
-
-#include "record.pb-c.h"
 
 void promise_begin(void);
 
@@ -20,6 +19,11 @@ WaitScope promise_scope_now(void);
 
 /* NULL, or which key is stale. The caller frees it. */
 char *promise_find_stale(WaitScope scope);
+
+/* Retention drops this record. A sweep takes its place, but nothing is left to say what that must
+ * wait for. So its keys are outside the promise for the commits that some server does not show yet.
+ */
+void promise_note_dropped(const Pb__Record *record);
 
 /* The tail had passed on some of the commits that have just been lost, so it must notice. */
 void promise_expect_undoing(void);
