@@ -171,6 +171,17 @@ bool lookup_queue_has_found(const LookupQueue *queue)
     return queue->returned.length > 0;
 }
 
+/* A run's position may be on a server that has since been replaced by one with all of its
+ * transactions. Merging those would lose the file and offset, and by GTIDs alone a restart would
+ * take a commit that is logged and not yet visible for one that is lost. */
+static void cover_run(Position *position, const Position *run)
+{
+    if (g_str_equal(position->server, run->server))
+        position_merge(position, run);
+    else if (position->flavor == run->flavor && position->has_gtids && run->has_gtids)
+        gtid_set_union(position->gtids, run->gtids);
+}
+
 void lookup_queue_collect(LookupQueue *queue, Batch *batch, Position *position, int64_t *time)
 {
     for (LookupRun *run; (run = g_queue_pop_head(&queue->returned)) != NULL;) {
@@ -181,10 +192,8 @@ void lookup_queue_collect(LookupQueue *queue, Batch *batch, Position *position, 
         g_autoptr(GBytes) packed = batch_pack(found);
         batch_add_packed(batch, packed);
         *time = MIN(*time, run->time);
-        /* If the two cannot be merged, the run's is of a server that has since been replaced by one
-         * that has all of its transactions. */
         if (position != NULL && run->position != NULL)
-            position_merge(position, run->position);
+            cover_run(position, run->position);
     }
 }
 
