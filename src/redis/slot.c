@@ -84,3 +84,11 @@ void slot_set_subtract(SlotSet *restrict set, const SlotSet *restrict other)
     for (size_t i = 0; i < sizeof set->bits; i++)
         set->bits[i] &= ~other->bits[i];
 }
+
+bool slot_set_overlaps(const SlotSet *a, const SlotSet *b)
+{
+    uint8_t common = 0;
+    for (size_t i = 0; i < sizeof a->bits; i++)
+        common |= a->bits[i] & b->bits[i];
+    return common != 0;
+}

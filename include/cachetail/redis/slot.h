@@ -23,6 +23,7 @@ static inline void slot_set_put(SlotSet *set, unsigned slot, bool member)
 SlotSet slot_set_first(unsigned count);
 
 bool slot_set_is_empty(const SlotSet *set);
+bool slot_set_overlaps(const SlotSet *a, const SlotSet *b);
 void slot_set_unite(SlotSet *set, const SlotSet *other);
 void slot_set_intersect(SlotSet *set, const SlotSet *other);
 void slot_set_subtract(SlotSet *set, const SlotSet *other);

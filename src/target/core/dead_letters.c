@@ -8,30 +8,33 @@
 
 #include "progress.pb-c.h"
 
-/* The most letters for single keys. Past it, ranges take over. */
-#define KEY_LETTER_CAP 10000
-
 typedef enum {
     LETTERS_UNREAD,
     LETTERS_READING,
     LETTERS_KNOWN,
 } LettersState;
 
+/* A mapping's letters in one partition. */
+typedef struct {
+    size_t indexed;
+    size_t stored; /* as many as were indexed when the last job succeeded */
+} LetterCount;
+
 typedef struct {
     LettersState state;
-    unsigned filings;   /* that wait, or are being stored */
-    GHashTable *counts; /* of what is stored, by mapping, with "" for nodes' ranges; or NULL */
+    unsigned filings;   /* passes that wait, or whose letters are being stored */
+    GHashTable *counts; /* by mapping, with "" for nodes' ranges */
+    size_t stored;
 } PartitionLetters;
 
 typedef struct DeadLetters {
     GTree *index;
     size_t key_letters; /* in the index */
-    size_t stored;
     uint64_t drop_mark;
     bool must_read;
     PartitionLetters *partitions;
 
-    GQueue waiting; /* of Filing */
+    GQueue waiting; /* of RecordPass */
     GQueue storing;
     size_t weight; /* of both */
     LettersJob *job;
@@ -41,15 +44,20 @@ typedef struct DeadLetters {
 
 void dead_letters_start(Target *target)
 {
-    target->letters = g_new(DeadLetters, 1);
-    *target->letters = (DeadLetters){
-        .index = letter_set_new(), .partitions = g_new0(PartitionLetters, target->partition_count)};
+    DeadLetters *letters = target->letters = g_new0(DeadLetters, 1);
+    letters->index = letter_set_new();
+    letters->partitions = g_new0(PartitionLetters, target->partition_count);
+    for (unsigned i = 0; i < target->partition_count; i++)
+        letters->partitions[i].counts =
+            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 }
 
 void dead_letters_free(Target *target)
 {
     DeadLetters *letters = target->letters;
-    g_assert(letters->weight == 0 && letters->stored == 0);
+    g_assert(letters->weight == 0);
+    for (unsigned i = 0; i < target->partition_count; i++)
+        g_hash_table_unref(letters->partitions[i].counts);
     g_tree_unref(letters->index);
     g_free(letters->partitions);
     g_free(letters);
@@ -67,14 +75,19 @@ bool dead_letters_have_room(const Target *target)
 
 size_t dead_letters_count(const Target *target)
 {
-    return target->letters->stored;
+    size_t count = 0;
+    for (Partition *each = NULL; partition_next(target, &each);)
+        count += target->letters->partitions[each->number].stored;
+    return count;
 }
 
-GPtrArray *dead_letters_list(const Target *target)
+GPtrArray *dead_letters_list(const Target *target, const Letter *after, size_t most)
 {
+    GTree *index = target->letters->index;
     GPtrArray *list = g_ptr_array_new_with_free_func(g_free);
-    for (GTreeNode *at = g_tree_node_first(target->letters->index); at != NULL;
-         at = g_tree_node_next(at)) {
+    for (GTreeNode *at = after != NULL ? g_tree_upper_bound(index, after)
+                                       : g_tree_node_first(index);
+         at != NULL && list->len < most; at = g_tree_node_next(at)) {
         const Letter *letter = g_tree_node_value(at);
         if (dead_letters_are_known(target, letter->partition))
             g_ptr_array_add(list, letter_copy(letter));
@@ -82,50 +95,59 @@ GPtrArray *dead_letters_list(const Target *target)
     return list;
 }
 
+/* ---- Counts ---- */
+
+static void count_indexed(DeadLetters *letters, const Letter *letter, int change)
+{
+    GHashTable *counts = letters->partitions[letter->partition].counts;
+    LetterCount *count = g_hash_table_lookup(counts, letter->mapping);
+    if (count == NULL)
+        g_hash_table_insert(counts, g_strdup(letter->mapping), count = g_new0(LetterCount, 1));
+    count->indexed += change;
+    letters->key_letters += letter->kind == LETTER_KEY ? change : 0;
+}
+
+/* The journal has just what the index has. */
 static void count_stored(Target *target)
 {
-    DeadLetters *letters = target->letters;
-    for (unsigned i = 0; i < target->partition_count; i++) {
-        g_clear_pointer(&letters->partitions[i].counts, g_hash_table_unref);
-        if (partition_find(target, i) != NULL)
-            target->partitions[i]->has_changed = true;
-    }
-    letters->stored = 0;
-    for (GTreeNode *at = g_tree_node_first(letters->index); at != NULL; at = g_tree_node_next(at)) {
-        const Letter *letter = g_tree_node_value(at);
-        PartitionLetters *partition = &letters->partitions[letter->partition];
-        if (partition->state != LETTERS_KNOWN)
-            continue;
-        if (partition->counts == NULL)
-            partition->counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-        size_t *count = g_hash_table_lookup(partition->counts, letter->mapping);
-        if (count == NULL)
-            g_hash_table_insert(partition->counts, g_strdup(letter->mapping),
-                                count = g_new0(size_t, 1));
-        ++*count;
-        letters->stored++;
+    for (Partition *each = NULL; partition_next(target, &each);) {
+        PartitionLetters *partition = &target->letters->partitions[each->number];
+        partition->stored = 0;
+        GHashTableIter counts;
+        g_hash_table_iter_init(&counts, partition->counts);
+        for (void *value; g_hash_table_iter_next(&counts, NULL, &value);) {
+            LetterCount *count = value;
+            each->has_changed |= count->stored != count->indexed;
+            count->stored = count->indexed;
+            partition->stored += count->stored;
+        }
     }
 }
 
 void dead_letters_save(const Target *target, unsigned partition, GString *progress)
 {
-    GHashTable *counts = target->letters->partitions[partition].counts;
-    if (counts == NULL)
-        return;
     GHashTableIter each;
-    g_hash_table_iter_init(&each, counts);
+    g_hash_table_iter_init(&each, target->letters->partitions[partition].counts);
     for (void *mapping, *count; g_hash_table_iter_next(&each, &mapping, &count);) {
         Pb__LetterCount letters = PB__LETTER_COUNT__INIT;
         letters.mapping = mapping;
-        letters.count = *(size_t *)count;
+        letters.count = ((LetterCount *)count)->stored;
         Pb__Progress piece = PB__PROGRESS__INIT;
         piece.letters = &(Pb__LetterCount *){&letters};
-        piece.n_letters = 1;
+        piece.n_letters = letters.count > 0;
         message_append(progress, &piece.base);
     }
 }
 
 /* ---- What a record does to the letters ---- */
+
+static void remove_from_index(DeadLetters *letters, const Letter *letter)
+{
+    const Letter *old = g_tree_lookup(letters->index, letter);
+    if (old != NULL)
+        count_indexed(letters, old, -1);
+    g_tree_remove(letters->index, letter);
+}
 
 static void put(DeadLetters *letters, const Letter *letter)
 {
@@ -133,17 +155,16 @@ static void put(DeadLetters *letters, const Letter *letter)
     letter_set_put(letters->job->puts, letter);
     if (letter->kind == LETTER_MALFORMED)
         return;
-    letters->key_letters +=
-        letter->kind == LETTER_KEY && g_tree_lookup(letters->index, letter) == NULL;
+    remove_from_index(letters, letter);
     letter_set_put(letters->index, letter);
+    count_indexed(letters, letter, 1);
 }
 
 static void remove_letter(DeadLetters *letters, const Letter *letter)
 {
     g_tree_remove(letters->job->puts, letter);
     letter_set_put(letters->job->removals, letter);
-    if (g_tree_remove(letters->index, letter) && letter->kind == LETTER_KEY)
-        letters->key_letters--;
+    remove_from_index(letters, letter);
 }
 
 static void put_range(DeadLetters *letters, Letter range)
@@ -166,7 +187,7 @@ static void put_range_for_key(DeadLetters *letters, Letter letter)
 {
     letter.kind = LETTER_RANGE;
     if (letter.node[0] != '\0') {
-        letter.mapping = NULL;
+        letter.mapping = "";
         letter.key = letter.field = NO_FIELD;
     }
     const Letter *old = g_tree_lookup(letters->job->puts, &letter);
@@ -175,11 +196,11 @@ static void put_range_for_key(DeadLetters *letters, Letter letter)
         put_range(letters, letter);
 }
 
-static void fail_key(DeadLetters *letters, const Filing *filing, Letter letter)
+static void fail_key(DeadLetters *letters, const RecordPass *pass, Letter letter)
 {
     const Letter *old = g_tree_lookup(letters->index, &letter);
     /* A replayed key that has no letter now has been dropped, and must not come back. */
-    if (old == NULL && filing->pass == PASS_SETTLE && filing->record->replay)
+    if (old == NULL && pass->pass == PASS_SETTLE && pass->record->replay)
         return;
     if (old == NULL && letters->key_letters >= KEY_LETTER_CAP) {
         put_range_for_key(letters, letter);
@@ -196,42 +217,42 @@ static void fail_key(DeadLetters *letters, const Filing *filing, Letter letter)
 }
 
 /* A replayed key may have a letter that the partition's last owner made after we had read them. */
-static void clear_key(DeadLetters *letters, const Filing *filing, const Letter *letter)
+static void clear_key(DeadLetters *letters, const RecordPass *pass, const Letter *letter)
 {
     const Letter *old = g_tree_lookup(letters->index, letter);
-    if (old != NULL ? old->offset <= filing->offset : filing->record->replay)
+    if (old != NULL ? old->offset <= pass->offset : pass->record->replay)
         remove_letter(letters, letter);
 }
 
-static void clear_range(DeadLetters *letters, const Filing *filing)
+static void clear_range(DeadLetters *letters, const RecordPass *pass)
 {
-    const Pb__Redo *redo = filing->record->redo;
+    const Pb__Redo *redo = pass->record->redo;
     Letter range = {.kind = LETTER_RANGE,
-                    .partition = filing->work->partition->number,
+                    .partition = pass->work.partition->number,
                     .node = redo->node,
                     .mapping = redo->mapping};
     const Letter *old = g_tree_lookup(letters->index, &range);
-    if (old != NULL && old->offset <= filing->offset &&
+    if (old != NULL && old->offset <= pass->offset &&
         (old->from == old->to || (redo->from <= old->from && old->to <= redo->to)))
         remove_letter(letters, &range);
 }
 
-static const Letter *failure_of_key(const Filing *filing, size_t place)
+static const Letter *failure_of_key(const RecordPass *pass, size_t place)
 {
-    for (size_t i = 0; filing->failures != NULL && i < filing->failures->len; i++) {
-        const Failure *failure = &g_array_index(filing->failures, Failure, i);
+    for (size_t i = 0; pass->failures != NULL && i < pass->failures->len; i++) {
+        const Failure *failure = &g_array_index(pass->failures, Failure, i);
         if (failure->keys != NULL && key_mask_has(failure->keys, place))
             return failure->letter;
     }
     return NULL;
 }
 
-static void apply_filing(DeadLetters *letters, const Filing *filing)
+static void apply_pass(DeadLetters *letters, const RecordPass *pass)
 {
     /* Only the settle pass is under the watermark, so only that may clear letters. */
-    bool clears = filing->pass == PASS_SETTLE && !filing->has_skipped_node;
-    for (size_t i = 0; filing->failures != NULL && i < filing->failures->len; i++) {
-        const Letter *letter = g_array_index(filing->failures, Failure, i).letter;
+    bool clears = pass->pass == PASS_SETTLE && !pass->has_skipped_node;
+    for (size_t i = 0; pass->failures != NULL && i < pass->failures->len; i++) {
+        const Letter *letter = g_array_index(pass->failures, Failure, i).letter;
         if (letter->kind == LETTER_MALFORMED) {
             put(letters, letter);
         } else if (letter->kind == LETTER_RANGE) {
@@ -239,82 +260,76 @@ static void apply_filing(DeadLetters *letters, const Filing *filing)
             clears = false;
         }
     }
-    if (filing->record == NULL)
+    if (pass->record == NULL)
         return;
-    RecordKeys keys = {.record = filing->record};
+    RecordKeys keys = {.record = pass->record};
     for (size_t place = 0; record_next_key(&keys); place++) {
-        const Letter *failure = failure_of_key(filing, place);
+        const Letter *failure = failure_of_key(pass, place);
         Letter letter = failure != NULL ? *failure : (Letter){.kind = LETTER_KEY};
-        letter.partition = filing->work->partition->number;
+        letter.partition = pass->work.partition->number;
         letter.mapping = keys.mapping;
         letter.key = keys.key;
         letter.field = keys.field;
         if (failure != NULL)
-            fail_key(letters, filing, letter);
+            fail_key(letters, pass, letter);
         else if (clears)
-            clear_key(letters, filing, &letter);
+            clear_key(letters, pass, &letter);
     }
-    if (clears && filing->record->redo != NULL)
-        clear_range(letters, filing);
+    if (clears && pass->record->redo != NULL)
+        clear_range(letters, pass);
 }
 
 /* ---- Storing ---- */
 
 /* A barrier counts too: `wait` must not see letters that were dropped before it began. */
-static bool may_clear_letters(const DeadLetters *letters, const Filing *filing)
+static bool may_clear_letters(const DeadLetters *letters, const RecordPass *pass)
 {
-    const Pb__Record *record = filing->record;
-    if (filing->pass != PASS_SETTLE || record == NULL)
+    const Pb__Record *record = pass->record;
+    if (pass->pass != PASS_SETTLE || record == NULL)
         return false;
-    const PartitionLetters *partition = &letters->partitions[filing->work->partition->number];
+    const PartitionLetters *partition = &letters->partitions[pass->work.partition->number];
     bool may_have_some =
-        partition->state != LETTERS_KNOWN || partition->filings > 0 || partition->counts != NULL;
+        partition->state != LETTERS_KNOWN || partition->filings > 0 || partition->stored > 0;
     return record->replay ||
            (may_have_some && (record->n_keys > 0 || record->kind == PB__RECORD__KIND__BARRIER));
 }
 
-void dead_letters_file(Target *target, Filing *filing)
+void dead_letters_file(Target *target, RecordPass *pass)
 {
     DeadLetters *letters = target->letters;
-    if (partition_is_dropped(filing->work->partition) ||
-        (filing->failures == NULL && !may_clear_letters(letters, filing)))
+    if (partition_is_dropped(pass->work.partition) ||
+        (pass->failures == NULL && !may_clear_letters(letters, pass)))
         return;
-    work_add_part(filing->work);
-    letters->partitions[filing->work->partition->number].filings++;
-    letters->weight += filing->weight;
-    g_queue_push_tail(&letters->waiting, filing);
+    work_add_part(&pass->work);
+    letters->partitions[pass->work.partition->number].filings++;
+    letters->weight += pass->weight;
+    g_queue_push_tail(&letters->waiting, pass);
 }
 
-static void release(Target *target, Filing *filing)
+static void release(Target *target, RecordPass *pass)
 {
-    target->letters->partitions[filing->work->partition->number].filings--;
-    target->letters->weight -= filing->weight;
-    work_end_part(target, filing->work);
+    target->letters->partitions[pass->work.partition->number].filings--;
+    target->letters->weight -= pass->weight;
+    work_end_part(target, &pass->work);
 }
 
 static void release_dropped(Target *target)
 {
     GQueue *waiting = &target->letters->waiting;
     for (size_t left = waiting->length; left > 0; left--) {
-        Filing *filing = g_queue_pop_head(waiting);
-        if (partition_is_dropped(filing->work->partition))
-            release(target, filing);
+        RecordPass *pass = g_queue_pop_head(waiting);
+        if (partition_is_dropped(pass->work.partition))
+            release(target, pass);
         else
-            g_queue_push_tail(waiting, filing);
+            g_queue_push_tail(waiting, pass);
     }
 }
 
 void dead_letters_reset(Target *target, unsigned partition)
 {
     DeadLetters *letters = target->letters;
-    PartitionLetters *forgotten = &letters->partitions[partition];
-    if (forgotten->counts != NULL) {
-        g_autoptr(GList) counts = g_hash_table_get_values(forgotten->counts);
-        for (const GList *link = counts; link != NULL; link = link->next)
-            letters->stored -= *(size_t *)link->data;
-    }
-    g_clear_pointer(&forgotten->counts, g_hash_table_unref);
-    forgotten->state = LETTERS_UNREAD;
+    letters->partitions[partition].state = LETTERS_UNREAD;
+    letters->partitions[partition].stored = 0;
     letters->must_read = true;
     release_dropped(target);
 }
@@ -323,9 +338,13 @@ void dead_letters_reset(Target *target, unsigned partition)
 static void take_stored(Target *target, GTree *stored)
 {
     DeadLetters *letters = target->letters;
-    for (unsigned i = 0; i < target->partition_count; i++)
-        if (letters->partitions[i].state == LETTERS_READING)
-            letters->partitions[i].state = LETTERS_KNOWN;
+    for (Partition *each = NULL; partition_next(target, &each);) {
+        PartitionLetters *partition = &letters->partitions[each->number];
+        if (partition->state == LETTERS_READING)
+            partition->state = LETTERS_KNOWN;
+        g_hash_table_remove_all(partition->counts);
+        each->has_changed = true;
+    }
     g_tree_unref(letters->index);
     letters->index = stored;
     letters->key_letters = 0;
@@ -340,7 +359,7 @@ static void take_stored(Target *target, GTree *stored)
         /* It has outlived its records, whose loss caused a sweep. Any replay may clear it. */
         if (MAX(letter->offset, letter->to) > partition->known_end)
             letter->offset = letter->from = letter->to = 0;
-        letters->key_letters += letter->kind == LETTER_KEY;
+        count_indexed(letters, letter, 1);
     }
     for (size_t i = 0; i < others->len; i++)
         g_tree_remove(stored, others->pdata[i]);
@@ -359,8 +378,7 @@ static void finish_job(Target *target, Job *base)
         take_stored(target, g_steal_pointer(&job->stored));
         count_stored(target);
     } else {
-        if (has_changes)
-            count_stored(target);
+        count_stored(target);
         while (letters->storing.length > 0)
             release(target, g_queue_pop_head(&letters->storing));
     }
@@ -392,7 +410,7 @@ static bool wants_job(Target *target)
     if (letters->must_read)
         return is_ready_to_read(target);
     return letters->waiting.length > 0 ||
-           (letters->stored > 0 && is_due(target, letters->checked_at + IDLE_INTERVAL));
+           (dead_letters_count(target) > 0 && is_due(target, letters->checked_at + IDLE_INTERVAL));
 }
 
 void dead_letters_tend(Target *target)
@@ -411,10 +429,10 @@ void dead_letters_tend(Target *target)
         if (!dead_letters_are_known(target, each->number))
             letters->partitions[each->number].state = LETTERS_READING;
     while (!job->must_read && letters->waiting.length > 0) {
-        Filing *filing = g_queue_pop_head(&letters->waiting);
-        g_assert(dead_letters_are_known(target, filing->work->partition->number));
-        apply_filing(letters, filing);
-        g_queue_push_tail(&letters->storing, filing);
+        RecordPass *pass = g_queue_pop_head(&letters->waiting);
+        g_assert(dead_letters_are_known(target, pass->work.partition->number));
+        apply_pass(letters, pass);
+        g_queue_push_tail(&letters->storing, pass);
     }
     actions_run(target, &job->job);
 }

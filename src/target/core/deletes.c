@@ -3,6 +3,7 @@
 #include "actions.h"
 #include "cachetail/mapping/content.h"
 #include "cachetail/mapping/mapping.h"
+#include "dead_letters.h"
 #include "probes.h"
 #include "rereads.h"
 

@@ -75,7 +75,8 @@ static void settle_sweep(Target *target, RecordPass *pass, const Pb__Sweep *swee
                                        .amount = 1,
                                        .cause = cause_of(pass->record, sweep)});
     g_autoptr(GError) error = NULL;
-    if (sweeps_add(target, sweep, pass->offset, PASS_SETTLE, node, &error))
+    if (sweeps_add(target, sweep, (SweepOrigin){PASS_SETTLE, pass->offset, pass->offset}, node,
+                   &error))
         return;
     set_aside(target, pass, error->message);
     if (pass->record->recovery == NULL &&
@@ -99,16 +100,19 @@ static void send_sweeps(Target *target, RecordPass *pass, const Reread *reread)
         else if (meant != TOPOLOGY_NO_NODE && meant != node)
             return;
     }
-    /* The sweeps of a replayed range are the replay's, and no earlier cancellation reaches them. */
+    /* The sweeps of a replayed range are asked for anew, so no earlier cancellation reaches them.
+     */
     const char *mapping = reread != NULL ? reread->plan.mapping : NULL;
-    int64_t offset = mapping != NULL ? ((RecordPass *)reread->work.parent)->offset : pass->offset;
+    SweepOrigin origin = {pass->pass, pass->offset,
+                          mapping != NULL ? ((RecordPass *)reread->work.parent)->offset
+                                          : pass->offset};
     if (pass->pass != PASS_FIRST)
-        probes_acknowledge(target, pass->work.partition, NULL, offset + 1);
+        probes_acknowledge(target, pass->work.partition, NULL, pass->offset + 1);
     for (size_t i = 0; i < record->n_sweeps; i++) {
         if (pass->pass == PASS_SETTLE)
             settle_sweep(target, pass, record->sweeps[i], node);
         else if (mapping == NULL || g_str_equal(mapping, record->sweeps[i]->mapping))
-            sweeps_add(target, record->sweeps[i], offset, pass->pass, node, NULL);
+            sweeps_add(target, record->sweeps[i], origin, node, NULL);
     }
 }
 
@@ -249,9 +253,7 @@ static void apply_again(Target *target, Reread *reread, int64_t offset, Bytes by
     }
     if (plan->kind != REREAD_MISSED)
         send_sweeps(target, pass, reread);
-    /* The keys of a replayed range are the replay's own, and so are the sweeps of a mapping's. */
-    bool has_sweeps = record->redo != NULL && record->redo->mapping[0] != '\0';
-    if (plan->kind == REREAD_REWIND && (offset >= plan->keys_from || has_sweeps))
+    if (plan->kind == REREAD_REWIND && offset >= plan->keys_from)
         follow_redo(target, pass, &plan->scope);
     work_end_part(target, &pass->work);
 }

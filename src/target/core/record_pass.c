@@ -1,5 +1,7 @@
 #include "record_pass.h"
 
+#include "dead_letters.h"
+
 /* What a record takes in memory beyond its own bytes. */
 #define RECORD_OVERHEAD 640
 
@@ -9,21 +11,14 @@ static void end_pass(G_GNUC_UNUSED Target *target, Work *work)
     if (pass->hold.link.data != NULL)
         partition_release(work->partition, pass->pass, &pass->hold);
     g_clear_pointer(&pass->record, record_free);
-    g_clear_pointer(&pass->filing.failures, g_array_unref);
+    g_clear_pointer(&pass->failures, g_array_unref);
 }
 
 static void file_letters(Target *target, Work *work)
 {
     RecordPass *pass = (RecordPass *)work;
-    pass->filing = (Filing){.work = work,
-                            .record = pass->record,
-                            .offset = pass->offset,
-                            .weight = pass->weight,
-                            .pass = pass->pass,
-                            .has_skipped_node = pass->has_skipped_node,
-                            .failures = pass->filing.failures};
     work->finish = end_pass;
-    dead_letters_file(target, &pass->filing);
+    dead_letters_file(target, pass);
     if (work->unfinished == 0)
         end_pass(target, work);
 }
@@ -69,10 +64,10 @@ void record_pass_fail(Target *target, RecordPass *pass, Letter letter, KeyMask *
         letter.from = pass->offset;
         letter.to = pass->offset + 1;
     }
-    if (pass->filing.failures == NULL) {
-        pass->filing.failures = g_array_new(false, false, sizeof(Failure));
-        g_array_set_clear_func(pass->filing.failures, failure_clear);
+    if (pass->failures == NULL) {
+        pass->failures = g_array_new(false, false, sizeof(Failure));
+        g_array_set_clear_func(pass->failures, failure_clear);
     }
     Failure failure = {letter_copy(&letter), keys};
-    g_array_append_val(pass->filing.failures, failure);
+    g_array_append_val(pass->failures, failure);
 }

@@ -1,7 +1,15 @@
 /* One pass over one record. It is over when each of its keys is deleted or has a durable letter. */
 #pragma once
 
-#include "dead_letters.h"
+#include "work.h"
+
+/* Something that could not be done for a record. */
+typedef struct {
+    /* What the letters for it have in common. For keys, `node`, `from` and `to` are those of the
+     * range that takes their place past the cap; with no node, that is their mapping's. */
+    Letter *letter;
+    KeyMask *keys; /* for LETTER_KEY */
+} Failure;
 
 typedef struct RecordPass {
     Work work;
@@ -10,10 +18,9 @@ typedef struct RecordPass {
     Pb__Record *record; /* NULL for a malformed one, and for a range that a node has missed */
     size_t key_count;
     size_t weight;         /* about the bytes of memory that it takes */
-    bool has_skipped_node; /* as in Filing */
-    /* Private. */
+    bool has_skipped_node; /* which will get the record from a reread */
+    GArray *failures;      /* of Failure, or NULL */
     UnfinishedRecord hold;
-    Filing filing;
 } RecordPass;
 
 /* Takes the record, which had `size` bytes when packed. `parent` may be NULL. */

@@ -21,10 +21,6 @@ typedef struct {
     int64_t due_at;
 } Recovery;
 
-typedef struct Recoveries {
-    GPtrArray *list;
-} Recoveries;
-
 static void recovery_free(void *data)
 {
     Recovery *recovery = data;
@@ -36,19 +32,17 @@ static void recovery_free(void *data)
 
 void recoveries_start(Target *target)
 {
-    target->recoveries = g_new(Recoveries, 1);
-    target->recoveries->list = g_ptr_array_new_with_free_func(recovery_free);
+    target->recoveries = g_ptr_array_new_with_free_func(recovery_free);
 }
 
 void recoveries_free(Target *target)
 {
-    g_ptr_array_unref(target->recoveries->list);
-    g_free(target->recoveries);
+    g_ptr_array_unref(target->recoveries);
 }
 
 static Recovery *find_or_add(Target *target, NodeScope scope, const char *reason)
 {
-    GPtrArray *list = target->recoveries->list;
+    GPtrArray *list = target->recoveries;
     for (size_t i = 0; i < list->len; i++) {
         Recovery *other = list->pdata[i];
         if (other->state == RECOVERY_WAITING && other->scope.routing == scope.routing &&
@@ -96,7 +90,7 @@ static void finish_append(Target *target, Job *job)
         partition->recovery_end = records->entries[records->count - 1].offset + 1;
         partition->has_changed = true;
     }
-    g_ptr_array_remove(target->recoveries->list, recovery);
+    g_ptr_array_remove(target->recoveries, recovery);
 }
 
 static void append(Target *target, Recovery *recovery, const Pb__Record *shapes)
@@ -129,7 +123,7 @@ static void finish_reading_shapes(Target *target, Job *job)
 
 void recoveries_tend(Target *target)
 {
-    const GPtrArray *list = target->recoveries->list;
+    const GPtrArray *list = target->recoveries;
     for (size_t i = 0; i < list->len; i++) {
         Recovery *recovery = list->pdata[i];
         if (recovery->state != RECOVERY_WAITING || !is_due(target, recovery->due_at))

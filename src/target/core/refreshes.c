@@ -18,7 +18,7 @@
 
 typedef struct {
     const Mapping *mapping;
-    int64_t rests_until; /* after a failure */
+    int64_t rests_until[MOST_REFRESH_JOBS]; /* in each lane, after a failure */
 } RefreshedMapping;
 
 /* A record's keys of one mapping, for one node and lane. It is a part of its pass. */
@@ -27,6 +27,7 @@ typedef struct {
     RecordPass *pass;
     RefreshedMapping *mapping;
     Node *node;
+    uint64_t routing;
     char *identity; /* the node's, as it was known before; or NULL */
     int64_t deadline;
     size_t weight;
@@ -53,7 +54,7 @@ void refreshes_start(Target *target)
         if (mapping->refresh)
             g_hash_table_insert(
                 target->refreshes->mappings, mapping->name,
-                g_memdup2(&(RefreshedMapping){mapping, 0}, sizeof(RefreshedMapping)));
+                g_memdup2(&(RefreshedMapping){.mapping = mapping}, sizeof(RefreshedMapping)));
     }
 }
 
@@ -100,6 +101,7 @@ static void add_request(Target *target, RecordPass *pass, RefreshedMapping *mapp
                                 .pass = pass,
                                 .mapping = mapping,
                                 .node = node_ref(node),
+                                .routing = nodes_routing(target),
                                 .identity = g_strdup(probes_identity(pass->work.partition, node)),
                                 .deadline = target->time.now + target->config->refresh_lag,
                                 .weight = pass->weight * keys->count / keys->size};
@@ -108,33 +110,39 @@ static void add_request(Target *target, RecordPass *pass, RefreshedMapping *mapp
     g_queue_push_tail(&target->refreshes->lanes[share % MOST_REFRESH_JOBS].waiting, request);
 }
 
+static bool is_resting(const Target *target, const RefreshedMapping *mapping, size_t lane)
+{
+    int64_t until = MAX(target->refreshes->lanes[lane].rests_until, mapping->rests_until[lane]);
+    return target->time.now < until;
+}
+
 /* False if the key is to be deleted. */
-static bool find_share(const Target *target, Bytes key, size_t *share)
+static bool find_share(const Target *target, const RefreshedMapping *mapping, Bytes key,
+                       size_t *share)
 {
     const Topology *topology = nodes_topology(target);
     int index = topology != NULL ? topology_route(topology, key) : TOPOLOGY_NO_NODE;
     if (index < 0 || !node_is_up(nodes_at(target, index)))
         return false;
     *share = nodes_count(target) > 1 ? (size_t)index : bytes_hash(key) % LANES_FOR_ONE_NODE;
-    return target->refreshes->lanes[*share % MOST_REFRESH_JOBS].rests_until <= target->time.now;
+    return !is_resting(target, mapping, *share % MOST_REFRESH_JOBS);
 }
 
 static void take_mapping(Target *target, RecordPass *pass, RefreshedMapping *mapping, size_t group,
                          KeyMask *keys)
 {
-    bool is_wanted = mapping->rests_until <= target->time.now;
-    if (target->refreshes->backlog >= BACKLOG_LIMIT) {
+    bool is_wanted = target->refreshes->backlog < BACKLOG_LIMIT;
+    if (!is_wanted)
         actions_log(target, TARGET_WARNING,
                     "too many keys are waiting for their refresh; deleting keys instead");
-        is_wanted = false;
-    }
     size_t shares = MAX(nodes_count(target), LANES_FOR_ONE_NODE), left = 0;
     g_autofree KeyMask **masks = g_new0(KeyMask *, shares);
     RecordKeys each = {.record = pass->record};
     for (size_t place = 0, share = 0; record_next_key(&each) && each.group <= group; place++) {
         if (each.group != group)
             continue;
-        if (!is_wanted || each.field.data != NULL || !find_share(target, each.key, &share)) {
+        if (!is_wanted || each.field.data != NULL ||
+            !find_share(target, mapping, each.key, &share)) {
             left++;
             continue;
         }
@@ -195,10 +203,11 @@ static void finish_refresh(Target *target, Job *base)
                     base->error);
         /* A quick failure may concern just this mapping, but a slow one holds up them all. */
         int64_t rest = 2 * job->failed_after;
+        RefreshedMapping *mapping = ((RefreshRequest *)job->parts->pdata[0])->mapping;
         if (rest > SHORTEST_REST)
             lane->rests_until = target->time.now + rest;
         else
-            ((RefreshRequest *)job->parts->pdata[0])->mapping->rests_until =
+            mapping->rests_until[lane - target->refreshes->lanes] =
                 target->time.now + SHORTEST_REST;
     }
     for (size_t i = 0; i < job->parts->len; i++) {
@@ -224,7 +233,8 @@ static void start_job(Target *target, RefreshLane *lane)
          link = next) {
         RefreshRequest *request = link->data;
         next = link->next;
-        if (request->mapping != first->mapping || request->node != first->node)
+        if (request->mapping != first->mapping || request->node != first->node ||
+            request->routing != first->routing)
             continue;
         keys += request->part.keys->count;
         g_ptr_array_add(job->parts, request);
@@ -233,10 +243,10 @@ static void start_job(Target *target, RefreshLane *lane)
     actions_run(target, &job->job);
 }
 
-static bool may_start(const Target *target, const RefreshLane *lane, const RefreshRequest *request)
+static bool may_start(const Target *target, size_t lane, const RefreshRequest *request)
 {
-    return MAX(lane->rests_until, request->mapping->rests_until) <= target->time.now &&
-           node_is_up(request->node) && !record_pass_is_dropped(request->pass);
+    return !is_resting(target, request->mapping, lane) && node_is_up(request->node) &&
+           request->routing == nodes_routing(target) && !record_pass_is_dropped(request->pass);
 }
 
 /* A lane rests for as long as it has a job that is overdue. */
@@ -261,7 +271,7 @@ void refreshes_tend(Target *target)
     for (size_t i = 0; i < MOST_REFRESH_JOBS; i++) {
         RefreshLane *lane = &target->refreshes->lanes[i];
         check_deadline(target, lane);
-        while (lane->waiting.length > 0 && !may_start(target, lane, lane->waiting.head->data))
+        while (lane->waiting.length > 0 && !may_start(target, i, lane->waiting.head->data))
             end_request(target, g_queue_pop_head(&lane->waiting));
         if (lane->job == NULL && lane->waiting.length > 0)
             start_job(target, lane);

@@ -5,6 +5,8 @@
 #include "nodes.h"
 
 #define TRIALS_PER_JOB 1000
+/* An earlier release may have left many more letters than the cap. They take several rounds. */
+#define LETTERS_PER_ROUND (2 * KEY_LETTER_CAP)
 #define NEXT_REPLAY_BY_HAND 0
 #define NEXT_REPLAY_IMMINENT 1
 
@@ -29,6 +31,7 @@ typedef struct Replays {
     int64_t *after; /* for each partition, an offset that must be settled first */
     Instant due_at; /* NEVER until there are letters */
     int64_t began_at;
+    Letter *last; /* of the last round, if that did not reach the end */
 
     /* The round in progress */
     GPtrArray *letters;
@@ -52,6 +55,7 @@ static void end_round(Replays *replays)
 void replays_free(Target *target)
 {
     end_round(target->replays);
+    g_free(target->replays->last);
     g_free(target->replays->after);
     g_free(target->replays);
 }
@@ -201,7 +205,11 @@ static void begin_round(Target *target)
     Replays *replays = target->replays;
     int count = (int)nodes_count(target);
     replays->state = REPLAY_TRYING;
-    replays->letters = dead_letters_list(target);
+    g_autofree Letter *last = g_steal_pointer(&replays->last);
+    replays->letters = dead_letters_list(target, last, LETTERS_PER_ROUND);
+    if (replays->letters->len == LETTERS_PER_ROUND)
+        replays->last = letter_copy(replays->letters->pdata[LETTERS_PER_ROUND - 1]);
+    replays->is_requested = replays->last != NULL;
     replays->is_held_back = g_new0(bool, replays->letters->len);
     g_autofree Trials **unsent = g_new0(Trials *, count);
     for (size_t place = 0; place < replays->letters->len; place++) {
@@ -252,7 +260,6 @@ void replays_tend(Target *target)
         replays_request(target);
     }
     if (replays->state == REPLAY_WAITING && is_round_due(target)) {
-        replays->is_requested = false;
         replays->due_at.now = NEVER;
         replays->began_at = target->time.now;
         begin_round(target);

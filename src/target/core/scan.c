@@ -16,7 +16,7 @@
 #include "cachetail/base/prefix_index.h"
 #include "cachetail/mapping/glob.h"
 #include "cachetail/redis/guard.h"
-#include "record_pass.h"
+#include "dead_letters.h"
 
 #define BATCHES_PER_SECOND 20
 #define LARGEST_BATCH 1000
@@ -82,6 +82,9 @@ typedef struct {
 
 typedef struct NodeScans {
     Scan *scan; /* or NULL */
+    /* The queue's version and the routing with which it last needed no scan */
+    uint64_t idle_version;
+    uint64_t idle_routing;
     uint64_t controls_awaited;
     int64_t due_at;
     int64_t rested_at; /* when the scans so far will have been paid for */
@@ -109,6 +112,14 @@ static void retry_later(Target *target, Scan *scan, const char *problem)
     NodeScans *scans = scan->node->scans;
     show_problem(target, scan, problem);
     scans->due_at = target->time.now + backoff_draw(&scans->backoff, target->random);
+}
+
+/* For what Redis refuses and no letter can name. The scan goes on for the other sweeps. */
+static void repeat_sweep(Target *target, Scan *scan, PendingSweep *sweep, const char *refusal)
+{
+    scan->is_partial = true;
+    show_problem(target, scan, refusal);
+    sweep_queue_repeat(scan->common->queue, sweep);
 }
 
 static void note_success(Scan *scan)
@@ -423,10 +434,7 @@ static bool passes_over_hash(Target *target, Scan *scan, const char *refusal)
     } else if (fault != REDIS_FAULT_REFUSED) {
         return false;
     } else if (!g_str_has_prefix(refusal, "WRONGTYPE ")) {
-        /* A key of another type has no fields. But no letter can name fields that were not read. */
-        scan->is_partial = true;
-        show_problem(target, scan, refusal);
-        sweep_queue_repeat(scan->common->queue, hash->sweep);
+        repeat_sweep(target, scan, hash->sweep, refusal); /* a key of another type has no fields */
     }
     return true;
 }
@@ -521,11 +529,16 @@ static size_t take_outcomes(Target *target, Scan *scan, RemoveJob *job, const Sc
             g_array_append_val(scan->doomed, matches[end]);
         } else if (item->outcome == OUTCOME_MOVED) {
             slot_set_put(&scan->eluded, slot_of(item->key), true);
-        } else if (sweep != NULL && item->outcome == OUTCOME_REFUSED) {
+        } else if (sweep == NULL) {
+            continue;
+        } else if (item->outcome == OUTCOME_REFUSED &&
+                   MAX(item->key.len, item->field.len) > RECORD_KEY_LIMIT) {
+            repeat_sweep(target, scan, sweep, job->refusal);
+        } else if (item->outcome == OUTCOME_REFUSED) {
             refused = refused != NULL ? refused : batch_new();
             batch_add_key(refused, g_quark_from_string(sweep->keys->sweep->mapping), item->key,
                           item->field);
-        } else if (sweep != NULL && job->removed > 0) {
+        } else if (job->removed > 0) {
             job->removed--;
             deleted++;
         }
@@ -639,24 +652,35 @@ static Scan *scan_new(Target *target, ScanCommon *common, Node *node)
     return scan;
 }
 
+/* This is asked on every turn, and the answer takes a look at every sweep. */
+static bool needs_scan(const Target *target, const ScanCommon *common, const Node *node)
+{
+    NodeScans *scans = node->scans;
+    uint64_t version = sweep_queue_version(common->queue);
+    if (scans->idle_version == version && scans->idle_routing == nodes_routing(target))
+        return false;
+    if (sweep_queue_needs_scan(common->queue, &node->units))
+        return true;
+    scans->idle_version = version;
+    scans->idle_routing = nodes_routing(target);
+    scans->problem[0] = '\0';
+    return false;
+}
+
 void scans_tend(Target *target, ScanCommon *common, Node *node)
 {
     if (node->scans == NULL)
         node->scans = g_new0(NodeScans, 1);
     NodeScans *scans = node->scans;
     bool may_work = !common->is_paused && node_is_up(node) && dead_letters_have_room(target);
-    if (scans->scan == NULL) {
-        if (!sweep_queue_needs_scan(common->queue, &node->units))
-            scans->problem[0] = '\0';
-        else if (may_work && is_due(target, scans->due_at)) {
-            if (!have_fresh_controls(common, scans))
-                return;
-            scans->scan = scan_new(target, common, node);
-        }
+    if (!may_work || (scans->scan == NULL && !needs_scan(target, common, node))) {
         scans->controls_awaited = 0;
+        return;
     }
-    Scan *scan = scans->scan;
-    if (scan != NULL && may_work && !is_over(scan) && scan->sent_at == NEVER &&
-        is_due(target, scans->due_at))
-        step(target, scan);
+    if (!is_due(target, scans->due_at))
+        return;
+    if (scans->scan == NULL && have_fresh_controls(common, scans))
+        scans->scan = scan_new(target, common, node);
+    if (scans->scan != NULL && !is_over(scans->scan) && scans->scan->sent_at == NEVER)
+        step(target, scans->scan);
 }

@@ -50,7 +50,7 @@ struct Target {
     struct Nodes *nodes;
     struct DeadLetters *letters;
     struct Rereads *rereads;
-    struct Recoveries *recoveries;
+    GPtrArray *recoveries;
     struct Sweeps *sweeps; /* while partition 0 is running */
     struct Replicas *replicas;
     struct Refreshes *refreshes;

@@ -12,6 +12,7 @@
 /* Looking for a sweep that covers a new one only saves room, so it must stay cheap. */
 #define COVER_TRIES 8
 #define ERRORS_SAVED 100
+#define UNKNOWN_SCAN (UINT64_MAX - 1)
 
 /* The units whose latest whole scan has this number. */
 typedef struct {
@@ -360,53 +361,38 @@ void sweep_queue_merge(SweepQueue *queue, GPtrArray *broad)
 
 /* ---- Scans ---- */
 
-/* The oldest of the latest scans of the units that are in both sets, where NULL is all. */
-static uint64_t oldest_scan(const SweepQueue *queue, const SlotSet *a, const SlotSet *b)
+/* The oldest of the latest scans that the sweep's units among these have had. */
+static uint64_t oldest_scan(const SweepQueue *queue, const SlotSet *own, const SlotSet *units)
 {
+    SlotSet both = *units;
+    if (own != NULL)
+        slot_set_intersect(&both, own);
     uint64_t oldest = UINT64_MAX;
-    for (size_t i = 0; i < queue->scanned->len; i++) {
-        ScannedUnits group = g_array_index(queue->scanned, ScannedUnits, i);
-        if (a != NULL)
-            slot_set_intersect(&group.units, a);
-        if (b != NULL)
-            slot_set_intersect(&group.units, b);
-        if (!slot_set_is_empty(&group.units))
-            oldest = MIN(oldest, group.scan);
+    for (size_t i = slot_set_is_empty(&both) ? 0 : queue->scanned->len; i-- > 0;) {
+        const ScannedUnits *group = &g_array_index(queue->scanned, ScannedUnits, i);
+        if (group->scan < oldest && slot_set_overlaps(&group->units, &both))
+            oldest = group->scan;
     }
     return oldest;
 }
 
-/* for (SweepWalk walk = walk_start(queue, units); walk_next(&walk);) visits every sweep, along with
- * the scan that it has had on all of `units`. */
-typedef struct {
-    const SweepQueue *queue;
-    const SlotSet *units;
-    uint64_t common;
-    size_t next;
-    PendingSweep *sweep;
-    uint64_t had;
-} SweepWalk;
-
-static SweepWalk walk_start(const SweepQueue *queue, const SlotSet *units)
+/* The same for each sweep in turn. Most are for all units, and share one answer in *common, which
+ * starts as UNKNOWN_SCAN. */
+static uint64_t scan_had(const SweepQueue *queue, const PendingSweep *sweep, const SlotSet *units,
+                         uint64_t *common)
 {
-    uint64_t common = queue->sweeps->len > 0 ? oldest_scan(queue, units, NULL) : 0;
-    return (SweepWalk){.queue = queue, .units = units, .common = common};
-}
-
-static bool walk_next(SweepWalk *walk)
-{
-    if (walk->next == walk->queue->sweeps->len)
-        return false;
-    walk->sweep = sweep_at(walk->queue, walk->next++);
-    const SlotSet *own = walk->sweep->units;
-    walk->had = own != NULL ? oldest_scan(walk->queue, walk->units, own) : walk->common;
-    return true;
+    if (sweep->units != NULL)
+        return oldest_scan(queue, sweep->units, units);
+    if (*common == UNKNOWN_SCAN)
+        *common = oldest_scan(queue, NULL, units);
+    return *common;
 }
 
 bool sweep_queue_needs_scan(const SweepQueue *queue, const SlotSet *units)
 {
-    for (SweepWalk walk = walk_start(queue, units); walk_next(&walk);)
-        if (walk.had < walk.sweep->later.scan)
+    uint64_t common = UNKNOWN_SCAN;
+    for (size_t i = 0; i < queue->sweeps->len; i++)
+        if (scan_had(queue, sweep_at(queue, i), units, &common) < sweep_at(queue, i)->later.scan)
             return true;
     return false;
 }
@@ -414,16 +400,18 @@ bool sweep_queue_needs_scan(const SweepQueue *queue, const SlotSet *units)
 GPtrArray *sweep_queue_begin_scan(SweepQueue *queue, const SlotSet *units, uint64_t *scan)
 {
     GPtrArray *sweeps = g_ptr_array_new_with_free_func(pending_sweep_unref);
-    for (SweepWalk walk = walk_start(queue, units); walk_next(&walk);)
-        if (walk.had < walk.sweep->later.scan)
-            g_ptr_array_add(sweeps, g_rc_box_acquire(walk.sweep));
+    uint64_t common = UNKNOWN_SCAN;
+    for (size_t i = 0; i < queue->sweeps->len; i++)
+        if (scan_had(queue, sweep_at(queue, i), units, &common) < sweep_at(queue, i)->later.scan)
+            g_ptr_array_add(sweeps, g_rc_box_acquire(sweep_at(queue, i)));
     *scan = queue->next_scan++;
     tidy(queue);
     return sweeps;
 }
 
-void sweep_queue_repeat(const SweepQueue *queue, PendingSweep *sweep)
+void sweep_queue_repeat(SweepQueue *queue, PendingSweep *sweep)
 {
+    queue->version++;
     sweep->first = (SweepRound){queue->next_scan, pending_sweep_offset(sweep)};
     sweep->later = (SweepRound){queue->next_scan, NEVER};
 }
@@ -446,11 +434,14 @@ static void note_scanned(SweepQueue *queue, const SlotSet *units, uint64_t scan)
 void sweep_queue_end_scan(SweepQueue *queue, const SlotSet *units, uint64_t scan)
 {
     note_scanned(queue, units, scan);
-    for (SweepWalk walk = walk_start(queue, NULL); walk_next(&walk);) {
-        PendingSweep *sweep = walk.sweep;
-        if (walk.had >= sweep->later.scan) {
+    SlotSet all = slot_set_first(SLOT_COUNT);
+    uint64_t common = UNKNOWN_SCAN;
+    for (size_t i = 0; i < queue->sweeps->len; i++) {
+        PendingSweep *sweep = sweep_at(queue, i);
+        uint64_t had = scan_had(queue, sweep, &all, &common);
+        if (had >= sweep->later.scan) {
             end_sweep(queue, sweep, "has ended");
-        } else if (walk.had >= sweep->first.scan) {
+        } else if (had >= sweep->first.scan) {
             sweep->first = sweep->later;
             sweep->later.settle_offset = NEVER;
         }
@@ -462,11 +453,15 @@ void sweep_queue_end_scan(SweepQueue *queue, const SlotSet *units, uint64_t scan
 int64_t sweep_queue_lowest_offset(const SweepQueue *queue, const SlotSet *units)
 {
     int64_t lowest = NEVER;
-    for (SweepWalk walk = walk_start(queue, units); walk_next(&walk);) {
-        if (walk.had < walk.sweep->first.scan)
-            lowest = MIN(lowest, walk.sweep->first.settle_offset);
-        if (walk.had < walk.sweep->later.scan)
-            lowest = MIN(lowest, walk.sweep->later.settle_offset);
+    uint64_t common = UNKNOWN_SCAN;
+    for (size_t i = 0; i < queue->sweeps->len; i++) {
+        const PendingSweep *sweep = sweep_at(queue, i);
+        /* A round that has ended on all units is no longer in the queue. */
+        uint64_t had = units != NULL ? scan_had(queue, sweep, units, &common) : 0;
+        if (had < sweep->first.scan)
+            lowest = MIN(lowest, sweep->first.settle_offset);
+        if (had < sweep->later.scan)
+            lowest = MIN(lowest, sweep->later.settle_offset);
     }
     return lowest;
 }

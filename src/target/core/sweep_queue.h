@@ -51,7 +51,7 @@ size_t sweep_queue_count(const SweepQueue *queue);
 /* When the oldest came, or 0. */
 int64_t sweep_queue_oldest(const SweepQueue *queue);
 
-/* Rises when a sweep comes or leaves, and when a scan is finished. */
+/* Rises when a sweep comes, leaves or is repeated, and when a scan is finished. */
 uint64_t sweep_queue_version(const SweepQueue *queue);
 
 /* Takes `keys`. Of `request` it reads all but the sweep and the error. Its slots are the units, if
@@ -73,7 +73,7 @@ bool sweep_queue_needs_scan(const SweepQueue *queue, const SlotSet *units);
 GPtrArray *sweep_queue_begin_scan(SweepQueue *queue, const SlotSet *units, uint64_t *scan);
 
 /* The scans that have begun do not count for this sweep. */
-void sweep_queue_repeat(const SweepQueue *queue, PendingSweep *sweep);
+void sweep_queue_repeat(SweepQueue *queue, PendingSweep *sweep);
 
 /* `units` are those of which the scan saw every key. */
 void sweep_queue_end_scan(SweepQueue *queue, const SlotSet *units, uint64_t scan);

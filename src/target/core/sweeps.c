@@ -48,14 +48,15 @@ static bool add_request(Target *target, Pb__PendingSweep request, GError **error
     return true;
 }
 
-bool sweeps_add(Target *target, const Pb__Sweep *sweep, int64_t offset, Pass pass, int node,
+bool sweeps_add(Target *target, const Pb__Sweep *sweep, SweepOrigin origin, int node,
                 GError **error)
 {
     Pb__PendingSweep request = PB__PENDING_SWEEP__INIT;
     request.sweep = (Pb__Sweep *)sweep;
     request.node = nodes_at(target, node)->label;
-    request.settles = pass != PASS_FIRST;
-    request.settle_offset = request.last_offset = offset;
+    request.settles = origin.pass != PASS_FIRST;
+    request.settle_offset = origin.offset;
+    request.last_offset = origin.asked_offset;
     request.since = target->time.wall;
     return add_request(target, request, error);
 }

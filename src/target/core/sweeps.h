@@ -11,9 +11,15 @@
 void sweeps_start(Target *target, Partition *partition, const Pb__SweepSet *saved);
 void sweeps_stop(Target *target);
 
-/* Copies the sweep. `offset` is its record's, and `node` an index or TOPOLOGY_NO_NODE for all.
+typedef struct {
+    Pass pass;
+    int64_t offset;       /* of its record */
+    int64_t asked_offset; /* the same, or that of the replay that asks for it again */
+} SweepOrigin;
+
+/* Copies the sweep. `node` is an index or TOPOLOGY_NO_NODE for all.
  * False, with nothing added, if the sweep is malformed or would match every key. */
-bool sweeps_add(Target *target, const Pb__Sweep *sweep, int64_t offset, Pass pass, int node,
+bool sweeps_add(Target *target, const Pb__Sweep *sweep, SweepOrigin origin, int node,
                 GError **error);
 
 void sweeps_tend(Target *target);

@@ -1,4 +1,5 @@
 #include "actions.h"
+#include "dead_letters.h"
 #include "deletes.h"
 #include "partitions.h"
 #include "passes.h"

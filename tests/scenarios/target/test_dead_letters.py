@@ -246,6 +246,11 @@ def test_refused_keys_past_the_cap_share_a_letter(mysql, redis, cachetail, journ
     assert len(letters) - len(ranges) == CAP
     assert {(letter["mapping"], letter["node"]) for letter in ranges} == {("users", None)}
 
+    # A replay that fails again must leave a letter that stands for the same keys.
+    cachetail.run("dlq", "replay", status=1)
+    cachetail.wait(timeout=600, status=1)
+    until(lambda: "No sweeps" in cachetail.run("sweep", "list").stdout, 60)
+
     redis.plant("order:1", "order:2")
     allow(redis, "~*")
     if replay == "auto":
@@ -257,3 +262,16 @@ def test_refused_keys_past_the_cap_share_a_letter(mysql, redis, cachetail, journ
 
     assert redis.keys() == {"order:1", "order:2"}
     assert cachetail.dead_letters() == []
+
+
+def test_a_refused_key_that_is_too_long_for_a_letter_holds_up_its_sweep(mysql, redis, cachetail):
+    mysql.sql("CREATE TABLE tags (id INT PRIMARY KEY, name MEDIUMTEXT)")
+    cachetail.start(mapping("tags", "tag:{name}"), redis=allow(redis, "~cachetail*"))
+    redis.plant("tag:" + "x" * 70000)
+
+    mysql.sql("TRUNCATE tags")
+    until(lambda: "is held up" in cachetail.wait(timeout=1, status=1).stderr)
+    allow(redis, "~*")
+    cachetail.wait()
+
+    assert redis.keys() == set()

@@ -360,3 +360,20 @@ def test_many_nodes_share_a_few_connections_to_mysql(mysql, own, new_cachetail):
     assert sum(len(node.keys()) for node in nodes) == 300
     # Eight for refreshes, one that asks what is visible, and perhaps that of `wait`, closing.
     assert len(connections() - before) <= 10
+
+
+def test_a_node_that_is_full_costs_the_others_no_keys(mysql, own, new_cachetail):
+    create_products(mysql, 300)
+    nodes = full, healthy = own(Redis()), own(Redis())
+    ring = {"ring": [node.address for node in nodes], "hash": "md5"}
+    cachetail = new_cachetail(mysql=mysql, redis=ring, refresh_lag="1m")
+    cachetail.start(refreshed())
+    cachetail.run("warm", "product")
+    before = healthy.keys()
+    full.client.config_set("maxmemory", 1)
+
+    mysql.sql("UPDATE products SET price = price + 1")
+    cachetail.wait()
+
+    assert full.keys() == set()
+    assert healthy.keys() == before
