@@ -7,6 +7,22 @@ static char *describe(const Table *table, const char *what)
     return g_strdup_printf("%s.%s %s", table->database, table->name, what);
 }
 
+/* Sweeps the table in the shape that its keys have had, and again once it has been read. */
+static void sweep_both_shapes(Schema *schema, Table *table, SweepReason reason, Batch *sweeps)
+{
+    schema_sweep_table(schema, table, reason, sweeps);
+    g_free(table->sweep_reason);
+    table->sweep_reason = g_strdup(reason.text);
+    table->sweep_cause = reason.cause;
+    schema_mark_due(schema, table, DUE_TYPES);
+}
+
+static void sweep_changed(Schema *schema, Table *table, const char *what, Batch *sweeps)
+{
+    g_autofree char *reason = describe(table, what);
+    sweep_both_shapes(schema, table, SCHEMA_CHANGE(reason), sweeps);
+}
+
 /* ---- Declared types ----
  *
  * A type can come and go while the tail is behind. The catalog never shows it, yet keys were cached
@@ -119,8 +135,7 @@ static void review_children(Schema *schema, const Table *table, Batch *sweeps)
 
 static void replace(Schema *schema, Table *table, const char *what, Batch *sweeps)
 {
-    g_autofree char *reason = describe(table, what);
-    schema_sweep_both_shapes(schema, table, SCHEMA_CHANGE(reason), sweeps);
+    sweep_changed(schema, table, what, sweeps);
     review_keys(schema, table, sweeps);
     review_children(schema, table, sweeps);
     schema_mark_due(schema, table, DUE_ALL);
@@ -153,9 +168,8 @@ static void change_column(Schema *schema, Table *table, const ColumnOp *op, Tabl
         return;
     }
     if (op->kind == COLUMN_OP_MODIFY) {
-        g_autofree char *reason = describe(table, "had a column redefined");
         if (hides_change(column, op))
-            schema_sweep_both_shapes(schema, table, SCHEMA_CHANGE(reason), sweeps);
+            sweep_changed(schema, table, "had a column redefined", sweeps);
         column->due = true;
     } else if (column->doubted || column->type == NULL) {
         column->due = true; /* its type was looked up under a name that it no longer had */
@@ -252,13 +266,12 @@ static bool follow_columns(Schema *schema, Table *table, const TableChange *chan
 
 static void convert_charsets(Schema *schema, Table *table, Batch *sweeps)
 {
-    g_autofree char *reason = describe(table, "was converted to another character set");
     for (unsigned i = 0; i < table->columns->len; i++) {
         TableColumn *column = table->columns->pdata[i];
         if (column->type != NULL && column->type->charset == NULL && !column->doubted)
             continue;
         if (column->doubted)
-            schema_sweep_both_shapes(schema, table, SCHEMA_CHANGE(reason), sweeps);
+            sweep_changed(schema, table, "was converted to another character set", sweeps);
         column->due = true;
     }
 }
@@ -276,10 +289,8 @@ static void alter(Schema *schema, Table *table, const TableChange *change, Batch
         changes_rows |= gains_input(table, op);
         sweep_gaining_values(schema, table, op, sweeps);
     }
-    if (changes_rows) {
-        g_autofree char *reason = describe(table, "had rows changed by ALTER TABLE");
-        schema_sweep_both_shapes(schema, table, SCHEMA_CHANGE(reason), sweeps);
-    }
+    if (changes_rows)
+        sweep_changed(schema, table, "had rows changed by ALTER TABLE", sweeps);
     if (renames)
         review_children(schema, table, sweeps);
     if (change->flags & (ALTER_DROPS_CONSTRAINT | ALTER_NOT_UNDERSTOOD) ||
@@ -369,7 +380,7 @@ void schema_apply(Schema *schema, const TableChange *change, Batch *sweeps)
         break;
     case TABLE_ROWS:
         if (table->due != 0)
-            schema_sweep_both_shapes(schema, table, truncation, sweeps);
+            sweep_both_shapes(schema, table, truncation, sweeps);
         else
             schema_sweep_table(schema, table, truncation, sweeps);
         break;
@@ -387,7 +398,7 @@ void schema_distrust(Schema *schema, SweepReason reason, Batch *sweeps)
     GHashTableIter tables;
     g_hash_table_iter_init(&tables, schema->tables);
     for (void *table; g_hash_table_iter_next(&tables, NULL, &table);) {
-        schema_sweep_both_shapes(schema, table, reason, sweeps);
+        sweep_both_shapes(schema, table, reason, sweeps);
         schema_mark_due(schema, table, DUE_ALL);
     }
 }

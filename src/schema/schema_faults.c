@@ -46,23 +46,17 @@ void schema_each_fault(const Schema *schema, FaultVisitor visit, void *data)
     }
 }
 
-void schema_each_backlog(const Schema *schema, FaultVisitor visit, void *data)
+char *schema_find_backlog(const Schema *schema, const Mapping *mapping)
 {
-    GHashTableIter tables;
-    g_hash_table_iter_init(&tables, schema->tables);
-    for (void *value; g_hash_table_iter_next(&tables, NULL, &value);) {
-        const Table *table = value;
-        for (unsigned i = 0; table->missed && i < table->uses->len; i++) {
-            const Mapping *mapping = g_array_index(table->uses, Use, i).mapping;
-            const Column *columns[MAX_INPUTS];
-            bool is_unread = table->access != TABLE_READABLE ||
-                             schema_of_mapping(schema, mapping)->refusal != NULL;
-            if (!is_unread || schema_key_columns(schema, table, mapping, columns))
-                continue;
-            g_autofree char *fault = schema_find_fault(schema, table, mapping);
-            visit(mapping, fault, data);
-        }
+    const MappingSchema *known = schema_of_mapping(schema, mapping);
+    for (unsigned i = 0; i < known->tables->len; i++) {
+        const Table *table = known->tables->pdata[i];
+        const Column *columns[MAX_INPUTS];
+        bool is_unread = table->access != TABLE_READABLE || known->refusal != NULL;
+        if (table->missed && is_unread && !schema_key_columns(schema, table, mapping, columns))
+            return schema_find_fault(schema, table, mapping);
     }
+    return NULL;
 }
 
 void schema_each_table_fault(const Schema *schema, const Table *table, FaultVisitor visit,

@@ -89,11 +89,8 @@ void schema_sweep_use(Schema *schema, Table *table, const Use *use, SweepReason 
                       Batch *sweeps);
 void schema_sweep_table(Schema *schema, Table *table, SweepReason reason, Batch *sweeps);
 
-/* Sweeps the table in the shape that its keys have had, and again once it has been read. */
-void schema_sweep_both_shapes(Schema *schema, Table *table, SweepReason reason, Batch *sweeps);
-
 /* ---- schema_faults.c ---- */
 
-/* Visits the faults that have left keys stale. A column that a table has never had is not one of
- * them, since no key is spelled with it. */
-void schema_each_backlog(const Schema *schema, FaultVisitor visit, void *data);
+/* A fault that has left keys of the mapping stale, or NULL. A column that a table has never had is
+ * not one, since no key is spelled with it. The caller frees it. */
+char *schema_find_backlog(const Schema *schema, const Mapping *mapping);

@@ -94,9 +94,7 @@ static void pack_mappings(const Schema *schema, Pb__Catalog *catalog, GHashTable
 {
     const GPtrArray *mappings = schema->config->mappings;
     g_autoptr(GHashTable) faults = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    g_autoptr(GHashTable) backlogs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     schema_each_fault(schema, note_fault, faults);
-    schema_each_backlog(schema, note_fault, backlogs);
     catalog->n_mappings = mappings->len;
     catalog->mappings = ALLOCATE(owned, Pb__MappingState *, mappings->len);
     for (unsigned i = 0; i < mappings->len; i++) {
@@ -105,7 +103,9 @@ static void pack_mappings(const Schema *schema, Pb__Catalog *catalog, GHashTable
         state->name = ((const Mapping *)mappings->pdata[i])->name;
         state->outline = keep(owned, mapping_outline(mappings->pdata[i]));
         state->fault = keep(owned, g_strdup(g_hash_table_lookup(faults, state->name)));
-        state->backlog = keep(owned, g_strdup(g_hash_table_lookup(backlogs, state->name)));
+        g_autofree char *backlog = schema_find_backlog(schema, mappings->pdata[i]);
+        if (backlog != NULL)
+            state->backlog = keep(owned, g_utf8_make_valid(backlog, -1));
         if (state->fault != NULL)
             g_hash_table_add(broken, mappings->pdata[i]);
     }

@@ -73,15 +73,6 @@ void schema_sweep_table(Schema *schema, Table *table, SweepReason reason, Batch 
         schema_sweep_use(schema, table, &g_array_index(table->uses, Use, i), reason, sweeps);
 }
 
-void schema_sweep_both_shapes(Schema *schema, Table *table, SweepReason reason, Batch *sweeps)
-{
-    schema_sweep_table(schema, table, reason, sweeps);
-    g_free(table->sweep_reason);
-    table->sweep_reason = g_strdup(reason.text);
-    table->sweep_cause = reason.cause;
-    schema_mark_due(schema, table, DUE_TYPES);
-}
-
 /* Shards whose keys have the same types, and do not name them, have the same sweeps. */
 static void sweep_mapping(const Schema *schema, const Mapping *mapping, SweepReason reason,
                           Batch *sweeps)

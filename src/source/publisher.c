@@ -9,8 +9,7 @@
 
 /* Keys that Redis has not acknowledged by then get their first pass from the journal. */
 #define EARLY_DELETE_WAIT MILLISECOND
-/* Lookups are the user's own queries, and one at a time is a load that the source can plan for. */
-#define LOOKUP_THREADS 1
+/* These two bound each lookup. */
 #define LONGEST_STATEMENT (2 * SECOND)
 #define MOST_ROWS 10000
 
@@ -23,11 +22,12 @@ typedef struct {
 typedef struct {
     TailTerm *term;
     Worker *worker;
+    /* They are the user's own queries, and one at a time is a load the source can plan for. */
     Pool *lookups;
-    Mailbox *finished_lookups;
+    Server *lookup_server; /* or NULL; it belongs to that pool's one thread */
     Pool *puts;
-    Mailbox *finished_puts;
     PutTask put;
+    Mailbox *finished; /* `put`, and LookupTasks */
     Poller *poller;
 } Publisher;
 
@@ -51,33 +51,17 @@ typedef struct {
     LookupRun *run;
 } LookupTask;
 
-typedef struct {
-    const MysqlConfig *config;
-    Server *server; /* or NULL */
-} LookupThread;
-
-static void *open_thread(void *config)
+static bool connect_lookups(Publisher *publisher, GError **error)
 {
-    return g_memdup2(&(LookupThread){.config = config}, sizeof(LookupThread));
-}
-
-static void close_thread(void *context)
-{
-    LookupThread *thread = context;
-    server_close(thread->server);
-    g_free(thread);
-}
-
-static bool connect_source(LookupThread *thread, GError **error)
-{
-    if (thread->server != NULL && sql_is_healthy(thread->server->sql) &&
-        server_confirm_source(thread->server, thread->config, NULL))
+    const MysqlConfig *config = &publisher->term->config->mysql;
+    if (publisher->lookup_server != NULL && sql_is_healthy(publisher->lookup_server->sql) &&
+        server_confirm_source(publisher->lookup_server, config, NULL))
         return true;
-    g_clear_pointer(&thread->server, server_close);
-    g_autoptr(Server) server = server_connect_source(thread->config, error);
+    g_clear_pointer(&publisher->lookup_server, server_close);
+    g_autoptr(Server) server = server_connect_source(config, error);
     if (server == NULL || !server_restrict(server, LONGEST_STATEMENT, error))
         return false;
-    thread->server = g_steal_pointer(&server);
+    publisher->lookup_server = g_steal_pointer(&server);
     return true;
 }
 
@@ -99,21 +83,22 @@ static bool run_query(Sql *sql, LookupRun *run, const LookupQuery *query, GError
 /* A run that a stop cuts short is left as it is. It is never handed back to the core. */
 static void run_lookups(Task *task, Worker *worker, void *context)
 {
-    LookupThread *thread = context;
+    Publisher *publisher = context;
     LookupRun *run = ((LookupTask *)task)->run;
     g_autoptr(GError) error = NULL;
-    if (!connect_source(thread, &error) && !worker_stopping(worker))
+    if (!connect_lookups(publisher, &error) && !worker_stopping(worker))
         log_warning("%s; sweeping instead", error->message);
     for (LookupQuery query;
          !worker_stopping(worker) && lookup_run_next(run, clock_now(), &query);) {
         g_clear_error(&error);
-        if (thread->server != NULL && run_query(thread->server->sql, run, &query, &error))
+        if (publisher->lookup_server != NULL &&
+            run_query(publisher->lookup_server->sql, run, &query, &error))
             continue;
         lookup_run_take(run, NULL);
         if (error != NULL && !worker_stopping(worker)) {
             log_warning("mapping \"%s\": keys_from: %s; sweeping instead", query.mapping->name,
                         error->message);
-            connect_source(thread, NULL);
+            connect_lookups(publisher, NULL);
         }
     }
 }
@@ -147,10 +132,14 @@ static void next_action(Publisher *publisher, PublishAction *action)
     TailTerm *term = publisher->term;
     Instant at = clock_instant();
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&term->lock);
-    for (LookupTask *task; (task = mailbox_take(publisher->finished_lookups)) != NULL; g_free(task))
-        source_lookups_done(term->source, task->run);
-    if (mailbox_take(publisher->finished_puts) != NULL)
-        source_put_done(term->source, at, publisher->put.durable);
+    for (void *task; (task = mailbox_take(publisher->finished)) != NULL;) {
+        if (task == &publisher->put) {
+            source_put_done(term->source, at, publisher->put.durable);
+            continue;
+        }
+        source_lookups_done(term->source, ((LookupTask *)task)->run);
+        g_free(task);
+    }
     size_t server = 0;
     for (ServerView *view; poller_take(publisher->poller, &server, &view);)
         source_poll_done(term->source, at, view);
@@ -179,13 +168,12 @@ static void carry_out(Publisher *publisher, const PublishAction *action)
     }
     case PUBLISH_PUT:
         publisher->put =
-            (PutTask){{.run = run_put, .reply = publisher->finished_puts}, .put = action->put};
+            (PutTask){{.run = run_put, .reply = publisher->finished}, .put = action->put};
         pool_submit(publisher->puts, &publisher->put.task);
         break;
     case PUBLISH_RUN_LOOKUPS: {
         LookupTask *task = g_new(LookupTask, 1);
-        *task =
-            (LookupTask){{.run = run_lookups, .reply = publisher->finished_lookups}, action->run};
+        *task = (LookupTask){{.run = run_lookups, .reply = publisher->finished}, action->run};
         pool_submit(publisher->lookups, &task->task);
         break;
     }
@@ -198,20 +186,14 @@ static void carry_out(Publisher *publisher, const PublishAction *action)
 void publisher_run(Worker *worker, void *data)
 {
     TailTerm *term = data;
-    const MysqlConfig *mysql = &term->config->mysql;
-    PoolSetup lookups = {.name = "lookup",
-                         .most_threads = LOOKUP_THREADS,
-                         .open = open_thread,
-                         .close = close_thread,
-                         .data = (void *)mysql};
-    PoolSetup puts = {.name = "checkpoint", .most_threads = 1, .data = term->journal};
-    Publisher publisher = {.term = term,
-                           .worker = worker,
-                           .lookups = pool_new(&lookups),
-                           .finished_lookups = mailbox_new(worker_waker(worker)),
-                           .puts = pool_new(&puts),
-                           .finished_puts = mailbox_new(worker_waker(worker)),
-                           .poller = poller_new(mysql, worker_waker(worker))};
+    Publisher publisher = {
+        .term = term,
+        .worker = worker,
+        .lookups = pool_new(&(PoolSetup){.name = "lookup", .most_threads = 1, .data = &publisher}),
+        .puts =
+            pool_new(&(PoolSetup){.name = "checkpoint", .most_threads = 1, .data = term->journal}),
+        .finished = mailbox_new(worker_waker(worker)),
+        .poller = poller_new(&term->config->mysql, worker_waker(worker))};
     while (!worker_stopping(worker)) {
         PublishAction action;
         next_action(&publisher, &action);
@@ -222,10 +204,10 @@ void publisher_run(Worker *worker, void *data)
     metric_set(METRIC_LAG, "publish", NULL, 0);
     poller_free(publisher.poller);
     pool_free(publisher.puts);
-    mailbox_take(publisher.finished_puts);
-    mailbox_free(publisher.finished_puts);
     pool_free(publisher.lookups);
-    for (LookupTask *task; (task = mailbox_take(publisher.finished_lookups)) != NULL;)
-        g_free(task);
-    mailbox_free(publisher.finished_lookups);
+    server_close(publisher.lookup_server);
+    for (void *task; (task = mailbox_take(publisher.finished)) != NULL;)
+        if (task != &publisher.put)
+            g_free(task);
+    mailbox_free(publisher.finished);
 }
