@@ -130,8 +130,8 @@ static bool append(Publisher *publisher, const SourceAppend *records)
 static void next_action(Publisher *publisher, PublishAction *action)
 {
     TailTerm *term = publisher->term;
-    Instant at = clock_instant();
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&term->lock);
+    Instant at = clock_instant();
     for (void *task; (task = mailbox_take(publisher->finished)) != NULL;) {
         if (task == &publisher->put) {
             source_put_done(term->source, at, publisher->put.durable);

@@ -211,7 +211,8 @@ typedef struct {
     };
 } PublishAction;
 
-/* Call it after each of the calls below, too. */
+/* Call it after each of the calls below, too. `at` must be no earlier than the reader's last call:
+ * it counts as a time at which all that was read had been logged. */
 void source_next_publish(Source *source, Instant at, PublishAction *action);
 
 /* What is not `durable` may have taken effect all the same, and is tried again later. */
