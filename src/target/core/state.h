@@ -2,7 +2,7 @@
  * that are listed after it.
  *
  * target.c       takes events, and gives each part its turn
- * partitions.c   takes partitions up, saves their progress, and drops them
+ * ownership.c    takes partitions up, saves their progress, and drops them
  * passes.c       reads records for the first pass, the settle pass and rereads
  * replays.c      replays dead letters
  * refreshes.c    has keys refreshed, and deletes those that were not

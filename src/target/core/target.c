@@ -1,7 +1,7 @@
 #include "actions.h"
 #include "dead_letters.h"
 #include "deletes.h"
-#include "partitions.h"
+#include "ownership.h"
 #include "passes.h"
 #include "probes.h"
 #include "recoveries.h"
@@ -80,14 +80,14 @@ static void take_reading(Target *target, const TargetEvent *event)
         passes_take_record(target, event->read.cursor, partition, event->read.offset,
                            event->read.record);
     else if (!passes_take_gap(target, event->read.cursor, partition, event->read.offset))
-        partitions_start_over(target, partition->number);
+        ownership_start_over(target, partition->number);
 }
 
 /* With every partition dropped, what would move on to another node is discarded. */
 static void stop(Target *target)
 {
     target->is_stopping = true;
-    partitions_stop(target);
+    ownership_stop(target);
     refreshes_abandon(target);
     adopt_topology(target, NULL);
 }
@@ -99,7 +99,7 @@ void target_handle(Target *target, Instant time, const TargetEvent *event)
     target->time = time;
     switch (event->kind) {
     case TARGET_CLAIM:
-        partitions_claim(target, event->claim.partition, event->claim.is_held);
+        ownership_claim(target, event->claim.partition, event->claim.is_held);
         break;
     case TARGET_TOPOLOGY:
         take_topology(target, event->redis.topology, event->redis.error);
@@ -138,7 +138,7 @@ static void tend_all(Target *target)
     recoveries_tend(target);
     dead_letters_tend(target);
     replays_tend(target);
-    partitions_tend(target);
+    ownership_tend(target);
 }
 
 int64_t target_advance(Target *target, Instant time)

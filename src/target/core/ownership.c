@@ -1,4 +1,4 @@
-#include "partitions.h"
+#include "ownership.h"
 
 #include "actions.h"
 #include "cachetail/base/message.h"
@@ -127,7 +127,7 @@ static void drop(Target *target, unsigned number)
     partition_unref(partition);
 }
 
-void partitions_claim(Target *target, unsigned number, bool is_held)
+void ownership_claim(Target *target, unsigned number, bool is_held)
 {
     if (!is_held && target->partitions[number] != NULL) {
         actions_log(target, TARGET_INFO, "partition %u is no longer ours", number);
@@ -138,10 +138,10 @@ void partitions_claim(Target *target, unsigned number, bool is_held)
     }
 }
 
-void partitions_start_over(Target *target, unsigned number)
+void ownership_start_over(Target *target, unsigned number)
 {
     drop(target, number);
-    partitions_claim(target, number, true);
+    ownership_claim(target, number, true);
     target->partitions[number]->saving->is_lost = true;
 }
 
@@ -231,7 +231,7 @@ static bool wants_save(Target *target, const Partition *partition)
                   saving->began_at + (partition->has_changed ? BUSY_INTERVAL : IDLE_INTERVAL));
 }
 
-void partitions_tend(Target *target)
+void ownership_tend(Target *target)
 {
     for (unsigned i = 0; i < target->partition_count; i++) {
         Partition *partition = target->partitions[i];
@@ -247,7 +247,7 @@ void partitions_tend(Target *target)
     }
 }
 
-void partitions_stop(Target *target)
+void ownership_stop(Target *target)
 {
     for (Partition *each = NULL; partition_next(target, &each);)
         if (may_save(target, each))
