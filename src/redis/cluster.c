@@ -2,9 +2,6 @@
 
 #include "cachetail/base/error.h"
 #include "cachetail/redis/guard.h"
-#include "discover.h"
-#include "endpoint.h"
-#include "wire.h"
 
 #include <stdlib.h>
 
@@ -25,33 +22,26 @@ static bool is_served_range(const redisReply *range)
            master->element[1]->integer > 0 && g_strcmp0(master->element[0]->str, "?") != 0;
 }
 
-/* A node that names no host means the one by which it was reached. */
-static void assign_address(Endpoint *endpoint, const char *host, unsigned port,
-                           const RedisConnection *asked)
+/* A node that names no host means the one by which it was reached. The result borrows its host. */
+static Endpoint address_named(char *host, unsigned port, const RedisConnection *asked)
 {
     bool named = host != NULL && host[0] != '\0' && host[0] != '/';
-    endpoint_assign(endpoint, named ? host : asked->endpoint.host, port);
+    return (Endpoint){.host = named ? host : redis_endpoint(asked)->host, .port = port};
 }
 
 static int16_t index_master(GArray *masters, const redisReply *master, const RedisConnection *asked)
 {
-    Endpoint endpoint = {0};
-    assign_address(&endpoint, master->element[0]->str, master->element[1]->integer, asked);
-    unsigned index = 0;
-    while (index < masters->len &&
-           !endpoint_same(&g_array_index(masters, Endpoint, index), &endpoint))
-        index++;
-    if (index == masters->len)
-        g_array_append_val(masters, endpoint);
-    else
-        endpoint_release(&endpoint);
-    return (int16_t)index;
+    Endpoint endpoint = address_named(master->element[0]->str, master->element[1]->integer, asked);
+    for (unsigned index = 0; index < masters->len; index++)
+        if (endpoint_same(&g_array_index(masters, Endpoint, index), &endpoint))
+            return (int16_t)index;
+    g_array_append_val(masters, endpoint);
+    return (int16_t)(masters->len - 1);
 }
 
 static Topology *read_slots(const redisReply *ranges, const RedisConnection *asked, GError **error)
 {
     g_autoptr(GArray) masters = g_array_new(false, false, sizeof(Endpoint));
-    g_array_set_clear_func(masters, (GDestroyNotify)endpoint_release);
     g_autofree int16_t *owners = g_new(int16_t, SLOT_COUNT);
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
         owners[slot] = TOPOLOGY_NO_NODE;
@@ -67,15 +57,14 @@ static Topology *read_slots(const redisReply *ranges, const RedisConnection *ask
     if (masters->len > 0)
         return topology_of_slots((const Endpoint *)masters->data, owners);
     error_fail(error, "Redis %s: it knows no node that serves a slot; is the cluster set up?",
-               asked->endpoint.label);
+               redis_endpoint(asked)->label);
     return NULL;
 }
 
 Topology *cluster_discover(RedisConnection *connection, const Endpoint *endpoint, bool *healthy,
                            GError **error)
 {
-    const RedisConfig *config = connection->config;
-    if (!login_any_role(connection, endpoint, config->user, config->password, error))
+    if (!redis_connect_any_role(connection, endpoint, error))
         return NULL;
     g_autoptr(redisReply) ranges = redis_call(connection, error, "CLUSTER SLOTS");
     if (ranges == NULL)
@@ -124,7 +113,7 @@ bool cluster_holding(RedisConnection *connection, ClusterHolding *holding, GErro
         return true;
     }
     return error_fail(error, "Redis %s: CLUSTER NODES does not list the node itself",
-                      connection->endpoint.label);
+                      redis_endpoint(connection)->label);
 }
 
 bool cluster_is_at_rest(const RedisConnection *other, const Topology *topology)
@@ -151,11 +140,10 @@ bool cluster_follow(const RedisConnection *source, const char *redirect, RedisCo
     guint64 port = 0;
     if (space == NULL || colon == NULL || colon < space ||
         !g_ascii_string_to_unsigned(colon + 1, 10, 1, 65535, &port, NULL))
-        return error_fail(error, "Redis %s: cannot follow \"%s\"", source->endpoint.label,
+        return error_fail(error, "Redis %s: cannot follow \"%s\"", redis_endpoint(source)->label,
                           redirect);
     g_autofree char *host = g_strndup(space + 1, colon - space - 1);
-    g_auto(Endpoint) endpoint = {0};
-    assign_address(&endpoint, host, port, source);
+    Endpoint endpoint = address_named(host, port, source);
     return redis_connect(target, &endpoint, error);
 }
 
@@ -170,6 +158,6 @@ bool cluster_connect_importer(RedisConnection *source, unsigned slot, RedisConne
     bool failed = reply->type == REDIS_REPLY_ERROR;
     if (failed && redis_classify(reply->str) == REDIS_FAULT_ASK)
         return cluster_follow(source, reply->str, target, error);
-    return error_fail(error, "Redis %s: slot %u was migrating, and now: %s", source->endpoint.label,
-                      slot, failed ? reply->str : "it has stayed");
+    return error_fail(error, "Redis %s: slot %u was migrating, and now: %s",
+                      redis_endpoint(source)->label, slot, failed ? reply->str : "it has stayed");
 }

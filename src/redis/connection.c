@@ -1,7 +1,22 @@
+#include "cachetail/redis/connection.h"
+
 #include "cachetail/base/error.h"
 #include "cachetail/net/resp.h"
-#include "endpoint.h"
-#include "wire.h"
+#include "cachetail/redis/topology.h"
+
+#define BYTES_PER_SEND (64 * 1024)
+
+struct RedisConnection {
+    const RedisConfig *config;
+    Waker *stop;
+    bool borrows_stop;
+    Endpoint endpoint; /* the last that was tried */
+    Socket *socket;    /* NULL while closed */
+    redisReader *reader;
+    GString *output;
+    uint64_t sessions;
+    RedisIdentity identity;
+};
 
 RedisConnection *redis_connection_new(const RedisConfig *config)
 {
@@ -56,7 +71,8 @@ uint64_t redis_session(const RedisConnection *connection)
     return connection->socket != NULL ? connection->sessions : 0;
 }
 
-bool wire_fail(RedisConnection *connection, GError **error)
+/* Closes the connection, says in the error whose it was, and returns false. */
+static bool close_with_error(RedisConnection *connection, GError **error)
 {
     redis_disconnect(connection);
     if (connection->endpoint.label != NULL)
@@ -64,19 +80,17 @@ bool wire_fail(RedisConnection *connection, GError **error)
     return false;
 }
 
-bool wire_open(RedisConnection *connection, const Endpoint *endpoint, GError **error)
+const Endpoint *redis_endpoint(const RedisConnection *connection)
 {
-    const RedisConfig *config = connection->config;
-    redis_disconnect(connection);
-    endpoint_assign(&connection->endpoint, endpoint->host, endpoint->port);
-    connection->socket =
-        socket_open(&connection->endpoint, &config->tls, config->timeout, connection->stop, error);
-    if (connection->socket == NULL)
-        return wire_fail(connection, error);
-    connection->sessions++;
-    connection->reader = redisReaderCreate();
-    return true;
+    return &connection->endpoint;
 }
+
+bool redis_is_cluster(const RedisConnection *connection)
+{
+    return connection->config->mode == REDIS_CLUSTER;
+}
+
+/* ---- Commands and replies ---- */
 
 void redis_queue_command(RedisConnection *connection, size_t count)
 {
@@ -116,13 +130,18 @@ void redis_queue(RedisConnection *connection, const char *format, ...)
     va_end(arguments);
 }
 
-bool wire_send(RedisConnection *connection, GError **error)
+static bool send_queued(RedisConnection *connection, GError **error)
 {
     bool sent = connection->socket != NULL
                     ? socket_write(connection->socket, bytes_of_string(connection->output), error)
                     : error_fail(error, "not connected");
     g_string_truncate(connection->output, 0);
-    return sent || wire_fail(connection, error);
+    return sent || close_with_error(connection, error);
+}
+
+bool redis_send_ahead(RedisConnection *connection, GError **error)
+{
+    return connection->output->len < BYTES_PER_SEND || send_queued(connection, error);
 }
 
 static bool receive(RedisConnection *connection, void **reply, GError **error)
@@ -142,22 +161,9 @@ static bool receive(RedisConnection *connection, void **reply, GError **error)
 redisReply *redis_read(RedisConnection *connection, GError **error)
 {
     void *reply = NULL;
-    if (wire_send(connection, error) && !receive(connection, &reply, error))
-        wire_fail(connection, error);
+    if (send_queued(connection, error) && !receive(connection, &reply, error))
+        close_with_error(connection, error);
     return reply;
-}
-
-bool wire_read_count(RedisConnection *connection, uint64_t *sum, redisReply **other, GError **error)
-{
-    g_autoptr(redisReply) reply = redis_read(connection, error);
-    *other = NULL;
-    if (reply == NULL)
-        return false;
-    if (reply->type == REDIS_REPLY_INTEGER)
-        *sum += reply->integer;
-    else
-        *other = g_steal_pointer(&reply);
-    return true;
 }
 
 redisReply *redis_call(RedisConnection *connection, GError **error, const char *format, ...)
@@ -175,10 +181,149 @@ redisReply *redis_call(RedisConnection *connection, GError **error, const char *
     return NULL;
 }
 
-const char *wire_find_value(const redisReply *reply, const char *name)
+const char *redis_reply_find(const redisReply *reply, const char *name)
 {
     for (size_t i = 0; reply != NULL && i + 1 < reply->elements; i += 2)
         if (g_strcmp0(reply->element[i]->str, name) == 0)
             return reply->element[i + 1]->str;
     return NULL;
+}
+
+/* ---- Logging in: who we are, and who the server is ---- */
+
+static bool refuse(RedisConnection *connection, const char *found, const char *advice,
+                   GError **error)
+{
+    error_fail(error, "%s%s", found, advice);
+    return close_with_error(connection, error);
+}
+
+static bool expect_ok(RedisConnection *connection, const char *advice, GError **error)
+{
+    g_autoptr(redisReply) reply = redis_read(connection, error);
+    if (reply == NULL || reply->type != REDIS_REPLY_ERROR)
+        return reply != NULL;
+    /* This one would repeat the arguments, and so the password. */
+    bool unknown = g_str_has_prefix(reply->str, "ERR unknown command");
+    return refuse(connection, unknown ? "ERR unknown command" : reply->str, advice, error);
+}
+
+/* Does nothing if it is connected to `endpoint` already. */
+static bool log_in(RedisConnection *connection, const Endpoint *endpoint, const char *user,
+                   const char *password, GError **error)
+{
+    if (connection->socket != NULL && endpoint_same(&connection->endpoint, endpoint))
+        return true;
+    const RedisConfig *config = connection->config;
+    redis_disconnect(connection);
+    endpoint_assign(&connection->endpoint, endpoint->host, endpoint->port);
+    connection->socket =
+        socket_open(&connection->endpoint, &config->tls, config->timeout, connection->stop, error);
+    if (connection->socket == NULL)
+        return close_with_error(connection, error);
+    connection->sessions++;
+    connection->reader = redisReaderCreate();
+
+    if (user != NULL)
+        redis_queue(connection, "AUTH %s %s", user, password != NULL ? password : "");
+    else if (password != NULL)
+        redis_queue(connection, "AUTH %s", password);
+    else
+        return true;
+    return expect_ok(connection, " (check the user and the password)", error);
+}
+
+bool redis_connect_any_role(RedisConnection *connection, const Endpoint *endpoint, GError **error)
+{
+    const RedisConfig *config = connection->config;
+    if (config->mode == REDIS_SENTINEL)
+        return log_in(connection, endpoint, config->sentinel_user, config->sentinel_password,
+                      error);
+    return log_in(connection, endpoint, config->user, config->password, error);
+}
+
+/* Sends a command that an ACL may deny, or a managed service lack. Then *reply is NULL. */
+static bool ask_optional(RedisConnection *connection, const char *command, redisReply **reply,
+                         GError **error)
+{
+    redis_queue(connection, command);
+    g_autoptr(redisReply) answer = redis_read(connection, error);
+    if (answer == NULL)
+        return false;
+    if (answer->type != REDIS_REPLY_ERROR)
+        *reply = g_steal_pointer(&answer);
+    else if (g_str_has_prefix(answer->str, "NOAUTH "))
+        return refuse(connection, answer->str, " (set redis.password or password_file)", error);
+    else if (!g_str_has_prefix(answer->str, "NOPERM ") &&
+             !g_str_has_prefix(answer->str, "ERR unknown command"))
+        return refuse(connection, answer->str, "", error);
+    return true;
+}
+
+/* A writable replica would accept deletes that readers of the master never see. */
+static bool check_role(RedisConnection *connection, GError **error)
+{
+    g_autoptr(redisReply) reply = NULL;
+    if (!ask_optional(connection, "ROLE", &reply, error))
+        return false;
+    const char *role = reply != NULL && reply->elements > 0 ? reply->element[0]->str : NULL;
+    /* No ACL can deny HELLO. */
+    if (reply == NULL) {
+        if (!ask_optional(connection, "HELLO 2", &reply, error))
+            return false;
+        role = redis_reply_find(reply, "role");
+    }
+    if (role == NULL || strcmp(role, "master") == 0)
+        return true;
+    if (strcmp(role, "sentinel") == 0)
+        return refuse(connection, "it is a sentinel", "; list it in redis.sentinels", error);
+    return refuse(connection, "it is a replica", ", and keys must be deleted on the master", error);
+}
+
+static const char *find_in_info(const redisReply *info, const char *text)
+{
+    const char *found = info != NULL && info->str != NULL ? strstr(info->str, text) : NULL;
+    return found != NULL ? found + strlen(text) : NULL;
+}
+
+static void copy_id(const char *value, char id[static 41])
+{
+    g_strlcpy(id, value != NULL ? value : "", 41);
+    id[strcspn(id, "\r\n")] = '\0';
+}
+
+bool redis_identify(RedisConnection *connection, GError **error)
+{
+    g_autoptr(redisReply) server = NULL;
+    g_autoptr(redisReply) replication = NULL;
+    if (!check_role(connection, error) || !ask_optional(connection, "INFO server", &server, error))
+        return false;
+    if (server != NULL && !ask_optional(connection, "INFO replication", &replication, error))
+        return false;
+    if (!redis_is_cluster(connection) && find_in_info(server, "_mode:cluster") != NULL)
+        return refuse(connection, "it is a node of a cluster", "; list it in redis.cluster", error);
+    copy_id(find_in_info(server, "\nrun_id:"), connection->identity.run_id);
+    copy_id(find_in_info(replication, "\nmaster_replid:"), connection->identity.replication_id);
+    return true;
+}
+
+const RedisIdentity *redis_identity(const RedisConnection *connection)
+{
+    return &connection->identity;
+}
+
+bool redis_connect(RedisConnection *connection, const Endpoint *endpoint, GError **error)
+{
+    const RedisConfig *config = connection->config;
+    uint64_t session = redis_session(connection);
+    if (!log_in(connection, endpoint, config->user, config->password, error))
+        return false;
+    if (redis_session(connection) == session)
+        return true;
+    if (!redis_identify(connection, error))
+        return false;
+    if (config->db == 0)
+        return true;
+    redis_queue(connection, "SELECT %u", config->db);
+    return expect_ok(connection, " (check redis.db)", error);
 }

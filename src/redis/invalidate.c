@@ -5,14 +5,11 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
+#include "cachetail/redis/cluster.h"
 #include "cachetail/redis/guard.h"
-#include "cachetail/redis/slot.h"
-#include "wire.h"
 
 #define KEYS_PER_COMMAND 250
 #define COMMANDS_PER_FLIGHT 1000
-/* Redis works on these while the next are being spelled. */
-#define BYTES_PER_SEND (64 * 1024)
 #define ITEMS_PER_ROUND 16384
 
 typedef enum {
@@ -32,7 +29,6 @@ struct Invalidator {
     RedisConnection *connection;
     RedisConnection *importer; /* for ASK */
     GStringChunk *messages;
-    bool has_messages;
     GString *guard;
     uint64_t removed;
 
@@ -68,16 +64,10 @@ uint64_t invalidator_removed(const Invalidator *invalidator)
     return invalidator->removed;
 }
 
-static const char *keep_message(Invalidator *self, const char *message)
-{
-    self->has_messages = true;
-    return g_string_chunk_insert_const(self->messages, message);
-}
-
 static void fail(Invalidator *self, const RoundItem *tasks, size_t count, Outcome outcome,
                  const char *message)
 {
-    message = keep_message(self, message);
+    message = g_string_chunk_insert_const(self->messages, message);
     for (size_t i = 0; i < count; i++) {
         self->items[tasks[i].item].outcome = outcome;
         self->items[tasks[i].item].message = message;
@@ -155,9 +145,8 @@ static void take_refusal(Invalidator *self, const RoundItem *task, const char *l
 }
 
 static void take_error(Invalidator *self, RedisConnection *connection, RoundItem *tasks,
-                       size_t count, const redisReply *reply)
+                       size_t count, const char *message)
 {
-    const char *message = reply->type == REDIS_REPLY_ERROR ? reply->str : "ERR expected a count";
     RedisFault fault = redis_classify(message);
     bool importing = connection == self->importer;
     if (self->step == STEP_TOGETHER &&
@@ -165,11 +154,11 @@ static void take_error(Invalidator *self, RedisConnection *connection, RoundItem
         for (size_t i = 0; i < count; i++)
             tasks[i].singly = true;
     } else if (fault == REDIS_FAULT_REFUSED) {
-        take_refusal(self, tasks, connection->endpoint.label, message);
+        take_refusal(self, tasks, redis_endpoint(connection)->label, message);
     } else if (fault == REDIS_FAULT_ASK && !importing) {
-        tasks->redirect = keep_message(self, message);
+        tasks->redirect = g_string_chunk_insert_const(self->messages, message);
     } else {
-        bool moved = fault == REDIS_FAULT_MOVED && connection->config->mode == REDIS_CLUSTER;
+        bool moved = fault == REDIS_FAULT_MOVED && redis_is_cluster(connection);
         fail(self, tasks, count, moved ? OUTCOME_MOVED : OUTCOME_RETRY, message);
     }
 }
@@ -183,16 +172,19 @@ static bool read_outcome(Invalidator *self, RedisConnection *connection, RoundIt
         if (asked == NULL)
             return false;
     }
-    g_autoptr(redisReply) other = NULL;
-    if (!wire_read_count(connection, &self->removed, &other, error))
+    g_autoptr(redisReply) reply = redis_read(connection, error);
+    if (reply == NULL)
         return false;
-    if (other == NULL)
+    if (reply->type == REDIS_REPLY_INTEGER) {
+        self->removed += reply->integer;
         return true;
-    if (other->type == REDIS_REPLY_ERROR && redis_classify(other->str) == REDIS_FAULT_NOT_MASTER) {
-        error_fail(error, "%s", other->str);
-        return wire_fail(connection, error);
     }
-    take_error(self, connection, tasks, count, other);
+    const char *message = reply->type == REDIS_REPLY_ERROR ? reply->str : "ERR expected a count";
+    if (redis_classify(message) == REDIS_FAULT_NOT_MASTER) {
+        redis_disconnect(connection);
+        return error_fail(error, "Redis %s: %s", redis_endpoint(connection)->label, message);
+    }
+    take_error(self, connection, tasks, count, message);
     return true;
 }
 
@@ -208,7 +200,7 @@ static bool fly(Invalidator *self, RedisConnection *connection, RoundItem *tasks
             redis_queue(connection, "ASKING");
         sizes[commands] = count_companions(self, tasks + sent, count - sent);
         queue_command(self, connection, tasks + sent, sizes[commands]);
-        if (connection->output->len >= BYTES_PER_SEND && !wire_send(connection, error))
+        if (!redis_send_ahead(connection, error))
             return false;
     }
     for (size_t i = 0; i < commands; *answered += sizes[i++])
@@ -276,7 +268,7 @@ static void distribute(const RoundItem *from, RoundItem *to, size_t count, unsig
 
 static void run_round(Invalidator *self, Invalidation *items, size_t count)
 {
-    bool cluster = self->connection->config->mode == REDIS_CLUSTER;
+    bool cluster = redis_is_cluster(self->connection);
     for (size_t i = 0; i < count; i++) {
         self->tasks[i] = (RoundItem){.item = i, .slot = cluster ? slot_of(items[i].key) : 0};
         items[i].outcome = OUTCOME_DONE;
@@ -323,9 +315,7 @@ void invalidator_mark(Invalidator *invalidator, Invalidation *items, size_t coun
 
 bool invalidate(Invalidator *invalidator, Invalidation *items, size_t count)
 {
-    if (invalidator->has_messages)
-        g_string_chunk_clear(invalidator->messages);
-    invalidator->has_messages = false;
+    g_string_chunk_clear(invalidator->messages);
     for (size_t start = 0; start < count; start += ITEMS_PER_ROUND)
         run_round(invalidator, items + start, MIN(count - start, ITEMS_PER_ROUND));
     for (size_t i = 0; i < count; i++)

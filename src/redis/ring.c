@@ -3,9 +3,12 @@
 #include "cachetail/redis/slot.h"
 
 #include <math.h>
+#include <zlib.h>
 
 #define DIGESTS_PER_NODE 40
 #define MEMCACHED_PORT 11211
+
+typedef uint32_t (*RingHash)(Bytes key);
 
 typedef struct {
     uint32_t place;
@@ -17,6 +20,188 @@ struct Ring {
     const char *hash_tag;
     GArray *points; /* by place */
 };
+
+/* ---- The key hashes of twemproxy, with its departures from the published functions ---- */
+
+/* It reads bytes as `char`, which has a sign on x86. */
+static uint32_t widen(uint8_t byte)
+{
+    return byte < 0x80 ? byte : byte | 0xffffff00U;
+}
+
+static uint32_t little_endian(const uint8_t *bytes, size_t count)
+{
+    uint32_t word = 0;
+    while (count > 0)
+        word = word << 8 | bytes[--count];
+    return word;
+}
+
+static uint32_t fnv(Bytes key, bool wide, bool xor_first)
+{
+    /* Its 64-bit forms keep only the low halves. */
+    uint32_t state = wide ? 0x84222325U : 0x811c9dc5U;
+    uint32_t prime = wide ? 0x1b3U : 0x1000193U;
+    for (size_t i = 0; i < key.len; i++) {
+        uint32_t byte = widen(key.data[i]);
+        state = xor_first ? (state ^ byte) * prime : state * prime ^ byte;
+    }
+    return state;
+}
+
+static uint32_t fnv1_32(Bytes key)
+{
+    return fnv(key, false, false);
+}
+
+static uint32_t fnv1a_32(Bytes key)
+{
+    return fnv(key, false, true);
+}
+
+static uint32_t fnv1_64(Bytes key)
+{
+    return fnv(key, true, false);
+}
+
+static uint32_t fnv1a_64(Bytes key)
+{
+    return fnv(key, true, true);
+}
+
+/* The four little-endian words of an MD5 digest. */
+static void md5_words(Bytes bytes, uint32_t words[4])
+{
+    static GPrivate kept = G_PRIVATE_INIT((GDestroyNotify)g_checksum_free);
+    GChecksum *checksum = g_private_get(&kept);
+    if (checksum == NULL) {
+        checksum = g_checksum_new(G_CHECKSUM_MD5);
+        g_private_set(&kept, checksum);
+    }
+    uint8_t digest[16];
+    g_checksum_reset(checksum);
+    g_checksum_update(checksum, bytes.data, (gssize)bytes.len);
+    g_checksum_get_digest(checksum, digest, &(gsize){sizeof digest});
+    for (size_t i = 0; i < 4; i++)
+        words[i] = little_endian(digest + 4 * i, 4);
+}
+
+static uint32_t md5(Bytes key)
+{
+    uint32_t words[4];
+    md5_words(key, words);
+    return words[0];
+}
+
+static uint32_t crc32_whole(Bytes key)
+{
+    return (uint32_t)crc32_z(0, key.data, key.len);
+}
+
+static uint32_t crc32_top(Bytes key)
+{
+    return crc32_whole(key) >> 16 & 0x7fff;
+}
+
+static uint32_t one_at_a_time(Bytes key)
+{
+    uint32_t state = 0;
+    for (size_t i = 0; i < key.len; i++) {
+        state = (state + widen(key.data[i])) * 1025;
+        state ^= state >> 6;
+    }
+    state *= 9;
+    return (state ^ state >> 11) * 32769;
+}
+
+/* MurmurHash2, seeded from the length. */
+static uint32_t murmur(Bytes key)
+{
+    const uint32_t factor = 0x5bd1e995U;
+    uint32_t state = 0xdeadbeefU * (uint32_t)key.len ^ (uint32_t)key.len;
+    size_t tail = key.len % 4;
+    for (size_t i = 0; i + tail < key.len; i += 4) {
+        uint32_t word = little_endian(key.data + i, 4) * factor;
+        state = state * factor ^ (word ^ word >> 24) * factor;
+    }
+    if (tail > 0)
+        state = (state ^ little_endian(key.data + key.len - tail, tail)) * factor;
+    state = (state ^ state >> 13) * factor;
+    return state ^ state >> 15;
+}
+
+/* Hsieh's SuperFastHash, started from 0. */
+static uint32_t hsieh(Bytes key)
+{
+    uint32_t state = 0;
+    const uint8_t *at = key.data;
+    for (; at + 4 <= key.data + key.len; at += 4) {
+        state += little_endian(at, 2);
+        state ^= state << 16 ^ little_endian(at + 2, 2) << 11;
+        state += state >> 11;
+    }
+    static const uint8_t tail_shifts[4][2] = {{0}, {10, 1}, {11, 17}, {16, 11}};
+    size_t tail = key.len % 4;
+    if (tail > 0) {
+        state += little_endian(at, MIN(tail, 2));
+        state ^= state << tail_shifts[tail][0] ^ (tail == 3 ? widen(at[2]) << 18 : 0);
+        state += state >> tail_shifts[tail][1];
+    }
+    static const uint8_t last_shifts[3][2] = {{3, 5}, {4, 17}, {25, 6}};
+    for (size_t i = 0; i < G_N_ELEMENTS(last_shifts); i++) {
+        state ^= state << last_shifts[i][0];
+        state += state >> last_shifts[i][1];
+    }
+    return state;
+}
+
+static uint32_t rotate(uint32_t word, unsigned bits)
+{
+    return word << bits | word >> (32 - bits);
+}
+
+/* Jenkins's lookup3, seeded with 13. */
+static uint32_t jenkins(Bytes key)
+{
+    static const uint8_t mixing[] = {4, 6, 8, 16, 19, 4};
+    static const uint8_t finishing[] = {14, 11, 25, 16, 4, 14, 24};
+    uint32_t seed = 0xdeadbeefU + (uint32_t)key.len + 13;
+    uint32_t state[3] = {seed, seed, seed};
+    for (size_t at = 0; at < key.len;) {
+        for (size_t i = 0; i < 3 && at < key.len; i++, at += 4)
+            state[i] += little_endian(key.data + at, MIN(key.len - at, 4));
+        for (size_t i = 0; at < key.len && i < sizeof mixing; i++) {
+            uint32_t *previous = &state[(i + 2) % 3];
+            state[i % 3] = (state[i % 3] - *previous) ^ rotate(*previous, mixing[i]);
+            *previous += state[(i + 1) % 3];
+        }
+    }
+    for (size_t i = 0; i < sizeof finishing; i++) {
+        uint32_t previous = state[(i + 1) % 3];
+        state[(i + 2) % 3] = (state[(i + 2) % 3] ^ previous) - rotate(previous, finishing[i]);
+    }
+    return state[2];
+}
+
+/* By twemproxy's name for it. */
+static RingHash find_hash(const char *name)
+{
+    static const struct {
+        const char *name;
+        RingHash hash;
+    } hashes[] = {
+        {"fnv1a_64", fnv1a_64},  {"fnv1_64", fnv1_64}, {"fnv1a_32", fnv1a_32},
+        {"fnv1_32", fnv1_32},    {"md5", md5},         {"hsieh", hsieh},
+        {"jenkins", jenkins},    {"crc16", slot_crc},  {"crc32", crc32_top},
+        {"crc32a", crc32_whole}, {"murmur", murmur},   {"one_at_a_time", one_at_a_time},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(hashes); i++)
+        if (strcmp(hashes[i].name, name) == 0)
+            return hashes[i].hash;
+    g_error("the configuration accepted the hash \"%s\", which the ring lacks", name);
+}
+
+/* ---- The ring ---- */
 
 static char *name_on_ring(const Endpoint *node)
 {
@@ -50,14 +235,14 @@ static int compare_points(const void *left, const void *right)
 Ring *ring_new(const RedisConfig *config)
 {
     Ring *ring = g_new(Ring, 1);
-    *ring = (Ring){ring_hash_find(config->hash), config->hash_tag,
-                   g_array_new(false, false, sizeof(Point))};
+    *ring =
+        (Ring){find_hash(config->hash), config->hash_tag, g_array_new(false, false, sizeof(Point))};
     for (size_t node = 0; node < config->nodes.count; node++) {
         g_autofree char *name = name_on_ring(&config->nodes.items[node]);
         for (unsigned i = 0, count = count_digests(&config->nodes, node); i < count; i++) {
             g_autofree char *text = g_strdup_printf("%s-%u", name, i);
             uint32_t places[4];
-            ring_hash_md5_words(bytes_of_text(text), places);
+            md5_words(bytes_of_text(text), places);
             for (size_t word = 0; word < G_N_ELEMENTS(places); word++)
                 g_array_append_vals(ring->points, &(Point){places[word], node}, 1);
         }

@@ -12,11 +12,3 @@ void ring_free(Ring *ring);
 
 /* An index into config->nodes. */
 unsigned ring_locate(const Ring *ring, Bytes key);
-
-typedef uint32_t (*RingHash)(Bytes key);
-
-/* By twemproxy's name for it, which the configuration has checked. */
-RingHash ring_hash_find(const char *name);
-
-/* The four little-endian words of an MD5 digest. */
-void ring_hash_md5_words(Bytes bytes, uint32_t words[4]);

@@ -4,7 +4,7 @@
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
 #include "cachetail/base/worker.h"
-#include "discover.h"
+#include "cachetail/redis/cluster.h"
 
 #define CLUSTER_PERIOD (2 * SECOND)
 #define SENTINEL_PERIOD (200 * MILLISECOND)
@@ -51,13 +51,11 @@ static void log_changes(const Topology *before, const Topology *after)
 static void publish(Router *router, Topology *topology, int64_t epoch)
 {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&router->lock);
-    bool same = router->topology != NULL && topology_equal(router->topology, topology);
-    bool stale = epoch < router->epoch && clock_now() - router->epoch_upheld_at < EPOCH_LIFE;
-    if (stale)
+    if (epoch < router->epoch && clock_now() - router->epoch_upheld_at < EPOCH_LIFE)
         return;
     router->epoch = epoch;
     router->epoch_upheld_at = clock_now();
-    if (same)
+    if (router->topology != NULL && topology_equal(router->topology, topology))
         return;
     if (router->topology != NULL)
         log_changes(router->topology, topology);
@@ -90,6 +88,39 @@ static bool rest(Worker *worker, int64_t period)
            (clock_now() >= deadline || worker_sleep(worker, LEAST_PAUSE));
 }
 
+/* Of two answers, the one with the higher *epoch is the newer. */
+static Topology *ask_sentinel(TopologyPoller *poller, int64_t *epoch, GError **error)
+{
+    const RedisConfig *config = poller->router->config;
+    RedisConnection *connection = poller->connection;
+    if (!redis_connect_any_role(connection, poller->sentinel, error))
+        return NULL;
+    /* The first reply keeps the old address until the failover has ended; the second changes at the
+     * promotion, as the epoch does. In this order an old address never gets a new epoch. */
+    redis_queue(connection, "SENTINEL MASTER %s", config->master);
+    redis_queue(connection, "SENTINEL GET-MASTER-ADDR-BY-NAME %s", config->master);
+    g_autoptr(redisReply) details = redis_read(connection, error);
+    g_autoptr(redisReply) address = details != NULL ? redis_read(connection, error) : NULL;
+    if (address == NULL)
+        return NULL;
+    guint64 port = 0;
+    if (address->type == REDIS_REPLY_ERROR) {
+        error_fail(error, "sentinel %s: %s", poller->sentinel->label, address->str);
+        return NULL;
+    }
+    if (address->elements != 2 || address->element[0]->str == NULL ||
+        address->element[1]->str == NULL ||
+        !g_ascii_string_to_unsigned(address->element[1]->str, 10, 1, 65535, &port, NULL)) {
+        error_fail(error, "sentinel %s knows no master named \"%s\"; check redis.master",
+                   poller->sentinel->label, config->master);
+        return NULL;
+    }
+    const char *number = redis_reply_find(details, "config-epoch");
+    *epoch = number != NULL ? g_ascii_strtoll(number, NULL, 10) : 0;
+    Endpoint master = {.host = address->element[0]->str, .port = port};
+    return topology_of_master(config->master, &master);
+}
+
 static void watch_sentinel(Worker *worker, void *data)
 {
     TopologyPoller *poller = data;
@@ -97,8 +128,7 @@ static void watch_sentinel(Worker *worker, void *data)
     do {
         g_autoptr(GError) error = NULL;
         int64_t epoch = 0;
-        g_autoptr(Topology) topology =
-            sentinel_discover(poller->connection, poller->sentinel, &epoch, &error);
+        g_autoptr(Topology) topology = ask_sentinel(poller, &epoch, &error);
         if (topology != NULL)
             publish(poller->router, topology, epoch);
         else

@@ -1,7 +1,6 @@
 #include "cachetail/redis/scan.h"
 
 #include "cachetail/base/error.h"
-#include "wire.h"
 
 #define PAGE_SIZE 1000
 
@@ -30,7 +29,7 @@ ScanPage *redis_scan_page(RedisConnection *connection, RedisScan *scan, char **r
     if (is_error && refusal != NULL)
         *refusal = g_strdup(reply->str);
     if (reply->elements != 2 || reply->element[0]->str == NULL) {
-        error_fail(error, "Redis %s: %s", connection->endpoint.label,
+        error_fail(error, "Redis %s: %s", redis_endpoint(connection)->label,
                    is_error ? reply->str : "a scan got no cursor");
         return NULL;
     }

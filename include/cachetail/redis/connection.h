@@ -30,6 +30,13 @@ void redis_interrupt(RedisConnection *connection);
 bool redis_connect(RedisConnection *connection, const Endpoint *endpoint, GError **error);
 void redis_disconnect(RedisConnection *connection);
 
+/* To ask for the topology: only logs in, to a sentinel or to a cluster's node of any role. */
+bool redis_connect_any_role(RedisConnection *connection, const Endpoint *endpoint, GError **error);
+
+/* The last that it tried to connect to. */
+const Endpoint *redis_endpoint(const RedisConnection *connection);
+bool redis_is_cluster(const RedisConnection *connection);
+
 /* Hands the socket over to an event loop, and leaves the connection closed. No reply may be
  * pending. */
 Socket *redis_take_socket(RedisConnection *connection);
@@ -53,6 +60,9 @@ bool redis_identify(RedisConnection *connection, GError **error);
  * an error too, and closes the connection only if it is a REDIS_FAULT_NOT_MASTER. */
 redisReply *redis_call(RedisConnection *connection, GError **error, const char *format, ...);
 
+/* The word that follows `name` in a reply of names and values, or NULL. Accepts a NULL reply. */
+const char *redis_reply_find(const redisReply *reply, const char *name);
+
 /* ---- Pipelines: queue up to about 1,000 commands, then read a reply for each ---- */
 
 void redis_queue(RedisConnection *connection, const char *format, ...);
@@ -61,6 +71,9 @@ void redis_queue(RedisConnection *connection, const char *format, ...);
 void redis_queue_command(RedisConnection *connection, size_t count);
 void redis_queue_word(RedisConnection *connection, Bytes word);
 void redis_queue_number(RedisConnection *connection, uint64_t word);
+
+/* Sends what is queued if that is much, so that Redis works on it while more is being queued. */
+bool redis_send_ahead(RedisConnection *connection, GError **error);
 
 /* Sends what is queued, and returns the next reply, which may be an error reply. */
 redisReply *redis_read(RedisConnection *connection, GError **error);

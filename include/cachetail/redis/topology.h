@@ -17,6 +17,11 @@ typedef struct {
     Topology *topology; /* that it belongs to */
 } RedisNode;
 
+/* For an endpoint that a server names: replaces its contents with copies, and gives it a label. */
+void endpoint_assign(Endpoint *endpoint, const char *host, unsigned port);
+void endpoint_release(Endpoint *endpoint);
+bool endpoint_same(const Endpoint *a, const Endpoint *b);
+
 /* A single server, a ring or `all`. `config` must outlive it. */
 Topology *topology_of_config(const RedisConfig *config);
 
