@@ -41,20 +41,15 @@ static bool await(const Socket *stream, int fd, short events, GError **error)
     return error_fail(error, "no answer in %s", timeout);
 }
 
-/* After a call that returned `result` and did nothing: waits if it may be made again. */
-static bool await_again(const Socket *stream, ssize_t result, short events, GError **error)
+/* After a call that moved nothing: waits if it may be made again. */
+static bool await_again(const Socket *stream, SocketStatus status, GError **error)
 {
-    if (stream->ssl != NULL) {
-        int why = SSL_get_error(stream->ssl, (int)result);
-        if (why != SSL_ERROR_WANT_READ && why != SSL_ERROR_WANT_WRITE)
-            return tls_fail(stream->ssl, error);
-        events = why == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
-    } else if (result == 0) {
-        return error_fail(error, "the server closed the connection");
-    } else if (errno != EAGAIN && errno != EINTR) {
-        return error_fail(error, "%s", g_strerror(errno));
-    }
-    return await(stream, stream->fd, events, error);
+    if (status != SOCKET_ENDED)
+        return await(stream, stream->fd, status == SOCKET_WANTS_READ ? POLLIN : POLLOUT, error);
+    if (stream->ssl != NULL)
+        return tls_fail(stream->ssl, error);
+    return error_fail(error, "%s",
+                      errno != 0 ? g_strerror(errno) : "the server closed the connection");
 }
 
 /* SSL_get_error() and tls_fail() would take an older fault for the next call's. */
@@ -63,6 +58,43 @@ static SSL *fresh_ssl(const Socket *stream)
     ERR_clear_error();
     errno = 0;
     return stream->ssl;
+}
+
+/* Of a call that returned `result`. After an orderly end without TLS, errno is 0. */
+static SocketStatus status_of(const Socket *stream, ssize_t result, SocketStatus blocked,
+                              size_t *moved)
+{
+    if (result > 0) {
+        *moved = result;
+        return SOCKET_MOVED;
+    }
+    if (stream->ssl == NULL) {
+        if (result == 0)
+            errno = 0;
+        return errno == EAGAIN || errno == EINTR ? blocked : SOCKET_ENDED;
+    }
+    int why = SSL_get_error(stream->ssl, (int)result);
+    if (why == SSL_ERROR_WANT_READ)
+        return SOCKET_WANTS_READ;
+    return why == SSL_ERROR_WANT_WRITE ? SOCKET_WANTS_WRITE : SOCKET_ENDED;
+}
+
+SocketStatus socket_receive(Socket *stream, void *buffer, size_t size, size_t *moved)
+{
+    ssize_t got = stream->ssl != NULL ? SSL_read(fresh_ssl(stream), buffer, (int)size)
+                                      : recv(stream->fd, buffer, size, 0);
+    return status_of(stream, got, SOCKET_WANTS_READ, moved);
+}
+
+SocketStatus socket_send(Socket *stream, Bytes bytes, size_t *moved)
+{
+    int size = (int)MIN(bytes.len, INT_MAX);
+    if (stream->ssl != NULL)
+        SSL_set_mode(stream->ssl,
+                     SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    ssize_t sent = stream->ssl != NULL ? SSL_write(fresh_ssl(stream), bytes.data, size)
+                                       : send(stream->fd, bytes.data, size, MSG_NOSIGNAL);
+    return status_of(stream, sent, SOCKET_WANTS_WRITE, moved);
 }
 
 /* ---- Names ---- */
@@ -180,7 +212,7 @@ static bool shake_hands(Socket *stream, const TlsConfig *tls, const char *host, 
     if (stream->ssl == NULL)
         return false;
     for (int result; (result = SSL_connect(fresh_ssl(stream))) != 1;)
-        if (!await_again(stream, result, POLLIN, error))
+        if (!await_again(stream, status_of(stream, result, SOCKET_WANTS_READ, &(size_t){0}), error))
             return false;
     return true;
 }
@@ -214,12 +246,10 @@ void socket_close(Socket *stream)
 bool socket_write(Socket *stream, Bytes bytes, GError **error)
 {
     while (bytes.len > 0) {
-        int size = (int)MIN(bytes.len, INT_MAX);
-        ssize_t sent = stream->ssl != NULL ? SSL_write(fresh_ssl(stream), bytes.data, size)
-                                           : send(stream->fd, bytes.data, size, MSG_NOSIGNAL);
-        if (sent > 0)
-            bytes = bytes_of(bytes.data + sent, bytes.len - sent);
-        else if (!await_again(stream, sent, POLLOUT, error))
+        size_t sent = 0;
+        SocketStatus status = socket_send(stream, bytes, &sent);
+        bytes = bytes_of(bytes.data + sent, bytes.len - sent);
+        if (status != SOCKET_MOVED && !await_again(stream, status, error))
             return false;
     }
     return true;
@@ -231,14 +261,12 @@ size_t socket_read(Socket *stream, void *buffer, size_t size, GError **error)
     if ((stream->ssl == NULL || !SSL_has_pending(stream->ssl)) &&
         !await(stream, stream->fd, POLLIN, error))
         return 0;
-    for (;;) {
-        ssize_t got = stream->ssl != NULL ? SSL_read(fresh_ssl(stream), buffer, (int)size)
-                                          : recv(stream->fd, buffer, size, 0);
-        if (got > 0)
-            return got;
-        if (!await_again(stream, got, POLLIN, error))
+    size_t got = 0;
+    for (SocketStatus status;
+         (status = socket_receive(stream, buffer, size, &got)) != SOCKET_MOVED;)
+        if (!await_again(stream, status, error))
             return 0;
-    }
+    return got;
 }
 
 /* ---- For an event loop ---- */
@@ -258,37 +286,4 @@ Socket *socket_accept(int fd, SSL_CTX *tls)
 int socket_fd(const Socket *stream)
 {
     return stream->fd;
-}
-
-static SocketStatus status_of(const Socket *stream, ssize_t result, SocketStatus blocked,
-                              size_t *moved)
-{
-    if (result > 0) {
-        *moved = result;
-        return SOCKET_MOVED;
-    }
-    if (stream->ssl == NULL)
-        return result < 0 && (errno == EAGAIN || errno == EINTR) ? blocked : SOCKET_ENDED;
-    int why = SSL_get_error(stream->ssl, (int)result);
-    return why == SSL_ERROR_WANT_READ    ? SOCKET_WANTS_READ
-           : why == SSL_ERROR_WANT_WRITE ? SOCKET_WANTS_WRITE
-                                         : SOCKET_ENDED;
-}
-
-SocketStatus socket_receive(Socket *stream, void *buffer, size_t size, size_t *moved)
-{
-    ssize_t got = stream->ssl != NULL ? SSL_read(fresh_ssl(stream), buffer, (int)size)
-                                      : recv(stream->fd, buffer, size, 0);
-    return status_of(stream, got, SOCKET_WANTS_READ, moved);
-}
-
-SocketStatus socket_send(Socket *stream, Bytes bytes, size_t *moved)
-{
-    int size = (int)MIN(bytes.len, INT_MAX);
-    if (stream->ssl != NULL)
-        SSL_set_mode(stream->ssl,
-                     SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-    ssize_t sent = stream->ssl != NULL ? SSL_write(fresh_ssl(stream), bytes.data, size)
-                                       : send(stream->fd, bytes.data, size, MSG_NOSIGNAL);
-    return status_of(stream, sent, SOCKET_WANTS_WRITE, moved);
 }
