@@ -27,7 +27,7 @@ void channel_close(Channel *channel)
     *channel = (Channel){0};
 }
 
-/* Forgets the first *done bytes, once that is cheap. */
+/* Forgets the first *done bytes, once no more than as many would have to be moved. */
 static void compact(GString **buffer, size_t *done)
 {
     size_t left = (*buffer)->len - *done;

@@ -1,13 +1,21 @@
-#include "client.h"
-
+/* A client's connection: commands in, and their replies out in the same order. */
 #include "cachetail/base/log.h"
 #include "cachetail/net/resp.h"
+#include "channel.h"
+#include "event_loop.h"
 
+#include <inttypes.h>
+#include <openssl/sha.h>
 #include <sys/resource.h>
+
+/* The Redis whose protocol this is, for clients that ask. */
+#define PROTOCOL_VERSION "6.2.0"
 
 #define KILOBYTE ((size_t)1024)
 #define MEGABYTE (1024 * KILOBYTE)
 #define MAX_COMMAND_BYTES MEGABYTE
+#define MOST_TRANSACTION_BYTES (16 * MEGABYTE)
+#define MOST_SHOWN 64 /* bytes of an unknown command's name */
 /* Past these a client's commands wait. Input is still read for a long while, since some clients
  * send a whole pipeline before they read a reply. */
 #define MOST_REQUESTS 2048
@@ -24,8 +32,7 @@
 #define OWN_ROOM (10 * MEGABYTE)
 #define SHARED_ROOM (256 * MEGABYTE)
 
-/* Standard streams, the event loops, signals, /metrics and its connections, and a reload's trial.
- */
+/* For standard streams, event loops, signals, /metrics and its clients, and a reload's trial. */
 #define FIXED_DESCRIPTORS 80
 
 /* Limits for a client that has not logged in. */
@@ -33,6 +40,36 @@
 #define ANONYMOUS_WORDS 16
 #define ANONYMOUS_COMMANDS 10
 #define ANONYMOUS_TIME (10 * SECOND)
+
+struct Client {
+    Serve *serve;
+    Channel channel;
+    uint64_t id;
+    int64_t connected_at;
+    GList membership;  /* in serve->anonymous or serve->authenticated */
+    GList active_link; /* in serve->active, unless its `data` is NULL */
+    bool logged_in;
+    bool resp3;
+    bool ended;   /* it will send no more */
+    bool closing; /* once the output has gone */
+    unsigned anonymous_commands;
+    GString *transaction; /* the commands since MULTI, or NULL */
+    size_t transaction_count;
+
+    /* Requests whose replies have not been written, oldest first. */
+    KeyRequest *first;
+    KeyRequest *last;
+    KeyRequest *first_unfinished;
+    size_t requests;
+    size_t finished; /* those before `first_unfinished` */
+    uint32_t commands;
+    size_t deferred;
+
+    /* In bytes. */
+    size_t held;        /* by its finished requests */
+    size_t charged;     /* its part of serve->held */
+    size_t answer_size; /* about the largest of its latest answers */
+};
 
 static void activate(Client *client)
 {
@@ -80,12 +117,13 @@ static bool wants_input(const Client *client)
 static void on_socket(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
 {
     Client *client = data;
+    worker_assert_current(client->serve->owner);
     if (wants_input(client) && channel_receive(&client->channel) == SOCKET_ENDED)
         client->ended = true;
     activate(client);
 }
 
-void client_log_in(Client *client)
+static void log_in(Client *client)
 {
     if (client->logged_in)
         return;
@@ -116,7 +154,7 @@ void clients_fit_limit(Serve *serve, size_t nodes)
 
 void client_accept(Serve *serve, Socket *socket)
 {
-    const ServeConfig *config = &serve->config->serve;
+    worker_assert_current(serve->owner);
     if (serve->authenticated.length >= serve->max_clients) {
         log_warning("a client was turned away: there are %u, which is serve.max_clients",
                     serve->max_clients);
@@ -134,8 +172,68 @@ void client_accept(Serve *serve, Socket *socket)
                        .membership.data = client};
     channel_open(&client->channel, serve->base, socket, on_socket, client);
     g_queue_push_tail_link(&serve->anonymous, &client->membership);
-    if (config->password == NULL)
-        client_log_in(client);
+    if (serve->config->serve.password == NULL)
+        log_in(client);
+}
+
+/* ---- Replies ---- */
+
+static void reply_line(Client *client, const char *line)
+{
+    g_string_append(g_string_append(client->channel.output, line), "\r\n");
+}
+
+static void reply_error(Client *client, const char *text)
+{
+    resp_append_error(client->channel.output, bytes_of_text(text));
+}
+
+static void reply_map(Client *client, size_t pairs)
+{
+    resp_append_number(client->channel.output, client->resp3 ? '%' : '*',
+                       client->resp3 ? pairs : 2 * pairs);
+}
+
+static void reply_answer(Client *client, KeyVerb verb, Answer answer)
+{
+    GString *out = client->channel.output;
+    if (answer.kind == ANSWER_ERROR) {
+        resp_append_error(out, answer.bytes);
+    } else if (verb == VERB_EXISTS) {
+        resp_append_number(out, ':', answer.kind != ANSWER_ABSENT);
+    } else if (verb != VERB_HGETALL && answer.kind == ANSWER_STRING) {
+        resp_append_string(out, answer.bytes);
+    } else if (verb == VERB_HGETALL && answer.kind != ANSWER_STRING) {
+        reply_map(client, answer.fields);
+        bytes_append(out, answer.bytes);
+    } else if (verb == VERB_MGET || answer.kind == ANSWER_ABSENT) {
+        g_string_append(out, client->resp3 ? "_\r\n" : "$-1\r\n");
+    } else {
+        reply_error(client, "WRONGTYPE Operation against a key holding the wrong kind of value");
+    }
+}
+
+/* For one command, whose `count` requests have all finished. */
+static void reply_requests(Client *client, const KeyRequest *first, size_t count)
+{
+    size_t present = 0;
+    const KeyRequest *request = first;
+    for (size_t i = 0; i < count; i++, request = request->later) {
+        /* Inside a list, some clients would hand the error to the application as a value. */
+        if (request->kind == ANSWER_ERROR) {
+            reply_answer(client, request->verb, request_answer(request));
+            return;
+        }
+        present += request->kind != ANSWER_ABSENT;
+    }
+    if (first->verb == VERB_EXISTS) {
+        resp_append_number(client->channel.output, ':', present);
+        return;
+    }
+    if (first->verb == VERB_MGET)
+        resp_append_number(client->channel.output, '*', count);
+    for (request = first; count > 0; count--, request = request->later)
+        reply_answer(client, request->verb, request_answer(request));
 }
 
 /* ---- Requests for keys ---- */
@@ -166,7 +264,7 @@ void client_finish(Serve *serve, KeyRequest *request)
         return;
     }
     size_t size = request_answer(request).bytes.len;
-    /* A maximum that decays. */
+    /* It forgets slowly, so that one small answer does not let in many large ones. */
     client->answer_size = MAX(size, client->answer_size - client->answer_size / 8);
     if (size > SMALL_ANSWER && request->kind != ANSWER_ERROR && !make_room(client, request)) {
         request->deferred = true;
@@ -233,7 +331,8 @@ static void resume_first(Client *client)
     }
 }
 
-void client_read_keys(Client *client, KeyVerb verb, const Bytes *keys, size_t count)
+/* Replies once it is this command's turn. */
+static void read_keys(Client *client, KeyVerb verb, const Bytes *keys, size_t count)
 {
     Serve *serve = client->serve;
     client->commands++;
@@ -254,7 +353,243 @@ void client_read_keys(Client *client, KeyVerb verb, const Bytes *keys, size_t co
     }
 }
 
-/* ---- Commands ---- */
+/* ---- Commands: four that read keys, and what stock clients send around them ---- */
+
+static const char no_auth[] = "NOAUTH Authentication required.";
+
+static bool is_word(Bytes word, const char *lower)
+{
+    size_t i = 0;
+    for (; i < word.len && lower[i] != '\0'; i++)
+        if (word.data[i] != (uint8_t)lower[i] && g_ascii_tolower((char)word.data[i]) != lower[i])
+            return false;
+    return i == word.len && lower[i] == '\0';
+}
+
+/* Digests are compared, so that the time shows neither the length nor a common start. */
+static bool try_log_in(Client *client, Bytes user, Bytes password)
+{
+    const char *wanted = client->serve->config->serve.password;
+    if (wanted == NULL)
+        return true;
+    uint8_t ours[SHA256_DIGEST_LENGTH], theirs[SHA256_DIGEST_LENGTH];
+    SHA256((const uint8_t *)wanted, strlen(wanted), ours);
+    SHA256(password.data, password.len, theirs);
+    if (CRYPTO_memcmp(ours, theirs, sizeof ours) != 0 ||
+        !bytes_equal(user, bytes_of_text("default"))) {
+        reply_error(client, "WRONGPASS invalid username-password pair");
+        return false;
+    }
+    log_in(client);
+    return true;
+}
+
+static void run_auth(Client *client, const Bytes *words, size_t count)
+{
+    if (try_log_in(client, count == 3 ? words[1] : bytes_of_text("default"), words[count - 1]))
+        reply_line(client, "+OK");
+}
+
+static void greet(Client *client)
+{
+    static const char *const texts[] = {"server", "cachetail",  "version", PROTOCOL_VERSION,
+                                        "mode",   "standalone", "role",    "master"};
+    GString *out = client->channel.output;
+    reply_map(client, G_N_ELEMENTS(texts) / 2 + 3);
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        resp_append_string(out, bytes_of_text(texts[i]));
+    resp_append_string(out, bytes_of_text("proto"));
+    resp_append_number(out, ':', client->resp3 ? 3 : 2);
+    resp_append_string(out, bytes_of_text("id"));
+    resp_append_number(out, ':', client->id);
+    resp_append_string(out, bytes_of_text("modules"));
+    resp_append_number(out, '*', 0);
+}
+
+static void run_hello(Client *client, const Bytes *words, size_t count)
+{
+    if (count > 1 && !is_word(words[1], "2") && !is_word(words[1], "3")) {
+        reply_error(client, "NOPROTO unsupported protocol version");
+        return;
+    }
+    for (size_t at = 2; at < count;) {
+        if (is_word(words[at], "auth") && at + 2 < count) {
+            if (!try_log_in(client, words[at + 1], words[at + 2]))
+                return;
+            at += 3;
+        } else if (is_word(words[at], "setname") && at + 1 < count) {
+            at += 2;
+        } else {
+            reply_error(client, "ERR Syntax error in HELLO option");
+            return;
+        }
+    }
+    if (!client->logged_in) {
+        reply_error(client, no_auth);
+        return;
+    }
+    if (count > 1)
+        client->resp3 = is_word(words[1], "3");
+    greet(client);
+}
+
+static void run_echo(Client *client, const Bytes *words, size_t count)
+{
+    if (count == 1)
+        reply_line(client, "+PONG");
+    else
+        resp_append_string(client->channel.output, words[1]);
+}
+
+static void run_select(Client *client, const Bytes *words, size_t count G_GNUC_UNUSED)
+{
+    char db[16];
+    g_snprintf(db, sizeof db, "%u", client->serve->config->redis.db);
+    reply_line(client, is_word(words[1], "0") || is_word(words[1], db)
+                           ? "+OK"
+                           : "-ERR DB index is out of range");
+}
+
+static void run_client(Client *client, const Bytes *words, size_t count G_GNUC_UNUSED)
+{
+    if (is_word(words[1], "id"))
+        resp_append_number(client->channel.output, ':', client->id);
+    else if (is_word(words[1], "setname") || is_word(words[1], "setinfo"))
+        reply_line(client, "+OK");
+    else
+        reply_error(client, "ERR unknown subcommand; CLIENT has ID, SETNAME and SETINFO");
+}
+
+static void run_info(Client *client, const Bytes *words G_GNUC_UNUSED, size_t count G_GNUC_UNUSED)
+{
+    Serve *serve = client->serve;
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text,
+                    "# Server\r\nredis_version:" PROTOCOL_VERSION "\r\nredis_mode:standalone\r\n"
+                    "cachetail_version:" CACHETAIL_VERSION "\r\nloading:0\r\nrole:master\r\n"
+                    "connected_clients:%u\r\nlocal_keys:%zu\r\nlocal_bytes:%zu\r\n"
+                    "stray_keys:%" PRId64 "\r\n\r\n# Mappings\r\n",
+                    serve->authenticated.length + serve->anonymous.length,
+                    local_cache_count(serve->cache), local_cache_bytes(serve->cache),
+                    series_get(serve->strays));
+    for (size_t i = 0; i < served_mappings_count(serve->mappings); i++) {
+        const ServedMapping *served = served_mappings_at(serve->mappings, i);
+        int64_t counts[COUNT_KINDS];
+        for (size_t kind = 0; kind < COUNT_KINDS; kind++)
+            counts[kind] = series_get(served->counts[kind]);
+        g_string_append_printf(text,
+                               "mapping_%s:hits=%" PRId64 ",local_hits=%" PRId64 ",misses=%" PRId64
+                               ",loads=%" PRId64 ",refusals=%" PRId64 "\r\n",
+                               served->mapping->name,
+                               counts[COUNT_LOCAL_HITS] + counts[COUNT_REDIS_HITS],
+                               counts[COUNT_LOCAL_HITS], counts[COUNT_MISSES], counts[COUNT_LOADS],
+                               counts[COUNT_REFUSALS]);
+    }
+    resp_append_string(client->channel.output, bytes_of_string(text));
+}
+
+static void run_quit(Client *client, const Bytes *words G_GNUC_UNUSED, size_t count G_GNUC_UNUSED)
+{
+    reply_line(client, "+OK");
+    client->closing = true;
+}
+
+/* redis-py wraps a pipeline in MULTI and EXEC by default. Its commands are kept, and put back into
+ * the input at EXEC. */
+static void run_transaction(Client *client, const Bytes *words, size_t count G_GNUC_UNUSED)
+{
+    bool begins = is_word(words[0], "multi");
+    if (begins == (client->transaction != NULL)) {
+        reply_error(client, begins ? "ERR MULTI calls can not be nested" : "ERR there is no MULTI");
+        return;
+    }
+    g_autoptr(GString) requests = client->transaction;
+    if (is_word(words[0], "exec") && requests != NULL) {
+        resp_append_number(client->channel.output, '*', client->transaction_count);
+        channel_put_back(&client->channel, bytes_of_string(requests));
+    } else {
+        reply_line(client, "+OK");
+    }
+    client->transaction = begins ? g_string_new(NULL) : NULL;
+    client->transaction_count = 0;
+}
+
+static void postpone(Client *client, Bytes encoded)
+{
+    client->closing = client->transaction->len + encoded.len > MOST_TRANSACTION_BYTES;
+    bytes_append(client->transaction, encoded);
+    client->transaction_count++;
+    reply_line(client, client->closing ? "-ERR the transaction is too long" : "+QUEUED");
+}
+
+typedef struct {
+    const char *name;
+    size_t least; /* words */
+    size_t most;
+    void (*run)(Client *client, const Bytes *words, size_t count); /* or NULL, to read keys */
+    KeyVerb verb;
+    bool before_auth;
+} ClientCommand;
+
+static const ClientCommand commands[] = {
+    {"get", 2, 2, .verb = VERB_GET},
+    {"mget", 2, SIZE_MAX, .verb = VERB_MGET},
+    {"hgetall", 2, 2, .verb = VERB_HGETALL},
+    {"exists", 2, SIZE_MAX, .verb = VERB_EXISTS},
+    {"auth", 2, 3, run_auth, .before_auth = true},
+    {"hello", 1, 7, run_hello, .before_auth = true},
+    {"quit", 1, SIZE_MAX, run_quit, .before_auth = true},
+    {"ping", 1, 2, .run = run_echo},
+    {"echo", 2, 2, .run = run_echo},
+    {"select", 2, 2, .run = run_select},
+    {"client", 2, SIZE_MAX, .run = run_client},
+    {"info", 1, SIZE_MAX, .run = run_info},
+    {"multi", 1, 1, .run = run_transaction},
+    {"exec", 1, 1, .run = run_transaction},
+    {"discard", 1, 1, .run = run_transaction},
+};
+
+static const ClientCommand *find_command(Bytes name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        if (is_word(name, commands[i].name))
+            return &commands[i];
+    return NULL;
+}
+
+static void refuse(Client *client, const ClientCommand *command, Bytes name)
+{
+    g_autofree char *shown = bytes_printable(bytes_of(name.data, MIN(name.len, MOST_SHOWN)));
+    g_autofree char *text =
+        command != NULL
+            ? g_strdup_printf("ERR wrong number of arguments for '%s' command", command->name)
+            : g_strdup_printf("ERR unknown command '%s': cachetail serve only reads, with GET, "
+                              "MGET, HGETALL and EXISTS",
+                              shown);
+    reply_error(client, text);
+}
+
+/* False if it must wait until all earlier commands have their replies. */
+static bool answer_command(Client *client, const Bytes *words, size_t count, Bytes encoded)
+{
+    const ClientCommand *command = find_command(words[0]);
+    bool fits = command != NULL && count >= command->least && count <= command->most;
+    if (fits && command->run == NULL && client->logged_in && client->transaction == NULL)
+        read_keys(client, command->verb, words + 1, count - 1);
+    else if (client->requests > 0)
+        return false;
+    else if (!client->logged_in && (command == NULL || !command->before_auth))
+        reply_error(client, no_auth);
+    else if (client->transaction != NULL && !(fits && command->run == run_transaction))
+        postpone(client, encoded);
+    else if (fits && command->run != NULL)
+        command->run(client, words, count);
+    else
+        refuse(client, command, words[0]);
+    return true;
+}
+
+/* ---- A client's share of a turn ---- */
 
 static void hang_up(Client *client, const char *problem)
 {
@@ -280,7 +615,7 @@ static bool take_command(Client *client)
     }
     channel_take(&client->channel, parsed.size);
     Bytes whole = bytes_of(input.data, parsed.size);
-    if (parsed.count > 0 && !command_answer(client, parsed.words, parsed.count, whole)) {
+    if (parsed.count > 0 && !answer_command(client, parsed.words, parsed.count, whole)) {
         channel_put_back(&client->channel, whole);
         return false;
     }
@@ -289,11 +624,12 @@ static bool take_command(Client *client)
     return true;
 }
 
+/* Whether another command may be taken. */
 static bool has_room(const Client *client)
 {
-    return client->requests < MOST_REQUESTS &&
-           client->requests * client->answer_size < MOST_AHEAD / 2 && client->held < MOST_UNSENT &&
-           channel_unsent(&client->channel) < MOST_UNSENT;
+    size_t expected_bytes = client->requests * client->answer_size;
+    return client->requests < MOST_REQUESTS && expected_bytes < MOST_AHEAD / 2 &&
+           client->held < MOST_UNSENT && channel_unsent(&client->channel) < MOST_UNSENT;
 }
 
 static void work(Client *client)
@@ -316,6 +652,7 @@ static void work(Client *client)
 
 void clients_work(Serve *serve)
 {
+    worker_assert_current(serve->owner);
     for (GList *link; (link = g_queue_pop_head_link(&serve->active)) != NULL;) {
         serve->now = clock_now();
         work(g_steal_pointer(&link->data));

@@ -1,39 +1,39 @@
 /* The event loop. Events only read sockets and raise flags; each turn then does the work in an
  * order that keeps the local cache true, and that lets requests of many clients share a batch. */
+#include "event_loop.h"
 #include "cachetail/base/error.h"
-#include "client.h"
 
 #include <errno.h>
 #include <sys/resource.h>
 
 #define TICK_MICROSECONDS 200000
 
-static void on_news(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *data)
-{
-    Serve *serve = data;
-    waker_wait(serve->news, 0);
-    serve->has_news = true;
-}
+/* What has happened since the last turn. */
+typedef struct {
+    bool has_news;
+    bool ticked;
+    bool unparked;
+} LoopFlags;
 
 static void raise_flag(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *flag)
 {
     *(bool *)flag = true;
 }
 
-static void turn(Serve *serve, bool ticked, bool unparked)
+static void turn(Serve *serve, LoopFlags flags)
 {
     serve->now = clock_now();
-    if (serve->has_news) {
-        serve->has_news = false;
+    if (flags.has_news) {
+        waker_wait(serve->news, 0);
         served_mappings_update(serve->mappings);
         upstreams_update(serve->upstreams);
         fetch_retry_unsure(serve);
         load_queue_collect(serve->loads);
     }
     upstreams_receive(serve->upstreams); /* before clients are answered from the local cache */
-    if (unparked)
+    if (flags.unparked)
         fetch_unpark(serve);
-    if (ticked) {
+    if (flags.ticked) {
         served_mappings_update(serve->mappings);
         upstreams_tick(serve->upstreams);
         fetch_retry_unsure(serve);
@@ -49,18 +49,17 @@ static void turn(Serve *serve, bool ticked, bool unparked)
 
 static void answer_clients(Serve *serve, Worker *worker)
 {
-    bool ticked = false, unparked = false;
+    LoopFlags flags = {.has_news = true};
     struct event_base *base = serve->base;
     struct event *news =
-        event_new(base, waker_fd(serve->news), EV_READ | EV_PERSIST, on_news, serve);
-    struct event *tick = event_new(base, -1, EV_PERSIST, raise_flag, &ticked);
-    serve->unpark = evtimer_new(base, raise_flag, &unparked);
+        event_new(base, waker_fd(serve->news), EV_READ | EV_PERSIST, raise_flag, &flags.has_news);
+    struct event *tick = event_new(base, -1, EV_PERSIST, raise_flag, &flags.ticked);
+    serve->unpark = evtimer_new(base, raise_flag, &flags.unparked);
     event_add(news, NULL);
     event_add(tick, &(struct timeval){.tv_usec = TICK_MICROSECONDS});
-    serve->has_news = true;
     while (!worker_stopping(worker)) {
-        turn(serve, ticked, unparked);
-        ticked = unparked = false;
+        turn(serve, flags);
+        flags = (LoopFlags){0};
         event_base_loop(base, EVLOOP_ONCE);
     }
     clients_close(serve);
@@ -74,10 +73,12 @@ static void run(Worker *worker, void *data)
 {
     Serve *serve = data;
     const Config *config = serve->config;
+    serve->owner = worker;
+    serve->strays = metric_series(METRIC_SERVE_STRAYS, NULL, NULL);
     serve->router = router_new(&config->redis, serve->news);
     serve->mappings = served_mappings_new(config, serve->news);
-    while (!served_mappings_update(serve->mappings) && !worker_stopping(worker))
-        waker_wait(serve->news, clock_now() + SECOND);
+    while (!served_mappings_update(serve->mappings) && worker_wait(worker, NEVER))
+        continue;
     serve->now = clock_now();
     serve->cache = local_cache_new((size_t)config->serve.local_megabytes << 20);
     serve->loads = load_queue_new(serve);
@@ -117,8 +118,7 @@ bool serve_try(const Config *running, const Config *next, GError **error)
     return check_settings(next, error) && listener_try(&running->serve, &next->serve, error);
 }
 
-/* Made once, and kept across reloads: libevent ends the process if it has no descriptors for one.
- */
+/* Kept across reloads, since libevent ends the process if it has no descriptors to make one. */
 static struct event_base *shared_event_base(void)
 {
     static struct event_base *base;
@@ -153,7 +153,7 @@ Serve *serve_start(const Config *config, Waker *waker, GError **error)
         serve_stop(serve);
         return NULL;
     }
-    serve->worker = worker_start("serve", run, serve);
+    serve->worker = worker_start_on("serve", serve->news, run, serve);
     return serve;
 }
 
@@ -164,9 +164,6 @@ bool serve_is_ready(const Serve *serve)
 
 void serve_stop(Serve *serve)
 {
-    if (serve->worker != NULL)
-        worker_stop(serve->worker);
-    waker_wake(serve->news);
     worker_join(serve->worker);
     waker_free(serve->news);
     g_free(serve);

@@ -8,6 +8,7 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/metrics.h"
 #include "cachetail/base/worker.h"
+#include "cachetail/net/socket.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/serve/serve.h"
 #include "cachetail/value/validator.h"
@@ -27,12 +28,12 @@ typedef struct LoadQueue LoadQueue;
 struct Serve {
     const Config *config;
     Waker *supervisor;
-    Worker *worker;
+    Worker *worker; /* for the main thread */
     atomic_bool ready;
 
+    const Worker *owner; /* `worker`, which the loop may need before that is set */
     struct event_base *base;
     Waker *news; /* other threads have left something for the loop */
-    bool has_news;
     int64_t now; /* read again for each piece of work */
     Router *router;
     Listener *listener;
@@ -40,6 +41,7 @@ struct Serve {
     LocalCache *cache;
     Upstreams *upstreams;
     LoadQueue *loads;
+    Series *strays; /* counts the keys that had no owner */
 
     GQueue anonymous; /* clients that have not logged in, oldest first */
     GQueue authenticated;
@@ -108,9 +110,6 @@ ServedMapping *served_mappings_find_ambiguous(ServedMappings *mappings, Bytes ke
  * NULL. Their columns are then read again soon. */
 ServedMapping *served_mappings_recheck(ServedMappings *mappings, Bytes key, int64_t asked_at);
 
-/* How many keys had no owner. */
-Series *served_mappings_strays(const ServedMappings *mappings);
-
 /* ---- fetch.c: from a request to its answer ---- */
 
 /* Answers from the local cache. The answer lasts until the loop does something else. */
@@ -171,6 +170,14 @@ void load_queue_collect(LoadQueue *loads);
 void load_queue_dispatch(LoadQueue *loads);
 
 /* ---- client.c ---- */
+
+/* Takes the socket. Closes it, or the oldest that has not logged in, if there are too many. */
+void client_accept(Serve *serve, Socket *socket);
+
+/* Reads commands and writes replies, for each active client. */
+void clients_work(Serve *serve);
+void clients_tick(Serve *serve);
+void clients_close(Serve *serve);
 
 /* Takes the request, whose answer is set. */
 void client_finish(Serve *serve, KeyRequest *request);

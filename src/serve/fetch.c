@@ -52,7 +52,7 @@ static void finish_stray(Serve *serve, KeyRequest *request)
             "ERR the key fits its mapping in more than one way, so its row cannot be found");
         return;
     }
-    series_add(served_mappings_strays(serve->mappings), 1);
+    series_add(serve->strays, 1);
     client_finish(serve, request);
 }
 

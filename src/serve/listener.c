@@ -2,7 +2,7 @@
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
 #include "cachetail/net/tls.h"
-#include "client.h"
+#include "event_loop.h"
 
 #include <errno.h>
 #include <event2/listener.h>
@@ -18,7 +18,8 @@
 struct Listener {
     Serve *serve;
     SSL_CTX *tls;       /* or NULL */
-    GPtrArray *sockets; /* of evconnlistener */
+    GArray *fds;        /* that listen */
+    GPtrArray *sockets; /* an evconnlistener for each, unless it is only a trial */
     GPtrArray *paths;   /* of the Unix sockets that it made */
     bool paused;        /* until the next tick */
 };
@@ -117,16 +118,17 @@ static bool is_unix(const Endpoint *endpoint)
     return endpoint->host[0] == '/';
 }
 
-/* A listening descriptor for each of the endpoint's addresses that could be bound. */
-static GArray *bind_endpoint(const Endpoint *endpoint, GError **error)
+/* It is enough that one of the endpoint's addresses can be bound. */
+static bool bind_endpoint(Listener *listener, const Endpoint *endpoint, GError **error)
 {
-    g_autoptr(GArray) fds = g_array_new(false, false, sizeof(int));
-    const char *problem =
-        is_unix(endpoint) ? bind_unix(endpoint->host, fds) : bind_tcp(endpoint, fds);
-    if (problem == NULL)
-        return g_steal_pointer(&fds);
-    error_config(error, "cannot listen on %s: %s; check serve.listen", endpoint->label, problem);
-    return NULL;
+    const char *problem = is_unix(endpoint) ? bind_unix(endpoint->host, listener->fds)
+                                            : bind_tcp(endpoint, listener->fds);
+    if (problem != NULL)
+        return error_config(error, "cannot listen on %s: %s; check serve.listen", endpoint->label,
+                            problem);
+    if (is_unix(endpoint))
+        g_ptr_array_add(listener->paths, endpoint->host);
+    return true;
 }
 
 /* Whatever the host: 0.0.0.0 cannot be bound while we hold the port on 127.0.0.1. */
@@ -141,59 +143,49 @@ static bool may_hold(const ServeConfig *running, const Endpoint *endpoint)
     return false;
 }
 
-bool listener_try(const ServeConfig *running, const ServeConfig *next, GError **error)
+/* Leaves out the addresses that `running`, unless it is NULL, may hold. */
+static Listener *bind_all(const ServeConfig *config, const ServeConfig *running, GError **error)
 {
-    g_autoptr(SSL_CTX) tls = next->tls.enabled ? tls_server_new(&next->tls, error) : NULL;
-    if (next->tls.enabled && tls == NULL)
-        return false;
-    for (size_t i = 0; i < next->listen.count; i++) {
-        const Endpoint *endpoint = &next->listen.items[i];
-        if (may_hold(running, endpoint))
-            continue;
-        g_autoptr(GArray) fds = bind_endpoint(endpoint, error);
-        if (fds == NULL)
-            return false;
-        if (is_unix(endpoint))
-            unlink(endpoint->host);
-        for (size_t at = 0; at < fds->len; at++)
-            close(g_array_index(fds, int, at));
-    }
-    return true;
+    Listener *listener = g_new(Listener, 1);
+    *listener =
+        (Listener){.tls = config->tls.enabled ? tls_server_new(&config->tls, error) : NULL,
+                   .fds = g_array_new(false, false, sizeof(int)),
+                   .sockets = g_ptr_array_new_with_free_func((GDestroyNotify)evconnlistener_free),
+                   .paths = g_ptr_array_new()};
+    bool works = !config->tls.enabled || listener->tls != NULL;
+    for (size_t i = 0; works && i < config->listen.count; i++)
+        if (running == NULL || !may_hold(running, &config->listen.items[i]))
+            works = bind_endpoint(listener, &config->listen.items[i], error);
+    if (!works)
+        g_clear_pointer(&listener, listener_free);
+    return listener;
 }
 
-static bool listen_on(Listener *listener, const Endpoint *endpoint, GError **error)
+bool listener_try(const ServeConfig *running, const ServeConfig *next, GError **error)
 {
-    g_autoptr(GArray) fds = bind_endpoint(endpoint, error);
-    if (fds == NULL)
+    Listener *listener = bind_all(next, running, error);
+    if (listener == NULL)
         return false;
-    if (is_unix(endpoint))
-        g_ptr_array_add(listener->paths, endpoint->host);
-    for (size_t i = 0; i < fds->len; i++) {
-        struct evconnlistener *socket =
-            evconnlistener_new(listener->serve->base, on_accept, listener,
-                               LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, ALREADY_LISTENING,
-                               g_array_index(fds, int, i));
-        evconnlistener_set_error_cb(socket, on_failure);
-        g_ptr_array_add(listener->sockets, socket);
-    }
-    log_info("listening on %s", endpoint->label);
+    listener_free(listener);
     return true;
 }
 
 Listener *listener_new(Serve *serve, GError **error)
 {
     const ServeConfig *config = &serve->config->serve;
-    Listener *listener = g_new(Listener, 1);
-    *listener =
-        (Listener){.serve = serve,
-                   .tls = config->tls.enabled ? tls_server_new(&config->tls, error) : NULL,
-                   .sockets = g_ptr_array_new_with_free_func((GDestroyNotify)evconnlistener_free),
-                   .paths = g_ptr_array_new()};
-    bool works = !config->tls.enabled || listener->tls != NULL;
-    for (size_t i = 0; works && i < config->listen.count; i++)
-        works = listen_on(listener, &config->listen.items[i], error);
-    if (!works)
-        g_clear_pointer(&listener, listener_free);
+    Listener *listener = bind_all(config, NULL, error);
+    if (listener == NULL)
+        return NULL;
+    listener->serve = serve;
+    for (size_t i = 0; i < listener->fds->len; i++) {
+        struct evconnlistener *socket =
+            evconnlistener_new(serve->base, on_accept, listener, LEV_OPT_CLOSE_ON_EXEC,
+                               ALREADY_LISTENING, g_array_index(listener->fds, int, i));
+        evconnlistener_set_error_cb(socket, on_failure);
+        g_ptr_array_add(listener->sockets, socket);
+    }
+    for (size_t i = 0; i < config->listen.count; i++)
+        log_info("listening on %s", config->listen.items[i].label);
     return listener;
 }
 
@@ -203,6 +195,9 @@ void listener_free(Listener *listener)
         unlink(listener->paths->pdata[i]);
     g_ptr_array_unref(listener->paths);
     g_ptr_array_unref(listener->sockets);
+    for (size_t i = 0; i < listener->fds->len; i++)
+        close(g_array_index(listener->fds, int, i));
+    g_array_unref(listener->fds);
     SSL_CTX_free(listener->tls);
     g_free(listener);
 }

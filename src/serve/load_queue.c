@@ -1,12 +1,20 @@
 /* Keys that wait to be loaded from MySQL: one load for each key, however many ask; a cap on all of
  * them; and a circuit breaker for each mapping. They wait here until a worker is idle, so batches
- * grow with the traffic. */
+ * grow with the traffic. The queue belongs to the event loop, and a worker sees only its batch. */
 #include "cachetail/base/hash.h"
 #include "cachetail/base/log.h"
-#include "load_worker.h"
+#include "cachetail/base/pool.h"
+#include "cachetail/net/resp.h"
+#include "cachetail/value/bloom.h"
+#include "cachetail/value/fill.h"
+#include "event_loop.h"
 
 #define FAILURES_TO_BREAK 3
 #define BREAK_FOR SECOND
+/* A replica that failed is left alone for this long. */
+#define REPLICA_REST (5 * SECOND)
+/* Once a batch's values take this much, its other keys are left for another. */
+#define MOST_BATCH_BYTES ((size_t)4 << 20)
 
 static const char failed[] = "ERR the key could not be loaded from MySQL; see the log";
 static const char broken[] = "ERR loads from MySQL are failing, and are paused; try again";
@@ -16,13 +24,40 @@ typedef struct {
     Bytes key;
     GList link;
     int64_t began;
-    bool sent;
-    /* Only those who asked before the load began get its result. It may be older than a change that
-     * the others have already seen, so they look in Redis again. */
-    RequestQueue early;
-    RequestQueue late;
+    RequestQueue requests;
+    /* How many of those came before the load began. Only they get its result. It may be older than
+     * a change that the others have already seen, so they look in Redis again. */
+    size_t early;
     uint8_t bytes[];
 } PendingLoad;
+
+typedef enum {
+    ITEM_FAILED, /* or not yet tried */
+    ITEM_RETRY,  /* someone else has loaded it, or is doing so; or the batch had no room */
+    ITEM_ANSWERED,
+} LoadItemOutcome;
+
+typedef struct {
+    PendingLoad *load; /* of which the worker reads only the key */
+    /* Set by the worker. */
+    LoadItemOutcome outcome;
+    AnswerKind kind;
+    uint32_t fields;
+    size_t start; /* of the answer, in the batch's `values` */
+    size_t length;
+} LoadItem;
+
+typedef struct {
+    Task task;
+    ServedMapping *served;
+    bool shared; /* under a lease, and written to Redis */
+    size_t count;
+    /* Set by the worker. */
+    GString *values;
+    bool asked_mysql;
+    bool mysql_failed;
+    LoadItem items[];
+} LoadBatch;
 
 typedef struct {
     GQueue waiting[2]; /* of PendingLoad, by whether they are shared */
@@ -39,38 +74,277 @@ struct LoadQueue {
     size_t last_queue; /* that a batch was taken from */
     Pool *workers;
     Mailbox *finished;
-    GQueue idle; /* of LoadBatch: one for each worker that has none */
+    unsigned idle_workers;
 };
+
+/* ---- The workers, each with its own connections to MySQL and Redis ---- */
+
+typedef struct {
+    Loader *loader;
+    int64_t rests_until;
+} ReplicaLoader;
+
+typedef struct {
+    const Config *config;
+    Router *router;
+    Worker *worker;
+    LoadBatch *batch; /* the one in hand */
+
+    Loader *primary;
+    ReplicaLoader *replicas;
+    size_t replica_count;
+    size_t turn; /* among the replicas */
+    NodeConnections *redis;
+    Filler *filler;
+    Fill fills[LOAD_BATCH];
+    size_t filled[LOAD_BATCH]; /* each fill's place among the items */
+} LoadWorker;
+
+static void record(LoadBatch *batch, LoadItem *item, const Load *load)
+{
+    GString *values = batch->values;
+    *item = (LoadItem){.load = item->load, .outcome = ITEM_ANSWERED, .start = values->len};
+    if (load->state == LOAD_UNFIT) {
+        item->kind = ANSWER_ERROR;
+        g_string_append_printf(values, "ERR the key has no value: %s", load->problem);
+    } else if (load->state != LOAD_FOUND && load->state != LOAD_UNTRACKED) {
+        item->kind = ANSWER_ABSENT;
+    } else if (batch->served->mapping->content->format != FORMAT_HASH) {
+        item->kind = ANSWER_STRING;
+        bytes_append(values, load->value);
+    } else {
+        item->kind = ANSWER_HASH;
+        for (Bytes rest = load->value, name, text; load_next_field(&rest, &name, &text);) {
+            if (text.data == NULL)
+                continue;
+            resp_append_string(values, name);
+            resp_append_string(values, text);
+            item->fields++;
+        }
+    }
+    item->length = values->len - item->start;
+}
+
+/* Each key has passed its mapping's validator, so a loader that finds one foreign has older
+ * columns. */
+static bool load_with(Loader *loader, const Mapping *mapping, Load *loads, size_t count,
+                      GError **error)
+{
+    if (!loader_load(loader, mapping, loads, count, error))
+        return false;
+    size_t fitting = 0;
+    while (fitting < count && loads[fitting].state != LOAD_FOREIGN)
+        fitting++;
+    if (fitting == count)
+        return true;
+    loader_forget(loader, mapping);
+    return loader_load(loader, mapping, loads, count, error);
+}
+
+static bool load_from_replica(LoadWorker *self, Load *loads, size_t count)
+{
+    for (size_t tried = 0; tried < self->replica_count; tried++) {
+        ReplicaLoader *replica = &self->replicas[self->turn++ % self->replica_count];
+        if (clock_now() < replica->rests_until)
+            continue;
+        g_autoptr(GError) error = NULL;
+        if (load_with(replica->loader, self->batch->served->mapping, loads, count, &error))
+            return true;
+        log_warning("%s; loading from the primary instead", error->message);
+        replica->rests_until = clock_now() + REPLICA_REST;
+        break;
+    }
+    return false;
+}
+
+/* Fails with no error if the batch has no room for more values. */
+static bool load_rows(Load *loads, const size_t *places, size_t count, bool from_primary,
+                      void *data, GError **error)
+{
+    LoadWorker *self = data;
+    LoadBatch *batch = self->batch;
+    if (batch->values->len > MOST_BATCH_BYTES)
+        return false;
+    batch->asked_mysql = true;
+    bool done = !from_primary && load_from_replica(self, loads, count);
+    if (!done)
+        done = load_with(self->primary, batch->served->mapping, loads, count, error);
+    batch->mysql_failed = !done;
+    if (batch->mysql_failed)
+        return false;
+    size_t loaded = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (loads[i].state != LOAD_DEFERRED) {
+            record(batch, &batch->items[self->filled[places[i]]], &loads[i]);
+            loaded++;
+        }
+    }
+    series_add(batch->served->counts[COUNT_LOADS], (int64_t)loaded);
+    return true;
+}
+
+/* Lists the keys that nothing is known of yet. */
+static size_t list_fills(LoadWorker *self)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < self->batch->count; i++) {
+        if (self->batch->items[i].outcome == ITEM_FAILED) {
+            self->fills[count] = (Fill){.key = self->batch->items[i].load->key};
+            self->filled[count++] = i;
+        }
+    }
+    return count;
+}
+
+/* If the filter cannot be read, MySQL is asked. */
+static void rule_out_absent(LoadWorker *self, const Topology *topology)
+{
+    LoadBatch *batch = self->batch;
+    g_autoptr(Bloom) bloom = bloom_new(self->config, batch->served->mapping);
+    RedisConnection *connection = bloom_connect(bloom, self->redis, topology, NULL);
+    for (size_t start = 0; connection != NULL && start < batch->count; start += BLOOM_BATCH) {
+        LoadItem *items = batch->items + start;
+        size_t count = MIN(batch->count - start, BLOOM_BATCH);
+        bool absent[BLOOM_BATCH];
+        for (size_t i = 0; i < count; i++)
+            bloom_note(bloom, items[i].load->key);
+        if (!bloom_test(bloom, connection, absent, NULL))
+            return;
+        for (size_t i = 0; i < count; i++)
+            if (absent[i])
+                record(batch, &items[i], &(Load){.state = LOAD_NO_ROW});
+    }
+}
+
+static void load_shared(LoadWorker *self, Topology *topology)
+{
+    LoadBatch *batch = self->batch;
+    size_t count = list_fills(self);
+    g_autoptr(GError) error = NULL;
+    if (!fill(self->filler, topology, batch->served->mapping, LEASE_READ, self->fills, count,
+              &error) &&
+        error != NULL)
+        log_warning("%s", error->message);
+    for (size_t i = 0; i < count; i++) {
+        LoadItem *item = &batch->items[self->filled[i]];
+        FillOutcome outcome = self->fills[i].outcome;
+        if (outcome == FILL_ABSENT)
+            record(batch, item, &(Load){.state = LOAD_NO_ROW});
+        else if (item->outcome == ITEM_FAILED && (outcome == FILL_BUSY || outcome == FILL_UNWANTED))
+            item->outcome = ITEM_RETRY;
+    }
+}
+
+/* Without Redis: no lease is taken and nothing is cached. With no guard to say whether a key was
+ * just written, any may have been. */
+static void load_alone(LoadWorker *self)
+{
+    bool from_primary = self->batch->served->mapping->primary_after_write;
+    while (!self->batch->mysql_failed && !worker_stopping(self->worker)) {
+        size_t count = list_fills(self);
+        if (count == 0)
+            return;
+        Load loads[LOAD_BATCH];
+        size_t places[LOAD_BATCH];
+        for (size_t i = 0; i < count; i++) {
+            loads[i] = (Load){.key = self->fills[i].key};
+            places[i] = i;
+        }
+        g_autoptr(GError) error = NULL;
+        if (load_rows(loads, places, count, from_primary, self, &error))
+            continue;
+        if (error != NULL) {
+            log_warning("%s", error->message);
+            return;
+        }
+        for (size_t i = 0; i < count; i++)
+            self->batch->items[self->filled[i]].outcome = ITEM_RETRY;
+    }
+}
+
+static void load_batch(Task *task, Worker *worker, void *context)
+{
+    LoadWorker *self = context;
+    LoadBatch *batch = self->batch = (LoadBatch *)task;
+    self->worker = worker;
+    g_autoptr(Topology) topology = batch->shared ? router_topology(self->router, NULL) : NULL;
+    if (topology != NULL && bloom_is_on(batch->served->mapping))
+        rule_out_absent(self, topology);
+    size_t count = list_fills(self);
+    if (count == 0 || !worker_sleep(self->worker, loader_reserve(self->config, count)))
+        return;
+    if (topology != NULL)
+        load_shared(self, topology);
+    load_alone(self);
+}
+
+static void *open_worker(void *data)
+{
+    static atomic_size_t opened; /* so that workers begin with different replicas */
+    const Serve *serve = data;
+    const Config *config = serve->config;
+    LoadWorker *self = g_new0(LoadWorker, 1);
+    self->config = config;
+    self->router = serve->router;
+    self->primary = loader_new(config, NULL);
+    self->turn = opened++;
+    self->replica_count = config->serve.use_replicas ? config->mysql.replicas.count : 0;
+    self->replicas = g_new0(ReplicaLoader, self->replica_count);
+    for (size_t i = 0; i < self->replica_count; i++)
+        self->replicas[i].loader = loader_new(config, &config->mysql.replicas.items[i]);
+    self->redis = node_connections_new(&config->redis);
+    self->filler = filler_new(config, self->primary, self->redis);
+    filler_load_through(self->filler, load_rows, self);
+    return self;
+}
+
+static void interrupt_worker(void *context)
+{
+    node_connections_interrupt(((LoadWorker *)context)->redis);
+}
+
+static void close_worker(void *context)
+{
+    LoadWorker *self = context;
+    filler_free(self->filler);
+    node_connections_free(self->redis);
+    for (size_t i = 0; i < self->replica_count; i++)
+        loader_free(self->replicas[i].loader);
+    g_free(self->replicas);
+    loader_free(self->primary);
+    g_free(self);
+}
+
+/* ---- The queue ---- */
 
 static void pending_free(void *data)
 {
     PendingLoad *load = data;
-    request_free_all(&load->early);
-    request_free_all(&load->late);
+    request_free_all(&load->requests);
     g_free(load);
 }
 
-static void batch_free(void *data)
+static void batch_free(LoadBatch *batch)
 {
-    LoadBatch *batch = data;
     g_string_free(batch->values, TRUE);
     g_free(batch);
 }
 
 LoadQueue *load_queue_new(Serve *serve)
 {
+    PoolSetup workers = {.name = "serve loads",
+                         .most_threads = serve->config->serve.max_loads,
+                         .open = open_worker,
+                         .interrupt = interrupt_worker,
+                         .close = close_worker,
+                         .data = serve};
     LoadQueue *loads = g_new(LoadQueue, 1);
     *loads = (LoadQueue){.serve = serve,
                          .pending = bytes_table_new(pending_free, NULL),
                          .by_mapping = g_new0(MappingLoads, served_mappings_count(serve->mappings)),
-                         .workers = load_workers_new(serve),
-                         .finished = mailbox_new(serve->news)};
-    for (size_t i = 0; i < serve->config->serve.max_loads; i++) {
-        LoadBatch *batch = g_new0(LoadBatch, 1);
-        batch->task.reply = loads->finished;
-        batch->values = g_string_new(NULL);
-        g_queue_push_head(&loads->idle, batch);
-    }
+                         .workers = pool_new(&workers),
+                         .finished = mailbox_new(serve->news),
+                         .idle_workers = workers.most_threads};
     return loads;
 }
 
@@ -80,7 +354,6 @@ void load_queue_free(LoadQueue *loads)
     for (LoadBatch *batch; (batch = mailbox_take(loads->finished)) != NULL;)
         batch_free(batch);
     mailbox_free(loads->finished);
-    g_queue_clear_full(&loads->idle, batch_free);
     g_hash_table_unref(loads->pending);
     g_free(loads->by_mapping);
     g_free(loads);
@@ -120,7 +393,7 @@ void load_queue_request(LoadQueue *loads, KeyRequest *request, bool shared)
     if (load == NULL)
         fetch_refuse(loads->serve, request, crowded);
     else
-        request_queue_push(load->sent ? &load->late : &load->early, request);
+        request_queue_push(&load->requests, request);
 }
 
 void load_queue_renew(LoadQueue *loads, ServedMapping *served, Bytes key)
@@ -138,23 +411,18 @@ static void end_load(LoadQueue *loads, PendingLoad *load, const Answer *answer, 
 {
     Serve *serve = loads->serve;
     g_hash_table_steal(loads->pending, load);
-    for (KeyRequest *request; (request = request_queue_pop(&load->early)) != NULL;) {
+    for (size_t place = 0; load->requests.count > 0; place++) {
+        KeyRequest *request = request_queue_pop(&load->requests);
         if (refusal != NULL) {
             fetch_refuse(serve, request, refusal);
         } else if (answer == NULL) {
             fetch_park(serve, request);
+        } else if (place >= load->early) {
+            fetch_again(serve, request);
         } else {
             request_set_answer(request, *answer);
             client_finish(serve, request);
         }
-    }
-    for (KeyRequest *request; (request = request_queue_pop(&load->late)) != NULL;) {
-        if (refusal != NULL)
-            fetch_refuse(serve, request, refusal);
-        else if (answer == NULL)
-            fetch_park(serve, request);
-        else
-            fetch_again(serve, request);
     }
     g_free(load);
 }
@@ -177,16 +445,17 @@ static void update_breaker(LoadQueue *loads, const LoadBatch *batch)
 
 void load_queue_collect(LoadQueue *loads)
 {
+    worker_assert_current(loads->serve->owner);
     for (LoadBatch *batch; (batch = mailbox_take(loads->finished)) != NULL;) {
         update_breaker(loads, batch);
         for (const LoadItem *item = batch->items; item < batch->items + batch->count; item++) {
             Answer answer = {item->kind, item->fields,
                              bytes_of(batch->values->str + item->start, item->length)};
-            end_load(loads, g_queue_pop_head_link(&batch->pending)->data,
-                     item->outcome == ITEM_ANSWERED ? &answer : NULL,
+            end_load(loads, item->load, item->outcome == ITEM_ANSWERED ? &answer : NULL,
                      item->outcome == ITEM_FAILED ? failed : NULL);
         }
-        g_queue_push_head(&loads->idle, batch);
+        batch_free(batch);
+        loads->idle_workers++;
     }
 }
 
@@ -213,20 +482,23 @@ static bool start_batch(LoadQueue *loads, size_t index, bool shared)
     MappingLoads *mapping = &loads->by_mapping[index];
     GQueue *queue = &mapping->waiting[shared];
     turn_away(loads, mapping, queue);
-    if (queue->length == 0 || loads->idle.length == 0)
+    if (queue->length == 0 || loads->idle_workers == 0)
         return false;
-    LoadBatch *batch = g_queue_pop_head(&loads->idle);
-    batch->served = served_mappings_at(loads->serve->mappings, index);
-    batch->shared = shared;
-    batch->count = MIN(queue->length, loader_batch(loads->serve->config));
-    for (size_t i = 0; i < batch->count; i++) {
+    size_t count = MIN(queue->length, loader_batch(loads->serve->config));
+    LoadBatch *batch = g_malloc(sizeof *batch + count * sizeof(LoadItem));
+    *batch = (LoadBatch){.task = {.run = load_batch, .reply = loads->finished},
+                         .served = served_mappings_at(loads->serve->mappings, index),
+                         .shared = shared,
+                         .count = count,
+                         .values = g_string_new(NULL)};
+    for (size_t i = 0; i < count; i++) {
         PendingLoad *load = next_waiting(loads, queue);
-        load->sent = true;
-        g_queue_push_tail_link(&batch->pending, &load->link);
-        batch->items[i] = (LoadItem){.key = load->key};
+        load->early = load->requests.count;
+        batch->items[i] = (LoadItem){.load = load, .outcome = ITEM_FAILED};
     }
     mapping->running++;
-    load_workers_submit(loads->workers, batch);
+    loads->idle_workers--;
+    pool_submit(loads->workers, &batch->task);
     return true;
 }
 

@@ -31,7 +31,6 @@ struct ServedMappings {
     ServedMapping *items;
     size_t count;
     PrefixIndex *by_prefix;
-    Series *strays;
 
     Pool *pool;
     Loader *loader; /* only for the pool's one thread */
@@ -147,7 +146,6 @@ ServedMappings *served_mappings_new(const Config *config, Waker *news)
     Loader *loader = loader_new(config, NULL);
     *mappings = (ServedMappings){
         .items = g_new0(ServedMapping, config->mappings->len),
-        .strays = metric_series(METRIC_SERVE_STRAYS, NULL, NULL),
         .pool = pool_new(&(PoolSetup){.name = "serve columns", .most_threads = 1, .data = loader}),
         .loader = loader,
         .columns = {.task = {.run = read_columns, .reply = mailbox_new(news)},
@@ -199,18 +197,14 @@ ServedMapping *served_mappings_at(ServedMappings *mappings, size_t index)
     return &mappings->items[index];
 }
 
-Series *served_mappings_strays(const ServedMappings *mappings)
-{
-    return mappings->strays;
-}
-
 /* ---- Which of them owns a key ---- */
 
 ServedMapping *served_mappings_find(ServedMappings *mappings, Bytes key)
 {
     ServedMapping *first = NULL, *unknown = NULL;
     PrefixSearch search = {.index = mappings->by_prefix, .key = key};
-    while (first != mappings->items && prefix_index_next(&search)) {
+    /* Nothing can come before the file's first mapping, so the search ends there. */
+    while (first != &mappings->items[0] && prefix_index_next(&search)) {
         ServedMapping *served = search.value;
         if (first != NULL && first->index <= served->index)
             continue;

@@ -194,14 +194,6 @@ static void upstream_free(Upstream *upstream)
 
 /* ---- Following the topology ---- */
 
-static bool is_among(const Upstreams *upstreams, const Upstream *upstream)
-{
-    for (size_t i = 0; i < upstreams->count; i++)
-        if (upstreams->items[i] == upstream)
-            return true;
-    return false;
-}
-
 static Upstream *find_by_address(const Upstreams *upstreams, const Endpoint *endpoint)
 {
     for (size_t i = 0; i < upstreams->count; i++)
@@ -242,7 +234,7 @@ static void follow_topology(Upstreams *upstreams, Topology *topology)
     }
     local_cache_drop_if(serve->cache, has_moved, &(TopologyChange){&before, upstreams});
     for (size_t i = 0; i < before.count; i++)
-        if (!is_among(upstreams, before.items[i]))
+        if (before.items[i]->node->topology != topology)
             upstream_free(before.items[i]);
     g_free(before.items);
     topology_unref(before.topology);
@@ -276,6 +268,7 @@ void upstreams_free(Upstreams *upstreams)
 
 void upstreams_update(Upstreams *upstreams)
 {
+    worker_assert_current(upstreams->serve->owner);
     g_autoptr(Topology) topology = router_topology(upstreams->serve->router, NULL);
     if (topology != upstreams->topology)
         follow_topology(upstreams, topology);
@@ -389,9 +382,9 @@ static void take_push(Upstream *upstream, const RespItem *push)
         local_cache_drop(upstream->serve->cache, key.text);
 }
 
-static void warn(const Upstream *upstream, const RespItem *error, const char *consequence)
+static void warn(const Upstream *upstream, Bytes error, const char *consequence)
 {
-    g_autofree char *text = g_strndup((const char *)error->text.data, error->text.len);
+    g_autofree char *text = g_strndup((const char *)error.data, error.len);
     if (redis_classify(text) == REDIS_FAULT_MOVED)
         router_refresh(upstream->serve->router);
     else if (redis_classify(text) != REDIS_FAULT_ASK)
@@ -401,7 +394,8 @@ static void warn(const Upstream *upstream, const RespItem *error, const char *co
 static void lose_tracking(Upstream *upstream, const RespItem *error)
 {
     if (upstream->tracks && upstream->serve->config->serve.local_megabytes > 0)
-        warn(upstream, error, "without client tracking, its keys stay out of the local cache");
+        warn(upstream, error->text,
+             "without client tracking, its keys stay out of the local cache");
     upstream->tracks = false;
 }
 
@@ -440,7 +434,7 @@ static bool take_batch_header(Upstream *upstream, const RespItem *header)
         upstream->batch_left = size;
         return header->type == '*' && header->number == (int64_t)size;
     }
-    warn(upstream, header, "reading from MySQL instead");
+    warn(upstream, header->text, "reading from MySQL instead");
     while (size-- > 0)
         fetch_without_redis(upstream->serve, pop(upstream));
     return true;
@@ -482,11 +476,11 @@ static void take_timed_value(Upstream *upstream, KeyRequest *request, const Resp
 static void take_ttl(Upstream *upstream, const RespItem *reply)
 {
     KeyRequest *request = pop(upstream);
-    RespItem failure =
-        request->kind == ANSWER_ERROR ? (RespItem){'-', 0, request_answer(request).bytes} : *reply;
+    bool value_failed = request->kind == ANSWER_ERROR;
+    Bytes error = value_failed ? request_answer(request).bytes : reply->text;
     /* WRONGTYPE is the truth about the key, and anything else is a fault of the node. */
-    if (failure.type == '-' && !resp_error_has_code(failure.text, "WRONGTYPE")) {
-        warn(upstream, &failure, "reading from MySQL instead");
+    if ((value_failed || reply->type == '-') && !resp_error_has_code(error, "WRONGTYPE")) {
+        warn(upstream, error, "reading from MySQL instead");
         fetch_without_redis(upstream->serve, request);
     } else {
         fetch_take_timed(upstream->serve, request, reply->number);
@@ -567,6 +561,7 @@ static void receive(Upstream *upstream)
 void upstreams_receive(Upstreams *upstreams)
 {
     Serve *serve = upstreams->serve;
+    worker_assert_current(serve->owner);
     for (size_t i = 0; i < upstreams->count; i++) {
         Upstream *upstream = upstreams->items[i];
         /* A push that arrived before a client's command must be taken before that is answered from

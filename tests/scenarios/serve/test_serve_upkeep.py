@@ -44,6 +44,21 @@ def test_a_reload_to_a_taken_port_keeps_the_old_server(mysql, cachetail, own):
     serve.raw(path=path)
 
 
+def test_a_reload_to_two_addresses_that_clash_keeps_the_old_server(mysql, cachetail, own):
+    create_users(mysql)
+    metrics = own(Metrics())
+    serve = own(Serve(cachetail.configure(users()), metrics=metrics.address))
+    session = serve.client.client_id()
+
+    path = cachetail.directory / "serve.sock"
+    cachetail.configure(serve={"listen": [str(path), f"{path.parent}/./{path.name}"]})
+    assert_not_reloaded(serve, metrics, "Address already in use")
+
+    assert serve.process.log.count("listening on") == 1
+    assert serve.client.client_id() == session
+    assert not path.exists()
+
+
 def test_a_reload_with_a_key_that_fits_no_certificate_keeps_the_old_server(
     mysql, cachetail, own, tmp_path
 ):
