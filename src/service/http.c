@@ -11,7 +11,6 @@
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
-#include <stdatomic.h>
 #include <sys/socket.h>
 
 #define MOST_CONNECTIONS 32
@@ -20,11 +19,8 @@
 #define ACCEPT_PAUSE (100 * MILLISECOND)
 
 struct HttpServer {
-    char *host;
-    unsigned port;
-    char *label;
+    const Endpoint *address;
     Worker *worker;
-    atomic_bool healthy;
     struct evconnlistener *listener;
     /* The latest connections. Each new one closes the one whose place it takes, so that clients
      * which only hold connections open cannot keep a scrape out. */
@@ -49,10 +45,9 @@ static void serve_metrics(struct evhttp_request *request, void *unused G_GNUC_UN
     answer(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", page->str);
 }
 
-static void serve_health(struct evhttp_request *request, void *data)
+static void serve_health(struct evhttp_request *request, void *unused G_GNUC_UNUSED)
 {
-    const HttpServer *server = data;
-    if (server->healthy)
+    if (series_get(metric_series(METRIC_HEALTHY, NULL, NULL)) != 0)
         answer(request, HTTP_OK, "text/plain", "ok\n");
     else
         answer(request, HTTP_SERVUNAVAIL, "text/plain", "starting, or stuck: see the log\n");
@@ -93,7 +88,7 @@ static struct evhttp *new_server(HttpServer *server, struct event_base *base)
     evhttp_set_timeout(http, IDLE_SECONDS);
     evhttp_set_bevcb(http, new_connection, server);
     evhttp_set_cb(http, "/metrics", serve_metrics, NULL);
-    evhttp_set_cb(http, "/health", serve_health, server);
+    evhttp_set_cb(http, "/health", serve_health, NULL);
     evhttp_set_gencb(http, serve_other, NULL);
     return http;
 }
@@ -108,17 +103,18 @@ static void on_accept_failure(struct evconnlistener *listener G_GNUC_UNUSED,
 
 static bool bind_address(HttpServer *server, struct evhttp *http, Worker *worker)
 {
+    const Endpoint *address = server->address;
     do {
         errno = 0;
         struct evhttp_bound_socket *bound =
-            evhttp_bind_socket_with_handle(http, server->host, (uint16_t)server->port);
+            evhttp_bind_socket_with_handle(http, address->host, (uint16_t)address->port);
         if (bound != NULL) {
             server->listener = evhttp_bound_socket_get_listener(bound);
             evconnlistener_set_error_cb(server->listener, on_accept_failure);
-            log_info("serving metrics at http://%s/metrics", server->label);
+            log_info("serving metrics at http://%s/metrics", address->label);
             return true;
         }
-        log_error("cannot serve metrics on %s: %s; trying again", server->label,
+        log_error("cannot serve metrics on %s: %s; trying again", address->label,
                   errno == EADDRINUSE || errno == EACCES ? g_strerror(errno)
                                                          : "it is no address of this machine");
     } while (worker_sleep(worker, SECOND));
@@ -161,19 +157,11 @@ HttpServer *http_start(const Endpoints *addresses)
 {
     if (addresses->count == 0)
         return NULL;
-    const Endpoint *address = &addresses->items[0];
-    HttpServer *server = g_new(HttpServer, 1);
-    *server = (HttpServer){
-        .host = g_strdup(address->host), .port = address->port, .label = g_strdup(address->label)};
+    HttpServer *server = g_new0(HttpServer, 1);
+    server->address = &addresses->items[0];
     event_set_log_callback(log_library);
     server->worker = worker_start("metrics", listen_and_serve, server);
     return server;
-}
-
-void http_set_healthy(HttpServer *server, bool healthy)
-{
-    if (server != NULL)
-        server->healthy = healthy;
 }
 
 void http_stop(HttpServer *server)
@@ -181,7 +169,5 @@ void http_stop(HttpServer *server)
     if (server == NULL)
         return;
     worker_join(server->worker);
-    g_free(server->host);
-    g_free(server->label);
     g_free(server);
 }

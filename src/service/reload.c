@@ -83,26 +83,10 @@ static bool try_all(ReloadTask *reload, Worker *worker)
     return !uses_redis || try_out(reload, worker, reach_redis);
 }
 
-static void run_reload(Task *task, Worker *worker, void *context G_GNUC_UNUSED)
+void reload_run(Task *task, Worker *worker, void *context G_GNUC_UNUSED)
 {
     ReloadTask *reload = (ReloadTask *)task;
     reload->config = config_load(reload->running->path, &reload->error);
     if (reload->config != NULL && !try_all(reload, worker))
         g_clear_pointer(&reload->config, config_free);
-}
-
-ReloadTask *reload_new(const Config *running, const ServicePlan *plan, Mailbox *reply)
-{
-    ReloadTask *reload = g_new(ReloadTask, 1);
-    *reload = (ReloadTask){{.run = run_reload, .reply = reply}, .running = running, .plan = plan};
-    return reload;
-}
-
-void reload_free(ReloadTask *reload)
-{
-    if (reload == NULL)
-        return;
-    config_free(reload->config);
-    g_clear_error(&reload->error);
-    g_free(reload);
 }

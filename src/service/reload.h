@@ -14,9 +14,5 @@ typedef struct {
     GError *error;
 } ReloadTask;
 
-/* To be submitted to a pool. The arguments must outlive it. */
-ReloadTask *reload_new(const Config *running, const ServicePlan *plan, Mailbox *reply);
-
-/* Accepts NULL. */
-void reload_free(ReloadTask *reload);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(ReloadTask, reload_free)
+/* The `run` of a ReloadTask. */
+void reload_run(Task *task, Worker *worker, void *context);

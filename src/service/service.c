@@ -45,14 +45,14 @@ typedef struct {
     int signals;
     Pool *pool; /* opens the journal, and tries out reloads */
     Systemd *systemd;
-    HttpServer *http; /* or NULL */
-    char *remark;     /* for the status line, or NULL */
+    char *remark; /* for the status line, or NULL */
     bool stopping;
     bool was_ever_ready;
 
     ReloadState reload;
     bool wants_reload;
-    Mailbox *reloads;
+    ReloadTask trial;
+    Mailbox *reloads; /* where the trial comes back */
     const Config *other;
     int64_t reload_deadline;
 
@@ -83,12 +83,6 @@ static void read_signals(Service *service)
         service->wants_reload |= reloads;
         service->stopping |= !reloads;
     }
-}
-
-static void set_healthy(Service *service, bool healthy)
-{
-    metric_set(METRIC_HEALTHY, NULL, NULL, healthy);
-    http_set_healthy(service->http, healthy);
 }
 
 /* ---- Reloads ---- */
@@ -125,7 +119,10 @@ static void begin_reload(Service *service)
     service->reload = RELOAD_TRYING;
     if (service->was_ever_ready)
         systemd_say_reloading(service->systemd);
-    pool_submit(service->pool, &reload_new(service->config, service->plan, service->reloads)->task);
+    service->trial = (ReloadTask){.task = {.run = reload_run, .reply = service->reloads},
+                                  .running = service->config,
+                                  .plan = service->plan};
+    pool_submit(service->pool, &service->trial.task);
 }
 
 static void end_reload(Service *service)
@@ -139,10 +136,11 @@ static void end_reload(Service *service)
 /* One at a time: a signal that comes meanwhile has the file read once more. */
 static void tend_reload(Service *service)
 {
-    g_autoptr(ReloadTask) tried = mailbox_take(service->reloads);
+    ReloadTask *tried = mailbox_take(service->reloads);
     if (tried != NULL) {
         g_assert(service->reload == RELOAD_TRYING);
         report_reload(service, tried->error);
+        g_clear_error(&tried->error);
         service->other = g_steal_pointer(&tried->config);
         if (service->other != NULL)
             service->reload = RELOAD_STOPPING;
@@ -185,7 +183,7 @@ static void watch_threads(Service *service, bool is_running)
 {
     int64_t limit = MAX(STUCK_AFTER, REDIS_WAITS * service->config->redis.timeout);
     g_autofree char *stuck = worker_find_stuck(limit);
-    set_healthy(service, is_running && stuck == NULL);
+    metric_set(METRIC_HEALTHY, NULL, NULL, is_running && stuck == NULL);
     if (stuck != NULL)
         log_error("the thread \"%s\" is stuck, so the watchdog is no longer fed", stuck);
     else
@@ -290,7 +288,7 @@ static void note_ready(Service *service)
     if (!is_awaited)
         return;
     log_info("ready");
-    set_healthy(service, true);
+    metric_set(METRIC_HEALTHY, NULL, NULL, true);
     if (service->reload == RELOAD_STARTING)
         end_reload(service);
     else
@@ -304,9 +302,10 @@ static bool supervise(Service *service, GError **error)
     for (bool ready = false; !service->stopping && service->reload != RELOAD_STOPPING;) {
         g_autoptr(GError) failure = NULL;
         bool was_ready = ready;
-        ready = service->serve != NULL
-                    ? serve_is_ready(service->serve)
-                    : service->tail == NULL || tail_is_ready(service->tail, &failure);
+        if (service->serve != NULL)
+            ready = serve_is_ready(service->serve);
+        else
+            ready = service->tail == NULL || tail_is_ready(service->tail, &failure);
         if (failure != NULL) {
             g_propagate_error(error, g_steal_pointer(&failure));
             return false;
@@ -375,15 +374,17 @@ bool service_run(const Config *config, const ServicePlan *plan, GError **error)
                        .pool = pool_new(&(PoolSetup){.name = "service", .most_threads = 2}),
                        .systemd = systemd_open(),
                        .reloads = mailbox_new(waker)};
-    service.http = begin_metrics(config, plan);
+    HttpServer *http = begin_metrics(config, plan);
     bool stopped = run_roles(&service, error);
 
     Worker *cutter = worker_start("stop", cut_connections, &service);
     pool_free(service.pool);
     worker_join(cutter);
-    reload_free(mailbox_take(service.reloads));
+    mailbox_take(service.reloads);
+    config_free(service.trial.config);
+    g_clear_error(&service.trial.error);
     mailbox_free(service.reloads);
-    http_stop(service.http);
+    http_stop(http);
     release_config(&service, service.other);
     release_config(&service, service.config);
     g_free(service.remark);

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <systemd/sd-daemon.h>
 
 #define MOST_UNSENT 16
@@ -18,9 +19,8 @@
  * of one thread, which is left behind at exit. */
 struct Systemd {
     Pool *pool; /* or NULL, if nobody listens */
-    Waker *waker;
-    Mailbox *sent;
-    unsigned unsent;
+    atomic_uint unsent;
+    Waker *sent;
     int64_t watchdog_interval; /* or 0 */
     char *status;              /* as last sent */
     uint64_t tables_read;
@@ -28,64 +28,61 @@ struct Systemd {
 
 typedef struct {
     Task task;
-    char *message;
+    char message[];
 } Notification;
 
 Systemd *systemd_open(void)
 {
     static Systemd systemd;
-    g_assert(systemd.waker == NULL);
-    systemd.waker = waker_new();
-    systemd.sent = mailbox_new(systemd.waker);
+    g_assert(systemd.sent == NULL);
+    systemd.sent = waker_new();
     if (g_getenv("NOTIFY_SOCKET") != NULL)
-        systemd.pool = pool_new(&(PoolSetup){.name = "notify", .most_threads = 1});
+        systemd.pool =
+            pool_new(&(PoolSetup){.name = "notify", .most_threads = 1, .data = &systemd});
     uint64_t interval = 0;
     if (sd_watchdog_enabled(0, &interval) > 0)
         systemd.watchdog_interval = (int64_t)interval;
     return &systemd;
 }
 
-static unsigned count_unsent(Systemd *systemd)
-{
-    for (Notification *sent; (sent = mailbox_take(systemd->sent)) != NULL; systemd->unsent--) {
-        g_free(sent->message);
-        g_free(sent);
-    }
-    return systemd->unsent;
-}
-
 void systemd_close(Systemd *systemd)
 {
     int64_t deadline = clock_now() + LAST_WORD_PATIENCE;
-    while (count_unsent(systemd) > 0 && waker_wait(systemd->waker, deadline))
+    while (systemd->unsent > 0 && waker_wait(systemd->sent, deadline))
         continue;
     g_clear_pointer(&systemd->status, g_free);
 }
 
 /* Each message takes a socket. It waits for one, since systemd would wait for a lost READY=1. */
-static void notify(Task *task, Worker *worker, void *context G_GNUC_UNUSED)
+static void notify(Task *task, Worker *worker, void *context)
 {
+    Systemd *systemd = context;
+    g_autofree Notification *notification = (Notification *)task;
     worker_unwatch(worker);
     int result = 0;
     do
-        result = sd_notify(0, ((Notification *)task)->message);
+        result = sd_notify(0, notification->message);
     while ((result == -EMFILE || result == -ENFILE) && worker_sleep(worker, RETRY_PAUSE));
+    systemd->unsent--;
+    waker_wake(systemd->sent);
 }
 
 void systemd_say(Systemd *systemd, const char *message)
 {
     if (systemd->pool == NULL)
         return;
-    Notification *notification = g_new(Notification, 1);
-    *notification = (Notification){{.run = notify, .reply = systemd->sent}, g_strdup(message)};
+    size_t size = strlen(message) + 1;
+    Notification *notification = g_malloc(sizeof *notification + size);
+    notification->task = (Task){.run = notify};
+    memcpy(notification->message, message, size);
     systemd->unsent++;
     pool_submit(systemd->pool, &notification->task);
 }
 
 /* What is said again and again is left out while this holds. */
-static bool is_backed_up(Systemd *systemd)
+static bool is_backed_up(const Systemd *systemd)
 {
-    return count_unsent(systemd) > MOST_UNSENT;
+    return systemd->unsent > MOST_UNSENT;
 }
 
 int64_t systemd_watchdog_period(const Systemd *systemd)
