@@ -56,6 +56,7 @@ static void flush_entry(RecentMessage *entry)
         print_line(entry->level, entry->text, entry->held_back);
     }
     entry->began_at = clock_now();
+    /* The count of a fault has named it, and so is its one line for the new minute. */
     entry->logged = entry->held_back > 0 && entry->level != LOG_LEVEL_INFO;
     entry->held_back = 0;
 }

@@ -114,27 +114,23 @@ void series_observe(Series *series, int64_t duration, uint64_t count)
     series_add(series, (int64_t)((uint64_t)duration * count));
 }
 
-static gboolean forget_series(void *key, void *value G_GNUC_UNUSED, void *unused G_GNUC_UNUSED)
+/* With the lock held. NULL if the metric has no series. */
+static GTreeNode *first_series(Metric metric)
 {
-    Series *series = key;
-    series->is_listed = false;
-    series_set(series, 0);
-    return FALSE;
+    return trees[metric] != NULL ? g_tree_node_first(trees[metric]) : NULL;
 }
 
 void metric_forget(Metric metric)
 {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
-    if (trees[metric] != NULL)
-        g_tree_foreach(trees[metric], forget_series, NULL);
+    for (GTreeNode *node = first_series(metric); node != NULL; node = g_tree_node_next(node)) {
+        Series *series = g_tree_node_value(node);
+        series->is_listed = false;
+        series_set(series, 0);
+    }
 }
 
 /* ---- The text format ---- */
-
-typedef struct {
-    GString *out;
-    const Declaration *metric;
-} Page;
 
 static void append_label(GString *labels, const char *name, const char *value)
 {
@@ -148,13 +144,15 @@ static void append_label(GString *labels, const char *name, const char *value)
     g_string_append_c(labels, '"');
 }
 
-static void begin_line(const Page *page, const char *suffix, const char *labels)
+static void begin_line(GString *out, const Declaration *metric, const char *suffix,
+                       const char *labels)
 {
-    g_string_append_printf(page->out, *labels != '\0' ? "%s%s{%s} " : "%s%s%s ", page->metric->name,
-                           suffix, labels);
+    g_string_append_printf(out, *labels != '\0' ? "%s%s{%s} " : "%s%s%s ", metric->name, suffix,
+                           labels);
 }
 
-static void append_buckets(const Page *page, const Series *series, const char *labels)
+static void append_buckets(GString *out, const Declaration *metric, const Series *series,
+                           const char *labels)
 {
     uint64_t count = 0;
     for (size_t i = 0; i < BUCKETS; i++) {
@@ -164,32 +162,29 @@ static void append_buckets(const Page *page, const Series *series, const char *l
         g_autoptr(GString) all = g_string_new(labels);
         append_label(all, "le", bound);
         count += series->buckets[i];
-        begin_line(page, "_bucket", all->str);
-        g_string_append_printf(page->out, "%" PRIu64 "\n", count);
+        begin_line(out, metric, "_bucket", all->str);
+        g_string_append_printf(out, "%" PRIu64 "\n", count);
     }
-    begin_line(page, "_count", labels);
-    g_string_append_printf(page->out, "%" PRIu64 "\n", count);
+    begin_line(out, metric, "_count", labels);
+    g_string_append_printf(out, "%" PRIu64 "\n", count);
 }
 
-static gboolean append_series(void *key, void *value G_GNUC_UNUSED, void *data)
+static void append_series(GString *out, const Declaration *metric, const Series *series)
 {
-    const Series *series = key;
-    const Page *page = data;
     if (!series->is_listed)
-        return FALSE;
-    g_auto(GStrv) names = g_strsplit(page->metric->labels, ",", G_N_ELEMENTS(series->values));
+        return;
+    g_auto(GStrv) names = g_strsplit(metric->labels, ",", G_N_ELEMENTS(series->values));
     g_autoptr(GString) labels = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(series->values) && names[i] != NULL; i++)
         append_label(labels, names[i], series->values[i]);
-    if (is_histogram(page->metric))
-        append_buckets(page, series, labels->str);
-    begin_line(page, is_histogram(page->metric) ? "_sum" : "", labels->str);
+    if (is_histogram(metric))
+        append_buckets(out, metric, series, labels->str);
+    begin_line(out, metric, is_histogram(metric) ? "_sum" : "", labels->str);
     int64_t number = series_get(series);
-    if (g_str_has_suffix(page->metric->name, "_seconds"))
-        g_string_append_printf(page->out, "%.6f\n", (double)number / SECOND);
+    if (g_str_has_suffix(metric->name, "_seconds"))
+        g_string_append_printf(out, "%.6f\n", (double)number / SECOND);
     else
-        g_string_append_printf(page->out, "%" PRId64 "\n", number);
-    return FALSE;
+        g_string_append_printf(out, "%" PRId64 "\n", number);
 }
 
 void metrics_render(GString *out)
@@ -199,7 +194,7 @@ void metrics_render(GString *out)
         const Declaration *metric = &declarations[i];
         g_string_append_printf(out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help,
                                metric->name, type_names[metric->type]);
-        if (trees[i] != NULL)
-            g_tree_foreach(trees[i], append_series, &(Page){out, metric});
+        for (GTreeNode *node = first_series(i); node != NULL; node = g_tree_node_next(node))
+            append_series(out, metric, g_tree_node_value(node));
     }
 }

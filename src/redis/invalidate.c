@@ -9,7 +9,7 @@
 #include "cachetail/redis/guard.h"
 
 #define KEYS_PER_COMMAND 250
-#define COMMANDS_PER_FLIGHT 1000
+#define COMMANDS_PER_PIPELINE 1000
 #define ITEMS_PER_ROUND 16384
 
 typedef enum {
@@ -188,13 +188,14 @@ static bool read_outcome(Invalidator *self, RedisConnection *connection, RoundIt
     return true;
 }
 
-/* Sends commands for the leading tasks, and reads their replies. Moves *answered past those. */
-static bool fly(Invalidator *self, RedisConnection *connection, RoundItem *tasks, size_t count,
-                size_t *answered, GError **error)
+/* One pipeline: sends commands for the tasks from *answered on, and reads their replies. Moves
+ * *answered past those that have one. */
+static bool run_pipeline(Invalidator *self, RedisConnection *connection, RoundItem *tasks,
+                         size_t count, size_t *answered, GError **error)
 {
-    uint8_t sizes[COMMANDS_PER_FLIGHT];
+    uint8_t sizes[COMMANDS_PER_PIPELINE];
     size_t commands = 0;
-    for (size_t sent = *answered; sent < count && commands < COMMANDS_PER_FLIGHT;
+    for (size_t sent = *answered; sent < count && commands < COMMANDS_PER_PIPELINE;
          sent += sizes[commands++]) {
         if (connection == self->importer)
             redis_queue(connection, "ASKING");
@@ -213,7 +214,7 @@ static void exchange(Invalidator *self, RedisConnection *connection, RoundItem *
 {
     g_autoptr(GError) error = NULL;
     size_t answered = 0;
-    while (answered < count && fly(self, connection, tasks, count, &answered, &error))
+    while (answered < count && run_pipeline(self, connection, tasks, count, &answered, &error))
         continue;
     if (error != NULL)
         fail(self, tasks + answered, count - answered, OUTCOME_RETRY, error->message);
@@ -294,7 +295,7 @@ void invalidator_mark(Invalidator *invalidator, Invalidation *items, size_t coun
 {
     RedisConnection *connection = invalidator->connection;
     for (size_t sent = 0, answered = 0; answered < count;) {
-        for (; sent < MIN(count, answered + COMMANDS_PER_FLIGHT); sent++) {
+        for (; sent < MIN(count, answered + COMMANDS_PER_PIPELINE); sent++) {
             if (!is_markable(&items[sent]) || !guard_name(items[sent].key, invalidator->guard))
                 continue;
             redis_queue_command(connection, 5);

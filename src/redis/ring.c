@@ -263,6 +263,8 @@ unsigned ring_locate(const Ring *ring, Bytes key)
     if (ring->hash_tag != NULL)
         key = slot_hashed_part(key, ring->hash_tag);
     uint32_t place = key.len > 0 ? ring->hash(key) : 0;
+    /* A binary search, with no branch to mispredict, for the first point at or after the place.
+     * Past the last point, the ring wraps round to the first. */
     const Point *points = (const Point *)ring->points->data;
     size_t low = 0;
     for (size_t span = ring->points->len; span > 1; span -= span / 2)
