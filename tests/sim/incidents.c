@@ -12,7 +12,8 @@
 #include "model_redis.h"
 #include "story.h"
 
-#define MOST_AMBUSHES 4
+#define DRAWN_AMBUSHES 4
+#define MOST_AMBUSHES (DRAWN_AMBUSHES + 2)
 #define MOST_WAITS 3
 #define LONGEST_OUTAGE (16 * SECOND)
 
@@ -32,6 +33,7 @@ static struct {
     const IncidentKind *kinds[64]; /* of this history */
     unsigned kind_count;
     int64_t pause;
+    int64_t lull_until; /* no rows change */
     Ambush ambushes[MOST_AMBUSHES];
     const WaitReport *waits[MOST_WAITS];
     bool has_evicted;
@@ -223,6 +225,13 @@ static void delay_replica(void)
     int64_t lag =
         dice_span(setup.config->mysql.replica_timeout / 2, 4 * setup.config->mysql.replica_timeout);
     shop_delay(replica, lag, draw_outage());
+}
+
+static void let_replicas_catch_up(void)
+{
+    tell("the writes stop for a while, and the replicas catch up");
+    incidents.lull_until = agenda_now() + 5 * SECOND;
+    shop_heal();
 }
 
 static bool source_has(const Position *position)
@@ -436,7 +445,8 @@ static void commit_by_chance(G_GNUC_UNUSED void *data)
 {
     if (!incidents.is_running)
         return;
-    shop_change_rows();
+    if (agenda_now() >= incidents.lull_until)
+        shop_change_rows();
     int64_t gap = dice_percent(30) ? 20 * MILLISECOND : setup.commit_gap;
     agenda_after(dice_between(0, gap), commit_by_chance, NULL);
 }
@@ -475,12 +485,20 @@ static void draw_ambushes(void)
         SAW_AUTO_REPLAY,    SAW_REPAYMENT, SAW_ROLLBACK,      SAW_ROLLBACK,    SAW_SLOT_MOVED,
         SAW_HISTORY_LOST,   SAW_GAP,       SAW_DOUBLE_OWNER,
     };
-    for (Ambush *ambush = incidents.ambushes; ambush < incidents.ambushes + MOST_AMBUSHES;
+    for (Ambush *ambush = incidents.ambushes; ambush < incidents.ambushes + DRAWN_AMBUSHES;
          ambush++) {
         ambush->sight = sights[dice_below(G_N_ELEMENTS(sights))];
         ambush->kind = draw_kind();
         ambush->shots = dice_between(1, 3);
     }
+    /* A repayment that is lost shows only if no later change deletes its keys, so chance alone
+     * would hardly ever come upon one. */
+    static const IncidentKind catch_up = {.happen = let_replicas_catch_up};
+    static const IncidentKind rollback = {.happen = roll_back_node};
+    if (setup.replicas == 0 || dice_percent(70))
+        return;
+    incidents.ambushes[DRAWN_AMBUSHES] = (Ambush){SAW_REPLICA_LEFT_OUT, &catch_up, 1};
+    incidents.ambushes[DRAWN_AMBUSHES + 1] = (Ambush){SAW_REPAYMENT, &rollback, 2};
 }
 
 void incidents_begin(void)
