@@ -230,7 +230,8 @@ static bool read_cursor(Applier *applier, Pass cursor)
             continue;
         if (*offset > broker_end(partition))
             story_fail("a cursor is sent past the end of partition %u", partition);
-        TargetEvent event = {.kind = TARGET_RECORD, .read = {cursor, partition, *offset}};
+        TargetEvent event = {.kind = TARGET_RECORD,
+                             .read = {.cursor = cursor, .partition = partition, .offset = *offset}};
         if (*offset < broker_first(partition)) {
             tell("%s finds the records %u/%" PRId64 " to %" PRId64 " gone", applier->name,
                  partition, *offset, broker_first(partition) - 1);

@@ -128,11 +128,10 @@ static void deny_keys(void)
     agenda_after(draw_outage(), allow_keys, server);
 }
 
-/* A rollback costs a sweep only if it leaves no watermark, or one that the journal cannot serve. */
+/* A rollback costs a sweep only if it leaves no watermark. */
 static void weigh_rollbacks(void)
 {
-    if (incidents.has_replaced_server &&
-        (incidents.has_evicted || setup.drops_released || !cache_has_all_watermarks()))
+    if (incidents.has_replaced_server && (incidents.has_evicted || !cache_has_all_watermarks()))
         allow_recovery();
 }
 

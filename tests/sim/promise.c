@@ -155,6 +155,8 @@ void promise_allow_all_sweeps(void)
 void promise_allow_rewinds(void)
 {
     promise.allows_rewinds = true;
+    if (setup.drops_released) /* a sweep takes the place of records that are gone */
+        promise_allow_sweeps(PB__SWEEP__CAUSE__RECOVERY);
 }
 
 void promise_check_sweep(Pb__Sweep__Cause cause, const char *reason)
