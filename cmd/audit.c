@@ -1,7 +1,7 @@
 #include "command.h"
 
 #include "cachetail/base/error.h"
-#include "cachetail/ops/reconcile.h"
+#include "cachetail/ops/audit.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -36,7 +36,7 @@ static double share_consistent(const AuditTally *tally)
     return tally->checked > 0 ? 1 - (double)tally->stale / (double)tally->checked : 1;
 }
 
-static void end_json(const Output *output, const ReconcileResult *result, const GError *error)
+static void end_json(const Output *output, const AuditResult *result, const GError *error)
 {
     const AuditTally *tally = &result->tally;
     json_t *examples = json_array();
@@ -54,7 +54,7 @@ static void end_json(const Output *output, const ReconcileResult *result, const 
     json_decref(totals);
 }
 
-static void end_text(const ReconcileResult *result, bool repair)
+static void end_text(const AuditResult *result, bool repair)
 {
     const AuditTally *tally = &result->tally;
     /* Rounded down, so that one stale key among millions is not 100%. */
@@ -78,8 +78,8 @@ static void end_text(const ReconcileResult *result, bool repair)
         puts("`cachetail audit --repair` invalidates the stale keys.");
 }
 
-static bool run(const Config *config, const Mapping *only, const ReconcileSetup *setup,
-                ReconcileResult *result, GError **error)
+static bool run(const Config *config, const Mapping *only, const AuditSetup *setup,
+                AuditResult *result, GError **error)
 {
     bool found = false;
     for (size_t i = 0; i < config->mappings->len; i++) {
@@ -87,7 +87,7 @@ static bool run(const Config *config, const Mapping *only, const ReconcileSetup 
         if (mapping->content == NULL || (only != NULL && mapping != only))
             continue;
         found = true;
-        if (!reconcile(config, mapping, setup, result, error))
+        if (!audit(config, mapping, setup, result, error))
             return false;
     }
     return found || error_config(error, "no mapping describes its value, so there is nothing to "
@@ -118,11 +118,11 @@ int command_audit(int argc, char **argv)
     if (config == NULL)
         return command_fail(error);
     Output output = {.json = json};
-    ReconcileSetup setup = {.threads = THREADS,
-                            .patience = config->settle + AUDIT_PATIENCE,
-                            .repair = repair,
-                            .report = print_stale,
-                            .data = &output};
+    AuditSetup setup = {.threads = THREADS,
+                        .patience = config->settle + AUDIT_PATIENCE,
+                        .repair = repair,
+                        .report = print_stale,
+                        .data = &output};
     const Mapping *only = argc == 2 ? config_find_content(config, argv[1], &error) : NULL;
     if (argc > 2)
         error_config(&error, "name one mapping at most; see `cachetail audit --help`");
@@ -131,7 +131,7 @@ int command_audit(int argc, char **argv)
         (timeout != NULL && !duration_parse(timeout, &setup.patience, &error)))
         return command_fail(error);
 
-    g_auto(ReconcileResult) result = {0};
+    g_auto(AuditResult) result = {0};
     if (!run(config, only, &setup, &result, &error) && result.tally.checked == 0)
         return command_fail(error);
     if (json)

@@ -3,7 +3,7 @@
 #include "cachetail/base/log.h"
 #include "cachetail/base/metrics.h"
 #include "cachetail/base/worker.h"
-#include "cachetail/ops/reconcile.h"
+#include "cachetail/ops/audit.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -42,17 +42,17 @@ static void log_stale(void *data, const Mapping *mapping, Bytes key, const Diffe
 
 static void run_audit(Auditor *auditor, const Mapping *mapping)
 {
-    ReconcileSetup setup = {.journal = auditor->journal,
-                            .threads = 1,
-                            .patience = auditor->config->settle + AUDIT_PATIENCE,
-                            .repair = true,
-                            .pause = pause_for,
-                            .report = log_stale,
-                            .data = auditor};
-    g_auto(ReconcileResult) result = {0};
+    AuditSetup setup = {.journal = auditor->journal,
+                        .threads = 1,
+                        .patience = auditor->config->settle + AUDIT_PATIENCE,
+                        .repair = true,
+                        .pause = pause_for,
+                        .report = log_stale,
+                        .data = auditor};
+    g_auto(AuditResult) result = {0};
     g_autoptr(GError) error = NULL;
     auditor->logged = 0;
-    bool done = reconcile(auditor->config, mapping, &setup, &result, &error);
+    bool done = audit(auditor->config, mapping, &setup, &result, &error);
     if (worker_stopping(auditor->worker))
         return;
     metric_add(METRIC_AUDIT_CHECKED, mapping->name, NULL, (int64_t)result.tally.checked);

@@ -4,8 +4,9 @@
 #include "cachetail/journal/journal.h"
 
 /* Succeeds once every record that the journal holds now has had both passes, every node's watermark
- * has been found sound since the call, and no sweep, dead letter or replica is still owed for them.
- * With `mapping`, only that mapping's sweeps and letters count. `deadline` is a clock_now(). It
- * fails sooner on dead letters that nothing will replay by then. The error says what is owed. */
+ * has been found healthy since the call, and no sweep, dead letter or replica is still pending for
+ * them. With `mapping`, only that mapping's sweeps and letters count. `deadline` is a clock_now().
+ * It fails sooner on dead letters that nothing will replay by then. The error says what is pending.
+ */
 bool apply_wait(const Config *config, Journal *journal, const char *mapping, int64_t deadline,
                 GError **error);

@@ -16,14 +16,14 @@
 
 /* Whether the tail runs each mapping that has one of these keys, with its present table and keys.
  */
-static bool is_loaded(const TailStatus *standing, const Config *config, const Mapping *mapping)
+static bool is_loaded(const TailStatus *status, const Config *config, const Mapping *mapping)
 {
     for (unsigned i = 0; i < config->mappings->len; i++) {
         const Mapping *feeder = config->mappings->pdata[i];
         if (feeder != mapping && !g_ptr_array_find(feeder->feeds, mapping, NULL))
             continue;
         g_autofree char *outline = mapping_outline(feeder);
-        const char *loaded = g_hash_table_lookup(standing->outlines, feeder->name);
+        const char *loaded = g_hash_table_lookup(status->outlines, feeder->name);
         if (loaded == NULL || (*loaded != '\0' && !g_str_equal(loaded, outline)))
             return false;
     }
@@ -36,11 +36,11 @@ static bool inspect(Journal *journal, const Config *config, const Mapping *mappi
 {
     for (int64_t deadline = clock_now() + PATIENCE; clock_now() < deadline;
          g_usleep(POLL_INTERVAL)) {
-        g_autoptr(TailStatus) standing = tail_status_read(journal, error);
-        if (standing == NULL)
+        g_autoptr(TailStatus) status = tail_status_read(journal, error);
+        if (status == NULL)
             return false;
-        *has_begun = standing->position != NULL;
-        if (*has_begun && is_loaded(standing, config, mapping))
+        *has_begun = status->position != NULL;
+        if (*has_begun && is_loaded(status, config, mapping))
             return true;
         unsigned tails = 0;
         if (!journal_count_claims(journal, ROLE_TAIL, &tails, error))

@@ -9,7 +9,6 @@
 #include "cachetail/redis/router.h"
 #include "cachetail/value/fill.h"
 #include "cachetail/value/table_scan.h"
-#include "resume_point.h"
 
 #define THREADS 3
 #define REPORT_INTERVAL (100 * MILLISECOND)
@@ -38,7 +37,8 @@ struct Warming {
     const Mapping *mapping;
     Router *router;
     Waker *waker;
-    GMutex turn; /* held over a read of the scan, and taken before `lock` */
+    NodeConnections *connections; /* of the caller's thread */
+    GMutex turn;                  /* held over a read of the scan, and taken before `lock` */
     TableScan scan;
 
     GMutex lock;
@@ -149,8 +149,57 @@ static void work(Worker *worker, void *data)
     waker_wake(warming->waker);
 }
 
+/* ---- Resuming ---- */
+
+/* The place to resume from is kept on the first node, as a digest of the mapping, the count of rows
+ * and the place, with spaces between them. The caller frees the key. */
+static RedisConnection *find_resume_key(Warming *warming, char **key, GError **error)
+{
+    g_autoptr(Topology) topology = router_await(warming->router, error);
+    if (topology == NULL)
+        return NULL;
+    g_autofree char *name =
+        g_strdup_printf("warm/%s/%s", warming->config->name, warming->mapping->name);
+    *key = topology_own_key(topology, 0, name);
+    return node_connections_get(warming->connections, topology_node(topology, 0), error);
+}
+
+/* Leaves the scan at its start if no place is kept for the mapping as it is now. */
+static bool resume(Warming *warming, GError **error)
+{
+    g_autofree char *key = NULL, *digest = mapping_digest_values(warming->mapping);
+    RedisConnection *redis = find_resume_key(warming, &key, error);
+    g_autoptr(redisReply) reply = redis != NULL ? redis_call(redis, error, "GET %s", key) : NULL;
+    if (reply == NULL)
+        return false;
+    g_auto(GStrv) parts = g_strsplit(reply->str != NULL ? reply->str : "", " ", 3);
+    if (g_strv_length(parts) == 3 && g_str_equal(parts[0], digest)) {
+        warming->scan.rows = g_ascii_strtoull(parts[1], NULL, 10);
+        g_free(warming->scan.place);
+        warming->scan.place = g_strdup(parts[2]);
+    }
+    return true;
+}
+
+/* A NULL `place` removes it. */
+static bool save_place(Warming *warming, const char *place, uint64_t rows, GError **error)
+{
+    g_autofree char *key = NULL, *digest = mapping_digest_values(warming->mapping);
+    RedisConnection *connection = find_resume_key(warming, &key, error);
+    if (connection == NULL)
+        return false;
+    g_autofree char *value =
+        g_strdup_printf("%s %" G_GUINT64_FORMAT " %s", digest, rows, place ? place : "");
+    /* Once the keys before it near their end, a run had better start again. */
+    long long life = MAX(MIN(warming->mapping->content->ttl / 2, DAY) / MILLISECOND, 1);
+    g_autoptr(redisReply) reply =
+        place != NULL ? redis_call(connection, error, "SET %s %s PX %lld", key, value, life)
+                      : redis_call(connection, error, "UNLINK %s", key);
+    return reply != NULL;
+}
+
 /* Saves the place before the earliest unfinished chunk. False once there is no use in going on. */
-static bool save_progress(Warming *warming, NodeConnections *connections, WarmProgress *progress)
+static bool save_progress(Warming *warming, WarmProgress *progress)
 {
     g_mutex_lock(&warming->lock);
     const char *earliest = warming->place;
@@ -170,13 +219,12 @@ static bool save_progress(Warming *warming, NodeConnections *connections, WarmPr
     progress->is_complete = place == NULL;
 
     g_autoptr(GError) error = NULL;
-    g_autoptr(Topology) topology = router_topology(warming->router, &error);
-    if (topology == NULL || !resume_point_write(&(ResumePoint){warming->config, warming->mapping,
-                                                               connections, topology},
-                                                place, rows, &error))
+    if (!save_place(warming, place, rows, &error))
         log_warning("cannot save the place to resume from: %s", error->message);
     return goes_on;
 }
+
+/* ---- Running ---- */
 
 bool warm_check(const Config *config, const Mapping *mapping, GError **error)
 {
@@ -187,25 +235,20 @@ bool warm_check(const Config *config, const Mapping *mapping, GError **error)
     return loader_check(loader, mapping, error);
 }
 
-static bool prepare(Warming *warming, NodeConnections *connections, bool afresh, GError **error)
+static bool prepare(Warming *warming, bool afresh, GError **error)
 {
-    const Config *config = warming->config;
-    g_autoptr(Loader) loader = loader_new(config, NULL);
+    g_autoptr(Loader) loader = loader_new(warming->config, NULL);
     if (!table_scan_estimate(loader, warming->mapping, &warming->progress.estimate, error))
         return false;
     g_autoptr(Topology) topology = router_await(warming->router, error);
-    if (topology == NULL ||
-        (!afresh &&
-         !resume_point_read(&(ResumePoint){config, warming->mapping, connections, topology},
-                            &warming->scan.place, &warming->scan.rows, error)))
+    if (topology == NULL || (!afresh && !resume(warming, error)))
         return false;
     warming->place = g_strdup(warming->scan.place);
     warming->progress.resumed_rows = warming->rows = warming->scan.rows;
     return true;
 }
 
-static void supervise(Warming *warming, NodeConnections *connections, WarmWatch *watch, void *data,
-                      WarmProgress *progress)
+static void supervise(Warming *warming, WarmWatch *watch, void *data, WarmProgress *progress)
 {
     WarmThread *end = warming->threads + THREADS;
     warming->working = THREADS;
@@ -215,12 +258,12 @@ static void supervise(Warming *warming, NodeConnections *connections, WarmWatch 
     }
     do
         waker_wait(warming->waker, clock_now() + REPORT_INTERVAL);
-    while (save_progress(warming, connections, progress) && watch(progress, data));
+    while (save_progress(warming, progress) && watch(progress, data));
     for (WarmThread *thread = warming->threads; thread < end; thread++)
         worker_stop(thread->worker);
     for (WarmThread *thread = warming->threads; thread < end; thread++)
         worker_join(thread->worker);
-    save_progress(warming, connections, progress);
+    save_progress(warming, progress);
     for (WarmThread *thread = warming->threads; thread < end; thread++)
         g_free(thread->from);
 }
@@ -232,9 +275,9 @@ bool warm(const Config *config, const Mapping *mapping, bool afresh, WarmWatch *
     g_autoptr(NodeConnections) connections = node_connections_new(&config->redis);
     g_autoptr(Waker) waker = waker_new();
     g_autofree Warming *warming = g_new(Warming, 1);
-    *warming = (Warming){config, mapping, router, waker, .scan.place = g_strdup("")};
-    if (prepare(warming, connections, afresh, &warming->error))
-        supervise(warming, connections, watch, data, progress);
+    *warming = (Warming){config, mapping, router, waker, connections, .scan.place = g_strdup("")};
+    if (prepare(warming, afresh, &warming->error))
+        supervise(warming, watch, data, progress);
     g_free(warming->scan.place);
     g_free(warming->scan.seen);
     g_free(warming->place);

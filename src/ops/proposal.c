@@ -1,13 +1,12 @@
 #include "cachetail/ops/proposal.h"
 
-#include "../table_info.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/suggest.h"
 #include "cachetail/config/starter.h"
 #include "cachetail/journal/journal.h"
 #include "cachetail/mapping/mapping.h"
 #include "cachetail/redis/guard.h"
-#include "table_group.h"
+#include "table_info.h"
 
 #define MOST_MAPPINGS 5000
 
@@ -19,6 +18,39 @@ typedef struct {
     GHashTable *names; /* of the mappings so far */
     GHashTable *words; /* that their keys start with */
 } Proposal;
+
+#define PLAIN G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_"
+
+/* The name, in backticks if it is unusual. */
+static char *quote_name(const char *name)
+{
+    return name[strspn(name, PLAIN)] == '\0' ? g_strdup(name) : sql_name(name);
+}
+
+/* The length of the shard's number at `at`, which ends a word of the name; or 0. */
+static size_t number_at(const char *at)
+{
+    size_t digits = strspn(at, G_CSET_DIGITS);
+    return g_ascii_isalpha(at[digits]) ? 0 : digits;
+}
+
+/* The name without its numbers, fit for a key: "orders". */
+static char *key_word(const char *name, bool is_shard)
+{
+    GString *word = g_string_new(NULL);
+    for (const char *at = name; *at != '\0'; at = g_utf8_next_char(at)) {
+        bool is_number = is_shard && number_at(at) > 0;
+        if (!is_number && g_unichar_isalnum(g_utf8_get_char(at)))
+            g_string_append_unichar(word, g_utf8_get_char(at));
+        else if (!is_number && word->len > 0 && word->str[word->len - 1] != '_')
+            g_string_append_c(word, '_');
+    }
+    if (word->len > 0 && word->str[word->len - 1] == '_')
+        g_string_truncate(word, word->len - 1);
+    return g_string_free(g_string_append(word, word->len == 0 ? "table" : ""), FALSE);
+}
+
+/* ---- Keys ---- */
 
 /* A primary or unique key, as the end of a template. */
 typedef struct {
@@ -40,8 +72,7 @@ static bool add_part(ProposedKey *proposed, const CatalogColumn *found, bool is_
     if (found == NULL || !column_is_spellable(found->column))
         return false;
     const Column *column = found->column;
-    g_autofree char *word = table_key_word(column->name, false),
-                    *name = table_pattern_quote(column->name);
+    g_autofree char *word = key_word(column->name, false), *name = quote_name(column->name);
     if (!is_primary) {
         g_string_append_printf(proposed->label, "-%s", word);
         g_string_append_printf(proposed->parts, ":%s", word);
@@ -83,7 +114,8 @@ static GArray *find_keys(Proposal *proposal, const TableName *name)
     return keys;
 }
 
-static bool have_same_keys(const GPtrArray *tables, void *proposal)
+/* Whether one mapping serves all of the tables. */
+static bool have_same_keys(Proposal *proposal, const GPtrArray *tables)
 {
     g_autoptr(GArray) first = find_keys(proposal, tables->pdata[0]);
     bool same = true;
@@ -98,6 +130,130 @@ static bool have_same_keys(const GPtrArray *tables, void *proposal)
     }
     return same;
 }
+
+/* ---- Tables whose names differ only in their numbers, such as orders_01 and orders_02 ---- */
+
+typedef struct {
+    char *pattern;     /* for `table`: it matches these tables and no other */
+    GPtrArray *tables; /* of TableName, borrowed */
+} TableGroup;
+
+/* How the numbers in a name become stars. Each is tried on the tables that the one before could not
+ * group: where orders_* would match orders_archive too, orders_0* and orders_1* do not. */
+typedef enum {
+    FOLD_NUMBERS,           /* orders_* */
+    FOLD_AFTER_FIRST_DIGIT, /* orders_0* */
+    FOLD_NOTHING,           /* orders_01 */
+} NumberFold;
+
+static char *fold_name(const char *name, NumberFold fold)
+{
+    GString *out = g_string_new(NULL);
+    for (const char *at = name;;) {
+        size_t len = 0;
+        while (at[len] != '\0' && (fold == FOLD_NOTHING || number_at(at + len) == 0))
+            len++;
+        size_t digits = number_at(at + len);
+        size_t digits_kept = digits > 0 && fold == FOLD_AFTER_FIRST_DIGIT ? 1 : 0;
+        g_autofree char *piece = g_strndup(at, len + digits_kept);
+        g_autofree char *quoted = quote_name(piece);
+        g_string_append(out, quoted);
+        if (digits == 0)
+            return g_string_free(out, FALSE);
+        g_string_append_c(out, '*');
+        at += len + digits;
+    }
+}
+
+static char *pattern_of(const TableName *table, NumberFold database_fold, NumberFold name_fold)
+{
+    g_autofree char *database = fold_name(table->database, database_fold);
+    g_autofree char *name = fold_name(table->name, name_fold);
+    return g_strconcat(database, ".", name, NULL);
+}
+
+static void table_group_free(void *data)
+{
+    TableGroup *group = data;
+    g_free(group->pattern);
+    g_ptr_array_unref(group->tables);
+    g_free(group);
+}
+
+/* A name that all of its tables share needs no star. */
+static void narrow(TableGroup *group, NumberFold fold)
+{
+    const TableName *first = group->tables->pdata[0];
+    bool one_database = true, one_name = true;
+    for (unsigned i = 1; i < group->tables->len; i++) {
+        const TableName *other = group->tables->pdata[i];
+        one_database &= g_str_equal(first->database, other->database);
+        one_name &= g_str_equal(first->name, other->name);
+    }
+    g_free(group->pattern);
+    group->pattern =
+        pattern_of(first, one_database ? FOLD_NOTHING : fold, one_name ? FOLD_NOTHING : fold);
+}
+
+static GPtrArray *group_by_pattern(const GPtrArray *tables, NumberFold fold)
+{
+    GPtrArray *groups = g_ptr_array_new_with_free_func(table_group_free);
+    g_autoptr(GHashTable) by_pattern = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; i < tables->len; i++) {
+        g_autofree char *pattern = pattern_of(tables->pdata[i], fold, fold);
+        TableGroup *group = g_hash_table_lookup(by_pattern, pattern);
+        if (group == NULL) {
+            group = g_new(TableGroup, 1);
+            *group = (TableGroup){g_steal_pointer(&pattern), g_ptr_array_new()};
+            g_hash_table_insert(by_pattern, group->pattern, group);
+            g_ptr_array_add(groups, group);
+        }
+        g_ptr_array_add(group->tables, tables->pdata[i]);
+    }
+    for (unsigned i = 0; i < groups->len; i++)
+        narrow(groups->pdata[i], fold);
+    return groups;
+}
+
+static bool matches_no_other(const TableGroup *group, const GPtrArray *all, bool folds_names)
+{
+    g_autoptr(TablePattern) pattern = table_pattern_parse(group->pattern, NULL);
+    size_t count = 0;
+    for (unsigned i = 0; pattern != NULL && i < all->len; i++) {
+        const TableName *table = all->pdata[i];
+        count += table_pattern_match(pattern, table->database, table->name, folds_names, NULL);
+    }
+    return count == group->tables->len;
+}
+
+static int compare_patterns(const void *a, const void *b)
+{
+    return strcmp((*(TableGroup *const *)a)->pattern, (*(TableGroup *const *)b)->pattern);
+}
+
+/* Puts each of `chosen` in one TableGroup, perhaps alone. `all` is every table that there is. */
+static GPtrArray *find_groups(Proposal *proposal, const GPtrArray *chosen, const GPtrArray *all)
+{
+    GPtrArray *found = g_ptr_array_new_with_free_func(table_group_free);
+    g_autoptr(GPtrArray) left = g_ptr_array_copy((GPtrArray *)chosen, NULL, NULL);
+    for (NumberFold fold = FOLD_NUMBERS; fold <= FOLD_NOTHING; fold++) {
+        g_autoptr(GPtrArray) groups = group_by_pattern(left, fold);
+        g_ptr_array_set_size(left, 0);
+        for (unsigned i = groups->len; i-- > 0;) {
+            TableGroup *group = groups->pdata[i];
+            if (group->tables->len == 1 ||
+                (matches_no_other(group, all, proposal->source->folds_names) &&
+                 have_same_keys(proposal, group->tables)))
+                g_ptr_array_add(found, g_ptr_array_steal_index(groups, i));
+            else
+                g_ptr_array_extend(left, group->tables, NULL, NULL);
+        }
+    }
+    g_ptr_array_sort(found, compare_patterns);
+    return found;
+}
+
+/* ---- The file ---- */
 
 /* The set owns the result. */
 static const char *make_unique(GHashTable *taken, const char *wish)
@@ -115,8 +271,8 @@ static const char *choose_word(Proposal *proposal, const TableGroup *group)
 {
     const TableName *first = group->tables->pdata[0];
     const TableName *last = group->tables->pdata[group->tables->len - 1];
-    g_autofree char *word = table_key_word(first->name, !g_str_equal(first->name, last->name));
-    g_autofree char *database = table_key_word(first->database, false);
+    g_autofree char *word = key_word(first->name, !g_str_equal(first->name, last->name));
+    g_autofree char *database = key_word(first->database, false);
     /* Shards that one glob could not hold still share their keys. */
     if (group->tables->len > 1 && g_hash_table_contains(proposal->words, word))
         return g_hash_table_lookup(proposal->words, word);
@@ -210,13 +366,12 @@ static bool mark_wanted(const GPtrArray *all, const char *wish, bool folds_names
 
 static bool write_mappings(Proposal *proposal, const char *const *wanted, GError **error)
 {
-    bool folds_names = proposal->source->folds_names;
     g_autoptr(GPtrArray) all = catalog_list(proposal->source, error);
     if (all == NULL)
         return false;
     g_autofree bool *marks = g_new0(bool, all->len + 1);
     for (const char *const *wish = wanted; *wish != NULL; wish++)
-        if (!mark_wanted(all, *wish, folds_names, marks, error))
+        if (!mark_wanted(all, *wish, proposal->source->folds_names, marks, error))
             return false;
     g_autoptr(GPtrArray) chosen = g_ptr_array_new();
     for (unsigned i = 0; i < all->len; i++) {
@@ -224,8 +379,7 @@ static bool write_mappings(Proposal *proposal, const char *const *wanted, GError
         if (*wanted != NULL ? marks[i] : !g_str_equal(table->database, "mysql"))
             g_ptr_array_add(chosen, table);
     }
-    g_autoptr(GPtrArray) groups =
-        table_groups_find(chosen, all, folds_names, have_same_keys, proposal);
+    g_autoptr(GPtrArray) groups = find_groups(proposal, chosen, all);
     for (unsigned i = 0; i < groups->len; i++) {
         write_group(proposal, groups->pdata[i]);
         if (MAX(groups->len, g_hash_table_size(proposal->names)) > MOST_MAPPINGS)
