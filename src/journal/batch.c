@@ -143,29 +143,9 @@ typedef struct {
     unsigned partition;
     bool is_open;
     GString *text; /* of one piece */
-    uint32_t
-        *lengths; /* of one piece's keys, and from the batch's count of keys on, of its fields */
+    uint32_t *key_lengths;
+    uint32_t *field_lengths;
 } Packer;
-
-static Packer packer_start(const Batch *batch, const Pb__Record *header, size_t limit)
-{
-    return (Packer){.batch = batch,
-                    .header = header,
-                    .limit = limit,
-                    .records = g_string_new(NULL),
-                    .entries = g_array_new(false, false, sizeof(JournalEntry)),
-                    .text = g_string_new(NULL),
-                    .lengths = g_new(uint32_t, 2 * batch->keys.count)};
-}
-
-static void packer_clear(Packer *packer)
-{
-    g_string_free(packer->records, true);
-    g_array_unref(packer->entries);
-    g_string_free(packer->text, true);
-    g_free(packer->lengths);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Packer, packer_clear)
 
 static void close_record(Packer *packer)
 {
@@ -211,8 +191,8 @@ static size_t pack_piece(Packer *packer, const uint32_t *order, size_t count)
     Pb__Keys keys = PB__KEYS__INIT;
     keys.mapping = (char *)g_quark_to_string(first.tag / TAGS_PER_MAPPING);
     keys.deleted = (first.tag & TAG_DELETED) != 0;
-    keys.key_lengths = packer->lengths;
-    keys.field_lengths = packer->lengths + set->count;
+    keys.key_lengths = packer->key_lengths;
+    keys.field_lengths = packer->field_lengths;
     size_t size = PIECE_OVERHEAD + strlen(keys.mapping);
     make_room(packer, size + first.key.len + first.field.len + KEY_OVERHEAD);
 
@@ -303,16 +283,25 @@ static void pack(Packer *packer, unsigned base, unsigned partitions, bool reach_
     }
 }
 
-static PackedRecords *cut(const Batch *batch, const Pb__Record *header, unsigned base,
+static PackedRecords *cut(const Batch *batch, const Pb__Record *header, size_t limit, unsigned base,
                           unsigned partitions)
 {
-    g_auto(Packer) packer = packer_start(batch, header, JOURNAL_RECORD_LIMIT);
+    g_autoptr(GArray) entries = g_array_new(false, false, sizeof(JournalEntry));
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_autofree uint32_t *lengths = g_new(uint32_t, 2 * batch->keys.count + 1);
+    Packer packer = {.batch = batch,
+                     .header = header,
+                     .limit = limit,
+                     .records = g_string_new(NULL),
+                     .entries = entries,
+                     .text = text,
+                     .key_lengths = lengths,
+                     .field_lengths = lengths + batch->keys.count};
     pack(&packer, base, partitions,
          header->kind != PB__RECORD__KIND__CHANGES || header->redo != NULL);
     PackedRecords *records = packed_records_new();
-    records->entries = g_array_steal(packer.entries, &records->count);
+    records->entries = g_array_steal(entries, &records->count);
     records->blocks = g_slist_prepend(NULL, g_string_free(packer.records, false));
-    packer.records = g_string_new(NULL);
     const char *next = records->blocks->data;
     for (size_t i = 0; i < records->count; i++) {
         records->entries[i].record.data = (const uint8_t *)next;
@@ -321,14 +310,22 @@ static PackedRecords *cut(const Batch *batch, const Pb__Record *header, unsigned
     return records;
 }
 
+GBytes *batch_pack(const Batch *batch)
+{
+    Pb__Record header = PB__RECORD__INIT;
+    g_autoptr(PackedRecords) records = cut(batch, &header, SIZE_MAX, 0, 1);
+    return g_bytes_new(records->blocks->data,
+                       records->count > 0 ? records->entries[0].record.len : 0);
+}
+
 PackedRecords *batch_cut(const Batch *batch, const Pb__Record *header, unsigned partitions)
 {
-    return cut(batch, header, 0, partitions);
+    return cut(batch, header, JOURNAL_RECORD_LIMIT, 0, partitions);
 }
 
 PackedRecords *batch_cut_for(const Batch *batch, const Pb__Record *header, unsigned partition)
 {
-    return cut(batch, header, partition, 1);
+    return cut(batch, header, JOURNAL_RECORD_LIMIT, partition, 1);
 }
 
 PackedRecords *packed_records_new(void)
@@ -363,12 +360,4 @@ void packed_records_free(PackedRecords *records)
     g_free(records->entries);
     g_slist_free_full(records->blocks, g_free);
     g_free(records);
-}
-
-GBytes *batch_pack(const Batch *batch)
-{
-    Pb__Record header = PB__RECORD__INIT;
-    g_auto(Packer) packer = packer_start(batch, &header, SIZE_MAX);
-    pack(&packer, 0, 1, false);
-    return g_bytes_new(packer.records->str, packer.records->len);
 }

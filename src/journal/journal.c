@@ -186,5 +186,5 @@ void journal_claim_free(JournalClaim *claim)
 bool journal_claim_holds(JournalClaim *claim, unsigned partition)
 {
     return partition < claim->journal->partitions &&
-           claim->journal->store->claim_holds(claim, partition);
+           (claim->held == NULL || claim->held[partition]);
 }

@@ -30,7 +30,6 @@ typedef struct {
     CursorResult (*cursor_next)(JournalCursor *cursor, JournalEntry *entry);
     JournalClaim *(*claim)(Journal *journal, Role role, Waker *waker, GError **error);
     void (*claim_free)(JournalClaim *claim);
-    bool (*claim_holds)(JournalClaim *claim, unsigned partition);
     bool (*count_claims)(Journal *journal, Role role, unsigned *count, GError **error);
 } Store;
 
@@ -52,6 +51,7 @@ struct JournalCursor {
 
 struct JournalClaim {
     Journal *journal;
+    atomic_bool *held; /* for each partition; NULL if all are held for good */
 };
 
 /* Fails once the journal is interrupted or lost. */

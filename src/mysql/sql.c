@@ -1,6 +1,7 @@
 #include "handle.h"
 
 #include "cachetail/base/error.h"
+#include "cachetail/mysql/pipeline.h"
 
 #include <mysqld_error.h>
 #include <openssl/x509.h>
@@ -16,6 +17,8 @@ struct Sql {
     /* A duplicate, since the library closes its own on an error and the number is then reused. */
     int socket;
     bool blames_config;
+    GArray *columns; /* of SqlColumn, for the row that a pipeline hands over */
+    GArray *cells;   /* of Bytes, likewise */
 };
 
 static GMutex lock;
@@ -85,7 +88,11 @@ Sql *sql_connect(const MysqlConfig *config, const Endpoint *endpoint, int64_t ti
 {
     prepare_library();
     g_autoptr(Sql) sql = g_new(Sql, 1);
-    *sql = (Sql){.handle = mysql_init(NULL), .label = g_strdup(endpoint->label), .socket = -1};
+    *sql = (Sql){.handle = mysql_init(NULL),
+                 .label = g_strdup(endpoint->label),
+                 .socket = -1,
+                 .columns = g_array_new(FALSE, FALSE, sizeof(SqlColumn)),
+                 .cells = g_array_new(FALSE, FALSE, sizeof(Bytes))};
     bool local = endpoint->host[0] == '/';
     set_options(sql->handle, local, timeout);
     set_tls(sql->handle, &config->tls);
@@ -130,6 +137,8 @@ void sql_close(Sql *sql)
         close(sql->socket);
     g_free(sql->label);
     g_free(sql->database);
+    g_array_unref(sql->columns);
+    g_array_unref(sql->cells);
     g_free(sql);
 }
 
@@ -203,4 +212,243 @@ bool sql_fail(Sql *sql, GError **error)
             return error_config(error, "MySQL %s: %s", sql->label, message);
         return error_fail(error, "MySQL %s: %s", sql->label, message);
     }
+}
+
+/* ---- What the type of a result's column means ---- */
+
+#define BINARY_CHARSET 63
+
+typedef struct {
+    SqlKind kind;
+    ColumnType type; /* COLUMN_OTHER where any string of its length will do */
+} FieldClass;
+
+static FieldClass classify(const MYSQL_FIELD *field)
+{
+    switch (field->type) {
+    case MYSQL_TYPE_TINY:
+    case MYSQL_TYPE_SHORT:
+    case MYSQL_TYPE_INT24:
+    case MYSQL_TYPE_LONG:
+    case MYSQL_TYPE_LONGLONG:
+        return (FieldClass){SQL_NUMBER, COLUMN_INTEGER};
+    case MYSQL_TYPE_NEWDECIMAL:
+        return (FieldClass){SQL_NUMBER, COLUMN_DECIMAL};
+    case MYSQL_TYPE_FLOAT:
+    case MYSQL_TYPE_DOUBLE:
+    case MYSQL_TYPE_YEAR:
+        return (FieldClass){SQL_NUMBER, COLUMN_OTHER};
+    case MYSQL_TYPE_DATE:
+        return (FieldClass){SQL_TEXT, COLUMN_DATE};
+    case MYSQL_TYPE_TIME:
+        return (FieldClass){SQL_TEXT, COLUMN_OTHER};
+    case MYSQL_TYPE_DATETIME:
+    case MYSQL_TYPE_TIMESTAMP:
+        return (FieldClass){SQL_TEXT, COLUMN_DATETIME};
+    case MYSQL_TYPE_BIT:
+        return (FieldClass){SQL_BITS, COLUMN_OTHER};
+    case MYSQL_TYPE_JSON:
+        return (FieldClass){SQL_JSON, COLUMN_OTHER};
+    default:
+        return (FieldClass){field->charsetnr == BINARY_CHARSET ? SQL_BINARY : SQL_TEXT,
+                            COLUMN_OTHER};
+    }
+}
+
+/* A type for column_new() that holds every value of the field. */
+static char *field_column_type(const MYSQL_FIELD *field)
+{
+    bool padded = field->flags & ZEROFILL_FLAG;
+    const char *sign = padded                         ? " unsigned zerofill"
+                       : field->flags & UNSIGNED_FLAG ? " unsigned"
+                                                      : "";
+    switch (classify(field).type) {
+    case COLUMN_INTEGER:
+        return g_strdup_printf("bigint(%lu)%s", field->length, sign);
+    case COLUMN_DECIMAL:
+        if (padded) /* its length counts the point */
+            return g_strdup_printf("decimal(%lu,%u)%s", field->length - (field->decimals > 0),
+                                   field->decimals, sign);
+        return g_strdup_printf("decimal(65,%u)", field->decimals);
+    case COLUMN_DATE:
+        return g_strdup("date");
+    case COLUMN_DATETIME:
+        return g_strdup_printf("datetime(%u)", field->decimals);
+    default:
+        if (field->charsetnr == BINARY_CHARSET)
+            return g_strdup_printf("varbinary(%lu)", field->length);
+        return g_strdup_printf("varchar(%lu)", field->length / 4);
+    }
+}
+
+/* ---- Rows as they arrive ---- */
+
+#define ROWS_PER_LOOK 256 /* at the clock */
+#define MOST_BYTES (64 << 20)
+
+static bool is_in_time(Sql *sql, int64_t deadline, GError **error)
+{
+    if (clock_now() < deadline)
+        return true;
+    sql_break(sql); /* or freeing the result would read all the rest */
+    return error_fail(error, "MySQL %s takes longer than load_timeout", sql->label);
+}
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(MYSQL_RES, mysql_free_result)
+
+bool sql_allow_pipelines(Sql *sql, GError **error)
+{
+    return mysql_set_server_option(sql->handle, MYSQL_OPTION_MULTI_STATEMENTS_ON) == 0 ||
+           sql_fail(sql, error);
+}
+
+static bool visit_rows(Sql *sql, size_t statement, int64_t deadline, SqlVisit *visit, void *data,
+                       GError **error)
+{
+    g_autoptr(MYSQL_RES) stream = mysql_use_result(sql->handle);
+    if (stream == NULL)
+        return sql_fail(sql, error);
+    unsigned count = mysql_num_fields(stream);
+    SqlColumn *columns = (SqlColumn *)g_array_set_size(sql->columns, count)->data;
+    Bytes *cells = (Bytes *)g_array_set_size(sql->cells, count)->data;
+    for (unsigned i = 0; i < count; i++) {
+        const MYSQL_FIELD *field = mysql_fetch_field_direct(stream, i);
+        columns[i] = (SqlColumn){bytes_of_text(field->name), classify(field).kind};
+    }
+    size_t rows = 0;
+    for (MYSQL_ROW row; (row = mysql_fetch_row(stream)) != NULL;) {
+        const unsigned long *lengths = mysql_fetch_lengths(stream);
+        for (unsigned i = 0; i < count; i++)
+            cells[i] = bytes_of(row[i], lengths[i]);
+        visit(&(SqlRow){statement, count, columns, cells}, data);
+        if (++rows % ROWS_PER_LOOK == 0 && !is_in_time(sql, deadline, error))
+            return false;
+    }
+    return sql_error_number(sql) == 0 || sql_fail(sql, error);
+}
+
+bool sql_pipeline(Sql *sql, Bytes statements, int64_t deadline, SqlVisit *visit, void *data,
+                  GError **error)
+{
+    int failed = mysql_real_query(sql->handle, (const char *)statements.data, statements.len);
+    for (size_t statement = 0; failed == 0; statement++) {
+        if (mysql_field_count(sql->handle) > 0 &&
+            !visit_rows(sql, statement, deadline, visit, data, error))
+            return false;
+        if (!mysql_more_results(sql->handle))
+            return true;
+        if (!is_in_time(sql, deadline, error))
+            return false;
+        failed = mysql_next_result(sql->handle);
+    }
+    return sql_fail(sql, error);
+}
+
+/* ---- Whole results ---- */
+
+static bool read_rows(Sql *sql, MYSQL_RES *stream, size_t most_rows, SqlResult *result,
+                      GError **error)
+{
+    g_autoptr(GArray) cells = g_array_new(FALSE, FALSE, sizeof(Bytes));
+    size_t size = 0;
+    for (MYSQL_ROW row; (row = mysql_fetch_row(stream)) != NULL; result->row_count++) {
+        const unsigned long *lengths = mysql_fetch_lengths(stream);
+        for (size_t i = 0; i < result->field_count; i++) {
+            Bytes cell = {0};
+            if (row[i] != NULL)
+                cell =
+                    bytes_of(g_string_chunk_insert_len(result->storage, row[i], (gssize)lengths[i]),
+                             lengths[i]);
+            g_array_append_val(cells, cell);
+            size += cell.len;
+        }
+        if (result->row_count == most_rows || size > MOST_BYTES) {
+            sql_break(sql); /* or freeing the stream would read all the rest */
+            return error_fail(error, "MySQL %s: the result has more than %zu %s", sql_label(sql),
+                              size > MOST_BYTES ? (size_t)MOST_BYTES : most_rows,
+                              size > MOST_BYTES ? "bytes" : "rows");
+        }
+    }
+    result->cells = g_array_steal(cells, NULL);
+    return sql_error_number(sql) == 0 || sql_fail(sql, error);
+}
+
+SqlResult *sql_query_bounded(Sql *sql, Bytes statement, size_t most_rows, GError **error)
+{
+    g_autoptr(MYSQL_RES) stream = NULL;
+    if (mysql_real_query(sql->handle, (const char *)statement.data, statement.len) != 0 ||
+        (mysql_field_count(sql->handle) > 0 && (stream = mysql_use_result(sql->handle)) == NULL)) {
+        sql_fail(sql, error);
+        return NULL;
+    }
+    g_autoptr(SqlResult) result = g_new0(SqlResult, 1);
+    result->storage = g_string_chunk_new(4096);
+    if (stream == NULL)
+        return g_steal_pointer(&result);
+
+    result->field_count = mysql_num_fields(stream);
+    result->fields = g_new(SqlField, result->field_count);
+    for (unsigned i = 0; i < result->field_count; i++) {
+        const MYSQL_FIELD *field = mysql_fetch_field_direct(stream, i);
+        result->fields[i] = (SqlField){g_string_chunk_insert(result->storage, field->name),
+                                       field_column_type(field)};
+    }
+    return read_rows(sql, stream, most_rows, result, error) ? g_steal_pointer(&result) : NULL;
+}
+
+static SqlResult *query_formatted(Sql *sql, GError **error, const char *format, va_list arguments)
+{
+    g_autofree char *statement = g_strdup_vprintf(format, arguments);
+    return sql_query_bounded(sql, bytes_of_text(statement), SIZE_MAX, error);
+}
+
+SqlResult *sql_query(Sql *sql, GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    SqlResult *result = query_formatted(sql, error, format, arguments);
+    va_end(arguments);
+    return result;
+}
+
+bool sql_execute(Sql *sql, GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autoptr(SqlResult) result = query_formatted(sql, error, format, arguments);
+    va_end(arguments);
+    return result != NULL;
+}
+
+void sql_result_free(SqlResult *result)
+{
+    if (result == NULL)
+        return;
+    for (size_t i = 0; i < result->field_count; i++)
+        g_free(result->fields[i].column_type);
+    g_free(result->fields);
+    g_free(result->cells);
+    g_string_chunk_free(result->storage);
+    g_free(result);
+}
+
+const char *sql_text(const SqlResult *result, size_t row, size_t field)
+{
+    if (row >= result->row_count || field >= result->field_count)
+        return "";
+    const char *text = (const char *)result->cells[row * result->field_count + field].data;
+    return text != NULL ? text : "";
+}
+
+uint64_t sql_number(const SqlResult *result, size_t row, size_t field)
+{
+    return g_ascii_strtoull(sql_text(result, row, field), NULL, 10);
+}
+
+size_t sql_field_index(const SqlResult *result, const char *name)
+{
+    for (size_t i = 0; i < result->field_count; i++)
+        if (g_ascii_strcasecmp(result->fields[i].name, name) == 0)
+            return i;
+    return SIZE_MAX;
 }

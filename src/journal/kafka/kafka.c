@@ -1,11 +1,393 @@
-/* Opens the Kafka journal. */
+/* Opens the Kafka journal: finds, creates and checks its topics, and notices when part is lost. */
 #include "kafka.h"
 
-bool kafka_may_create(const KafkaJournal *kafka, GError **error)
+#include "cachetail/base/log.h"
+#include "cachetail/journal/publish.h"
+
+#define MESSAGE_LIMIT 1000000
+
+typedef struct {
+    unsigned brokers;
+    unsigned missing;                 /* topics */
+    unsigned partitions[TOPIC_COUNT]; /* 0 for one that is missing */
+} KafkaMetadata;
+
+static bool take_metadata(KafkaJournal *kafka, const rd_kafka_metadata_t *metadata,
+                          KafkaMetadata *known, GError **error)
+{
+    *known = (KafkaMetadata){.brokers = metadata->broker_cnt};
+    for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++) {
+        const char *name = kafka->topics[kind].name;
+        rd_kafka_resp_err_t cause = RD_KAFKA_RESP_ERR__PARTIAL;
+        for (int i = 0; i < metadata->topic_cnt; i++)
+            if (g_str_equal(metadata->topics[i].topic, name)) {
+                cause = metadata->topics[i].err;
+                known->partitions[kind] = metadata->topics[i].partition_cnt;
+            }
+        if (cause != 0 && cause != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
+            return kafka_fail(kafka, error, "describe", name, cause);
+        known->missing += known->partitions[kind] == 0;
+    }
+    return true;
+}
+
+/* This also tells the producer where the partitions are, before its first message has to ask. */
+static bool read_metadata(KafkaJournal *kafka, KafkaMetadata *known, GError **error)
+{
+    int64_t deadline = clock_now() + STORE_PATIENCE;
+    const rd_kafka_metadata_t *metadata = NULL;
+    rd_kafka_resp_err_t cause;
+    while ((cause = rd_kafka_metadata(kafka->producer, false, NULL, &metadata, KAFKA_SLICE_MS)) !=
+           0) {
+        /* While it opens, a journal whose brokers are all down fails at once. */
+        bool is_hopeless =
+            !kafka->is_open && kafka->all_brokers_down && cause == RD_KAFKA_RESP_ERR__TRANSPORT;
+        if (is_hopeless || !kafka_try_again(kafka, cause, deadline))
+            return kafka_fail(kafka, error, "reach", kafka->brokers, cause);
+    }
+    bool done = take_metadata(kafka, metadata, known, error);
+    rd_kafka_metadata_destroy(metadata);
+    return done;
+}
+
+typedef struct {
+    rd_kafka_queue_t *queue;
+    rd_kafka_AdminOptions_t *options;
+    rd_kafka_event_t *answer;
+} AdminRequest;
+
+static AdminRequest request_start(KafkaJournal *kafka, rd_kafka_admin_op_t operation)
+{
+    AdminRequest request = {.queue = rd_kafka_queue_new(kafka->producer),
+                            .options = rd_kafka_AdminOptions_new(kafka->producer, operation)};
+    rd_kafka_AdminOptions_set_request_timeout(request.options, STORE_PATIENCE / MILLISECOND, NULL,
+                                              0);
+    return request;
+}
+
+static void request_clear(AdminRequest *request)
+{
+    rd_kafka_event_destroy(request->answer);
+    rd_kafka_AdminOptions_destroy(request->options);
+    rd_kafka_queue_destroy(request->queue);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(AdminRequest, request_clear)
+
+/* The request has a time-out of its own. */
+static rd_kafka_resp_err_t request_await(KafkaJournal *kafka, AdminRequest *request)
+{
+    while ((request->answer = rd_kafka_queue_poll(request->queue, KAFKA_SLICE_MS)) == NULL)
+        if (!store_is_usable(&kafka->base, NULL))
+            return RD_KAFKA_RESP_ERR__INTR;
+    return rd_kafka_event_error(request->answer);
+}
+
+static const char *cleanup_policy(TopicKind kind)
+{
+    return kind == TOPIC_RECORDS ? "delete" : "compact";
+}
+
+static rd_kafka_NewTopic_t *design_topic(const KafkaJournal *kafka, TopicKind kind,
+                                         unsigned partitions, unsigned brokers)
+{
+    int replicas = (int)CLAMP(brokers, 1, 3);
+    rd_kafka_NewTopic_t *topic = rd_kafka_NewTopic_new(
+        kafka->topics[kind].name, kind == TOPIC_RECORDS ? (int)partitions : 1, replicas, NULL, 0);
+    g_assert(topic != NULL);
+    /* With two brokers, asking for both would stop the journal whenever one restarts. */
+    rd_kafka_NewTopic_set_config(topic, "min.insync.replicas", replicas == 3 ? "2" : "1");
+    rd_kafka_NewTopic_set_config(topic, "max.message.bytes", "1048588");
+    /* Otherwise a clock that is wrong gets messages refused, or expired early. */
+    rd_kafka_NewTopic_set_config(topic, "message.timestamp.type", "LogAppendTime");
+    rd_kafka_NewTopic_set_config(topic, "cleanup.policy", cleanup_policy(kind));
+    if (kind != TOPIC_RECORDS) {
+        /* Only closed segments are compacted, and a table is read from its start: so they close
+         * early. */
+        rd_kafka_NewTopic_set_config(topic, "segment.bytes",
+                                     kind == TOPIC_STATE ? "4194304" : "16777216");
+        rd_kafka_NewTopic_set_config(topic, "segment.ms", "600000");
+        rd_kafka_NewTopic_set_config(topic, "min.cleanable.dirty.ratio", "0.1");
+        rd_kafka_NewTopic_set_config(topic, "delete.retention.ms", "3600000");
+    }
+    return topic;
+}
+
+static bool read_creations(const rd_kafka_event_t *answer, bool dry_run, GError **error)
+{
+    size_t count = 0;
+    const rd_kafka_topic_result_t **results = rd_kafka_CreateTopics_result_topics(answer, &count);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = rd_kafka_topic_result_name(results[i]);
+        const char *detail = rd_kafka_topic_result_error_string(results[i]);
+        rd_kafka_resp_err_t cause = rd_kafka_topic_result_error(results[i]);
+        if (cause == 0 && !dry_run)
+            log_info("created the Kafka topic %s", name);
+        if (cause != 0 && cause != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
+            return error_fail(error,
+                              "Kafka: cannot create %s: %s; allow that, or create the topic as "
+                              "docs/journal.md says",
+                              name, detail != NULL ? detail : rd_kafka_err2str(cause));
+    }
+    return true;
+}
+
+/* Creates the topics that are missing, and updates `known`; or only asks whether it could. */
+static bool create_topics(KafkaJournal *kafka, KafkaMetadata *known, unsigned partitions,
+                          bool dry_run, GError **error)
+{
+    if (known->missing == 0)
+        return true;
+    rd_kafka_NewTopic_t *topics[TOPIC_COUNT];
+    size_t count = 0;
+    for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
+        if (known->partitions[kind] == 0)
+            topics[count++] = design_topic(kafka, kind, partitions, known->brokers);
+    g_auto(AdminRequest) request = request_start(kafka, RD_KAFKA_ADMIN_OP_CREATETOPICS);
+    rd_kafka_AdminOptions_set_validate_only(request.options, dry_run, NULL, 0);
+    rd_kafka_CreateTopics(kafka->producer, topics, count, request.options, request.queue);
+    rd_kafka_NewTopic_destroy_array(topics, count);
+    rd_kafka_resp_err_t cause = request_await(kafka, &request);
+    if (cause != 0)
+        return kafka_fail(kafka, error, "create", "the topics", cause);
+    if (!read_creations(request.answer, dry_run, error))
+        return false;
+
+    int64_t deadline = clock_now() + STORE_PATIENCE;
+    while (!dry_run && known->missing > 0) { /* until the brokers have heard of them */
+        cause = RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+        if (!kafka_try_again(kafka, cause, deadline))
+            return kafka_fail(kafka, error, "find", "the topics that it created", cause);
+        if (!read_metadata(kafka, known, error))
+            return false;
+    }
+    return true;
+}
+
+static bool check_settings(const rd_kafka_ConfigResource_t *topic, TopicKind kind, GError **error)
+{
+    const char *topic_name = rd_kafka_ConfigResource_name(topic);
+    const char *policy = cleanup_policy(kind);
+    size_t count = 0;
+    const rd_kafka_ConfigEntry_t **entries = rd_kafka_ConfigResource_configs(topic, &count);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = rd_kafka_ConfigEntry_name(entries[i]);
+        const char *value = rd_kafka_ConfigEntry_value(entries[i]);
+        const char *needed = NULL;
+        if (value != NULL && g_str_equal(name, "cleanup.policy") && !g_str_equal(value, policy))
+            needed = policy;
+        if (value != NULL && g_str_equal(name, "max.message.bytes") &&
+            g_ascii_strtoll(value, NULL, 10) < MESSAGE_LIMIT)
+            needed = G_STRINGIFY(MESSAGE_LIMIT);
+        if (needed != NULL)
+            return error_config(error,
+                                "the Kafka topic %s has %s=%s, and cachetail needs %s; run "
+                                "kafka-configs.sh --alter --topic %s --add-config %s=%s",
+                                topic_name, name, value, needed, topic_name, name, needed);
+    }
+    return true;
+}
+
+static bool check_topic(KafkaJournal *kafka, TopicKind kind, GError **error)
+{
+    const char *name = kafka->topics[kind].name;
+    int64_t deadline = clock_now() + STORE_PATIENCE;
+    rd_kafka_resp_err_t cause;
+    do { /* the broker that answers may not have heard of a new topic */
+        rd_kafka_ConfigResource_t *topic =
+            rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, name);
+        g_auto(AdminRequest) request = request_start(kafka, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
+        rd_kafka_DescribeConfigs(kafka->producer, &topic, 1, request.options, request.queue);
+        rd_kafka_ConfigResource_destroy(topic);
+        if ((cause = request_await(kafka, &request)) != 0)
+            continue;
+        size_t count = 0;
+        const rd_kafka_ConfigResource_t **found =
+            rd_kafka_DescribeConfigs_result_resources(request.answer, &count);
+        cause = count == 1 ? rd_kafka_ConfigResource_error(found[0]) : RD_KAFKA_RESP_ERR__PARTIAL;
+        if (cause == 0)
+            return check_settings(found[0], kind, error);
+    } while (kafka_try_again(kafka, cause, deadline));
+    return kafka_fail(kafka, error, "read the settings of", name, cause);
+}
+
+/* Refuses a topic whose settings would lose what is stored in it. */
+static bool check_topics(KafkaJournal *kafka, const KafkaMetadata *known, GError **error)
+{
+    for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
+        if (known->partitions[kind] > 0 && !check_topic(kafka, kind, error))
+            return false;
+    return true;
+}
+
+/* Not rd_kafka_query_watermark_offsets(), which overstays its time-out before librdkafka 2.3. */
+bool kafka_find_offset(KafkaJournal *kafka, TopicKind topic, unsigned partition, int64_t which,
+                       int64_t *offset, GError **error)
+{
+    const char *name = kafka->topics[topic].name;
+    int64_t known = kafka_known_end(kafka, topic, partition);
+    int64_t deadline = clock_now() + STORE_PATIENCE;
+    rd_kafka_resp_err_t cause;
+    do {
+        g_autoptr(rd_kafka_topic_partition_list_t) list = rd_kafka_topic_partition_list_new(1);
+        rd_kafka_topic_partition_t *asked =
+            rd_kafka_topic_partition_list_add(list, name, (int32_t)partition);
+        asked->offset = which;
+        cause = rd_kafka_offsets_for_times(kafka->producer, list, KAFKA_SLICE_MS);
+        if (cause == 0)
+            cause =
+                asked->err == 0 && asked->offset < 0 ? RD_KAFKA_RESP_ERR__NO_OFFSET : asked->err;
+        if (cause == 0) {
+            *offset = asked->offset;
+            return which != RD_KAFKA_OFFSET_END ||
+                   kafka_note_end(kafka, topic, partition, known, *offset, error);
+        }
+    } while (kafka_try_again(kafka, cause, deadline));
+    return kafka_fail(kafka, error, "find the offsets of", name, cause);
+}
+
+/* ---- Loss ---- */
+
+/* librdkafka before 2.3 cannot tell a topic from a later one of the same name. So the journal's id
+ * is "FINGERPRINT-LOSSES": a digest of its very first record, and a count of the times that records
+ * or dead letters were found missing. The state table keeps it, for when that record has expired.
+ */
+
+#define ID_NAME "journal/id"
+#define FINGERPRINT_LENGTH 16
+#define CHECK_INTERVAL (3 * SECOND)
+
+/* Fails, as for a journal that is absent, unless the access is JOURNAL_CREATE. */
+static bool may_create(const KafkaJournal *kafka, GError **error)
 {
     g_autofree char *place = g_strdup_printf("Kafka under the name \"%s\"", kafka->name);
     return kafka->base.access == JOURNAL_CREATE || store_fail_absent(error, place);
 }
+
+static char *spell_id(const char *fingerprint, const char *earlier_id, unsigned new_losses)
+{
+    const char *dash = earlier_id != NULL ? strchr(earlier_id, '-') : NULL;
+    uint64_t losses = dash != NULL ? g_ascii_strtoull(dash + 1, NULL, 10) + new_losses : 0;
+    return g_strdup_printf("%.*s-%" G_GUINT64_FORMAT, FINGERPRINT_LENGTH, fingerprint, losses);
+}
+
+static bool get_id(KafkaJournal *kafka, char **id, GError **error)
+{
+    g_autoptr(GBytes) value = NULL;
+    if (!journal_get(&kafka->base, ID_NAME, &value, error))
+        return false;
+    *id = value != NULL ? g_strndup(g_bytes_get_data(value, NULL), g_bytes_get_size(value)) : NULL;
+    return true;
+}
+
+static bool put_id(KafkaJournal *kafka, const char *id, GError **error)
+{
+    KvItem item = {bytes_of_text(ID_NAME), bytes_of_text(id)};
+    return journal_put(&kafka->base, KV_STATE, &item, 1, error);
+}
+
+int64_t kafka_known_end(KafkaJournal *kafka, TopicKind topic, unsigned partition)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&kafka->lock);
+    return kafka->topics[topic].ends[partition];
+}
+
+bool kafka_note_end(KafkaJournal *kafka, TopicKind topic, unsigned partition, int64_t known,
+                    int64_t end, GError **error)
+{
+    if (end >= known) {
+        g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&kafka->lock);
+        int64_t *highest = &kafka->topics[topic].ends[partition];
+        *highest = MAX(*highest, end);
+        return true;
+    }
+    /* The topic may have grown again before the journal is next opened, so store a new id now. */
+    if (topic != TOPIC_STATE && kafka->is_open && kafka->base.access != JOURNAL_READ) {
+        g_autofree char *id = spell_id(kafka->base.id, kafka->base.id, 1);
+        put_id(kafka, id, NULL);
+    }
+    store_mark_lost(&kafka->base, "the Kafka topic %s has lost messages, or been created anew",
+                    kafka->topics[topic].name);
+    return store_is_usable(&kafka->base, error);
+}
+
+/* Processes that start together may each append a first record; they all read the same one. */
+static char *take_fingerprint(KafkaJournal *kafka, const char *stored_id, GError **error)
+{
+    int64_t first = 0, end = 0;
+    if (!journal_bounds(&kafka->base, 0, &first, &end, error))
+        return NULL;
+    if (first > 0 && stored_id != NULL)
+        return g_strdup(stored_id);
+    if (first == end) {
+        g_autoptr(Batch) nothing = batch_new();
+        if (!may_create(kafka, error) ||
+            !batch_publish(nothing, &kafka->base, PB__RECORD__KIND__BARRIER, NULL, clock_wall(),
+                           error))
+            return NULL;
+    }
+    return kafka_digest_record(kafka, first, error);
+}
+
+/* Sets the journal's id, and stores it if it is new. */
+static bool identify(KafkaJournal *kafka, GError **error)
+{
+    /* The topic of dead letters is given a message at once, so one with none is new. */
+    int64_t letters_end = 0;
+    g_autofree char *stored = NULL;
+    if (!get_id(kafka, &stored, error) ||
+        !kafka_find_offset(kafka, TOPIC_LETTERS, 0, RD_KAFKA_OFFSET_END, &letters_end, error))
+        return false;
+    g_autofree char *fingerprint = take_fingerprint(kafka, stored, error);
+    if (fingerprint == NULL)
+        return false;
+    char *id = kafka->base.id = spell_id(fingerprint, stored, letters_end == 0);
+    if (g_strcmp0(id, stored) == 0)
+        return true;
+    if (!may_create(kafka, error))
+        return false;
+    /* After a loss the new id is stored first, since the mark hides that the topic was empty. A
+     * first start stores it last, or a second one would take the empty topic for a loss. */
+    if (stored != NULL && !put_id(kafka, id, error))
+        return false;
+    KvItem mark = {.name = bytes_of_text("created")};
+    if (letters_end == 0 && !journal_put(&kafka->base, KV_LETTERS, &mark, 1, error))
+        return false;
+    return stored != NULL || put_id(kafka, id, error);
+}
+
+/* A failure to ask proves nothing, and the calls that it hinders report it. */
+static void check_for_loss(KafkaJournal *kafka)
+{
+    Journal *journal = &kafka->base;
+    KafkaMetadata known;
+    if (!read_metadata(kafka, &known, NULL))
+        return;
+    for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
+        if (known.partitions[kind] == 0)
+            store_mark_lost(journal, "the Kafka topic %s has been deleted",
+                            kafka->topics[kind].name);
+    if (known.partitions[TOPIC_RECORDS] != journal->partitions)
+        store_mark_lost(journal, "the Kafka topic %s now has %u partitions, not %u",
+                        kafka->topics[TOPIC_RECORDS].name, known.partitions[TOPIC_RECORDS],
+                        journal->partitions);
+    g_autofree char *id = NULL;
+    int64_t end = 0;
+    if (!get_id(kafka, &id, NULL))
+        return;
+    if (g_strcmp0(id, journal->id) != 0)
+        store_mark_lost(journal, "the journal in Kafka has been begun anew");
+    else if (kafka_find_offset(kafka, TOPIC_RECORDS, 0, RD_KAFKA_OFFSET_END, &end, NULL))
+        kafka_find_offset(kafka, TOPIC_LETTERS, 0, RD_KAFKA_OFFSET_END, &end, NULL);
+}
+
+static void watch_for_loss(Worker *worker, void *data)
+{
+    KafkaJournal *kafka = data;
+    while (worker_sleep(worker, CHECK_INTERVAL) && store_is_usable(&kafka->base, NULL))
+        check_for_loss(kafka);
+}
+
+/* ---- Opening ---- */
 
 static KafkaJournal *kafka_connect(const Config *config, JournalAccess access, KafkaMetadata *known,
                                    GError **error)
@@ -20,9 +402,9 @@ static KafkaJournal *kafka_connect(const Config *config, JournalAccess access, K
     for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
         kafka->topics[kind].name = g_strconcat(config->name, suffixes[kind], NULL);
     if (kafka_configure(kafka, &config->kafka, error) && kafka_start_producer(kafka, error) &&
-        kafka_read_metadata(kafka, known, error) &&
+        read_metadata(kafka, known, error) &&
         (access != JOURNAL_CREATE ||
-         kafka_create_topics(kafka, known, config->kafka.partitions, false, error)))
+         create_topics(kafka, known, config->kafka.partitions, false, error)))
         return kafka;
     journal_close(&kafka->base);
     return NULL;
@@ -33,18 +415,18 @@ static Journal *kafka_open(const Config *config, JournalAccess access, GError **
     KafkaMetadata known;
     KafkaJournal *kafka = kafka_connect(config, access, &known, error);
     g_autoptr(Journal) journal = (Journal *)kafka;
-    if (kafka == NULL || (known.missing > 0 && !kafka_may_create(kafka, error)) ||
-        (access == JOURNAL_CREATE && !kafka_check_topics(kafka, &known, error)))
+    if (kafka == NULL || (known.missing > 0 && !may_create(kafka, error)) ||
+        (access == JOURNAL_CREATE && !check_topics(kafka, &known, error)))
         return NULL;
     journal->partitions = known.partitions[TOPIC_RECORDS];
     for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++) {
         kafka->topics[kind].partitions = kind == TOPIC_RECORDS ? journal->partitions : 1;
         kafka->topics[kind].ends = g_new0(int64_t, kafka->topics[kind].partitions);
     }
-    if (!kafka_identify(kafka, error))
+    if (!identify(kafka, error))
         return NULL;
     kafka->is_open = true;
-    kafka->watcher = worker_start("journal", kafka_watch, kafka);
+    kafka->watcher = worker_start("journal", watch_for_loss, kafka);
     return g_steal_pointer(&journal);
 }
 
@@ -83,8 +465,8 @@ static char *kafka_probe(const Config *config, GError **error)
     KafkaMetadata known;
     KafkaJournal *kafka = kafka_connect(config, JOURNAL_READ, &known, error);
     g_autoptr(Journal) journal = (Journal *)kafka;
-    if (kafka == NULL || !kafka_check_topics(kafka, &known, error) ||
-        !kafka_create_topics(kafka, &known, config->kafka.partitions, true, error))
+    if (kafka == NULL || !check_topics(kafka, &known, error) ||
+        !create_topics(kafka, &known, config->kafka.partitions, true, error))
         return NULL;
     return g_strdup_printf("Kafka at %s, %u broker%s; %s", kafka->brokers, known.brokers,
                            known.brokers == 1 ? "" : "s",
@@ -107,6 +489,5 @@ const Store kafka_store = {
     .cursor_next = kafka_cursor_next,
     .claim = kafka_claim,
     .claim_free = kafka_claim_free,
-    .claim_holds = kafka_claim_holds,
     .count_claims = kafka_count_claims,
 };

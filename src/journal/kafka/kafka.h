@@ -34,7 +34,6 @@ typedef struct {
     int64_t *ends;            /* the highest seen of each partition, under the journal's lock */
 } KafkaTopic;
 
-typedef struct TopicReader TopicReader;
 typedef struct TableCopy TableCopy;
 
 typedef struct {
@@ -79,39 +78,11 @@ bool kafka_fail(KafkaJournal *kafka, GError **error, const char *verb, const cha
 /* After a failure: pauses briefly, and says whether another try is worth it. */
 bool kafka_try_again(KafkaJournal *kafka, rd_kafka_resp_err_t cause, int64_t deadline);
 
-/* ---- kafka_topics.c ---- */
-
-typedef struct {
-    unsigned brokers;
-    unsigned missing;                 /* topics */
-    unsigned partitions[TOPIC_COUNT]; /* 0 for one that is missing */
-} KafkaMetadata;
-
-bool kafka_read_metadata(KafkaJournal *kafka, KafkaMetadata *known, GError **error);
-
-/* Creates the topics that are missing, and updates `known`; or only asks whether it could. */
-bool kafka_create_topics(KafkaJournal *kafka, KafkaMetadata *known, unsigned partitions,
-                         bool dry_run, GError **error);
-
-/* Refuses a topic whose settings would lose what is stored in it. */
-bool kafka_check_topics(KafkaJournal *kafka, const KafkaMetadata *known, GError **error);
+/* ---- kafka.c ---- */
 
 /* `which` is RD_KAFKA_OFFSET_BEGINNING or RD_KAFKA_OFFSET_END. */
 bool kafka_find_offset(KafkaJournal *kafka, TopicKind topic, unsigned partition, int64_t which,
                        int64_t *offset, GError **error);
-
-/* ---- kafka.c ---- */
-
-/* Fails, as for a journal that is absent, unless the access is JOURNAL_CREATE. */
-bool kafka_may_create(const KafkaJournal *kafka, GError **error);
-
-/* ---- kafka_loss.c ---- */
-
-/* Sets the journal's id, and stores it if it is new. */
-bool kafka_identify(KafkaJournal *kafka, GError **error);
-
-/* A worker's loop, which marks the KafkaJournal lost when it is. */
-void kafka_watch(Worker *worker, void *data);
 
 /* Take `known` before asking the broker for an `end`, since another thread may note a later one
  * meanwhile. An end below `known` shows that messages were lost, and marks the journal so. */
@@ -125,38 +96,16 @@ bool kafka_start_producer(KafkaJournal *kafka, GError **error);
 bool kafka_append(Journal *journal, JournalEntry *entries, size_t count, GError **error);
 bool kafka_put(Journal *journal, KvTable table, const KvItem *items, size_t count, GError **error);
 
-/* ---- kafka_reader.c: a consumer of one topic, outside any group ---- */
+/* ---- kafka_reader.c ---- */
 
-typedef enum {
-    FETCH_MESSAGE, /* *message lives until the next call */
-    FETCH_NOTHING,
-    FETCH_END,   /* there is nothing before (*message)->offset that has not been read */
-    FETCH_GAP,   /* the offset that was sought is gone: reading goes on at (*message)->offset */
-    FETCH_ERROR, /* (*message)->err; reading goes on if it can */
-} FetchResult;
-
-/* With a waker, which is woken when messages come, it is for following the topic. Without one, it
- * is for the messages that are already there. */
-TopicReader *topic_reader_new(KafkaJournal *kafka, TopicKind topic, Waker *waker, GError **error);
-void topic_reader_free(TopicReader *reader);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(TopicReader, topic_reader_free)
-void topic_reader_seek(TopicReader *reader, unsigned partition, int64_t offset);
-void topic_reader_drop(TopicReader *reader, unsigned partition);
-FetchResult topic_reader_next(TopicReader *reader, int timeout_ms,
-                              const rd_kafka_message_t **message);
-
-/* Visits the first partition's messages from *next up to `end` or later, and moves *next on. */
-bool topic_reader_scan(TopicReader *reader, int64_t *next, int64_t end,
-                       bool (*visit)(const rd_kafka_message_t *message, void *data), void *data,
-                       GError **error);
+/* A digest of the record at `offset` in the first partition. The caller frees it. */
+char *kafka_digest_record(KafkaJournal *kafka, int64_t offset, GError **error);
 
 JournalCursor *kafka_cursor_new(Journal *journal, Waker *waker, GError **error);
 void kafka_cursor_free(JournalCursor *cursor);
 void kafka_cursor_seek(JournalCursor *cursor, unsigned partition, int64_t offset);
 void kafka_cursor_drop(JournalCursor *cursor, unsigned partition);
 CursorResult kafka_cursor_next(JournalCursor *cursor, JournalEntry *entry);
-
-/* ---- kafka_kv.c ---- */
 
 TableCopy *table_copy_new(TopicKind topic);
 void table_copy_free(TableCopy *copy);
@@ -167,4 +116,3 @@ bool kafka_select(Journal *journal, KvTable table, Bytes prefix, GPtrArray *item
 JournalClaim *kafka_claim(Journal *journal, Role role, Waker *waker, GError **error);
 bool kafka_count_claims(Journal *journal, Role role, unsigned *count, GError **error);
 void kafka_claim_free(JournalClaim *base);
-bool kafka_claim_holds(JournalClaim *base, unsigned partition);

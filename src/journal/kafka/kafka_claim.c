@@ -18,8 +18,8 @@ typedef struct {
     char *machine; /* what precedes the pid in the client ids of processes that we can see */
     rd_kafka_t *client;
     Worker *worker;
+    const char *topic; /* whose partitions the group deals out */
     unsigned partitions;
-    atomic_bool *held;
     enum {
         JOINING,
         HEAD_START, /* joining, and holding everything meanwhile */
@@ -33,18 +33,10 @@ static KafkaJournal *journal_of(const KafkaClaim *claim)
     return (KafkaJournal *)claim->base.journal;
 }
 
-static bool has_partition(const rd_kafka_topic_partition_list_t *list, unsigned partition)
-{
-    for (int i = 0; i < list->cnt; i++)
-        if (list->elems[i].partition == (int32_t)partition)
-            return true;
-    return false;
-}
-
 static void hold_all(KafkaClaim *claim, bool held)
 {
     for (unsigned i = 0; i < claim->partitions; i++)
-        claim->held[i] = held;
+        claim->base.held[i] = held;
     waker_wake(claim->waker);
 }
 
@@ -53,8 +45,10 @@ static void hold_all(KafkaClaim *claim, bool held)
 static void take_rebalance(KafkaClaim *claim, rd_kafka_event_t *event)
 {
     if (rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS) {
+        rd_kafka_topic_partition_list_t *dealt = rd_kafka_event_topic_partition_list(event);
         for (unsigned i = 0; i < claim->partitions; i++)
-            claim->held[i] = has_partition(rd_kafka_event_topic_partition_list(event), i);
+            claim->base.held[i] =
+                rd_kafka_topic_partition_list_find(dealt, claim->topic, (int32_t)i) != NULL;
         claim->state = MEMBER;
         waker_wake(claim->waker);
         g_autoptr(rd_kafka_topic_partition_list_t) none = rd_kafka_topic_partition_list_new(0);
@@ -94,33 +88,31 @@ static bool is_rival(const KafkaClaim *claim, const char *client_id)
     return pid <= 0 || (pid != getpid() && (kill(pid, 0) == 0 || errno != ESRCH));
 }
 
-static void try_head_start(KafkaClaim *claim)
+/* Counts the group's members: all of them, or with `claim` only its rivals. */
+static rd_kafka_resp_err_t count_members(KafkaJournal *kafka, const char *name,
+                                         const KafkaClaim *claim, int timeout_ms, unsigned *count)
 {
     const struct rd_kafka_group_list *found = NULL;
-    bool alone = rd_kafka_list_groups(journal_of(claim)->producer, claim->group, &found,
-                                      KAFKA_SLICE_MS) == 0;
-    for (int i = 0; alone && i < found->group_cnt; i++) {
+    rd_kafka_resp_err_t cause = rd_kafka_list_groups(kafka->producer, name, &found, timeout_ms);
+    *count = 0;
+    for (int i = 0; cause == 0 && i < found->group_cnt; i++) {
         const struct rd_kafka_group_info *group = &found->groups[i];
-        alone = group->err == 0;
-        for (int j = 0; alone && j < group->member_cnt; j++)
-            alone = !is_rival(claim, group->members[j].client_id);
+        cause = group->err;
+        for (int j = 0; j < group->member_cnt; j++)
+            *count += claim == NULL || is_rival(claim, group->members[j].client_id);
     }
     if (found != NULL)
         rd_kafka_group_list_destroy(found);
-    if (alone) {
-        claim->state = HEAD_START;
-        hold_all(claim, true);
-    }
+    return cause;
 }
 
-static void take_events(KafkaClaim *claim, rd_kafka_queue_t *queue, int timeout_ms)
+static void try_head_start(KafkaClaim *claim)
 {
-    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(queue, timeout_ms)) != NULL;) {
-        if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_REBALANCE)
-            take_rebalance(claim, event);
-        else
-            take_error(claim, rd_kafka_event_error(event));
-        rd_kafka_event_destroy(event);
+    unsigned rivals = 0;
+    if (count_members(journal_of(claim), claim->group, claim, KAFKA_SLICE_MS, &rivals) == 0 &&
+        rivals == 0) {
+        claim->state = HEAD_START;
+        hold_all(claim, true);
     }
 }
 
@@ -131,7 +123,13 @@ static void keep_claim(Worker *worker, void *data)
     rd_kafka_queue_cb_event_enable(queue, kafka_wake, worker_waker(worker));
     int64_t pause = 0;
     do {
-        take_events(claim, queue, 0);
+        for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(queue, 0)) != NULL;) {
+            if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_REBALANCE)
+                take_rebalance(claim, event);
+            else
+                take_error(claim, rd_kafka_event_error(event));
+            rd_kafka_event_destroy(event);
+        }
         if (claim->state == JOINING)
             try_head_start(claim);
         pause = claim->state == JOINING ? SECOND / 2 : 5 * SECOND;
@@ -140,7 +138,7 @@ static void keep_claim(Worker *worker, void *data)
     rd_kafka_queue_destroy(queue);
 }
 
-static bool join(KafkaClaim *claim, TopicKind topic, GError **error)
+static bool join(KafkaClaim *claim, GError **error)
 {
     KafkaJournal *kafka = journal_of(claim);
     /* Partitions are dealt in the order of these ids, so a newcomer does not unseat the tail. */
@@ -155,7 +153,7 @@ static bool join(KafkaClaim *claim, TopicKind topic, GError **error)
         return false;
     rd_kafka_poll_set_consumer(claim->client);
     g_autoptr(rd_kafka_topic_partition_list_t) topics = rd_kafka_topic_partition_list_new(1);
-    rd_kafka_topic_partition_list_add(topics, kafka->topics[topic].name, RD_KAFKA_PARTITION_UA);
+    rd_kafka_topic_partition_list_add(topics, claim->topic, RD_KAFKA_PARTITION_UA);
     rd_kafka_resp_err_t cause = rd_kafka_subscribe(claim->client, topics);
     return cause == 0 || kafka_fail(kafka, error, "join", claim->group, cause);
 }
@@ -169,34 +167,27 @@ bool kafka_count_claims(Journal *journal, Role role, unsigned *count, GError **e
 {
     KafkaJournal *kafka = (KafkaJournal *)journal;
     g_autofree char *group = name_group(journal, role);
-    const struct rd_kafka_group_list *found = NULL;
     rd_kafka_resp_err_t cause =
-        rd_kafka_list_groups(kafka->producer, group, &found, STORE_PATIENCE / MILLISECOND);
-    *count = 0;
-    for (int i = 0; cause == 0 && i < found->group_cnt; i++) {
-        cause = found->groups[i].err;
-        *count += (unsigned)found->groups[i].member_cnt;
-    }
-    if (found != NULL)
-        rd_kafka_group_list_destroy(found);
+        count_members(kafka, group, NULL, STORE_PATIENCE / MILLISECOND, count);
     return cause == 0 || kafka_fail(kafka, error, "describe", group, cause);
 }
 
 JournalClaim *kafka_claim(Journal *journal, Role role, Waker *waker, GError **error)
 {
     g_autofree char *namespace = g_file_read_link("/proc/self/ns/pid", NULL);
-    unsigned partitions = role == ROLE_TAIL ? 1 : journal->partitions;
+    const KafkaTopic *topic =
+        &((KafkaJournal *)journal)->topics[role == ROLE_TAIL ? TOPIC_STATE : TOPIC_RECORDS];
     KafkaClaim *claim = g_new(KafkaClaim, 1);
     *claim = (KafkaClaim){
-        .base = {journal},
+        .base = {journal, g_new0(atomic_bool, journal->partitions)},
         .waker = waker,
         .group = name_group(journal, role),
         .machine = g_strdup_printf("-%s-%08x-", g_get_host_name(),
                                    namespace != NULL ? g_str_hash(namespace) : g_random_int()),
-        .partitions = partitions,
-        .held = g_new0(atomic_bool, partitions),
+        .topic = topic->name,
+        .partitions = topic->partitions,
     };
-    if (!join(claim, role == ROLE_TAIL ? TOPIC_STATE : TOPIC_RECORDS, error)) {
+    if (!join(claim, error)) {
         kafka_claim_free(&claim->base);
         return NULL;
     }
@@ -213,12 +204,6 @@ void kafka_claim_free(JournalClaim *base)
         rd_kafka_destroy(claim->client); /* leaves the group, so the others need not wait */
     g_free(claim->group);
     g_free(claim->machine);
-    g_free(claim->held);
+    g_free(claim->base.held);
     g_free(claim);
-}
-
-bool kafka_claim_holds(JournalClaim *base, unsigned partition)
-{
-    KafkaClaim *claim = (KafkaClaim *)base;
-    return partition < claim->partitions && claim->held[partition];
 }

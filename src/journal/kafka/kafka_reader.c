@@ -6,13 +6,23 @@
  * and a cursor does not block. */
 #include "kafka.h"
 
+#include "cachetail/base/hash.h"
 #include "cachetail/base/log.h"
 
 #define NOT_READ INT64_MIN
 #define IN_GAP RD_KAFKA_OFFSET_BEGINNING
 
-struct TopicReader {
-    KafkaJournal *kafka;
+typedef enum {
+    FETCH_MESSAGE, /* *message lives until the next call */
+    FETCH_NOTHING,
+    FETCH_END,   /* there is nothing before (*message)->offset that has not been read */
+    FETCH_GAP,   /* the offset that was sought is gone: reading goes on at (*message)->offset */
+    FETCH_ERROR, /* (*message)->err; reading goes on if it can */
+} FetchResult;
+
+/* A consumer of one topic. One of the records is a cursor. */
+typedef struct {
+    JournalCursor base;
     rd_kafka_t *client;
     rd_kafka_topic_t *topic;
     rd_kafka_queue_t *queue;
@@ -22,9 +32,12 @@ struct TopicReader {
     bool message_is_unread; /* it has only shown where a gap ends */
     size_t bytes_taken;     /* since the queue was last empty */
     size_t messages_taken;
-};
+} TopicReader;
 
-TopicReader *topic_reader_new(KafkaJournal *kafka, TopicKind topic, Waker *waker, GError **error)
+/* With a waker, which is woken when messages come, it is for following the topic. Without one, it
+ * is for the messages that are already there. */
+static TopicReader *topic_reader_new(KafkaJournal *kafka, TopicKind topic, Waker *waker,
+                                     GError **error)
 {
     rd_kafka_conf_t *settings = rd_kafka_conf_dup(kafka->settings);
     /* A fetch that waits at the end would hold up the first one of the next scan. */
@@ -35,7 +48,7 @@ TopicReader *topic_reader_new(KafkaJournal *kafka, TopicKind topic, Waker *waker
         return NULL;
     unsigned partitions = kafka->topics[topic].partitions;
     TopicReader *reader = g_new(TopicReader, 1);
-    *reader = (TopicReader){.kafka = kafka,
+    *reader = (TopicReader){.base = {&kafka->base},
                             .client = client,
                             .topic = rd_kafka_topic_new(client, kafka->topics[topic].name, NULL),
                             .queue = rd_kafka_queue_new(client),
@@ -49,13 +62,14 @@ TopicReader *topic_reader_new(KafkaJournal *kafka, TopicKind topic, Waker *waker
     return reader;
 }
 
-void topic_reader_free(TopicReader *reader)
+void kafka_cursor_free(JournalCursor *cursor)
 {
+    TopicReader *reader = (TopicReader *)cursor;
     if (reader == NULL)
         return;
     rd_kafka_queue_cb_event_enable(reader->queue, NULL, NULL);
     for (unsigned i = 0; i < reader->partitions; i++)
-        topic_reader_drop(reader, i);
+        kafka_cursor_drop(&reader->base, i);
     g_clear_pointer(&reader->message, rd_kafka_message_destroy);
     rd_kafka_queue_destroy(reader->queue);
     rd_kafka_topic_destroy(reader->topic);
@@ -64,8 +78,9 @@ void topic_reader_free(TopicReader *reader)
     g_free(reader);
 }
 
-void topic_reader_drop(TopicReader *reader, unsigned partition)
+void kafka_cursor_drop(JournalCursor *cursor, unsigned partition)
 {
+    TopicReader *reader = (TopicReader *)cursor;
     if (reader->next[partition] == NOT_READ)
         return;
     reader->next[partition] = NOT_READ;
@@ -77,9 +92,10 @@ void topic_reader_drop(TopicReader *reader, unsigned partition)
     reader->messages_taken = KAFKA_READ_AHEAD_RECORDS;
 }
 
-void topic_reader_seek(TopicReader *reader, unsigned partition, int64_t offset)
+void kafka_cursor_seek(JournalCursor *cursor, unsigned partition, int64_t offset)
 {
-    topic_reader_drop(reader, partition);
+    TopicReader *reader = (TopicReader *)cursor;
+    kafka_cursor_drop(&reader->base, partition);
     reader->next[partition] = offset;
     rd_kafka_consume_start_queue(reader->topic, (int32_t)partition, offset, reader->queue);
 }
@@ -95,7 +111,7 @@ static void resume_fetching(TopicReader *reader)
             continue;
         /* A partition that has stopped at a gap refuses a seek, and must be started again. */
         if (rd_kafka_seek(reader->topic, (int32_t)i, reader->next[i], KAFKA_SLICE_MS) != 0)
-            topic_reader_seek(reader, i, reader->next[i]);
+            kafka_cursor_seek(&reader->base, i, reader->next[i]);
     }
     reader->bytes_taken = reader->messages_taken = 0;
 }
@@ -120,8 +136,8 @@ static rd_kafka_message_t *take(TopicReader *reader, int timeout_ms)
     return reader->message;
 }
 
-FetchResult topic_reader_next(TopicReader *reader, int timeout_ms,
-                              const rd_kafka_message_t **message)
+static FetchResult topic_reader_next(TopicReader *reader, int timeout_ms,
+                                     const rd_kafka_message_t **message)
 {
     while ((*message = take(reader, timeout_ms)) != NULL) {
         unsigned partition = (*message)->partition;
@@ -131,7 +147,8 @@ FetchResult topic_reader_next(TopicReader *reader, int timeout_ms,
         if (cause == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) {
             /* The complaint may be about an offset that was sought earlier. */
             int64_t sought = reader->next[partition];
-            topic_reader_seek(reader, partition, (*message)->offset == sought ? IN_GAP : sought);
+            kafka_cursor_seek(&reader->base, partition,
+                              (*message)->offset == sought ? IN_GAP : sought);
             continue;
         }
         if (cause != 0 && cause != RD_KAFKA_RESP_ERR__PARTITION_EOF)
@@ -149,18 +166,19 @@ FetchResult topic_reader_next(TopicReader *reader, int timeout_ms,
     return FETCH_NOTHING;
 }
 
-bool topic_reader_scan(TopicReader *reader, int64_t *next, int64_t end,
-                       bool (*visit)(const rd_kafka_message_t *message, void *data), void *data,
-                       GError **error)
+/* Visits the first partition's messages from *next up to `end` or later, and moves *next on. */
+static bool topic_reader_scan(TopicReader *reader, int64_t *next, int64_t end,
+                              bool (*visit)(const rd_kafka_message_t *message, void *data),
+                              void *data, GError **error)
 {
     if (*next >= end)
         return true;
-    topic_reader_seek(reader, 0, *next);
+    kafka_cursor_seek(&reader->base, 0, *next);
     rd_kafka_resp_err_t cause = RD_KAFKA_RESP_ERR__TIMED_OUT;
     int64_t deadline = clock_now() + STORE_PATIENCE;
     bool more = true;
     while (more && *next < end && clock_now() < deadline &&
-           store_is_usable(&reader->kafka->base, NULL)) {
+           store_is_usable(reader->base.journal, NULL)) {
         const rd_kafka_message_t *message = NULL;
         FetchResult result = topic_reader_next(reader, 100, &message);
         if (result == FETCH_ERROR)
@@ -171,47 +189,39 @@ bool topic_reader_scan(TopicReader *reader, int64_t *next, int64_t end,
         more = result != FETCH_MESSAGE || visit(message, data);
         deadline = clock_now() + STORE_PATIENCE;
     }
-    topic_reader_drop(reader, 0);
+    kafka_cursor_drop(&reader->base, 0);
     return !more || *next >= end ||
-           kafka_fail(reader->kafka, error, "read", rd_kafka_topic_name(reader->topic), cause);
+           kafka_fail((KafkaJournal *)reader->base.journal, error, "read",
+                      rd_kafka_topic_name(reader->topic), cause);
 }
 
-typedef struct {
-    JournalCursor base;
-    TopicReader *reader;
-} KafkaCursor;
-
-static TopicReader *reader_of(JournalCursor *cursor)
+static bool digest_message(const rd_kafka_message_t *message, void *checksum)
 {
-    return ((KafkaCursor *)cursor)->reader;
+    int64_t time = GINT64_TO_LE(rd_kafka_message_timestamp(message, NULL));
+    g_checksum_update(checksum, (const uint8_t *)&time, sizeof time);
+    g_checksum_update(checksum, message->payload, (gssize)message->len);
+    return false;
+}
+
+char *kafka_digest_record(KafkaJournal *kafka, int64_t offset, GError **error)
+{
+    TopicReader *reader = topic_reader_new(kafka, TOPIC_RECORDS, NULL, error);
+    if (reader == NULL)
+        return NULL;
+    g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
+    bool read = topic_reader_scan(reader, &offset, offset + 1, digest_message, checksum, error);
+    kafka_cursor_free(&reader->base);
+    return read ? g_strdup(g_checksum_get_string(checksum)) : NULL;
 }
 
 JournalCursor *kafka_cursor_new(Journal *journal, Waker *waker, GError **error)
 {
-    KafkaCursor cursor = {{journal},
-                          topic_reader_new((KafkaJournal *)journal, TOPIC_RECORDS, waker, error)};
-    return cursor.reader != NULL ? g_memdup2(&cursor, sizeof cursor) : NULL;
-}
-
-void kafka_cursor_free(JournalCursor *cursor)
-{
-    topic_reader_free(reader_of(cursor));
-    g_free(cursor);
-}
-
-void kafka_cursor_seek(JournalCursor *cursor, unsigned partition, int64_t offset)
-{
-    topic_reader_seek(reader_of(cursor), partition, offset);
-}
-
-void kafka_cursor_drop(JournalCursor *cursor, unsigned partition)
-{
-    topic_reader_drop(reader_of(cursor), partition);
+    return (JournalCursor *)topic_reader_new((KafkaJournal *)journal, TOPIC_RECORDS, waker, error);
 }
 
 CursorResult kafka_cursor_next(JournalCursor *cursor, JournalEntry *entry)
 {
-    TopicReader *reader = reader_of(cursor);
+    TopicReader *reader = (TopicReader *)cursor;
     const rd_kafka_message_t *message = NULL;
     for (FetchResult result; (result = topic_reader_next(reader, 0, &message)) != FETCH_NOTHING;) {
         if (result == FETCH_ERROR)
@@ -226,4 +236,103 @@ CursorResult kafka_cursor_next(JournalCursor *cursor, JournalEntry *entry)
         return CURSOR_ENTRY;
     }
     return CURSOR_IDLE;
+}
+
+/* ---- Key-value tables ---- */
+
+/* In a table's compacted topic, the last message with a name is that name's
+ * value. A copy of the table is kept, so that each read fetches only the messages that are new. */
+
+/* A copy that is older may have missed a removal: the broker keeps those for an hour. */
+#define COPY_LIFE (10 * MINUTE)
+
+struct TableCopy {
+    GMutex lock;
+    TopicKind topic;
+    TopicReader *reader; /* or NULL */
+    GHashTable *items;   /* a set of KvItem, by name */
+    int64_t next;        /* the offset that the copy has been brought up to */
+    int64_t updated_at;
+    int64_t messages; /* that the latest scan found */
+};
+
+TableCopy *table_copy_new(TopicKind topic)
+{
+    TableCopy *copy = g_new(TableCopy, 1);
+    *copy = (TableCopy){.topic = topic, .items = bytes_table_new(g_atomic_rc_box_release, NULL)};
+    return copy;
+}
+
+void table_copy_free(TableCopy *copy)
+{
+    kafka_cursor_free((JournalCursor *)copy->reader);
+    g_hash_table_unref(copy->items);
+    g_mutex_clear(&copy->lock);
+    g_free(copy);
+}
+
+static bool take_message(const rd_kafka_message_t *message, void *data)
+{
+    TableCopy *copy = data;
+    Bytes name = bytes_of(message->key, message->key_len);
+    if (message->payload == NULL)
+        g_hash_table_remove(copy->items, &name);
+    else
+        g_hash_table_add(copy->items,
+                         store_item_new(name, bytes_of(message->payload, message->len)));
+    copy->messages++;
+    return true;
+}
+
+/* An offset with no message may have been compacted just now, in favour of a message past `end`.
+ * So after any such hole this reads on, to the end as it is by then. */
+static bool read_to_end(KafkaJournal *kafka, TableCopy *copy, int64_t end, GError **error)
+{
+    while (copy->next < end) {
+        if (copy->reader == NULL)
+            copy->reader = topic_reader_new(kafka, copy->topic, NULL, error);
+        int64_t start = copy->next;
+        copy->messages = 0;
+        if (copy->reader == NULL ||
+            !topic_reader_scan(copy->reader, &copy->next, end, take_message, copy, error))
+            return false;
+        bool had_holes = copy->messages < copy->next - start;
+        if (had_holes &&
+            !kafka_find_offset(kafka, copy->topic, 0, RD_KAFKA_OFFSET_END, &end, error))
+            return false;
+    }
+    return true;
+}
+
+static bool update(KafkaJournal *kafka, TableCopy *copy, int64_t end, GError **error)
+{
+    if (clock_now() - copy->updated_at > COPY_LIFE) {
+        g_hash_table_remove_all(copy->items);
+        copy->next = 0;
+    }
+    bool done = read_to_end(kafka, copy, end, error);
+    if (done)
+        copy->updated_at = clock_now();
+    /* A reader has threads and connections, and the letters seldom change. */
+    if (copy->topic == TOPIC_LETTERS)
+        kafka_cursor_free((JournalCursor *)g_steal_pointer(&copy->reader));
+    return done;
+}
+
+bool kafka_select(Journal *journal, KvTable table, Bytes prefix, GPtrArray *items, GError **error)
+{
+    KafkaJournal *kafka = (KafkaJournal *)journal;
+    TableCopy *copy = kafka->tables[table];
+    int64_t end = 0;
+    if (!kafka_find_offset(kafka, copy->topic, 0, RD_KAFKA_OFFSET_END, &end, error))
+        return false;
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&copy->lock);
+    if (!update(kafka, copy, end, error))
+        return false;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, copy->items);
+    for (void *item; g_hash_table_iter_next(&each, &item, NULL);)
+        if (store_has_prefix(((const KvItem *)item)->name, prefix))
+            g_ptr_array_add(items, g_atomic_rc_box_acquire(item));
+    return true;
 }

@@ -1,6 +1,4 @@
-#include "sqlite.h"
-
-#include <errno.h>
+#include "sqlite_db.h"
 
 #define GROWTH_STEP (512 << 10)
 
@@ -17,6 +15,21 @@ static int wait_for_lock(void *data, int attempts)
 static void finalize(void *statement)
 {
     sqlite3_finalize(statement);
+}
+
+/* Describes the connection's last failure, and returns false. */
+static bool db_fail(Db *db, GError **error)
+{
+    int code = sqlite3_errcode(db->handle);
+    const char *problem = sqlite3_errmsg(db->handle);
+    db->out_of_room = code == SQLITE_FULL || code == SQLITE_IOERR;
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        return error_fail(error, "%s: %s; remove it, and cachetail starts anew with a sweep",
+                          db->path, problem);
+    int cause = sqlite3_system_errno(db->handle);
+    if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && cause != 0)
+        return error_fail(error, "%s: %s (%s)", db->path, problem, g_strerror(cause));
+    return error_fail(error, "%s: %s", db->path, problem);
 }
 
 bool db_open(Db *db, Journal *journal, const char *path, bool writable, GError **error)
@@ -46,36 +59,9 @@ void db_close(Db *db)
     g_mutex_clear(&db->lock);
 }
 
-bool db_fail(Db *db, GError **error)
-{
-    int code = sqlite3_errcode(db->handle);
-    const char *problem = sqlite3_errmsg(db->handle);
-    db->out_of_room = code == SQLITE_FULL || code == SQLITE_IOERR;
-    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
-        return error_fail(error, "%s: %s; remove it, and cachetail starts anew with a sweep",
-                          db->path, problem);
-    int cause = sqlite3_system_errno(db->handle);
-    if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && cause != 0)
-        return error_fail(error, "%s: %s (%s)", db->path, problem, g_strerror(cause));
-    return error_fail(error, "%s: %s", db->path, problem);
-}
-
 bool db_script(Db *db, const char *sql, GError **error)
 {
     return sqlite3_exec(db->handle, sql, NULL, NULL, NULL) == SQLITE_OK || db_fail(db, error);
-}
-
-DbQuery *db_query(Db *db, const char *sql, GError **error)
-{
-    DbQuery *query = g_hash_table_lookup(db->statements, sql);
-    if (query != NULL)
-        return query;
-    if (sqlite3_prepare_v3(db->handle, sql, -1, SQLITE_PREPARE_PERSISTENT, &query, NULL) ==
-        SQLITE_OK)
-        g_hash_table_insert(db->statements, (void *)sql, query);
-    else
-        db_fail(db, error);
-    return query;
 }
 
 bool db_step(Db *db, DbQuery *query, GError **error)
@@ -84,19 +70,40 @@ bool db_step(Db *db, DbQuery *query, GError **error)
     return result == SQLITE_ROW || result == SQLITE_DONE || db_fail(db, error);
 }
 
-bool db_number(Db *db, const char *sql, int64_t *number, GError **error)
+DbQuery *db_query(Db *db, const char *sql, const DbParameter *parameters, GError **error)
 {
-    g_autoptr(DbQuery) query = db_query(db, sql, error);
-    if (query == NULL || !db_step(db, query, error))
-        return false;
-    *number = sqlite3_column_int64(query, 0);
-    return true;
+    g_autoptr(DbQuery) query = g_hash_table_lookup(db->statements, sql);
+    if (query == NULL) {
+        if (sqlite3_prepare_v3(db->handle, sql, -1, SQLITE_PREPARE_PERSISTENT, &query, NULL) !=
+            SQLITE_OK) {
+            db_fail(db, error);
+            return NULL;
+        }
+        g_hash_table_insert(db->statements, (void *)sql, query);
+    }
+    for (int i = 0; parameters != NULL && i < sqlite3_bind_parameter_count(query); i++) {
+        const Bytes *blob = parameters[i].blob;
+        if (blob == NULL)
+            sqlite3_bind_int64(query, i + 1, parameters[i].number);
+        else
+            sqlite3_bind_blob64(query, i + 1, blob->len > 0 ? (const void *)blob->data : "",
+                                blob->len, SQLITE_STATIC);
+    }
+    return db_step(db, query, error) ? g_steal_pointer(&query) : NULL;
 }
 
-void db_bind_bytes(DbQuery *query, int index, Bytes bytes)
+bool db_run(Db *db, const char *sql, const DbParameter *parameters, GError **error)
 {
-    sqlite3_bind_blob64(query, index, bytes.len > 0 ? (const void *)bytes.data : "", bytes.len,
-                        SQLITE_STATIC);
+    g_autoptr(DbQuery) query = db_query(db, sql, parameters, error);
+    return query != NULL;
+}
+
+bool db_number(Db *db, const char *sql, int64_t *number, GError **error)
+{
+    g_autoptr(DbQuery) query = db_query(db, sql, NULL, error);
+    if (query != NULL)
+        *number = sqlite3_column_int64(query, 0);
+    return query != NULL;
 }
 
 Bytes db_column_bytes(DbQuery *query, int index)
