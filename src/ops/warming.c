@@ -232,7 +232,10 @@ bool warm_check(const Config *config, const Mapping *mapping, GError **error)
         return error_config(error, "redis.all does not say which server a key belongs on, so keys "
                                    "cannot be warmed; use redis.ring or redis.cluster");
     g_autoptr(Loader) loader = loader_new(config, NULL);
-    return loader_check(loader, mapping, error);
+    if (loader_check(loader, mapping, error))
+        return true;
+    g_prefix_error(error, "mapping \"%s\": ", mapping->name);
+    return false;
 }
 
 static bool prepare(Warming *warming, bool afresh, GError **error)

@@ -1,12 +1,402 @@
+#include "loader_private.h"
+
 #include "cachetail/base/error.h"
 #include "cachetail/base/pacer.h"
 #include "cachetail/mapping/glob.h"
 #include "cachetail/mapping/shape.h"
 #include "cachetail/mapping/sweep.h"
-#include "cachetail/mysql/pipeline.h"
 #include "cachetail/value/validator.h"
-#include "load_query.h"
-#include "loader_private.h"
+#include "encode.h"
+
+/* Past this many bytes only one more value may grow, and the others are deferred. */
+#define ROOM ((size_t)2 << 20)
+
+/* Comes before each encoded row. Offsets are into `rows`. */
+typedef struct {
+    uint32_t length;
+    uint32_t next;
+} RowHeader;
+
+/* One load's rows. */
+typedef struct {
+    uint32_t rows;
+    uint32_t first;
+    uint32_t last;
+    size_t bytes;
+} Chain;
+
+/* Statements are sent once they are this long, far below any max_allowed_packet. */
+#define FLIGHT_BYTES ((size_t)256 * 1024)
+
+/* Whom a statement's rows are for. */
+typedef struct {
+    /* With a shard, each row is for the key that it spells by template number `index`. With NULL,
+     * all are for load number `index`. */
+    const PlanTable *shard;
+    size_t index;
+} Recipient;
+
+/* One round of loads: its statements, and the values that their rows make. */
+typedef struct {
+    const Plan *plan;
+    Sql *sql;
+    int64_t deadline;
+    Load *loads;
+    size_t count;
+
+    KeySet keys;
+    KeyMatch matches[LOAD_BATCH];
+    GString *text;
+    GArray *recipients;
+    GString *listed;   /* the tuples of an IN */
+    GString *unlisted; /* conditions for the keys with a NULL, which IN never finds */
+    GString *scratch;
+
+    Format format;
+    size_t unlimited; /* the load that may grow past ROOM, or SIZE_MAX */
+    GString *rows;
+    GString *arrays;
+    Chain chains[LOAD_BATCH];
+} LoadQuery;
+
+static void validate_keys(LoadQuery *query, const Plan *plan, Load *loads, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        bool fits = plan_match_key(plan, loads[i].key, &query->matches[i], query->scratch);
+        loads[i] = (Load){.key = loads[i].key, .state = fits ? LOAD_NO_ROW : LOAD_FOREIGN};
+    }
+}
+
+/* ---- Gathering rows, which may come in any order, into values ---- */
+
+static const char *find_problem(const LoadQuery *query, const Chain *chain, const SqlRow *row,
+                                size_t first)
+{
+    if (chain->rows > 0 && query->format != FORMAT_JSON_ARRAY)
+        return "it has more than one row; use format = \"json-array\", or a key that is unique";
+    if (query->format == FORMAT_TEXT && row->count - first != 1)
+        return "format \"text\" holds one column, and the load gives more";
+    size_t bytes = chain->bytes;
+    for (size_t i = first; i < row->count; i++)
+        bytes += row->cells[i].len;
+    return bytes > LOAD_VALUE_LIMIT ? "its value is larger than the limit of 4 MB" : NULL;
+}
+
+static void link_row(LoadQuery *query, Chain *chain, size_t start)
+{
+    RowHeader header = {.length = query->rows->len - start - sizeof header};
+    memcpy(query->rows->str + start, &header, sizeof header);
+    uint32_t offset = start;
+    if (chain->rows == 1)
+        chain->first = offset;
+    else
+        memcpy(query->rows->str + chain->last + offsetof(RowHeader, next), &offset, sizeof offset);
+    chain->last = offset;
+    chain->bytes += header.length;
+}
+
+/* The value is in the row's columns from number `first` on. */
+static void gather_add(LoadQuery *query, size_t index, const SqlRow *row, size_t first)
+{
+    Load *load = &query->loads[index];
+    Chain *chain = &query->chains[index];
+    if (load->state != LOAD_NO_ROW && load->state != LOAD_FOUND)
+        return;
+    size_t start = query->rows->len;
+    if (start > ROOM && query->unlimited == SIZE_MAX)
+        query->unlimited = index;
+    load->problem = find_problem(query, chain, row, first);
+    if (load->problem != NULL || (start > ROOM && index != query->unlimited)) {
+        load->state = load->problem != NULL ? LOAD_UNFIT : LOAD_DEFERRED;
+        return;
+    }
+    chain->rows++;
+    if (!encode_row(g_string_set_size(query->rows, start + sizeof(RowHeader)), query->format, row,
+                    first))
+        return;
+    link_row(query, chain, start);
+    load->state = LOAD_FOUND;
+}
+
+static Bytes next_row(const LoadQuery *query, uint32_t *offset)
+{
+    RowHeader header;
+    const char *at = query->rows->str + *offset;
+    memcpy(&header, at, sizeof header);
+    *offset = header.next;
+    return bytes_of(at + sizeof header, header.length);
+}
+
+static Bytes join_rows(LoadQuery *query, const Chain *chain)
+{
+    GString *out = query->arrays;
+    size_t start = out->len;
+    for (uint32_t i = 0, offset = chain->first; i < chain->rows; i++)
+        bytes_append(g_string_append_c(out, i == 0 ? '[' : ','), next_row(query, &offset));
+    g_string_append_c(out, ']');
+    return bytes_of(out->str + start, out->len - start);
+}
+
+/* How many loads like these would fit, with none deferred. */
+static size_t gather_room(const LoadQuery *query)
+{
+    size_t taken = 0;
+    for (size_t i = 0; i < query->count; i++)
+        taken += query->loads[i].state != LOAD_DEFERRED;
+    return MAX(taken * (ROOM - ROOM / 8) / (query->rows->len + 1), 1);
+}
+
+/* Sets the values. */
+static void gather_end(LoadQuery *query)
+{
+    bool is_array = query->format == FORMAT_JSON_ARRAY;
+    /* The headers take more room than the punctuation will, so the arrays never move. */
+    if (is_array)
+        g_string_truncate(g_string_set_size(query->arrays, query->rows->len + 1), 0);
+    for (size_t i = 0; i < query->count; i++) {
+        Load *load = &query->loads[i];
+        Chain *chain = &query->chains[i];
+        if (load->state == LOAD_FOUND)
+            load->value = is_array ? join_rows(query, chain) : next_row(query, &chain->first);
+    }
+}
+
+static void take_row(const SqlRow *row, void *data)
+{
+    LoadQuery *query = data;
+    const Plan *plan = query->plan;
+    const Recipient *recipient = &g_array_index(query->recipients, Recipient, row->statement);
+    if (recipient->shard == NULL) {
+        gather_add(query, recipient->index, row, 0);
+        return;
+    }
+    /* Under a lax collation MySQL also finds rows whose key is spelled otherwise. */
+    if (!plan_spell(plan, recipient->shard, recipient->index, row->cells, query->scratch))
+        return;
+    size_t index = key_set_find(&query->keys, bytes_of_string(query->scratch));
+    if (index == SIZE_MAX)
+        return;
+    query->matches[index].is_spelled = true;
+    if (plan->mapping->content->fields != NULL)
+        gather_add(query, index, row, plan->mapping->input_count);
+}
+
+/* ---- Sending statements ---- */
+
+static bool flush(LoadQuery *query, GError **error)
+{
+    if (query->recipients->len == 0)
+        return true;
+    bool done = sql_pipeline(query->sql, bytes_of(query->text->str, query->text->len - 1),
+                             query->deadline, take_row, query, error);
+    g_string_truncate(query->text, 0);
+    g_array_set_size(query->recipients, 0);
+    return done;
+}
+
+static bool end_statement(LoadQuery *query, Recipient recipient, GError **error)
+{
+    g_string_append_c(query->text, ';');
+    g_array_append_val(query->recipients, recipient);
+    return query->text->len < FLIGHT_BYTES || flush(query, error);
+}
+
+static void use(LoadQuery *query, const char *database)
+{
+    plan_append_use(query->text, database);
+    /* It counts as a statement, though it has no rows. */
+    g_array_set_size(query->recipients, query->recipients->len + 1);
+}
+
+/* ---- Statements that find rows by their keys' parts ---- */
+
+static void append_part(GString *out, const Plan *plan, const Value *values, size_t input)
+{
+    sql_append_collated(out, &values[input], plan->columns[input], SQL_COLLATE_AS_COLUMN);
+}
+
+/* Adds one key to `listed`, as "1" or "(1,2)". */
+static void list_tuple(LoadQuery *query, const Value *values, size_t parts)
+{
+    GString *out = query->listed;
+    if (out->len > 0)
+        g_string_append_c(out, ',');
+    if (parts > 1)
+        g_string_append_c(out, '(');
+    for (size_t i = 0, written = 0; written < parts; i++) {
+        if (values[i].state == VALUE_UNKNOWN)
+            continue;
+        if (written++ > 0)
+            g_string_append_c(out, ',');
+        append_part(out, query->plan, values, i);
+    }
+    if (parts > 1)
+        g_string_append_c(out, ')');
+}
+
+/* Adds one key to `unlisted`, as " OR (TRUE AND a <=> 1 AND b <=> NULL)". */
+static void list_condition(LoadQuery *query, const Value *values)
+{
+    const Plan *plan = query->plan;
+    GString *out = g_string_append(query->unlisted, " OR (TRUE");
+    for (size_t i = 0; i < plan->mapping->input_count; i++) {
+        if (values[i].state == VALUE_UNKNOWN)
+            continue;
+        sql_append_name(g_string_append(out, " AND "), plan->columns[i]->name);
+        append_part(g_string_append(out, " <=>"), plan, values, i);
+    }
+    g_string_append_c(out, ')');
+}
+
+/* An input that is no part of the key is VALUE_UNKNOWN. */
+static void list_values(LoadQuery *query, const Value *values)
+{
+    size_t parts = 0;
+    bool has_null = false;
+    for (size_t i = 0; i < query->plan->mapping->input_count; i++) {
+        parts += values[i].state != VALUE_UNKNOWN;
+        has_null |= values[i].state == VALUE_NULL;
+    }
+    if (has_null || parts == 0)
+        list_condition(query, values);
+    else
+        list_tuple(query, values, parts);
+}
+
+static void list_keys(LoadQuery *query, size_t key, const KeySplitter *splitter)
+{
+    Value values[MAX_INPUTS];
+    g_string_truncate(query->listed, 0);
+    g_string_truncate(query->unlisted, 0);
+    for (size_t i = 0; i < query->count; i++)
+        if (query->loads[i].state != LOAD_FOREIGN && query->matches[i].key == key &&
+            plan_split(query->plan, splitter, query->loads[i].key, values, query->scratch))
+            list_values(query, values);
+}
+
+/* Appends "SELECT inputs, fields FROM shard WHERE", or for a `load` one that only shows how rows
+ * spell their keys. */
+static void append_select(GString *out, const Plan *plan, const PlanTable *shard)
+{
+    char **fields = plan->mapping->content->fields;
+    g_string_append(g_string_append(out, fields != NULL ? "SELECT " : "SELECT DISTINCT "),
+                    plan->inputs);
+    for (char **field = fields; field != NULL && *field != NULL; field++)
+        sql_append_name(g_string_append(out, field > fields || *plan->inputs ? ", " : ""), *field);
+    /* DISTINCT alone would keep just one of the spellings that a collation takes for equal. */
+    for (size_t i = 0; fields == NULL && i < plan->mapping->input_count; i++) {
+        sql_append_name(g_string_append(out, ", MD5("), plan->columns[i]->name);
+        g_string_append_c(out, ')');
+    }
+    g_string_append(g_string_append(g_string_append(out, " FROM "), shard->quoted), " WHERE ");
+}
+
+/* "((a,b) IN (listed) unlisted) AND conditions" */
+static void append_condition(LoadQuery *query, size_t key)
+{
+    const Plan *plan = query->plan;
+    GString *out = g_string_append_c(query->text, '(');
+    if (query->listed->len == 0) {
+        g_string_append(out, "FALSE");
+    } else {
+        const char *separator = "(";
+        for (size_t i = 0; i < plan->mapping->input_count; i++) {
+            if (!template_uses(plan->mapping->keys[key], i))
+                continue;
+            sql_append_name(g_string_append(out, separator), plan->columns[i]->name);
+            separator = ",";
+        }
+        g_string_append(out, ") IN (");
+        g_string_append_c(g_string_append(out, query->listed->str), ')');
+    }
+    g_string_append_c(g_string_append(out, query->unlisted->str), ')');
+    g_string_append(out, plan->conditions);
+}
+
+static void append_order(GString *out, const Plan *plan)
+{
+    const Content *content = plan->mapping->content;
+    if (content->fields == NULL || content->format != FORMAT_JSON_ARRAY)
+        return;
+    size_t count = plan->has_primary_key ? plan->order->len : g_strv_length(content->fields);
+    for (size_t i = 0; i < count; i++)
+        sql_append_name(g_string_append(out, i == 0 ? " ORDER BY " : ", "),
+                        plan->has_primary_key ? ((Column *)plan->order->pdata[i])->name
+                                              : content->fields[i]);
+}
+
+static bool select_rows(LoadQuery *query, size_t key, GError **error)
+{
+    const Plan *plan = query->plan;
+    for (size_t s = 0; s < plan->shards->len; s++) {
+        const PlanTable *shard = plan->shards->pdata[s];
+        /* A shard with no splitter of its own is asked for the same keys as the first. */
+        if (shard->splitters->pdata[key] != NULL)
+            list_keys(query, key, shard->splitters->pdata[key]);
+        if (query->listed->len + query->unlisted->len == 0)
+            continue;
+        if (plan->mapping->content->where != NULL)
+            use(query, shard->database);
+        append_select(query->text, plan, shard);
+        append_condition(query, key);
+        append_order(query->text, plan);
+        if (!end_statement(query, (Recipient){shard, key}, error))
+            return false;
+    }
+    return true;
+}
+
+/* ---- The user's statement, once for each key ---- */
+
+static bool run_loads(LoadQuery *query, GError **error)
+{
+    const char *database = "";
+    Value values[MAX_INPUTS];
+    for (size_t i = 0; i < query->count; i++) {
+        const KeyMatch *match = &query->matches[i];
+        if (query->loads[i].state == LOAD_FOREIGN)
+            continue;
+        if (!g_str_equal(database, match->database))
+            use(query, database = match->database);
+        plan_split(query->plan, match->splitter, query->loads[i].key, values, query->scratch);
+        plan_append_load(query->plan, match->key, values, query->text);
+        if (!end_statement(query, (Recipient){NULL, i}, error))
+            return false;
+    }
+    return true;
+}
+
+/* Defers the loads that there is no room for. */
+static bool run_query(LoadQuery *query, const Plan *plan, Load *loads, size_t count, GError **error)
+{
+    const Content *content = plan->mapping->content;
+    query->plan = plan;
+    query->loads = loads;
+    query->count = count;
+    query->format = content->format;
+    query->unlimited = SIZE_MAX;
+    g_string_truncate(query->rows, 0);
+    memset(query->chains, 0, count * sizeof(Chain));
+    validate_keys(query, plan, loads, count);
+    key_set_reset(&query->keys);
+    for (size_t i = 0; i < count; i++)
+        key_set_add(&query->keys, loads[i].key);
+    g_assert(query->keys.count == count);
+
+    bool selects = content->fields != NULL || plan->may_stray;
+    for (size_t key = 0; selects && key < plan->mapping->key_count; key++)
+        if (!select_rows(query, key, error))
+            return false;
+    if ((content->load != NULL && !run_loads(query, error)) || !flush(query, error))
+        return false;
+    gather_end(query);
+    for (size_t i = 0; selects && i < count; i++)
+        if (loads[i].state == LOAD_FOUND && !query->matches[i].is_spelled)
+            loads[i].state = LOAD_UNTRACKED;
+    return true;
+}
+
+/* ---- The loader ---- */
 
 /* Columns' types are read again this often. */
 #define PLAN_LIFE (10 * SECOND)
@@ -26,7 +416,7 @@ struct Loader {
     Server *server; /* or NULL */
     int64_t used_at;
     GHashTable *known; /* by Mapping */
-    LoadQuery *query;
+    LoadQuery query;
 };
 
 static void known_free(void *data)
@@ -41,7 +431,13 @@ Loader *loader_new(const Config *config, const Endpoint *endpoint)
     *loader = (Loader){.config = config,
                        .endpoint = endpoint,
                        .known = g_hash_table_new_full(NULL, NULL, NULL, known_free),
-                       .query = load_query_new()};
+                       .query = {.text = g_string_new(NULL),
+                                 .recipients = g_array_new(FALSE, FALSE, sizeof(Recipient)),
+                                 .listed = g_string_new(NULL),
+                                 .unlisted = g_string_new(NULL),
+                                 .scratch = g_string_new(NULL),
+                                 .rows = g_string_new(NULL),
+                                 .arrays = g_string_new(NULL)}};
     return loader;
 }
 
@@ -51,7 +447,15 @@ void loader_free(Loader *loader)
         return;
     server_close(loader->server);
     g_hash_table_unref(loader->known);
-    load_query_free(loader->query);
+    LoadQuery *query = &loader->query;
+    key_set_clear(&query->keys);
+    g_array_unref(query->recipients);
+    g_string_free(query->text, TRUE);
+    g_string_free(query->listed, TRUE);
+    g_string_free(query->unlisted, TRUE);
+    g_string_free(query->scratch, TRUE);
+    g_string_free(query->rows, TRUE);
+    g_string_free(query->arrays, TRUE);
     g_free(loader);
 }
 
@@ -118,12 +522,17 @@ void loader_forget(Loader *loader, const Mapping *mapping)
     g_clear_pointer(&find_known(loader, mapping)->plan, plan_free);
 }
 
-bool loader_fail(Loader *loader, const Mapping *mapping, GError **error)
+static void start_afresh(Loader *loader, const Mapping *mapping)
 {
     LoaderMapping *known = find_known(loader, mapping);
     g_clear_pointer(&known->plan, plan_free);
     known->round = CLAMP(known->round / 8, 1, FIRST_ROUND); /* it may have taken too long */
     g_clear_pointer(&loader->server, server_close);
+}
+
+bool loader_fail(Loader *loader, const Mapping *mapping, GError **error)
+{
+    start_afresh(loader, mapping);
     g_prefix_error(error, "mapping \"%s\": ", mapping->name);
     return false;
 }
@@ -134,7 +543,7 @@ static bool is_fresh(const Plan *plan)
 }
 
 /* Shards are listed each time: a value that lacked a new one's rows would be stale for good. */
-const Plan *loader_plan(Loader *loader, const Mapping *mapping, GError **error)
+static const Plan *update_plan(Loader *loader, const Mapping *mapping, GError **error)
 {
     LoaderMapping *known = find_known(loader, mapping);
     bool connected = connect_server(loader, error);
@@ -142,9 +551,15 @@ const Plan *loader_plan(Loader *loader, const Mapping *mapping, GError **error)
         return known->plan;
     plan_free(known->plan);
     known->plan = connected ? plan_read(loader->server, mapping, error) : NULL;
-    if (known->plan == NULL)
-        loader_fail(loader, mapping, error);
     return known->plan;
+}
+
+const Plan *loader_plan(Loader *loader, const Mapping *mapping, GError **error)
+{
+    const Plan *plan = update_plan(loader, mapping, error);
+    if (plan == NULL)
+        loader_fail(loader, mapping, error);
+    return plan;
 }
 
 Sql *loader_sql(Loader *loader)
@@ -159,7 +574,7 @@ bool loader_validate(Loader *loader, const Mapping *mapping, Load *loads, size_t
     if (!is_fresh(plan) || mapping->table->stars > 0)
         plan = loader_plan(loader, mapping, error);
     if (plan != NULL)
-        load_query_validate(loader->query, plan, loads, count);
+        validate_keys(&loader->query, plan, loads, count);
     return plan != NULL;
 }
 
@@ -169,10 +584,11 @@ bool loader_load(Loader *loader, const Mapping *mapping, Load *loads, size_t cou
     if (plan == NULL)
         return false;
     LoaderMapping *known = find_known(loader, mapping);
-    size_t taken = MIN(count, known->round), room = 0;
+    size_t taken = MIN(count, known->round);
     int64_t start = clock_now(), limit = loader->config->load_timeout;
-    if (!load_query_run(loader->query, plan, loader->server->sql, start + limit, loads, taken,
-                        &room, error))
+    loader->query.sql = loader->server->sql;
+    loader->query.deadline = start + limit;
+    if (!run_query(&loader->query, plan, loads, taken, error))
         return loader_fail(loader, mapping, error);
     for (size_t i = taken; i < count; i++)
         loads[i].state = LOAD_DEFERRED;
@@ -186,7 +602,7 @@ bool loader_load(Loader *loader, const Mapping *mapping, Load *loads, size_t cou
     else if (taken == known->round && (!has_load || spent < limit / 8))
         known->round = MIN(2 * taken, LOAD_BATCH);
     /* Rows that there is no room for are read in vain. */
-    known->round = MIN(known->round, room);
+    known->round = MIN(known->round, gather_room(&loader->query));
     return true;
 }
 
@@ -228,8 +644,8 @@ static bool try_fields(const Plan *plan, Sql *sql, GError **error)
     g_autoptr(GString) text = g_string_new(NULL);
     for (size_t i = 0; i < plan->shards->len; i++) {
         const PlanTable *shard = plan->shards->pdata[i];
-        load_query_append_use(g_string_truncate(text, 0), shard->database);
-        load_query_append_select(text, plan, shard);
+        plan_append_use(g_string_truncate(text, 0), shard->database);
+        append_select(text, plan, shard);
         g_string_append_printf(text, "TRUE%s LIMIT 0", plan->conditions);
         if (!sql_pipeline(sql, bytes_of_string(text), NEVER, ignore_row, NULL, error))
             return false;
@@ -247,7 +663,7 @@ static bool try_load(const Plan *plan, Sql *sql, GError **error)
             (Value){sql_value_fits(plan->columns[i], sample) ? VALUE_KNOWN : VALUE_NULL, sample};
     g_autofree char *database = sql_name(((const PlanTable *)plan->shards->pdata[0])->database);
     g_autoptr(GString) text = g_string_new(NULL);
-    load_statement_append(plan->load, 0, values, text);
+    plan_append_load(plan, 0, values, text);
     if (!sql_execute(sql, error, "USE %s", database))
         return false;
     g_autoptr(SqlResult) result =
@@ -260,12 +676,12 @@ static bool try_load(const Plan *plan, Sql *sql, GError **error)
 
 bool loader_check(Loader *loader, const Mapping *mapping, GError **error)
 {
-    const Plan *plan = loader_plan(loader, mapping, error);
-    if (plan == NULL)
-        return false;
-    Sql *sql = loader->server->sql;
-    return (mapping->content->load != NULL ? try_load : try_fields)(plan, sql, error) ||
-           loader_fail(loader, mapping, error);
+    const Plan *plan = update_plan(loader, mapping, error);
+    if (plan != NULL &&
+        (plan->load != NULL ? try_load : try_fields)(plan, loader->server->sql, error))
+        return true;
+    start_afresh(loader, mapping);
+    return false;
 }
 
 /* ---- Validators ---- */

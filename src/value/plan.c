@@ -2,6 +2,97 @@
 
 #include "cachetail/base/error.h"
 
+/* ---- The mapping's `load` ---- */
+
+/* A row that a collation takes for equal to a part, but that is spelled otherwise, has another key,
+ * so its changes would never reach this one. Each `column = {part}` on text is therefore made to
+ * compare the bytes too. The `=` itself stays, for the index. */
+
+/* A placeholder, with the text before it. */
+struct LoadPiece {
+    char *before;
+    /* What it is compared with, and how, if the spelling must be tested. Otherwise NULL. These are
+     * then not in the text before or after it. */
+    char *operand;
+    char *sign;
+};
+
+static char *write_tokens(const UserStatement *statement, size_t first, size_t end)
+{
+    GString *text = g_string_new(NULL);
+    user_statement_append(statement, first, end, text);
+    return g_string_free(text, false);
+}
+
+static LoadPiece *cut_load(const Plan *plan)
+{
+    const UserStatement *load = plan->mapping->content->load;
+    LoadPiece *pieces = g_new0(LoadPiece, load->count + 1);
+    size_t count = 0, written = 0;
+    for (size_t i = 0; i < load->token_count; i++) {
+        if (load->tokens[i].kind != TOKEN_PLACEHOLDER)
+            continue;
+        bool is_text = plan->columns[load->inputs[count]]->charset != NULL;
+        LoadPiece *piece = &pieces[count++];
+        SqlEquality taken = {.first = i, .end = i + 1};
+        if (is_text && user_statement_find_equality(load, i, &taken)) {
+            piece->operand = write_tokens(load, taken.operand, taken.operand_end);
+            piece->sign = write_tokens(load, taken.sign, taken.sign + 1);
+        }
+        piece->before = write_tokens(load, written, taken.first);
+        written = taken.end;
+    }
+    pieces[count].before = write_tokens(load, written, load->token_count);
+    return pieces;
+}
+
+static void append_bytes_of(GString *out, const char *function, const char *operand)
+{
+    g_string_append(g_string_append(out, "CAST("), function);
+    g_string_append(g_string_append(out, "(CONVERT("), operand);
+    g_string_append(out, " USING utf8mb4)) AS BINARY)");
+}
+
+static void append_spelling_test(GString *out, const char *operand, Bytes text, bool folds)
+{
+    sql_append_literal(g_string_append(out, " AND CAST("), text);
+    append_bytes_of(g_string_append(out, " AS BINARY) IN ("), folds ? "LOWER" : "", operand);
+    if (folds)
+        append_bytes_of(g_string_append_c(out, ','), "UPPER", operand);
+    g_string_append_c(out, ')');
+}
+
+void plan_append_load(const Plan *plan, size_t key, const Value *values, GString *out)
+{
+    const UserStatement *load = plan->mapping->content->load;
+    for (size_t i = 0; i < load->count; i++) {
+        const LoadPiece *piece = &plan->load[i];
+        size_t input = load->inputs[i];
+        const Value *value = &values[input];
+        bool folds = content_key_folds(plan->mapping->keys[key], input);
+        g_string_append(out, piece->before);
+        if (piece->operand != NULL)
+            g_string_append(g_string_append(g_string_append(out, " ("), piece->operand),
+                            piece->sign);
+        sql_append_collated(out, value, plan->columns[input],
+                            folds ? SQL_COLLATE_AS_COLUMN : SQL_COLLATE_EXACTLY);
+        if (piece->operand == NULL)
+            continue;
+        if (value->state == VALUE_KNOWN)
+            append_spelling_test(out, piece->operand, value->text, folds);
+        g_string_append(out, ") ");
+    }
+    g_string_append(out, plan->load[load->count].before);
+}
+
+void plan_append_use(GString *out, const char *database)
+{
+    sql_append_name(g_string_append(out, "USE "), database);
+    g_string_append_c(out, ';');
+}
+
+/* ---- Reading the tables ---- */
+
 static void shard_free(void *data)
 {
     PlanTable *shard = data;
@@ -211,7 +302,7 @@ Plan *plan_read(Server *server, const Mapping *mapping, GError **error)
         return NULL;
     plan->conditions = write_conditions(plan);
     if (mapping->content->load != NULL)
-        plan->load = load_statement_new(mapping, plan->columns);
+        plan->load = cut_load(plan);
     return g_steal_pointer(&plan);
 }
 
@@ -222,11 +313,18 @@ void plan_free(Plan *plan)
     g_clear_pointer(&plan->shards, g_ptr_array_unref);
     g_ptr_array_unref(plan->order);
     catalog_table_free(plan->table);
-    g_clear_pointer(&plan->load, load_statement_free);
+    for (size_t i = 0; plan->load != NULL && i <= plan->mapping->content->load->count; i++) {
+        g_free(plan->load[i].before);
+        g_free(plan->load[i].operand);
+        g_free(plan->load[i].sign);
+    }
+    g_free(plan->load);
     g_free(plan->inputs);
     g_free(plan->conditions);
     g_free(plan);
 }
+
+/* ---- Keys ---- */
 
 bool plan_split(const Plan *plan, const KeySplitter *splitter, Bytes key, Value *values,
                 GString *scratch)

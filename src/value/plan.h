@@ -4,7 +4,6 @@
 #include "cachetail/mapping/content.h"
 #include "cachetail/mapping/parts.h"
 #include "cachetail/mysql/catalog.h"
-#include "load_statement.h"
 
 typedef struct {
     char *database;
@@ -14,6 +13,8 @@ typedef struct {
     /* One for each key. Shards after the first have none for a key that does not name its table. */
     GPtrArray *splitters;
 } PlanTable;
+
+typedef struct LoadPiece LoadPiece;
 
 /* The first shard's definition stands for all, with the keys' columns as wide as their types allow.
  * Where another differs in more than that, keys may be passed over, but none is filled wrongly:
@@ -29,9 +30,9 @@ typedef struct {
     /* A `load` can find rows whose changes do not reach the key: they spell it otherwise, or fail
      * `when`. */
     bool may_stray;
-    char *inputs;        /* "`a`, `b`", or "" */
-    char *conditions;    /* " AND ..." for `where` and `when` */
-    LoadStatement *load; /* of a `load`, or NULL */
+    char *inputs;     /* "`a`, `b`", or "" */
+    char *conditions; /* " AND ..." for `where` and `when` */
+    LoadPiece *load;  /* one for each placeholder of a `load`, and one for its end; or NULL */
 } Plan;
 
 Plan *plan_read(Server *server, const Mapping *mapping, GError **error);
@@ -40,6 +41,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
 
 /* Whether the pattern matches just the same tables now. False after an error too. */
 bool plan_has_every_shard(const Plan *plan, Server *server);
+
+/* Appends the mapping's `load`, with the values that a key of template number `key` has. */
+void plan_append_load(const Plan *plan, size_t key, const Value *values, GString *out);
+
+/* Appends "USE database;", for the names that the user's SQL leaves bare. */
+void plan_append_use(GString *out, const char *database);
 
 /* As parts_split(), and false too for what is no value of its column, such as a 13th month. */
 bool plan_split(const Plan *plan, const KeySplitter *splitter, Bytes key, Value *values,

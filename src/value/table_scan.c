@@ -3,7 +3,6 @@
 
 #include "cachetail/base/hash.h"
 #include "cachetail/mysql/pipeline.h"
-#include "load_query.h"
 #include "loader_private.h"
 
 /* Of the hashes of keys that were given lately. A newer key takes the slot of an older one. */
@@ -82,7 +81,7 @@ static void append_after(GString *out, const GPtrArray *order, char **parts)
 static void write_select(GString *out, const Chunk *chunk, char **after)
 {
     const Plan *plan = chunk->plan;
-    load_query_append_use(out, chunk->shard->database);
+    plan_append_use(out, chunk->shard->database);
     g_string_append_printf(out, "SELECT %s%s(TRUE%s) IS TRUE", plan->inputs,
                            *plan->inputs ? ", " : "", plan->conditions);
     for (size_t i = 0; i < plan->order->len; i++) {

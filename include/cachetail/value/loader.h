@@ -58,7 +58,8 @@ int64_t loader_reserve(const Config *config, size_t count);
 /* Appends one Redis glob that all of the mapping's keys match, and perhaps others. */
 bool loader_key_glob(Loader *loader, const Mapping *mapping, GString *glob, GError **error);
 
-/* Has the server try the mapping's statements, on no rows. */
+/* Has the server try the mapping's statements, on no rows. Unlike those of the calls above, its
+ * error does not name the mapping. */
 bool loader_check(Loader *loader, const Mapping *mapping, GError **error);
 
 /* Takes the next column off a FORMAT_HASH value. A NULL column's text has NULL data. */

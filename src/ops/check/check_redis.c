@@ -1,5 +1,10 @@
-/* Every Redis node, and what its ACL allows. */
+/* All that `check` asks Redis: what the ACL allows, and whether the keys there match real rows. */
+#include "../row_query.h"
 #include "cachetail/mapping/content.h"
+#include "cachetail/mapping/glob.h"
+#include "cachetail/mapping/owner.h"
+#include "cachetail/mapping/parts.h"
+#include "cachetail/mapping/sweep.h"
 #include "cachetail/redis/guard.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/redis/scan.h"
@@ -80,22 +85,21 @@ static bool denies(RedisConnection *connection, const char *command, Bytes key)
            strstr(error->message, "to run the") == NULL;
 }
 
-static bool uses_fields(const Checker *checker)
+static void check_node(Checker *checker, size_t node)
 {
-    for (size_t i = 0; i < checker->mapping_count; i++)
-        if (checker->mappings[i].mapping->field != NULL)
-            return true;
-    return false;
-}
-
-static bool check_value_commands(Checker *checker, size_t node)
-{
-    bool has_values = false, has_hashes = false, fine = true;
+    bool has_values = false, has_hashes = false, has_fields = false;
     for (size_t i = 0; i < checker->mapping_count; i++) {
-        const Content *content = checker->mappings[i].mapping->content;
-        has_values |= content != NULL;
-        has_hashes |= content != NULL && content->format == FORMAT_HASH;
+        const Mapping *mapping = checker->mappings[i].mapping;
+        has_values |= mapping->content != NULL;
+        has_hashes |= mapping->content != NULL && mapping->content->format == FORMAT_HASH;
+        has_fields |= mapping->field != NULL;
     }
+    bool fine = check_command(checker, node, "UNLINK %s", "remove keys");
+    fine &= check_command(checker, node, "UNLINK " GUARD_PREFIX "%s", "remove keys");
+    fine &= check_command(checker, node, "SCAN 0 MATCH %s COUNT 1", "sweep");
+    fine &= check_command(checker, node, "GET %s", "keep the watermark");
+    fine &= check_command(checker, node, "SET %s 1 XX", "keep the watermark");
+    fine &= check_command(checker, node, "EVAL return 1 %s", "run scripts");
     if (has_values) {
         fine &= check_command(checker, node, "EVALSHA 0 1 %s", "write values");
         fine &= check_command(checker, node, "MGET %s", "write values");
@@ -107,19 +111,7 @@ static bool check_value_commands(Checker *checker, size_t node)
         fine &= check_command(checker, node, "PEXPIRE %s 1", "write hashes");
         fine &= check_command(checker, node, "HGETALL %s", "audit hashes");
     }
-    return fine;
-}
-
-static void check_node(Checker *checker, size_t node)
-{
-    bool fine = check_command(checker, node, "UNLINK %s", "remove keys");
-    fine &= check_command(checker, node, "UNLINK " GUARD_PREFIX "%s", "remove keys");
-    fine &= check_command(checker, node, "SCAN 0 MATCH %s COUNT 1", "sweep");
-    fine &= check_command(checker, node, "GET %s", "keep the watermark");
-    fine &= check_command(checker, node, "SET %s 1 XX", "keep the watermark");
-    fine &= check_command(checker, node, "EVAL return 1 %s", "run scripts");
-    fine &= check_value_commands(checker, node);
-    if (uses_fields(checker)) {
+    if (has_fields) {
         fine &= check_command(checker, node, "HDEL %s 1", "remove fields");
         fine &= check_command(checker, node, "HSCAN %s 0", "sweep fields");
     }
@@ -149,7 +141,10 @@ void check_redis(Checker *checker)
     }
 }
 
-void cache_check_access(Checker *checker, const CheckedMapping *checked, Bytes key, Bytes glob)
+/* Reports it if the ACL keeps cachetail from removing this key of the mapping. `glob` matches all
+ * such keys. */
+static void cache_check_access(Checker *checker, const CheckedMapping *checked, Bytes key,
+                               Bytes glob)
 {
     const char *command = checked->mapping->field != NULL ? "HDEL" : "UNLINK";
     g_autofree char *shown = bytes_printable(key);
@@ -167,7 +162,9 @@ void cache_check_access(Checker *checker, const CheckedMapping *checked, Bytes k
     }
 }
 
-bool cache_find(Checker *checker, Bytes key, Bytes field, bool *found)
+/* Whether the key, or its field unless that has NULL data, is on the node where it belongs. False
+ * if Redis does not say. */
+static bool cache_find(Checker *checker, Bytes key, Bytes field, bool *found)
 {
     bool answered = false;
     *found = false;
@@ -185,7 +182,218 @@ bool cache_find(Checker *checker, Bytes key, Bytes field, bool *found)
     return answered;
 }
 
-static void scan_node(RedisConnection *connection, void (*visit)(Bytes key, void *data), void *data)
+/* ---- Making the keys of real rows, and looking for them in Redis ---- */
+
+#define SHARDS_SAMPLED 4
+#define ROWS_PER_END 50
+#define ROWS_PER_END_WITH_WHEN 1000
+#define LOOKUPS_PER_END 10
+#define ROWS_PER_LOOKUP 10
+
+/* What the sampled rows gave for one key template. */
+typedef struct {
+    KeyTrial trial;
+    GHashTable *seen; /* of printable keys */
+    GBytes *key;      /* a real one, for the ACL; or NULL */
+} KeySample;
+
+typedef struct {
+    Checker *checker;
+    const CheckedMapping *checked;
+    const MappedTable *shard;
+    KeySample *samples;
+} Sampler;
+
+static void try_key(Sampler *sampler, KeySample *sample, Bytes key, Bytes field)
+{
+    Report *report = sampler->checker->report;
+    g_autofree char *name = bytes_printable(key), *member = bytes_printable(field);
+    char *shown = g_strconcat(name, field.data != NULL ? ", field " : "", member, NULL);
+    if (!g_hash_table_add(sample->seen, shown))
+        return;
+    bool found = false;
+    sample->trial.sampled += cache_find(sampler->checker, key, field, &found);
+    sample->trial.cached += found;
+    if (sample->key == NULL)
+        sample->key = g_bytes_new(key.data, key.len);
+    if (sample->trial.example == NULL || (found && sample->trial.cached == 1))
+        sample->trial.example = report_text(report, "%.300s", shown);
+}
+
+static void try_values(const Value *values, void *data)
+{
+    Sampler *sampler = data;
+    const Mapping *mapping = sampler->checked->mapping;
+    const MappedTable *shard = sampler->shard;
+    for (size_t key = 0; key < mapping->key_count; key++) {
+        KeySample *sample = &sampler->samples[key];
+        g_autoptr(GString) text = g_string_new(NULL);
+        size_t len = 0;
+        Rendered rendered = mapping_render(mapping, key, &shard->match, values, text, &len);
+        if (rendered == RENDERED_KEY) {
+            Bytes field =
+                bytes_of(mapping->field != NULL ? text->str + len : NULL, text->len - len);
+            try_key(sampler, sample, bytes_of(text->str, len), field);
+        } else if (rendered == RENDERED_PARTIAL && sample->trial.example == NULL) {
+            g_autoptr(Pb__Sweep) sweep =
+                mapping_sweep(mapping, key, &shard->match, values, shard->columns, "");
+            g_autofree char *shown = sweep_text(sweep);
+            sample->trial.example = report_text(sampler->checker->report, "%.300s", shown);
+        }
+    }
+}
+
+/* Tries the rows at one end of the index `order`; or, if it is NULL, whichever come first. */
+static bool sample_end(Sampler *sampler, const TableIndex *order, const char *direction,
+                       GError **error)
+{
+    const Mapping *mapping = sampler->checked->mapping;
+    g_autoptr(GString) select = row_query_select(mapping, sampler->shard->table);
+    for (unsigned i = 0; order != NULL && i < order->columns->len; i++) {
+        g_autofree char *name = sql_name(order->columns->pdata[i]);
+        g_string_append_printf(select, "%s %s %s", i == 0 ? " ORDER BY" : ",", name, direction);
+    }
+    size_t limit = mapping->when != NULL ? ROWS_PER_END_WITH_WHEN : ROWS_PER_END;
+    g_string_append_printf(select, " LIMIT %zu", limit);
+    g_autoptr(SqlResult) rows =
+        sql_query_bounded(sampler->checker->source->sql, bytes_of_string(select), limit, error);
+    size_t left = mapping->keys_from != NULL ? LOOKUPS_PER_END : ROWS_PER_END;
+    for (size_t row = 0; rows != NULL && row < rows->row_count && left > 0; row++) {
+        Value values[MAX_INPUTS];
+        row_query_read(mapping, rows, row, values);
+        if (!row_query_meets_when(mapping, sampler->shard->table, values))
+            continue;
+        left--;
+        if (mapping->keys_from == NULL)
+            try_values(values, sampler);
+        else if (!row_query_follow_lookup(sampler->checker->source->sql, sampler->shard->table,
+                                          mapping, values, ROWS_PER_LOOKUP, try_values, sampler,
+                                          error))
+            return false;
+    }
+    return rows != NULL;
+}
+
+/* Old rows and new ones, since either may be the ones that are cached. */
+static bool sample_shard(Sampler *sampler, GError **error)
+{
+    const GPtrArray *indexes = sampler->shard->indexes;
+    const TableIndex *first = indexes->len > 0 ? indexes->pdata[0] : NULL;
+    if (first == NULL || !first->is_unique || !first->is_ordered)
+        return sample_end(sampler, NULL, "", error);
+    return sample_end(sampler, first, "ASC", error) && sample_end(sampler, first, "DESC", error);
+}
+
+static void report_trial(Checker *checker, const CheckedMapping *checked, const KeyTrial *trial)
+{
+    Report *report = checker->report;
+    g_array_append_vals(report->trials, trial, 1);
+    CheckFinding finding = FINDING(LEVEL_OK, checked->subject, "sample");
+    if (trial->example == NULL) {
+        report_add(report, finding, "%s: no sampled row has a key", trial->template);
+    } else if (trial->sampled == 0) {
+        report_add(report, finding, "%s gives, for example, %s", trial->template, trial->example);
+    } else {
+        if (trial->cached == 0)
+            finding = FINDING(LEVEL_WARNING, checked->subject, "nothing-cached",
+                              .fix = "unless the cache is cold, compare the example with the "
+                                     "application's keys (redis-cli --scan), prefix and redis.db "
+                                     "included");
+        report_add(report, finding,
+                   "%s gives, for example, %s; %zu of %zu sampled keys exist in Redis",
+                   trial->template, trial->example, trial->cached, trial->sampled);
+    }
+}
+
+/* Tries the ACL on a real key, or else on a made-up one. That key is kept as the example. */
+static void check_access(Checker *checker, const CheckedMapping *checked, size_t key, GBytes *real)
+{
+    g_autoptr(Pb__Sweep) all = mapping_sweep(checked->mapping, key, NULL, NULL, NULL, "");
+    g_autoptr(Shape) shape = shape_compile(all->key, NULL);
+    g_autoptr(GString) example = g_string_new(NULL);
+    if (real != NULL)
+        bytes_append(example, bytes_of_block(real));
+    for (size_t i = 0; real == NULL && i < all->key->n_parts; i++) {
+        const Pb__Part *part = all->key->parts[i];
+        bytes_append(example, part->kind == PB__PART__KIND__LITERAL
+                                  ? bytes_of(part->literal.data, part->literal.len)
+                                  : bytes_of_text("1"));
+    }
+    cache_check_access(checker, checked, bytes_of_string(example), shape_glob(shape));
+    g_ptr_array_add(checked->examples, g_bytes_new(example->str, example->len));
+}
+
+void check_rows(Checker *checker, const CheckedMapping *checked)
+{
+    const Mapping *mapping = checked->mapping;
+    g_autofree KeySample *samples = g_new(KeySample, mapping->key_count);
+    for (size_t key = 0; key < mapping->key_count; key++)
+        samples[key] =
+            (KeySample){.trial = {.mapping = report_text(checker->report, "%s", mapping->name),
+                                  .template = report_text(checker->report, "%s",
+                                                          template_text(mapping->keys[key]))},
+                        .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+    g_autoptr(GError) error = NULL;
+    for (unsigned i = 0; i < checked->shards->len && error == NULL; i++)
+        if (sample_includes(i, checked->shards->len, SHARDS_SAMPLED))
+            sample_shard(&(Sampler){checker, checked, checked->shards->pdata[i], samples}, &error);
+    if (error != NULL)
+        report_error(checker->report, checked->subject, "query", error);
+    for (size_t key = 0; key < mapping->key_count; key++) {
+        if (checked->shards->len > 0 && error == NULL)
+            report_trial(checker, checked, &samples[key].trial);
+        check_access(checker, checked, key, samples[key].key);
+        g_hash_table_unref(samples[key].seen);
+        g_clear_pointer(&samples[key].key, g_bytes_unref);
+    }
+}
+
+/* ---- Keys in Redis that fit a mapping but that no row has. A sweep would take them. ---- */
+
+#define MOST_KEPT 1000 /* keys for each template */
+#define MOST_SHOWN 5
+#define MOST_ROWS 20
+#define TIME_PER_TEMPLATE (3 * SECOND)
+#define SMALL_TABLE 10000 /* rows that may be read for a key, for lack of an index */
+
+/* A key gets the last of these that any shard gives it. */
+typedef enum {
+    VERDICT_STRAY,    /* no row has it */
+    VERDICT_MISSPELT, /* it finds a row, whose key is another */
+    VERDICT_OWNED,
+    VERDICT_UNKNOWN,
+    VERDICT_COUNT,
+} StrayVerdict;
+
+/* The scanned keys that fit one template. */
+typedef struct {
+    const CheckedMapping *checked;
+    size_t key;
+    GPtrArray *owners; /* a KeyOwner for each shard, or NULL for one that is never swept */
+    GHashTable *keys;  /* of GBytes */
+} ScannedKeys;
+
+static bool is_swept(const ScannedKeys *scanned, unsigned shard, Bytes text)
+{
+    const KeyOwner *owner = scanned->owners->pdata[shard];
+    return owner != NULL && key_owner_owns(owner, text);
+}
+
+static void take_scanned(GArray *templates, Bytes text)
+{
+    for (unsigned i = 0; i < templates->len; i++) {
+        ScannedKeys *scanned = &g_array_index(templates, ScannedKeys, i);
+        const GPtrArray *shards = scanned->checked->shards;
+        for (unsigned j = 0; j < shards->len && g_hash_table_size(scanned->keys) < MOST_KEPT; j++) {
+            if (is_swept(scanned, j, text)) {
+                g_hash_table_add(scanned->keys, g_bytes_new(text.data, text.len));
+                break;
+            }
+        }
+    }
+}
+
+static void scan_node(RedisConnection *connection, GArray *templates)
 {
     RedisScan scan = {0};
     for (int pages = 0; pages < MOST_PAGES; pages++) {
@@ -193,15 +401,223 @@ static void scan_node(RedisConnection *connection, void (*visit)(Bytes key, void
         if (page == NULL)
             return;
         for (size_t i = 0; i < page->count; i++)
-            visit(page->names[i], data);
+            take_scanned(templates, page->names[i]);
         if (scan.cursor == 0)
             return;
     }
 }
 
-void cache_scan(Checker *checker, void (*visit)(Bytes key, void *data), void *data)
+static bool is_cheap_to_search(Checker *checker, const ScannedKeys *scanned,
+                               const MappedTable *shard)
 {
-    for (size_t node = 0; node < count_nodes(checker); node++)
+    const Mapping *mapping = scanned->checked->mapping;
+    for (unsigned i = 0; i < shard->indexes->len; i++) {
+        const TableIndex *index = shard->indexes->pdata[i];
+        int input = mapping_find_input(mapping, index->columns->pdata[0]);
+        if (input >= 0 && template_uses(mapping->keys[scanned->key], (size_t)input))
+            return true;
+    }
+    g_autofree char *table = sql_table_name(shard->table->database, shard->table->name);
+    g_autoptr(SqlResult) beyond =
+        sql_query(checker->source->sql, NULL, "SELECT 1 FROM %s LIMIT %d, 1", table, SMALL_TABLE);
+    return beyond != NULL && beyond->row_count == 0;
+}
+
+/* One for each shard; or NULL, and why a key's row cannot be looked for. */
+static GPtrArray *prepare_splitters(Checker *checker, const ScannedKeys *scanned,
+                                    const char **obstacle)
+{
+    const CheckedMapping *checked = scanned->checked;
+    const MappedTable *first = checked->shards->pdata[0];
+    const MappedTable *last = checked->shards->pdata[checked->shards->len - 1];
+    bool names_shard =
+        !shape_covers(first->shapes->pdata[scanned->key], last->shapes->pdata[scanned->key]);
+    if (checked->mapping->keys_from != NULL)
+        *obstacle = "they come through keys_from";
+    else if (checked->shards->len < checked->table_count && !names_shard)
+        *obstacle = "they could be in a table that was not read";
+    g_autoptr(GPtrArray) splitters =
+        g_ptr_array_new_with_free_func((GDestroyNotify)parts_splitter_free);
+    for (unsigned i = 0; *obstacle == NULL && i < checked->shards->len; i++) {
+        const MappedTable *shard = checked->shards->pdata[i];
+        g_autoptr(GError) error = NULL;
+        g_ptr_array_add(splitters, parts_splitter(checked->mapping, scanned->key, &shard->match,
+                                                  shard->columns, &error));
+        if (error != NULL)
+            *obstacle = report_text(checker->report, "%s", error->message);
+        else if (!is_cheap_to_search(checker, scanned, shard))
+            *obstacle = "no index leads to them";
+    }
+    return *obstacle == NULL ? g_steal_pointer(&splitters) : NULL;
+}
+
+static SqlResult *find_rows(Checker *checker, const CheckedMapping *checked,
+                            const MappedTable *shard, const Value *values)
+{
+    g_autoptr(GString) select =
+        g_string_append(row_query_select(checked->mapping, shard->table), " WHERE TRUE");
+    for (size_t i = 0; i < checked->mapping->input_count; i++) {
+        if (values[i].state == VALUE_UNKNOWN)
+            continue;
+        g_autofree char *name = sql_name(shard->columns[i]->name);
+        g_string_append_printf(select, " AND %s <=> ", name);
+        if (!sql_append_value(select, &values[i], shard->columns[i]))
+            return NULL;
+    }
+    g_string_append_printf(select, " LIMIT %d", MOST_ROWS);
+    return sql_query_bounded(checker->source->sql, bytes_of_string(select), MOST_ROWS, NULL);
+}
+
+static StrayVerdict judge_in(Checker *checker, const ScannedKeys *scanned, const MappedTable *shard,
+                             const KeySplitter *splitter, Bytes text)
+{
+    Value values[MAX_INPUTS];
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autoptr(SqlResult) rows = parts_split(splitter, text, values, scratch)
+                                    ? find_rows(checker, scanned->checked, shard, values)
+                                    : NULL;
+    if (rows == NULL)
+        return VERDICT_UNKNOWN;
+    for (size_t row = 0; row < rows->row_count; row++) {
+        row_query_read(scanned->checked->mapping, rows, row, values);
+        size_t len = 0;
+        if (mapping_render(scanned->checked->mapping, scanned->key, &shard->match, values,
+                           g_string_truncate(scratch, 0), &len) != RENDERED_KEY ||
+            bytes_equal(text, bytes_of(scratch->str, len)))
+            return VERDICT_OWNED;
+    }
+    if (rows->row_count == MOST_ROWS)
+        return VERDICT_UNKNOWN;
+    return rows->row_count > 0 ? VERDICT_MISSPELT : VERDICT_STRAY;
+}
+
+static StrayVerdict judge(Checker *checker, const ScannedKeys *scanned, const GPtrArray *splitters,
+                          Bytes text)
+{
+    const GPtrArray *shards = scanned->checked->shards;
+    StrayVerdict verdict = VERDICT_STRAY;
+    for (unsigned i = 0; i < shards->len && verdict < VERDICT_OWNED; i++) {
+        if (!is_swept(scanned, i, text))
+            continue;
+        StrayVerdict here = judge_in(checker, scanned, shards->pdata[i], splitters->pdata[i], text);
+        verdict = MAX(verdict, here);
+    }
+    return verdict;
+}
+
+static const char *list_keys(Report *report, const GPtrArray *keys)
+{
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (unsigned i = 0; i < MIN(keys->len, MOST_SHOWN); i++) {
+        g_autofree char *shown = bytes_printable(bytes_of_block(keys->pdata[i]));
+        g_string_append_printf(list, "%s%.200s", i > 0 ? ", " : "", shown);
+    }
+    return report_text(report, "%s%s", list->str, keys->len > MOST_SHOWN ? ", ..." : "");
+}
+
+static void report_verdicts(Checker *checker, const ScannedKeys *scanned,
+                            GPtrArray *const *by_verdict)
+{
+    Report *report = checker->report;
+    const char *subject = scanned->checked->subject;
+    const char *template = template_text(scanned->checked->mapping->keys[scanned->key]);
+    const GPtrArray *strays = by_verdict[VERDICT_STRAY], *misspelt = by_verdict[VERDICT_MISSPELT];
+    const GPtrArray *unknown = by_verdict[VERDICT_UNKNOWN];
+    unsigned count = strays->len + misspelt->len + unknown->len + by_verdict[VERDICT_OWNED]->len;
+    if (strays->len > 0) {
+        g_autoptr(GString) glob = g_string_new(NULL);
+        Bytes first = bytes_of_block(strays->pdata[0]);
+        glob_append_escaped(glob, first);
+        g_autofree char *quoted = config_quote(bytes_of_string(glob));
+        const char *fix = report_text(report,
+                                      "nothing, if they are cached misses or deleted rows; "
+                                      "otherwise add globs for them, as in spare = [%s];",
+                                      quoted);
+        report_add(report, FINDING(LEVEL_WARNING, subject, "stray-keys", fix),
+                   "%u of %u scanned keys that fit %s have no row, and a sweep would take them: %s",
+                   strays->len, count, template, list_keys(report, strays));
+    }
+    if (misspelt->len > 0)
+        report_add(report,
+                   FINDING(LEVEL_WARNING, subject, "misspelt-keys",
+                           .fix = "write the key alike on both sides, for example with |lower"),
+                   "%u of %u scanned keys that fit %s differ from the keys of their rows, so a "
+                   "change leaves them stale: %s",
+                   misspelt->len, count, template, list_keys(report, misspelt));
+    if (unknown->len > 0)
+        report_add(report,
+                   FINDING(LEVEL_WARNING, subject, "untraced-keys",
+                           .fix = "if they are not this mapping's, add globs for them to `spare`"),
+                   "%u of %u scanned keys that fit %s cannot be traced to a row, and a sweep would "
+                   "take them: %s",
+                   unknown->len, count, template, list_keys(report, unknown));
+    if (count == by_verdict[VERDICT_OWNED]->len)
+        report_add(report, FINDING(LEVEL_OK, subject, "scan"),
+                   "each scanned key that fits %s has a row (%u tried)", template, count);
+}
+
+static void check_scanned(Checker *checker, const ScannedKeys *scanned)
+{
+    g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_keys(scanned->keys), g_bytes_compare);
+    const char *obstacle = NULL;
+    g_autoptr(GPtrArray) splitters = prepare_splitters(checker, scanned, &obstacle);
+    GPtrArray *by_verdict[VERDICT_COUNT];
+    for (size_t i = 0; i < VERDICT_COUNT; i++)
+        by_verdict[i] = g_ptr_array_new();
+    int64_t deadline = clock_now() + TIME_PER_TEMPLATE;
+    for (const GList *key = sorted; key != NULL && clock_now() < deadline; key = key->next) {
+        StrayVerdict verdict = splitters != NULL
+                                   ? judge(checker, scanned, splitters, bytes_of_block(key->data))
+                                   : VERDICT_UNKNOWN;
+        g_ptr_array_add(by_verdict[verdict], key->data);
+    }
+    if (splitters != NULL)
+        report_verdicts(checker, scanned, by_verdict);
+    else
+        report_add(
+            checker->report, FINDING(LEVEL_OK, scanned->checked->subject, "scan"),
+            "a sweep of %s would take %s (%u scanned); their rows were not looked for, as %s",
+            template_text(scanned->checked->mapping->keys[scanned->key]),
+            list_keys(checker->report, by_verdict[VERDICT_UNKNOWN]),
+            g_hash_table_size(scanned->keys), obstacle);
+    for (size_t i = 0; i < VERDICT_COUNT; i++)
+        g_ptr_array_unref(by_verdict[i]);
+}
+
+static GPtrArray *list_owners(const Checker *checker, const CheckedMapping *checked, size_t key)
+{
+    GPtrArray *owners = g_ptr_array_new_with_free_func((GDestroyNotify)key_owner_free);
+    for (unsigned i = 0; i < checked->shards->len; i++) {
+        const MappedTable *shard = checked->shards->pdata[i];
+        g_ptr_array_add(owners, key_owner_of_template(checked->mapping, key, &shard->match,
+                                                      shard->columns, checker->config->mappings));
+    }
+    return owners;
+}
+
+void check_strays(Checker *checker)
+{
+    g_autoptr(GArray) templates = g_array_new(FALSE, FALSE, sizeof(ScannedKeys));
+    for (size_t i = 0; i < checker->mapping_count; i++) {
+        const CheckedMapping *checked = &checker->mappings[i];
+        for (size_t key = 0; checked->shards->len > 0 && key < checked->mapping->key_count; key++) {
+            /* A key with no column in it is the mapping's, whatever rows there are. */
+            if (shape_is_exact(((MappedTable *)checked->shards->pdata[0])->shapes->pdata[key]))
+                continue;
+            ScannedKeys scanned = {checked, key, list_owners(checker, checked, key),
+                                   g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+                                                         (GDestroyNotify)g_bytes_unref, NULL)};
+            g_array_append_val(templates, scanned);
+        }
+    }
+    for (size_t node = 0; templates->len > 0 && node < count_nodes(checker); node++)
         if (connection_at(checker, node) != NULL)
-            scan_node(connection_at(checker, node), visit, data);
+            scan_node(connection_at(checker, node), templates);
+    for (unsigned i = 0; i < templates->len; i++) {
+        ScannedKeys *scanned = &g_array_index(templates, ScannedKeys, i);
+        if (g_hash_table_size(scanned->keys) > 0)
+            check_scanned(checker, scanned);
+        g_ptr_array_unref(scanned->owners);
+        g_hash_table_unref(scanned->keys);
+    }
 }

@@ -146,12 +146,11 @@ void check_values(Checker *checker)
         if (checked->mapping->content == NULL || checked->shards->len == 0)
             continue;
         g_autoptr(GError) error = NULL;
-        g_autofree char *prefix = g_strdup_printf("mapping \"%s\": ", checked->mapping->name);
         if (!loader_check(loader, checked->mapping, &error))
             report_add(checker->report,
                        FINDING(error_is_config(error) ? LEVEL_WRONG : LEVEL_FAILED,
                                checked->subject, "value"),
-                       "its value cannot be loaded: %s", error->message + strlen(prefix));
+                       "its value cannot be loaded: %s", error->message);
         check_ties(checker, checked);
     }
 }

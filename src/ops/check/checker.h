@@ -58,16 +58,3 @@ void check_values(Checker *checker);
 
 void check_rows(Checker *checker, const CheckedMapping *checked);
 void check_strays(Checker *checker);
-
-/* ---- Redis (check_redis.c) ---- */
-
-/* Reports it if the ACL keeps cachetail from removing this key of the mapping. `glob` matches all
- * such keys. */
-void cache_check_access(Checker *checker, const CheckedMapping *checked, Bytes key, Bytes glob);
-
-/* Whether the key, or its field unless that has NULL data, is on the node where it belongs. False
- * if Redis does not say. */
-bool cache_find(Checker *checker, Bytes key, Bytes field, bool *found);
-
-/* Visits a bounded number of the keys of every node. */
-void cache_scan(Checker *checker, void (*visit)(Bytes key, void *data), void *data);
