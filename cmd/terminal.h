@@ -29,7 +29,7 @@ char *terminal_duration(const json_t *object, const char *name);
 /* The key and field of an object, or the shape of a sweep; perhaps `padded` to fill a column. */
 void terminal_print_subject(const json_t *object, bool padded);
 
-/* One line for an activity (advice/activity.h), with its state if it has one. */
+/* One line for an activity (ops/activity.h), with its state if it has one. */
 void terminal_print_activity(const json_t *activity, int mapping_width);
 
 /* Before any thread starts: keeps SIGINT and SIGTERM for terminal_wait(). */

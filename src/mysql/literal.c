@@ -51,14 +51,18 @@ static size_t read_numbers(Bytes text, unsigned *numbers, size_t most)
     return count;
 }
 
-/* MySQL refuses a whole statement that compares a column with an impossible date. */
+/* MySQL refuses a whole statement that compares a column with an impossible date. It does allow a
+ * year, month or day of 0. */
 static bool is_moment(Bytes text, size_t parts)
 {
-    unsigned n[6] = {0};
-    if (read_numbers(text, n, parts) < parts || n[0] > 9999 || n[1] > 12 || n[2] > 31)
+    unsigned numbers[6] = {0};
+    if (read_numbers(text, numbers, parts) < parts)
         return false;
-    bool is_day = n[1] == 0 || n[2] == 0 || g_date_valid_dmy(n[2], n[1], n[0] > 0 ? n[0] : 1);
-    return is_day && n[3] < 24 && n[4] < 60 && n[5] < 60;
+    unsigned year = numbers[0], month = numbers[1], day = numbers[2];
+    if (year > 9999 || month > 12 || day > 31)
+        return false;
+    bool is_day = month == 0 || day == 0 || g_date_valid_dmy(day, month, year > 0 ? year : 1);
+    return is_day && numbers[3] < 24 && numbers[4] < 60 && numbers[5] < 60;
 }
 
 bool sql_value_fits(const Column *column, Bytes text)

@@ -120,8 +120,14 @@ static bool await_outcome(DlqReplay *replay, int64_t cost, int64_t deadline, GEr
     DlqOutcome *outcome = replay->outcome;
     for (bool was_settled = false;;) {
         int64_t due = MIN(clock_now() + POLL + REST_PER_READ * cost, deadline);
-        while (clock_now() < due && (was_settled || !(was_settled = is_settled(replay))))
+        /* The rest is cut short once: when the replay's records are first seen to be settled. */
+        while (clock_now() < due) {
+            if (!was_settled && is_settled(replay)) {
+                was_settled = true;
+                break;
+            }
             g_usleep(POLL);
+        }
         int64_t began = clock_now();
         g_free(outcome->error);
         *outcome = (DlqOutcome){.replayed = outcome->replayed};

@@ -7,10 +7,10 @@
 #include "cachetail/journal/scan.h"
 #include "cachetail/mapping/mapping.h"
 #include "cachetail/mysql/server.h"
+#include "cachetail/ops/sweep_view.h"
 #include "cachetail/redis/node_connections.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/source/tail_status.h"
-#include "cachetail/target/stored_io.h"
 
 #define DRAIN_PATIENCE (300 * MILLISECOND)
 /* Enough for the largest cluster, so that no server's probe waits behind another's that hangs. */
@@ -183,26 +183,21 @@ typedef struct {
     json_t *node_errors; /* by node */
 } ProgressTotals;
 
-static bool post_sweeps(StatusProbe *probe, Journal *journal, const Pb__SweepSet *set,
-                        GError **error)
+static bool post_sweeps(StatusProbe *probe, Journal *journal, GError **error)
 {
-    g_autoptr(SweepControls) controls = sweep_controls_read(journal, error);
-    if (controls == NULL)
+    g_auto(SweepView) view = {0};
+    if (!sweep_view_load(&view, journal, NULL, error))
         return false;
-    int count = 0;
     int64_t now = clock_wall(), oldest = now;
     const char *held_up = NULL;
-    for (size_t i = 0; set != NULL && i < set->n_pending; i++) {
-        const Pb__PendingSweep *pending = set->pending[i];
-        if (pending->sweep == NULL || sweep_controls_cancelled(controls, pending))
-            continue;
-        count++;
+    for (unsigned i = 0; i < view.sweeps->len; i++) {
+        const Pb__PendingSweep *pending = view.sweeps->pdata[i];
         oldest = CLAMP(pending->since, 0, oldest);
         held_up = *pending->error != '\0' ? pending->error : held_up;
     }
-    probe_post(probe, json_pack("{s{si so sb so}}", "sweeps", "pending", count, "oldest",
-                                jsonify_seconds(now - oldest), "paused",
-                                sweep_controls_paused(controls), "error", jsonify_text(held_up)));
+    probe_post(probe, json_pack("{s{si so sb so}}", "sweeps", "pending", (int)view.sweeps->len,
+                                "oldest", jsonify_seconds(now - oldest), "paused", view.paused,
+                                "error", jsonify_text(held_up)));
     return true;
 }
 
@@ -218,8 +213,8 @@ static Stretch next_record(int64_t offset, int64_t first, int64_t end)
     return (Stretch){offset, MIN(offset + 1, end)};
 }
 
-static bool add_partition(StatusProbe *probe, Journal *journal, unsigned partition,
-                          ProgressTotals *totals, GError **error)
+static bool add_partition(Journal *journal, unsigned partition, ProgressTotals *totals,
+                          GError **error)
 {
     static const Pb__Progress none = PB__PROGRESS__INIT;
     g_autoptr(Pb__Progress) stored = NULL;
@@ -239,7 +234,7 @@ static bool add_partition(StatusProbe *probe, Journal *journal, unsigned partiti
         if (*progress->nodes[i]->error != '\0')
             set_by_name(totals->node_errors, progress->nodes[i]->label,
                         jsonify_text(progress->nodes[i]->error));
-    return partition != 0 || post_sweeps(probe, journal, progress->sweeps, error);
+    return true;
 }
 
 static void keep_oldest(const JournalEntry *entry G_GNUC_UNUSED, const Pb__Record *record,
@@ -268,7 +263,7 @@ static bool post_apply(StatusProbe *probe, Journal *journal, GError **error)
     ProgressTotals totals = {first, settle, 0, lagging, node_errors};
     int64_t read_at = clock_wall();
     for (unsigned i = 0; i < count; i++)
-        if (!add_partition(probe, journal, i, &totals, error))
+        if (!add_partition(journal, i, &totals, error))
             return false;
     probe_post(probe,
                json_pack("{sI so so}", "dead_letters", (json_int_t)totals.letters, "owed_replicas",
@@ -283,7 +278,8 @@ static void look_at_journal(StatusProbe *probe, const Config *config, void *subj
     g_autoptr(Journal) journal = journal_open(config, JOURNAL_READ, &error);
     g_autofree char *detail = NULL;
     if (journal != NULL && post_tail(probe, config, journal, &error) &&
-        post_apply(probe, journal, &error) && post_roles(probe, journal, &error))
+        post_sweeps(probe, journal, &error) && post_apply(probe, journal, &error) &&
+        post_roles(probe, journal, &error))
         detail = config->kafka.brokers == NULL
                      ? g_strdup("SQLite")
                      : g_strdup_printf("Kafka, %u partitions", journal_partitions(journal));

@@ -25,8 +25,9 @@ static size_t append_special(GString *out, const uint8_t *at, size_t left)
 
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
-/* Of the start that JSON takes as it is. A byte's top bit ends up set if it was, or if a
- * subtraction borrows: the byte is a control character, or one that is sought. */
+/* The length of the start that JSON takes as it is. Eight bytes are tested at once: a byte's top
+ * bit ends up set if it is not ASCII, or if a subtraction borrows, which shows a control character,
+ * a quote or a backslash. */
 static size_t plain_length(const uint8_t *text, size_t len)
 {
     size_t at = 0;

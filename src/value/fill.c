@@ -81,6 +81,7 @@ static FillOutcome outcome_of(LeaseResult result, FillOutcome if_done)
 {
     switch (result) {
     case LEASE_DONE:
+    case LEASE_DONE_AFTER_WRITE:
         return if_done;
     case LEASE_UNWANTED:
         return FILL_UNWANTED;
@@ -110,12 +111,10 @@ static bool take_leases(Filler *filler, size_t count, GError **error)
                            filler->keys, asked, error);
     filler->leased = 0;
     for (const LeaseKey *key = filler->keys; key < filler->keys + asked; key++) {
-        bool was_written = key->result == LEASE_DONE_AFTER_WRITE;
-        LeaseResult result = was_written ? LEASE_DONE : key->result;
-        filler->from_primary |= was_written;
+        filler->from_primary |= key->result == LEASE_DONE_AFTER_WRITE;
         /* A key whose lease runs out before it is loaded stays as busy. */
-        filler->fills[key->index].outcome = outcome_of(result, FILL_BUSY);
-        if (result == LEASE_DONE) {
+        filler->fills[key->index].outcome = outcome_of(key->result, FILL_BUSY);
+        if (key->result == LEASE_DONE || key->result == LEASE_DONE_AFTER_WRITE) {
             filler->loads[filler->leased] = (Load){.key = key->key};
             filler->places[filler->leased++] = key->index;
         }
@@ -136,9 +135,9 @@ static uint64_t mark_life(const Filler *filler, const Load *load)
 {
     if (load->state != LOAD_NO_ROW)
         return 0;
-    return (filler->mode == LEASE_READ ? filler->mapping->content->missing_ttl
-                                       : refresh_mark_life(filler)) /
-           MILLISECOND;
+    if (filler->mode == LEASE_READ)
+        return filler->mapping->content->missing_ttl / MILLISECOND;
+    return refresh_mark_life(filler) / MILLISECOND;
 }
 
 /* How many queue_value() writes. */

@@ -223,9 +223,11 @@ static char kind_of(Bytes value)
 
 bool raw_json_same(Bytes a, Bytes b)
 {
+    if (bytes_equal(a, b))
+        return true;
     char kind = kind_of(a);
-    if (bytes_equal(a, b) || kind != kind_of(b))
-        return kind == kind_of(b);
+    if (kind != kind_of(b))
+        return false;
     if (kind == '[' || kind == '{')
         return kind == '[' ? same_arrays(a, b) : same_objects(a, b);
     g_autoptr(GString) left = kind == '"' ? raw_json_unquote(a) : normalize(a);

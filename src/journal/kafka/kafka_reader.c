@@ -20,7 +20,7 @@ typedef enum {
     FETCH_ERROR, /* (*message)->err; reading goes on if it can */
 } FetchResult;
 
-/* A consumer of one topic. One of the records is a cursor. */
+/* A consumer of one topic. A cursor is such a reader, of the topic of records. */
 typedef struct {
     JournalCursor base;
     rd_kafka_t *client;

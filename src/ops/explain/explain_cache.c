@@ -1,13 +1,13 @@
-/* What Redis holds under a key. The value itself is never read. */
+#include "explain_cache.h"
+
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/redis/node_connections.h"
 #include "cachetail/redis/router.h"
-#include "explainer.h"
 
 struct CacheProbe {
     Router *router;
-    NodeConnections *pool;
+    NodeConnections *connections;
     bool has_failed;
 };
 
@@ -19,7 +19,7 @@ CacheProbe *cache_probe_new(const RedisConfig *config)
 
 void cache_probe_free(CacheProbe *cache)
 {
-    node_connections_free(cache->pool);
+    node_connections_free(cache->connections);
     router_free(cache->router);
     g_free(cache);
 }
@@ -27,7 +27,7 @@ void cache_probe_free(CacheProbe *cache)
 static json_t *look_on(CacheProbe *cache, const RedisNode *node, Bytes key, Bytes field,
                        GError **error)
 {
-    RedisConnection *redis = node_connections_get(cache->pool, node, error);
+    RedisConnection *redis = node_connections_get(cache->connections, node, error);
     g_autoptr(redisReply) type =
         redis != NULL ? redis_call(redis, error, "TYPE %b", key.data, key.len) : NULL;
     g_autoptr(redisReply) ttl =

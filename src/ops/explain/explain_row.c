@@ -5,7 +5,7 @@
 #include "cachetail/base/suggest.h"
 #include "cachetail/mapping/sweep.h"
 #include "cachetail/ops/explain.h"
-#include "explainer.h"
+#include "explain_cache.h"
 
 #define MOST_ROWS 20
 #define MOST_LOOKED_UP 100

@@ -1,4 +1,4 @@
-/* What the parts of `explain` share. */
+/* What Redis holds under a key. The value itself is never read. */
 #pragma once
 
 #include "cachetail/base/jsonify.h"
@@ -11,13 +11,6 @@ static inline void explain_add_error(json_t *result, const GError *error)
     if (error != NULL)
         json_array_append_new(json_object_get(result, "errors"), jsonify_text(error->message));
 }
-
-/* ---- explain_owner.c ---- */
-
-/* Sets `owners` and `nearest`. `shapes` is what the tail has stored, or NULL. */
-void explain_owners(json_t *result, const Config *config, const Pb__Record *shapes, Bytes key);
-
-/* ---- explain_cache.c ---- */
 
 typedef struct CacheProbe CacheProbe;
 
