@@ -15,7 +15,7 @@ static Server *connect_source(MysqlConfig *mysql, GError **error)
         !isatty(STDIN_FILENO))
         return source;
     g_clear_error(error);
-    mysql->password = g_strdup(getpass("MySQL password: "));
+    mysql->password = getpass("MySQL password: "); /* borrowed from the C library */
     return server_connect_source(mysql, error);
 }
 
