@@ -143,7 +143,7 @@ bool early_deletes_take(EarlyDeletes *early, const BatchEntry *keys, size_t coun
     if (early->topology == NULL || now < early->refuses_until ||
         (oldest != NULL && now - oldest->sent_at > SLOW))
         return false;
-    int routes[EARLY_JOB_KEYS];
+    g_autofree int *routes = g_new0(int, count);
     for (size_t i = 0; i < count; i++)
         if ((routes[i] = topology_route(early->topology, keys[i].key)) == TOPOLOGY_NO_NODE)
             return false;

@@ -449,8 +449,8 @@ static void give_up_leaving_slot(Scan *scan)
 static void take_listing(Target *target, Scan *scan, ListJob *job)
 {
     bool of_hash = job->scan.hash.data != NULL;
-    bool is_other_importer =
-        scan->importer_session != 0 && scan->importer_session != job->importer_session;
+    bool is_other_importer = scan->leaving_slot != NO_SLOT && scan->importer_session != 0 &&
+                             scan->importer_session != job->importer_session;
     if (job->job.error == NULL && !is_other_importer) {
         note_success(scan);
         scan->importer_session = job->importer_session;
