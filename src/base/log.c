@@ -76,14 +76,13 @@ static RecentMessage *remember(LogLevel level, const char *text)
     return oldest;
 }
 
-/* `topic` may be NULL, for no limit. */
 static void print_limited(LogLevel level, const char *topic, const char *message)
 {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
-    RecentMessage *entry = topic != NULL ? remember(level, topic) : NULL;
-    if (entry != NULL && clock_now() - entry->began_at >= QUIET_PERIOD)
+    RecentMessage *entry = remember(level, topic);
+    if (clock_now() - entry->began_at >= QUIET_PERIOD)
         flush_entry(entry);
-    if (entry == NULL || entry->logged++ < (level == LOG_LEVEL_INFO ? LINES_PER_TOPIC : 1))
+    if (entry->logged++ < (level == LOG_LEVEL_INFO ? LINES_PER_TOPIC : 1))
         print_line(level, message, 1);
     else
         entry->held_back++;
@@ -95,12 +94,18 @@ void log_write(LogLevel level, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    print_limited(level, level != LOG_LEVEL_INFO ? message : NULL, message);
+    if (level == LOG_LEVEL_INFO)
+        print_line(level, message, 1);
+    else
+        print_limited(level, message, message);
 }
 
 void log_info_on(const char *topic, const char *message)
 {
-    print_limited(LOG_LEVEL_INFO, topic, message);
+    if (topic == NULL)
+        print_line(LOG_LEVEL_INFO, message, 1);
+    else
+        print_limited(LOG_LEVEL_INFO, topic, message);
 }
 
 void log_answer(const char *format, ...)
