@@ -359,7 +359,7 @@ static bool identify(KafkaJournal *kafka, GError **error)
 static void check_for_loss(KafkaJournal *kafka)
 {
     Journal *journal = &kafka->base;
-    KafkaMetadata known;
+    KafkaMetadata known = {0};
     if (!read_metadata(kafka, &known, NULL))
         return;
     for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
@@ -412,7 +412,7 @@ static KafkaJournal *kafka_connect(const Config *config, JournalAccess access, K
 
 static Journal *kafka_open(const Config *config, JournalAccess access, GError **error)
 {
-    KafkaMetadata known;
+    KafkaMetadata known = {0};
     KafkaJournal *kafka = kafka_connect(config, access, &known, error);
     g_autoptr(Journal) journal = (Journal *)kafka;
     if (kafka == NULL || (known.missing > 0 && !may_create(kafka, error)) ||
@@ -462,7 +462,7 @@ static void kafka_close(Journal *journal)
 
 static char *kafka_probe(const Config *config, GError **error)
 {
-    KafkaMetadata known;
+    KafkaMetadata known = {0};
     KafkaJournal *kafka = kafka_connect(config, JOURNAL_READ, &known, error);
     g_autoptr(Journal) journal = (Journal *)kafka;
     if (kafka == NULL || !check_topics(kafka, &known, error) ||

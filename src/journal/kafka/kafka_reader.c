@@ -29,8 +29,8 @@ typedef struct {
     unsigned partitions;
     int64_t *next; /* for each partition: an offset, NOT_READ or IN_GAP */
     rd_kafka_message_t *message;
-    bool message_is_unread; /* it has only shown where a gap ends */
-    size_t bytes_taken;     /* since the queue was last empty */
+    rd_kafka_message_t *unread; /* the same, if it has only shown where a gap ends; or NULL */
+    size_t bytes_taken;         /* since the queue was last empty */
     size_t messages_taken;
 } TopicReader;
 
@@ -85,8 +85,8 @@ void kafka_cursor_drop(JournalCursor *cursor, unsigned partition)
         return;
     reader->next[partition] = NOT_READ;
     rd_kafka_consume_stop(reader->topic, (int32_t)partition);
-    if (reader->message_is_unread && reader->message->partition == (int32_t)partition)
-        reader->message_is_unread = false;
+    if (reader->unread != NULL && reader->unread->partition == (int32_t)partition)
+        reader->unread = NULL;
     /* Its messages may have filled the queue. librdkafka discards them without our counting them,
      * so resume_fetching() must assume that they did. */
     reader->messages_taken = KAFKA_READ_AHEAD_RECORDS;
@@ -118,10 +118,8 @@ static void resume_fetching(TopicReader *reader)
 
 static rd_kafka_message_t *take(TopicReader *reader, int timeout_ms)
 {
-    if (reader->message_is_unread) {
-        reader->message_is_unread = false;
-        return reader->message;
-    }
+    if (reader->unread != NULL)
+        return g_steal_pointer(&reader->unread);
     g_clear_pointer(&reader->message, rd_kafka_message_destroy);
     reader->message = rd_kafka_consume_queue(reader->queue, 0);
     if (reader->message == NULL) {
@@ -155,7 +153,7 @@ static FetchResult topic_reader_next(TopicReader *reader, int timeout_ms,
             return FETCH_ERROR;
         if (reader->next[partition] == IN_GAP) {
             /* This message shows where the gap ends. The next call gives the message itself. */
-            reader->message_is_unread = true;
+            reader->unread = reader->message;
             reader->next[partition] = (*message)->offset;
             return FETCH_GAP;
         }
