@@ -599,7 +599,8 @@ static bool is_older_snapshot(const CacheServer *server, const CacheSnapshot *sn
 
 bool cache_load_old_data(CacheServer *server, WatermarkTest is_older)
 {
-    const CacheName *names[MOST_PARTITIONS];
+    const CacheName *names[MOST_PARTITIONS] = {0};
+    g_assert(setup.partitions > 0);
     if (is_cluster() || !find_watermarks(server, names))
         return false;
     for (int tries = 0; tries < SNAPSHOTS; tries++) {

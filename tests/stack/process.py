@@ -139,8 +139,10 @@ class Process:
         self.signal(signal.SIGCONT)
 
     def stop(self) -> None:
-        self.signal(signal.SIGTERM)
+        # In this order: LeakSanitizer stops a process's threads as it exits, and waits for ever
+        # if a SIGCONT cancels that.
         self.resume()
+        self.signal(signal.SIGTERM)
         self.await_exit()
 
     def kill(self) -> None:

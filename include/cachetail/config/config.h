@@ -10,8 +10,8 @@ typedef struct Mapping Mapping;
 typedef struct {
     char *host; /* a name, an address without brackets, or the path of a Unix socket */
     unsigned port;
-    char *label;     /* "host:port", for messages */
     unsigned weight; /* on a ring */
+    char *label;     /* "host:port", for messages */
     char *alias;     /* on a ring, or NULL */
 } Endpoint;
 
