@@ -589,7 +589,7 @@ bool cache_roll_back(CacheServer *server, bool is_failover)
 static bool is_older_snapshot(const CacheServer *server, const CacheSnapshot *snapshot,
                               const CacheName *const *names, WatermarkTest is_older)
 {
-    for (unsigned i = 0; i < setup.partitions; i++)
+    for (unsigned i = 0; i < MOST_PARTITIONS && names[i] != NULL; i++)
         if (names[i]->index >= snapshot->count ||
             !is_older(i, text_of_watermark(snapshot->values[names[i]->index]),
                       cache_watermark(server, names[i])))
@@ -600,7 +600,6 @@ static bool is_older_snapshot(const CacheServer *server, const CacheSnapshot *sn
 bool cache_load_old_data(CacheServer *server, WatermarkTest is_older)
 {
     const CacheName *names[MOST_PARTITIONS] = {0};
-    g_assert(setup.partitions > 0);
     if (is_cluster() || !find_watermarks(server, names))
         return false;
     for (int tries = 0; tries < SNAPSHOTS; tries++) {

@@ -91,8 +91,14 @@ static void migrated_watermark_vouches_only_for_a_known_server(void)
 /* It outlives the release that wrote it. */
 static void format_is_fixed(void)
 {
-    g_autofree char *text = watermark_format("j", &(Watermark){4, 3, 2, INT64_MAX});
-    g_assert_cmpstr(text, ==, "j 4 3 2 9223372036854775807");
+    g_autofree char *text = watermark_format("j", &(Watermark){4, 3, 2, INT64_MAX, 7});
+    g_assert_cmpstr(text, ==, "j 4 3 2 9223372036854775807 7");
+    Watermark read;
+    g_assert_true(watermark_parse(text, "j", &read));
+    g_assert_cmpint(read.recovery_end, ==, 7);
+    g_assert_true(watermark_parse("j 4 3 2 1", "j", &read));
+    g_assert_cmpint(read.repayments, ==, 1);
+    g_assert_cmpint(read.recovery_end, ==, 0);
 }
 
 int main(int argc, char **argv)

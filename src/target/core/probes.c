@@ -280,9 +280,21 @@ static void take_healthy(Target *target, Partition *partition, NodeWatermark *ma
         mark->probed_arrival = 0;
 }
 
+/* In a rebalance, another process may have met this server first, called for its sweep, and written
+ * the watermark. Our progress may then replace that one's, and must hold `wait` back as well. */
+static void adopt_recovery(const Target *target, Partition *partition, const NodeWatermark *mark,
+                           const char *found)
+{
+    Watermark watermark;
+    if (!mark->is_new && found != NULL && !g_str_equal(found, mark->believed.watermark) &&
+        watermark_parse(found, target->journal_id, &watermark))
+        partition->recovery_end = MAX(partition->recovery_end, watermark.recovery_end);
+}
+
 static void judge(Target *target, Partition *partition, NodeWatermark *mark, const ProbeJob *probe)
 {
     const Node *node = probe->job.node;
+    adopt_recovery(target, partition, mark, probe->found);
     WatermarkEvidence evidence = {
         .journal = target->journal_id,
         .repayments = replicas_repayments_begun(partition),
@@ -363,7 +375,8 @@ static char *next_watermark(const Target *target, const Partition *partition, co
     Watermark watermark = {.settled = settled,
                            .sweeps_from = MIN(settled, sweeps_from),
                            .owed_from = MIN(settled, owed_from),
-                           .repayments = replicas_repayments_ended(partition)};
+                           .repayments = replicas_repayments_ended(partition),
+                           .recovery_end = partition->recovery_end};
     return watermark_format(target->journal_id, &watermark);
 }
 

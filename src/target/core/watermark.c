@@ -3,13 +3,15 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define NUMBERS 4
+#define NUMBERS 5
+/* Those that every release has written. The rest count as 0 where they are missing. */
+#define REQUIRED_NUMBERS 4
 
 char *watermark_format(const char *journal, const Watermark *watermark)
 {
-    return g_strdup_printf("%s %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, journal,
+    return g_strdup_printf("%s %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, journal,
                            watermark->settled, watermark->sweeps_from, watermark->owed_from,
-                           watermark->repayments);
+                           watermark->repayments, watermark->recovery_end);
 }
 
 /* Words after the last number are left to later releases. */
@@ -18,12 +20,14 @@ bool watermark_parse(const char *text, const char *journal, Watermark *watermark
     if (!g_str_has_prefix(text, journal) || text[strlen(journal)] != ' ')
         return false;
     g_auto(GStrv) words = g_strsplit(text + strlen(journal) + 1, " ", NUMBERS + 2);
-    gint64 numbers[NUMBERS];
-    for (size_t i = 0; i < NUMBERS; i++)
-        if (words[i] == NULL ||
-            !g_ascii_string_to_signed(words[i], 10, 0, INT64_MAX, &numbers[i], NULL))
-            return false;
-    *watermark = (Watermark){numbers[0], numbers[1], numbers[2], numbers[3]};
+    gint64 numbers[NUMBERS] = {0};
+    size_t count = 0;
+    while (count < NUMBERS && words[count] != NULL &&
+           g_ascii_string_to_signed(words[count], 10, 0, INT64_MAX, &numbers[count], NULL))
+        count++;
+    if (count < REQUIRED_NUMBERS)
+        return false;
+    *watermark = (Watermark){numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]};
     return true;
 }
 
