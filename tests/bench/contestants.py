@@ -163,7 +163,7 @@ class OnSqlite(Contestant):
 
     def __init__(self, stage: Stage, **settings: object) -> None:
         super().__init__(stage)
-        self.instance = stage.instance(self.binary, **settings)
+        self.instance = stage.instance(binary=self.binary, **settings)
         self.service = self.instance.start()
         # Its watermarks are then in Redis already, and do not upset the count of keys.
         self.instance.wait()
