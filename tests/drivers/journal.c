@@ -252,6 +252,13 @@ static json_t *claim(void)
     return NULL;
 }
 
+static json_t *count_claims(void)
+{
+    unsigned count = 0;
+    journal_count_claims(journal, (Role)number_in(request, 1), &count, &error);
+    return json_integer(count);
+}
+
 static json_t *held(void)
 {
     json_t *partitions = json_array();
@@ -276,7 +283,7 @@ static json_t *perform(const char *name)
         {"next", next},         {"next_record", next_record},
         {"publish", publish},   {"put_letters", put_letters},
         {"claim", claim},       {"held", held},
-        {"poll", poll_cursor},
+        {"poll", poll_cursor},  {"count_claims", count_claims},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(requests); i++)
         if (g_str_equal(name, requests[i].name))

@@ -115,7 +115,8 @@ typedef enum {
 } Role;
 
 /* On SQLite a second process in the same role is an ERROR_CONFIG. The waker is woken whenever
- * what is held changes. Two processes may briefly both believe that they hold a partition. */
+ * what is held changes, which on Kafka may be nothing at first. Two processes may briefly both
+ * believe that they hold a partition. */
 JournalClaim *journal_claim(Journal *journal, Role role, Waker *waker, GError **error);
 void journal_claim_free(JournalClaim *claim);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(JournalClaim, journal_claim_free)

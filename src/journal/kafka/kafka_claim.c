@@ -88,28 +88,34 @@ static bool is_rival(const KafkaClaim *claim, const char *client_id)
     return pid <= 0 || (pid != getpid() && (kill(pid, 0) == 0 || errno != ESRCH));
 }
 
-/* Counts the group's members: all of them, or with `claim` only its rivals. */
+/* Counts the group's members: all of them, or with `claim` only its rivals. A coordinator refuses
+ * while it loads its groups, as it does after an election and when the first group is joined. */
 static rd_kafka_resp_err_t count_members(KafkaJournal *kafka, const char *name,
-                                         const KafkaClaim *claim, int timeout_ms, unsigned *count)
+                                         const KafkaClaim *claim, int64_t patience, unsigned *count)
 {
-    const struct rd_kafka_group_list *found = NULL;
-    rd_kafka_resp_err_t cause = rd_kafka_list_groups(kafka->producer, name, &found, timeout_ms);
-    *count = 0;
-    for (int i = 0; cause == 0 && i < found->group_cnt; i++) {
-        const struct rd_kafka_group_info *group = &found->groups[i];
-        cause = group->err;
-        for (int j = 0; j < group->member_cnt; j++)
-            *count += claim == NULL || is_rival(claim, group->members[j].client_id);
-    }
-    if (found != NULL)
-        rd_kafka_group_list_destroy(found);
+    int64_t deadline = clock_now() + patience;
+    rd_kafka_resp_err_t cause;
+    do {
+        const struct rd_kafka_group_list *found = NULL;
+        int timeout_ms = (int)MAX((deadline - clock_now()) / MILLISECOND, 1);
+        cause = rd_kafka_list_groups(kafka->producer, name, &found, timeout_ms);
+        *count = 0;
+        for (int i = 0; cause == 0 && i < found->group_cnt; i++) {
+            const struct rd_kafka_group_info *group = &found->groups[i];
+            cause = group->err;
+            for (int j = 0; j < group->member_cnt; j++)
+                *count += claim == NULL || is_rival(claim, group->members[j].client_id);
+        }
+        if (found != NULL)
+            rd_kafka_group_list_destroy(found);
+    } while (cause != 0 && kafka_try_again(kafka, cause, deadline));
     return cause;
 }
 
 static void try_head_start(KafkaClaim *claim)
 {
     unsigned rivals = 0;
-    if (count_members(journal_of(claim), claim->group, claim, KAFKA_SLICE_MS, &rivals) == 0 &&
+    if (count_members(journal_of(claim), claim->group, claim, SECOND, &rivals) == 0 &&
         rivals == 0) {
         claim->state = HEAD_START;
         hold_all(claim, true);
@@ -167,8 +173,7 @@ bool kafka_count_claims(Journal *journal, Role role, unsigned *count, GError **e
 {
     KafkaJournal *kafka = (KafkaJournal *)journal;
     g_autofree char *group = name_group(journal, role);
-    rd_kafka_resp_err_t cause =
-        count_members(kafka, group, NULL, STORE_PATIENCE / MILLISECOND, count);
+    rd_kafka_resp_err_t cause = count_members(kafka, group, NULL, STORE_PATIENCE, count);
     return cause == 0 || kafka_fail(kafka, error, "describe", group, cause);
 }
 

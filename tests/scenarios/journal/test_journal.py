@@ -10,6 +10,7 @@ from support.journal import (
     CREATE,
     KEY,
     LETTERS,
+    LONG_SESSIONS,
     MALFORMED,
     RANGE,
     READ,
@@ -117,13 +118,16 @@ def test_a_value_may_be_large_if_it_compresses(instance, open_journal):
         service.put(STATE, [("schema", noise)])
 
 
-def test_a_sole_process_holds_its_roles_at_once_even_after_a_crash(instance, open_journal):
+def test_a_sole_process_waits_for_no_election_even_after_a_crash(instance, open_journal, journal):
+    if journal == "kafka":
+        instance.configure(kafka=LONG_SESSIONS)
     for _ in range(2):
         service = open_journal(instance)
+        everything = list(range(service.opened["partitions"]))
         service.claim(TAIL)
         service.claim(APPLY)
-        assert service.held(TAIL) == [0]
-        assert service.held(APPLY) == list(range(service.opened["partitions"]))
+        until(lambda s=service, e=everything: s.held(TAIL) == [0] and s.held(APPLY) == e)
+        until(lambda s=service: s.count_claims(TAIL) and s.count_claims(APPLY))
         service.kill()
 
 

@@ -125,7 +125,7 @@ def test_a_standby_takes_over_from_a_killed_service(mysql, redis, cachetail, jou
     active.kill()
     assert active.await_exit() == -9
     mysql.sql("DELETE FROM users WHERE id = 1")
-    until(lambda: redis.keys() == {"user:2"}, 15)
+    until(lambda: redis.keys() == {"user:2"})
     cachetail.wait()
     assert redis.keys() == {"user:2"}
 

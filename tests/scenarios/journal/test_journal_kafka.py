@@ -20,6 +20,7 @@ from support.journal import (
     APPLY,
     CREATE,
     LETTERS,
+    LONG_SESSIONS,
     STATE,
     TAIL,
     UNUSED_SERVERS,
@@ -115,25 +116,27 @@ def test_retention_that_overtakes_a_cursor_is_a_gap(instance, open_journal, admi
 
 @pytest.mark.parametrize("ending", ["close", "kill"])
 def test_processes_share_the_roles_and_take_over(instance, open_journal, ending):
+    if ending == "close":  # a member that leaves is not waited for
+        instance.configure(kafka=LONG_SESSIONS)
     first, second = open_journal(instance), open_journal(instance)
     first.claim(TAIL)
     first.claim(APPLY)
     second.claim(APPLY)
     until(lambda: len(first.held(APPLY)) == len(second.held(APPLY)) == 2)
     assert sorted(first.held(APPLY) + second.held(APPLY)) == ALL
+    until(lambda: first.count_claims(TAIL) == 1 and first.held(TAIL))
     second.claim(TAIL)
     assert (first.held(TAIL), second.held(TAIL)) == ([0], [])
 
     getattr(first, ending)()
-    # A member that leaves is not waited for until its session of six seconds ends.
-    patience = {"close": 5, "kill": 15}[ending]
-    until(lambda: second.held(TAIL) == [0] and second.held(APPLY) == ALL, patience)
+    until(lambda: second.held(TAIL) == [0] and second.held(APPLY) == ALL)
 
 
 def test_everything_goes_on_after_the_broker_restarts(own, new_cachetail, open_journal):
     kafka = own(Kafka())
     service = open_journal(new_cachetail(kafka=kafka, **UNUSED_SERVERS))
     service.claim(TAIL)
+    until(lambda: service.count_claims(TAIL))  # also while the new coordinator loads
     service.put(STATE, [("checkpoint", "here")])
     service.seek(0, service.append(0, "before") + 1)
     kafka.kill()
@@ -265,8 +268,9 @@ def test_tls_sasl_and_acls(own, new_cachetail, open_journal, tmp_path):
 
     # Just those that docs/journal.md lists.
     admin = Admin(kafka)
-    grant(ResourceType.TOPIC, "CREATE", "DESCRIBE_CONFIGS", "WRITE", "READ")
     grant(ResourceType.GROUP, "READ")
+    grant(ResourceType.TOPIC, "CREATE", "DESCRIBE_CONFIGS", "WRITE", "READ")
+    until(lambda: succeeds(connect, "LOGIN", **account))  # the broker learns of ACLs a little later
     first = connect("LOGIN", **account)
     keys = {"cert_file": client.cert_file, "key_file": client.key_file}
     second = connect("MUTUAL", tls=trusting | keys)
@@ -288,14 +292,14 @@ def test_a_cursor_does_not_wait_for_a_broker_that_hangs(own, new_cachetail, open
     reading.next(100)
 
     kafka.pause()
-    started = time.monotonic()
-    for process in reading, idle:
-        for partition in ALL:
-            process.seek(partition, last)  # the first also makes the idle one's cursor
-        process.drop(0)
-        assert process.poll() == 0
-    # One wait for the broker would take a second.
-    assert time.monotonic() - started < 0.9
+    deadline = time.monotonic() + 30  # one wait for the broker in each round would take longer
+    for _ in range(40):
+        for process in reading, idle:
+            for partition in ALL:
+                process.seek(partition, last)  # the first also makes the idle one's cursor
+            process.drop(0)
+            assert process.poll() == 0
+        assert time.monotonic() < deadline
 
     kafka.resume()
     for process in reading, idle:

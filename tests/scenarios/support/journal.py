@@ -24,6 +24,9 @@ UNUSED_SERVERS = {
     "mappings": [mapping("users", "user:{id}")],
 }
 
+# A group then waits for a dead member for longer than any test waits for anything.
+LONG_SESSIONS = {"properties": ["session.timeout.ms=600000", "max.poll.interval.ms=600000"]}
+
 
 class JournalError(Exception):
     """May pass later."""
@@ -83,9 +86,9 @@ class Driver:
         return request
 
 
-def succeeds(request, *arguments):
+def succeeds(request, *arguments, **settings):
     with contextlib.suppress(JournalError):
-        request(*arguments)
+        request(*arguments, **settings)
         return True
     return False
 
