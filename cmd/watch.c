@@ -44,12 +44,11 @@ static void print_record(const WatchOptions *shown, const JournalEntry *entry)
 
 static bool seek_ends(Journal *journal, JournalCursor *cursor, GError **error)
 {
-    for (unsigned i = 0; i < journal_partitions(journal); i++) {
-        int64_t first = 0, end = 0;
-        if (!journal_bounds(journal, i, &first, &end, error))
-            return false;
-        journal_cursor_seek(cursor, i, end);
-    }
+    g_autofree Stretch *kept = g_new(Stretch, journal_partitions(journal));
+    if (!journal_bounds(journal, 0, journal_partitions(journal), kept, error))
+        return false;
+    for (unsigned i = 0; i < journal_partitions(journal); i++)
+        journal_cursor_seek(cursor, i, kept[i].to);
     return true;
 }
 

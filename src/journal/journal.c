@@ -134,11 +134,12 @@ bool batch_publish(const Batch *batch, Journal *journal, Pb__Record__Kind kind,
     return journal_append(journal, records->entries, records->count, error);
 }
 
-bool journal_bounds(Journal *journal, unsigned partition, int64_t *first, int64_t *end,
+bool journal_bounds(Journal *journal, unsigned partition, unsigned count, Stretch *kept,
                     GError **error)
 {
-    return has_partition(journal, partition, error) && store_is_usable(journal, error) &&
-           journal->store->bounds(journal, partition, first, end, error);
+    return has_partition(journal, partition + count - 1, error) &&
+           store_is_usable(journal, error) &&
+           journal->store->bounds(journal, partition, count, kept, error);
 }
 
 void journal_release(Journal *journal, unsigned partition, int64_t offset)

@@ -17,7 +17,7 @@ typedef struct {
     void (*close)(Journal *journal);
     void (*look_for_loss)(Journal *journal); /* NULL if it looks by itself */
     bool (*append)(Journal *journal, JournalEntry *entries, size_t count, GError **error);
-    bool (*bounds)(Journal *journal, unsigned partition, int64_t *first, int64_t *end,
+    bool (*bounds)(Journal *journal, unsigned partition, unsigned count, Stretch *kept,
                    GError **error);
     void (*release)(Journal *journal, int64_t offset); /* NULL if it has a retention of its own */
     bool (*put)(Journal *journal, KvTable table, const KvItem *items, size_t count, GError **error);

@@ -207,10 +207,10 @@ static void set_by_name(json_t *object, const char *name, json_t *value)
     json_object_set_new(object, json_string_value(safe), value);
 }
 
-static Stretch next_record(int64_t offset, int64_t first, int64_t end)
+static Stretch next_record(int64_t offset, Stretch kept)
 {
-    offset = CLAMP(offset, first, end);
-    return (Stretch){offset, MIN(offset + 1, end)};
+    offset = CLAMP(offset, kept.from, kept.to);
+    return (Stretch){offset, MIN(offset + 1, kept.to)};
 }
 
 static bool add_partition(Journal *journal, unsigned partition, ProgressTotals *totals,
@@ -218,13 +218,13 @@ static bool add_partition(Journal *journal, unsigned partition, ProgressTotals *
 {
     static const Pb__Progress none = PB__PROGRESS__INIT;
     g_autoptr(Pb__Progress) stored = NULL;
-    int64_t first = 0, end = 0;
+    Stretch kept = {0};
     if (!progress_load(journal, partition, &stored, error) ||
-        !journal_bounds(journal, partition, &first, &end, error))
+        !journal_bounds(journal, partition, 1, &kept, error))
         return false;
     const Pb__Progress *progress = stored != NULL ? stored : &none;
-    totals->first[partition] = next_record(progress_delivered(progress), first, end);
-    totals->settle[partition] = next_record(progress->settled, first, end);
+    totals->first[partition] = next_record(progress_delivered(progress), kept);
+    totals->settle[partition] = next_record(progress->settled, kept);
     for (size_t i = 0; i < progress->n_letters; i++)
         totals->letters += progress->letters[i]->count;
     for (size_t i = 0; i < progress->n_owed; i++)

@@ -68,16 +68,14 @@ static GPtrArray *find_published(Journal *journal, GError **error)
     unsigned count = journal_partitions(journal);
     g_autoptr(GPtrArray) last = g_ptr_array_new_with_free_func((GDestroyNotify)position_free);
     g_ptr_array_set_size(last, (int)count);
-    g_autofree int64_t *firsts = g_new(int64_t, count);
-    g_autofree Stretch *stretches = g_new0(Stretch, count);
-    for (unsigned i = 0; i < count; i++)
-        if (!journal_bounds(journal, i, &firsts[i], &stretches[i].from, error))
-            return NULL;
+    g_autofree Stretch *unread = g_new(Stretch, count), *stretches = g_new(Stretch, count);
+    if (!journal_bounds(journal, 0, count, unread, error))
+        return NULL;
     for (int64_t window = 8; window <= MOST_LOOK_BACK; window *= 8) {
         for (unsigned i = 0; i < count; i++) {
-            int64_t end = stretches[i].from;
-            stretches[i] =
-                (Stretch){last->pdata[i] != NULL ? end : MAX(firsts[i], end - window), end};
+            int64_t end = unread[i].to;
+            unread[i].to = last->pdata[i] != NULL ? end : MAX(unread[i].from, end - window);
+            stretches[i] = (Stretch){unread[i].to, end};
         }
         if (!journal_scan(journal, stretches, keep_position, last, error))
             return NULL;

@@ -7,8 +7,12 @@
 static bool load(Journal *journal, LoadJob *job, GError **error)
 {
     g_autofree char *name = progress_name(job->partition);
-    return journal_get(journal, name, &job->progress, error) &&
-           journal_bounds(journal, job->partition, &job->first, &job->end, error);
+    Stretch kept = {0};
+    bool done = journal_get(journal, name, &job->progress, error) &&
+                journal_bounds(journal, job->partition, 1, &kept, error);
+    job->first = kept.from;
+    job->end = kept.to;
+    return done;
 }
 
 static bool save(Journal *journal, JournalClaim *claim, SaveJob *job, GError **error)

@@ -43,8 +43,10 @@ bool sweep_controls_cancel(Journal *journal, const char *mapping, GError **error
 {
     Pb__SweepCancellation cancellation = PB__SWEEP_CANCELLATION__INIT;
     cancellation.journal = (char *)journal_id(journal);
-    if (!journal_bounds(journal, 0, &(int64_t){0}, &cancellation.before_offset, error))
+    Stretch kept = {0};
+    if (!journal_bounds(journal, 0, 1, &kept, error))
         return false;
+    cancellation.before_offset = kept.to;
     g_autofree char *name = g_strconcat(SWEEPS_CANCELLED_PREFIX, mapping, NULL);
     g_autoptr(GBytes) packed = message_pack(&cancellation.base);
     KvItem item = {bytes_of_text(name), bytes_of_block(packed)};

@@ -88,11 +88,13 @@ static json_t *append(void)
     return journal_append(journal, entries, count, &error) ? json_integer(entries[0].offset) : NULL;
 }
 
+/* Asks about the partition together with all before it. */
 static json_t *bounds(void)
 {
-    int64_t first = 0, end = 0;
-    journal_bounds(journal, number_in(request, 1), &first, &end, &error);
-    return json_pack("[I, I]", (json_int_t)first, (json_int_t)end);
+    unsigned partition = number_in(request, 1);
+    g_autofree Stretch *kept = g_new0(Stretch, partition + 1);
+    journal_bounds(journal, 0, partition + 1, kept, &error);
+    return json_pack("[I, I]", (json_int_t)kept[partition].from, (json_int_t)kept[partition].to);
 }
 
 static json_t *release(void)

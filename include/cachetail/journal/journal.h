@@ -49,8 +49,15 @@ bool journal_is_lost(Journal *journal);
  * JOURNAL_RECORD_LIMIT is an ERROR_TOO_LARGE, and then none is appended. */
 bool journal_append(Journal *journal, JournalEntry *entries, size_t count, GError **error);
 
-/* The first offset that is still kept, and the one that the next record will get. */
-bool journal_bounds(Journal *journal, unsigned partition, int64_t *first, int64_t *end,
+/* The offsets from `from` up to, not including, `to`. */
+typedef struct {
+    int64_t from;
+    int64_t to;
+} Stretch;
+
+/* The records that are kept, in each of `count` partitions from `partition` on. `to` is the offset
+ * that the next record will get. To ask about many takes no longer than about one. */
+bool journal_bounds(Journal *journal, unsigned partition, unsigned count, Stretch *kept,
                     GError **error);
 
 /* Says that records before `offset` are settled. The store may drop them, though it keeps recent

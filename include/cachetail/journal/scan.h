@@ -4,15 +4,9 @@
 #include "cachetail/journal/journal.h"
 #include "cachetail/journal/record.h"
 
-/* The offsets from `from` up to, not including, `to`, which must not lie past the end. */
-typedef struct {
-    int64_t from;
-    int64_t to;
-} Stretch;
-
 typedef void (*RecordVisitor)(const JournalEntry *entry, const Pb__Record *record, void *data);
 
-/* `stretches` has one for each partition, perhaps empty. Records that are malformed or no longer
- * kept are passed over. */
+/* `stretches` has one for each partition, perhaps empty, and none past the end. Records that are
+ * malformed or no longer kept are passed over. */
 bool journal_scan(Journal *journal, const Stretch *stretches, RecordVisitor visit, void *data,
                   GError **error);

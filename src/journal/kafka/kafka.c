@@ -219,30 +219,42 @@ static bool check_topics(KafkaJournal *kafka, const KafkaMetadata *known, GError
     return true;
 }
 
-/* Not rd_kafka_query_watermark_offsets(), which overstays its time-out before librdkafka 2.3. */
-bool kafka_find_offset(KafkaJournal *kafka, TopicKind topic, unsigned partition, int64_t which,
-                       int64_t *offset, GError **error)
+/* `which` is RD_KAFKA_OFFSET_BEGINNING or RD_KAFKA_OFFSET_END. Not
+ * rd_kafka_query_watermark_offsets(), which overstays its time-out before librdkafka 2.3. */
+static rd_kafka_topic_partition_list_t *find_offsets(KafkaJournal *kafka, TopicKind topic,
+                                                     unsigned partition, unsigned count,
+                                                     int64_t which, GError **error)
 {
     const char *name = kafka->topics[topic].name;
-    int64_t known = kafka_known_end(kafka, topic, partition);
     int64_t deadline = clock_now() + STORE_PATIENCE;
     rd_kafka_resp_err_t cause;
     do {
-        g_autoptr(rd_kafka_topic_partition_list_t) list = rd_kafka_topic_partition_list_new(1);
-        rd_kafka_topic_partition_t *asked =
-            rd_kafka_topic_partition_list_add(list, name, (int32_t)partition);
-        asked->offset = which;
+        g_autoptr(rd_kafka_topic_partition_list_t) list =
+            rd_kafka_topic_partition_list_new((int)count);
+        for (unsigned i = 0; i < count; i++)
+            rd_kafka_topic_partition_list_add(list, name, (int32_t)(partition + i))->offset = which;
         cause = rd_kafka_offsets_for_times(kafka->producer, list, KAFKA_SLICE_MS);
-        if (cause == 0)
+        for (unsigned i = 0; i < count && cause == 0; i++) {
+            const rd_kafka_topic_partition_t *asked = &list->elems[i];
             cause =
                 asked->err == 0 && asked->offset < 0 ? RD_KAFKA_RESP_ERR__NO_OFFSET : asked->err;
-        if (cause == 0) {
-            *offset = asked->offset;
-            return which != RD_KAFKA_OFFSET_END ||
-                   kafka_note_end(kafka, topic, partition, known, *offset, error);
         }
+        if (cause == 0)
+            return g_steal_pointer(&list);
     } while (kafka_try_again(kafka, cause, deadline));
-    return kafka_fail(kafka, error, "find the offsets of", name, cause);
+    kafka_fail(kafka, error, "find the offsets of", name, cause);
+    return NULL;
+}
+
+bool kafka_find_end(KafkaJournal *kafka, TopicKind topic, int64_t *end, GError **error)
+{
+    g_autofree int64_t *known = kafka_known_ends(kafka, topic);
+    g_autoptr(rd_kafka_topic_partition_list_t) ends =
+        find_offsets(kafka, topic, 0, 1, RD_KAFKA_OFFSET_END, error);
+    if (ends == NULL)
+        return false;
+    *end = ends->elems[0].offset;
+    return kafka_note_end(kafka, topic, 0, known[0], *end, error);
 }
 
 /* ---- Loss ---- */
@@ -285,10 +297,10 @@ static bool put_id(KafkaJournal *kafka, const char *id, GError **error)
     return journal_put(&kafka->base, KV_STATE, &item, 1, error);
 }
 
-int64_t kafka_known_end(KafkaJournal *kafka, TopicKind topic, unsigned partition)
+int64_t *kafka_known_ends(KafkaJournal *kafka, TopicKind topic)
 {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&kafka->lock);
-    return kafka->topics[topic].ends[partition];
+    return g_memdup2(kafka->topics[topic].ends, kafka->topics[topic].partitions * sizeof(int64_t));
 }
 
 bool kafka_note_end(KafkaJournal *kafka, TopicKind topic, unsigned partition, int64_t known,
@@ -313,19 +325,19 @@ bool kafka_note_end(KafkaJournal *kafka, TopicKind topic, unsigned partition, in
 /* Processes that start together may each append a first record; they all read the same one. */
 static char *take_fingerprint(KafkaJournal *kafka, const char *stored_id, GError **error)
 {
-    int64_t first = 0, end = 0;
-    if (!journal_bounds(&kafka->base, 0, &first, &end, error))
+    Stretch kept = {0};
+    if (!journal_bounds(&kafka->base, 0, 1, &kept, error))
         return NULL;
-    if (first > 0 && stored_id != NULL)
+    if (kept.from > 0 && stored_id != NULL)
         return g_strdup(stored_id);
-    if (first == end) {
+    if (kept.from == kept.to) {
         g_autoptr(Batch) nothing = batch_new();
         if (!may_create(kafka, error) ||
             !batch_publish(nothing, &kafka->base, PB__RECORD__KIND__BARRIER, NULL, clock_wall(),
                            error))
             return NULL;
     }
-    return kafka_digest_record(kafka, first, error);
+    return kafka_digest_record(kafka, kept.from, error);
 }
 
 /* Sets the journal's id, and stores it if it is new. */
@@ -335,7 +347,7 @@ static bool identify(KafkaJournal *kafka, GError **error)
     int64_t letters_end = 0;
     g_autofree char *stored = NULL;
     if (!get_id(kafka, &stored, error) ||
-        !kafka_find_offset(kafka, TOPIC_LETTERS, 0, RD_KAFKA_OFFSET_END, &letters_end, error))
+        !kafka_find_end(kafka, TOPIC_LETTERS, &letters_end, error))
         return false;
     g_autofree char *fingerprint = take_fingerprint(kafka, stored, error);
     if (fingerprint == NULL)
@@ -376,8 +388,8 @@ static void check_for_loss(KafkaJournal *kafka)
         return;
     if (g_strcmp0(id, journal->id) != 0)
         store_mark_lost(journal, "the journal in Kafka has been begun anew");
-    else if (kafka_find_offset(kafka, TOPIC_RECORDS, 0, RD_KAFKA_OFFSET_END, &end, NULL))
-        kafka_find_offset(kafka, TOPIC_LETTERS, 0, RD_KAFKA_OFFSET_END, &end, NULL);
+    else if (kafka_find_end(kafka, TOPIC_RECORDS, &end, NULL))
+        kafka_find_end(kafka, TOPIC_LETTERS, &end, NULL);
 }
 
 static void watch_for_loss(Worker *worker, void *data)
@@ -430,13 +442,24 @@ static Journal *kafka_open(const Config *config, JournalAccess access, GError **
     return g_steal_pointer(&journal);
 }
 
-static bool kafka_bounds(Journal *journal, unsigned partition, int64_t *first, int64_t *end,
+static bool kafka_bounds(Journal *journal, unsigned partition, unsigned count, Stretch *kept,
                          GError **error)
 {
     KafkaJournal *kafka = (KafkaJournal *)journal;
-    return kafka_find_offset(kafka, TOPIC_RECORDS, partition, RD_KAFKA_OFFSET_BEGINNING, first,
-                             error) &&
-           kafka_find_offset(kafka, TOPIC_RECORDS, partition, RD_KAFKA_OFFSET_END, end, error);
+    g_autofree int64_t *known = kafka_known_ends(kafka, TOPIC_RECORDS);
+    g_autoptr(rd_kafka_topic_partition_list_t) firsts =
+        find_offsets(kafka, TOPIC_RECORDS, partition, count, RD_KAFKA_OFFSET_BEGINNING, error);
+    g_autoptr(rd_kafka_topic_partition_list_t) ends =
+        firsts != NULL
+            ? find_offsets(kafka, TOPIC_RECORDS, partition, count, RD_KAFKA_OFFSET_END, error)
+            : NULL;
+    for (unsigned i = 0; ends != NULL && i < count; i++) {
+        kept[i] = (Stretch){firsts->elems[i].offset, ends->elems[i].offset};
+        if (!kafka_note_end(kafka, TOPIC_RECORDS, partition + i, known[partition + i], kept[i].to,
+                            error))
+            return false;
+    }
+    return ends != NULL;
 }
 
 static void kafka_close(Journal *journal)

@@ -80,13 +80,12 @@ bool kafka_try_again(KafkaJournal *kafka, rd_kafka_resp_err_t cause, int64_t dea
 
 /* ---- kafka.c ---- */
 
-/* `which` is RD_KAFKA_OFFSET_BEGINNING or RD_KAFKA_OFFSET_END. */
-bool kafka_find_offset(KafkaJournal *kafka, TopicKind topic, unsigned partition, int64_t which,
-                       int64_t *offset, GError **error);
+/* Of the topic's first partition. */
+bool kafka_find_end(KafkaJournal *kafka, TopicKind topic, int64_t *end, GError **error);
 
 /* Take `known` before asking the broker for an `end`, since another thread may note a later one
  * meanwhile. An end below `known` shows that messages were lost, and marks the journal so. */
-int64_t kafka_known_end(KafkaJournal *kafka, TopicKind topic, unsigned partition);
+int64_t *kafka_known_ends(KafkaJournal *kafka, TopicKind topic); /* the caller frees them */
 bool kafka_note_end(KafkaJournal *kafka, TopicKind topic, unsigned partition, int64_t known,
                     int64_t end, GError **error);
 

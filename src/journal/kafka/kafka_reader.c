@@ -295,8 +295,7 @@ static bool read_to_end(KafkaJournal *kafka, TableCopy *copy, int64_t end, GErro
             !topic_reader_scan(copy->reader, &copy->next, end, take_message, copy, error))
             return false;
         bool had_holes = copy->messages < copy->next - start;
-        if (had_holes &&
-            !kafka_find_offset(kafka, copy->topic, 0, RD_KAFKA_OFFSET_END, &end, error))
+        if (had_holes && !kafka_find_end(kafka, copy->topic, &end, error))
             return false;
     }
     return true;
@@ -322,7 +321,7 @@ bool kafka_select(Journal *journal, KvTable table, Bytes prefix, GPtrArray *item
     KafkaJournal *kafka = (KafkaJournal *)journal;
     TableCopy *copy = kafka->tables[table];
     int64_t end = 0;
-    if (!kafka_find_offset(kafka, copy->topic, 0, RD_KAFKA_OFFSET_END, &end, error))
+    if (!kafka_find_end(kafka, copy->topic, &end, error))
         return false;
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&copy->lock);
     if (!update(kafka, copy, end, error))

@@ -128,9 +128,7 @@ static bool send_window(KafkaJournal *kafka, TopicKind topic, OutgoingMessage *m
                         size_t count, GError **error)
 {
     unsigned partitions = kafka->topics[topic].partitions;
-    g_autofree int64_t *known = g_new(int64_t, partitions);
-    for (unsigned i = 0; i < partitions; i++)
-        known[i] = kafka_known_end(kafka, topic, i);
+    g_autofree int64_t *known = kafka_known_ends(kafka, topic);
     int64_t deadline = clock_now() + STORE_PATIENCE;
     rd_kafka_resp_err_t cause;
     do {

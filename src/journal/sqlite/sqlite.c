@@ -154,24 +154,23 @@ static void sqlite_claim_free(JournalClaim *claim)
 
 /* ---- Reading. What is read is copied out, so no caller holds a transaction open. ---- */
 
-static bool read_bounds(Db *db, int64_t *first, int64_t *end, GError **error)
+static bool read_bounds(Db *db, Stretch *kept, GError **error)
 {
     g_autoptr(DbQuery) query = db_query(
         db, "SELECT (SELECT min(offset) FROM records), (SELECT max(offset) + 1 FROM records)", NULL,
         error);
     if (query == NULL)
         return false;
-    *first = sqlite3_column_int64(query, 0);
-    *end = sqlite3_column_int64(query, 1);
+    *kept = (Stretch){sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1)};
     return true;
 }
 
-static bool sqlite_bounds(Journal *journal, unsigned partition G_GNUC_UNUSED, int64_t *first,
-                          int64_t *end, GError **error)
+static bool sqlite_bounds(Journal *journal, unsigned partition G_GNUC_UNUSED,
+                          unsigned count G_GNUC_UNUSED, Stretch *kept, GError **error)
 {
     Db *db = &((SqliteJournal *)journal)->reader;
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&db->lock);
-    return read_bounds(db, first, end, error);
+    return read_bounds(db, kept, error);
 }
 
 static bool sqlite_select(Journal *journal, KvTable table, Bytes prefix, GPtrArray *items,
@@ -255,12 +254,12 @@ static CursorResult skip_to(SqliteCursor *cursor, int64_t offset, JournalEntry *
 static CursorResult read_next(SqliteCursor *cursor, Db *db, JournalEntry *entry, GError **error)
 {
     if (!cursor->within_bounds) {
-        int64_t first = 0, end = 0;
-        if (!read_bounds(db, &first, &end, error))
+        Stretch kept = {0};
+        if (!read_bounds(db, &kept, error))
             return CURSOR_IDLE;
         cursor->within_bounds = true;
-        if (cursor->next > end)
-            return skip_to(cursor, first, entry);
+        if (cursor->next > kept.to)
+            return skip_to(cursor, kept.from, entry);
     }
     g_autoptr(DbQuery) query =
         db_query(db, "SELECT offset, record FROM records WHERE offset >= ? ORDER BY offset LIMIT 1",

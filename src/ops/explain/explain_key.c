@@ -276,9 +276,9 @@ static void take_record(const JournalEntry *entry, const Pb__Record *record, voi
 static bool search(KeyHistory *history, Journal *journal, int64_t *since, GError **error)
 {
     g_autoptr(Pb__Progress) progress = NULL;
-    int64_t first = 0, end = 0;
+    Stretch unread = {0};
     if (!progress_load(journal, history->partition, &progress, error) ||
-        !journal_bounds(journal, history->partition, &first, &end, error))
+        !journal_bounds(journal, history->partition, 1, &unread, error))
         return false;
     history->progress = progress;
     history->oldest_read = clock_wall();
@@ -286,13 +286,14 @@ static bool search(KeyHistory *history, Journal *journal, int64_t *since, GError
     size_t enough = history->found->len + MOST_SHOWN;
     int64_t deadline = clock_now() + SEARCH_TIME;
     for (int64_t size = FIRST_STRETCH;
-         end > first && history->found->len < enough && clock_now() < deadline; size *= 2) {
-        stretches[history->partition] = (Stretch){MAX(end - size, first), end};
+         unread.to > unread.from && history->found->len < enough && clock_now() < deadline;
+         size *= 2) {
+        stretches[history->partition] = (Stretch){MAX(unread.to - size, unread.from), unread.to};
         if (!journal_scan(journal, stretches, take_record, history, error))
             return false;
-        end = stretches[history->partition].from;
+        unread.to = stretches[history->partition].from;
     }
-    if (end > 0)
+    if (unread.to > 0)
         *since = MAX(*since, history->oldest_read);
     return true;
 }

@@ -105,6 +105,7 @@ def test_retention_that_overtakes_a_cursor_is_a_gap(instance, open_journal, admi
     topic = f"{instance.name}.invalidations"
     done(admin.client.delete_records([TopicPartition(topic, 0, 5), TopicPartition(topic, 1, 10)]))
     assert service.open(CREATE) == service.opened
+    assert [service.bounds(partition) for partition in ALL] == [[5, 10], [10, 10], [0, 1], [0, 1]]
     service.seek(0, 2)
     assert [service.next(), service.next()] == [[0, 5, None], [0, 5, "record"]]
     service.drop(0)
