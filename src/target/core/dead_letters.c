@@ -216,7 +216,8 @@ static void fail_key(DeadLetters *letters, const RecordPass *pass, Letter letter
     put(letters, &letter);
 }
 
-/* A replayed key may have a letter that the partition's last owner made after we had read them. */
+/* A replay, of a key or of a range, may be of a letter that the partition's last owner made after
+ * we had read them. */
 static void clear_key(DeadLetters *letters, const RecordPass *pass, const Letter *letter)
 {
     const Letter *old = g_tree_lookup(letters->index, letter);
@@ -232,8 +233,8 @@ static void clear_range(DeadLetters *letters, const RecordPass *pass)
                     .node = redo->node,
                     .mapping = redo->mapping};
     const Letter *old = g_tree_lookup(letters->index, &range);
-    if (old != NULL && old->offset <= pass->offset &&
-        (old->from == old->to || (redo->from <= old->from && old->to <= redo->to)))
+    if (old == NULL || (old->offset <= pass->offset &&
+                        (old->from == old->to || (redo->from <= old->from && old->to <= redo->to))))
         remove_letter(letters, &range);
 }
 
