@@ -29,8 +29,8 @@ static bool report_when_obeyed(Journal *journal, const char *outcome, GError **e
 static bool start(const SweepCommand *request, GError **error)
 {
     g_autoptr(Pb__Record) shapes = sweep_shapes_read(request->journal, error);
-    g_autoptr(SweepControls) controls =
-        shapes ? sweep_controls_read(request->journal, error) : NULL;
+    g_autoptr(GHashTable) controls =
+        shapes ? state_values_read(request->journal, SWEEP_CONTROLS_PREFIX, error) : NULL;
     if (controls == NULL)
         return false;
     g_autofree Pb__Sweep **sweeps = g_new(Pb__Sweep *, shapes->n_sweeps);

@@ -16,7 +16,7 @@ bool sweep_view_load(SweepView *view, Journal *journal, const char *mapping, GEr
     sweep_view_clear(view);
     if (!progress_load(journal, 0, &view->progress, error))
         return false;
-    g_autoptr(SweepControls) controls = sweep_controls_read(journal, error);
+    g_autoptr(GHashTable) controls = state_values_read(journal, SWEEP_CONTROLS_PREFIX, error);
     if (controls == NULL)
         return false;
     view->sweeps = g_ptr_array_new();
@@ -25,7 +25,8 @@ bool sweep_view_load(SweepView *view, Journal *journal, const char *mapping, GEr
     const Pb__SweepSet *set = view->progress != NULL ? view->progress->sweeps : NULL;
     for (size_t i = 0; set != NULL && i < set->n_pending; i++) {
         Pb__PendingSweep *pending = set->pending[i];
-        bool is_live = pending->sweep != NULL && !sweep_controls_cancelled(controls, pending);
+        bool is_live = pending->sweep != NULL &&
+                       !sweep_controls_cancelled(controls, journal_id(journal), pending);
         view->is_obeyed &= is_live && set->paused == view->paused;
         if (is_live && (mapping == NULL || g_str_equal(pending->sweep->mapping, mapping)))
             g_ptr_array_add(view->sweeps, pending);

@@ -25,8 +25,7 @@ struct Apply {
     /* The thread's own. */
     Target *target;
     Meter meter;
-    JournalCursor *cursors[PASS_COUNT]; /* that for rereads is made when it is first needed */
-    TargetAction reread_seek;           /* that waits for that, if its kind is TARGET_SEEK */
+    JournalCursor *cursors[PASS_COUNT];
     Router *router;
     Topology *topology; /* as the core has it */
     Poller *poller;
@@ -75,17 +74,6 @@ static void run_job(Apply *apply, const TargetAction *action)
     pool_submit(is_for_journal ? apply->journal_pool : apply->refresh_pool, &task->task);
 }
 
-static void move_cursor(Apply *apply, const TargetAction *action)
-{
-    JournalCursor *cursor = apply->cursors[action->cursor];
-    if (cursor == NULL)
-        apply->reread_seek = *action;
-    else if (action->kind == TARGET_SEEK)
-        journal_cursor_seek(cursor, action->partition, action->offset);
-    else
-        journal_cursor_drop(cursor, action->partition);
-}
-
 static void carry_out(Apply *apply, const TargetAction *action)
 {
     switch (action->kind) {
@@ -107,8 +95,10 @@ static void carry_out(Apply *apply, const TargetAction *action)
         poller_start(apply->poller, action->poll);
         break;
     case TARGET_SEEK:
+        journal_cursor_seek(apply->cursors[action->cursor], action->partition, action->offset);
+        break;
     case TARGET_UNSEEK:
-        move_cursor(apply, action);
+        journal_cursor_drop(apply->cursors[action->cursor], action->partition);
         break;
     case TARGET_INFO:
         log_info_on(action->topic, action->text);
@@ -190,25 +180,11 @@ static void take_news(Apply *apply)
         handle(apply, (TargetEvent){TARGET_VIEW, .poll = {server, view}});
 }
 
-/* If that fails it is tried again when the thread next wakes, which is within seconds. */
-static bool open_reread_cursor(Apply *apply)
-{
-    g_autoptr(GError) error = NULL;
-    apply->cursors[PASS_REREAD] = journal_cursor_new(apply->journal, apply->waker, &error);
-    if (error != NULL)
-        log_warning("cannot read the journal again: %s", error->message);
-    else
-        move_cursor(apply, &apply->reread_seek);
-    return error == NULL;
-}
-
 /* Returns whether it read anything. */
 static bool read_records(Apply *apply, Pass pass)
 {
     size_t count = 0;
     for (; count < STRIDE && target_wants_record(apply->target, pass); count++) {
-        if (apply->cursors[pass] == NULL && !open_reread_cursor(apply))
-            break;
         JournalEntry entry = {0};
         CursorResult result = journal_cursor_next(apply->cursors[pass], &entry);
         if (result == CURSOR_IDLE)
@@ -289,7 +265,7 @@ static bool open_journal_parts(Apply *apply, GError **error)
 {
     apply->claim = journal_claim(apply->journal, ROLE_APPLY, apply->waker, error);
     bool is_open = apply->claim != NULL;
-    for (Pass pass = PASS_FIRST; is_open && pass <= PASS_SETTLE; pass++) {
+    for (Pass pass = PASS_FIRST; is_open && pass < PASS_COUNT; pass++) {
         apply->cursors[pass] = journal_cursor_new(apply->journal, apply->waker, error);
         is_open = apply->cursors[pass] != NULL;
     }

@@ -44,7 +44,7 @@ static bool update_letters(Journal *journal, LettersJob *job, GError **error)
 
 static bool run_job(Journal *journal, JournalClaim *claim, Job *job, GError **error)
 {
-    const ReadStateJob *read = (ReadStateJob *)job;
+    ReadStateJob *read = (ReadStateJob *)job;
     const AppendJob *append = (AppendJob *)job;
     switch (job->kind) {
     case JOB_LOAD:
@@ -52,7 +52,8 @@ static bool run_job(Journal *journal, JournalClaim *claim, Job *job, GError **er
     case JOB_SAVE:
         return save(journal, claim, (SaveJob *)job, error);
     case JOB_READ_STATE:
-        return state_values_read(journal, read->prefix, read->values, error);
+        read->values = state_values_read(journal, read->prefix, error);
+        return read->values != NULL;
     case JOB_LETTERS:
         return update_letters(journal, (LettersJob *)job, error);
     case JOB_APPEND:

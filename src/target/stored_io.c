@@ -9,9 +9,12 @@ static bool keep_value(const KvItem *item, void *values)
     return true;
 }
 
-bool state_values_read(Journal *journal, const char *prefix, GHashTable *values, GError **error)
+GHashTable *state_values_read(Journal *journal, const char *prefix, GError **error)
 {
-    return journal_each(journal, KV_STATE, bytes_of_text(prefix), keep_value, values, error);
+    g_autoptr(GHashTable) values = state_values_new();
+    bool is_read =
+        journal_each(journal, KV_STATE, bytes_of_text(prefix), keep_value, values, error);
+    return is_read ? g_steal_pointer(&values) : NULL;
 }
 
 bool progress_load(Journal *journal, unsigned partition, Pb__Progress **progress, GError **error)
@@ -22,14 +25,6 @@ bool progress_load(Journal *journal, unsigned partition, Pb__Progress **progress
         return false;
     *progress = progress_unpack(value, journal_id(journal));
     return true;
-}
-
-SweepControls *sweep_controls_read(Journal *journal, GError **error)
-{
-    g_autoptr(GHashTable) values = state_values_new();
-    if (!state_values_read(journal, SWEEP_CONTROLS_PREFIX, values, error))
-        return NULL;
-    return sweep_controls_new(values, journal_id(journal));
 }
 
 bool sweep_controls_pause(Journal *journal, bool paused, GError **error)

@@ -67,10 +67,11 @@ static bool save_progress(const SimExecutor *executor, const SaveJob *job)
     return is_durable;
 }
 
-static bool read_state(const ReadStateJob *job)
+static bool read_state(ReadStateJob *job)
 {
     if (!broker_answers(BROKER_TABLES))
         return false;
+    job->values = state_values_new();
     broker_get_all(job->prefix, job->values);
     return true;
 }

@@ -181,7 +181,7 @@ typedef struct {
 typedef struct {
     Job job;
     const char *prefix;
-    GHashTable *values; /* filled in: it starts empty, and owns its names and their GBytes */
+    GHashTable *values; /* filled in unless it fails, as from state_values_new() */
 } ReadStateJob;
 
 /* Reads the drop mark. If that is still `drop_mark`, and `must_read` is false, it removes and puts

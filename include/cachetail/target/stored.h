@@ -36,22 +36,21 @@ char *progress_watermark_key(const Config *config, unsigned partition, const Top
 /* Followed by a mapping's name, or by nothing for all. It holds a pb.SweepCancellation. */
 #define SWEEPS_CANCELLED_PREFIX SWEEP_CONTROLS_PREFIX "cancelled/"
 
-typedef struct SweepControls SweepControls;
-
 /* For the values of the journal's state: from a name to its GBytes, and it owns both. */
 GHashTable *state_values_new(void);
 
-/* `values` are those whose names start with SWEEP_CONTROLS_PREFIX. */
-SweepControls *sweep_controls_new(GHashTable *values, const char *journal_id);
-void sweep_controls_free(SweepControls *controls);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(SweepControls, sweep_controls_free)
-
-bool sweep_controls_paused(const SweepControls *controls);
+/* In both, `controls` has the values whose names start with SWEEP_CONTROLS_PREFIX. */
+static inline bool sweep_controls_paused(GHashTable *controls)
+{
+    return g_hash_table_contains(controls, SWEEPS_PAUSED_NAME);
+}
 
 /* Looks at the sweep's mapping and last offset. */
-bool sweep_controls_cancelled(const SweepControls *controls, const Pb__PendingSweep *sweep);
+bool sweep_controls_cancelled(GHashTable *controls, const char *journal_id,
+                              const Pb__PendingSweep *sweep);
 
-/* The record under SHAPES_NAME among such values, or NULL if there is none that can be read. */
+/* The record under SHAPES_NAME among such values (or NULL), or NULL if there is none that can be
+ * read. */
 Pb__Record *shapes_unpack(GHashTable *values);
 
 /* Why someone other than the tail calls for sweeps. */

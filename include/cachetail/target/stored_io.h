@@ -4,13 +4,12 @@
 #include "cachetail/journal/journal.h"
 #include "cachetail/target/stored.h"
 
-/* Adds to `values`, from state_values_new(), those whose names start with `prefix`. */
-bool state_values_read(Journal *journal, const char *prefix, GHashTable *values, GError **error);
+/* Those whose names start with `prefix`, as from state_values_new(). */
+GHashTable *state_values_read(Journal *journal, const char *prefix, GError **error);
 
 /* *progress is as from progress_unpack(). */
 bool progress_load(Journal *journal, unsigned partition, Pb__Progress **progress, GError **error);
 
-SweepControls *sweep_controls_read(Journal *journal, GError **error);
 bool sweep_controls_pause(Journal *journal, bool paused, GError **error);
 
 /* Cancels the mapping's sweeps (NULL: all) that are in the journal by now. */

@@ -1,13 +1,11 @@
 #include "actions.h"
 
 #include "cachetail/base/backoff.h"
-#include "cachetail/target/stored.h"
 
 typedef struct TargetActions {
     GArray *list;
     unsigned taken;
     GStringChunk *texts;
-    bool has_texts;
     size_t jobs_out;
     Backoff journal_backoff;
 } TargetActions;
@@ -28,7 +26,6 @@ void actions_free(Target *target)
 
 static const char *keep_text(TargetActions *actions, const char *text)
 {
-    actions->has_texts |= text != NULL;
     return text != NULL ? g_string_chunk_insert(actions->texts, text) : NULL;
 }
 
@@ -47,10 +44,8 @@ const TargetAction *target_next_action(Target *target)
     if (actions->taken < actions->list->len)
         return &g_array_index(actions->list, TargetAction, actions->taken++);
     g_array_set_size(actions->list, 0);
-    if (actions->has_texts)
-        g_string_chunk_clear(actions->texts);
+    g_string_chunk_clear(actions->texts);
     actions->taken = 0;
-    actions->has_texts = false;
     return NULL;
 }
 
@@ -80,7 +75,6 @@ void actions_read_state(Target *target, const char *prefix, void (*finish)(Targe
 {
     ReadStateJob *job = job_new(sizeof *job, JOB_READ_STATE, finish, owner);
     job->prefix = prefix;
-    job->values = state_values_new();
     actions_run(target, &job->job);
 }
 

@@ -8,28 +8,24 @@
 
 #include "progress.pb-c.h"
 
+/* With this many letters, ranges take the place of those for single keys. */
+#define KEY_LETTER_CAP 10000
+
 typedef enum {
     LETTERS_UNREAD,
     LETTERS_READING,
     LETTERS_KNOWN,
 } LettersState;
 
-/* A mapping's letters in one partition. */
-typedef struct {
-    size_t indexed;
-    size_t stored; /* as many as were indexed when the last job succeeded */
-} LetterCount;
-
 typedef struct {
     LettersState state;
     unsigned filings;   /* passes that wait, or whose letters are being stored */
-    GHashTable *counts; /* by mapping, with "" for nodes' ranges */
+    GHashTable *counts; /* of those that are stored, by mapping; "" has nodes' ranges */
     size_t stored;
 } PartitionLetters;
 
 typedef struct DeadLetters {
     GTree *index;
-    size_t key_letters; /* in the index */
     uint64_t drop_mark;
     bool must_read;
     PartitionLetters *partitions;
@@ -49,7 +45,7 @@ void dead_letters_start(Target *target)
     letters->partitions = g_new0(PartitionLetters, target->partition_count);
     for (unsigned i = 0; i < target->partition_count; i++)
         letters->partitions[i].counts =
-            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 }
 
 void dead_letters_free(Target *target)
@@ -81,13 +77,11 @@ size_t dead_letters_count(const Target *target)
     return count;
 }
 
-GPtrArray *dead_letters_list(const Target *target, const Letter *after, size_t most)
+GPtrArray *dead_letters_list(const Target *target)
 {
-    GTree *index = target->letters->index;
     GPtrArray *list = g_ptr_array_new_with_free_func(g_free);
-    for (GTreeNode *at = after != NULL ? g_tree_upper_bound(index, after)
-                                       : g_tree_node_first(index);
-         at != NULL && list->len < most; at = g_tree_node_next(at)) {
+    for (GTreeNode *at = g_tree_node_first(target->letters->index); at != NULL;
+         at = g_tree_node_next(at)) {
         const Letter *letter = g_tree_node_value(at);
         if (dead_letters_are_known(target, letter->partition))
             g_ptr_array_add(list, letter_copy(letter));
@@ -97,30 +91,22 @@ GPtrArray *dead_letters_list(const Target *target, const Letter *after, size_t m
 
 /* ---- Counts ---- */
 
-static void count_indexed(DeadLetters *letters, const Letter *letter, int change)
-{
-    GHashTable *counts = letters->partitions[letter->partition].counts;
-    LetterCount *count = g_hash_table_lookup(counts, letter->mapping);
-    if (count == NULL)
-        g_hash_table_insert(counts, g_strdup(letter->mapping), count = g_new0(LetterCount, 1));
-    count->indexed += change;
-    letters->key_letters += letter->kind == LETTER_KEY ? change : 0;
-}
-
 /* The journal has just what the index has. */
 static void count_stored(Target *target)
 {
+    DeadLetters *letters = target->letters;
     for (Partition *each = NULL; partition_next(target, &each);) {
-        PartitionLetters *partition = &target->letters->partitions[each->number];
-        partition->stored = 0;
-        GHashTableIter counts;
-        g_hash_table_iter_init(&counts, partition->counts);
-        for (void *value; g_hash_table_iter_next(&counts, NULL, &value);) {
-            LetterCount *count = value;
-            each->has_changed |= count->stored != count->indexed;
-            count->stored = count->indexed;
-            partition->stored += count->stored;
-        }
+        letters->partitions[each->number].stored = 0;
+        g_hash_table_remove_all(letters->partitions[each->number].counts);
+        each->has_changed = true;
+    }
+    for (GTreeNode *at = g_tree_node_first(letters->index); at != NULL; at = g_tree_node_next(at)) {
+        const Letter *letter = g_tree_node_value(at);
+        PartitionLetters *partition = &letters->partitions[letter->partition];
+        size_t count = GPOINTER_TO_SIZE(g_hash_table_lookup(partition->counts, letter->mapping));
+        g_hash_table_insert(partition->counts, g_strdup(letter->mapping),
+                            GSIZE_TO_POINTER(count + 1));
+        partition->stored++;
     }
 }
 
@@ -131,40 +117,29 @@ void dead_letters_save(const Target *target, unsigned partition, GString *progre
     for (void *mapping, *count; g_hash_table_iter_next(&each, &mapping, &count);) {
         Pb__LetterCount letters = PB__LETTER_COUNT__INIT;
         letters.mapping = mapping;
-        letters.count = ((LetterCount *)count)->stored;
+        letters.count = GPOINTER_TO_SIZE(count);
         Pb__Progress piece = PB__PROGRESS__INIT;
         piece.letters = &(Pb__LetterCount *){&letters};
-        piece.n_letters = letters.count > 0;
+        piece.n_letters = 1;
         message_append(progress, &piece.base);
     }
 }
 
 /* ---- What a record does to the letters ---- */
 
-static void remove_from_index(DeadLetters *letters, const Letter *letter)
-{
-    const Letter *old = g_tree_lookup(letters->index, letter);
-    if (old != NULL)
-        count_indexed(letters, old, -1);
-    g_tree_remove(letters->index, letter);
-}
-
 static void put(DeadLetters *letters, const Letter *letter)
 {
     g_tree_remove(letters->job->removals, letter);
     letter_set_put(letters->job->puts, letter);
-    if (letter->kind == LETTER_MALFORMED)
-        return;
-    remove_from_index(letters, letter);
-    letter_set_put(letters->index, letter);
-    count_indexed(letters, letter, 1);
+    if (letter->kind != LETTER_MALFORMED)
+        letter_set_put(letters->index, letter);
 }
 
 static void remove_letter(DeadLetters *letters, const Letter *letter)
 {
     g_tree_remove(letters->job->puts, letter);
     letter_set_put(letters->job->removals, letter);
-    remove_from_index(letters, letter);
+    g_tree_remove(letters->index, letter);
 }
 
 static void put_range(DeadLetters *letters, Letter range)
@@ -202,7 +177,7 @@ static void fail_key(DeadLetters *letters, const RecordPass *pass, Letter letter
     /* A replayed key that has no letter now has been dropped, and must not come back. */
     if (old == NULL && pass->pass == PASS_SETTLE && pass->record->replay)
         return;
-    if (old == NULL && letters->key_letters >= KEY_LETTER_CAP) {
+    if (old == NULL && g_tree_nnodes(letters->index) >= KEY_LETTER_CAP) {
         put_range_for_key(letters, letter);
         return;
     }
@@ -335,35 +310,23 @@ void dead_letters_reset(Target *target, unsigned partition)
     release_dropped(target);
 }
 
-/* Takes the set. */
 static void take_stored(Target *target, GTree *stored)
 {
     DeadLetters *letters = target->letters;
-    for (Partition *each = NULL; partition_next(target, &each);) {
-        PartitionLetters *partition = &letters->partitions[each->number];
-        if (partition->state == LETTERS_READING)
-            partition->state = LETTERS_KNOWN;
-        g_hash_table_remove_all(partition->counts);
-        each->has_changed = true;
-    }
-    g_tree_unref(letters->index);
-    letters->index = stored;
-    letters->key_letters = 0;
-    g_autoptr(GPtrArray) others = g_ptr_array_new();
+    for (unsigned i = 0; i < target->partition_count; i++)
+        if (letters->partitions[i].state == LETTERS_READING)
+            letters->partitions[i].state = LETTERS_KNOWN;
+    g_tree_remove_all(letters->index);
     for (GTreeNode *at = g_tree_node_first(stored); at != NULL; at = g_tree_node_next(at)) {
         Letter *letter = g_tree_node_value(at);
         const Partition *partition = partition_find(target, letter->partition);
-        if (partition == NULL || letter->kind == LETTER_MALFORMED) {
-            g_ptr_array_add(others, letter);
+        if (partition == NULL || letter->kind == LETTER_MALFORMED)
             continue;
-        }
         /* It has outlived its records, whose loss caused a sweep. Any replay may clear it. */
         if (MAX(letter->offset, letter->to) > partition->known_end)
             letter->offset = letter->from = letter->to = 0;
-        count_indexed(letters, letter, 1);
+        letter_set_put(letters->index, letter);
     }
-    for (size_t i = 0; i < others->len; i++)
-        g_tree_remove(stored, others->pdata[i]);
 }
 
 static void finish_job(Target *target, Job *base)
@@ -376,10 +339,11 @@ static void finish_job(Target *target, Job *base)
         letters->retry_at = actions_journal_failed(target, base);
     } else if (job->stored != NULL) {
         letters->drop_mark = job->drop_mark;
-        take_stored(target, g_steal_pointer(&job->stored));
+        take_stored(target, job->stored);
         count_stored(target);
     } else {
-        count_stored(target);
+        if (has_changes)
+            count_stored(target);
         while (letters->storing.length > 0)
             release(target, g_queue_pop_head(&letters->storing));
     }

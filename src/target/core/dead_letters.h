@@ -3,9 +3,6 @@
 
 #include "record_pass.h"
 
-/* The most letters for single keys. Past it, ranges take over. */
-#define KEY_LETTER_CAP 10000
-
 void dead_letters_start(Target *target);
 void dead_letters_free(Target *target);
 
@@ -26,9 +23,8 @@ bool dead_letters_are_known(const Target *target, unsigned partition);
 /* Of the letters that are stored, and can be replayed. */
 size_t dead_letters_count(const Target *target);
 
-/* Copies of the next letters that can be replayed, in an array that owns them. `after` may be NULL.
- */
-GPtrArray *dead_letters_list(const Target *target, const Letter *after, size_t most);
+/* Copies of those, in an array that owns them. */
+GPtrArray *dead_letters_list(const Target *target);
 
 /* Adds `letters` to a packed pb.Progress. */
 void dead_letters_save(const Target *target, unsigned partition, GString *progress);

@@ -4,9 +4,6 @@
 #include "dead_letters.h"
 #include "nodes.h"
 
-#define TRIALS_PER_JOB 1000
-/* An earlier release may have left many more letters than the cap. They take several rounds. */
-#define LETTERS_PER_ROUND (2 * KEY_LETTER_CAP)
 #define NEXT_REPLAY_BY_HAND 0
 #define NEXT_REPLAY_IMMINENT 1
 
@@ -16,12 +13,12 @@ typedef enum {
     REPLAY_APPENDING,
 } ReplayState;
 
-/* One node's trials, on their way. A trial is only one more delete: its letter stays until the
- * replay has been settled. */
+/* One node's trials. A trial is only one more delete: its letter stays until the replay has been
+ * settled. */
 typedef struct {
-    GArray *items;   /* of Invalidation */
-    GArray *letters; /* of size_t: for each item, its letter's place in the round */
-    char *own_key;   /* stands in for the keys of the node's ranges */
+    GArray *items;      /* of Invalidation */
+    GPtrArray *letters; /* one for each item */
+    char *own_key;      /* stands in for the keys of the node's ranges */
 } Trials;
 
 typedef struct Replays {
@@ -31,11 +28,10 @@ typedef struct Replays {
     int64_t *after; /* for each partition, an offset that must be settled first */
     Instant due_at; /* NEVER until there are letters */
     int64_t began_at;
-    Letter *last; /* of the last round, if that did not reach the end */
 
     /* The round in progress */
     GPtrArray *letters;
-    bool *is_held_back; /* for each */
+    GHashTable *held_back; /* some of them */
     unsigned jobs;
 } Replays;
 
@@ -49,13 +45,12 @@ void replays_start(Target *target)
 static void end_round(Replays *replays)
 {
     g_clear_pointer(&replays->letters, g_ptr_array_unref);
-    g_clear_pointer(&replays->is_held_back, g_free);
+    g_clear_pointer(&replays->held_back, g_hash_table_unref);
 }
 
 void replays_free(Target *target)
 {
     end_round(target->replays);
-    g_free(target->replays->last);
     g_free(target->replays->after);
     g_free(target->replays);
 }
@@ -117,7 +112,7 @@ static void append(Target *target)
     Replays *replays = target->replays;
     g_autoptr(GTree) due = letter_set_new();
     for (size_t i = 0; i < replays->letters->len; i++)
-        if (!replays->is_held_back[i])
+        if (!g_hash_table_contains(replays->held_back, replays->letters->pdata[i]))
             letter_set_put(due, replays->letters->pdata[i]);
     end_round(replays);
     int count = g_tree_nnodes(due);
@@ -151,53 +146,36 @@ static bool has_passed(const Target *target, const Letter *letter, Outcome outco
 
 static void finish_trials(Target *target, Job *base)
 {
-    Replays *replays = target->replays;
     RemoveJob *job = (RemoveJob *)base;
     g_autofree Trials *trials = base->owner;
-    for (size_t i = 0; i < job->count; i++) {
-        size_t place = g_array_index(trials->letters, size_t, i);
-        if (!has_passed(target, replays->letters->pdata[place], job->items[i].outcome, base))
-            replays->is_held_back[place] = true;
-    }
-    replays->jobs--;
+    for (size_t i = 0; i < job->count; i++)
+        if (!has_passed(target, trials->letters->pdata[i], job->items[i].outcome, base))
+            g_hash_table_add(target->replays->held_back, trials->letters->pdata[i]);
+    target->replays->jobs--;
     g_array_unref(trials->items);
-    g_array_unref(trials->letters);
+    g_ptr_array_unref(trials->letters);
     g_free(trials->own_key);
     g_free(job->refusal);
 }
 
-static void send_trials(Target *target, int node, Trials *trials)
+/* `trials` has Trials, or NULL, for each node. */
+static void add_trial(Target *target, Trials **trials, int node, Letter *letter)
 {
-    RemoveJob *job = job_new(sizeof *job, JOB_REMOVE, finish_trials, trials);
-    job->items = (Invalidation *)trials->items->data;
-    job->count = trials->items->len;
-    target->replays->jobs++;
-    nodes_run(target, nodes_at(target, node), &job->job);
-}
-
-/* `unsent` has Trials, or NULL, for each node. */
-static void add_trial(Target *target, Trials **unsent, int node, size_t place)
-{
-    const Letter *letter = target->replays->letters->pdata[place];
     if (!node_is_up(nodes_at(target, node))) {
-        target->replays->is_held_back[place] = true;
+        g_hash_table_add(target->replays->held_back, letter);
         return;
     }
-    if (unsent[node] == NULL) {
-        unsent[node] = g_new(Trials, 1);
-        *unsent[node] = (Trials){g_array_new(false, false, sizeof(Invalidation)),
-                                 g_array_new(false, false, sizeof(size_t)),
+    if (trials[node] == NULL) {
+        trials[node] = g_new(Trials, 1);
+        *trials[node] = (Trials){g_array_new(false, false, sizeof(Invalidation)), g_ptr_array_new(),
                                  topology_own_key(nodes_topology(target), node, "absent")};
     }
-    Trials *trials = unsent[node];
     Invalidation item = {.key = letter->key, .field = letter->field};
     if (is_range_of_node(letter))
-        item = (Invalidation){.key = bytes_of_text(trials->own_key), .alone = true};
+        item = (Invalidation){.key = bytes_of_text(trials[node]->own_key), .alone = true};
     item.outcome = OUTCOME_RETRY;
-    g_array_append_val(trials->items, item);
-    g_array_append_val(trials->letters, place);
-    if (trials->items->len == TRIALS_PER_JOB)
-        send_trials(target, node, g_steal_pointer(&unsent[node]));
+    g_array_append_val(trials[node]->items, item);
+    g_ptr_array_add(trials[node]->letters, letter);
 }
 
 static void begin_round(Target *target)
@@ -205,27 +183,30 @@ static void begin_round(Target *target)
     Replays *replays = target->replays;
     int count = (int)nodes_count(target);
     replays->state = REPLAY_TRYING;
-    g_autofree Letter *last = g_steal_pointer(&replays->last);
-    replays->letters = dead_letters_list(target, last, LETTERS_PER_ROUND);
-    if (replays->letters->len == LETTERS_PER_ROUND)
-        replays->last = letter_copy(replays->letters->pdata[LETTERS_PER_ROUND - 1]);
-    replays->is_requested = replays->last != NULL;
-    replays->is_held_back = g_new0(bool, replays->letters->len);
-    g_autofree Trials **unsent = g_new0(Trials *, count);
+    replays->is_requested = false;
+    replays->letters = dead_letters_list(target);
+    replays->held_back = g_hash_table_new(NULL, NULL);
+    g_autofree Trials **trials = g_new0(Trials *, count);
     for (size_t place = 0; place < replays->letters->len; place++) {
-        const Letter *letter = replays->letters->pdata[place];
+        Letter *letter = replays->letters->pdata[place];
         int node = is_range_of_node(letter) ? nodes_find(target, letter->node)
                                             : topology_route(nodes_topology(target), letter->key);
         /* The range of a node that has left needs no trial: it goes to those that have its keys. */
         if (node == TOPOLOGY_EVERY_NODE)
             for (int i = 0; i < count; i++)
-                add_trial(target, unsent, i, place);
+                add_trial(target, trials, i, letter);
         else if (node != TOPOLOGY_NO_NODE || !is_range_of_node(letter))
-            add_trial(target, unsent, node, place);
+            add_trial(target, trials, node, letter);
     }
-    for (int i = 0; i < count; i++)
-        if (unsent[i] != NULL)
-            send_trials(target, i, unsent[i]);
+    for (int i = 0; i < count; i++) {
+        if (trials[i] == NULL)
+            continue;
+        RemoveJob *job = job_new(sizeof *job, JOB_REMOVE, finish_trials, trials[i]);
+        job->items = (Invalidation *)trials[i]->items->data;
+        job->count = trials[i]->items->len;
+        replays->jobs++;
+        nodes_run(target, nodes_at(target, i), &job->job);
+    }
 }
 
 /* ---- When ---- */

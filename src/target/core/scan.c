@@ -85,7 +85,6 @@ typedef struct NodeScans {
     /* The queue's version and the routing with which it last needed no scan */
     uint64_t idle_version;
     uint64_t idle_routing;
-    uint64_t controls_awaited;
     int64_t due_at;
     int64_t rested_at; /* when the scans so far will have been paid for */
     Backoff backoff;
@@ -627,16 +626,6 @@ static void step(Target *target, Scan *scan)
         run_job(target, scan, job_new(sizeof(InspectJob), JOB_INSPECT, finish_inspection, scan));
 }
 
-static bool have_fresh_controls(ScanCommon *common, NodeScans *scans)
-{
-    if (scans->controls_awaited == 0)
-        scans->controls_awaited = common->controls_wanted = common->controls_begun + 1;
-    if (common->controls_ended < scans->controls_awaited)
-        return false;
-    scans->controls_awaited = 0;
-    return true;
-}
-
 static Scan *scan_new(Target *target, ScanCommon *common, Node *node)
 {
     Scan *scan = g_new(Scan, 1);
@@ -673,14 +662,12 @@ void scans_tend(Target *target, ScanCommon *common, Node *node)
         node->scans = g_new0(NodeScans, 1);
     NodeScans *scans = node->scans;
     bool may_work = !common->is_paused && node_is_up(node) && dead_letters_have_room(target);
-    if (!may_work || (scans->scan == NULL && !needs_scan(target, common, node))) {
-        scans->controls_awaited = 0;
+    bool has_work =
+        scans->scan != NULL || (needs_scan(target, common, node) && common->knows_controls);
+    if (!may_work || !has_work || !is_due(target, scans->due_at))
         return;
-    }
-    if (!is_due(target, scans->due_at))
-        return;
-    if (scans->scan == NULL && have_fresh_controls(common, scans))
+    if (scans->scan == NULL)
         scans->scan = scan_new(target, common, node);
-    if (scans->scan != NULL && !is_over(scans->scan) && scans->scan->sent_at == NEVER)
+    if (!is_over(scans->scan) && scans->scan->sent_at == NEVER)
         step(target, scans->scan);
 }

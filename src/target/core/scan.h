@@ -11,11 +11,9 @@ typedef struct {
     Partition *partition; /* 0 */
     SweepQueue *queue;
     bool is_paused;
-    /* Readings of the operator's controls are numbered from 1. A scan asks for the next one and
-     * waits for its end, so that a pause or a cancellation spares even its first key. */
-    uint64_t controls_wanted;
-    uint64_t controls_begun;
-    uint64_t controls_ended;
+    /* The operator's controls are read only while there are sweeps. No scan begins before that, so
+     * that a pause or a cancellation spares even its first key. */
+    bool knows_controls;
     int64_t pace;  /* for pace_reserve(): all nodes draw on the one sweep_rate */
     bool has_news; /* counts or problems have changed */
 } ScanCommon;

@@ -43,60 +43,31 @@ GHashTable *state_values_new(void)
     return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
 }
 
-struct SweepControls {
-    bool paused;
-    /* By mapping, or "" for all: the offset before which its sweeps are cancelled. */
-    GHashTable *cancelled_before;
-};
-
-SweepControls *sweep_controls_new(GHashTable *values, const char *journal_id)
+static bool cancels(GHashTable *controls, const char *journal_id, const char *mapping,
+                    int64_t offset)
 {
-    SweepControls *controls = g_new(SweepControls, 1);
-    *controls = (SweepControls){g_hash_table_contains(values, SWEEPS_PAUSED_NAME),
-                                g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, values);
-    for (void *name, *value; g_hash_table_iter_next(&each, &name, &value);) {
-        if (!g_str_has_prefix(name, SWEEPS_CANCELLED_PREFIX))
-            continue;
-        Bytes bytes = bytes_of_block(value);
-        Pb__SweepCancellation *stored = pb__sweep_cancellation__unpack(NULL, bytes.len, bytes.data);
-        if (stored != NULL && g_str_equal(stored->journal, journal_id))
-            g_hash_table_insert(controls->cancelled_before,
-                                g_strdup((char *)name + strlen(SWEEPS_CANCELLED_PREFIX)),
-                                g_memdup2(&stored->before_offset, sizeof(int64_t)));
-        pb__sweep_cancellation__free_unpacked(stored, NULL);
-    }
-    return controls;
+    g_autofree char *name = g_strconcat(SWEEPS_CANCELLED_PREFIX, mapping, NULL);
+    GBytes *value = g_hash_table_lookup(controls, name);
+    if (value == NULL)
+        return false;
+    Bytes bytes = bytes_of_block(value);
+    Pb__SweepCancellation *stored = pb__sweep_cancellation__unpack(NULL, bytes.len, bytes.data);
+    bool applies = stored != NULL && g_str_equal(stored->journal, journal_id) &&
+                   offset < stored->before_offset;
+    pb__sweep_cancellation__free_unpacked(stored, NULL);
+    return applies;
 }
 
-void sweep_controls_free(SweepControls *controls)
+bool sweep_controls_cancelled(GHashTable *controls, const char *journal_id,
+                              const Pb__PendingSweep *sweep)
 {
-    if (controls != NULL)
-        g_hash_table_unref(controls->cancelled_before);
-    g_free(controls);
-}
-
-bool sweep_controls_paused(const SweepControls *controls)
-{
-    return controls->paused;
-}
-
-static bool cancels(const SweepControls *controls, const char *mapping, int64_t offset)
-{
-    const int64_t *before = g_hash_table_lookup(controls->cancelled_before, mapping);
-    return before != NULL && offset < *before;
-}
-
-bool sweep_controls_cancelled(const SweepControls *controls, const Pb__PendingSweep *sweep)
-{
-    return cancels(controls, "", sweep->last_offset) ||
-           cancels(controls, sweep->sweep->mapping, sweep->last_offset);
+    return cancels(controls, journal_id, "", sweep->last_offset) ||
+           cancels(controls, journal_id, sweep->sweep->mapping, sweep->last_offset);
 }
 
 Pb__Record *shapes_unpack(GHashTable *values)
 {
-    GBytes *value = g_hash_table_lookup(values, SHAPES_NAME);
+    GBytes *value = values != NULL ? g_hash_table_lookup(values, SHAPES_NAME) : NULL;
     return value != NULL ? record_unpack(bytes_of_block(value), NULL) : NULL;
 }
 

@@ -244,12 +244,12 @@ static Pb__PendingSweep describe(const PendingSweep *sweep)
     return message;
 }
 
-void sweep_queue_cancel(SweepQueue *queue, const SweepControls *controls)
+void sweep_queue_cancel(SweepQueue *queue, GHashTable *controls, const char *journal_id)
 {
     bool any = false;
     for (size_t i = 0; i < queue->sweeps->len; i++) {
         Pb__PendingSweep message = describe(sweep_at(queue, i));
-        if (sweep_controls_cancelled(controls, &message)) {
+        if (sweep_controls_cancelled(controls, journal_id, &message)) {
             end_sweep(queue, sweep_at(queue, i), "is cancelled");
             any = true;
         }
@@ -294,7 +294,7 @@ bool sweep_queue_overflows(const SweepQueue *queue)
 /* A broad sweep, and those that it could replace. */
 typedef struct {
     KeyOwner **keys; /* in the caller's array */
-    GPtrArray *covered;
+    GQueue covered;
 } BroadSweep;
 
 static void offer(const PrefixIndex *broad_sweeps, PendingSweep *sweep)
@@ -302,60 +302,55 @@ static void offer(const PrefixIndex *broad_sweeps, PendingSweep *sweep)
     PrefixSearch search = {.index = broad_sweeps, .key = shape_prefix(sweep->keys->key)};
     while (sweep->node == NULL && prefix_index_next(&search)) {
         BroadSweep *broad = search.value;
-        if (key_owner_covers(*broad->keys, sweep->keys) &&
-            !sweep_equal(sweep->keys->sweep, (*broad->keys)->sweep))
-            g_ptr_array_add(broad->covered, sweep);
+        if (sweep_equal(sweep->keys->sweep, (*broad->keys)->sweep))
+            return;
+        if (key_owner_covers(*broad->keys, sweep->keys)) {
+            g_queue_push_tail(&broad->covered, sweep);
+            return;
+        }
     }
 }
 
-static void replace_covered(SweepQueue *queue, const BroadSweep *broad)
+static void replace_covered(SweepQueue *queue, BroadSweep *broad)
 {
     PendingSweep *heir =
         g_hash_table_lookup(queue->by_shape, &(PendingSweep){.keys = *broad->keys});
     if (heir == NULL)
         heir = insert(queue, g_steal_pointer(broad->keys),
                       &(Pb__PendingSweep){.node = "", .since = NEVER});
-    for (size_t i = 0; i < broad->covered->len; i++) {
-        PendingSweep *sweep = broad->covered->pdata[i];
+    for (PendingSweep *sweep; (sweep = g_queue_pop_head(&broad->covered)) != NULL;) {
         require_next_scan(queue, heir, pending_sweep_offset(sweep), sweep->last_offset);
         heir->since = MIN(heir->since, sweep->since);
         sweep->has_left = true;
     }
+    tidy(queue);
 }
 
-/* NULL if none covers more than one. */
-static const BroadSweep *find_most_covering(const SweepQueue *queue, BroadSweep *broad,
-                                            size_t count)
+static int most_covering_first(const void *a, const void *b)
 {
-    g_autoptr(PrefixIndex) index = prefix_index_new();
-    for (size_t i = 0; i < count; i++) {
-        g_ptr_array_set_size(broad[i].covered, 0);
-        if (*broad[i].keys != NULL)
-            prefix_index_add(index, shape_prefix((*broad[i].keys)->key), &broad[i]);
-    }
-    for (size_t i = 0; i < queue->sweeps->len; i++)
-        offer(index, sweep_at(queue, i));
-    const BroadSweep *most = NULL;
-    for (size_t i = 0; i < count; i++)
-        if (broad[i].covered->len > (most != NULL ? most->covered->len : 1))
-            most = &broad[i];
-    return most;
+    return (int)((const BroadSweep *)b)->covered.length -
+           (int)((const BroadSweep *)a)->covered.length;
 }
 
 /* With a shape for each of thousands of shards, trying every pair would hold up deletes. */
 void sweep_queue_merge(SweepQueue *queue, GPtrArray *broad)
 {
-    g_autofree BroadSweep *candidates = g_new(BroadSweep, broad->len);
-    for (size_t i = 0; i < broad->len; i++)
-        candidates[i] = (BroadSweep){(KeyOwner **)&broad->pdata[i], g_ptr_array_new()};
-    const size_t comfortable = SWEEP_LIMIT * 3 / 4;
-    for (const BroadSweep *most; fullness(queue) > comfortable &&
-                                 (most = find_most_covering(queue, candidates, broad->len));) {
-        replace_covered(queue, most);
-        tidy(queue);
+    g_autofree BroadSweep *candidates = g_new0(BroadSweep, broad->len);
+    g_autoptr(PrefixIndex) index = prefix_index_new();
+    for (size_t i = 0; i < broad->len; i++) {
+        candidates[i].keys = (KeyOwner **)&broad->pdata[i];
+        prefix_index_add(index, shape_prefix((*candidates[i].keys)->key), &candidates[i]);
     }
-    for (size_t i = 0; i < broad->len; i++)
-        g_ptr_array_unref(candidates[i].covered);
+    for (size_t i = 0; i < queue->sweeps->len; i++)
+        offer(index, sweep_at(queue, i));
+    if (broad->len > 1)
+        qsort(candidates, broad->len, sizeof *candidates, most_covering_first);
+    const size_t comfortable = SWEEP_LIMIT * 3 / 4;
+    for (size_t i = 0; i < broad->len; i++) {
+        if (fullness(queue) > comfortable && candidates[i].covered.length > 1)
+            replace_covered(queue, &candidates[i]);
+        g_queue_clear(&candidates[i].covered);
+    }
     queue->slack = fullness(queue) > comfortable ? fullness(queue) - comfortable : 0;
 }
 

@@ -65,7 +65,7 @@ bool sweep_queue_overflows(const SweepQueue *queue);
  * KeyOwner, in which it puts NULL for those that it takes. */
 void sweep_queue_merge(SweepQueue *queue, GPtrArray *broad);
 
-void sweep_queue_cancel(SweepQueue *queue, const SweepControls *controls);
+void sweep_queue_cancel(SweepQueue *queue, GHashTable *controls, const char *journal_id);
 
 bool sweep_queue_needs_scan(const SweepQueue *queue, const SlotSet *units);
 

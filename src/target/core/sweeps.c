@@ -9,8 +9,8 @@
 
 typedef struct Sweeps {
     ScanCommon common;
-    SweepControls *controls; /* NULL until read */
-    int64_t controls_read_at;
+    GHashTable *controls;    /* as they were last read */
+    int64_t controls_due_at; /* NEVER while they are being read */
     bool is_reading_shapes;
     uint64_t saved_version;
     int64_t news_at;
@@ -43,7 +43,7 @@ static bool add_request(Target *target, Pb__PendingSweep request, GError **error
         request.slots = (ProtobufCBinaryData){node != TOPOLOGY_NO_NODE ? sizeof(SlotSet) : 0,
                                               nodes_at(target, node)->units.bits};
     }
-    if (sweeps->controls == NULL || !sweep_controls_cancelled(sweeps->controls, &request))
+    if (!sweep_controls_cancelled(sweeps->controls, target->journal_id, &request))
         sweep_queue_add(sweeps->common.queue, g_steal_pointer(&keys), &request);
     return true;
 }
@@ -75,6 +75,7 @@ void sweeps_start(Target *target, Partition *partition, const Pb__SweepSet *save
     const Pb__SweepSet none = PB__SWEEP_SET__INIT;
     saved = saved != NULL ? saved : &none;
     target->sweeps = g_new0(Sweeps, 1);
+    target->sweeps->controls = state_values_new();
     target->sweeps->common = (ScanCommon){
         .partition = partition,
         .queue = sweep_queue_new(count_units(target), saved->last_id, log_sweep, target),
@@ -95,7 +96,7 @@ void sweeps_stop(Target *target)
     for (size_t i = 0; i < nodes_count(target); i++)
         scans_abandon(target, nodes_at(target, (int)i));
     sweep_queue_free(sweeps->common.queue);
-    sweep_controls_free(sweeps->controls);
+    g_hash_table_unref(sweeps->controls);
     g_free(sweeps);
 }
 
@@ -117,15 +118,15 @@ static void finish_reading_controls(Target *target, Job *job)
     if (sweeps == NULL)
         return;
     ScanCommon *common = &sweeps->common;
-    common->controls_ended++;
-    sweeps->controls_read_at = target->time.now;
+    common->knows_controls = true;
+    sweeps->controls_due_at = target->time.now + BUSY_INTERVAL;
     if (job->error != NULL) {
         actions_log(target, TARGET_WARNING,
                     "cannot read whether sweeps are paused or cancelled: %s", job->error);
         return;
     }
-    sweep_controls_free(sweeps->controls);
-    sweeps->controls = sweep_controls_new(values, target->journal_id);
+    g_hash_table_unref(sweeps->controls);
+    sweeps->controls = g_steal_pointer(&values);
     if (common->is_paused != sweep_controls_paused(sweeps->controls)) {
         common->is_paused = !common->is_paused;
         common->partition->has_changed = true;
@@ -133,7 +134,7 @@ static void finish_reading_controls(Target *target, Job *job)
                     common->is_paused ? "sweeps are paused, until `cachetail sweep resume`"
                                       : "sweeps resume");
     }
-    sweep_queue_cancel(common->queue, sweeps->controls);
+    sweep_queue_cancel(common->queue, sweeps->controls, target->journal_id);
 }
 
 static void finish_reading_shapes(Target *target, Job *job)
@@ -165,11 +166,11 @@ static void read_journal(Target *target, Sweeps *sweeps)
         actions_read_state(target, SHAPES_NAME, finish_reading_shapes,
                            partition_ref(common->partition));
     }
-    if (sweep_queue_count(common->queue) == 0 || common->controls_ended < common->controls_begun)
-        return;
-    if (common->controls_begun < common->controls_wanted ||
-        is_due(target, sweeps->controls_read_at + BUSY_INTERVAL)) {
-        common->controls_begun++;
+    if (sweep_queue_count(common->queue) == 0) {
+        common->knows_controls = false;
+    } else if (sweeps->controls_due_at != NEVER &&
+               (!common->knows_controls || is_due(target, sweeps->controls_due_at))) {
+        sweeps->controls_due_at = NEVER;
         actions_read_state(target, SWEEP_CONTROLS_PREFIX, finish_reading_controls,
                            partition_ref(common->partition));
     }

@@ -5,6 +5,7 @@ import pytest
 from stack import Redis, mapping, until
 from stack.cachetail import PLAIN_BINARY
 from support import on_kafka
+from support.journal import RANGE
 from support.target import USERS, allow, calls, change, keys_of, users_table  # noqa: F401
 
 CAP = 10000  # on letters for single keys
@@ -49,6 +50,18 @@ def test_wait_counts_the_letters_of_every_partition(mysql, redis, cachetail, jou
     change(mysql, range(10000))
 
     assert " 10000 dead letters" in cachetail.wait(timeout=600, status=1).stderr
+
+
+def test_a_replay_clears_a_range_that_the_last_owner_filed_late(mysql, cachetail, open_journal):
+    cachetail.start(USERS, retry={"auto_replay": "never"})
+    change(mysql, [1])
+    cachetail.wait()
+    open_journal(cachetail).put_letters([[RANGE, 0, 0, "down", "main"]])
+    assert len(cachetail.dead_letters()) == 1
+
+    cachetail.run("dlq", "replay")
+
+    assert cachetail.dead_letters() == []
 
 
 def test_a_later_change_clears_a_letter_and_a_dropped_one_stays_away(mysql, redis, cachetail):

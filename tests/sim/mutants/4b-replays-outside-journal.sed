@@ -16,4 +16,4 @@ static bool clear_at_once(Target *target, const Letter *letter)\
     work_end_part(target, &record_pass_new(partition, NULL, PASS_SETTLE, letter->offset, record, 0)->work);\
     return true;\
 }
-s/if (!replays->is_held_back\[i\])/if (!replays->is_held_back[i] \&\& !clear_at_once(target, replays->letters->pdata[i]))/
+s/if (\(!g_hash_table_contains(replays->held_back, .*)\))/if (\1 \&\& !clear_at_once(target, replays->letters->pdata[i]))/
