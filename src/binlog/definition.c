@@ -44,16 +44,59 @@ void table_names_add(GPtrArray *names, const char *database, const char *name)
     g_ptr_array_add(names, added);
 }
 
-static void clear_column(void *data)
+static void table_column_free(TableColumn *column)
 {
-    column_free(((CatalogColumn *)data)->column);
+    column_free(column->type);
+    g_free(column);
+}
+
+GPtrArray *columns_new(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)table_column_free);
+}
+
+int columns_index(const GPtrArray *columns, const char *name)
+{
+    for (unsigned i = 0; columns != NULL && i < columns->len; i++)
+        if (name_equal(((const TableColumn *)columns->pdata[i])->name, name))
+            return (int)i;
+    return -1;
+}
+
+TableColumn *columns_find(const GPtrArray *columns, const char *name)
+{
+    int index = columns_index(columns, name);
+    return index >= 0 ? columns->pdata[index] : NULL;
+}
+
+TableColumn *columns_add(GPtrArray *columns, const char *name, Column *type)
+{
+    TableColumn *column = g_new(TableColumn, 1);
+    *column = (TableColumn){.name = g_intern_string(name), .type = type};
+    g_ptr_array_add(columns, column);
+    return column;
+}
+
+void columns_put(GPtrArray *columns, const char *name, const Column *type)
+{
+    g_ptr_array_remove(columns, columns_find(columns, name));
+    columns_add(columns, name, column_copy(type));
+}
+
+char *columns_describe_missing(const GPtrArray *columns, const char *database, const char *table,
+                               const char *name)
+{
+    g_autofree const char **names = g_new(const char *, columns->len);
+    for (unsigned i = 0; i < columns->len; i++)
+        names[i] = ((const TableColumn *)columns->pdata[i])->name;
+    g_autofree char *remedy = suggest_remedy(name, names, columns->len);
+    return g_strdup_printf("%s.%s has no column \"%s\"; %s", database, table, name, remedy);
 }
 
 CatalogTable *catalog_table_new(void)
 {
     CatalogTable *table = g_new0(CatalogTable, 1);
-    table->columns = g_array_new(FALSE, FALSE, sizeof(CatalogColumn));
-    g_array_set_clear_func(table->columns, clear_column);
+    table->columns = columns_new();
     table->foreign_keys = g_ptr_array_new_with_free_func(foreign_key_free);
     return table;
 }
@@ -62,32 +105,7 @@ void catalog_table_free(CatalogTable *table)
 {
     if (table == NULL)
         return;
-    g_array_unref(table->columns);
+    g_ptr_array_unref(table->columns);
     g_clear_pointer(&table->foreign_keys, g_ptr_array_unref);
     g_free(table);
-}
-
-bool catalog_same_column(const char *a, const char *b)
-{
-    if (g_str_is_ascii(a) || g_str_is_ascii(b))
-        return g_ascii_strcasecmp(a, b) == 0;
-    g_autofree char *folded_a = g_utf8_casefold(a, -1), *folded_b = g_utf8_casefold(b, -1);
-    return g_str_equal(folded_a, folded_b);
-}
-
-const CatalogColumn *catalog_find_column(const CatalogTable *table, const char *name)
-{
-    for (size_t i = 0; i < table->columns->len; i++) {
-        const CatalogColumn *column = &g_array_index(table->columns, CatalogColumn, i);
-        if (catalog_same_column(column->column->name, name))
-            return column;
-    }
-    return NULL;
-}
-
-char *describe_missing_column(const char *database, const char *table, const char *column,
-                              const char *const *names, size_t count)
-{
-    g_autofree char *remedy = suggest_remedy(column, names, count);
-    return g_strdup_printf("%s.%s has no column \"%s\"; %s", database, table, column, remedy);
 }

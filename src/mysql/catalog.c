@@ -59,7 +59,7 @@ static bool show_create(Server *server, const char *name, char **text, TableAcce
     return *text != NULL || *access != TABLE_READABLE;
 }
 
-static bool read_columns(Server *server, const char *database, const char *name, GArray *columns,
+static bool read_columns(Server *server, const char *database, const char *name, GPtrArray *columns,
                          GError **error)
 {
     g_autofree char *schema = sql_literal(database), *table = sql_literal(name);
@@ -71,14 +71,12 @@ static bool read_columns(Server *server, const char *database, const char *name,
                   schema, table);
     for (size_t i = 0; rows != NULL && i < rows->row_count; i++) {
         const char *extra = sql_text(rows, i, 5);
-        CatalogColumn column = {
-            .column = column_new(sql_text(rows, i, 0), sql_text(rows, i, 1), sql_text(rows, i, 2),
-                                 sql_text(rows, i, 3), server->flavor == FLAVOR_MARIADB),
-            .nullable = g_str_equal(sql_text(rows, i, 4), "YES"),
-            .generated = strstr(extra, " GENERATED") != NULL, /* not DEFAULT_GENERATED */
-            .auto_increment = strstr(extra, "auto_increment") != NULL,
-        };
-        g_array_append_val(columns, column);
+        Column *type = column_new(sql_text(rows, i, 0), sql_text(rows, i, 1), sql_text(rows, i, 2),
+                                  sql_text(rows, i, 3), server->flavor == FLAVOR_MARIADB);
+        TableColumn *column = columns_add(columns, type->name, type);
+        column->nullable = g_str_equal(sql_text(rows, i, 4), "YES");
+        column->generated = strstr(extra, " GENERATED") != NULL; /* not DEFAULT_GENERATED */
+        column->auto_increment = strstr(extra, "auto_increment") != NULL;
     }
     return rows != NULL;
 }

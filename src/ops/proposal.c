@@ -67,11 +67,11 @@ static void proposed_key_clear(void *data)
     g_string_free(proposed->folded, TRUE);
 }
 
-static bool add_part(ProposedKey *proposed, const CatalogColumn *found, bool is_primary)
+static bool add_part(ProposedKey *proposed, const TableColumn *found, bool is_primary)
 {
-    if (found == NULL || !column_is_spellable(found->column))
+    if (found == NULL || !column_is_spellable(found->type))
         return false;
-    const Column *column = found->column;
+    const Column *column = found->type;
     g_autofree char *word = key_word(column->name, false), *name = quote_name(column->name);
     if (!is_primary) {
         g_string_append_printf(proposed->label, "-%s", word);
@@ -104,7 +104,7 @@ static GArray *find_keys(Proposal *proposal, const TableName *name)
         ProposedKey proposed = {g_string_new(NULL), g_string_new(NULL), g_string_new(NULL)};
         bool usable = index->is_unique;
         for (unsigned j = 0; usable && j < index->columns->len; j++)
-            usable = add_part(&proposed, catalog_find_column(table, index->columns->pdata[j]),
+            usable = add_part(&proposed, columns_find(table->columns, index->columns->pdata[j]),
                               index->is_primary);
         if (usable)
             g_array_append_val(keys, proposed);

@@ -52,7 +52,7 @@ GPtrArray *read_table_indexes(Server *server, const char *database, const char *
 bool index_has_column(const TableIndex *index, const char *column)
 {
     for (unsigned i = 0; i < index->columns->len; i++)
-        if (catalog_same_column(index->columns->pdata[i], column))
+        if (name_equal(index->columns->pdata[i], column))
             return true;
     return false;
 }

@@ -5,7 +5,7 @@
 const CascadeLink *cascade_find_link(const Cascade *cascade, const char *column)
 {
     for (size_t i = 0; i < cascade->link_count; i++)
-        if (catalog_same_column(cascade->links[i].column, column))
+        if (name_equal(cascade->links[i].column, column))
             return &cascade->links[i];
     return NULL;
 }

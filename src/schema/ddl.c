@@ -184,9 +184,8 @@ static bool place_column(Table *table, const ColumnOp *op, TableColumn *column)
     if (op->kind == COLUMN_OP_ADD) {
         if (columns_find(table->columns, op->name) != NULL)
             return op->conditional;
-        column = table_column_new(op->name);
+        column = columns_add(table->columns, op->name, NULL);
         column->due = true;
-        g_ptr_array_add(table->columns, column);
     }
     if (op->place == COLUMN_IN_PLACE || !g_ptr_array_find(table->columns, column, &index))
         return true;
@@ -199,7 +198,7 @@ static bool place_column(Table *table, const ColumnOp *op, TableColumn *column)
 static bool loses_name(const ColumnOp *op)
 {
     return op->kind == COLUMN_OP_DROP ||
-           (op->kind != COLUMN_OP_ADD && !catalog_same_column(op->name, op->new_name));
+           (op->kind != COLUMN_OP_ADD && !name_equal(op->name, op->new_name));
 }
 
 /* The name that the operation gives to a column that did not have it, or NULL. */
@@ -214,12 +213,9 @@ static const char *gained_name(const Table *table, const ColumnOp *op)
 static bool gains_input(const Table *table, const ColumnOp *op)
 {
     const char *name = gained_name(table, op);
-    for (unsigned i = 0; name != NULL && i < table->uses->len; i++) {
-        const Mapping *mapping = g_array_index(table->uses, Use, i).mapping;
-        for (size_t input = 0; input < mapping->input_count; input++)
-            if (catalog_same_column(mapping->inputs[input].name, name))
-                return true;
-    }
+    for (unsigned i = 0; name != NULL && i < table->uses->len; i++)
+        if (mapping_find_input(g_array_index(table->uses, Use, i).mapping, name) >= 0)
+            return true;
     return false;
 }
 
@@ -316,10 +312,8 @@ static void alter(Schema *schema, Table *table, const TableChange *change, Batch
 
 static void drop_database(Schema *schema, const TableChange *change, Batch *sweeps)
 {
-    GHashTableIter tables;
-    g_hash_table_iter_init(&tables, schema->tables);
-    for (void *value; g_hash_table_iter_next(&tables, NULL, &value);) {
-        Table *table = value;
+    for (unsigned t = 0; t < schema->tables->len; t++) {
+        Table *table = schema->tables->pdata[t];
         if (schema_find(schema, change->database, table->name) != table)
             continue;
         follow_declared_types(schema, table, change, sweeps);
@@ -395,9 +389,8 @@ void schema_apply(Schema *schema, const TableChange *change, Batch *sweeps)
 
 void schema_distrust(Schema *schema, SweepReason reason, Batch *sweeps)
 {
-    GHashTableIter tables;
-    g_hash_table_iter_init(&tables, schema->tables);
-    for (void *table; g_hash_table_iter_next(&tables, NULL, &table);) {
+    for (unsigned t = 0; t < schema->tables->len; t++) {
+        Table *table = schema->tables->pdata[t];
         sweep_both_shapes(schema, table, reason, sweeps);
         schema_mark_due(schema, table, DUE_ALL);
     }

@@ -10,17 +10,6 @@ static void mapping_schema_free(void *data)
     g_free(known);
 }
 
-static guint hash_table_name(const void *data)
-{
-    const Table *table = data;
-    return g_str_hash(table->database) * 31 + g_str_hash(table->name);
-}
-
-GHashTable *table_set_new(void)
-{
-    return g_hash_table_new(hash_table_name, NULL);
-}
-
 Schema *schema_new(const Config *config, bool folds_names)
 {
     Schema *schema = g_new(Schema, 1);
@@ -29,11 +18,10 @@ Schema *schema_new(const Config *config, bool folds_names)
         .folds_names = folds_names,
         .generation = 1,
         .index = mapping_index_new(config->mappings, folds_names),
-        .tables =
-            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)table_free),
+        .tables = g_ptr_array_new_with_free_func((GDestroyNotify)table_free),
+        .by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .mappings = g_hash_table_new_full(NULL, NULL, NULL, mapping_schema_free),
         .due_tables = g_ptr_array_new(),
-        .unconfirmed = table_set_new(),
     };
     for (unsigned i = 0; i < config->mappings->len; i++) {
         MappingSchema *known = g_new(MappingSchema, 1);
@@ -50,8 +38,8 @@ void schema_free(Schema *schema)
         return;
     mapping_index_free(schema->index);
     g_clear_pointer(&schema->children, g_hash_table_unref);
-    g_hash_table_unref(schema->unconfirmed);
-    g_hash_table_unref(schema->tables);
+    g_hash_table_unref(schema->by_name);
+    g_ptr_array_unref(schema->tables);
     g_hash_table_unref(schema->mappings);
     g_queue_clear(&schema->due_results);
     g_ptr_array_unref(schema->due_tables);
@@ -76,7 +64,7 @@ const Position *schema_horizon(const Schema *schema)
 
 GList *schema_tables(const Schema *schema)
 {
-    return g_hash_table_get_values(schema->tables);
+    return g_hash_table_get_values(schema->by_name);
 }
 
 MappingSchema *schema_of_mapping(const Schema *schema, const Mapping *mapping)
@@ -105,7 +93,7 @@ static char *index_key(const Schema *schema, const char *database, const char *n
 Table *schema_find(const Schema *schema, const char *database, const char *name)
 {
     g_autofree char *key = index_key(schema, database, name);
-    return g_hash_table_lookup(schema->tables, key);
+    return g_hash_table_lookup(schema->by_name, key);
 }
 
 static Table *build_table(const Schema *schema, const char *database, const char *name)
@@ -123,7 +111,8 @@ static GPtrArray *tables_of_use(const Schema *schema, const Table *table, unsign
 
 static Table *insert(Schema *schema, Table *table)
 {
-    g_hash_table_insert(schema->tables, index_key(schema, table->database, table->name), table);
+    g_ptr_array_add(schema->tables, table);
+    g_hash_table_insert(schema->by_name, index_key(schema, table->database, table->name), table);
     for (unsigned i = 0; i < table->uses->len; i++)
         g_ptr_array_add(tables_of_use(schema, table, i), table);
     return table;
@@ -135,8 +124,8 @@ void schema_remove(Schema *schema, Table *table)
     for (unsigned i = 0; i < table->uses->len; i++)
         g_ptr_array_remove_fast(tables_of_use(schema, table, i), table);
     g_autofree char *key = index_key(schema, table->database, table->name);
-    g_hash_table_remove(schema->unconfirmed, table);
-    g_hash_table_remove(schema->tables, key);
+    g_hash_table_remove(schema->by_name, key);
+    g_ptr_array_remove_fast(schema->tables, table);
 }
 
 Table *schema_add(Schema *schema, const char *database, const char *name)
@@ -168,10 +157,8 @@ void schema_mark_due(Schema *schema, Table *table, unsigned due)
 
 void schema_mark_all_due(Schema *schema, unsigned due)
 {
-    GHashTableIter tables;
-    g_hash_table_iter_init(&tables, schema->tables);
-    for (void *table; g_hash_table_iter_next(&tables, NULL, &table);)
-        schema_mark_due(schema, table, due);
+    for (unsigned t = 0; t < schema->tables->len; t++)
+        schema_mark_due(schema, schema->tables->pdata[t], due);
 }
 
 void schema_mark_result_due(Schema *schema, const Mapping *mapping)
@@ -200,13 +187,6 @@ void schema_set_foreign_keys(Schema *schema, Table *table, GPtrArray *keys)
 {
     if (table->foreign_keys->len + keys->len > 0)
         g_clear_pointer(&schema->children, g_hash_table_unref);
-    /* Its parents may no longer be needed. */
-    for (unsigned i = 0; i < table->foreign_keys->len; i++) {
-        const ForeignKey *key = table->foreign_keys->pdata[i];
-        Table *parent = schema_find(schema, key->parent_database, key->parent_table);
-        if (parent != NULL)
-            g_hash_table_add(schema->unconfirmed, parent);
-    }
     g_ptr_array_unref(table->foreign_keys);
     table->foreign_keys = keys;
     schema->generation++;
@@ -215,10 +195,8 @@ void schema_set_foreign_keys(Schema *schema, Table *table, GPtrArray *keys)
 static void index_children(Schema *schema)
 {
     schema->children = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-    GHashTableIter tables;
-    g_hash_table_iter_init(&tables, schema->tables);
-    for (void *value; g_hash_table_iter_next(&tables, NULL, &value);) {
-        Table *table = value;
+    for (unsigned t = 0; t < schema->tables->len; t++) {
+        Table *table = schema->tables->pdata[t];
         for (unsigned i = 0; i < table->foreign_keys->len; i++) {
             ChildTable child = {table, table->foreign_keys->pdata[i]};
             Table *parent =

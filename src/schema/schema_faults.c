@@ -14,11 +14,12 @@ char *schema_find_fault(const Schema *schema, const Table *table, const Mapping 
         bool from_row = input->in_when || input->in_lookup ||
                         columns_find(schema_result(schema, mapping), input->name) == NULL;
         if (from_row && columns_find(table->columns, input->name) == NULL)
-            return table_describe_missing(table, input->name);
+            return columns_describe_missing(table->columns, table->database, table->name,
+                                            input->name);
     }
     for (char **name = mapping->watch; name != NULL && *name != NULL; name++)
         if (columns_find(table->columns, *name) == NULL)
-            return table_describe_missing(table, *name);
+            return columns_describe_missing(table->columns, table->database, table->name, *name);
     return NULL;
 }
 

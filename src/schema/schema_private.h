@@ -19,7 +19,8 @@ struct Schema {
     bool folds_names;
     unsigned generation;
     MappingIndex *index;
-    GHashTable *tables;   /* of Table, by name */
+    GPtrArray *tables;
+    GHashTable *by_name;  /* of Table */
     GHashTable *mappings; /* a Mapping to its MappingSchema */
     GHashTable *children; /* see schema_children(); NULL until it is needed */
 
@@ -30,7 +31,6 @@ struct Schema {
     bool horizon_is_due;
 
     Position *horizon;
-    GHashTable *unconfirmed; /* the Tables that schema_confirm() has to look at */
 };
 
 /* ---- table.c ---- */
@@ -38,13 +38,10 @@ struct Schema {
 Table *table_new(const char *database, const char *name);
 void table_free(Table *table);
 
-TableColumn *table_column_new(const char *name);
-void table_column_take_type(TableColumn *column, const CatalogColumn *from);
-
 /* Keeps the column's type under its name, for the shapes of keys. */
 void table_remember(Table *table, const TableColumn *column);
 
-/* Replaces the columns with the catalog's. */
+/* Replaces the columns with the catalog's, which it then shares with `read`. */
 void table_adopt(Table *table, const CatalogTable *read);
 
 /* ---- schema.c ---- */
@@ -58,9 +55,6 @@ Table *schema_add(Schema *schema, const char *database, const char *name);
 
 /* Frees the table, which has nothing due and no children. */
 void schema_remove(Schema *schema, Table *table);
-
-/* A set of Tables whose order does not depend on their addresses, so that a simulation repeats. */
-GHashTable *table_set_new(void);
 
 /* Does nothing for a mapping without `keys_from`. */
 void schema_mark_result_due(Schema *schema, const Mapping *mapping);

@@ -8,10 +8,8 @@ void schema_discover(Schema *schema)
 
 void schema_retry(Schema *schema)
 {
-    GHashTableIter tables;
-    g_hash_table_iter_init(&tables, schema->tables);
-    for (void *value; g_hash_table_iter_next(&tables, NULL, &value);) {
-        Table *table = value;
+    for (unsigned t = 0; t < schema->tables->len; t++) {
+        Table *table = schema->tables->pdata[t];
         if (!table->missed)
             continue;
         schema_mark_due(schema, table, DUE_ALL);
@@ -106,9 +104,9 @@ static void take_types(Schema *schema, Table *table, const CatalogTable *read, B
 {
     for (unsigned i = 0; i < table->columns->len && table->sweep_reason == NULL; i++) {
         const TableColumn *column = table->columns->pdata[i];
-        const CatalogColumn *now = catalog_find_column(read, column->name);
+        const TableColumn *now = columns_find(read->columns, column->name);
         if (!column->due || column->type == NULL ||
-            (now != NULL && keeps_rows(table, column->type, now->column)))
+            (now != NULL && keeps_rows(table, column->type, now->type)))
             continue;
         table->sweep_reason = g_strdup_printf("%s.%s changed the type of its column %s",
                                               table->database, table->name, column->name);
@@ -119,13 +117,13 @@ static void take_types(Schema *schema, Table *table, const CatalogTable *read, B
         TableColumn *column = table->columns->pdata[i];
         if (!column->due)
             continue;
-        const CatalogColumn *now = catalog_find_column(read, column->name);
-        if (now != NULL) {
-            table_column_take_type(column, now);
-        } else {
+        const TableColumn *now = columns_find(read->columns, column->name);
+        if (now == NULL)
             table_remember(table, column);
-            g_clear_pointer(&column->type, column_free);
-        }
+        column_free(column->type);
+        if (now != NULL)
+            *column = *now;
+        column->type = now != NULL ? column_copy(now->type) : NULL;
         column->due = false;
         column->doubted = true;
     }
@@ -144,10 +142,10 @@ static void take_keys(Schema *schema, Table *table, CatalogTable *read)
     }
 }
 
-static void take_definition(Schema *schema, Table *table, unsigned due, CatalogTable *read,
-                            Batch *sweeps)
+static void take_definition(Schema *schema, Table *table, CatalogTable *read, Batch *sweeps)
 {
-    g_hash_table_add(schema->unconfirmed, table);
+    unsigned due = table->due;
+    table->due = 0;
     if (due & DUE_ALL) {
         table->access = read->access;
         table->order_doubted = true;
@@ -194,10 +192,8 @@ static void catch_up(Schema *schema, Table *table, bool was_unreadable, Batch *s
 static void take_table(Schema *schema, CatalogTable *read, Batch *sweeps)
 {
     Table *table = g_ptr_array_steal_index(schema->due_tables, schema->due_tables->len - 1);
-    unsigned due = table->due;
-    table->due = 0;
     bool was_unreadable = table->access != TABLE_READABLE;
-    take_definition(schema, table, due, read, sweeps);
+    take_definition(schema, table, read, sweeps);
     catch_up(schema, table, was_unreadable, sweeps);
 }
 
@@ -254,8 +250,8 @@ static bool begins_with_known_columns(const Table *table, const CatalogTable *re
 {
     bool same = table->columns->len <= read->columns->len;
     for (unsigned i = 0; same && i < table->columns->len; i++)
-        same = catalog_same_column(((const TableColumn *)table->columns->pdata[i])->name,
-                                   g_array_index(read->columns, CatalogColumn, i).column->name);
+        same = name_equal(((const TableColumn *)table->columns->pdata[i])->name,
+                          ((const TableColumn *)read->columns->pdata[i])->name);
     return same;
 }
 
@@ -292,18 +288,14 @@ void schema_confirm(Schema *schema, Batch *sweeps)
 {
     g_clear_pointer(&schema->horizon, position_free);
     schema->generation++;
+    for (unsigned i = 0; i < schema->tables->len; i++)
+        confirm_table(schema, schema->tables->pdata[i], sweeps);
     g_autoptr(GPtrArray) needless = g_ptr_array_new();
     do { /* a table that goes may leave its parents needless */
         g_ptr_array_set_size(needless, 0);
-        g_autoptr(GHashTable) unconfirmed = schema->unconfirmed;
-        schema->unconfirmed = table_set_new();
-        GHashTableIter tables;
-        g_hash_table_iter_init(&tables, unconfirmed);
-        for (void *table; g_hash_table_iter_next(&tables, &table, NULL);) {
-            confirm_table(schema, table, sweeps);
-            if (is_needless(schema, table))
-                g_ptr_array_add(needless, table);
-        }
+        for (unsigned i = 0; i < schema->tables->len; i++)
+            if (is_needless(schema, schema->tables->pdata[i]))
+                g_ptr_array_add(needless, schema->tables->pdata[i]);
         for (unsigned i = 0; i < needless->len; i++)
             schema_remove(schema, needless->pdata[i]);
     } while (needless->len > 0);

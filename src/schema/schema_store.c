@@ -129,10 +129,9 @@ GBytes *schema_pack(const Schema *schema, bool mariadb, GHashTable *broken)
 {
     GString *out = g_string_new(NULL);
     g_autoptr(GPtrArray) owned = g_ptr_array_new_with_free_func(g_free);
-    GHashTableIter tables;
-    g_hash_table_iter_init(&tables, schema->tables);
-    for (void *table; g_hash_table_iter_next(&tables, NULL, &table);) {
-        table_assert_legal(table, g_hash_table_contains(schema->unconfirmed, table));
+    for (unsigned t = 0; t < schema->tables->len; t++) {
+        Table *table = schema->tables->pdata[t];
+        g_assert(table->due == 0 && table->sweep_reason == NULL);
         Pb__Table *packed = pack_table(table, owned);
         Pb__Catalog part = PB__CATALOG__INIT;
         part.n_tables = 1;
@@ -152,7 +151,7 @@ static void unpack_columns(Pb__Column **messages, size_t count, bool mariadb, GP
 {
     for (size_t i = 0; i < count; i++) {
         const Pb__Column *packed = messages[i];
-        TableColumn *column = table_column_new(packed->name);
+        TableColumn *column = columns_add(columns, packed->name, NULL);
         if (*packed->type != '\0')
             column->type =
                 column_new(packed->name, packed->type, packed->charset, packed->collation, mariadb);
@@ -160,7 +159,6 @@ static void unpack_columns(Pb__Column **messages, size_t count, bool mariadb, GP
         column->generated = packed->generated;
         column->auto_increment = packed->auto_increment;
         column->doubted = packed->doubted;
-        g_ptr_array_add(columns, column);
     }
 }
 
@@ -197,7 +195,6 @@ static void unpack_table(Schema *schema, const Pb__Table *packed, bool mariadb)
     for (size_t i = 0; i < packed->n_foreign_keys; i++)
         g_ptr_array_add(keys, unpack_key(packed->foreign_keys[i]));
     schema_set_foreign_keys(schema, table, keys);
-    g_hash_table_add(schema->unconfirmed, table);
     table->versioned = packed->versioned;
     table->access = table_access_parse(packed->problem);
     table->order_doubted = packed->doubted;

@@ -150,16 +150,12 @@ bool plan_has_every_shard(const Plan *plan, Server *server)
 
 static const Column *find_column(const Plan *plan, const char *name, GError **error)
 {
-    const CatalogColumn *found = catalog_find_column(plan->table, name);
+    const TableColumn *found = columns_find(plan->table->columns, name);
     if (found != NULL)
-        return found->column;
-    GArray *columns = plan->table->columns;
-    g_autofree const char **names = g_new(const char *, columns->len);
-    for (size_t i = 0; i < columns->len; i++)
-        names[i] = g_array_index(columns, CatalogColumn, i).column->name;
+        return found->type;
     const PlanTable *first = plan->shards->pdata[0];
     g_autofree char *missing =
-        describe_missing_column(first->database, first->name, name, names, columns->len);
+        columns_describe_missing(plan->table->columns, first->database, first->name, name);
     error_config(error, "%s", missing);
     return NULL;
 }
@@ -169,7 +165,7 @@ static const Column *find_column(const Plan *plan, const char *name, GError **er
 static void widen_key_columns(Plan *plan)
 {
     for (size_t i = 0; i < plan->table->columns->len; i++) {
-        Column **place = &g_array_index(plan->table->columns, CatalogColumn, i).column;
+        Column **place = &((TableColumn *)plan->table->columns->pdata[i])->type;
         const Column *column = *place;
         const char *widest = NULL;
         if (column->type == COLUMN_INTEGER && column->zerofill == 0)
@@ -238,9 +234,9 @@ static bool read_order(Plan *plan, Server *server, GError **error)
         server->sql, error, "SHOW KEYS FROM %s WHERE Key_name = 'PRIMARY'", first->quoted);
     for (size_t i = 0; rows != NULL && i < rows->row_count; i++) {
         const char *name = sql_text(rows, i, sql_field_index(rows, "Column_name"));
-        const CatalogColumn *found = catalog_find_column(plan->table, name);
+        const TableColumn *found = columns_find(plan->table->columns, name);
         if (found != NULL) /* MariaDB adds a hidden one to a versioned table */
-            g_ptr_array_add(plan->order, found->column);
+            g_ptr_array_add(plan->order, found->type);
     }
     plan->has_primary_key = plan->order->len > 0;
     for (size_t i = 0; !plan->has_primary_key && i < plan->mapping->input_count; i++)

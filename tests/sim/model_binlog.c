@@ -288,11 +288,11 @@ static CatalogTable *read_table(const char *name)
     CatalogTable *definition = catalog_table_new();
     for (unsigned added = shop_last_logged()->state.added_columns[table]; added > 0; added--) {
         g_autofree char *column = g_strdup_printf("added%u", added);
-        g_array_append_val(definition->columns, (CatalogColumn){.column = integer_column(column)});
+        columns_add(definition->columns, column, integer_column(column));
     }
     for (size_t i = 0; i < SHOP_COLUMNS; i++)
-        g_array_append_val(definition->columns,
-                           (CatalogColumn){.column = integer_column(shop_column_names[table][i])});
+        columns_add(definition->columns, shop_column_names[table][i],
+                    integer_column(shop_column_names[table][i]));
     return definition;
 }
 

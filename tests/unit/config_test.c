@@ -5,6 +5,7 @@
 #include "cachetail/mapping/mapping.h"
 
 #include <ftw.h>
+#include <stdio.h>
 
 #define MYSQL "mysql = { host = \"db\"; };\n"
 #define REDIS "redis = { host = \"cache\"; };\n"

@@ -25,8 +25,7 @@ static CatalogTable *describe(const char *columns)
     for (char **text = each; *text != NULL; text++) {
         g_auto(GStrv) words = g_strsplit(*text, " ", 2);
         const char *charset = strstr(words[1], "char") != NULL ? "utf8mb4" : NULL;
-        CatalogColumn column = {.column = column_new(words[0], words[1], charset, NULL, false)};
-        g_array_append_val(table->columns, column);
+        columns_add(table->columns, words[0], column_new(words[0], words[1], charset, NULL, false));
     }
     return table;
 }
@@ -34,10 +33,7 @@ static CatalogTable *describe(const char *columns)
 static GPtrArray *describe_result(const char *columns)
 {
     g_autoptr(CatalogTable) table = describe(columns);
-    const Column *first = g_array_index(table->columns, CatalogColumn, 0).column;
-    GPtrArray *result = columns_new();
-    columns_put(result, first->name, first);
-    return result;
+    return g_ptr_array_ref(table->columns);
 }
 
 static void answer_queries(DdlFixture *fixture)

@@ -3,6 +3,7 @@
 
 #include "cachetail/binlog/column.h"
 #include "cachetail/binlog/foreign_key.h"
+#include "cachetail/sql/names.h"
 
 typedef struct {
     char *database;
@@ -28,15 +29,35 @@ const char *table_access_text(TableAccess access);
 TableAccess table_access_parse(const char *text);
 
 typedef struct {
-    Column *column;
+    const char *name; /* interned */
+    Column *type;     /* NULL if it is not known */
     bool nullable;
     bool generated;
     bool auto_increment;
-} CatalogColumn;
+    bool doubted; /* for this and `due`, see schema/table.h */
+    bool due;     /* `type` is the one from before the DDL */
+} TableColumn;
+
+/* An array that owns its TableColumns. */
+GPtrArray *columns_new(void);
+
+/* Appends one that takes `type`, which may be NULL. */
+TableColumn *columns_add(GPtrArray *columns, const char *name, Column *type);
+
+/* Gives the name a copy of this type, in place of any that it had. */
+void columns_put(GPtrArray *columns, const char *name, const Column *type);
+
+/* -1, or NULL, if there is none. `columns` may be NULL. Names ignore case. */
+int columns_index(const GPtrArray *columns, const char *name);
+TableColumn *columns_find(const GPtrArray *columns, const char *name);
+
+/* Says that the table has no such column, and which was probably meant. The caller frees it. */
+char *columns_describe_missing(const GPtrArray *columns, const char *database, const char *table,
+                               const char *name);
 
 typedef struct {
     TableAccess access;      /* the rest means something only if it is TABLE_READABLE */
-    GArray *columns;         /* of CatalogColumn, in the order of a row image */
+    GPtrArray *columns;      /* of TableColumn, in the order of a row image */
     GPtrArray *foreign_keys; /* of ForeignKey */
     bool versioned;          /* MariaDB's system versioning, which logs a DELETE as an UPDATE */
 } CatalogTable;
@@ -45,14 +66,3 @@ typedef struct {
 CatalogTable *catalog_table_new(void);
 void catalog_table_free(CatalogTable *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CatalogTable, catalog_table_free)
-
-/* NULL if there is none. */
-const CatalogColumn *catalog_find_column(const CatalogTable *table, const char *name);
-
-/* Column names ignore case. */
-bool catalog_same_column(const char *a, const char *b);
-
-/* Says that the table has no such column, and which of its `names` was probably meant. The caller
- * frees it. */
-char *describe_missing_column(const char *database, const char *table, const char *column,
-                              const char *const *names, size_t count);

@@ -6,23 +6,11 @@
  *   known     It is right for the tail's position.
  *   due       DDL has changed it. It must be read from the server before the next event.
  *   doubted   It has been read, but the server may have been further on. It is known again when
- *             the tail reaches the horizon (see schema.h), and due again if DDL comes first.
- *
- * table_assert_legal() says which combinations can occur. */
+ *             the tail reaches the horizon (see schema.h), and due again if DDL comes first. */
 #pragma once
 
 #include "cachetail/binlog/definition.h"
 #include "cachetail/mapping/mapping_index.h"
-
-typedef struct {
-    const char *name; /* interned */
-    Column *type;     /* NULL if it is not known */
-    bool nullable;
-    bool generated;
-    bool auto_increment;
-    bool doubted;
-    bool due; /* `type` is the one from before the DDL */
-} TableColumn;
 
 enum {
     DUE_TYPES = 1 << 0,
@@ -53,24 +41,8 @@ typedef struct {
     unsigned reread_for; /* the hash of a table map that did not fit it */
 } Table;
 
-/* `is_unconfirmed`: it has been read, or restored, since the tail last reached a horizon. */
-void table_assert_legal(const Table *table, bool is_unconfirmed);
-
 /* The mapping must match the table. */
 const Use *table_find_use(const Table *table, const Mapping *mapping);
 
-/* describe_missing_column() of this table. */
-char *table_describe_missing(const Table *table, const char *column);
-
 /* Whether a change to this column can matter to the mapping. */
 bool table_column_matters(const Table *table, const Mapping *mapping, const char *column);
-
-/* An array that owns its TableColumns. */
-GPtrArray *columns_new(void);
-
-/* Gives the name a copy of this type, in place of any that it had. */
-void columns_put(GPtrArray *columns, const char *name, const Column *type);
-
-/* -1, or NULL, if there is none. `columns` may be NULL. */
-int columns_index(const GPtrArray *columns, const char *name);
-TableColumn *columns_find(const GPtrArray *columns, const char *name);

@@ -114,7 +114,8 @@ static bool read_table(RowExplanation *explanation, const Config *config, GError
         RowCondition *condition = &g_array_index(explanation->conditions, RowCondition, i);
         const TableColumn *found = columns_find(table->columns, condition->column);
         if (found == NULL) {
-            g_autofree char *missing = table_describe_missing(table, condition->column);
+            g_autofree char *missing = columns_describe_missing(table->columns, table->database,
+                                                                table->name, condition->column);
             return error_config(error, "%s", missing);
         }
         decode_condition(condition, found->type);

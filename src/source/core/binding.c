@@ -23,7 +23,7 @@ static RowFit binding_fit(const Table *table, const TableMap *map)
     for (unsigned i = 0; i < table->columns->len; i++) {
         const TableColumn *column = table->columns->pdata[i];
         const WireColumn *wire = &map->columns[i];
-        if (map->has_names && !catalog_same_column(column->name, wire->name))
+        if (map->has_names && !name_equal(column->name, wire->name))
             return FIT_NONE;
         if (column->type != NULL && !column->doubted && !column_fits_wire(column->type, wire))
             return FIT_NONE;
@@ -43,7 +43,7 @@ static int find_wire(const LoggedTable *root, const char *name)
     if (root->fits)
         return columns_index(root->table->columns, name);
     for (size_t i = 0; root->map->has_names && i < root->map->count; i++)
-        if (catalog_same_column(root->map->columns[i].name, name))
+        if (name_equal(root->map->columns[i].name, name))
             return (int)i;
     return -1;
 }

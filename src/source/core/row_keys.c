@@ -128,7 +128,7 @@ LookupQuery row_lookup_query(const RowLookup *lookup)
 static size_t find_field(const LookupRows *rows, const char *name)
 {
     for (size_t i = 0; i < rows->field_count; i++)
-        if (catalog_same_column(rows->names[i], name))
+        if (name_equal(rows->names[i], name))
             return i;
     return SIZE_MAX;
 }
