@@ -73,16 +73,7 @@ static const char *read_type_name(Column *column, const char *at)
 
 static char unescape(char letter)
 {
-    switch (letter) {
-    case '0':
-        return '\0';
-    case 'n':
-        return '\n';
-    case 'r':
-        return '\r';
-    default:
-        return letter;
-    }
+    return (char)(letter == '0' ? '\0' : letter == 'n' ? '\n' : letter == 'r' ? '\r' : letter);
 }
 
 static const char *read_quoted(const char *at, GString *text)
@@ -204,20 +195,6 @@ static gboolean equal_columns(const void *first, const void *second)
            a->mariadb == b->mariadb;
 }
 
-static Column *build(const Column *given)
-{
-    Column *column = g_new(Column, 1);
-    *column = (Column){.name = g_strdup(given->name),
-                       .column_type = g_strdup(given->column_type),
-                       .charset = g_strdup(given->charset),
-                       .collation = g_strdup(given->collation),
-                       .mariadb = given->mariadb,
-                       .encoding = charset_find(given->charset)};
-    if (!read_column_type(column))
-        column->type = COLUMN_OTHER;
-    return column;
-}
-
 static char *unless_empty(const char *text)
 {
     return text && *text ? (char *)text : NULL;
@@ -240,7 +217,15 @@ Column *column_copy(const Column *column)
         columns = g_hash_table_new(hash_column, equal_columns);
     Column *shared = g_hash_table_lookup(columns, column);
     if (!shared) {
-        shared = build(column);
+        shared = g_new(Column, 1);
+        *shared = (Column){.name = g_strdup(column->name),
+                           .column_type = g_strdup(column->column_type),
+                           .charset = g_strdup(column->charset),
+                           .collation = g_strdup(column->collation),
+                           .mariadb = column->mariadb,
+                           .encoding = charset_find(column->charset)};
+        if (!read_column_type(shared))
+            shared->type = COLUMN_OTHER;
         g_hash_table_add(columns, shared);
     }
     shared->references++;
@@ -273,14 +258,6 @@ bool column_is_text(const Column *column)
            column->type == COLUMN_TEXT;
 }
 
-static bool fits_integer(const Column *column, const WireColumn *wire)
-{
-    static const WireType by_length[] = {
-        [1] = WIRE_TINY, [2] = WIRE_SHORT, [3] = WIRE_INT24, [4] = WIRE_LONG, [8] = WIRE_LONGLONG,
-    };
-    return wire->type == by_length[column->length];
-}
-
 static bool fits_string(const Column *column, const WireColumn *wire, WireType type)
 {
     if (wire->type != type)
@@ -305,9 +282,12 @@ static unsigned set_width(size_t labels)
 
 bool column_fits_wire(const Column *column, const WireColumn *wire)
 {
+    static const WireType integers[] = {
+        [1] = WIRE_TINY, [2] = WIRE_SHORT, [3] = WIRE_INT24, [4] = WIRE_LONG, [8] = WIRE_LONGLONG,
+    };
     switch (column->type) {
     case COLUMN_INTEGER:
-        return fits_integer(column, wire);
+        return wire->type == integers[column->length];
     case COLUMN_DECIMAL:
         return wire->type == WIRE_DECIMAL && wire->length == column->precision &&
                wire->scale == column->scale;

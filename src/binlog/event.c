@@ -108,10 +108,6 @@ static Bytes read_terminated(ByteCursor *in, size_t len)
     return name;
 }
 
-static void read_nothing(G_GNUC_UNUSED Body *body, G_GNUC_UNUSED Event *event)
-{
-}
-
 static void read_rotate(Body *body, Event *event)
 {
     event->position.offset = cursor_le(&body->in, 8);
@@ -332,43 +328,43 @@ static const struct {
     unsigned traits;
 } types[UINT8_MAX + 1] = {
     [2] = {read_query, EVENT_QUERY, 0},
-    [3] = {read_nothing, EVENT_IGNORABLE, 0}, /* the server stopped */
+    [3] = {NULL, EVENT_IGNORABLE, 0}, /* the server stopped */
     [4] = {read_rotate, EVENT_ROTATE, 0},
-    [5] = {read_nothing, EVENT_IGNORABLE, 0},  /* a statement's insert id */
-    [9] = {read_nothing, EVENT_IGNORABLE, 0},  /* more of LOAD DATA's file */
-    [11] = {read_nothing, EVENT_IGNORABLE, 0}, /* LOAD DATA's file goes unused */
-    [13] = {read_nothing, EVENT_IGNORABLE, 0}, /* a statement's random seed */
-    [14] = {read_nothing, EVENT_IGNORABLE, 0}, /* a statement's user variable */
-    [16] = {read_nothing, EVENT_XID, 0},
-    [17] = {read_nothing, EVENT_IGNORABLE, 0}, /* the start of LOAD DATA's file */
+    [5] = {NULL, EVENT_IGNORABLE, 0},  /* a statement's insert id */
+    [9] = {NULL, EVENT_IGNORABLE, 0},  /* more of LOAD DATA's file */
+    [11] = {NULL, EVENT_IGNORABLE, 0}, /* LOAD DATA's file goes unused */
+    [13] = {NULL, EVENT_IGNORABLE, 0}, /* a statement's random seed */
+    [14] = {NULL, EVENT_IGNORABLE, 0}, /* a statement's user variable */
+    [16] = {NULL, EVENT_XID, 0},
+    [17] = {NULL, EVENT_IGNORABLE, 0}, /* the start of LOAD DATA's file */
     [18] = {read_query, EVENT_QUERY, LOAD_DATA},
     [19] = {read_table_map, EVENT_TABLE_MAP, 0},
     [23] = {read_rows, EVENT_ROWS, AFTER_IMAGE},
     [24] = {read_rows, EVENT_ROWS, BOTH_IMAGES},
     [25] = {read_rows, EVENT_ROWS, BEFORE_IMAGE},
-    [26] = {read_nothing, EVENT_INCIDENT, 0},
+    [26] = {NULL, EVENT_INCIDENT, 0},
     [27] = {read_heartbeat, EVENT_HEARTBEAT, 0},
-    [28] = {read_nothing, EVENT_IGNORABLE, 0}, /* ignorable by definition */
-    [29] = {read_nothing, EVENT_IGNORABLE, 0}, /* the SQL behind row events */
+    [28] = {NULL, EVENT_IGNORABLE, 0}, /* ignorable by definition */
+    [29] = {NULL, EVENT_IGNORABLE, 0}, /* the SQL behind row events */
     [30] = {read_rows, EVENT_ROWS, VERSION_2 | AFTER_IMAGE},
     [31] = {read_rows, EVENT_ROWS, VERSION_2 | BOTH_IMAGES},
     [32] = {read_rows, EVENT_ROWS, VERSION_2 | BEFORE_IMAGE},
     [33] = {read_gtid, EVENT_GTID, 0},
     [34] = {read_gtid, EVENT_GTID, ANONYMOUS},
-    [35] = {read_nothing, EVENT_IGNORABLE, 0}, /* the GTIDs of earlier files */
-    [36] = {read_nothing, EVENT_IGNORABLE, 0}, /* Group Replication's write set */
-    [37] = {read_nothing, EVENT_IGNORABLE, 0}, /* Group Replication's change of members */
+    [35] = {NULL, EVENT_IGNORABLE, 0}, /* the GTIDs of earlier files */
+    [36] = {NULL, EVENT_IGNORABLE, 0}, /* Group Replication's write set */
+    [37] = {NULL, EVENT_IGNORABLE, 0}, /* Group Replication's change of members */
     [38] = {read_xa_prepare, EVENT_XA_PREPARE, 0},
     [39] = {read_rows, EVENT_ROWS, VERSION_2 | BOTH_IMAGES | PARTIAL_JSON},
     [41] = {read_heartbeat_2, EVENT_HEARTBEAT, 0},
     [42] = {read_tagged_gtid, EVENT_GTID, 0},
 
     /* MariaDB's own */
-    [160] = {read_nothing, EVENT_IGNORABLE, 0}, /* the SQL behind row events */
-    [161] = {read_nothing, EVENT_IGNORABLE, 0}, /* where crash recovery starts */
+    [160] = {NULL, EVENT_IGNORABLE, 0}, /* the SQL behind row events */
+    [161] = {NULL, EVENT_IGNORABLE, 0}, /* where crash recovery starts */
     [162] = {read_mariadb_gtid, EVENT_GTID, 0},
-    [163] = {read_nothing, EVENT_IGNORABLE, 0}, /* the GTIDs of earlier files */
-    [164] = {read_nothing, EVENT_IGNORABLE, 0}, /* the file is encrypted; the stream is not */
+    [163] = {NULL, EVENT_IGNORABLE, 0}, /* the GTIDs of earlier files */
+    [164] = {NULL, EVENT_IGNORABLE, 0}, /* the file is encrypted; the stream is not */
     [165] = {read_query, EVENT_QUERY, COMPRESSED},
     [166] = {read_rows, EVENT_ROWS, COMPRESSED | AFTER_IMAGE},
     [167] = {read_rows, EVENT_ROWS, COMPRESSED | BOTH_IMAGES},
@@ -564,13 +560,12 @@ static const char *read_format(EventDecoder *decoder, Bytes body, Event *event)
 
 static const char *read_body(EventDecoder *decoder, Bytes bytes, Event *event)
 {
-    if (!types[event->type].read) {
-        event->kind = event->flags & FLAG_IGNORABLE ? EVENT_IGNORABLE : EVENT_UNKNOWN;
-        return NULL;
-    }
     Body body = {cursor_of(bytes), types[event->type].traits, decoder};
     event->kind = types[event->type].kind;
-    types[event->type].read(&body, event);
+    if (types[event->type].read)
+        types[event->type].read(&body, event);
+    else if (event->kind == EVENT_UNKNOWN && event->flags & FLAG_IGNORABLE)
+        event->kind = EVENT_IGNORABLE;
     if (body.in.failed)
         return "its body is malformed";
     event->artificial |= event->kind == EVENT_HEARTBEAT;

@@ -11,21 +11,16 @@ Lexer query_lexer(const QueryEvent *query, Flavor flavor)
                                     .no_backslash_escapes = query->no_backslash_escapes});
 }
 
-static bool is_utf8(Bytes text)
-{
-    return g_utf8_validate_len((const char *)text.data, text.len, NULL);
-}
-
 static char *name_to_utf8(const char *charset, Bytes name)
 {
     g_autoptr(GString) scratch = g_string_new("");
     Bytes utf8;
     if (!charset_to_utf8(charset_find(charset ? charset : "ascii"), name, scratch, &utf8) ||
-        utf8.len == 0 || !is_utf8(utf8))
+        utf8.len == 0 || !g_utf8_validate_len((const char *)utf8.data, utf8.len, NULL))
         return NULL;
     /* Statements that a server writes itself, as for CREATE ... SELECT, are in UTF-8 whatever their
      * event says. So a name that reads in both ways is in doubt. */
-    if (!bytes_equal(name, utf8) && is_utf8(name))
+    if (!bytes_equal(name, utf8) && bytes_is_utf8(name))
         return NULL;
     return g_strndup((const char *)utf8.data, utf8.len);
 }
@@ -37,12 +32,6 @@ static bool has_blank(const char *name)
         if (g_unichar_isspace(g_utf8_get_char(name)) || g_unichar_iscntrl(g_utf8_get_char(name)))
             return true;
     return false;
-}
-
-static char *bare_name(const Lexer *lexer)
-{
-    g_autofree char *name = name_to_utf8(lexer->dialect.charset, lexer->token.text);
-    return name && !has_blank(name) ? g_steal_pointer(&name) : NULL;
 }
 
 static char *quoted_name(const Lexer *lexer, char quote)
@@ -65,10 +54,12 @@ char *identifier_take(Lexer *lexer)
     if (lexer_done(lexer) || lexer->token.kind == TOKEN_SYMBOL)
         return NULL;
     char quote = token_quote(&lexer->token);
-    char *name = quote == 0 ? bare_name(lexer) : quoted_name(lexer, quote);
-    if (name)
-        lexer_next(lexer);
-    return name;
+    g_autofree char *name = quote == 0 ? name_to_utf8(lexer->dialect.charset, lexer->token.text)
+                                       : quoted_name(lexer, quote);
+    if (!name || (quote == 0 && has_blank(name)))
+        return NULL;
+    lexer_next(lexer);
+    return g_steal_pointer(&name);
 }
 
 bool identifier_take_table(Lexer *lexer, Bytes default_database, char **database, char **table)

@@ -2,8 +2,7 @@
 
 #include "cursor.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
+#include <libdeflate.h>
 
 enum {
     METHOD_MASK = 0xf0,
@@ -12,26 +11,6 @@ enum {
     SIZE_BYTES_MASK = 0x07,
     BEST_DEFLATE_RATIO = 1032,
 };
-
-static void free_stream(void *stream)
-{
-    inflateEnd(stream);
-    g_free(stream);
-}
-
-/* Setting a stream up costs more than inflating a row, so each thread keeps one. */
-static z_stream *thread_stream(void)
-{
-    static GPrivate key = G_PRIVATE_INIT(free_stream);
-    z_stream *stream = g_private_get(&key);
-    if (!stream) {
-        stream = g_new0(z_stream, 1);
-        int status = inflateInit(stream);
-        g_assert(status == Z_OK); /* only a lack of memory makes it fail */
-        g_private_set(&key, stream);
-    }
-    return stream;
-}
 
 bool inflate_mariadb(Bytes packed, GString *out)
 {
@@ -42,12 +21,12 @@ bool inflate_mariadb(Bytes packed, GString *out)
         size / BEST_DEFLATE_RATIO > in.rest.len)
         return false;
 
+    /* It keeps tables that cost more to build than a row does to inflate. */
+    static GPrivate kept = G_PRIVATE_INIT((GDestroyNotify)libdeflate_free_decompressor);
+    if (!g_private_get(&kept))
+        g_private_set(&kept, libdeflate_alloc_decompressor());
     g_string_set_size(out, size);
-    z_stream *stream = thread_stream();
-    inflateReset2(stream, header & NO_ZLIB_HEADER ? -MAX_WBITS : MAX_WBITS);
-    stream->next_in = in.rest.data;
-    stream->avail_in = in.rest.len;
-    stream->next_out = (Bytef *)out->str;
-    stream->avail_out = size;
-    return inflate(stream, Z_FINISH) == Z_STREAM_END && stream->avail_out == 0;
+    return (header & NO_ZLIB_HEADER ? libdeflate_deflate_decompress : libdeflate_zlib_decompress)(
+               g_private_get(&kept), in.rest.data, in.rest.len, out->str, size, NULL) ==
+           LIBDEFLATE_SUCCESS;
 }

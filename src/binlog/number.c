@@ -156,14 +156,10 @@ static void append_plain(GString *out, Digits digits, int scale)
 static void append_with_scale(GString *out, double value, int scale)
 {
     Digits digits = without_trailing_zeros(shortest_digits(value));
-    if (-digits.exponent <= scale) {
+    if (-digits.exponent <= scale)
         append_plain(out, digits, scale);
-        return;
-    }
-    char format[sizeof "%.-2147483648f"];
-    char text[DBL_DECIMAL_DIG + REAL_SCALE_LIMIT + sizeof "."];
-    g_snprintf(format, sizeof format, "%%.%df", scale);
-    g_string_append(out, g_ascii_formatd(text, sizeof text, format, value));
+    else
+        g_string_append_printf(out, "%.*f", scale, value); /* LC_NUMERIC is never set */
 }
 
 static void append_general(GString *out, Digits digits)

@@ -1,7 +1,6 @@
 #include "cachetail/binlog/statement.h"
 
 #include "cachetail/binlog/identifier.h"
-#include "column_clause.h"
 
 typedef struct {
     Lexer tokens;
@@ -9,6 +8,8 @@ typedef struct {
     Statement statement;
     GArray *changes;     /* of TableChange; they go into `statement` at the end */
     bool unusual_engine; /* it names an engine that does not simply store rows */
+    unsigned flags;      /* AlterFlags, of the clauses so far */
+    GArray *columns;     /* of ColumnOp, likewise */
 } Parser;
 
 /* Takes a table's name and lists a change to it. The result lasts until the next is listed. */
@@ -276,9 +277,263 @@ static StatementKind read_repair(Parser *parser)
     return finish_ddl(parser);
 }
 
-/* ---- ALTER TABLE ---- */
+/* ---- ALTER TABLE: columns and keys ---- */
 
-static const char RENAME_PART[] = "RENAME COLUMN|RENAME INDEX|RENAME KEY";
+/* The first that fits counts. An empty name is a type that the server may turn into another. */
+static const struct {
+    const char *written;
+    const char *name; /* NULL: as written */
+} TYPES[] = {
+    {"TEXT (|BLOB (|FLOAT (|CHAR BYTE", ""},
+    {"BOOL|BOOLEAN", "tinyint"},
+    {"INTEGER", "int"},
+    {"SERIAL", "bigint unsigned"},
+    {"DECIMAL|NUMERIC|DEC|FIXED", "decimal"},
+    {"DOUBLE PRECISION|REAL", "double"},
+    {"CHARACTER VARYING|CHAR VARYING|NVARCHAR", "varchar"},
+    {"CHARACTER|NCHAR", "char"},
+    {"TINYINT|SMALLINT|MEDIUMINT|INT|BIGINT|FLOAT|DOUBLE|BIT|YEAR|DATE|TIME|DATETIME|TIMESTAMP|"
+     "CHAR|VARCHAR|TINYTEXT|TEXT|MEDIUMTEXT|LONGTEXT|BINARY|VARBINARY|TINYBLOB|BLOB|MEDIUMBLOB|"
+     "LONGBLOB|ENUM|SET|UUID|INET4|INET6",
+     NULL},
+};
+
+/* Numbers, and labels that read the same in any character set and sql_mode. */
+static bool is_plain_argument(const Token *token)
+{
+    Bytes text = token->text;
+    bool label = token->kind == TOKEN_STRING && text.data[0] == '\'';
+    bool plain = text.len > 0;
+    for (size_t i = 0; plain && i < text.len; i++)
+        plain = label ? g_ascii_isprint(text.data[i]) && text.data[i] != '\\'
+                      : g_ascii_isdigit(text.data[i]);
+    return plain;
+}
+
+/* Starts after the opening parenthesis. */
+static bool take_arguments(Lexer *tokens, GString *type)
+{
+    char before = '(';
+    do {
+        if (!is_plain_argument(&tokens->token))
+            return false;
+        bytes_append(g_string_append_c(type, before), tokens->token.text);
+        lexer_next(tokens);
+        before = ',';
+    } while (lexer_accept(tokens, ","));
+    g_string_append_c(type, ')');
+    return lexer_accept(tokens, ")");
+}
+
+/* The type with which a definition starts, as the catalog would give it: see ColumnOp. */
+static char *read_type(Lexer tokens)
+{
+    Bytes word = tokens.token.text;
+    size_t i = 0;
+    while (i < G_N_ELEMENTS(TYPES) && !lexer_accept(&tokens, TYPES[i].written))
+        i++;
+    if (i == G_N_ELEMENTS(TYPES) || g_strcmp0(TYPES[i].name, "") == 0)
+        return NULL;
+    g_autoptr(GString) type = g_string_new(TYPES[i].name);
+    if (TYPES[i].name == NULL) {
+        bytes_append(type, word);
+        g_string_ascii_down(type);
+    }
+    bool sized = lexer_accept(&tokens, "(");
+    if (sized && !take_arguments(&tokens, type))
+        return NULL;
+    if (!sized && g_str_equal(type->str, "decimal"))
+        g_string_append(type, "(10,0)");
+    if (lexer_accept(&tokens, "UNSIGNED ZEROFILL|SIGNED ZEROFILL|ZEROFILL"))
+        return sized ? g_strconcat(type->str, " unsigned zerofill", NULL) : NULL;
+    if (lexer_is(&tokens, "VARYING|VARCHAR|BYTE"))
+        return NULL;
+    return g_strconcat(type->str, lexer_is(&tokens, "UNSIGNED") ? " unsigned" : "", NULL);
+}
+
+static const char KEYS[] = "INDEX|KEY|UNIQUE|PRIMARY|FULLTEXT|SPATIAL|VECTOR INDEX|VECTOR KEY|"
+                           "VECTOR (|FOREIGN|CONSTRAINT|CHECK|PERIOD FOR|PERIOD IF";
+
+static bool at_clause_end(const Lexer *tokens)
+{
+    return lexer_done(tokens) || lexer_is(tokens, ",|)|;|PARTITION BY|REMOVE PARTITIONING");
+}
+
+/* Passes the rest of a clause that changes no column, and notes a foreign key that it adds. */
+static bool pass_clause(Parser *parser)
+{
+    for (; !at_clause_end(&parser->tokens); lexer_skip(&parser->tokens))
+        if (lexer_is(&parser->tokens, "REFERENCES"))
+            parser->flags |= ALTER_ADDS_FOREIGN_KEY;
+    return true;
+}
+
+static bool add_key(Parser *parser)
+{
+    /* These make their columns NOT NULL, which outside strict mode turns NULL into 0 or ''. */
+    for (Lexer key = parser->tokens; !at_clause_end(&key); lexer_skip(&key))
+        if (lexer_is(&key, "PRIMARY|PERIOD FOR|PERIOD IF") && !parser->query->strict)
+            parser->flags |= ALTER_CHANGES_ROWS;
+    return pass_clause(parser);
+}
+
+/* Older servers let a column's name be qualified. */
+static char *take_column_name(Lexer *tokens)
+{
+    lexer_accept(tokens, ".");
+    char *name = identifier_take(tokens);
+    while (name && lexer_accept(tokens, ".")) {
+        g_free(name);
+        name = identifier_take(tokens);
+    }
+    return name;
+}
+
+/* Lists an operation on the column that is named next. The result lasts until the next is listed.
+ */
+static ColumnOp *take_column(Parser *parser, ColumnOpKind kind)
+{
+    ColumnOp column = {.kind = kind};
+    column.conditional = lexer_accept(&parser->tokens, "IF EXISTS|IF NOT EXISTS");
+    column.name = take_column_name(&parser->tokens);
+    if (!column.name)
+        return NULL;
+    g_array_append_val(parser->columns, column);
+    return &g_array_index(parser->columns, ColumnOp, parser->columns->len - 1);
+}
+
+/* FIRST and AFTER are not reserved words, so they count only at the very end of a definition. */
+static bool accept_place(Lexer *tokens, ColumnOp *column)
+{
+    Lexer name = *tokens;
+    bool first = lexer_is(tokens, "FIRST");
+    if (!first && (!lexer_accept(&name, "AFTER") || at_clause_end(&name)))
+        return false;
+    Lexer end = name;
+    lexer_next(&end);
+    if (!at_clause_end(&end))
+        return false;
+    column->place = first ? COLUMN_FIRST : COLUMN_AFTER;
+    column->after = first ? NULL : identifier_take(&name);
+    *tokens = end;
+    return true;
+}
+
+static void take_attribute(Parser *parser, ColumnOp *column)
+{
+    Lexer *tokens = &parser->tokens;
+    if (lexer_accept(tokens, "NOT NULL|PRIMARY KEY|KEY")) {
+        column->not_null = true;
+    } else if (lexer_accept(tokens, "AUTO_INCREMENT|SERIAL")) {
+        column->not_null = column->auto_increment = true;
+    } else if (lexer_accept(tokens, "AS")) {
+        column->generated = true;
+    } else if (lexer_accept(tokens, "WITH SYSTEM VERSIONING")) {
+        parser->flags |= ALTER_VERSIONING;
+    } else if (lexer_accept(tokens, "REFERENCES")) {
+        parser->flags |= ALTER_ADDS_FOREIGN_KEY;
+        lexer_next(tokens);
+    } else if (lexer_accept(tokens, "DEFAULT|FOR|CONSTRAINT|=")) {
+        if (tokens->token.kind == TOKEN_WORD && !at_clause_end(tokens) &&
+            !lexer_is(tokens, "CHECK"))
+            lexer_next(tokens); /* a name, which may be `first` */
+    } else if (!lexer_accept(tokens, "UNIQUE KEY|SET NULL")) {
+        lexer_skip(tokens);
+    }
+}
+
+static bool take_definition(Parser *parser, ColumnOp *column)
+{
+    Lexer *tokens = &parser->tokens;
+    if (at_clause_end(tokens))
+        return false;
+    column->type = read_type(*tokens);
+    /* That is TIMESTAMP's default unless explicit_defaults_for_timestamp is on. */
+    bool implies_not_null = lexer_is(tokens, "TIMESTAMP");
+    while (!at_clause_end(tokens) && !accept_place(tokens, column)) {
+        if (lexer_accept(tokens, "NULL"))
+            implies_not_null = false;
+        else
+            take_attribute(parser, column);
+    }
+    column->not_null |= implies_not_null;
+    return column->place != COLUMN_AFTER || column->after;
+}
+
+static bool add_one(Parser *parser, bool conditional)
+{
+    if (lexer_is(&parser->tokens, KEYS))
+        return add_key(parser);
+    ColumnOp *column = take_column(parser, COLUMN_OP_ADD);
+    if (!column)
+        return false;
+    column->conditional = conditional;
+    return take_definition(parser, column);
+}
+
+static bool take_add(Parser *parser)
+{
+    lexer_accept(&parser->tokens, "COLUMN");
+    bool conditional = lexer_accept(&parser->tokens, "IF NOT EXISTS");
+    if (!lexer_accept(&parser->tokens, "("))
+        return add_one(parser, conditional);
+    do {
+        if (!add_one(parser, conditional))
+            return false;
+    } while (lexer_accept(&parser->tokens, ","));
+    return lexer_accept(&parser->tokens, ")");
+}
+
+static bool take_drop(Parser *parser)
+{
+    if (lexer_is(&parser->tokens, "FOREIGN|CONSTRAINT"))
+        parser->flags |= ALTER_DROPS_CONSTRAINT;
+    if (lexer_is(&parser->tokens, KEYS))
+        return pass_clause(parser);
+    lexer_accept(&parser->tokens, "COLUMN");
+    if (!take_column(parser, COLUMN_OP_DROP))
+        return false;
+    lexer_accept(&parser->tokens, "RESTRICT|CASCADE");
+    return at_clause_end(&parser->tokens);
+}
+
+static bool take_modify(Parser *parser)
+{
+    ColumnOp *column = take_column(parser, COLUMN_OP_MODIFY);
+    if (!column)
+        return false;
+    column->new_name = g_strdup(column->name);
+    return take_definition(parser, column);
+}
+
+static bool take_changed_column(Parser *parser)
+{
+    ColumnOp *column = take_column(parser, COLUMN_OP_MODIFY);
+    if (!column)
+        return false;
+    column->new_name = take_column_name(&parser->tokens);
+    return column->new_name && take_definition(parser, column);
+}
+
+static bool take_renamed_column(Parser *parser)
+{
+    ColumnOp *column = take_column(parser, COLUMN_OP_RENAME);
+    if (!column || !lexer_accept(&parser->tokens, "TO"))
+        return false;
+    column->new_name = identifier_take(&parser->tokens);
+    return column->new_name && at_clause_end(&parser->tokens);
+}
+
+static void column_op_clear(void *column_op)
+{
+    ColumnOp *column = column_op;
+    g_free(column->name);
+    g_free(column->new_name);
+    g_free(column->after);
+    g_free(column->type);
+}
+
+/* ---- ALTER TABLE: the rest ---- */
 
 /* Options with one value, which change how rows are stored but not what they hold. */
 static const char HARMLESS_OPTIONS[] =
@@ -372,6 +627,13 @@ static const struct {
      "CHECK PARTITION|ORDER BY",
      pass_partitions, 0},
 
+    {"ADD", take_add, 0},
+    {"DROP", take_drop, 0},
+    {"MODIFY COLUMN|MODIFY", take_modify, 0},
+    {"CHANGE COLUMN|CHANGE", take_changed_column, 0},
+    {"RENAME COLUMN", take_renamed_column, 0},
+    {"ALTER|RENAME INDEX|RENAME KEY", pass_clause, 0},
+
     {"RENAME TO|RENAME AS|RENAME =|RENAME", rename_table, 0},
     {"CONVERT TO CHARACTER SET|CONVERT TO CHAR SET|CONVERT TO CHARSET", take_value,
      ALTER_CONVERTS_CHARSET},
@@ -381,24 +643,22 @@ static const struct {
      NULL, 0},
 };
 
-static bool take_clause(Parser *parser, ColumnClauses *clauses)
+static bool take_clause(Parser *parser)
 {
-    if (lexer_is(&parser->tokens, RENAME_PART))
-        return column_clause_take(clauses);
     for (size_t i = 0; i < G_N_ELEMENTS(CLAUSES); i++) {
         if (lexer_accept(&parser->tokens, CLAUSES[i].start)) {
-            clauses->flags |= CLAUSES[i].flags;
+            parser->flags |= CLAUSES[i].flags;
             return !CLAUSES[i].take || CLAUSES[i].take(parser);
         }
     }
-    return accept_engine(parser) || column_clause_take(clauses);
+    return accept_engine(parser);
 }
 
 /* A clause that is not understood spoils only its own table, unless the text can name another. */
 static bool may_name_another_table(Lexer clauses)
 {
     while (!lexer_done(&clauses)) {
-        if (lexer_accept(&clauses, RENAME_PART))
+        if (lexer_accept(&clauses, "RENAME COLUMN|RENAME INDEX|RENAME KEY"))
             continue;
         if (lexer_is(&clauses, "RENAME|TABLE"))
             return true;
@@ -407,18 +667,19 @@ static bool may_name_another_table(Lexer clauses)
     return clauses.token.kind == TOKEN_BROKEN;
 }
 
-static void record_clauses(TableChange *change, ColumnClauses *clauses)
+static void record_clauses(Parser *parser)
 {
-    bool redefined = clauses->flags != 0 || clauses->columns->len > 0;
+    TableChange *change = first_change(parser);
+    bool redefined = parser->flags != 0 || parser->columns->len > 0;
     if (change->effect == TABLE_ROWS && redefined) {
         change->effect = TABLE_ALTERED;
-        clauses->flags |= ALTER_CHANGES_ROWS;
+        parser->flags |= ALTER_CHANGES_ROWS;
     }
     if (change->effect != TABLE_ALTERED)
         return;
-    change->flags = clauses->flags;
-    if (!(clauses->flags & ALTER_NOT_UNDERSTOOD))
-        change->columns = g_array_steal(clauses->columns, &change->column_count);
+    change->flags = parser->flags;
+    if (!(parser->flags & ALTER_NOT_UNDERSTOOD))
+        change->columns = g_array_steal(parser->columns, &change->column_count);
 }
 
 static StatementKind read_alter(Parser *parser)
@@ -426,11 +687,11 @@ static StatementKind read_alter(Parser *parser)
     Lexer *tokens = &parser->tokens;
     g_autoptr(GArray) columns = g_array_new(false, false, sizeof(ColumnOp));
     g_array_set_clear_func(columns, column_op_clear);
-    ColumnClauses clauses = {.tokens = tokens, .strict = parser->query->strict, .columns = columns};
+    parser->columns = columns;
 
     while (!lexer_accept(tokens, "TABLE IF EXISTS|TABLE")) {
         if (lexer_accept(tokens, "IGNORE")) /* drops the rows that a new key or check refuses */
-            clauses.flags |= ALTER_CHANGES_ROWS;
+            parser->flags |= ALTER_CHANGES_ROWS;
         else if (!lexer_accept(tokens, "ALTER|ONLINE|OFFLINE"))
             return STATEMENT_UNKNOWN;
     }
@@ -441,15 +702,15 @@ static StatementKind read_alter(Parser *parser)
     Lexer start = *tokens;
     bool understood = true;
     while (understood && !lexer_done(tokens))
-        understood = take_clause(parser, &clauses);
+        understood = take_clause(parser);
     if (!understood || tokens->token.kind == TOKEN_BROKEN) {
         if (may_name_another_table(start))
             return STATEMENT_UNKNOWN;
-        clauses.flags |= ALTER_NOT_UNDERSTOOD;
+        parser->flags |= ALTER_NOT_UNDERSTOOD;
     }
     if (parser->unusual_engine)
-        clauses.flags |= ALTER_CHANGES_ROWS;
-    record_clauses(first_change(parser), &clauses);
+        parser->flags |= ALTER_CHANGES_ROWS;
+    record_clauses(parser);
     return STATEMENT_DDL;
 }
 

@@ -159,11 +159,6 @@ static Value spell_string(Bytes raw, const Column *column, GString *scratch)
     return known(text);
 }
 
-static void free_string(void *string)
-{
-    g_string_free(string, true);
-}
-
 static Value spell_compressed(Bytes raw, const Column *column, GString *scratch)
 {
     if (raw.len == 0)
@@ -171,17 +166,14 @@ static Value spell_compressed(Bytes raw, const Column *column, GString *scratch)
     if (raw.data[0] == 0) /* too short to be worth compressing */
         return spell_string(bytes_of(raw.data + 1, raw.len - 1), column, scratch);
 
-    /* Converting the character set needs a second buffer. */
-    static GPrivate key = G_PRIVATE_INIT(free_string);
-    if (!g_private_get(&key))
-        g_private_set(&key, g_string_new(NULL));
-    GString *inflated = g_private_get(&key);
-    if (!inflate_mariadb(raw, inflated))
+    if (!inflate_mariadb(raw, scratch))
         return unknown;
-    Value value = spell_string(bytes_of_string(inflated), column, scratch);
-    if (value.text.data != (const uint8_t *)inflated->str)
+    /* Converting the character set needs a second buffer. */
+    g_autoptr(GString) converted = g_string_new(NULL);
+    Value value = spell_string(bytes_of_string(scratch), column, converted);
+    if (value.text.data != (const uint8_t *)converted->str)
         return value;
-    bytes_append(scratch, value.text);
+    bytes_append(g_string_truncate(scratch, 0), value.text);
     return known(bytes_of_string(scratch));
 }
 

@@ -2,9 +2,7 @@
  * its memory as an unpacked message does. */
 #pragma once
 
-#include "cachetail/binlog/column.h"
-#include "record.pb-c.h"
-#include "template_filter.h"
+#include "segment.h"
 
 Pb__Part *form_new(Pb__Part__Kind kind);
 Pb__Part *form_of_text(uint32_t characters);

@@ -2,7 +2,7 @@
 #include "cachetail/mapping/mapping_index.h"
 
 #include "cachetail/base/prefix_index.h"
-#include "template_filter.h"
+#include "segment.h"
 
 struct MappingIndex {
     const GPtrArray *mappings;

@@ -2,7 +2,6 @@
 
 #include "cachetail/base/error.h"
 #include "form.h"
-#include "segment.h"
 
 /* A segment of the template: a column, or a text that is the same in all of the table's keys. */
 typedef struct {

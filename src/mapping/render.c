@@ -3,7 +3,6 @@
 #include "cachetail/mapping/sweep.h"
 #include "cachetail/sql/names.h"
 #include "form.h"
-#include "segment.h"
 
 static const Value unknown = {.state = VALUE_UNKNOWN};
 

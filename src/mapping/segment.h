@@ -2,9 +2,48 @@
 #pragma once
 
 #include "cachetail/mapping/mapping.h"
-#include "template_filter.h"
+
+/* ---- What follows a "|" in a placeholder ---- */
 
 #define MAX_FILTERS 8
+
+/* A longer key would not fit a journal record, so the value that makes it so counts as unknown. */
+#define MAX_KEY_BYTES ((size_t)256 * 1024)
+
+typedef enum {
+    FILTER_LOWER,
+    FILTER_UPPER,
+    FILTER_HEX,
+    FILTER_UUID,
+    FILTER_MD5,
+    FILTER_SHA1,
+    FILTER_DATE,
+    FILTER_DEFAULT,
+    FILTER_REPLACE,
+} FilterKind;
+
+typedef struct {
+    FilterKind kind;
+    const char *from; /* replace; interned, as is `to` */
+    const char *to;   /* replace, default */
+} Filter;
+
+#define UUID_PICTURE "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
+#define DATE_PICTURE "9999-99-99"
+#define DIGITS "0123456789"
+#define HEX_DIGITS DIGITS "abcdef"
+
+/* Reads from after the "|" up to the next "|" or "}". */
+bool filter_parse(Filter *filter, const char **at, GError **error);
+
+/* Replaces *text with the result, which lasts until this thread's next call. False if there is no
+ * telling what the application would make of the text. */
+bool filters_apply(const Filter *filters, size_t count, Bytes *text);
+
+/* Whether `text` is spelled as `picture`, in which 9 is a digit, and x and X are hex digits. */
+bool picture_fits(Bytes picture, const uint8_t *text);
+
+/* ---- Segments ---- */
 
 typedef enum {
     SEGMENT_LITERAL,
@@ -18,11 +57,11 @@ typedef enum {
 typedef struct {
     SegmentKind kind;
     GString *literal;
-    char *column;
-    size_t index; /* of the input, or of the capture */
-    Filter *filters;
+    const char *column; /* interned */
+    size_t index;       /* of the input, or of the capture */
     size_t filter_count;
     GString *if_null; /* the default, through the filters after it; or NULL */
+    Filter filters[MAX_FILTERS];
 } Segment;
 
 struct Template {

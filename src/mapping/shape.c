@@ -275,9 +275,7 @@ static bool shapes_equal(const Pb__Shape *a, const Pb__Shape *b)
     bool equal = a->n_parts == b->n_parts && a->n_spare == b->n_spare;
     for (size_t i = 0; equal && i < a->n_parts; i++)
         equal = parts_equal(a->parts[i], b->parts[i]);
-    for (size_t i = 0; equal && i < a->n_spare; i++)
-        equal = bytes_equal(bytes_of_binary(a->spare[i]), bytes_of_binary(b->spare[i]));
-    return equal;
+    return equal && spares_no_more(a, b);
 }
 
 gboolean sweep_equal(gconstpointer a, gconstpointer b)

@@ -71,11 +71,8 @@ static bool parse_filters(Segment *segment, const char **at, GError **error)
         if (segment->filter_count == MAX_FILTERS)
             return error_config(error, "a placeholder has more filters than the limit of %d",
                                 MAX_FILTERS);
-        segment->filters = g_renew(Filter, segment->filters, segment->filter_count + 1);
-        Filter *filter = &segment->filters[segment->filter_count++];
-        *filter = (Filter){0};
         ++*at;
-        if (!filter_parse(filter, at, error))
+        if (!filter_parse(&segment->filters[segment->filter_count++], at, error))
             return false;
     }
     return spell_default(segment, error);
@@ -98,15 +95,12 @@ static bool parse_placeholder(Template *template, const char **at, size_t stars,
             return error_config(error, "{*} takes no name and no filter; write just {*}");
     } else {
         Segment *segment = add_segment(template, SEGMENT_COLUMN);
-        if (**at == '@') {
-            if (!parse_table_name(segment, at, stars, error))
-                return false;
-        } else {
+        if (**at != '@')
             segment->column = name_read_column(at, error);
-            if (!segment->column)
-                return false;
-        }
-        if (!parse_filters(segment, at, error))
+        else if (!parse_table_name(segment, at, stars, error))
+            return false;
+        if ((segment->kind == SEGMENT_COLUMN && !segment->column) ||
+            !parse_filters(segment, at, error))
             return false;
     }
     return *(*at)++ == '}' ||
@@ -260,14 +254,10 @@ void template_free(Template *template)
         return;
     for (size_t i = 0; i < template->count; i++) {
         Segment *segment = &template->segments[i];
-        for (size_t j = 0; j < segment->filter_count; j++)
-            filter_clear(&segment->filters[j]);
         if (segment->literal)
             g_string_free(segment->literal, TRUE);
         if (segment->if_null)
             g_string_free(segment->if_null, TRUE);
-        g_free(segment->filters);
-        g_free(segment->column);
     }
     g_free(template->segments);
     g_free(template->text);

@@ -1,4 +1,4 @@
-#include "template_filter.h"
+#include "segment.h"
 
 #include "cachetail/base/error.h"
 #include "cachetail/base/suggest.h"
@@ -10,17 +10,17 @@ static const char *const names[] = {
 };
 
 /* NULL unless a colon comes next. */
-static char *read_argument(const char **at, const char *ends)
+static const char *read_argument(const char **at, const char *ends)
 {
     if (**at != ':')
         return NULL;
-    GString *text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(NULL);
     for (++*at; !strchr(ends, **at); ++*at) {
         if (**at == '\\' && (*at)[1] && strchr(":|}\\", (*at)[1]))
             ++*at;
         g_string_append_c(text, **at);
     }
-    return g_string_free(text, FALSE);
+    return g_intern_string(text->str);
 }
 
 bool filter_parse(Filter *filter, const char **at, GError **error)
@@ -48,12 +48,6 @@ bool filter_parse(Filter *filter, const char **at, GError **error)
         return filter->to || error_config(error, "\"default\" needs a text; write default:TEXT");
     return !filter->to ||
            error_config(error, "\"%s\" takes no argument; remove \":%s\"", name, filter->to);
-}
-
-void filter_clear(Filter *filter)
-{
-    g_free(filter->from);
-    g_free(filter->to);
 }
 
 /* Each thread keeps its own, so that nothing is allocated for a row. */

@@ -77,22 +77,19 @@ static void end_types(Schema *schema, Table *table, const TableChange *change, B
             g_ptr_array_remove(table->declared,
                                columns_find(table->declared, change->columns[i].name));
     if (all)
-        g_clear_pointer(&table->declared, g_ptr_array_unref);
+        g_ptr_array_set_size(table->declared, 0);
 }
 
 static void follow_declared_types(Schema *schema, Table *table, const TableChange *change,
                                   Batch *sweeps)
 {
-    if (table->declared != NULL)
-        end_types(schema, table, change, sweeps);
+    end_types(schema, table, change, sweeps);
     for (size_t i = 0; i < change->column_count; i++) {
         const ColumnOp *op = &change->columns[i];
         const char *name = op->kind == COLUMN_OP_ADD ? op->name : op->new_name;
         /* With IF EXISTS or IF NOT EXISTS, the column may never have had the type. */
         if (op->type == NULL || op->conditional || !is_key_column(table, name))
             continue;
-        if (table->declared == NULL)
-            table->declared = columns_new();
         /* A shape does not depend on the character set. */
         g_autoptr(Column) column = column_new(name, op->type, "utf8mb3", NULL, false);
         if (column->type != COLUMN_OTHER) /* whose shape is any text */

@@ -257,6 +257,8 @@ static bool begins_with_known_columns(const Table *table, const CatalogTable *re
 
 static void confirm_table(Schema *schema, Table *table, Batch *sweeps)
 {
+    if (table->ahead == NULL && !table->order_doubted)
+        return; /* it has not been read since the last horizon */
     g_autoptr(CatalogTable) read = g_steal_pointer(&table->ahead);
     bool readable = read != NULL && read->access == TABLE_READABLE;
     if (readable && !begins_with_known_columns(table, read)) {
@@ -269,7 +271,7 @@ static void confirm_table(Schema *schema, Table *table, Batch *sweeps)
         table_adopt(table, read); /* columns at the end have misled nobody */
     }
     table->order_doubted = table->keys_doubted = false;
-    g_clear_pointer(&table->declared, g_ptr_array_unref);
+    g_ptr_array_set_size(table->declared, 0);
     for (unsigned i = 0; i < table->columns->len; i++)
         ((TableColumn *)table->columns->pdata[i])->doubted = false;
 }

@@ -68,10 +68,8 @@ static Pb__Table *pack_table(const Table *table, GPtrArray *owned)
     packed->database = table->database;
     packed->n_former = table->former->len;
     packed->former = pack_columns(table->former, owned);
-    if (table->declared != NULL) {
-        packed->n_declared = table->declared->len;
-        packed->declared = pack_columns(table->declared, owned);
-    }
+    packed->n_declared = table->declared->len;
+    packed->declared = pack_columns(table->declared, owned);
     packed->n_foreign_keys = table->foreign_keys->len;
     packed->foreign_keys = ALLOCATE(owned, Pb__ForeignKey *, packed->n_foreign_keys);
     for (size_t i = 0; i < packed->n_foreign_keys; i++)
@@ -188,8 +186,6 @@ static void unpack_table(Schema *schema, const Pb__Table *packed, bool mariadb)
     Table *table = schema_add(schema, packed->database, packed->name);
     unpack_columns(packed->columns, packed->n_columns, mariadb, table->columns);
     unpack_columns(packed->former, packed->n_former, mariadb, table->former);
-    if (packed->n_declared > 0 && table->declared == NULL)
-        table->declared = columns_new();
     unpack_columns(packed->declared, packed->n_declared, mariadb, table->declared);
     GPtrArray *keys = g_ptr_array_new_with_free_func(foreign_key_free);
     for (size_t i = 0; i < packed->n_foreign_keys; i++)

@@ -10,6 +10,7 @@ Table *table_new(const char *database, const char *name)
                      .uses = g_array_new(FALSE, FALSE, sizeof(Use)),
                      .columns = columns_new(),
                      .former = columns_new(),
+                     .declared = columns_new(),
                      .foreign_keys = g_ptr_array_new()};
     return table;
 }
@@ -21,7 +22,7 @@ void table_free(Table *table)
     g_array_unref(table->uses);
     g_ptr_array_unref(table->columns);
     g_ptr_array_unref(table->former);
-    g_clear_pointer(&table->declared, g_ptr_array_unref);
+    g_ptr_array_unref(table->declared);
     g_ptr_array_unref(table->foreign_keys);
     catalog_table_free(table->ahead);
     g_free(table->sweep_reason);

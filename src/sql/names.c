@@ -36,7 +36,7 @@ bool name_read_quoted(const char **at, GString *out, GError **error)
     return error_config(error, "a backtick is not closed; add the second one");
 }
 
-char *name_read_column(const char **at, GError **error)
+const char *name_read_column(const char **at, GError **error)
 {
     g_autoptr(GString) name = g_string_new(NULL);
     *at += strspn(*at, " ");
@@ -62,6 +62,6 @@ char *name_read_column(const char **at, GError **error)
         error_config(error, "a column's name is longer than MySQL's limit of %d characters",
                      MAX_NAME_CHARACTERS);
     else
-        return g_strdup(name->str);
+        return g_intern_string(name->str);
     return NULL;
 }

@@ -42,12 +42,12 @@ static bool check_quoted(const char *start, const char *end, GError **error)
 }
 
 /* The column's name, from the placeholder that starts at `at`. */
-static char *read_placeholder(const char *at, GError **error)
+static const char *read_placeholder(const char *at, GError **error)
 {
     at++;
-    g_autofree char *name = name_read_column(&at, error);
+    const char *name = name_read_column(&at, error);
     if (name == NULL || *at == '}')
-        return g_steal_pointer(&name);
+        return name;
     error_config(error, "{%s} takes no filter here; use SQL's functions", name);
     return NULL;
 }
@@ -55,8 +55,7 @@ static char *read_placeholder(const char *at, GError **error)
 static bool fail_broken(const char *at, GError **error)
 {
     if (*at == '{') {
-        g_autofree char *name = read_placeholder(at, error);
-        g_assert(name == NULL);
+        read_placeholder(at, error);
         return false;
     }
     if (*at != '/')
@@ -118,6 +117,10 @@ static bool check_tokens(const Token *tokens, GError **error)
 
 static bool read_tokens(UserStatement *statement, GError **error)
 {
+    if (strlen(statement->text) > MOST_BYTES)
+        return error_config(error, "it is longer than the limit of %d bytes", MOST_BYTES);
+    if (!g_utf8_validate(statement->text, -1, NULL))
+        return error_config(error, "it is not UTF-8");
     g_autoptr(GArray) tokens = g_array_new(false, false, sizeof(Token));
     Lexer lexer = lexer_start(bytes_of_text(statement->text), DIALECT);
     for (; !lexer_done(&lexer) && !lexer_is(&lexer, ";"); lexer_next(&lexer))
@@ -169,7 +172,7 @@ static bool cut_into_pieces(UserStatement *statement, GError **error)
             user_statement_append(statement, i, i + 1, piece);
             continue;
         }
-        g_autofree char *name = read_placeholder((const char *)token->text.data, error);
+        const char *name = read_placeholder((const char *)token->text.data, error);
         if (name == NULL)
             return false;
         g_strv_builder_add(columns, name);
@@ -185,18 +188,11 @@ static bool cut_into_pieces(UserStatement *statement, GError **error)
     return true;
 }
 
-static bool check_text(const char *text, GError **error)
-{
-    if (strlen(text) > MOST_BYTES)
-        return error_config(error, "it is longer than the limit of %d bytes", MOST_BYTES);
-    return g_utf8_validate(text, -1, NULL) || error_config(error, "it is not UTF-8");
-}
-
 UserStatement *user_statement_parse(const char *text, GError **error)
 {
     g_autoptr(UserStatement) statement = g_new0(UserStatement, 1);
     statement->text = g_strdup(text);
-    if (!check_text(text, error) || !read_tokens(statement, error))
+    if (!read_tokens(statement, error))
         return NULL;
     g_assert(statement->tokens != NULL);
     bool parsed = check_start(statement->tokens, error) && check_tokens(statement->tokens, error) &&

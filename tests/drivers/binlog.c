@@ -162,8 +162,8 @@ static json_t *show_body(Reading *reading, const Event *event)
 static void print_event(Reading *reading, const Event *event)
 {
     static const char *const kinds[] = {
-        "rotate",    "format", "heartbeat", "gtid",      "query",   "xid",     "xa_prepare",
-        "table_map", "rows",   "incident",  "ignorable", "unknown", "corrupt",
+        "unknown",    "rotate",    "format", "heartbeat", "gtid",      "query",   "xid",
+        "xa_prepare", "table_map", "rows",   "incident",  "ignorable", "corrupt",
     };
     json_t *shown = show_body(reading, event);
     json_object_update_new(shown, json_pack("{ss si sI sb}", "kind", kinds[event->kind], "type",

@@ -4,6 +4,7 @@
 #include "cachetail/base/bytes.h"
 
 typedef enum {
+    EVENT_UNKNOWN,    /* may have changed anything */
     EVENT_ROTATE,     /* .position: where the next event lies */
     EVENT_FORMAT,     /* .format: the first event of a file */
     EVENT_HEARTBEAT,  /* .position: how far the server has read, skipped events included */
@@ -15,7 +16,6 @@ typedef enum {
     EVENT_ROWS,       /* .rows */
     EVENT_INCIDENT,   /* the server changed data and could not log it */
     EVENT_IGNORABLE,  /* changes no data */
-    EVENT_UNKNOWN,    /* may have changed anything */
     EVENT_CORRUPT,    /* .reason; may have changed anything, and its header may be wrong too */
 } EventKind;
 

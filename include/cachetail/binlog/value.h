@@ -16,5 +16,5 @@ typedef struct {
 
 /* column_fits_wire(column, wire) must hold. The text lies in the event, in `column` or in
  * `scratch`, whose contents are replaced: keep one scratch for each value that is needed at once,
- * and reuse them, so that nothing is allocated. */
+ * and reuse them, so that nothing is allocated for a column that is not COMPRESSED. */
 Value value_spell(const Cell *cell, const WireColumn *wire, const Column *column, GString *scratch);

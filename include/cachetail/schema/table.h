@@ -35,7 +35,7 @@ typedef struct {
     bool order_doubted;
     bool keys_doubted;
     CatalogTable *ahead; /* what was read, for the tail to compare with at the horizon */
-    GPtrArray *declared; /* NULL, or key columns with the types that DDL wrote meanwhile */
+    GPtrArray *declared; /* key columns with the types that DDL wrote meanwhile */
 
     bool missed;         /* rows changed while a mapping could not be applied */
     unsigned reread_for; /* the hash of a table map that did not fit it */

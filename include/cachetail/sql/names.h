@@ -14,5 +14,5 @@ bool name_equal(const char *a, const char *b);
 /* Appends the name in backticks at *at, and moves past it. */
 bool name_read_quoted(const char **at, GString *out, GError **error);
 
-/* Reads a placeholder's column name, bare or in backticks, up to its "|" or "}". */
-char *name_read_column(const char **at, GError **error);
+/* Reads a placeholder's column name, bare or in backticks, up to its "|" or "}". Interns it. */
+const char *name_read_column(const char **at, GError **error);
