@@ -20,26 +20,21 @@ struct RowLayout {
     CellLayout cell_layouts[];
 };
 
-static CellLayout cell_layout_of(const WireColumn *wire, const Column *column, bool mariadb)
-{
-    CellLayout cell_layout = {
-        .width = wire->width, .prefix = wire->prefix, .json = wire->type == WIRE_JSON};
-    if (mariadb && temporal_is_old(wire->type)) {
-        bool known = column && column->type != COLUMN_OTHER && column_fits_wire(column, wire);
-        cell_layout.width = known ? temporal_width(wire->type, column->scale) : 0;
-        cell_layout.unmeasurable = cell_layout.width == 0;
-    }
-    return cell_layout;
-}
-
 RowLayout *row_layout_new(const TableMap *map, const Column *const *columns)
 {
     RowLayout *layout = g_malloc0(sizeof *layout + map->count * sizeof(CellLayout));
     layout->count = map->count;
     for (size_t i = 0; i < map->count; i++) {
-        layout->cell_layouts[i] =
-            cell_layout_of(&map->columns[i], columns ? columns[i] : NULL, map->mariadb);
-        layout->json_count += layout->cell_layouts[i].json;
+        const WireColumn *wire = &map->columns[i];
+        CellLayout *cell = &layout->cell_layouts[i];
+        *cell = (CellLayout){wire->width, wire->prefix, .json = wire->type == WIRE_JSON};
+        layout->json_count += cell->json;
+        if (map->mariadb && temporal_is_old(wire->type)) {
+            const Column *column = columns ? columns[i] : NULL;
+            bool known = column && column->type != COLUMN_OTHER && column_fits_wire(column, wire);
+            cell->width = known ? temporal_width(wire->type, column->scale) : 0;
+            cell->unmeasurable = cell->width == 0;
+        }
     }
     return layout;
 }

@@ -91,22 +91,18 @@ static bool take_target(Parser *parser, const char *modifiers)
     return take_change(parser, TABLE_ROWS) != NULL;
 }
 
-static void skip_partitions(Lexer *tokens)
-{
-    if (lexer_accept(tokens, "PARTITION"))
-        lexer_skip(tokens);
-}
-
 /* Whether only partitions and an alias lie between the table and `next`, and so no other table. */
 static bool stands_alone(Lexer *tokens, const char *next)
 {
-    skip_partitions(tokens);
+    if (lexer_accept(tokens, "PARTITION"))
+        lexer_skip(tokens);
     if (!at_end(tokens) && !lexer_is(tokens, next)) {
         lexer_accept(tokens, "AS");
         if (tokens->token.kind == TOKEN_SYMBOL || lexer_is(tokens, "USING|JOIN|STRAIGHT_JOIN"))
             return false;
         lexer_next(tokens);
-        skip_partitions(tokens);
+        if (lexer_accept(tokens, "PARTITION"))
+            lexer_skip(tokens);
     }
     return at_end(tokens) || lexer_is(tokens, next);
 }

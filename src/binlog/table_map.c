@@ -15,6 +15,11 @@ static const uint8_t fixed_widths[UINT8_MAX + 1] = {
     [WIRE_OLD_TIMESTAMP] = 4, [WIRE_OLD_DATETIME] = 8,
 };
 
+static const uint8_t element_metadata_widths[UINT8_MAX + 1] = {
+    [WIRE_VARCHAR] = 3,  [WIRE_DECIMAL] = 2,   [WIRE_TIME] = 1,
+    [WIRE_DATETIME] = 1, [WIRE_TIMESTAMP] = 1,
+};
+
 static void set_string_length(WireColumn *column, uint32_t length)
 {
     column->length = length;
@@ -34,19 +39,6 @@ static bool read_char(ByteCursor *in, WireColumn *column)
     }
     column->width = second;
     return (first == WIRE_ENUM || first == WIRE_SET) && second >= 1 && second <= 8;
-}
-
-/* Its metadata describes the elements, but its value is one JSON document. */
-static void read_typed_array(ByteCursor *in, WireColumn *column)
-{
-    uint8_t element = cursor_byte(in);
-    if (element == WIRE_VARCHAR)
-        cursor_take(in, 3);
-    else if (element == WIRE_DECIMAL)
-        cursor_take(in, 2);
-    else if (element == WIRE_TIME || element == WIRE_DATETIME || element == WIRE_TIMESTAMP)
-        cursor_take(in, 1);
-    column->prefix = 4;
 }
 
 static bool read_metadata(ByteCursor *in, WireColumn *column)
@@ -87,8 +79,9 @@ static bool read_metadata(ByteCursor *in, WireColumn *column)
     case WIRE_VECTOR:
         column->prefix = cursor_byte(in);
         return column->prefix >= 1 && column->prefix <= 4;
-    case WIRE_TYPED_ARRAY:
-        read_typed_array(in, column);
+    case WIRE_TYPED_ARRAY: /* its metadata describes the elements; its value is one JSON document */
+        cursor_take(in, element_metadata_widths[cursor_byte(in)]);
+        column->prefix = 4;
         return true;
     default:
         column->width = fixed_widths[column->type];

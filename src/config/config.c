@@ -151,18 +151,6 @@ static void apply_options(SettingNode *root, const StarterOptions *options)
             options->redis ? options->redis : "127.0.0.1:6379");
 }
 
-/* The new file may lie elsewhere, so what was found beside the old one gets its whole path. */
-static void append_text(GString *out, const SettingNode *node, const char *name, const char *folder)
-{
-    const char *text = node->text;
-    g_autofree char *beside = g_canonicalize_filename(text, folder);
-    if (g_str_equal(name, "state_dir") ||
-        (g_str_has_suffix(name, "_file") && g_file_test(beside, G_FILE_TEST_EXISTS)))
-        text = beside;
-    g_autofree char *quoted = config_quote(bytes_of_text(text));
-    g_string_append(out, quoted);
-}
-
 static void append_value(GString *out, const SettingNode *node, const char *name,
                          const char *folder)
 {
@@ -171,10 +159,13 @@ static void append_value(GString *out, const SettingNode *node, const char *name
     for (unsigned i = 0; i < node_count(node); i++) {
         const SettingNode *item = node_item(node, i);
         g_string_append(out, i > 0 ? ", " : "");
-        if (item->kind == SETTING_TEXT)
-            append_text(out, item, name, folder);
-        else
-            g_string_append(out, item->text);
+        /* The new file may lie elsewhere, so what was found beside the old one gets its whole path.
+         */
+        g_autofree char *beside = g_canonicalize_filename(item->text, folder);
+        bool is_path = g_str_equal(name, "state_dir") ||
+                       (g_str_has_suffix(name, "_file") && g_file_test(beside, G_FILE_TEST_EXISTS));
+        g_autofree char *quoted = config_quote(bytes_of_text(is_path ? beside : item->text));
+        g_string_append(out, item->kind == SETTING_TEXT ? quoted : item->text);
     }
     g_string_append(out, is_list ? "]" : "");
 }

@@ -117,48 +117,35 @@ void content_link(GPtrArray *mappings)
         Mapping *owner = mappings->pdata[i];
         for (size_t j = 0; owner->content && j < mappings->len; j++) {
             Mapping *feeder = mappings->pdata[j];
-            if (feeder == owner)
-                g_ptr_array_insert(feeder->feeds, 0, owner);
-            else if (share_a_key(owner, feeder))
-                g_ptr_array_add(feeder->feeds, owner);
-            if (g_ptr_array_find(feeder->feeds, owner, NULL))
-                feeder->primary_after_write |= owner->primary_after_write;
+            if (feeder != owner && !share_a_key(owner, feeder))
+                continue;
+            g_ptr_array_insert(feeder->feeds, feeder == owner ? 0 : -1, owner);
+            feeder->primary_after_write |= owner->primary_after_write;
         }
     }
 }
 
-static bool sql_reads(const Content *content, const char *column)
+bool content_may_gain(const Mapping *mapping, const char *column)
 {
-    const UserStatement *sql = content_statement(content);
-    return sql && (user_statement_reads_any_column(sql) || user_statement_mentions(sql, column));
-}
-
-static bool reads(const Mapping *owner, const char *column)
-{
-    const Content *content = owner->content;
-    /* The rows of an array are in the order of the primary key, which is not known here. */
-    if (content->fields && content->format == FORMAT_JSON_ARRAY)
-        return true;
-    for (char **field = content->fields; field && *field; field++)
-        if (name_equal(*field, column))
+    for (size_t i = 0; i < mapping->feeds->len; i++) {
+        const UserStatement *sql =
+            content_statement(((Mapping *)mapping->feeds->pdata[i])->content);
+        if (sql && (user_statement_reads_any_column(sql) || user_statement_mentions(sql, column)))
             return true;
-    return sql_reads(content, column);
+    }
+    return false;
 }
 
 bool content_may_read(const Mapping *mapping, const char *column)
 {
-    for (size_t i = 0; i < mapping->feeds->len; i++)
-        if (reads(mapping->feeds->pdata[i], column))
-            return true;
-    return false;
-}
-
-bool content_may_gain(const Mapping *mapping, const char *column)
-{
-    for (size_t i = 0; i < mapping->feeds->len; i++)
-        if (sql_reads(((const Mapping *)mapping->feeds->pdata[i])->content, column))
-            return true;
-    return false;
+    for (size_t i = 0; i < mapping->feeds->len; i++) {
+        const Content *content = ((const Mapping *)mapping->feeds->pdata[i])->content;
+        /* The rows of an array are in the order of the primary key, which is not known here. */
+        for (char **field = content->fields; field && *field; field++)
+            if (content->format == FORMAT_JSON_ARRAY || name_equal(*field, column))
+                return true;
+    }
+    return content_may_gain(mapping, column);
 }
 
 bool content_key_folds(const Template *template, size_t input)

@@ -7,7 +7,6 @@
 struct MappingIndex {
     const GPtrArray *mappings;
     bool fold_case;
-    GStringChunk *prefixes;
     PrefixIndex *places; /* in `mappings` */
 };
 
@@ -22,11 +21,10 @@ static Bytes in_lower_case(const char *name)
 MappingIndex *mapping_index_new(const GPtrArray *mappings, bool fold_case)
 {
     MappingIndex *index = g_new(MappingIndex, 1);
-    *index = (MappingIndex){mappings, fold_case, g_string_chunk_new(256), prefix_index_new()};
+    *index = (MappingIndex){mappings, fold_case, prefix_index_new()};
     for (unsigned place = 0; place < mappings->len; place++) {
         const Mapping *mapping = mappings->pdata[place];
-        Bytes lower = in_lower_case(mapping->table->table[0]);
-        const char *prefix = g_string_chunk_insert(index->prefixes, (const char *)lower.data);
+        const char *prefix = g_intern_string((char *)in_lower_case(mapping->table->table[0]).data);
         prefix_index_add(index->places, bytes_of_text(prefix), GUINT_TO_POINTER(place));
     }
     return index;
@@ -37,7 +35,6 @@ void mapping_index_free(MappingIndex *index)
     if (index == NULL)
         return;
     prefix_index_free(index->places);
-    g_string_chunk_free(index->prefixes);
     g_free(index);
 }
 
@@ -52,8 +49,7 @@ void mapping_index_find(const MappingIndex *index, const char *database, const c
     g_autoptr(GSList) places = NULL;
     PrefixSearch search = {.index = index->places, .key = in_lower_case(table)};
     while (prefix_index_next(&search))
-        places = g_slist_prepend(places, search.value);
-    places = g_slist_sort(places, compare_places);
+        places = g_slist_insert_sorted(places, search.value, compare_places);
     for (const GSList *place = places; place != NULL; place = place->next) {
         Use use = {.mapping = index->mappings->pdata[GPOINTER_TO_UINT(place->data)]};
         if (table_pattern_match(use.mapping->table, database, table, index->fold_case, &use.match))

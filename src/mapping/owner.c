@@ -58,11 +58,9 @@ KeyOwner *key_owner_new(const Pb__Sweep *sweep, const GPtrArray *mappings, GErro
         error_fail(error, "a sweep of \"%s\" would match every key", shape_text(owner->key));
         return NULL;
     }
-    if (sweep->field != NULL) {
-        owner->field = shape_compile(sweep->field, error);
-        if (owner->field == NULL)
-            return NULL;
-    }
+    owner->field = sweep->field != NULL ? shape_compile(sweep->field, error) : NULL;
+    if (sweep->field != NULL && owner->field == NULL)
+        return NULL;
     owner->sweep = sweep_copy(sweep);
     gather_spares(owner, mappings);
     return g_steal_pointer(&owner);

@@ -43,26 +43,18 @@ static void describe_bytes(GString *out, ProtobufCBinaryData bytes)
 
 static const char *kind_name(const Pb__Part *part)
 {
-    switch (part->kind) {
-    case PB__PART__KIND__ANY:
-        return "any";
-    case PB__PART__KIND__BYTES:
-        return "bytes";
-    case PB__PART__KIND__NUMBER:
-        return part->scale > 0 ? "decimal" : "integer";
-    case PB__PART__KIND__FLOAT:
-        return "float";
-    case PB__PART__KIND__RUN:
-        return part->literal.len == strlen(HEX_DIGITS) &&
-                       g_ascii_strncasecmp((char *)part->literal.data, HEX_DIGITS, 16) == 0
-                   ? "hex"
-                   : "text";
-    case PB__PART__KIND__PICTURE:
-    case PB__PART__KIND__CHOICE:
-        return "";
-    default:
-        return "text";
-    }
+    static const char *const names[] = {
+        [PB__PART__KIND__ANY] = "any",        [PB__PART__KIND__BYTES] = "bytes",
+        [PB__PART__KIND__NUMBER] = "integer", [PB__PART__KIND__FLOAT] = "float",
+        [PB__PART__KIND__PICTURE] = "",       [PB__PART__KIND__CHOICE] = "",
+    };
+    if (part->kind == PB__PART__KIND__NUMBER && part->scale > 0)
+        return "decimal";
+    if (part->kind == PB__PART__KIND__RUN && part->literal.len == strlen(HEX_DIGITS) &&
+        g_ascii_strncasecmp((char *)part->literal.data, HEX_DIGITS, 16) == 0)
+        return "hex";
+    return (unsigned)part->kind < G_N_ELEMENTS(names) && names[part->kind] ? names[part->kind]
+                                                                           : "text";
 }
 
 static void describe_unknown(GString *out, const Pb__Part *part)

@@ -4,16 +4,15 @@
 #include "cachetail/sql/names.h"
 
 /* Reads up to a dot or the end. */
-static char **parse_name(const char **at, GError **error)
+static bool parse_name(const char **at, char ***name, GError **error)
 {
     g_autoptr(GStrvBuilder) pieces = g_strv_builder_new();
     g_autoptr(GString) piece = g_string_new(NULL);
     glong characters = 0;
-    for (;;) {
-        char c = **at;
+    for (char c = **at;; c = **at) {
         if (c == '`') {
             if (!name_read_quoted(at, piece, error))
-                return NULL;
+                return false;
         } else if (c == '*' || c == '.' || c == '\0') {
             characters += g_utf8_strlen(piece->str, -1);
             g_strv_builder_add(pieces, piece->str);
@@ -22,21 +21,19 @@ static char **parse_name(const char **at, GError **error)
                 break;
             ++*at;
         } else if (g_ascii_iscntrl(c) || strchr(" ,%?[]{}\\'\"", c)) {
-            error_config(error,
-                         "\"%c\" has no meaning in a table's name; write one database.table, with "
-                         "* for any text, and put an unusual name in backticks",
-                         c);
-            return NULL;
+            return error_config(
+                error,
+                "\"%c\" has no meaning in a table's name; write one database.table, with "
+                "* for any text, and put an unusual name in backticks",
+                c);
         } else {
             g_string_append_c(piece, *(*at)++);
         }
     }
-    if (characters > MAX_NAME_CHARACTERS) {
-        error_config(error, "a name is longer than MySQL's limit of %d characters",
-                     MAX_NAME_CHARACTERS);
-        return NULL;
-    }
-    return g_strv_builder_end(pieces);
+    *name = g_strv_builder_end(pieces);
+    return characters <= MAX_NAME_CHARACTERS ||
+           error_config(error, "a name is longer than MySQL's limit of %d characters",
+                        MAX_NAME_CHARACTERS);
 }
 
 static bool is_empty(char **pieces)
@@ -49,14 +46,12 @@ static bool parse(TablePattern *pattern, GError **error)
     const char *at = pattern->text;
     if (!g_utf8_validate(at, -1, NULL))
         return error_config(error, "the name is not UTF-8");
-    pattern->database = parse_name(&at, error);
-    if (!pattern->database)
+    if (!parse_name(&at, &pattern->database, error))
         return false;
     if (*at++ != '.')
         return error_config(error, "the database is missing; write database.table, with the dot "
                                    "outside any backticks");
-    pattern->table = parse_name(&at, error);
-    if (!pattern->table)
+    if (!parse_name(&at, &pattern->table, error))
         return false;
     if (*at != '\0')
         return error_config(error, "there is more than one dot; write database.table, and put a "

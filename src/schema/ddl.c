@@ -206,26 +206,19 @@ static const char *gained_name(const Table *table, const ColumnOp *op)
     return op->kind != COLUMN_OP_DROP && loses_name(op) ? op->new_name : NULL;
 }
 
-/* Every row then has a new key, perhaps of a new shape, which may be cached as "not found". */
-static bool gains_input(const Table *table, const ColumnOp *op)
+/* Sweeps the values that may take in a column that the table gains. True if it is an input: every
+ * row then has a new key, perhaps of a new shape, which may be cached as "not found". */
+static bool gain_column(Schema *schema, Table *table, const char *name, Batch *sweeps)
 {
-    const char *name = gained_name(table, op);
-    for (unsigned i = 0; name != NULL && i < table->uses->len; i++)
-        if (mapping_find_input(g_array_index(table->uses, Use, i).mapping, name) >= 0)
-            return true;
-    return false;
-}
-
-static void sweep_gaining_values(Schema *schema, Table *table, const ColumnOp *op, Batch *sweeps)
-{
-    const char *name = gained_name(table, op);
+    g_autofree char *reason = describe(table, "has a new column that a value may read");
+    bool is_input = false;
     for (unsigned i = 0; name != NULL && i < table->uses->len; i++) {
         const Use *use = &g_array_index(table->uses, Use, i);
-        if (content_may_gain(use->mapping, name)) {
-            g_autofree char *reason = describe(table, "has a new column that a value may read");
+        is_input |= mapping_find_input(use->mapping, name) >= 0;
+        if (content_may_gain(use->mapping, name))
             schema_sweep_use(schema, table, use, SCHEMA_CHANGE(reason), sweeps);
-        }
     }
+    return is_input;
 }
 
 /* False if the statement does not fit the columns as they are known. */
@@ -279,8 +272,7 @@ static void alter(Schema *schema, Table *table, const TableChange *change, Batch
         const ColumnOp *op = &change->columns[i];
         only_appends &= op->kind == COLUMN_OP_ADD && op->place == COLUMN_IN_PLACE;
         renames |= op->kind != COLUMN_OP_DROP && loses_name(op);
-        changes_rows |= gains_input(table, op);
-        sweep_gaining_values(schema, table, op, sweeps);
+        changes_rows |= gain_column(schema, table, gained_name(table, op), sweeps);
     }
     if (changes_rows)
         sweep_changed(schema, table, "had rows changed by ALTER TABLE", sweeps);

@@ -10,6 +10,20 @@ static void mapping_schema_free(void *data)
     g_free(known);
 }
 
+static void table_free(Table *table)
+{
+    g_free(table->database);
+    g_free(table->name);
+    g_array_unref(table->uses);
+    g_ptr_array_unref(table->columns);
+    g_ptr_array_unref(table->former);
+    g_ptr_array_unref(table->declared);
+    g_ptr_array_unref(table->foreign_keys);
+    catalog_table_free(table->ahead);
+    g_free(table->sweep_reason);
+    g_free(table);
+}
+
 Schema *schema_new(const Config *config, bool folds_names)
 {
     Schema *schema = g_new(Schema, 1);
@@ -98,8 +112,14 @@ Table *schema_find(const Schema *schema, const char *database, const char *name)
 
 static Table *build_table(const Schema *schema, const char *database, const char *name)
 {
-    g_autofree char *spelt_database = spell(schema, database), *spelt_name = spell(schema, name);
-    Table *table = table_new(spelt_database, spelt_name);
+    Table *table = g_new(Table, 1);
+    *table = (Table){.database = spell(schema, database),
+                     .name = spell(schema, name),
+                     .uses = g_array_new(FALSE, FALSE, sizeof(Use)),
+                     .columns = columns_new(),
+                     .former = columns_new(),
+                     .declared = columns_new(),
+                     .foreign_keys = g_ptr_array_new()};
     mapping_index_find(schema->index, table->database, table->name, table->uses);
     return table;
 }

@@ -35,9 +35,6 @@ struct Schema {
 
 /* ---- table.c ---- */
 
-Table *table_new(const char *database, const char *name);
-void table_free(Table *table);
-
 /* Keeps the column's type under its name, for the shapes of keys. */
 void table_remember(Table *table, const TableColumn *column);
 

@@ -2,33 +2,6 @@
 
 #include "cachetail/mapping/content.h"
 
-Table *table_new(const char *database, const char *name)
-{
-    Table *table = g_new(Table, 1);
-    *table = (Table){.database = g_strdup(database),
-                     .name = g_strdup(name),
-                     .uses = g_array_new(FALSE, FALSE, sizeof(Use)),
-                     .columns = columns_new(),
-                     .former = columns_new(),
-                     .declared = columns_new(),
-                     .foreign_keys = g_ptr_array_new()};
-    return table;
-}
-
-void table_free(Table *table)
-{
-    g_free(table->database);
-    g_free(table->name);
-    g_array_unref(table->uses);
-    g_ptr_array_unref(table->columns);
-    g_ptr_array_unref(table->former);
-    g_ptr_array_unref(table->declared);
-    g_ptr_array_unref(table->foreign_keys);
-    catalog_table_free(table->ahead);
-    g_free(table->sweep_reason);
-    g_free(table);
-}
-
 const Use *table_find_use(const Table *table, const Mapping *mapping)
 {
     const Use *use = &g_array_index(table->uses, Use, 0);

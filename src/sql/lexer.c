@@ -34,11 +34,6 @@ static bool text_at(const Lexer *lexer, size_t at, const char *text)
     return true;
 }
 
-static bool is_digit(int byte)
-{
-    return byte >= '0' && byte <= '9';
-}
-
 static bool is_space(int byte)
 {
     return byte == ' ' || (byte >= '\t' && byte <= '\r');
@@ -46,7 +41,7 @@ static bool is_space(int byte)
 
 static bool is_word_byte(int byte)
 {
-    return byte >= 0x80 || byte == '_' || byte == '$' || (byte > 0 && g_ascii_isalnum(byte));
+    return byte >= 0x80 || byte == '_' || byte == '$' || g_ascii_isalnum(byte);
 }
 
 static bool within(int byte, const uint8_t range[2])
@@ -67,7 +62,7 @@ static size_t after_character(const Lexer *lexer, size_t at)
 
 static size_t after_digits(const Lexer *lexer, size_t at)
 {
-    while (is_digit(byte_at(lexer, at)))
+    while (g_ascii_isdigit(byte_at(lexer, at)))
         at++;
     return at;
 }
@@ -171,7 +166,7 @@ static size_t after_real_number(const Lexer *lexer, size_t start)
         return start;
     if (text_at(lexer, end, "e") || text_at(lexer, end, "E")) {
         size_t exponent = end + 1 + (text_at(lexer, end + 1, "-") || text_at(lexer, end + 1, "+"));
-        if (is_digit(byte_at(lexer, exponent)))
+        if (g_ascii_isdigit(byte_at(lexer, exponent)))
             end = after_digits(lexer, exponent);
     }
     return end > whole ? end : start;
