@@ -13,7 +13,7 @@ endif
 # Oracle's client library, or MariaDB's, which Debian installs under the same name.
 MYSQL_CFLAGS ?= $(shell pkg-config --cflags mysqlclient)
 MYSQL_LIBS ?= $(shell pkg-config --libs mysqlclient)
-PACKAGES := glib-2.0 hiredis rdkafka libprotobuf-c sqlite3 jansson openssl libzstd zlib libdeflate \
+PACKAGES := glib-2.0 hiredis rdkafka libconfig libprotobuf-c sqlite3 jansson openssl libzstd zlib libdeflate \
 	libsystemd libevent_core libevent_extra
 LIBRARY_CFLAGS = $(patsubst -I%,-isystem %,$(MYSQL_CFLAGS) $(shell pkg-config --cflags $(PACKAGES)))
 LIBRARIES = $(MYSQL_LIBS) $(shell pkg-config --libs $(PACKAGES)) -lm -pthread

@@ -3,9 +3,12 @@
 #include "cachetail/config/starter.h"
 #include "cachetail/mapping/mapping.h"
 #include "settings.h"
+#include "syntax.h"
 
 #define DEFAULT_PATH "/etc/cachetail/cachetail.conf"
 #define MAX_FILE_BYTES ((size_t)16 * 1024 * 1024)
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(config_t, config_destroy)
 
 /* Windows's tools write UTF-16, with a byte order mark. */
 static bool convert_to_utf8(GString *text, GError **error)
@@ -21,20 +24,21 @@ static bool convert_to_utf8(GString *text, GError **error)
     return true;
 }
 
-static SettingNode *file_parse(const char *path, GError **error)
+static bool file_parse(const char *path, config_t *parsed, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     g_autoptr(GString) text = file_read(path, MAX_FILE_BYTES, &cause);
-    unsigned line = 1;
-    SettingNode *root = text && convert_to_utf8(text, &cause)
-                            ? syntax_parse(bytes_of_string(text), &line, &cause)
-                            : NULL;
     if (!text)
-        error_config(error, "cannot read %s: %s; name the configuration file with -c FILE", path,
-                     cause->message);
-    else if (!root)
-        error_config(error, "%s:%u: %s", path, line, cause->message);
-    return root;
+        return error_config(error, "cannot read %s: %s; name the configuration file with -c FILE",
+                            path, cause->message);
+    unsigned line = 1;
+    g_autofree char *clean =
+        convert_to_utf8(text, &cause) ? syntax_clean(bytes_of_string(text), &line, &cause) : NULL;
+    if (!clean)
+        return error_config(error, "%s:%u: %s", path, line, cause->message);
+    return config_read_string(parsed, clean) ||
+           error_config(error, "%s:%d: %s", path, config_error_line(parsed),
+                        config_error_text(parsed));
 }
 
 static Config *config_new(const char *path)
@@ -50,9 +54,11 @@ static Config *config_new(const char *path)
 Config *config_load(const char *path, GError **error)
 {
     g_autoptr(Config) config = config_new(path);
-    g_autoptr(SettingNode) root = file_parse(config->path, error);
-    return root && settings_read(config, file_settings, root, error) ? g_steal_pointer(&config)
-                                                                     : NULL;
+    g_auto(config_t) parsed;
+    config_init(&parsed);
+    bool loaded = file_parse(config->path, &parsed, error) &&
+                  settings_read(config, file_settings, config_root_setting(&parsed), error);
+    return loaded ? g_steal_pointer(&config) : NULL;
 }
 
 void config_free(Config *config)
@@ -117,55 +123,76 @@ char *config_quote(Bytes text)
     return g_string_free(safe, FALSE);
 }
 
-/* Replaces any member of that name. */
-static SettingNode *put(SettingNode *group, SettingKind kind, const char *name, const char *text)
+static void drop(SettingNode *group, const char *name)
 {
-    g_ptr_array_remove(group->items, node_member(group, name));
-    return node_new(group, kind, name, text);
+    const SettingNode *node = node_member(group, name);
+    if (node)
+        config_setting_remove_elem(group, (unsigned)config_setting_index(node));
+}
+
+static SettingNode *put(SettingNode *group, const char *name, int type)
+{
+    drop(group, name);
+    g_autofree char *marked = g_strconcat(NAME_MARK, name, NULL);
+    return config_setting_add(group, marked, type);
+}
+
+static void put_text(SettingNode *group, const char *name, const char *text)
+{
+    if (text)
+        config_setting_set_string(put(group, name, CONFIG_TYPE_STRING), text);
 }
 
 static void apply_options(SettingNode *root, const StarterOptions *options)
 {
-    for (unsigned i = root->items->len; i-- > 0;) {
-        g_autofree char *name = g_ascii_strdown(((SettingNode *)root->items->pdata[i])->name, -1);
+    for (int i = config_setting_length(root); i-- > 0;) {
+        g_autofree char *name = g_ascii_strdown(node_name(config_setting_get_elem(root, i)), -1);
         if (!g_strv_contains(kept, name))
-            g_ptr_array_remove_index(root->items, i);
+            config_setting_remove_elem(root, (unsigned)i);
     }
-    SettingNode *mysql = node_member(root, "mysql");
-    if (!mysql || mysql->kind != SETTING_GROUP)
-        mysql = put(root, SETTING_GROUP, "mysql", "");
-    g_autofree char *port = g_strdup_printf("%d", options->port);
-    if (options->host)
-        put(mysql, SETTING_TEXT, "host", options->host);
+    SettingNode *mysql = (SettingNode *)node_member(root, "mysql");
+    if (!mysql || !config_setting_is_group(mysql))
+        mysql = put(root, "mysql", CONFIG_TYPE_GROUP);
+    put_text(mysql, "host", options->host);
     if (options->port != 0)
-        put(mysql, SETTING_INTEGER, "port", port);
-    if (options->user)
-        put(mysql, SETTING_TEXT, "user", options->user);
+        config_setting_set_int64(put(mysql, "port", CONFIG_TYPE_INT64), options->port);
+    put_text(mysql, "user", options->user);
     if (options->password_file) {
         g_autofree char *absolute = g_canonicalize_filename(options->password_file, NULL);
-        g_ptr_array_remove(mysql->items, node_member(mysql, "password"));
-        put(mysql, SETTING_TEXT, "password_file", absolute);
+        drop(mysql, "password");
+        put_text(mysql, "password_file", absolute);
     }
     if (options->redis || !node_member(root, "redis"))
-        put(put(root, SETTING_GROUP, "redis", ""), SETTING_TEXT, "host",
-            options->redis ? options->redis : "127.0.0.1:6379");
+        put_text(put(root, "redis", CONFIG_TYPE_GROUP), "host",
+                 options->redis ? options->redis : "127.0.0.1:6379");
+}
+
+/* The new file may lie elsewhere, so what was found beside the old one gets its whole path. */
+static void append_text(GString *out, const SettingNode *node, const char *name, const char *folder)
+{
+    const char *text = config_setting_get_string(node);
+    g_autofree char *beside = g_canonicalize_filename(text, folder);
+    if (g_str_equal(name, "state_dir") ||
+        (g_str_has_suffix(name, "_file") && g_file_test(beside, G_FILE_TEST_EXISTS)))
+        text = beside;
+    g_autofree char *quoted = config_quote(bytes_of_text(text));
+    g_string_append(out, quoted);
 }
 
 static void append_value(GString *out, const SettingNode *node, const char *name,
                          const char *folder)
 {
-    bool is_list = node->kind == SETTING_LIST;
+    bool is_list = config_setting_is_list(node);
     g_string_append(out, is_list ? "[" : "");
     for (unsigned i = 0; i < node_count(node); i++) {
         const SettingNode *item = node_item(node, i);
         g_string_append(out, i > 0 ? ", " : "");
-        /* The new file may lie elsewhere, so what was found beside the old one gets its whole path.
-         */
-        g_autofree char *beside = g_canonicalize_filename(item->text, folder);
-        bool is_path = g_str_equal(name, "state_dir") ||
-                       (g_str_has_suffix(name, "_file") && g_file_test(beside, G_FILE_TEST_EXISTS));
-        g_autofree char *quoted = config_quote(bytes_of_text(is_path ? beside : item->text));
-        g_string_append(out, item->kind == SETTING_TEXT ? quoted : item->text);
+        if (config_setting_type(item) == CONFIG_TYPE_STRING)
+            append_text(out, item, name, folder);
+        else if (config_setting_type(item) == CONFIG_TYPE_BOOL)
+            g_string_append(out, config_setting_get_bool(item) ? "true" : "false");
+        else
+            g_string_append_printf(out, "%lld", config_setting_get_int64(item));
     }
     g_string_append(out, is_list ? "]" : "");
 }
@@ -173,16 +200,16 @@ static void append_value(GString *out, const SettingNode *node, const char *name
 /* NOLINTNEXTLINE(misc-no-recursion): valid groups nest two deep */
 static void append_group(GString *out, const SettingNode *group, int indent, const char *folder)
 {
-    for (unsigned i = 0; i < group->items->len; i++) {
-        const SettingNode *node = group->items->pdata[i];
-        g_autofree char *name = g_ascii_strdown(node->name, -1);
+    for (int i = 0; i < config_setting_length(group); i++) {
+        const SettingNode *node = config_setting_get_elem(group, i);
+        g_autofree char *name = g_ascii_strdown(node_name(node), -1);
         if (g_str_has_suffix(name, "password")) {
             g_string_append_printf(out, "%*s# %s_file = \"...\";  (the password is not copied)\n",
                                    indent, "", name);
             continue;
         }
         g_string_append_printf(out, "%*s%s = ", indent, "", name);
-        if (node->kind == SETTING_GROUP) {
+        if (config_setting_is_group(node)) {
             append_group(g_string_append(out, "{\n"), node, indent + 2, folder);
             g_string_append_printf(out, "%*s}", indent, "");
         } else {
@@ -192,7 +219,7 @@ static void append_group(GString *out, const SettingNode *group, int indent, con
     }
 }
 
-static bool read_kept(Config *config, SettingNode *root, GError **error)
+static bool read_kept(Config *config, const SettingNode *root, GError **error)
 {
     Setting settings[G_N_ELEMENTS(kept)] = {0};
     size_t count = 0;
@@ -211,15 +238,15 @@ Config *config_load_starter(const char *path, const StarterOptions *options, GSt
         error_config(error, "name MySQL with --host HOST, or a file that does with -c FILE");
         return NULL;
     }
-    g_autoptr(SettingNode) root =
-        has_file ? file_parse(config->path, error) : node_new(NULL, SETTING_GROUP, NULL, "");
-    if (!root)
+    g_auto(config_t) parsed;
+    config_init(&parsed);
+    if (has_file && !file_parse(config->path, &parsed, error))
         return NULL;
-    apply_options(root, options);
-    if (!read_kept(config, root, error))
+    apply_options(config_root_setting(&parsed), options);
+    if (!read_kept(config, config_root_setting(&parsed), error))
         return NULL;
     g_autofree char *absolute = g_canonicalize_filename(config->path, NULL);
     g_autofree char *folder = g_path_get_dirname(absolute);
-    append_group(text, root, 0, folder);
+    append_group(text, config_root_setting(&parsed), 0, folder);
     return g_steal_pointer(&config);
 }

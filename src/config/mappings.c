@@ -9,8 +9,8 @@
 #define MAX_FIELDS 1024
 #define DEFAULT_JITTER 0.1
 
-/* The settings of one mapping that depend on no other. The rest are read later, in a fixed order.
- */
+/* The settings of one mapping. Those that depend on others are read later, in a fixed order; their
+ * node is NULL if they are absent. */
 typedef struct {
     char *name;
     char **watch;
@@ -18,33 +18,55 @@ typedef struct {
     bool populate;
     bool primary_after_write;
     Content content;
+    SettingValue table;
+    SettingValue key;
+    SettingValue field;
+    SettingValue when;
+    SettingValue keys_from;
+    SettingValue where;
+    SettingValue load;
+    SettingValue format;
+    SettingValue action;
+    SettingValue ttl_jitter;
 } MappingDraft;
+
+static void read_later(SettingValue value, void *target)
+{
+    if (value_check_count(value))
+        *(SettingValue *)target = value;
+}
 
 /* clang-format off */
 
 const Setting mapping_settings[] = {
     {"name", read_name, offsetof(MappingDraft, name), "what logs and commands call the mapping",
      .required = true},
-    {"table", .description = "database.table", .required = true},
-    {"key", .description = "a template such as \"user:{id}\", or a list of them",
-     .required = true, .least = 1},
-    {"field", .description = "a template for the one field of a hash to delete"},
-    {"when", .description = "the values that columns must have, such as { status = [\"live\"]; }",
-     .least = 1},
-    {"keys_from", .description = "a SELECT that gives the key's parts"},
+    {"table", read_later, offsetof(MappingDraft, table), "database.table", .required = true},
+    {"key", read_later, offsetof(MappingDraft, key),
+     "a template such as \"user:{id}\", or a list of them", .required = true, .least = 1},
+    {"field", read_later, offsetof(MappingDraft, field),
+     .description = "a template for the one field of a hash to delete"},
+    {"when", read_later, offsetof(MappingDraft, when),
+     "the values that columns must have, such as { status = [\"live\"]; }", .least = 1},
+    {"keys_from", read_later, offsetof(MappingDraft, keys_from),
+     .description = "a SELECT that gives the key's parts"},
     {"watch", read_texts, offsetof(MappingDraft, watch), "the columns whose changes matter",
      .least = 1},
     {"spare", read_texts, offsetof(MappingDraft, spare),
      .description = "globs of keys that are never touched"},
     {"fields", read_texts, offsetof(MappingDraft, content.fields),
      "the columns that the value holds", .least = 1},
-    {"where", .description = "an SQL condition; a row that fails it counts as gone"},
-    {"load", .description = "a SELECT that gives the value"},
-    {"format", .description = "\"json\", \"json-array\", \"text\" or \"hash\""},
+    {"where", read_later, offsetof(MappingDraft, where),
+     .description = "an SQL condition; a row that fails it counts as gone"},
+    {"load", read_later, offsetof(MappingDraft, load),
+     .description = "a SELECT that gives the value"},
+    {"format", read_later, offsetof(MappingDraft, format),
+     .description = "\"json\", \"json-array\", \"text\" or \"hash\""},
     {"ttl", read_duration, offsetof(MappingDraft, content.ttl),
      "how long a written key lives, or \"never\"",
      .fallback = "\"1h\"", .least = MILLISECOND, .most = NEVER},
-    {"ttl_jitter", .description = "the most that is taken off ttl at random"},
+    {"ttl_jitter", read_later, offsetof(MappingDraft, ttl_jitter),
+     .description = "the most that is taken off ttl at random"},
     {"grace", read_duration, offsetof(MappingDraft, content.grace),
      .description = "how long past its ttl a value is served while it is reloaded"},
     {"missing_ttl", read_duration, offsetof(MappingDraft, content.missing_ttl),
@@ -53,7 +75,8 @@ const Setting mapping_settings[] = {
      .description = "whether a Bloom filter keeps absent keys from MySQL"},
     {"primary_after_write", read_bool, offsetof(MappingDraft, primary_after_write),
      .description = "whether a key that has just changed is loaded from the primary"},
-    {"action", .description = "\"delete\" or \"refresh\""},
+    {"action", read_later, offsetof(MappingDraft, action),
+     .description = "\"delete\" or \"refresh\""},
     {"populate", read_bool, offsetof(MappingDraft, populate),
      .description = "whether a refresh writes keys that are not cached"},
     {"audit_every", read_duration, offsetof(MappingDraft, content.audit_every),
@@ -66,7 +89,7 @@ const Setting mapping_settings[] = {
 
 typedef bool SetText(Mapping *mapping, const char *text, GError **error);
 
-static void set_text(const SettingNode *value, const char *text, SetText *set, Mapping *mapping)
+static void set_text(SettingValue value, const char *text, SetText *set, Mapping *mapping)
 {
     g_autoptr(GError) error = NULL;
     if (text && !set(mapping, text, &error))
@@ -74,53 +97,62 @@ static void set_text(const SettingNode *value, const char *text, SetText *set, M
 }
 
 /* Unlike other texts, SQL may have several lines. */
-static void read_sql(const SettingNode *value, SetText *set, Mapping *mapping)
+static void read_sql(SettingValue value, SetText *set, Mapping *mapping)
 {
-    if (value && value->kind != SETTING_TEXT)
+    const char *text = value.node ? config_setting_get_string(value.node) : NULL;
+    if (value.node && !text)
         value_expected(value, "text in double quotes");
-    else if (value)
-        set_text(value, value->text, set, mapping);
+    set_text(value, text, set, mapping);
 }
 
 /* ---- Which keys a row has ---- */
 
-static void read_keys(const SettingNode *keys, Mapping *mapping)
+static void read_templates(const MappingDraft *draft, Mapping *mapping)
 {
-    if (keys && node_count(keys) > MAX_KEYS)
-        value_refuse(keys, "there are more than the limit of %d", MAX_KEYS);
-    else if (keys && value_check_count(keys))
-        for (unsigned i = 0; i < node_count(keys); i++)
-            set_text(node_item(keys, i), value_text(node_item(keys, i)), mapping_add_key, mapping);
+    unsigned count = draft->key.node ? node_count(draft->key.node) : 0;
+    if (count > MAX_KEYS) {
+        value_refuse(draft->key, "there are more than the limit of %d", MAX_KEYS);
+        return;
+    }
+    for (unsigned i = 0; i < count; i++) {
+        SettingValue key = value_item(draft->key, i);
+        set_text(key, value_text(key), mapping_add_key, mapping);
+    }
+    set_text(draft->field, value_text(draft->field), mapping_set_field, mapping);
 }
 
-static const char *condition_text(const SettingNode *value)
+static char *condition_text(SettingValue value)
 {
-    if (value->kind == SETTING_BOOL)
-        return g_str_equal(value->text, "true") ? "1" : "0";
-    if (value->kind == SETTING_TEXT)
-        return *value->text ? value_text(value) : "";
-    if (value->kind == SETTING_INTEGER)
-        return value->text;
-    value_expected(value, "text in double quotes, or a whole number");
-    return NULL;
+    switch (config_setting_type(value.node)) {
+    case CONFIG_TYPE_INT64:
+        return g_strdup_printf("%lld", config_setting_get_int64(value.node));
+    case CONFIG_TYPE_BOOL:
+        return g_strdup(config_setting_get_bool(value.node) ? "1" : "0");
+    case CONFIG_TYPE_STRING:
+        return g_strdup(*config_setting_get_string(value.node) ? value_text(value) : "");
+    default:
+        value_expected(value, "text in double quotes, or a whole number");
+        return NULL;
+    }
 }
 
-static void read_when(const SettingNode *when, Mapping *mapping)
+static void read_when(SettingValue when, Mapping *mapping)
 {
-    if (when->kind != SETTING_GROUP) {
+    if (!config_setting_is_group(when.node)) {
         value_expected(when, "a group in { }");
         return;
     }
-    for (unsigned i = 0; i < when->items->len; i++) {
-        const SettingNode *column = when->items->pdata[i];
+    for (int i = 0; i < config_setting_length(when.node); i++) {
+        SettingValue column = {when.reader, when.setting, config_setting_get_elem(when.node, i)};
         if (!value_check_count(column))
             continue;
-        for (unsigned j = 0; j < node_count(column); j++) {
-            const SettingNode *item = node_item(column, j);
-            const char *text = condition_text(item);
-            bool is_number = item->kind != SETTING_TEXT;
+        for (unsigned j = 0; j < node_count(column.node); j++) {
+            SettingValue item = value_item(column, j);
+            g_autofree char *text = condition_text(item);
+            bool is_number = config_setting_type(item.node) != CONFIG_TYPE_STRING;
             g_autoptr(GError) error = NULL;
-            if (text && !mapping_add_when(mapping, column->name, text, is_number, &error)) {
+            if (text &&
+                !mapping_add_when(mapping, node_name(column.node), text, is_number, &error)) {
                 value_refuse(when, "%s", error->message);
                 return;
             }
@@ -128,7 +160,7 @@ static void read_when(const SettingNode *when, Mapping *mapping)
     }
 }
 
-static void check_spare(const SettingNode *node, char **spare)
+static void check_spare(ConfigReader *reader, const SettingNode *group, char **spare)
 {
     size_t total = 0;
     for (; spare && *spare; spare++) {
@@ -139,17 +171,18 @@ static void check_spare(const SettingNode *node, char **spare)
         else if (strstr(*spare, "{*}"))
             cause = "this is a Redis glob; write * for any text, or [{]*} for a hash tag";
         if (cause)
-            node_problem(node, "spare \"%s\": %s", *spare, cause);
+            reader_problem(reader, node_member(group, "spare"), "spare \"%s\": %s", *spare, cause);
     }
     if (total > MAX_SPARE_BYTES)
-        node_problem(node, "spare: the globs are longer in all than the limit of %d bytes",
-                     MAX_SPARE_BYTES);
+        reader_problem(reader, node_member(group, "spare"),
+                       "spare: the globs are longer in all than the limit of %d bytes",
+                       MAX_SPARE_BYTES);
 }
 
 /* ---- What its keys hold, and what a change does to them ---- */
 
 /* The place of the value among `choices`; 0 if it is absent, or after reporting why not. */
-static unsigned read_choice(const SettingNode *value, const char *const *choices, size_t count)
+static unsigned read_choice(SettingValue value, const char *const *choices, size_t count)
 {
     const char *text = value_text(value);
     if (!text)
@@ -165,173 +198,194 @@ static unsigned read_choice(const SettingNode *value, const char *const *choices
 /* "10%", or the same as a fraction. Negative if it is neither. */
 static double read_share(const SettingNode *node)
 {
+    if (config_setting_type(node) == CONFIG_TYPE_FLOAT)
+        return config_setting_get_float(node);
+    if (config_setting_type(node) == CONFIG_TYPE_INT64)
+        return config_setting_get_int64(node) == 0 ? 0 : -1;
+    const char *text = config_setting_get_string(node);
     char *end = NULL;
-    double number = g_ascii_strtod(node->text, &end);
-    if (node->kind == SETTING_INTEGER || node->kind == SETTING_FRACTION)
-        return number;
-    return end != node->text && g_str_equal(end, "%") ? number / 100 : -1;
+    double percent = text ? g_ascii_strtod(text, &end) : 0;
+    return end != text && g_str_equal(end, "%") ? percent / 100 : -1;
 }
 
-static int64_t read_jitter(const SettingNode *value, int64_t ttl)
+static int64_t read_jitter(SettingValue value, int64_t ttl)
 {
-    if (!value)
+    if (!value.node)
         return ttl == NEVER ? 0 : (int64_t)((double)ttl * DEFAULT_JITTER);
-    double share = read_share(value);
+    double share = read_share(value.node);
+    const char *text = config_setting_get_string(value.node);
     int64_t jitter = 0;
     if (ttl == NEVER)
-        node_problem(value, "ttl_jitter has no effect with ttl = \"never\"; remove it");
+        reader_problem(value.reader, value.node,
+                       "ttl_jitter has no effect with ttl = \"never\"; remove it");
     else if (share >= 0 && share < 1)
         jitter = (int64_t)((double)ttl * share);
-    else if (!duration_parse(value->text, &jitter, NULL) || jitter >= ttl)
+    else if (!text || !duration_parse(text, &jitter, NULL) || jitter >= ttl)
         value_refuse(value, "write a share such as \"10%%\", or a duration, that is less than ttl");
     return jitter;
 }
 
-static void check_fields(const SettingNode *node, const Content *content)
+static void check_fields(ConfigReader *reader, const SettingNode *node, const Content *content)
 {
     size_t count = content->fields ? g_strv_length(content->fields) : 0;
     if (count > MAX_FIELDS) {
-        node_problem(node, "fields: there are more than the limit of %d", MAX_FIELDS);
+        reader_problem(reader, node, "fields: there are more than the limit of %d", MAX_FIELDS);
         return;
     }
     if (count > 1 && content->format == FORMAT_TEXT)
-        node_problem(node, "format \"text\" holds one column, and fields has %zu", count);
+        reader_problem(reader, node, "format \"text\" holds one column, and fields has %zu", count);
     for (size_t i = 0; i < count; i++) {
         const char *field = content->fields[i];
         if (g_str_equal(field, "*"))
-            node_problem(node, "fields: name each column that the value may show");
+            reader_problem(reader, node, "fields: name each column that the value may show");
         for (size_t j = 0; j < i; j++)
             if (g_ascii_strcasecmp(field, content->fields[j]) == 0)
-                node_problem(node, "fields has \"%s\" twice; remove one", field);
+                reader_problem(reader, node, "fields has \"%s\" twice; remove one", field);
     }
 }
 
-static void forbid(const SettingNode *group, const char *name, const char *why)
+static void forbid(ConfigReader *reader, const SettingNode *group, const char *name,
+                   const char *why)
 {
     const SettingNode *node = node_member(group, name);
     if (node)
-        node_problem(node, "\"%s\" %s", name, why);
+        reader_problem(reader, node, "\"%s\" %s", name, why);
 }
 
-static void read_value(const SettingNode *group, const MappingDraft *draft, Mapping *mapping)
+static void read_value(ConfigReader *reader, const SettingNode *group, const MappingDraft *draft,
+                       Mapping *mapping)
 {
     static const char *const formats[] = {"json", "json-array", "text", "hash"};
     Content *content = mapping->content = g_memdup2(&draft->content, sizeof(Content));
-    content->format = read_choice(node_member(group, "format"), formats, G_N_ELEMENTS(formats));
-    content->ttl_jitter = read_jitter(node_member(group, "ttl_jitter"), content->ttl);
-    check_fields(node_member(group, "fields"), content);
+    content->format = read_choice(draft->format, formats, G_N_ELEMENTS(formats));
+    content->ttl_jitter = read_jitter(draft->ttl_jitter, content->ttl);
+    check_fields(reader, node_member(group, "fields"), content);
     if (content->ttl == NEVER)
-        forbid(group, "grace", "has no effect with ttl = \"never\"; remove it");
-    if (content->bloom && (node_member(group, "load") || content->format == FORMAT_JSON_ARRAY))
-        forbid(group, "bloom",
+        forbid(reader, group, "grace", "has no effect with ttl = \"never\"; remove it");
+    if (content->bloom && (draft->load.node || content->format == FORMAT_JSON_ARRAY))
+        forbid(reader, group, "bloom",
                "knows only whether a row exists, and this value may exist without one; "
                "use it with \"fields\" and a format other than \"json-array\"");
-    read_sql(node_member(group, "where"), content_set_where, mapping);
-    read_sql(node_member(group, "load"), content_set_load, mapping);
-    if (node_member(group, "load")) {
-        forbid(group, "fields", "and \"load\" both describe the value; keep one");
-        forbid(group, "where", "goes with \"fields\"; write the condition in \"load\"");
+    read_sql(draft->where, content_set_where, mapping);
+    read_sql(draft->load, content_set_load, mapping);
+    if (draft->load.node) {
+        forbid(reader, group, "fields", "and \"load\" both describe the value; keep one");
+        forbid(reader, group, "where", "goes with \"fields\"; write the condition in \"load\"");
     }
-    forbid(group, "field", "cannot go with a value, which is a whole key; remove one");
-    forbid(group, "keys_from",
+    forbid(reader, group, "field", "cannot go with a value, which is a whole key; remove one");
+    forbid(reader, group, "keys_from",
            "cannot go with a value; describe that in a mapping whose table has the key's columns");
     g_autoptr(GError) error = NULL;
     if (!content_check_keys(mapping, &error))
-        node_problem(node_member(group, "key"), "%s", error->message);
+        reader_problem(reader, draft->key.node, "%s", error->message);
 }
 
-static void read_content(const SettingNode *group, const MappingDraft *draft, Mapping *mapping)
+static void read_content(ConfigReader *reader, const SettingNode *group, const MappingDraft *draft,
+                         Mapping *mapping)
 {
     static const char *const actions[] = {"delete", "refresh"};
     static const char *const of_value[] = {"where",       "format", "ttl",         "ttl_jitter",
                                            "audit_every", "grace",  "missing_ttl", "bloom"};
-    mapping->refresh = read_choice(node_member(group, "action"), actions, 2) == 1;
+    mapping->refresh = read_choice(draft->action, actions, 2) == 1;
     mapping->populate = draft->populate;
     mapping->primary_after_write = draft->primary_after_write;
     if (mapping->populate && !mapping->refresh)
-        forbid(group, "populate", "has no effect without action = \"refresh\"; add that");
-    if (node_member(group, "fields") || node_member(group, "load")) {
-        read_value(group, draft, mapping);
+        forbid(reader, group, "populate", "has no effect without action = \"refresh\"; add that");
+    if (node_member(group, "fields") || draft->load.node) {
+        read_value(reader, group, draft, mapping);
         return;
     }
     for (size_t i = 0; i < G_N_ELEMENTS(of_value); i++)
-        forbid(group, of_value[i],
+        forbid(reader, group, of_value[i],
                "has no effect without \"fields\" or \"load\"; add one, or remove this");
     if (mapping->refresh)
-        forbid(group, "field", "cannot be refreshed; remove it, or the action");
+        forbid(reader, group, "field", "cannot be refreshed; remove it, or the action");
 }
 
 /* After content_link(). */
-static void check_action(const SettingNode *group, const Mapping *mapping, bool has_redis_all)
+static void check_action(ConfigReader *reader, const SettingNode *group, const Mapping *mapping,
+                         bool has_redis_all)
 {
     if (bloom_is_on(mapping) && has_redis_all)
-        forbid(group, "bloom", "cannot go with redis.all, where nothing can read it");
+        forbid(reader, group, "bloom", "cannot go with redis.all, where nothing can read it");
     if (mapping->refresh && mapping->feeds->len == 0)
-        forbid(group, "action",
+        forbid(reader, group, "action",
                "is \"refresh\", but no mapping of this key has \"fields\" or \"load\"; add one");
     else if (mapping->refresh && has_redis_all)
-        forbid(group, "action",
+        forbid(reader, group, "action",
                "cannot be \"refresh\" with redis.all, which does not say where a key belongs");
 }
 
 /* ---- The list ---- */
 
-static Mapping *read_mapping(const SettingNode *group)
+static Mapping *read_mapping(ConfigReader *reader, const SettingNode *group)
 {
     MappingDraft draft = {0};
-    reader_read_group(group->reader, mapping_settings, group, &draft);
-    TablePattern *table = value_table_pattern(node_member(group, "table"));
+    reader_read_group(reader, mapping_settings, group, &draft);
+    TablePattern *table = value_table_pattern(draft.table);
     if (!table) /* this one suits any template, so that those are still checked */
         table = table_pattern_parse("*.********", NULL);
-    Mapping *mapping = mapping_new(draft.name, table, group->reader->config->path, group->line);
+    Mapping *mapping =
+        mapping_new(draft.name, table, reader->config->path, config_setting_source_line(group));
     mapping->watch = draft.watch;
     mapping->spare = draft.spare;
-    read_keys(node_member(group, "key"), mapping);
-    const SettingNode *field = node_member(group, "field");
-    set_text(field, value_text(field), mapping_set_field, mapping);
-    if (node_member(group, "when"))
-        read_when(node_member(group, "when"), mapping);
-    read_sql(node_member(group, "keys_from"), mapping_set_keys_from, mapping);
-    check_spare(node_member(group, "spare"), mapping->spare);
-    read_content(group, &draft, mapping);
+    read_templates(&draft, mapping);
+    if (draft.when.node)
+        read_when(draft.when, mapping);
+    read_sql(draft.keys_from, mapping_set_keys_from, mapping);
+    check_spare(reader, group, mapping->spare);
+    read_content(reader, group, &draft, mapping);
     return mapping;
 }
 
-static void set_context(SettingNode *group, unsigned index)
+static void set_context(ConfigReader *reader, const SettingNode *group, unsigned index)
 {
-    const SettingNode *name = node_member(group, "name");
-    char *context = name && name->kind == SETTING_TEXT
-                        ? g_strdup_printf("mapping \"%.128s\": ", name->text)
-                        : g_strdup_printf("mapping %u: ", index + 1);
-    group->context = reader_keep(group->reader, context);
+    const SettingNode *node = node_member(group, "name");
+    const char *name = node ? config_setting_get_string(node) : NULL;
+    if (name)
+        g_snprintf(reader->context, sizeof reader->context, "mapping \"%.128s\": ", name);
+    else
+        g_snprintf(reader->context, sizeof reader->context, "mapping %u: ", index + 1);
 }
 
-void read_mappings(const SettingNode *value, void *target)
+static void link_mappings(ConfigReader *reader, const SettingNode *list, GPtrArray *mappings)
 {
+    const SettingNode *redis = node_member(config_setting_parent(list), "redis");
+    content_link(mappings);
+    for (unsigned i = 0, read = 0; i < node_count(list); i++) {
+        const SettingNode *group = node_item(list, i);
+        if (!config_setting_is_group(group))
+            continue;
+        set_context(reader, group, i);
+        check_action(reader, group, mappings->pdata[read++], node_member(redis, "all") != NULL);
+        reader->context[0] = '\0';
+    }
+}
+
+void read_mappings(SettingValue value, void *target)
+{
+    ConfigReader *reader = value.reader;
     GPtrArray *mappings = g_ptr_array_new_with_free_func((GDestroyNotify)mapping_free);
     *(GPtrArray **)target = mappings;
     if (!value_check_count(value))
         return;
-    g_autoptr(GPtrArray) groups = g_ptr_array_new();
     g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
-    for (unsigned i = 0; i < node_count(value); i++) {
-        SettingNode *group = node_item(value, i);
-        if (group->kind != SETTING_GROUP) {
-            value_expected(group, "a mapping in { }");
+    for (unsigned i = 0; i < node_count(value.node); i++) {
+        const SettingNode *group = node_item(value.node, i);
+        if (!config_setting_is_group(group)) {
+            value_expected(value_item(value, i), "a mapping in { }");
             continue;
         }
-        set_context(group, i);
-        Mapping *mapping = read_mapping(group);
+        set_context(reader, group, i);
+        Mapping *mapping = read_mapping(reader, group);
         g_ptr_array_add(mappings, mapping);
-        g_ptr_array_add(groups, group);
         const Mapping *twin = mapping->name ? g_hash_table_lookup(by_name, mapping->name) : NULL;
         if (twin)
-            node_problem(group, "the mapping on line %u has this name too; rename one", twin->line);
+            reader_problem(reader, group, "the mapping on line %u has this name too; rename one",
+                           twin->line);
         else if (mapping->name)
             g_hash_table_insert(by_name, mapping->name, mapping);
+        reader->context[0] = '\0';
     }
-    content_link(mappings);
-    bool has_redis_all = node_member(node_member(value->parent, "redis"), "all") != NULL;
-    for (unsigned i = 0; i < groups->len; i++)
-        check_action(groups->pdata[i], mappings->pdata[i], has_redis_all);
+    link_mappings(reader, value.node, mappings);
 }

@@ -3,6 +3,7 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/suggest.h"
+#include "syntax.h"
 
 #include <inttypes.h>
 
@@ -22,6 +23,11 @@ static int compare_lines(const void *a, const void *b)
     return (int)((const Problem *)a)->line - (int)((const Problem *)b)->line;
 }
 
+ConfigReader reader_start(Config *config, const Setting *root_settings)
+{
+    return (ConfigReader){config, root_settings, "", g_array_new(false, false, sizeof(Problem)), 0};
+}
+
 void *reader_keep(ConfigReader *reader, void *memory)
 {
     g_ptr_array_add(reader->config->memory, memory);
@@ -30,81 +36,95 @@ void *reader_keep(ConfigReader *reader, void *memory)
 
 bool reader_finish(ConfigReader *reader, GError **error)
 {
-    g_autoptr(GSList) problems = g_slist_sort(g_slist_reverse(reader->problems), compare_lines);
+    g_autoptr(GArray) problems = g_steal_pointer(&reader->problems);
     g_autoptr(GString) text = g_string_new(NULL);
-    for (const GSList *link = problems; link; link = link->next) {
-        const Problem *problem = link->data;
-        g_string_append_printf(text, "%s%s:%u: ", text->len > 0 ? "\n" : "", reader->config->path,
+    g_array_sort(problems, compare_lines);
+    for (size_t i = 0; i < problems->len; i++) {
+        const Problem *problem = &g_array_index(problems, Problem, i);
+        g_string_append_printf(text, "%s%s:%u: ", i > 0 ? "\n" : "", reader->config->path,
                                problem->line);
         bytes_append_harmless(text, bytes_of_text(problem->text));
     }
-    if (reader->problem_count > MOST_PROBLEMS)
-        g_string_append_printf(text, "\nand %zu more", reader->problem_count - MOST_PROBLEMS);
-    return !problems || error_config(error, "%s", text->str);
+    if (reader->problem_count > problems->len)
+        g_string_append_printf(text, "\nand %zu more", reader->problem_count - problems->len);
+    return problems->len == 0 || error_config(error, "%s", text->str);
+}
+
+const char *node_name(const SettingNode *node)
+{
+    return config_setting_name(node) + strlen(NAME_MARK);
+}
+
+const SettingNode *node_member(const SettingNode *group, const char *name)
+{
+    for (int i = 0; group && config_setting_is_group(group) && i < config_setting_length(group);
+         i++)
+        if (g_ascii_strcasecmp(node_name(config_setting_get_elem(group, i)), name) == 0)
+            return config_setting_get_elem(group, i);
+    return NULL;
 }
 
 unsigned node_count(const SettingNode *node)
 {
-    return node->kind == SETTING_LIST ? node->items->len : 1;
+    return config_setting_is_list(node) ? (unsigned)config_setting_length(node) : 1;
 }
 
-SettingNode *node_item(const SettingNode *node, unsigned index)
+const SettingNode *node_item(const SettingNode *node, unsigned index)
 {
-    return node->kind == SETTING_LIST ? node->items->pdata[index] : (SettingNode *)node;
+    return config_setting_is_list(node) ? config_setting_get_elem(node, index) : node;
 }
 
-void node_problem(const SettingNode *node, const char *format, ...)
+void reader_problem(ConfigReader *reader, const SettingNode *node, const char *format, ...)
 {
-    ConfigReader *reader = node->reader;
     if (++reader->problem_count > MOST_PROBLEMS)
         return;
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *cause = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    Problem *problem = reader_keep(reader, g_new(Problem, 1));
-    *problem = (Problem){node->line, reader_keep(reader, g_strconcat(node->context, cause, NULL))};
-    reader->problems = g_slist_prepend(reader->problems, problem);
+    Problem problem = {.line = MAX(config_setting_source_line(node), 1),
+                       .text = reader_keep(reader, g_strconcat(reader->context, cause, NULL))};
+    g_array_append_val(reader->problems, problem);
 }
 
 /* "mysql.tls.ca_file". It stops at a mapping, which the context names. */
 static char *path_of(const SettingNode *node)
 {
     GString *path = g_string_new(NULL);
-    for (; node->parent; node = node->parent) {
-        if (node->name)
-            g_string_prepend(g_string_prepend(path, path->len > 0 ? "." : ""), node->name);
+    for (; !config_setting_is_root(node); node = config_setting_parent(node)) {
+        if (config_setting_name(node))
+            g_string_prepend(g_string_prepend(path, path->len > 0 ? "." : ""), node_name(node));
         else if (path->len > 0)
             break;
     }
     return g_string_free(path, FALSE);
 }
 
-void value_refuse(const SettingNode *value, const char *format, ...)
+void value_refuse(SettingValue value, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *cause = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_autofree char *path = path_of(value);
-    const char *text = value->kind == SETTING_TEXT && !value->setting->secret ? value->text : NULL;
+    g_autofree char *path = path_of(value.node);
+    const char *text = value.setting->secret ? NULL : config_setting_get_string(value.node);
     /* A string that ran on past its line may have swallowed a password. */
     if (text && strlen(text) <= MOST_QUOTED_BYTES && !strchr(text, '\n'))
-        node_problem(value, "%s \"%s\": %s", path, text, cause);
+        reader_problem(value.reader, value.node, "%s \"%s\": %s", path, text, cause);
     else
-        node_problem(value, "%s: %s", path, cause);
+        reader_problem(value.reader, value.node, "%s: %s", path, cause);
 }
 
-void value_expected(const SettingNode *value, const char *wanted)
+void value_expected(SettingValue value, const char *wanted)
 {
     static const char *const found[] = {
-        [SETTING_GROUP] = "a group",       [SETTING_INTEGER] = "a number",
-        [SETTING_FRACTION] = "a fraction", [SETTING_TEXT] = "text",
-        [SETTING_BOOL] = "true or false",  [SETTING_LIST] = "a list",
+        [CONFIG_TYPE_GROUP] = "a group",      [CONFIG_TYPE_INT64] = "a number",
+        [CONFIG_TYPE_FLOAT] = "a fraction",   [CONFIG_TYPE_STRING] = "text",
+        [CONFIG_TYPE_BOOL] = "true or false", [CONFIG_TYPE_LIST] = "a list",
     };
-    g_autofree char *path = path_of(value);
-    node_problem(value, "%s: found %s; expected %s (%s)", path, found[value->kind], wanted,
-                 value->setting->description);
+    g_autofree char *path = path_of(value.node);
+    reader_problem(value.reader, value.node, "%s: found %s; expected %s (%s)", path,
+                   found[config_setting_type(value.node)], wanted, value.setting->description);
 }
 
 static const Setting *find_setting(const Setting *settings, const char *name)
@@ -119,7 +139,7 @@ static const Setting *find_setting(const Setting *settings, const char *name)
 static const char *report_unknown(ConfigReader *reader, const Setting *settings,
                                   const SettingNode *node)
 {
-    const char *name = node->name;
+    const char *name = node_name(node);
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     for (; settings->name; settings++)
         g_ptr_array_add(names, (char *)settings->name);
@@ -133,28 +153,21 @@ static const char *report_unknown(ConfigReader *reader, const Setting *settings,
             g_string_append_printf(homes, "%s\"%s\"", homes->len > 0 ? " or " : "", group->name);
     g_autofree char *path = path_of(node);
     if (!meant && homes->len > 0)
-        node_problem(node, "unknown setting \"%s\"; it belongs in %s", path, homes->str);
+        reader_problem(reader, node, "unknown setting \"%s\"; it belongs in %s", path, homes->str);
     else
-        node_problem(node, "unknown setting \"%s\"; %s", path, remedy);
+        reader_problem(reader, node, "unknown setting \"%s\"; %s", path, remedy);
     return meant;
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): brackets nest only so deep */
-static void bind_node(SettingNode *node, ConfigReader *reader, const Setting *setting)
-{
-    node->reader = reader;
-    node->setting = setting;
-    node->context = node->parent->context;
-    for (unsigned i = 0; i < node->items->len; i++)
-        bind_node(node->items->pdata[i], reader, setting);
 }
 
 static void read_default(ConfigReader *reader, const Setting *setting, void *target)
 {
-    g_autofree char *text = g_strdup_printf("%s = %s;", setting->name, setting->fallback);
-    g_autoptr(SettingNode) root = syntax_parse(bytes_of_text(text), &(unsigned){0}, NULL);
-    bind_node(root->items->pdata[0], reader, setting);
-    setting->type(root->items->pdata[0], target);
+    g_autofree char *text = g_strdup_printf(NAME_MARK "%s = %s;", setting->name, setting->fallback);
+    config_t parsed;
+    config_init(&parsed);
+    config_read_string(&parsed, text);
+    const SettingNode *node = node_member(config_root_setting(&parsed), setting->name);
+    setting->type((SettingValue){reader, setting, node}, target);
+    config_destroy(&parsed);
 }
 
 void reader_read_group(ConfigReader *reader, const Setting *settings, const SettingNode *group,
@@ -162,41 +175,39 @@ void reader_read_group(ConfigReader *reader, const Setting *settings, const Sett
 {
     /* A required setting that is misspelt is reported once, and not as missing too. */
     g_autoptr(GPtrArray) misspelt = g_ptr_array_new();
-    for (unsigned i = 0; group && i < group->items->len; i++) {
-        SettingNode *node = group->items->pdata[i];
-        bind_node(node, reader, find_setting(settings, node->name));
-        if (!node->setting)
+    for (int i = 0; group && i < config_setting_length(group); i++) {
+        const SettingNode *node = config_setting_get_elem(group, i);
+        if (!find_setting(settings, node_name(node)))
             g_ptr_array_add(misspelt, (char *)report_unknown(reader, settings, node));
     }
     for (const Setting *setting = settings; setting->name; setting++) {
         const SettingNode *node = node_member(group, setting->name);
         void *field = (char *)target + setting->offset;
         if (node) {
-            if (setting->type)
-                setting->type(node, field);
+            setting->type((SettingValue){reader, setting, node}, field);
         } else if (setting->fallback) {
             read_default(reader, setting, field);
         } else if (!setting->required && setting->type == read_group) {
             reader_read_group(reader, setting->members, NULL, field);
         } else if (group && setting->required && !g_ptr_array_find(misspelt, setting->name, NULL)) {
-            g_autofree char *path = group->name ? path_of(group) : g_strdup("");
-            node_problem(group, "\"%s%s%s\" is missing; add it (%s)", path, *path ? "." : "",
-                         setting->name, setting->description);
+            g_autofree char *path = config_setting_name(group) ? path_of(group) : g_strdup("");
+            reader_problem(reader, group, "\"%s%s%s\" is missing; add it (%s)", path,
+                           *path ? "." : "", setting->name, setting->description);
         }
     }
 }
 
 /* ---- The plain types ---- */
 
-const char *value_text(const SettingNode *value)
+const char *value_text(SettingValue value)
 {
-    if (!value)
+    if (!value.node)
         return NULL;
-    const char *text = value->text;
-    if (value->kind != SETTING_TEXT)
+    const char *text = config_setting_get_string(value.node);
+    if (!text)
         value_expected(value, "text in double quotes");
     else if (*text == '\0')
-        value_refuse(value, "it is empty; give %s", value->setting->description);
+        value_refuse(value, "it is empty; give %s", value.setting->description);
     else if (strlen(text) > MAX_TEXT_BYTES)
         value_refuse(value, "it is longer than the limit of %d bytes", MAX_TEXT_BYTES);
     else if (strpbrk(text, "\n\r\t\f"))
@@ -210,7 +221,7 @@ const char *value_text(const SettingNode *value)
     return NULL;
 }
 
-TablePattern *value_table_pattern(const SettingNode *value)
+TablePattern *value_table_pattern(SettingValue value)
 {
     const char *text = value_text(value);
     g_autoptr(GError) error = NULL;
@@ -220,23 +231,29 @@ TablePattern *value_table_pattern(const SettingNode *value)
     return pattern;
 }
 
-bool value_check_count(const SettingNode *value)
+SettingValue value_item(SettingValue list, unsigned index)
 {
-    if (node_count(value) < value->setting->least)
-        value_refuse(value, "the list is empty; give %s", value->setting->description);
-    else if (node_count(value) > MAX_ITEMS)
-        value_refuse(value, "the list has %u items; the limit is %d", node_count(value), MAX_ITEMS);
+    return (SettingValue){list.reader, list.setting, node_item(list.node, index)};
+}
+
+bool value_check_count(SettingValue value)
+{
+    if (node_count(value.node) < value.setting->least)
+        value_refuse(value, "the list is empty; give %s", value.setting->description);
+    else if (node_count(value.node) > MAX_ITEMS)
+        value_refuse(value, "the list has %u items; the limit is %d", node_count(value.node),
+                     MAX_ITEMS);
     else
         return true;
     return false;
 }
 
-void read_text(const SettingNode *value, void *target)
+void read_text(SettingValue value, void *target)
 {
-    *(char **)target = reader_keep(value->reader, g_strdup(value_text(value)));
+    *(char **)target = reader_keep(value.reader, g_strdup(value_text(value)));
 }
 
-void read_name(const SettingNode *value, void *target)
+void read_name(SettingValue value, void *target)
 {
     const char *name = value_text(value);
     if (!name)
@@ -251,32 +268,34 @@ void read_name(const SettingNode *value, void *target)
         read_text(value, target);
 }
 
-void read_texts(const SettingNode *value, void *target)
+void read_texts(SettingValue value, void *target)
 {
     if (!value_check_count(value))
         return;
     g_autoptr(GStrvBuilder) texts = g_strv_builder_new();
-    for (unsigned i = 0; i < node_count(value); i++) {
-        const char *text = value_text(node_item(value, i));
+    for (unsigned i = 0; i < node_count(value.node); i++) {
+        const char *text = value_text(value_item(value, i));
         if (text)
             g_strv_builder_add(texts, text);
     }
     *(char ***)target = g_strv_builder_end(texts);
 }
 
-void read_bool(const SettingNode *value, void *target)
+void read_bool(SettingValue value, void *target)
 {
-    if (value->kind == SETTING_BOOL)
-        *(bool *)target = g_str_equal(value->text, "true");
+    if (config_setting_type(value.node) == CONFIG_TYPE_BOOL)
+        *(bool *)target = config_setting_get_bool(value.node);
     else
         value_expected(value, "true or false");
 }
 
-void read_integer(const SettingNode *value, void *target)
+void read_integer(SettingValue value, void *target)
 {
-    const Setting *setting = value->setting;
-    gint64 number = 0;
-    if (!g_ascii_string_to_signed(value->text, 10, G_MININT64, G_MAXINT64, &number, NULL))
+    const Setting *setting = value.setting;
+    const char *text = config_setting_get_string(value.node);
+    gint64 number = config_setting_get_int64(value.node);
+    if (config_setting_type(value.node) != CONFIG_TYPE_INT64 &&
+        !(text && g_ascii_string_to_signed(text, 10, G_MININT64, G_MAXINT64, &number, NULL)))
         value_expected(value, "a whole number");
     else if (number < setting->least || number > setting->most)
         value_refuse(value,
@@ -286,27 +305,35 @@ void read_integer(const SettingNode *value, void *target)
         *(int64_t *)target = number;
 }
 
-void read_unsigned(const SettingNode *value, void *target)
+void read_unsigned(SettingValue value, void *target)
 {
     int64_t number = 0;
     read_integer(value, &number);
     *(unsigned *)target = (unsigned)number;
 }
 
-void read_duration(const SettingNode *value, void *target)
+/* A bare number becomes text too, so that duration_parse() says that its unit is missing. */
+static char *duration_text(SettingValue value)
 {
-    const Setting *setting = value->setting;
+    if (config_setting_type(value.node) == CONFIG_TYPE_INT64)
+        return g_strdup_printf("%lld", config_setting_get_int64(value.node));
+    if (config_setting_type(value.node) == CONFIG_TYPE_FLOAT)
+        return g_strdup_printf("%g", config_setting_get_float(value.node));
+    return g_strdup(value_text(value));
+}
+
+void read_duration(SettingValue value, void *target)
+{
+    const Setting *setting = value.setting;
     int64_t *duration = target;
-    /* Of a bare number, duration_parse() says that its unit is missing. */
-    bool is_number = value->kind == SETTING_INTEGER || value->kind == SETTING_FRACTION;
-    const char *text = is_number ? value->text : value_text(value);
+    g_autofree char *text = duration_text(value);
     g_autoptr(GError) error = NULL;
     if (!text)
         return;
     if (setting->most == NEVER && g_ascii_strcasecmp(text, "never") == 0) {
         *duration = NEVER;
     } else if (!duration_parse(text, duration, &error)) {
-        node_problem(value, "%s: %s", setting->name, error->message);
+        reader_problem(value.reader, value.node, "%s: %s", setting->name, error->message);
     } else if (*duration < setting->least || (setting->most > 0 && *duration > setting->most)) {
         bool is_short = *duration < setting->least;
         g_autofree char *limit = duration_format(is_short ? setting->least : setting->most);
@@ -314,10 +341,10 @@ void read_duration(const SettingNode *value, void *target)
     }
 }
 
-void read_group(const SettingNode *value, void *target)
+void read_group(SettingValue value, void *target)
 {
-    if (value->kind == SETTING_GROUP)
-        reader_read_group(value->reader, value->setting->members, value, target);
+    if (config_setting_is_group(value.node))
+        reader_read_group(value.reader, value.setting->members, value.node, target);
     else
         value_expected(value, "a group in { }");
 }

@@ -3,25 +3,34 @@
 
 #include "cachetail/config/config.h"
 #include "cachetail/mapping/table_pattern.h"
-#include "syntax.h"
 
+#include <libconfig.h>
+
+typedef config_setting_t SettingNode;
 typedef struct Setting Setting;
-typedef struct ConfigReader ConfigReader;
 
-struct ConfigReader {
+typedef struct {
     Config *config;
     const Setting *root_settings;
-    GSList *problems;     /* the latest first */
+    char context[160]; /* what messages start with, such as `mapping "user": ` */
+    GArray *problems;
     size_t problem_count; /* those past the limit are only counted */
-};
+} ConfigReader;
+
+/* What the file gives for a setting, or one item of that. */
+typedef struct {
+    ConfigReader *reader;
+    const Setting *setting;
+    const SettingNode *node;
+} SettingValue;
 
 /* A setting's type. It stores the value at `target`, or reports a problem. */
-typedef void ReadValue(const SettingNode *value, void *target);
+typedef void ReadValue(SettingValue value, void *target);
 
 /* A table of them ends with one that has no name. */
 struct Setting {
     const char *name;
-    ReadValue *type; /* NULL for one that is read after its group */
+    ReadValue *type;
     size_t offset;
     const char *description;
     const char *fallback; /* the default, as it would be written in the file */
@@ -42,33 +51,41 @@ ReadValue read_integer;  /* int64_t */
 ReadValue read_duration; /* int64_t: may be "never" if `most` is NEVER */
 ReadValue read_group;    /* the struct of its members */
 
+ConfigReader reader_start(Config *config, const Setting *root_settings);
+
 /* False if there were problems, which the error then lists by line. */
 bool reader_finish(ConfigReader *reader, GError **error);
 
-/* Reports unknown and missing settings, fills in defaults, and gives each node below the group its
- * `reader` and `setting`. `group` may be NULL, for all defaults. */
+/* Reports unknown and missing settings, and fills in defaults. `group` may be NULL, for all
+ * defaults. */
 void reader_read_group(ConfigReader *reader, const Setting *settings, const SettingNode *group,
                        void *target);
 
 /* Returns `memory`, which may be NULL, and has config_free() free it. */
 void *reader_keep(ConfigReader *reader, void *memory);
 
-void node_problem(const SettingNode *node, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void reader_problem(ConfigReader *reader, const SettingNode *node, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
 
 /* A problem with a value, after its setting's name and, if it is short and no secret, its text. */
-void value_refuse(const SettingNode *value, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void value_refuse(SettingValue value, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* "Found ...; expected ..." */
-void value_expected(const SettingNode *value, const char *wanted);
+void value_expected(SettingValue value, const char *wanted);
 
 /* These two give NULL if there is no node, or after reporting why it is no such value. A text is
  * one line of UTF-8 that is not empty. */
-const char *value_text(const SettingNode *value);
-TablePattern *value_table_pattern(const SettingNode *value);
+const char *value_text(SettingValue value);
+TablePattern *value_table_pattern(SettingValue value);
 
 /* False, after reporting why, if a list is shorter than `least`, or too long. */
-bool value_check_count(const SettingNode *value);
+bool value_check_count(SettingValue value);
+SettingValue value_item(SettingValue list, unsigned index);
+
+/* Ignores case. NULL if there is none, or if `group` is NULL or no group. */
+const SettingNode *node_member(const SettingNode *group, const char *name);
+const char *node_name(const SettingNode *node);
 
 /* A value that is no list counts as a list of itself. */
 unsigned node_count(const SettingNode *node);
-SettingNode *node_item(const SettingNode *node, unsigned index);
+const SettingNode *node_item(const SettingNode *node, unsigned index);

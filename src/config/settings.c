@@ -76,25 +76,30 @@ static bool parse_endpoint(ConfigReader *reader, const char *written, bool on_ri
     return true;
 }
 
-static void read_endpoints(const SettingNode *value, void *target)
+/* For addresses that name none. read_port() reports a `port` that is wrong. */
+static unsigned default_port(SettingValue addresses)
 {
-    Endpoints *endpoints = target;
-    bool on_ring = g_str_equal(value->setting->name, "ring");
+    const SettingNode *port = node_member(config_setting_parent(addresses.node), "port");
+    if (!port)
+        return (unsigned)addresses.setting->most;
+    const char *text = config_setting_get_string(port);
+    return (unsigned)(text ? g_ascii_strtoll(text, NULL, 10) : config_setting_get_int64(port));
+}
+
+static void read_addresses(SettingValue value, bool on_ring, Endpoints *endpoints)
+{
     if (!value_check_count(value))
         return;
-    endpoints->count = node_count(value);
-    endpoints->items = reader_keep(value->reader, g_new0(Endpoint, endpoints->count));
+    endpoints->count = node_count(value.node);
+    endpoints->items = reader_keep(value.reader, g_new0(Endpoint, endpoints->count));
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    /* For addresses that name none. read_port() reports one that is wrong. */
-    const SettingNode *port = node_member(value->parent, "port");
-    int64_t default_port = port ? g_ascii_strtoll(port->text, NULL, 10) : value->setting->most;
     for (unsigned i = 0; i < endpoints->count; i++) {
-        const SettingNode *item = node_item(value, i);
+        SettingValue item = value_item(value, i);
         const char *text = value_text(item);
         Endpoint *endpoint = &endpoints->items[i];
-        *endpoint = (Endpoint){.port = (unsigned)default_port, .weight = 1};
+        *endpoint = (Endpoint){.port = default_port(value), .weight = 1};
         g_autoptr(GError) error = NULL;
-        if (text && !parse_endpoint(value->reader, text, on_ring, endpoint, &error)) {
+        if (text && !parse_endpoint(value.reader, text, on_ring, endpoint, &error)) {
             value_refuse(item, "%s", error->message);
         } else if (text) {
             /* A ring may give one server several names. */
@@ -105,9 +110,19 @@ static void read_endpoints(const SettingNode *value, void *target)
     }
 }
 
-static void read_host(const SettingNode *value, void *target)
+static void read_endpoints(SettingValue value, void *target)
 {
-    if (node_count(value) > 1)
+    read_addresses(value, false, target);
+}
+
+static void read_ring(SettingValue value, void *target)
+{
+    read_addresses(value, true, target);
+}
+
+static void read_host(SettingValue value, void *target)
+{
+    if (node_count(value.node) > 1)
         value_refuse(value,
                      "it takes one server; for several, use \"cluster\", \"sentinels\", \"ring\" "
                      "or \"all\"");
@@ -115,32 +130,31 @@ static void read_host(const SettingNode *value, void *target)
         read_endpoints(value, target);
 }
 
-static void read_listen(const SettingNode *value, void *target)
+static void read_listen(SettingValue value, void *target)
 {
-    const char *text = value->text;
-    if (value->kind != SETTING_TEXT || *text == '/' || *text == ':' ||
-        text[strspn(text, "0123456789")] == '\0')
+    const char *text = config_setting_get_string(value.node);
+    if (!text || *text == '/' || *text == ':' || text[strspn(text, "0123456789")] == '\0')
         value_refuse(value,
                      "it takes one host and port, such as \"127.0.0.1:%u\"; the host 0.0.0.0 "
                      "means every interface",
-                     (unsigned)value->setting->most);
+                     (unsigned)value.setting->most);
     else
         read_endpoints(value, target);
 }
 
 /* It stores nothing: the addresses beside it look it up. */
-static void read_port(const SettingNode *value, G_GNUC_UNUSED void *target)
+static void read_port(SettingValue value, G_GNUC_UNUSED void *target)
 {
     int64_t port = 0;
     read_integer(value, &port);
 }
 
-static void read_brokers(const SettingNode *value, void *target)
+static void read_brokers(SettingValue value, void *target)
 {
     g_auto(GStrv) brokers = NULL;
     read_texts(value, &brokers);
     if (brokers)
-        *(char **)target = reader_keep(value->reader, g_strjoinv(",", brokers));
+        *(char **)target = reader_keep(value.reader, g_strjoinv(",", brokers));
 }
 
 /* ---- Files and passwords ---- */
@@ -217,28 +231,27 @@ static char *find_credential(const ConfigReader *reader, const char *name)
     return path ? path : beside_configuration(reader, name);
 }
 
-static void refuse_unreadable(const SettingNode *value, const char *path, const char *cause)
+static void refuse_unreadable(SettingValue value, const char *path, const char *cause)
 {
     value_refuse(value, "cannot read %s: %s; correct the path, or let user %s read the file", path,
                  cause, g_get_user_name());
 }
 
-static void read_path(const SettingNode *value, void *target)
+static void read_path(SettingValue value, void *target)
 {
     const char *path = value_text(value);
     if (path && (*path == '~' || *path == '$'))
         value_refuse(value, "%c is not expanded; write the whole path", *path);
     else if (path)
-        *(char **)target = reader_keep(value->reader, beside_configuration(value->reader, path));
+        *(char **)target = reader_keep(value.reader, beside_configuration(value.reader, path));
 }
 
-static void read_readable_path(const SettingNode *value, void *target)
+static void read_readable_path(SettingValue value, void *target)
 {
     const char *name = value_text(value);
     if (!name)
         return;
-    char *path = *(char **)target =
-        reader_keep(value->reader, find_credential(value->reader, name));
+    char *path = *(char **)target = reader_keep(value.reader, find_credential(value.reader, name));
     if (access(path, R_OK) != 0)
         refuse_unreadable(value, path, g_strerror(errno));
     else if (g_file_test(path, G_FILE_TEST_IS_DIR))
@@ -246,13 +259,13 @@ static void read_readable_path(const SettingNode *value, void *target)
 }
 
 /* An empty password counts as none. */
-static void read_password(const SettingNode *value, void *target)
+static void read_password(SettingValue value, void *target)
 {
-    if (value->kind != SETTING_TEXT || *value->text != '\0')
+    if (g_strcmp0(config_setting_get_string(value.node), "") != 0)
         read_text(value, target);
 }
 
-static void read_password_file(const SettingNode *value, void *target)
+static void read_password_file(SettingValue value, void *target)
 {
     const char *name = value_text(value);
     if (!name)
@@ -261,7 +274,7 @@ static void read_password_file(const SettingNode *value, void *target)
         value_refuse(value, "the password is also given as text; keep one");
         return;
     }
-    g_autofree char *path = find_credential(value->reader, name);
+    g_autofree char *path = find_credential(value.reader, name);
     g_autoptr(GError) error = NULL;
     g_autoptr(GString) text = file_read(path, MAX_PASSWORD_BYTES, &error);
     if (!text) {
@@ -276,12 +289,12 @@ static void read_password_file(const SettingNode *value, void *target)
         value_refuse(value, "%s is empty, or is not one line of UTF-8; put just the password in it",
                      path);
     else
-        *(char **)target = reader_keep(value->reader, g_strdup(text->str));
+        *(char **)target = reader_keep(value.reader, g_strdup(text->str));
 }
 
 /* ---- Other types ---- */
 
-static void read_properties(const SettingNode *value, void *target)
+static void read_properties(SettingValue value, void *target)
 {
     read_texts(value, target);
     char **properties = *(char ***)target;
@@ -296,26 +309,26 @@ static void read_properties(const SettingNode *value, void *target)
     }
 }
 
-static void read_tls(const SettingNode *value, void *target)
+static void read_tls(SettingValue value, void *target)
 {
     TlsConfig *tls = target;
-    tls->enabled = value->kind == SETTING_GROUP || g_str_equal(value->text, "true");
-    if (value->kind == SETTING_GROUP)
-        reader_read_group(value->reader, value->setting->members, value, tls);
-    else if (value->kind != SETTING_BOOL)
+    tls->enabled = config_setting_is_group(value.node) || config_setting_get_bool(value.node);
+    if (config_setting_is_group(value.node))
+        reader_read_group(value.reader, value.setting->members, value.node, tls);
+    else if (config_setting_type(value.node) != CONFIG_TYPE_BOOL)
         value_expected(value, "true, false, or { ca_file = \"...\"; }");
-    if (!node_member(value, "cert_file") != !node_member(value, "key_file"))
+    if (!node_member(value.node, "cert_file") != !node_member(value.node, "key_file"))
         value_refuse(value, "\"cert_file\" and \"key_file\" go together; add the other");
 }
 
-static void read_table_patterns(const SettingNode *value, void *target)
+static void read_table_patterns(SettingValue value, void *target)
 {
     GPtrArray *patterns = g_ptr_array_new_with_free_func((GDestroyNotify)table_pattern_free);
     *(GPtrArray **)target = patterns;
     if (!value_check_count(value))
         return;
-    for (unsigned i = 0; i < node_count(value); i++) {
-        TablePattern *pattern = value_table_pattern(node_item(value, i));
+    for (unsigned i = 0; i < node_count(value.node); i++) {
+        TablePattern *pattern = value_table_pattern(value_item(value, i));
         if (pattern)
             g_ptr_array_add(patterns, pattern);
     }
@@ -368,7 +381,7 @@ static const Setting kafka_settings[] = {
     {"brokers", read_brokers, offsetof(KafkaConfig, brokers),
      "brokers to start from, such as \"k1:9092,k2:9092\"", .required = true, .least = 1},
     {"partitions", read_unsigned, offsetof(KafkaConfig, partitions),
-     "the partitions of a new journal", .fallback = "4", .least = 1, .most = 1024},
+     "the partitions of a new journal", .fallback = "4L", .least = 1, .most = 1024},
     {"user", read_text, offsetof(KafkaConfig, user), .description = "the SASL account"},
     PASSWORD_SETTINGS(KafkaConfig, password),
     TLS_SETTING(KafkaConfig),
@@ -384,7 +397,7 @@ static const Setting redis_settings[] = {
      .secret = true, .least = 1, .most = 6379},
     {"sentinels", read_endpoints, offsetof(RedisConfig, nodes), "the sentinels",
      .secret = true, .least = 1, .most = 26379},
-    {"ring", read_endpoints, offsetof(RedisConfig, nodes), "twemproxy's list of servers",
+    {"ring", read_ring, offsetof(RedisConfig, nodes), "twemproxy's list of servers",
      .secret = true, .least = 1, .most = 6379},
     {"all", read_endpoints, offsetof(RedisConfig, nodes), "servers that each get every delete",
      .secret = true, .least = 1, .most = 6379},
@@ -426,13 +439,13 @@ static const Setting serve_settings[] = {
      "where to serve metrics and the health check, such as \"127.0.0.1:9791\"",
      .least = 1, .most = 9791},
     {"max_clients", read_unsigned, offsetof(ServeConfig, max_clients), "connections at once",
-     .fallback = "10000", .least = 1, .most = 1000000},
+     .fallback = "10000L", .least = 1, .most = 1000000},
     {"max_loads", read_unsigned, offsetof(ServeConfig, max_loads),
-     "batches of keys that are loaded at once", .fallback = "4", .least = 1, .most = 256},
+     "batches of keys that are loaded at once", .fallback = "4L", .least = 1, .most = 256},
     {"max_waiting", read_unsigned, offsetof(ServeConfig, max_waiting),
-     "keys that may wait to be loaded", .fallback = "50000", .least = 1, .most = 10000000},
+     "keys that may wait to be loaded", .fallback = "50000L", .least = 1, .most = 10000000},
     {"local_megabytes", read_unsigned, offsetof(ServeConfig, local_megabytes),
-     "the size of the local cache, or 0 for none", .fallback = "16", .most = 65536},
+     "the size of the local cache, or 0 for none", .fallback = "16L", .most = 65536},
     {"use_replicas", read_bool, offsetof(ServeConfig, use_replicas),
      "whether loads go to mysql.replicas", .fallback = "true"},
     {0},
@@ -445,12 +458,12 @@ const Setting file_settings[] = {
     {"settle", read_duration, offsetof(Config, settle), "the delay before the settle pass",
      .fallback = "\"1s\""},
     {"sweep_rate", read_integer, offsetof(Config, sweep_rate),
-     "keys a second that sweeps may delete", .fallback = "20000", .least = 1, .most = MOST_RATE},
+     "keys a second that sweeps may delete", .fallback = "20000L", .least = 1, .most = MOST_RATE},
     {"delete_rate", read_integer, offsetof(Config, delete_rate),
      "exact keys a second that may be deleted, or 0 for no limit", .most = MOST_RATE},
     {"load_rate", read_integer, offsetof(Config, load_rate),
      "keys a second that a process may load from MySQL",
-     .fallback = "500000", .least = 1, .most = MOST_RATE},
+     .fallback = "500000L", .least = 1, .most = MOST_RATE},
     {"load_timeout", read_duration, offsetof(Config, load_timeout),
      "how long MySQL may take over a batch of loads",
      .fallback = "\"5s\"", .least = 10 * MILLISECOND, .most = 8 * SECOND},
@@ -490,99 +503,105 @@ static const char *const ring_hashes[] = {
     "fnv1_32",       "fnv1a_32", "murmur", "hsieh", "jenkins", NULL,
 };
 
-static void require(const SettingNode *group, const char *name, const char *needed)
+static void require(ConfigReader *reader, const SettingNode *group, const char *name,
+                    const char *needed)
 {
     const SettingNode *node = node_member(group, name);
     if (node && !node_member(group, needed))
-        node_problem(node, "%s.%s has no effect without \"%s\"; add that, or remove this",
-                     group->name, name, needed);
+        reader_problem(reader, node, "%s.%s has no effect without \"%s\"; add that, or remove this",
+                       node_name(group), name, needed);
 }
 
-static void choose_redis_mode(const SettingNode *group, RedisConfig *redis)
+static void choose_redis_mode(ConfigReader *reader, const SettingNode *group, RedisConfig *redis)
 {
     const char *chosen = NULL;
     for (size_t mode = 0; mode < G_N_ELEMENTS(modes); mode++) {
         const SettingNode *node = node_member(group, modes[mode]);
         if (node && chosen) {
-            node_problem(node, "redis has both \"%s\" and \"%s\"; keep one", chosen, modes[mode]);
+            reader_problem(reader, node, "redis has both \"%s\" and \"%s\"; keep one", chosen,
+                           modes[mode]);
         } else if (node) {
             chosen = modes[mode];
             redis->mode = (RedisMode)mode;
         }
     }
     if (!chosen)
-        node_problem(group,
-                     "redis names no server; add one of \"host\", \"cluster\", \"sentinels\", "
-                     "\"ring\" and \"all\"");
+        reader_problem(reader, group,
+                       "redis names no server; add one of \"host\", \"cluster\", \"sentinels\", "
+                       "\"ring\" and \"all\"");
 }
 
-static void check_ring(const SettingNode *group, RedisConfig *redis)
+static void check_ring(ConfigReader *reader, const SettingNode *group, RedisConfig *redis)
 {
-    require(group, "hash", "ring");
-    require(group, "hash_tag", "ring");
+    require(reader, group, "hash", "ring");
+    require(reader, group, "hash_tag", "ring");
     for (char *c = redis->hash; c && *c; c++)
         *c = g_ascii_tolower(*c);
     if (redis->hash && !g_strv_contains(ring_hashes, redis->hash)) {
         g_autofree char *remedy =
             suggest_remedy(redis->hash, ring_hashes, G_N_ELEMENTS(ring_hashes) - 1);
-        node_problem(node_member(group, "hash"), "redis.hash: there is no \"%s\"; %s", redis->hash,
-                     remedy);
+        reader_problem(reader, node_member(group, "hash"), "redis.hash: there is no \"%s\"; %s",
+                       redis->hash, remedy);
     }
     if (redis->hash_tag && strlen(redis->hash_tag) != 2)
-        node_problem(node_member(group, "hash_tag"),
-                     "redis.hash_tag: expected two ASCII characters, such as \"{}\"");
+        reader_problem(reader, node_member(group, "hash_tag"),
+                       "redis.hash_tag: expected two ASCII characters, such as \"{}\"");
 }
 
-static void check_redis(const SettingNode *group, RedisConfig *redis)
+static void check_redis(ConfigReader *reader, const SettingNode *group, RedisConfig *redis)
 {
-    choose_redis_mode(group, redis);
-    check_ring(group, redis);
-    require(group, "sentinels", "master");
-    require(group, "master", "sentinels");
-    require(group, "sentinel_user", "sentinels");
-    require(group, "sentinel_password", "sentinels");
-    require(group, "sentinel_password_file", "sentinels");
+    choose_redis_mode(reader, group, redis);
+    check_ring(reader, group, redis);
+    require(reader, group, "sentinels", "master");
+    require(reader, group, "master", "sentinels");
+    require(reader, group, "sentinel_user", "sentinels");
+    require(reader, group, "sentinel_password", "sentinels");
+    require(reader, group, "sentinel_password_file", "sentinels");
     if (redis->mode == REDIS_CLUSTER && redis->db != 0)
-        node_problem(node_member(group, "db"),
-                     "redis.db: a cluster has only database 0; remove this");
+        reader_problem(reader, node_member(group, "db"),
+                       "redis.db: a cluster has only database 0; remove this");
 }
 
-static void check_serve(const SettingNode *group, const Config *config)
+static void check_serve(ConfigReader *reader, const SettingNode *group, const Config *config)
 {
     const ServeConfig *serve = &config->serve;
     bool has_tcp = false;
     for (size_t i = 0; i < serve->listen.count; i++)
         has_tcp |= serve->listen.items[i].host && serve->listen.items[i].host[0] != '/';
-    if (has_tcp && !serve->password && group->reader->problem_count == 0)
-        node_problem(group,
-                     "serve hands out rows, so over TCP it needs a password that is not empty; "
-                     "add \"password_file\", or listen on a Unix socket");
+    if (has_tcp && !serve->password && reader->problem_count == 0)
+        reader_problem(reader, group,
+                       "serve hands out rows, so over TCP it needs a password that is not empty; "
+                       "add \"password_file\", or listen on a Unix socket");
     if (serve->tls.enabled && !node_member(node_member(group, "tls"), "cert_file"))
-        node_problem(node_member(group, "tls"),
-                     "serve.tls needs the server's certificate; write "
-                     "tls = { cert_file = \"...\"; key_file = \"...\"; }");
+        reader_problem(reader, node_member(group, "tls"),
+                       "serve.tls needs the server's certificate; write "
+                       "tls = { cert_file = \"...\"; key_file = \"...\"; }");
     if (config->redis.mode == REDIS_ALL)
-        node_problem(group,
-                     "serve cannot go with redis.all, which does not say where a key belongs");
+        reader_problem(reader, group,
+                       "serve cannot go with redis.all, which does not say where a key belongs");
 }
 
-bool settings_read(Config *config, const Setting *settings, SettingNode *root, GError **error)
+static void apply_rules(ConfigReader *reader, const SettingNode *root, Config *config)
 {
-    ConfigReader reader = {config, file_settings, .problem_count = 0};
-    root->reader = &reader;
-    reader_read_group(&reader, settings, root, config);
     const SettingNode *redis = node_member(root, "redis");
-    if (redis && redis->kind == SETTING_GROUP)
-        check_redis(redis, &config->redis);
+    if (redis && config_setting_is_group(redis))
+        check_redis(reader, redis, &config->redis);
     const SettingNode *kafka = node_member(root, "kafka");
-    require(kafka, "password", "user");
-    require(kafka, "password_file", "user");
+    require(reader, kafka, "password", "user");
+    require(reader, kafka, "password_file", "user");
     if (!config->mysql.password)
-        config->mysql.password = reader_keep(&reader, g_strdup(g_getenv("MYSQL_PWD")));
+        config->mysql.password = reader_keep(reader, g_strdup(g_getenv("MYSQL_PWD")));
     if (node_member(root, "serve"))
-        check_serve(node_member(root, "serve"), config);
+        check_serve(reader, node_member(root, "serve"), config);
     if (!config->state_dir && config->name)
         config->state_dir =
-            reader_keep(&reader, g_build_filename("/var/lib/cachetail", config->name, NULL));
+            reader_keep(reader, g_build_filename("/var/lib/cachetail", config->name, NULL));
+}
+
+bool settings_read(Config *config, const Setting *settings, const SettingNode *root, GError **error)
+{
+    ConfigReader reader = reader_start(config, file_settings);
+    reader_read_group(&reader, settings, root, config);
+    apply_rules(&reader, root, config);
     return reader_finish(&reader, error);
 }

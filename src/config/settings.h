@@ -11,7 +11,8 @@ ReadValue read_mappings;
 extern const Setting mapping_settings[];
 
 /* `settings` is file_settings, or some of them. */
-bool settings_read(Config *config, const Setting *settings, SettingNode *root, GError **error);
+bool settings_read(Config *config, const Setting *settings, const SettingNode *root,
+                   GError **error);
 
 /* The whole of a file or pipe, up to `limit` bytes. The error names the cause, and not the file. */
 GString *file_read(const char *path, size_t limit, GError **error);

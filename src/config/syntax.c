@@ -3,7 +3,7 @@
 #include "cachetail/base/error.h"
 
 #define MAX_DEPTH 16
-#define MAX_GROUP_SETTINGS 1000 /* finding them takes time that grows with their square */
+#define MAX_GROUP_SETTINGS 1000 /* libconfig takes time that grows with their square */
 #define MAX_NAME_BYTES 128
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define NO_BREAK_SPACE "\xC2\xA0"
@@ -12,48 +12,30 @@
 typedef struct {
     const char *at;
     unsigned line;
+    GString *out;
+    unsigned unwritten_lines;
     unsigned depth;
     unsigned long_string_line; /* of the first string that runs over a line's end, or 0 */
     GError **error;
 } SyntaxScanner;
 
-SettingNode *node_new(SettingNode *parent, SettingKind kind, const char *name, const char *text)
-{
-    SettingNode *node = g_new(SettingNode, 1);
-    *node = (SettingNode){kind,           g_strdup(name),
-                          g_strdup(text), g_ptr_array_new_with_free_func((GDestroyNotify)node_free),
-                          parent,         .line = 1,
-                          .context = ""};
-    if (parent)
-        g_ptr_array_add(parent->items, node);
-    return node;
-}
-
-void node_free(SettingNode *node)
-{
-    g_ptr_array_unref(node->items);
-    g_free(node->name);
-    g_free(node->text);
-    g_free(node);
-}
-
-SettingNode *node_member(const SettingNode *group, const char *name)
-{
-    for (unsigned i = 0; group && group->kind == SETTING_GROUP && i < group->items->len; i++) {
-        SettingNode *node = group->items->pdata[i];
-        if (g_ascii_strcasecmp(node->name, name) == 0)
-            return node;
-    }
-    return NULL;
-}
-
-static bool scan_value(SyntaxScanner *scanner, SettingNode *parent, const char *name,
-                       unsigned line);
+static bool scan_value(SyntaxScanner *scanner, const char *name, bool in_list);
 
 static void advance(SyntaxScanner *scanner, size_t len)
 {
-    for (; len > 0; len--)
-        scanner->line += *scanner->at++ == '\n';
+    for (; len > 0; len--) {
+        bool ends_line = *scanner->at++ == '\n';
+        scanner->line += ends_line;
+        scanner->unwritten_lines += ends_line;
+    }
+}
+
+/* libconfig gives a list's item the line of the token after it, so line ends wait until a name or
+ * a value starts. */
+static void write_lines(SyntaxScanner *scanner)
+{
+    for (; scanner->unwritten_lines > 0; scanner->unwritten_lines--)
+        g_string_append_c(scanner->out, '\n');
 }
 
 static bool starts_with(const char *text, const char *prefix)
@@ -92,42 +74,32 @@ static bool skip_blanks(SyntaxScanner *scanner)
     }
 }
 
-/* Moves *at to the last byte of a character. A backslash that starts no escape is itself. */
-static char unescape(const char **at)
-{
-    static const char letters[] = "nrtf\\\"", meanings[] = "\n\r\t\f\\\"";
-    const char *c = *at, *letter = *c == '\\' && c[1] ? strchr(letters, c[1]) : NULL;
-    if (g_ascii_strncasecmp(c, "\\x", 2) == 0 && g_ascii_isxdigit(c[2]) && g_ascii_isxdigit(c[3])) {
-        *at += 3;
-        return (char)(g_ascii_xdigit_value(c[2]) << 4 | g_ascii_xdigit_value(c[3]));
-    }
-    *at += letter != NULL;
-    return *(letter ? &meanings[letter - letters] : c);
-}
-
-static bool scan_string(SyntaxScanner *scanner, const char *name, GString *text)
+static bool scan_string(SyntaxScanner *scanner, const char *name)
 {
     unsigned line = scanner->line;
     const char *at = scanner->at + 1;
     for (; *at != '"'; at++) {
         if (*at == '\0')
             return error_config(scanner->error, "a string is not closed; add the second \"");
-        g_string_append_c(text, unescape(&at));
-        if (text->str[text->len - 1] == '\0')
+        if (*at == '\\' && g_ascii_strncasecmp(at, "\\x00", 4) == 0)
             return error_config(scanner->error, "\"%s\" cannot hold \\x00; remove it", name);
+        line += *at == '\n';
+        at += *at == '\\' && (at[1] == '"' || at[1] == '\\');
     }
-    advance(scanner, (size_t)(++at - scanner->at));
     if (line != scanner->line && scanner->long_string_line == 0)
-        scanner->long_string_line = line;
+        scanner->long_string_line = scanner->line;
+    g_string_append_len(scanner->out, scanner->at, ++at - scanner->at);
+    scanner->at = at;
+    scanner->line = line;
     return !g_ascii_isalnum(*at) ||
            error_config(
                scanner->error,
                "text follows the closing quote of \"%s\"; write a quote in a string as \\\"", name);
 }
 
-static bool scan_strings(SyntaxScanner *scanner, const char *name, bool in_list, GString *text)
+static bool scan_strings(SyntaxScanner *scanner, const char *name, bool in_list)
 {
-    while (scan_string(scanner, name, text) && skip_blanks(scanner)) {
+    while (scan_string(scanner, name) && skip_blanks(scanner)) {
         if (*scanner->at != '"')
             return true;
         if (in_list)
@@ -139,7 +111,7 @@ static bool scan_strings(SyntaxScanner *scanner, const char *name, bool in_list,
     return false;
 }
 
-static bool scan_integer(SyntaxScanner *scanner, const char *name, char *word, GString *text)
+static bool scan_integer(SyntaxScanner *scanner, const char *name, char *word)
 {
     word[strcspn(word, "L")] = '\0';
     const char *digits = word + (*word == '-' || *word == '+');
@@ -154,11 +126,12 @@ static bool scan_integer(SyntaxScanner *scanner, const char *name, char *word, G
                             "a number in \"%s\" does not fit 64 bits; write a smaller one, or use "
                             "double quotes for text",
                             name);
-    g_string_printf(text, "%" G_GINT64_FORMAT, number);
+    /* Without the L, libconfig wraps it to 32 bits. */
+    g_string_append_printf(scanner->out, "%" G_GINT64_FORMAT "L", number);
     return true;
 }
 
-static bool scan_word(SyntaxScanner *scanner, const char *name, SettingKind *kind, GString *text)
+static bool scan_word(SyntaxScanner *scanner, const char *name)
 {
     size_t len = strcspn(scanner->at, " \t\n;,)]}#/\xC2");
     g_autofree char *word = g_strndup(scanner->at, len);
@@ -166,12 +139,11 @@ static bool scan_word(SyntaxScanner *scanner, const char *name, SettingKind *kin
     const char *digits = word + (*word == '-' || *word == '+');
     const char *rest = digits + strspn(digits, G_CSET_DIGITS);
     bool is_number = rest > digits;
-    *kind = !is_number ? SETTING_BOOL : *rest == '.' ? SETTING_FRACTION : SETTING_INTEGER;
     if (is_number && (*rest == '\0' || g_str_equal(rest, "L") || g_str_equal(rest, "LL")))
-        return scan_integer(scanner, name, word, text);
+        return scan_integer(scanner, name, word);
     if (g_ascii_strcasecmp(word, "true") == 0 || g_ascii_strcasecmp(word, "false") == 0 ||
         (is_number && *rest == '.' && rest[1 + strspn(rest + 1, G_CSET_DIGITS)] == '\0')) {
-        g_string_ascii_down(g_string_assign(text, word));
+        g_string_append(scanner->out, word);
         return true;
     }
     if (len == 0)
@@ -200,18 +172,23 @@ static bool at_closer(const SyntaxScanner *scanner)
     return strchr(")]}", *scanner->at) != NULL;
 }
 
-/* From after its opening bracket to after `closer`. */
-static bool scan_list(SyntaxScanner *scanner, SettingNode *list, const char *name, char closer)
+/* Both kinds become libconfig's ( ), which may mix types and hold groups. */
+static bool scan_list(SyntaxScanner *scanner, const char *name)
 {
     unsigned line = scanner->line;
-    while (skip_blanks(scanner)) {
+    char closer = *scanner->at++ == '[' ? ']' : ')';
+    g_string_append_c(scanner->out, '(');
+    for (bool first = true; skip_blanks(scanner); first = false) {
         if (*scanner->at == closer) {
             scanner->at++;
+            g_string_append_c(scanner->out, ')');
             return true;
         }
         if (at_closer(scanner))
             return fail_unclosed(scanner, name, line, closer);
-        if (!scan_value(scanner, list, name, scanner->line) || !skip_blanks(scanner))
+        if (!first)
+            g_string_append_c(scanner->out, ',');
+        if (!scan_value(scanner, name, true) || !skip_blanks(scanner))
             return false;
         if (*scanner->at == ',')
             scanner->at++;
@@ -238,7 +215,7 @@ static bool fail_name(SyntaxScanner *scanner)
                         "expected a setting, written as name = value; or a comment, after #");
 }
 
-static bool scan_setting(SyntaxScanner *scanner, SettingNode *group)
+static bool scan_setting(SyntaxScanner *scanner, GHashTable *seen)
 {
     size_t len = strspn(scanner->at, NAME_CHARACTERS ".");
     if (len == 0 || len > MAX_NAME_BYTES)
@@ -256,60 +233,61 @@ static bool scan_setting(SyntaxScanner *scanner, SettingNode *group)
     if (dot)
         return error_config(scanner->error, "a name cannot hold a dot; write %.*s = { %s = ...; };",
                             (int)(dot - name), name, dot + 1);
-    if (node_member(group, name))
+    if (!g_hash_table_add(seen, g_ascii_strdown(name, -1)))
         return error_config(scanner->error, "\"%s\" is set twice; keep one", name);
-    if (group->items->len == MAX_GROUP_SETTINGS)
+    if (g_hash_table_size(seen) > MAX_GROUP_SETTINGS)
         return error_config(scanner->error, "a group has more settings than the limit of %d",
                             MAX_GROUP_SETTINGS);
     scanner->at++;
-    return skip_blanks(scanner) && scan_value(scanner, group, name, line);
+    write_lines(scanner);
+    g_string_append_printf(scanner->out, NAME_MARK "%s=", name);
+    return skip_blanks(scanner) && scan_value(scanner, name, false);
 }
 
-/* From after its "{" to after its "}". `name` is NULL for the whole file, which has neither. */
-static bool scan_group(SyntaxScanner *scanner, SettingNode *group, const char *name)
+/* `name` is NULL for the whole file. */
+static bool scan_group(SyntaxScanner *scanner, const char *name)
 {
     unsigned line = scanner->line;
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     while (skip_blanks(scanner)) {
-        if (*scanner->at == (name ? '}' : '\0')) {
-            scanner->at++;
+        if (*scanner->at == (name ? '}' : '\0'))
             return true;
-        }
         if (name && at_closer(scanner))
             return fail_unclosed(scanner, name, line, '}');
-        if (*scanner->at == ';' || *scanner->at == ',')
+        if (*scanner->at == ';' || *scanner->at == ',') {
             scanner->at++;
-        else if (!scan_setting(scanner, group))
+            continue;
+        }
+        if (!scan_setting(scanner, seen))
             return false;
+        g_string_append_c(scanner->out, ';');
     }
     return false;
 }
 
-/* Adds a node to `parent`. For an item of a list, `name` is the list's. */
-static bool scan_value(SyntaxScanner *scanner, SettingNode *parent, const char *name, unsigned line)
+static bool scan_value(SyntaxScanner *scanner, const char *name, bool in_list)
 {
-    bool in_list = parent->kind == SETTING_LIST;
+    write_lines(scanner);
     char first = *scanner->at;
-    SettingKind kind = first == '{'                   ? SETTING_GROUP
-                       : first == '[' || first == '(' ? SETTING_LIST
-                                                      : SETTING_TEXT;
-    g_autoptr(GString) text = g_string_new(NULL);
-    if (kind == SETTING_TEXT && !(first == '"' ? scan_strings(scanner, name, in_list, text)
-                                               : scan_word(scanner, name, &kind, text)))
-        return false;
-    SettingNode *node = node_new(parent, kind, in_list ? NULL : name, text->str);
-    node->line = line;
-    if (kind != SETTING_GROUP && kind != SETTING_LIST)
-        return true;
+    if (first == '"')
+        return scan_strings(scanner, name, in_list);
+    if (first != '{' && first != '[' && first != '(')
+        return scan_word(scanner, name);
     if (++scanner->depth > MAX_DEPTH)
         return error_config(scanner->error, "brackets nest deeper than the limit of %d", MAX_DEPTH);
-    scanner->at++;
-    bool scanned = kind == SETTING_GROUP ? scan_group(scanner, node, name)
-                                         : scan_list(scanner, node, name, first == '[' ? ']' : ')');
+    if (first == '{') {
+        g_string_append_c(scanner->out, *scanner->at++);
+        if (!scan_group(scanner, name))
+            return false;
+        g_string_append_c(scanner->out, *scanner->at++);
+    } else if (!scan_list(scanner, name)) {
+        return false;
+    }
     scanner->depth--;
-    return scanned;
+    return true;
 }
 
-SettingNode *syntax_parse(Bytes text, unsigned *line, GError **error)
+char *syntax_clean(Bytes text, unsigned *line, GError **error)
 {
     /* A lone CR must end a line too, or a # comment would hide the rest of the file. */
     g_autoptr(GString) lines = g_string_sized_new(text.len);
@@ -324,18 +302,17 @@ SettingNode *syntax_parse(Bytes text, unsigned *line, GError **error)
             g_string_append_c(lines, c == '\r' ? '\n' : c);
         *line += c == '\n';
     }
-    SyntaxScanner scanner = {.at = lines->str, .line = 1, .error = error};
-    g_autoptr(SettingNode) root = node_new(NULL, SETTING_GROUP, NULL, "");
-    if (scan_group(&scanner, root, NULL))
-        return g_steal_pointer(&root);
+    SyntaxScanner scanner = {
+        .at = lines->str, .line = 1, .out = g_string_new(NULL), .error = error};
+    bool clean = scan_group(&scanner, NULL);
     *line = scanner.line;
     /* After a missing or stray quote, strings and settings have changed places. */
-    if (scanner.long_string_line > 0 && scanner.long_string_line < scanner.line) {
+    if (!clean && scanner.long_string_line > 0 && scanner.long_string_line < scanner.line) {
         *line = scanner.long_string_line;
         g_prefix_error(error,
                        "a string starts here and runs over the line's end, so a quote may "
                        "be missing or stray. At line %u, ",
                        scanner.line);
     }
-    return NULL;
+    return g_string_free(scanner.out, !clean);
 }
