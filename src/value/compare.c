@@ -1,6 +1,6 @@
 #include "cachetail/value/compare.h"
 
-#include "raw_json.h"
+#include "exact_json.h"
 
 /* Past this, rows in another order count as different, since pairing them up is quadratic. */
 #define MOST_UNORDERED_ROWS 1000
@@ -13,64 +13,58 @@ static bool differ(Difference *difference, const char *reason, Bytes field)
 }
 
 /* Drivers hand applications a DECIMAL or JSON column as text, and a TINYINT as a boolean. */
-static bool same_column(Bytes loaded, Bytes cached)
+static bool same_column(const json_t *loaded, const json_t *cached)
 {
-    if (cached.data[0] == 't' || cached.data[0] == 'f')
-        return bytes_equal(loaded, cached) ||
-               raw_json_same(loaded, bytes_of_text(cached.data[0] == 't' ? "1" : "0"));
-    bool is_quoted = cached.data[0] == '"';
-    if (is_quoted == (loaded.data[0] == '"') || loaded.data[0] == 'n' || cached.data[0] == 'n')
-        return raw_json_same(loaded, cached);
-    g_autoptr(GString) text = raw_json_unquote(is_quoted ? cached : loaded);
-    Bytes inner = raw_json_whole(bytes_of_string(text));
-    return inner.data != NULL && raw_json_same(inner, is_quoted ? loaded : cached);
+    if (json_equal(loaded, cached))
+        return true;
+    if (json_is_boolean(cached)) {
+        json_auto_t *number = exact_json_read(bytes_of_text(json_is_true(cached) ? "1" : "0"));
+        return json_equal(loaded, number);
+    }
+    if (json_is_string(cached) == json_is_string(loaded) || json_is_null(loaded) ||
+        json_is_null(cached))
+        return false;
+    const json_t *text = json_is_string(cached) ? cached : loaded;
+    json_auto_t *inner =
+        exact_json_read(bytes_of(json_string_value(text), json_string_length(text)));
+    return json_equal(inner, text == cached ? loaded : cached);
 }
 
-static bool same_row(Bytes loaded, Bytes cached, Difference *difference)
+static bool same_row(json_t *loaded, const json_t *cached, Difference *difference)
 {
-    if (bytes_equal(loaded, cached))
-        return true;
-    if (cached.data[0] != '{')
+    if (!json_is_object(cached))
         return differ(difference, "has no JSON object where a row should be", (Bytes){0});
-    g_autoptr(GHashTable) members = raw_json_members(cached);
-    for (Bytes quoted, value; raw_json_next(&loaded, &quoted) && raw_json_next(&loaded, &value);) {
-        g_autoptr(GString) name = raw_json_unquote(quoted);
-        const Bytes *found = g_hash_table_lookup(members, name);
-        if (found == NULL || !same_column(value, *found))
-            return differ(difference, found == NULL ? "lacks" : "differs in",
-                          bytes_of_string(name));
+    const char *name = NULL;
+    const json_t *value = NULL;
+    json_object_foreach (loaded, name, value) {
+        const json_t *found = json_object_get(cached, name);
+        if (found == NULL || !same_column(value, found))
+            return differ(difference, found == NULL ? "lacks" : "differs in", bytes_of_text(name));
     }
     return true;
 }
 
-static GArray *list_rows(Bytes array)
-{
-    GArray *rows = g_array_new(FALSE, FALSE, sizeof(Bytes));
-    for (Bytes row; raw_json_next(&array, &row);)
-        g_array_append_val(rows, row);
-    return rows;
-}
-
 /* Only a `load` that asks for an order has one that the application must share. */
-static bool same_rows(const Content *content, Bytes loaded, Bytes cached, Difference *difference)
+static bool same_rows(const Content *content, const json_t *loaded, json_t *cached,
+                      Difference *difference)
 {
-    if (cached.data[0] != '[')
+    if (!json_is_array(cached))
         return differ(difference, "is not a JSON array", (Bytes){0});
-    g_autoptr(GArray) left = list_rows(loaded), right = list_rows(cached);
-    if (left->len != right->len)
-        return differ(difference, left->len > right->len ? "has too few rows" : "has too many rows",
+    size_t count = json_array_size(loaded);
+    if (count != json_array_size(cached))
+        return differ(difference,
+                      count > json_array_size(cached) ? "has too few rows" : "has too many rows",
                       (Bytes){0});
-    bool is_ordered = left->len > MOST_UNORDERED_ROWS ||
+    bool is_ordered = count > MOST_UNORDERED_ROWS ||
                       (content->load != NULL && user_statement_is_ordered(content->load));
-    Bytes *rows = (Bytes *)right->data;
-    for (size_t i = 0; i < left->len; i++) {
-        Bytes row = g_array_index(left, Bytes, i);
-        size_t match = i, end = is_ordered ? i + 1 : left->len;
-        while (match < end && !same_row(row, rows[match], difference))
+    for (size_t i = 0; i < count; i++) {
+        json_t *row = json_array_get(loaded, i);
+        size_t match = i, end = is_ordered ? i + 1 : count;
+        while (match < end && !same_row(row, json_array_get(cached, match), difference))
             match++;
         if (match == end)
-            return same_row(row, rows[i], difference);
-        rows[match] = rows[i];
+            return same_row(row, json_array_get(cached, i), difference);
+        json_array_set(cached, match, json_array_get(cached, i));
     }
     return true;
 }
@@ -98,9 +92,10 @@ static bool same_hash(Bytes loaded, const redisReply *cached, Difference *differ
 /* How applications cache "not found". */
 static bool says_nothing(Bytes text)
 {
-    Bytes value = raw_json_whole(text), item;
-    return text.len == 0 || (value.data != NULL && strchr("n[{", value.data[0]) != NULL &&
-                             !raw_json_next(&value, &item));
+    json_auto_t *value = exact_json_read(text);
+    bool is_container = json_is_array(value) || json_is_object(value);
+    return text.len == 0 || json_is_null(value) ||
+           (is_container && json_array_size(value) + json_object_size(value) == 0);
 }
 
 bool compare_value(const Content *content, const Load *load, const redisReply *cached,
@@ -122,9 +117,9 @@ bool compare_value(const Content *content, const Load *load, const redisReply *c
         return differ(difference, "differs in", bytes_of_text(content->fields[0]));
     if (!is_json)
         return differ(difference, "differs", (Bytes){0});
-    Bytes value = raw_json_whole(text);
-    if (value.data == NULL)
-        return differ(difference, "is not JSON", (Bytes){0});
-    return format == FORMAT_JSON ? same_row(load->value, value, difference)
-                                 : same_rows(content, load->value, value, difference);
+    json_auto_t *loaded = exact_json_read(load->value), *value = exact_json_read(text);
+    if (loaded == NULL || value == NULL)
+        return differ(difference, value == NULL ? "is not JSON" : "differs", (Bytes){0});
+    return format == FORMAT_JSON ? same_row(loaded, value, difference)
+                                 : same_rows(content, loaded, value, difference);
 }

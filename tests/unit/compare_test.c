@@ -1,8 +1,6 @@
 #include "../../src/value/encode.h"
-#include "../../src/value/raw_json.h"
+#include "../../src/value/exact_json.h"
 #include "cachetail/value/compare.h"
-
-#include <jansson.h>
 
 static bool agrees(Format format, const char *loaded, Bytes cached)
 {
@@ -43,6 +41,7 @@ static void test_columns(void)
         {"[1]", "\"[1]\"", true},
         {"1", "01", false},
         {"1", "1,", false},
+        {"1", "1,\"c\":\"\\ud83d \xff\\ude00\"", true},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *loaded = g_strdup_printf("{\"a\":%s}", cases[i].loaded);
@@ -98,13 +97,13 @@ static void test_damaged_json_is_read_as_jansson_reads_it(void)
         copy[g_rand_int(random) % length] = marks[g_rand_int(random) % strlen(marks)];
         json_auto_t *parsed = json_loadb(copy, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
         Bytes damaged = bytes_of(copy, length);
-        g_assert_true((raw_json_whole(damaged).data != NULL) == (parsed != NULL));
+        json_auto_t *exact = exact_json_read(damaged), *again = exact_json_read(damaged);
+        g_assert_true((exact != NULL) == (parsed != NULL));
         g_assert_true(parsed != NULL || !agrees(FORMAT_JSON, sound, damaged));
-        g_assert_true(parsed == NULL ||
-                      raw_json_same(raw_json_whole(damaged), raw_json_whole(damaged)));
+        g_assert_true(parsed == NULL || json_equal(exact, again));
     }
     g_autofree char *deep = g_strnfill(1000000, '[');
-    g_assert_null(raw_json_whole(bytes_of_text(deep)).data);
+    g_assert_null(exact_json_read(bytes_of_text(deep)));
 }
 
 int main(int argc, char **argv)
