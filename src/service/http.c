@@ -3,7 +3,6 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/log.h"
 #include "cachetail/base/metrics.h"
-#include "cachetail/base/worker.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -18,15 +17,14 @@
 #define IDLE_SECONDS 10
 #define ACCEPT_PAUSE (100 * MILLISECOND)
 
-struct HttpServer {
+typedef struct {
     const Endpoint *address;
-    Worker *worker;
     struct evconnlistener *listener;
     /* The latest connections. Each new one closes the one whose place it takes, so that clients
      * which only hold connections open cannot keep a scrape out. */
     struct bufferevent *connections[MOST_CONNECTIONS];
     size_t accepted;
-};
+} HttpServer;
 
 static void answer(struct evhttp_request *request, int code, const char *type, const char *body)
 {
@@ -132,9 +130,9 @@ static void log_library(int severity, const char *message)
         log_warning("libevent: %s", message);
 }
 
-static void listen_and_serve(Worker *worker, void *data)
+static void listen_and_serve(Worker *worker, void *address)
 {
-    HttpServer *server = data;
+    HttpServer *server = &(HttpServer){.address = address};
     struct event_base *base = event_base_new();
     struct evhttp *http = new_server(server, base);
     /* Its time-out keeps the watchdog fed while nobody asks. */
@@ -153,21 +151,8 @@ static void listen_and_serve(Worker *worker, void *data)
     event_base_free(base);
 }
 
-HttpServer *http_start(const Endpoints *addresses)
+Worker *http_start(const Endpoint *address)
 {
-    if (addresses->count == 0)
-        return NULL;
-    HttpServer *server = g_new0(HttpServer, 1);
-    server->address = &addresses->items[0];
     event_set_log_callback(log_library);
-    server->worker = worker_start("metrics", listen_and_serve, server);
-    return server;
-}
-
-void http_stop(HttpServer *server)
-{
-    if (server == NULL)
-        return;
-    worker_join(server->worker);
-    g_free(server);
+    return worker_start("metrics", listen_and_serve, (Endpoint *)address);
 }

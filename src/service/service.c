@@ -43,8 +43,7 @@ typedef struct {
     const ServicePlan *plan;
     Waker *waker;
     int signals;
-    Pool *pool; /* opens the journal, and tries out reloads */
-    Systemd *systemd;
+    Pool *pool;   /* opens the journal, and tries out reloads */
     char *remark; /* for the status line, or NULL */
     bool stopping;
     bool was_ever_ready;
@@ -108,8 +107,8 @@ static void report_reload(Service *service, const GError *error)
 
 static void say_ready(Service *service)
 {
-    systemd_show_status(service->systemd, service->plan, service->remark);
-    systemd_say(service->systemd, "READY=1");
+    systemd_show_status(service->plan, service->remark);
+    systemd_say("READY=1");
 }
 
 /* Before the first READY=1 there is no reload for systemd to hear of. */
@@ -118,7 +117,7 @@ static void begin_reload(Service *service)
     service->wants_reload = false;
     service->reload = RELOAD_TRYING;
     if (service->was_ever_ready)
-        systemd_say_reloading(service->systemd);
+        systemd_say_reloading();
     service->trial = (ReloadTask){.task = {.run = reload_run, .reply = service->reloads},
                                   .running = service->config,
                                   .plan = service->plan};
@@ -187,20 +186,20 @@ static void watch_threads(Service *service, bool is_running)
     if (stuck != NULL)
         log_error("the thread \"%s\" is stuck, so the watchdog is no longer fed", stuck);
     else
-        systemd_feed_watchdog(service->systemd);
+        systemd_feed_watchdog();
 }
 
 /* Waits for a signal or a wake-up, for `duration` at most, and looks after the process. */
 static void doze(Service *service, int64_t duration, bool is_running)
 {
     watch_threads(service, is_running);
-    duration = MIN(duration, systemd_watchdog_period(service->systemd));
+    duration = MIN(duration, systemd_watchdog_period());
     struct pollfd polled[] = {{service->signals, POLLIN, 0}, {waker_fd(service->waker), POLLIN, 0}};
     poll(polled, G_N_ELEMENTS(polled), (int)(duration / MILLISECOND));
     waker_wait(service->waker, 0);
     read_signals(service);
     tend_reload(service);
-    systemd_show_status(service->systemd, service->plan, service->remark);
+    systemd_show_status(service->plan, service->remark);
     log_flush(false);
 }
 
@@ -311,7 +310,7 @@ static bool supervise(Service *service, GError **error)
             return false;
         }
         if (!service->was_ever_ready)
-            systemd_extend_start(service->systemd);
+            systemd_extend_start();
         if (ready && !was_ready)
             note_ready(service);
         if (service->journal != NULL && journal_is_lost(service->journal))
@@ -333,7 +332,7 @@ static bool run_roles(Service *service, GError **error)
         if (service->reload == RELOAD_STOPPING)
             take_new_config(service);
         if (start_roles(service, &failure) && supervise(service, &failure) && service->stopping)
-            systemd_say(service->systemd, "STOPPING=1");
+            systemd_say("STOPPING=1");
         stop_roles(service);
         if (!service->was_ever_ready && error_is_config(failure)) {
             g_propagate_error(error, g_steal_pointer(&failure));
@@ -350,7 +349,7 @@ static bool run_roles(Service *service, GError **error)
     return true;
 }
 
-static HttpServer *begin_metrics(const Config *config, const ServicePlan *plan)
+static Worker *begin_metrics(const Config *config, const ServicePlan *plan)
 {
     metric_set(METRIC_BUILD, config->name, CACHETAIL_VERSION, 1);
     metric_set(METRIC_RELOAD_OK, NULL, NULL, 1);
@@ -360,7 +359,8 @@ static HttpServer *begin_metrics(const Config *config, const ServicePlan *plan)
     const char *const servers[] = {"mysql", "journal", "redis"};
     for (size_t i = 0; i < G_N_ELEMENTS(servers); i++)
         metric_series(METRIC_RETRIES, servers[i], NULL);
-    return plan->tally == NULL ? http_start(service_metrics(config, plan)) : NULL;
+    const Endpoints *addresses = service_metrics(config, plan);
+    return plan->tally == NULL && addresses->count > 0 ? http_start(addresses->items) : NULL;
 }
 
 bool service_run(const Config *config, const ServicePlan *plan, GError **error)
@@ -372,9 +372,9 @@ bool service_run(const Config *config, const ServicePlan *plan, GError **error)
                        .waker = waker,
                        .signals = take_signals(),
                        .pool = pool_new(&(PoolSetup){.name = "service", .most_threads = 2}),
-                       .systemd = systemd_open(),
                        .reloads = mailbox_new(waker)};
-    HttpServer *http = begin_metrics(config, plan);
+    systemd_open();
+    Worker *http = begin_metrics(config, plan);
     bool stopped = run_roles(&service, error);
 
     Worker *cutter = worker_start("stop", cut_connections, &service);
@@ -384,11 +384,11 @@ bool service_run(const Config *config, const ServicePlan *plan, GError **error)
     config_free(service.trial.config);
     g_clear_error(&service.trial.error);
     mailbox_free(service.reloads);
-    http_stop(http);
+    worker_join(http);
     release_config(&service, service.other);
     release_config(&service, service.config);
     g_free(service.remark);
-    systemd_close(service.systemd);
+    systemd_close();
     close(service.signals);
     log_flush(true);
     if (stopped)

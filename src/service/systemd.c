@@ -17,92 +17,88 @@
 
 /* sd_notify() blocks while systemd does not read, and cannot be interrupted. So it runs on a pool
  * of one thread, which is left behind at exit. */
-struct Systemd {
+static struct {
     Pool *pool; /* or NULL, if nobody listens */
     atomic_uint unsent;
     Waker *sent;
     int64_t watchdog_interval; /* or 0 */
     char *status;              /* as last sent */
     uint64_t tables_read;
-};
+} systemd;
 
 typedef struct {
     Task task;
     char message[];
 } Notification;
 
-Systemd *systemd_open(void)
+void systemd_open(void)
 {
-    static Systemd systemd;
     g_assert(systemd.sent == NULL);
     systemd.sent = waker_new();
     if (g_getenv("NOTIFY_SOCKET") != NULL)
-        systemd.pool =
-            pool_new(&(PoolSetup){.name = "notify", .most_threads = 1, .data = &systemd});
+        systemd.pool = pool_new(&(PoolSetup){.name = "notify", .most_threads = 1});
     uint64_t interval = 0;
     if (sd_watchdog_enabled(0, &interval) > 0)
         systemd.watchdog_interval = (int64_t)interval;
-    return &systemd;
 }
 
-void systemd_close(Systemd *systemd)
+void systemd_close(void)
 {
     int64_t deadline = clock_now() + LAST_WORD_PATIENCE;
-    while (systemd->unsent > 0 && waker_wait(systemd->sent, deadline))
+    while (systemd.unsent > 0 && waker_wait(systemd.sent, deadline))
         continue;
-    g_clear_pointer(&systemd->status, g_free);
+    g_clear_pointer(&systemd.status, g_free);
 }
 
 /* Each message takes a socket. It waits for one, since systemd would wait for a lost READY=1. */
-static void notify(Task *task, Worker *worker, void *context)
+static void notify(Task *task, Worker *worker, void *context G_GNUC_UNUSED)
 {
-    Systemd *systemd = context;
     g_autofree Notification *notification = (Notification *)task;
     worker_unwatch(worker);
     int result = 0;
     do
         result = sd_notify(0, notification->message);
     while ((result == -EMFILE || result == -ENFILE) && worker_sleep(worker, RETRY_PAUSE));
-    systemd->unsent--;
-    waker_wake(systemd->sent);
+    systemd.unsent--;
+    waker_wake(systemd.sent);
 }
 
-void systemd_say(Systemd *systemd, const char *message)
+void systemd_say(const char *message)
 {
-    if (systemd->pool == NULL)
+    if (systemd.pool == NULL)
         return;
     size_t size = strlen(message) + 1;
     Notification *notification = g_malloc(sizeof *notification + size);
     notification->task = (Task){.run = notify};
     memcpy(notification->message, message, size);
-    systemd->unsent++;
-    pool_submit(systemd->pool, &notification->task);
+    systemd.unsent++;
+    pool_submit(systemd.pool, &notification->task);
 }
 
 /* What is said again and again is left out while this holds. */
-static bool is_backed_up(const Systemd *systemd)
+static bool is_backed_up(void)
 {
-    return systemd->unsent > MOST_UNSENT;
+    return systemd.unsent > MOST_UNSENT;
 }
 
-int64_t systemd_watchdog_period(const Systemd *systemd)
+int64_t systemd_watchdog_period(void)
 {
-    return systemd->watchdog_interval > 0 ? systemd->watchdog_interval / 3 : NEVER;
+    return systemd.watchdog_interval > 0 ? systemd.watchdog_interval / 3 : NEVER;
 }
 
-void systemd_feed_watchdog(Systemd *systemd)
+void systemd_feed_watchdog(void)
 {
-    if (systemd->watchdog_interval > 0 && !is_backed_up(systemd))
-        systemd_say(systemd, "WATCHDOG=1");
+    if (systemd.watchdog_interval > 0 && !is_backed_up())
+        systemd_say("WATCHDOG=1");
 }
 
 /* A first start reads every mapped table, which for tens of thousands outlasts the time-out. */
-void systemd_extend_start(Systemd *systemd)
+void systemd_extend_start(void)
 {
     uint64_t tables_read = catalog_count_reads();
-    if (tables_read > systemd->tables_read && !is_backed_up(systemd))
-        systemd_say(systemd, "EXTEND_TIMEOUT_USEC=60000000");
-    systemd->tables_read = tables_read;
+    if (tables_read > systemd.tables_read && !is_backed_up())
+        systemd_say("EXTEND_TIMEOUT_USEC=60000000");
+    systemd.tables_read = tables_read;
 }
 
 static int64_t read_metric(Metric metric, const char *label)
@@ -123,7 +119,7 @@ static void append_count(GString *line, const char *what, Metric metric)
         g_string_append_printf(line, "; %s: %" PRId64, what, count);
 }
 
-void systemd_show_status(Systemd *systemd, const ServicePlan *plan, const char *remark)
+void systemd_show_status(const ServicePlan *plan, const char *remark)
 {
     g_autoptr(GString) line = g_string_new(NULL);
     if (plan->serve)
@@ -143,16 +139,16 @@ void systemd_show_status(Systemd *systemd, const ServicePlan *plan, const char *
     if (remark != NULL)
         bytes_append_harmless(g_string_append(line, "; "), bytes_of_text(remark));
     g_string_prepend(line, "STATUS=");
-    if (g_strcmp0(line->str, systemd->status) == 0 || is_backed_up(systemd))
+    if (g_strcmp0(line->str, systemd.status) == 0 || is_backed_up())
         return;
-    g_free(systemd->status);
-    systemd->status = g_strdup(line->str);
-    systemd_say(systemd, line->str);
+    g_free(systemd.status);
+    systemd.status = g_strdup(line->str);
+    systemd_say(line->str);
 }
 
 /* Type=notify-reload wants the time, by the same clock as clock_now(). */
-void systemd_say_reloading(Systemd *systemd)
+void systemd_say_reloading(void)
 {
     g_autofree char *message = g_strdup_printf("RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now());
-    systemd_say(systemd, message);
+    systemd_say(message);
 }
