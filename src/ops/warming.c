@@ -24,8 +24,7 @@ typedef struct {
     uint64_t from_rows;
 
     /* The thread's own. */
-    Loader *loader;
-    Filler *filler;
+    Filler filler;
     KeySet keys;
     Fill fills[LOAD_BATCH];
     size_t unfilled;
@@ -57,7 +56,7 @@ static bool take_chunk(WarmThread *thread, GError **error)
     g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&warming->turn);
     if (warming->scan.place == NULL)
         return true;
-    if (!table_scan_next(&warming->scan, thread->loader, warming->mapping,
+    if (!table_scan_next(&warming->scan, thread->filler.loader, warming->mapping,
                          loader_batch(warming->config), &thread->keys, error))
         return false;
     thread->has_chunk = true;
@@ -79,7 +78,7 @@ static bool fill_chunk(WarmThread *thread, bool retries_busy, GError **error)
     g_autoptr(Topology) topology = router_topology(warming->router, error);
     if (topology == NULL)
         return false;
-    bool done = fill(thread->filler, topology, warming->mapping, LEASE_FREE, thread->fills,
+    bool done = fill(&thread->filler, topology, warming->mapping, LEASE_FREE, thread->fills,
                      thread->unfilled, error);
     size_t left = 0;
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&warming->lock);
@@ -136,8 +135,8 @@ static void work(Worker *worker, void *data)
     WarmThread *thread = data;
     Warming *warming = thread->warming;
     g_autoptr(NodeConnections) connections = node_connections_new(&warming->config->redis);
-    g_autoptr(Loader) loader = thread->loader = loader_new(warming->config, NULL);
-    g_autoptr(Filler) filler = thread->filler = filler_new(warming->config, loader, connections);
+    g_autoptr(Loader) loader = loader_new(warming->config, NULL);
+    thread->filler = (Filler){warming->config, loader, .connections = connections};
     g_autoptr(GError) error = NULL;
     while (!worker_stopping(worker) && do_chunk(thread, worker, &error))
         continue;

@@ -472,8 +472,8 @@ static void run_info(Client *client, const Bytes *words G_GNUC_UNUSED, size_t co
                     serve->authenticated.length + serve->anonymous.length,
                     local_cache_count(serve->cache), local_cache_bytes(serve->cache),
                     series_get(serve->strays));
-    for (size_t i = 0; i < served_mappings_count(serve->mappings); i++) {
-        const ServedMapping *served = served_mappings_at(serve->mappings, i);
+    for (size_t i = 0; i < serve->mappings.count; i++) {
+        const ServedMapping *served = &serve->mappings.items[i];
         int64_t counts[COUNT_KINDS];
         for (size_t kind = 0; kind < COUNT_KINDS; kind++)
             counts[kind] = series_get(served->counts[kind]);

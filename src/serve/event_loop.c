@@ -23,9 +23,9 @@ static void raise_flag(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *fla
 static void turn(Serve *serve, LoopFlags flags)
 {
     serve->now = clock_now();
-    if (flags.has_news) {
+    if (flags.has_news || flags.ticked) {
         waker_wait(serve->news, 0);
-        served_mappings_update(serve->mappings);
+        served_mappings_update(&serve->mappings);
         upstreams_update(serve->upstreams);
         fetch_retry_unsure(serve);
         load_queue_collect(serve->loads);
@@ -34,9 +34,7 @@ static void turn(Serve *serve, LoopFlags flags)
     if (flags.unparked)
         fetch_unpark(serve);
     if (flags.ticked) {
-        served_mappings_update(serve->mappings);
         upstreams_tick(serve->upstreams);
-        fetch_retry_unsure(serve);
         clients_tick(serve);
         listener_tick(serve->listener);
     }
@@ -76,8 +74,8 @@ static void run(Worker *worker, void *data)
     serve->owner = worker;
     serve->strays = metric_series(METRIC_SERVE_STRAYS, NULL, NULL);
     serve->router = router_new(&config->redis, serve->news);
-    serve->mappings = served_mappings_new(config, serve->news);
-    while (!served_mappings_update(serve->mappings) && worker_wait(worker, NEVER))
+    served_mappings_open(&serve->mappings, config, serve->news);
+    while (!served_mappings_update(&serve->mappings) && worker_wait(worker, NEVER))
         continue;
     serve->now = clock_now();
     serve->cache = local_cache_new((size_t)config->serve.local_megabytes << 20);
@@ -95,7 +93,7 @@ static void run(Worker *worker, void *data)
     request_free_all(&serve->unsure);
     request_free_all(&serve->spare);
     local_cache_free(serve->cache);
-    served_mappings_free(serve->mappings);
+    served_mappings_close(&serve->mappings);
     router_free(serve->router);
 }
 

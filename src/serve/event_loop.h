@@ -5,9 +5,11 @@
  * A client sends commands, and each key of a command becomes one KeyRequest. */
 #pragma once
 
+#include "cachetail/base/backoff.h"
 #include "cachetail/base/clock.h"
 #include "cachetail/base/metrics.h"
-#include "cachetail/base/worker.h"
+#include "cachetail/base/pool.h"
+#include "cachetail/base/prefix_index.h"
 #include "cachetail/net/socket.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/serve/serve.h"
@@ -21,9 +23,19 @@
 #define MAX_COMMAND_WORDS 10001
 
 typedef struct Listener Listener;
-typedef struct ServedMappings ServedMappings;
 typedef struct Upstreams Upstreams;
 typedef struct LoadQueue LoadQueue;
+
+typedef struct {
+    ServedMapping *items; /* in the order of the file */
+    size_t count;
+    PrefixIndex *by_prefix;
+    Pool *pool;     /* reads their columns */
+    Loader *loader; /* only for the pool's one thread, as is the next */
+    int64_t rests_until;
+    Mailbox *read;
+    size_t untried;
+} ServedMappings;
 
 struct Serve {
     const Config *config;
@@ -37,7 +49,7 @@ struct Serve {
     int64_t now; /* read again for each piece of work */
     Router *router;
     Listener *listener;
-    ServedMappings *mappings;
+    ServedMappings mappings;
     LocalCache *cache;
     Upstreams *upstreams;
     LoadQueue *loads;
@@ -78,36 +90,49 @@ typedef enum {
     COUNT_KINDS,
 } ServeCounter;
 
+/* Belongs to load_queue.c. */
+typedef struct {
+    GQueue waiting[2]; /* by whether they are shared */
+    unsigned running;  /* batches */
+    unsigned failures; /* in a row */
+    int64_t paused_until;
+} MappingLoads;
+
 /* A mapping with a value. */
 struct ServedMapping {
+    struct {
+        Task task; /* while it is on the pool, only `mapping` is read beside these */
+        bool is_wanted;
+        Plan *plan; /* NULL if the columns could not be read */
+        int64_t began;
+    } reading;
+    int64_t due_at; /* of the next reading; NEVER during one, and 0 before the first */
+    Backoff backoff;
+
     const Mapping *mapping;
-    size_t index;
     Series *counts[COUNT_KINDS];
-    KeyValidator *validator; /* NULL until its columns are known */
-    int64_t read_at;         /* no later than they were read; NEVER while they cannot be */
+    Plan *plan;      /* NULL until its columns are known */
+    int64_t read_at; /* no later than they were read; NEVER while they cannot be */
     /* A KeyOwner for each template, whatever the columns' types; NULL where that is every key. */
     GPtrArray *owners;
     int64_t wanted_at; /* a request waits for columns that are read after this */
+    MappingLoads loads;
 };
 
 /* Their columns are read now and then, on a pool that wakes `news`. */
-ServedMappings *served_mappings_new(const Config *config, Waker *news);
-void served_mappings_free(ServedMappings *mappings);
-size_t served_mappings_count(const ServedMappings *mappings);
-ServedMapping *served_mappings_at(ServedMappings *mappings, size_t index);
+void served_mappings_open(ServedMappings *mappings, const Config *config, Waker *news);
+void served_mappings_close(ServedMappings *mappings);
 
 /* Takes the columns that have been read, and asks for those that are due. True once every mapping
  * has been tried. */
 bool served_mappings_update(ServedMappings *mappings);
 
-/* The first that owns the key, or NULL if none could. One with no `validator` may or may not. */
+/* The first that owns the key, or NULL if none could. One with no `plan` may or may not. */
 ServedMapping *served_mappings_find(ServedMappings *mappings, Bytes key);
 
-/* After that found none: one whose rows could have the key in more than one way, or NULL. */
-ServedMapping *served_mappings_find_ambiguous(ServedMappings *mappings, Bytes key);
-
-/* After that found none: one that might own the key if its tables changed before `asked_at`, or
- * NULL. Their columns are then read again soon. */
+/* After that found none: one that might own the key if its tables changed before `asked_at`, whose
+ * columns are then read again soon. Or else one whose rows could have the key in more than one way,
+ * or NULL. */
 ServedMapping *served_mappings_recheck(ServedMappings *mappings, Bytes key, int64_t asked_at);
 
 /* ---- fetch.c: from a request to its answer ---- */

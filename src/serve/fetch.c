@@ -40,32 +40,29 @@ static void read_redis(Serve *serve, KeyRequest *request, ReadKind read)
 static void finish_stray(Serve *serve, KeyRequest *request)
 {
     request->served =
-        served_mappings_recheck(serve->mappings, request_key(request), request->began);
-    if (request->served != NULL) {
+        served_mappings_recheck(&serve->mappings, request_key(request), request->began);
+    if (request->served == NULL) {
+        series_add(serve->strays, 1);
+        client_finish(serve, request);
+    } else if (request->served->read_at <= request->began) {
         request_queue_push(&serve->unsure, request);
-        return;
-    }
-    request->served = served_mappings_find_ambiguous(serve->mappings, request_key(request));
-    if (request->served != NULL) {
+    } else {
         fetch_refuse(
             serve, request,
             "ERR the key fits its mapping in more than one way, so its row cannot be found");
-        return;
     }
-    series_add(serve->strays, 1);
-    client_finish(serve, request);
 }
 
 static void route(Serve *serve, KeyRequest *request)
 {
     Bytes key = request_key(request);
-    request->served = served_mappings_find(serve->mappings, key);
+    request->served = served_mappings_find(&serve->mappings, key);
     if (request->served == NULL) {
         finish_stray(serve, request);
         return;
     }
     const Content *content = request->served->mapping->content;
-    if (request->served->validator == NULL)
+    if (request->served->plan == NULL)
         fetch_refuse(serve, request, "ERR a mapping's table could not be read yet; see the log");
     else if (local_cache_wants(serve->cache, key))
         read_redis(serve, request, READ_TRACKED);

@@ -21,7 +21,6 @@ struct Listener {
     GArray *fds;        /* that listen */
     GPtrArray *sockets; /* an evconnlistener for each, unless it is only a trial */
     GPtrArray *paths;   /* of the Unix sockets that it made */
-    bool paused;        /* until the next tick */
 };
 
 static void on_accept(struct evconnlistener *socket G_GNUC_UNUSED, int fd, struct sockaddr *address,
@@ -37,18 +36,16 @@ static void on_accept(struct evconnlistener *socket G_GNUC_UNUSED, int fd, struc
 }
 
 /* Out of descriptors, the client stays in the backlog, and this would be called again at once. */
-static void on_failure(struct evconnlistener *socket, void *data)
+static void on_failure(struct evconnlistener *socket, void *data G_GNUC_UNUSED)
 {
     log_warning("cannot accept a client: %s", g_strerror(errno));
-    evconnlistener_disable(socket);
-    ((Listener *)data)->paused = true;
+    evconnlistener_disable(socket); /* until the next tick */
 }
 
 void listener_tick(Listener *listener)
 {
-    for (size_t i = 0; listener->paused && i < listener->sockets->len; i++)
+    for (size_t i = 0; i < listener->sockets->len; i++)
         evconnlistener_enable(listener->sockets->pdata[i]);
-    listener->paused = false;
 }
 
 /* ---- Binding ---- */

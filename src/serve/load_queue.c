@@ -20,6 +20,12 @@ static const char failed[] = "ERR the key could not be loaded from MySQL; see th
 static const char broken[] = "ERR loads from MySQL are failing, and are paused; try again";
 static const char crowded[] = "ERR too many keys wait to be loaded from MySQL; try again";
 
+typedef enum {
+    PENDING_FAILED, /* or not yet tried */
+    PENDING_RETRY,  /* someone else has loaded it, or is doing so; or the batch had no room */
+    PENDING_ANSWERED,
+} PendingOutcome;
+
 typedef struct {
     Bytes key;
     GList link;
@@ -28,24 +34,12 @@ typedef struct {
     /* How many of those came before the load began. Only they get its result. It may be older than
      * a change that the others have already seen, so they look in Redis again. */
     size_t early;
+    /* Set by the worker, which reads only these and the key. */
+    PendingOutcome outcome;
+    Answer answer; /* its bytes are the batch's `values` from `start` on, once that has ended */
+    size_t start;
     uint8_t bytes[];
 } PendingLoad;
-
-typedef enum {
-    ITEM_FAILED, /* or not yet tried */
-    ITEM_RETRY,  /* someone else has loaded it, or is doing so; or the batch had no room */
-    ITEM_ANSWERED,
-} LoadItemOutcome;
-
-typedef struct {
-    PendingLoad *load; /* of which the worker reads only the key */
-    /* Set by the worker. */
-    LoadItemOutcome outcome;
-    AnswerKind kind;
-    uint32_t fields;
-    size_t start; /* of the answer, in the batch's `values` */
-    size_t length;
-} LoadItem;
 
 typedef struct {
     Task task;
@@ -56,20 +50,12 @@ typedef struct {
     GString *values;
     bool asked_mysql;
     bool mysql_failed;
-    LoadItem items[];
+    PendingLoad *items[];
 } LoadBatch;
-
-typedef struct {
-    GQueue waiting[2]; /* of PendingLoad, by whether they are shared */
-    unsigned running;  /* batches */
-    unsigned failures; /* in a row */
-    int64_t paused_until;
-} MappingLoads;
 
 struct LoadQueue {
     Serve *serve;
     GHashTable *pending;
-    MappingLoads *by_mapping;
     size_t waiting;    /* in all queues */
     size_t last_queue; /* that a batch was taken from */
     Pool *workers;
@@ -85,60 +71,55 @@ typedef struct {
 } ReplicaLoader;
 
 typedef struct {
-    const Config *config;
+    Filler filler; /* with the primary's loader */
     Router *router;
-    Worker *worker;
-    LoadBatch *batch; /* the one in hand */
-
-    Loader *primary;
     ReplicaLoader *replicas;
     size_t replica_count;
-    size_t turn; /* among the replicas */
-    NodeConnections *redis;
-    Filler *filler;
+    size_t turn;      /* among the replicas */
+    LoadBatch *batch; /* the one in hand */
     Fill fills[LOAD_BATCH];
-    size_t filled[LOAD_BATCH]; /* each fill's place among the items */
 } LoadWorker;
 
-static void record(LoadBatch *batch, LoadItem *item, const Load *load)
+static void record(LoadBatch *batch, PendingLoad *item, const Load *load)
 {
     GString *values = batch->values;
-    *item = (LoadItem){.load = item->load, .outcome = ITEM_ANSWERED, .start = values->len};
+    item->outcome = PENDING_ANSWERED;
+    item->start = values->len;
     if (load->state == LOAD_UNFIT) {
-        item->kind = ANSWER_ERROR;
+        item->answer.kind = ANSWER_ERROR;
         g_string_append_printf(values, "ERR the key has no value: %s", load->problem);
     } else if (load->state != LOAD_FOUND && load->state != LOAD_UNTRACKED) {
-        item->kind = ANSWER_ABSENT;
+        item->answer.kind = ANSWER_ABSENT;
     } else if (batch->served->mapping->content->format != FORMAT_HASH) {
-        item->kind = ANSWER_STRING;
+        item->answer.kind = ANSWER_STRING;
         bytes_append(values, load->value);
     } else {
-        item->kind = ANSWER_HASH;
+        item->answer.kind = ANSWER_HASH;
         for (Bytes rest = load->value, name, text; load_next_field(&rest, &name, &text);) {
             if (text.data == NULL)
                 continue;
             resp_append_string(values, name);
             resp_append_string(values, text);
-            item->fields++;
+            item->answer.fields++;
         }
     }
-    item->length = values->len - item->start;
+    item->answer.bytes.len = values->len - item->start;
 }
 
-/* Each key has passed its mapping's validator, so a loader that finds one foreign has older
+/* Each key has passed its mapping's plan, so a loader that finds one foreign has older
  * columns. */
 static bool load_with(Loader *loader, const Mapping *mapping, Load *loads, size_t count,
                       GError **error)
 {
     if (!loader_load(loader, mapping, loads, count, error))
         return false;
-    size_t fitting = 0;
-    while (fitting < count && loads[fitting].state != LOAD_FOREIGN)
-        fitting++;
-    if (fitting == count)
-        return true;
-    loader_forget(loader, mapping);
-    return loader_load(loader, mapping, loads, count, error);
+    for (size_t i = 0; i < count; i++) {
+        if (loads[i].state == LOAD_FOREIGN) {
+            loader_forget(loader, mapping);
+            return loader_load(loader, mapping, loads, count, error);
+        }
+    }
+    return true;
 }
 
 static bool load_from_replica(LoadWorker *self, Load *loads, size_t count)
@@ -158,8 +139,7 @@ static bool load_from_replica(LoadWorker *self, Load *loads, size_t count)
 }
 
 /* Fails with no error if the batch has no room for more values. */
-static bool load_rows(Load *loads, const size_t *places, size_t count, bool from_primary,
-                      void *data, GError **error)
+static bool load_rows(Load *loads, size_t count, bool from_primary, void *data, GError **error)
 {
     LoadWorker *self = data;
     LoadBatch *batch = self->batch;
@@ -168,19 +148,15 @@ static bool load_rows(Load *loads, const size_t *places, size_t count, bool from
     batch->asked_mysql = true;
     bool done = !from_primary && load_from_replica(self, loads, count);
     if (!done)
-        done = load_with(self->primary, batch->served->mapping, loads, count, error);
+        done = load_with(self->filler.loader, batch->served->mapping, loads, count, error);
     batch->mysql_failed = !done;
-    if (batch->mysql_failed)
-        return false;
-    size_t loaded = 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; done && i < count; i++) {
         if (loads[i].state != LOAD_DEFERRED) {
-            record(batch, &batch->items[self->filled[places[i]]], &loads[i]);
-            loaded++;
+            record(batch, ((Fill *)loads[i].data)->data, &loads[i]);
+            series_add(batch->served->counts[COUNT_LOADS], 1);
         }
     }
-    series_add(batch->served->counts[COUNT_LOADS], (int64_t)loaded);
-    return true;
+    return done;
 }
 
 /* Lists the keys that nothing is known of yet. */
@@ -188,10 +164,9 @@ static size_t list_fills(LoadWorker *self)
 {
     size_t count = 0;
     for (size_t i = 0; i < self->batch->count; i++) {
-        if (self->batch->items[i].outcome == ITEM_FAILED) {
-            self->fills[count] = (Fill){.key = self->batch->items[i].load->key};
-            self->filled[count++] = i;
-        }
+        PendingLoad *item = self->batch->items[i];
+        if (item->outcome == PENDING_FAILED)
+            self->fills[count++] = (Fill){.key = item->key, .data = item};
     }
     return count;
 }
@@ -200,82 +175,70 @@ static size_t list_fills(LoadWorker *self)
 static void rule_out_absent(LoadWorker *self, const Topology *topology)
 {
     LoadBatch *batch = self->batch;
-    g_autoptr(Bloom) bloom = bloom_new(self->config, batch->served->mapping);
-    RedisConnection *connection = bloom_connect(bloom, self->redis, topology, NULL);
+    g_autoptr(Bloom) bloom = bloom_new(self->filler.config, batch->served->mapping);
+    RedisConnection *connection = bloom_connect(bloom, self->filler.connections, topology, NULL);
     for (size_t start = 0; connection != NULL && start < batch->count; start += BLOOM_BATCH) {
-        LoadItem *items = batch->items + start;
+        PendingLoad **items = batch->items + start;
         size_t count = MIN(batch->count - start, BLOOM_BATCH);
         bool absent[BLOOM_BATCH];
         for (size_t i = 0; i < count; i++)
-            bloom_note(bloom, items[i].load->key);
+            bloom_note(bloom, items[i]->key);
         if (!bloom_test(bloom, connection, absent, NULL))
             return;
         for (size_t i = 0; i < count; i++)
             if (absent[i])
-                record(batch, &items[i], &(Load){.state = LOAD_NO_ROW});
+                record(batch, items[i], &(Load){.state = LOAD_NO_ROW});
     }
 }
 
-static void load_shared(LoadWorker *self, Topology *topology)
+static void load_shared(LoadWorker *self, Topology *topology, size_t count)
 {
-    LoadBatch *batch = self->batch;
-    size_t count = list_fills(self);
     g_autoptr(GError) error = NULL;
-    if (!fill(self->filler, topology, batch->served->mapping, LEASE_READ, self->fills, count,
-              &error) &&
-        error != NULL)
+    fill(&self->filler, topology, self->batch->served->mapping, LEASE_READ, self->fills, count,
+         &error);
+    if (error != NULL)
         log_warning("%s", error->message);
     for (size_t i = 0; i < count; i++) {
-        LoadItem *item = &batch->items[self->filled[i]];
+        PendingLoad *item = self->fills[i].data;
         FillOutcome outcome = self->fills[i].outcome;
         if (outcome == FILL_ABSENT)
-            record(batch, item, &(Load){.state = LOAD_NO_ROW});
-        else if (item->outcome == ITEM_FAILED && (outcome == FILL_BUSY || outcome == FILL_UNWANTED))
-            item->outcome = ITEM_RETRY;
+            item->outcome = PENDING_ANSWERED;
+        else if (item->outcome == PENDING_FAILED &&
+                 (outcome == FILL_BUSY || outcome == FILL_UNWANTED))
+            item->outcome = PENDING_RETRY;
     }
 }
 
 /* Without Redis: no lease is taken and nothing is cached. With no guard to say whether a key was
  * just written, any may have been. */
-static void load_alone(LoadWorker *self)
+static void load_alone(LoadWorker *self, size_t count)
 {
-    bool from_primary = self->batch->served->mapping->primary_after_write;
-    while (!self->batch->mysql_failed && !worker_stopping(self->worker)) {
-        size_t count = list_fills(self);
-        if (count == 0)
-            return;
-        Load loads[LOAD_BATCH];
-        size_t places[LOAD_BATCH];
-        for (size_t i = 0; i < count; i++) {
-            loads[i] = (Load){.key = self->fills[i].key};
-            places[i] = i;
-        }
-        g_autoptr(GError) error = NULL;
-        if (load_rows(loads, places, count, from_primary, self, &error))
-            continue;
-        if (error != NULL) {
-            log_warning("%s", error->message);
-            return;
-        }
-        for (size_t i = 0; i < count; i++)
-            self->batch->items[self->filled[i]].outcome = ITEM_RETRY;
-    }
+    Load loads[LOAD_BATCH];
+    for (size_t i = 0; i < count; i++)
+        loads[i] = (Load){.key = self->fills[i].key, .data = &self->fills[i]};
+    g_autoptr(GError) error = NULL;
+    bool done =
+        load_rows(loads, count, self->batch->served->mapping->primary_after_write, self, &error);
+    if (error != NULL)
+        log_warning("%s", error->message);
+    for (size_t i = 0; !done && error == NULL && i < count; i++)
+        ((PendingLoad *)self->fills[i].data)->outcome = PENDING_RETRY;
 }
 
 static void load_batch(Task *task, Worker *worker, void *context)
 {
     LoadWorker *self = context;
     LoadBatch *batch = self->batch = (LoadBatch *)task;
-    self->worker = worker;
     g_autoptr(Topology) topology = batch->shared ? router_topology(self->router, NULL) : NULL;
     if (topology != NULL && bloom_is_on(batch->served->mapping))
         rule_out_absent(self, topology);
     size_t count = list_fills(self);
-    if (count == 0 || !worker_sleep(self->worker, loader_reserve(self->config, count)))
+    if (count == 0 || !worker_sleep(worker, loader_reserve(self->filler.config, count)))
         return;
     if (topology != NULL)
-        load_shared(self, topology);
-    load_alone(self);
+        load_shared(self, topology, count);
+    while (!batch->mysql_failed && !worker_stopping(worker) && (count = list_fills(self)) > 0)
+        load_alone(self, count);
 }
 
 static void *open_worker(void *data)
@@ -284,34 +247,30 @@ static void *open_worker(void *data)
     const Serve *serve = data;
     const Config *config = serve->config;
     LoadWorker *self = g_new0(LoadWorker, 1);
-    self->config = config;
+    self->filler = (Filler){config, loader_new(config, NULL), node_connections_new(&config->redis),
+                            load_rows, .data = self};
     self->router = serve->router;
-    self->primary = loader_new(config, NULL);
     self->turn = opened++;
     self->replica_count = config->serve.use_replicas ? config->mysql.replicas.count : 0;
     self->replicas = g_new0(ReplicaLoader, self->replica_count);
     for (size_t i = 0; i < self->replica_count; i++)
         self->replicas[i].loader = loader_new(config, &config->mysql.replicas.items[i]);
-    self->redis = node_connections_new(&config->redis);
-    self->filler = filler_new(config, self->primary, self->redis);
-    filler_load_through(self->filler, load_rows, self);
     return self;
 }
 
 static void interrupt_worker(void *context)
 {
-    node_connections_interrupt(((LoadWorker *)context)->redis);
+    node_connections_interrupt(((LoadWorker *)context)->filler.connections);
 }
 
 static void close_worker(void *context)
 {
     LoadWorker *self = context;
-    filler_free(self->filler);
-    node_connections_free(self->redis);
+    node_connections_free(self->filler.connections);
     for (size_t i = 0; i < self->replica_count; i++)
         loader_free(self->replicas[i].loader);
     g_free(self->replicas);
-    loader_free(self->primary);
+    loader_free(self->filler.loader);
     g_free(self);
 }
 
@@ -341,7 +300,6 @@ LoadQueue *load_queue_new(Serve *serve)
     LoadQueue *loads = g_new(LoadQueue, 1);
     *loads = (LoadQueue){.serve = serve,
                          .pending = bytes_table_new(pending_free, NULL),
-                         .by_mapping = g_new0(MappingLoads, served_mappings_count(serve->mappings)),
                          .workers = pool_new(&workers),
                          .finished = mailbox_new(serve->news),
                          .idle_workers = workers.most_threads};
@@ -355,7 +313,6 @@ void load_queue_free(LoadQueue *loads)
         batch_free(batch);
     mailbox_free(loads->finished);
     g_hash_table_unref(loads->pending);
-    g_free(loads->by_mapping);
     g_free(loads);
 }
 
@@ -384,7 +341,7 @@ static PendingLoad *find_or_queue(LoadQueue *loads, GQueue *queue, Bytes key)
 
 void load_queue_request(LoadQueue *loads, KeyRequest *request, bool shared)
 {
-    MappingLoads *mapping = &loads->by_mapping[request->served->index];
+    MappingLoads *mapping = &request->served->loads;
     if (is_broken(loads, mapping)) {
         fetch_refuse(loads->serve, request, broken);
         return;
@@ -398,29 +355,27 @@ void load_queue_request(LoadQueue *loads, KeyRequest *request, bool shared)
 
 void load_queue_renew(LoadQueue *loads, ServedMapping *served, Bytes key)
 {
-    MappingLoads *mapping = &loads->by_mapping[served->index];
-    if (!is_broken(loads, mapping))
-        find_or_queue(loads, &mapping->waiting[true], key);
+    if (!is_broken(loads, &served->loads))
+        find_or_queue(loads, &served->loads.waiting[true], key);
 }
 
 /* ---- Ending a load ---- */
 
-/* With a `refusal`, every request gets that. With no `answer` either, all look in Redis again after
- * a moment. */
-static void end_load(LoadQueue *loads, PendingLoad *load, const Answer *answer, const char *refusal)
+/* The `refusal` is for a load that has failed, or was never tried. */
+static void end_load(LoadQueue *loads, PendingLoad *load, const char *refusal)
 {
     Serve *serve = loads->serve;
     g_hash_table_steal(loads->pending, load);
     for (size_t place = 0; load->requests.count > 0; place++) {
         KeyRequest *request = request_queue_pop(&load->requests);
-        if (refusal != NULL) {
+        if (load->outcome == PENDING_FAILED) {
             fetch_refuse(serve, request, refusal);
-        } else if (answer == NULL) {
+        } else if (load->outcome == PENDING_RETRY) {
             fetch_park(serve, request);
         } else if (place >= load->early) {
             fetch_again(serve, request);
         } else {
-            request_set_answer(request, *answer);
+            request_set_answer(request, load->answer);
             client_finish(serve, request);
         }
     }
@@ -429,7 +384,7 @@ static void end_load(LoadQueue *loads, PendingLoad *load, const Answer *answer, 
 
 static void update_breaker(LoadQueue *loads, const LoadBatch *batch)
 {
-    MappingLoads *mapping = &loads->by_mapping[batch->served->index];
+    MappingLoads *mapping = &batch->served->loads;
     const char *name = batch->served->mapping->name;
     mapping->running--;
     if (batch->mysql_failed) {
@@ -448,11 +403,10 @@ void load_queue_collect(LoadQueue *loads)
     worker_assert_current(loads->serve->owner);
     for (LoadBatch *batch; (batch = mailbox_take(loads->finished)) != NULL;) {
         update_breaker(loads, batch);
-        for (const LoadItem *item = batch->items; item < batch->items + batch->count; item++) {
-            Answer answer = {item->kind, item->fields,
-                             bytes_of(batch->values->str + item->start, item->length)};
-            end_load(loads, item->load, item->outcome == ITEM_ANSWERED ? &answer : NULL,
-                     item->outcome == ITEM_FAILED ? failed : NULL);
+        for (size_t i = 0; i < batch->count; i++) {
+            PendingLoad *load = batch->items[i];
+            load->answer.bytes.data = (const uint8_t *)batch->values->str + load->start;
+            end_load(loads, load, failed);
         }
         batch_free(batch);
         loads->idle_workers++;
@@ -473,28 +427,27 @@ static void turn_away(LoadQueue *loads, const MappingLoads *mapping, GQueue *que
     int64_t too_old = loads->serve->now - loads->serve->config->load_timeout;
     bool all = is_broken(loads, mapping);
     while (queue->length > 0 && (all || ((PendingLoad *)queue->head->data)->began < too_old))
-        end_load(loads, next_waiting(loads, queue), NULL, all ? broken : crowded);
+        end_load(loads, next_waiting(loads, queue), all ? broken : crowded);
 }
 
 /* False if no key waits in that queue, or no worker is idle. */
-static bool start_batch(LoadQueue *loads, size_t index, bool shared)
+static bool start_batch(LoadQueue *loads, ServedMapping *served, bool shared)
 {
-    MappingLoads *mapping = &loads->by_mapping[index];
+    MappingLoads *mapping = &served->loads;
     GQueue *queue = &mapping->waiting[shared];
     turn_away(loads, mapping, queue);
     if (queue->length == 0 || loads->idle_workers == 0)
         return false;
     size_t count = MIN(queue->length, loader_batch(loads->serve->config));
-    LoadBatch *batch = g_malloc(sizeof *batch + count * sizeof(LoadItem));
+    LoadBatch *batch = g_malloc(sizeof *batch + count * sizeof(PendingLoad *));
     *batch = (LoadBatch){.task = {.run = load_batch, .reply = loads->finished},
-                         .served = served_mappings_at(loads->serve->mappings, index),
+                         .served = served,
                          .shared = shared,
                          .count = count,
                          .values = g_string_new(NULL)};
     for (size_t i = 0; i < count; i++) {
-        PendingLoad *load = next_waiting(loads, queue);
+        PendingLoad *load = batch->items[i] = next_waiting(loads, queue);
         load->early = load->requests.count;
-        batch->items[i] = (LoadItem){.load = load, .outcome = ITEM_FAILED};
     }
     mapping->running++;
     loads->idle_workers--;
@@ -506,12 +459,13 @@ static bool start_batch(LoadQueue *loads, size_t index, bool shared)
  * starve another's. It ends after a whole round in which no batch was started. */
 void load_queue_dispatch(LoadQueue *loads)
 {
-    size_t queues = 2 * served_mappings_count(loads->serve->mappings);
+    ServedMappings *mappings = &loads->serve->mappings;
+    size_t queues = 2 * mappings->count;
     size_t at = loads->last_queue;
     for (size_t unvisited = queues; loads->waiting > 0 && unvisited > 0;) {
         at = (at + 1) % queues;
         unvisited--;
-        if (start_batch(loads, at / 2, at % 2 == 1)) {
+        if (start_batch(loads, &mappings->items[at / 2], at % 2 == 1)) {
             loads->last_queue = at;
             unvisited = queues;
         }

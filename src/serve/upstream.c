@@ -30,13 +30,6 @@ typedef struct {
     GError *error;
 } ConnectTask;
 
-/* The reply that a new connection waits for. */
-typedef enum {
-    GREETING_HELLO,
-    GREETING_TRACKING,
-    GREETING_DONE,
-} Greeting;
-
 /* The replies to a READ_TRACKED, in order. A READ_TIMED lacks the first. */
 typedef enum {
     REPLY_CACHING,
@@ -59,13 +52,13 @@ struct Upstream {
     bool is_failing; /* the last attempt to connect failed */
 
     /* While it is open. */
-    Greeting greeting;
+    unsigned preface; /* replies that come before those for `sent`: to the greeting, or to a PING */
     bool tracks;
     RequestQueue batch; /* for the next MGET */
     RequestQueue sent;
     unsigned step;        /* how many replies the first of `sent` has had */
     size_t batch_left;    /* values still to come in the reply to an MGET */
-    int64_t pinged_at;    /* of a PING that is not yet answered, or 0 */
+    int64_t pinged_at;    /* 0 until the first PING */
     int64_t current_at;   /* every change before this has been heard of */
     int64_t silent_since; /* while a reply is pending */
 };
@@ -132,6 +125,8 @@ static void greet(Upstream *upstream, Socket *socket)
     *upstream = (Upstream){.serve = serve,
                            .node = upstream->node,
                            .connect_at = serve->now + LEAST_PAUSE,
+                           .preface = 2,
+                           .tracks = true,
                            .silent_since = serve->now};
     channel_open(&upstream->channel, serve->base, socket, on_socket, upstream);
     g_string_append(upstream->channel.output, "HELLO 3\r\nCLIENT TRACKING ON OPTIN\r\n");
@@ -279,8 +274,7 @@ void upstreams_update(Upstreams *upstreams)
 
 static bool awaits_reply(const Upstream *upstream)
 {
-    return upstream->sent.count > 0 || upstream->pinged_at != 0 ||
-           upstream->greeting != GREETING_DONE;
+    return upstream->sent.count > 0 || upstream->preface > 0;
 }
 
 static void expect(Upstream *upstream, KeyRequest *request)
@@ -315,7 +309,7 @@ static void append_command(GString *out, const char *name, Bytes key)
 static void send_timed(Upstream *upstream, KeyRequest *request)
 {
     GString *out = upstream->channel.output;
-    if (!upstream->tracks || upstream->greeting != GREETING_DONE)
+    if (!upstream->tracks)
         request->read = READ_TIMED;
     if (request->read == READ_TRACKED)
         g_string_append(out, "*3\r\n$6\r\nCLIENT\r\n$7\r\nCACHING\r\n$3\r\nYES\r\n");
@@ -397,15 +391,6 @@ static void lose_tracking(Upstream *upstream, const RespItem *error)
         warn(upstream, error->text,
              "without client tracking, its keys stay out of the local cache");
     upstream->tracks = false;
-}
-
-static void take_greeting(Upstream *upstream, const RespItem *reply)
-{
-    if (upstream->greeting == GREETING_HELLO)
-        upstream->tracks = true;
-    upstream->greeting++;
-    if (reply->type == '-')
-        lose_tracking(upstream, reply);
 }
 
 /* The node has answered the first request, so it has also pushed every change from before that. */
@@ -503,7 +488,7 @@ static void take_timed(Upstream *upstream, const RespItem *reply)
 static bool awaits_batch(const Upstream *upstream)
 {
     const KeyRequest *request = upstream->sent.first;
-    return upstream->greeting == GREETING_DONE && upstream->pinged_at == 0 && request != NULL &&
+    return upstream->preface == 0 && request != NULL &&
            (request->read == READ_VALUE || request->read == READ_GUARD);
 }
 
@@ -514,11 +499,11 @@ static bool take_reply(Upstream *upstream, const RespItem *reply)
     } else if (awaits_batch(upstream)) {
         return upstream->batch_left > 0 ? take_batch_item(upstream, reply)
                                         : take_batch_header(upstream, reply);
-    } else if (upstream->greeting != GREETING_DONE) {
-        take_greeting(upstream, reply);
-    } else if (upstream->pinged_at != 0) {
+    } else if (upstream->preface > 0) {
+        upstream->preface--;
         upstream->current_at = upstream->pinged_at;
-        upstream->pinged_at = 0;
+        if (upstream->pinged_at == 0 && reply->type == '-')
+            lose_tracking(upstream, reply);
     } else if (upstream->sent.count > 0) {
         take_timed(upstream, reply);
     } else {
@@ -587,6 +572,7 @@ void upstreams_tick(Upstreams *upstreams)
                 break_off(upstream, "no answer within redis.timeout");
         } else if (upstream->in_cache && serve->now - upstream->current_at > PING_AFTER) {
             g_string_append(upstream->channel.output, "PING\r\n");
+            upstream->preface = 1;
             upstream->pinged_at = upstream->silent_since = serve->now;
         }
     }

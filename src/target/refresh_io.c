@@ -16,7 +16,7 @@ struct Refresher {
     const Config *config;
     NodeConnections *connections;
     Loader *loader;
-    Filler *filler;
+    Filler filler;
     bool has_done_some; /* of this job */
     GArray *origins;
     KeySet keys;
@@ -29,7 +29,7 @@ static void *refresher_new(void *config)
     self->config = config;
     self->connections = node_connections_new(&self->config->redis);
     self->loader = loader_new(config, NULL);
-    self->filler = filler_new(config, self->loader, self->connections);
+    self->filler = (Filler){config, self->loader, .connections = self->connections};
     self->origins = g_array_new(false, false, sizeof(FillOrigin));
     return self;
 }
@@ -42,7 +42,6 @@ static void refresher_interrupt(void *self)
 static void refresher_free(void *data)
 {
     Refresher *self = data;
-    filler_free(self->filler);
     loader_free(self->loader);
     node_connections_free(self->connections);
     g_array_unref(self->origins);
@@ -89,7 +88,7 @@ static bool fill_batch(Refresher *self, RefreshJob *job, GError **error)
     const Mapping *owner = job->mapping->feeds->pdata[0];
     LeaseMode mode = job->mapping->populate || owner->populate ? LEASE_ALWAYS : LEASE_CACHED;
     bool done =
-        fill(self->filler, job->topology, owner, mode, self->fills, self->keys.count, error);
+        fill(&self->filler, job->topology, owner, mode, self->fills, self->keys.count, error);
     if (redis_session(connection) == session)
         take_outcomes(self, job, redis_identity(connection)->run_id);
     return done;

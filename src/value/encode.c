@@ -125,7 +125,13 @@ bool load_next_field(Bytes *value, Bytes *name, Bytes *text)
 bool encode_row(GString *out, Format format, const SqlRow *row, size_t first)
 {
     if (format == FORMAT_JSON || format == FORMAT_JSON_ARRAY) {
+        if (out->len > 0)
+            out->str[out->len - 1] = ',';
+        else if (format == FORMAT_JSON_ARRAY)
+            g_string_append_c(out, '[');
         append_object(out, row, first);
+        if (format == FORMAT_JSON_ARRAY)
+            g_string_append_c(out, ']');
         return true;
     }
     bool has_any = false;

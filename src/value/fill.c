@@ -6,58 +6,17 @@
 /* A lease outlasts the load by this much. */
 #define LEASE_SLACK (5 * SECOND)
 
-struct Filler {
-    const Config *config;
-    Loader *loader;
-    FillLoad *load;
-    void *load_data;
-    Leaser leaser;
-    int64_t warned_at;
-    GRand *random;
-
-    /* The call in progress. */
+/* One call of fill(). */
+typedef struct {
+    Filler *filler;
     const Mapping *mapping;
     LeaseMode mode;
-    Fill *fills;
+    Leaser leaser;
     bool from_primary;
     size_t leased;
-    Load loads[LOAD_BATCH];    /* of the keys whose lease is still held */
-    size_t places[LOAD_BATCH]; /* of each among the fills */
-    LeaseKey keys[LOAD_BATCH];
-};
-
-static bool load_plainly(Load *loads, const size_t *places G_GNUC_UNUSED, size_t count,
-                         bool from_primary G_GNUC_UNUSED, void *data, GError **error)
-{
-    const Filler *filler = data;
-    return loader_load(filler->loader, filler->mapping, loads, count, error);
-}
-
-void filler_load_through(Filler *filler, FillLoad *load, void *data)
-{
-    filler->load = load;
-    filler->load_data = data;
-}
-
-Filler *filler_new(const Config *config, Loader *loader, NodeConnections *connections)
-{
-    Filler *filler = g_new0(Filler, 1);
-    filler->config = config;
-    filler->loader = loader;
-    filler->leaser = (Leaser){.config = &config->redis, .connections = connections};
-    filler->warned_at = clock_now() - MINUTE;
-    filler->random = g_rand_new();
-    filler_load_through(filler, load_plainly, filler);
-    return filler;
-}
-
-void filler_free(Filler *filler)
-{
-    if (filler == NULL)
-        return;
-    g_rand_free(filler->random);
-    g_free(filler);
-}
+    Load *loads; /* of the keys whose lease is still held */
+    LeaseKey *keys;
+} FillCall;
 
 int64_t fill_lease_life(const Config *config)
 {
@@ -71,10 +30,11 @@ int64_t fill_mark_life(const Config *config)
 }
 
 /* A refresh that leaves no value leaves the mark instead, as a delete would. */
-static int64_t refresh_mark_life(const Filler *filler)
+static int64_t refresh_mark_life(const FillCall *call)
 {
-    bool is_refresh = filler->mode == LEASE_CACHED || filler->mode == LEASE_ALWAYS;
-    return is_refresh && filler->mapping->primary_after_write ? fill_mark_life(filler->config) : 0;
+    bool is_refresh = call->mode == LEASE_CACHED || call->mode == LEASE_ALWAYS;
+    return is_refresh && call->mapping->primary_after_write ? fill_mark_life(call->filler->config)
+                                                            : 0;
 }
 
 static FillOutcome outcome_of(LeaseResult result, FillOutcome if_done)
@@ -94,30 +54,27 @@ static FillOutcome outcome_of(LeaseResult result, FillOutcome if_done)
     }
 }
 
-static bool take_leases(Filler *filler, size_t count, GError **error)
+static bool take_leases(FillCall *call, Fill *fills, size_t count, GError **error)
 {
     size_t asked = 0;
     for (size_t i = 0; i < count; i++) {
-        Fill *each = &filler->fills[i];
+        Fill *each = &fills[i];
         each->outcome = FILL_FOREIGN;
-        if (guard_exists(each->key) && !mapping_spares(filler->mapping, each->key))
-            filler->keys[asked++] = (LeaseKey){.key = each->key, .index = i};
+        if (guard_exists(each->key) && !mapping_spares(call->mapping, each->key))
+            call->keys[asked++] = (LeaseKey){.key = each->key, .index = i};
     }
-    lease_new_token(&filler->leaser);
-    filler->from_primary = filler->mode != LEASE_READ;
-    filler->leaser.extra =
-        filler->mode == LEASE_READ ? filler->mapping->content->grace : refresh_mark_life(filler);
-    bool done = lease_take(&filler->leaser, filler->mode, fill_lease_life(filler->config),
-                           filler->keys, asked, error);
-    filler->leased = 0;
-    for (const LeaseKey *key = filler->keys; key < filler->keys + asked; key++) {
-        filler->from_primary |= key->result == LEASE_DONE_AFTER_WRITE;
+    lease_new_token(&call->leaser);
+    call->from_primary = call->mode != LEASE_READ;
+    call->leaser.extra =
+        call->mode == LEASE_READ ? call->mapping->content->grace : refresh_mark_life(call);
+    bool done = lease_take(&call->leaser, call->mode, fill_lease_life(call->filler->config),
+                           call->keys, asked, error);
+    for (const LeaseKey *key = call->keys; key < call->keys + asked; key++) {
+        call->from_primary |= key->result == LEASE_DONE_AFTER_WRITE;
         /* A key whose lease runs out before it is loaded stays as busy. */
-        filler->fills[key->index].outcome = outcome_of(key->result, FILL_BUSY);
-        if (key->result == LEASE_DONE || key->result == LEASE_DONE_AFTER_WRITE) {
-            filler->loads[filler->leased] = (Load){.key = key->key};
-            filler->places[filler->leased++] = key->index;
-        }
+        fills[key->index].outcome = outcome_of(key->result, FILL_BUSY);
+        if (key->result == LEASE_DONE || key->result == LEASE_DONE_AFTER_WRITE)
+            call->loads[call->leased++] = (Load){.key = key->key, .data = &fills[key->index]};
     }
     return done;
 }
@@ -131,41 +88,40 @@ static size_t count_fields(Bytes value)
 }
 
 /* In milliseconds, of the mark that a load without a value leaves; or 0 for none. */
-static uint64_t mark_life(const Filler *filler, const Load *load)
+static uint64_t mark_life(const FillCall *call, const Load *load)
 {
     if (load->state != LOAD_NO_ROW)
         return 0;
-    if (filler->mode == LEASE_READ)
-        return filler->mapping->content->missing_ttl / MILLISECOND;
-    return refresh_mark_life(filler) / MILLISECOND;
+    if (call->mode == LEASE_READ)
+        return call->mapping->content->missing_ttl / MILLISECOND;
+    return refresh_mark_life(call) / MILLISECOND;
 }
 
 /* How many queue_value() writes. */
-static size_t count_words(const Filler *filler, const Load *load)
+static size_t count_words(const FillCall *call, const Load *load)
 {
     if (load->state != LOAD_FOUND)
-        return mark_life(filler, load) > 0 ? 2 : 1;
-    return filler->mapping->content->format == FORMAT_HASH ? 3 + 2 * count_fields(load->value) : 3;
+        return mark_life(call, load) > 0 ? 2 : 1;
+    return call->mapping->content->format == FORMAT_HASH ? 3 + 2 * count_fields(load->value) : 3;
 }
 
-static uint64_t draw_ttl(Filler *filler)
+static uint64_t draw_ttl(const Content *content)
 {
-    const Content *content = filler->mapping->content;
     if (content->ttl == NEVER)
         return 0;
-    int64_t cut = (int64_t)(g_rand_double(filler->random) * (double)content->ttl_jitter);
+    int64_t cut = (int64_t)(g_random_double() * (double)content->ttl_jitter);
     return MAX((content->ttl - cut + content->grace) / MILLISECOND, 1);
 }
 
 static void queue_value(RedisConnection *connection, size_t index, void *data)
 {
-    Filler *filler = data;
-    const Load *load = &filler->loads[index];
-    bool is_hash = filler->mapping->content->format == FORMAT_HASH;
-    if (mark_life(filler, load) > 0) {
+    FillCall *call = data;
+    const Load *load = &call->loads[index];
+    bool is_hash = call->mapping->content->format == FORMAT_HASH;
+    if (mark_life(call, load) > 0) {
         redis_queue_word(connection,
-                         bytes_of_text(filler->mode == LEASE_READ ? "absent" : "written"));
-        redis_queue_number(connection, mark_life(filler, load));
+                         bytes_of_text(call->mode == LEASE_READ ? "absent" : "written"));
+        redis_queue_number(connection, mark_life(call, load));
         return;
     }
     if (load->state != LOAD_FOUND) {
@@ -173,7 +129,7 @@ static void queue_value(RedisConnection *connection, size_t index, void *data)
         return;
     }
     redis_queue_word(connection, bytes_of_text(is_hash ? "hset" : "set"));
-    redis_queue_number(connection, draw_ttl(filler));
+    redis_queue_number(connection, draw_ttl(call->mapping->content));
     if (!is_hash) {
         redis_queue_word(connection, load->value);
         return;
@@ -187,12 +143,12 @@ static void queue_value(RedisConnection *connection, size_t index, void *data)
     }
 }
 
-static FillOutcome outcome_of_load(Filler *filler, const Load *load)
+static FillOutcome outcome_of_load(FillCall *call, const Load *load)
 {
-    if (load->state == LOAD_UNFIT && clock_now() - filler->warned_at >= MINUTE) {
-        filler->warned_at = clock_now();
+    if (load->state == LOAD_UNFIT && clock_now() >= call->filler->quiet_until) {
+        call->filler->quiet_until = clock_now() + MINUTE;
         g_autofree char *key = bytes_printable(load->key);
-        log_warning("mapping \"%s\": %s cannot be cached: %s", filler->mapping->name, key,
+        log_warning("mapping \"%s\": %s cannot be cached: %s", call->mapping->name, key,
                     load->problem);
     }
     return load->state == LOAD_FOUND     ? FILL_WRITTEN
@@ -201,62 +157,62 @@ static FillOutcome outcome_of_load(Filler *filler, const Load *load)
 }
 
 /* Ends the leases of all but the deferred loads. */
-static bool write_loads(Filler *filler, GError **error)
+static bool write_loads(FillCall *call, GError **error)
 {
     size_t count = 0;
-    for (size_t i = 0; i < filler->leased; i++) {
-        const Load *load = &filler->loads[i];
+    for (size_t i = 0; i < call->leased; i++) {
+        const Load *load = &call->loads[i];
         if (load->state != LOAD_DEFERRED)
-            filler->keys[count++] =
-                (LeaseKey){.key = load->key, .words = count_words(filler, load), .index = i};
+            call->keys[count++] =
+                (LeaseKey){.key = load->key, .words = count_words(call, load), .index = i};
     }
-    bool done = lease_fill(&filler->leaser, filler->mode == LEASE_CACHED, queue_value, filler,
-                           filler->keys, count, error);
-    for (const LeaseKey *key = filler->keys; key < filler->keys + count; key++)
-        filler->fills[filler->places[key->index]].outcome =
-            outcome_of(key->result, outcome_of_load(filler, &filler->loads[key->index]));
+    bool done = lease_fill(&call->leaser, call->mode == LEASE_CACHED, queue_value, call, call->keys,
+                           count, error);
+    for (const LeaseKey *key = call->keys; key < call->keys + count; key++)
+        ((Fill *)call->loads[key->index].data)->outcome =
+            outcome_of(key->result, outcome_of_load(call, &call->loads[key->index]));
     return done;
 }
 
-static void keep_deferred(Filler *filler)
+static void keep_deferred(FillCall *call)
 {
     size_t kept = 0;
-    for (size_t i = 0; i < filler->leased; i++) {
-        if (filler->loads[i].state == LOAD_DEFERRED) {
-            filler->loads[kept] = filler->loads[i];
-            filler->places[kept++] = filler->places[i];
-        }
-    }
-    filler->leased = kept;
+    for (size_t i = 0; i < call->leased; i++)
+        if (call->loads[i].state == LOAD_DEFERRED)
+            call->loads[kept++] = call->loads[i];
+    call->leased = kept;
 }
 
 /* Gives the leases back, so that others need not wait for them to run out. A foreign load is the
  * kind that leaves its key as it is. */
-static void give_up(Filler *filler)
+static void give_up(FillCall *call)
 {
-    for (size_t i = 0; i < filler->leased; i++)
-        filler->loads[i].state = LOAD_FOREIGN;
-    write_loads(filler, NULL);
-    for (size_t i = 0; i < filler->leased; i++)
-        filler->fills[filler->places[i]].outcome = FILL_FAILED;
+    for (size_t i = 0; i < call->leased; i++)
+        call->loads[i].state = LOAD_FOREIGN;
+    write_loads(call, NULL);
+    for (size_t i = 0; i < call->leased; i++)
+        ((Fill *)call->loads[i].data)->outcome = FILL_FAILED;
 }
 
 bool fill(Filler *filler, Topology *topology, const Mapping *mapping, LeaseMode mode, Fill *fills,
           size_t count, GError **error)
 {
-    filler->leaser.topology = topology;
-    filler->mapping = mapping;
-    filler->mode = mode;
-    filler->fills = fills;
+    Load loads[LOAD_BATCH];
+    LeaseKey keys[LOAD_BATCH];
+    Leaser leaser = {&filler->config->redis, filler->connections, .topology = topology};
+    FillCall call = {filler, mapping, mode, leaser, .loads = loads, keys};
     int64_t expiry = clock_now() + fill_lease_life(filler->config);
-    bool done = take_leases(filler, count, error);
-    for (; filler->leased > 0 && clock_now() < expiry; keep_deferred(filler)) {
-        if (!filler->load(filler->loads, filler->places, filler->leased, filler->from_primary,
-                          filler->load_data, done ? error : NULL)) {
-            give_up(filler);
+    bool done = take_leases(&call, fills, count, error);
+    for (; call.leased > 0 && clock_now() < expiry; keep_deferred(&call)) {
+        GError **cause = done ? error : NULL;
+        bool loaded = filler->load != NULL
+                          ? filler->load(loads, call.leased, call.from_primary, filler->data, cause)
+                          : loader_load(filler->loader, mapping, loads, call.leased, cause);
+        if (!loaded) {
+            give_up(&call);
             return false;
         }
-        done &= write_loads(filler, done ? error : NULL);
+        done &= write_loads(&call, cause);
     }
     return done;
 }

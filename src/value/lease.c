@@ -17,8 +17,7 @@ static const char fill_text[] =
 
 typedef struct {
     const char *text;
-    char **digest;      /* where it is kept, once known */
-    Bytes arguments[4]; /* those that come before each key's own */
+    const char *arguments[4]; /* those that come before each key's own */
     size_t argument_count;
     QueueValue *queue; /* or NULL */
     void *data;
@@ -28,14 +27,6 @@ void lease_new_token(Leaser *leaser)
 {
     g_snprintf(leaser->token, sizeof leaser->token, "%08x%08x%08x", g_random_int(), g_random_int(),
                g_random_int());
-}
-
-static const char *digest_of(const Script *script)
-{
-    if (g_once_init_enter(script->digest))
-        g_once_init_leave(script->digest,
-                          g_compute_checksum_for_string(G_CHECKSUM_SHA1, script->text, -1));
-    return *script->digest;
 }
 
 static int compare_places(const void *a, const void *b)
@@ -56,14 +47,14 @@ static size_t count_for_one_call(const LeaseKey *keys, size_t count)
 
 /* The first call of a pipeline carries the text, so no server is ever found to lack it. */
 static void queue_call(const Script *script, RedisConnection *connection, const LeaseKey *keys,
-                       size_t count, bool is_first, GString *scratch)
+                       size_t count, const char *digest, GString *scratch)
 {
     size_t words = 3 + 2 * count + script->argument_count;
     for (size_t i = 0; i < count; i++)
         words += keys[i].words;
     redis_queue_command(connection, words);
-    redis_queue_word(connection, bytes_of_text(is_first ? "EVAL" : "EVALSHA"));
-    redis_queue_word(connection, bytes_of_text(is_first ? script->text : digest_of(script)));
+    redis_queue_word(connection, bytes_of_text(digest == NULL ? "EVAL" : "EVALSHA"));
+    redis_queue_word(connection, bytes_of_text(digest == NULL ? script->text : digest));
     redis_queue_number(connection, 2 * count);
     for (size_t i = 0; i < count; i++) {
         guard_name(keys[i].key, scratch);
@@ -71,7 +62,7 @@ static void queue_call(const Script *script, RedisConnection *connection, const 
         redis_queue_word(connection, bytes_of_string(scratch));
     }
     for (size_t i = 0; i < script->argument_count; i++)
-        redis_queue_word(connection, script->arguments[i]);
+        redis_queue_word(connection, bytes_of_text(script->arguments[i]));
     for (size_t i = 0; script->queue != NULL && i < count; i++)
         script->queue(connection, keys[i].index, script->data);
 }
@@ -83,9 +74,12 @@ static bool run_on_node(const Script *script, NodeConnections *connections, cons
     if (connection == NULL)
         return false;
     g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autofree char *digest = NULL;
     for (size_t at = 0, size = 0; at < count; at += size) {
         size = count_for_one_call(keys + at, count - at);
-        queue_call(script, connection, keys + at, size, at == 0, scratch);
+        if (at > 0 && digest == NULL)
+            digest = g_compute_checksum_for_string(G_CHECKSUM_SHA1, script->text, -1);
+        queue_call(script, connection, keys + at, size, digest, scratch);
     }
     g_autofree char *refusal = NULL;
     for (size_t at = 0, size = 0; at < count; at += size) {
@@ -139,28 +133,18 @@ bool lease_take(const Leaser *leaser, LeaseMode mode, int64_t life, LeaseKey *ke
                 GError **error)
 {
     static const char *const modes[] = {"free", "cached", "always", "read"};
-    static char *digest;
     char milliseconds[24], extra[24];
     g_snprintf(extra, sizeof extra, "%" G_GINT64_FORMAT, leaser->extra / MILLISECOND);
     g_snprintf(milliseconds, sizeof milliseconds, "%" G_GINT64_FORMAT, life / MILLISECOND);
-    Script script = {lease_text,
-                     &digest,
-                     {bytes_of_text(leaser->token), bytes_of_text(milliseconds),
-                      bytes_of_text(modes[mode]), bytes_of_text(extra)},
-                     .argument_count = 4};
+    Script script = {
+        lease_text, {leaser->token, milliseconds, modes[mode], extra}, .argument_count = 4};
     return run(&script, leaser, keys, count, error);
 }
 
 bool lease_fill(const Leaser *leaser, bool only_cached, QueueValue *queue, void *data,
                 LeaseKey *keys, size_t count, GError **error)
 {
-    static char *digest;
-    Script script = {fill_text,
-                     &digest,
-                     {bytes_of_text(leaser->token), bytes_of_text(only_cached ? "cached" : "any")},
-                     2,
-                     queue,
-                     data};
+    Script script = {fill_text, {leaser->token, only_cached ? "cached" : "any"}, 2, queue, data};
     return run(&script, leaser, keys, count, error);
 }
 

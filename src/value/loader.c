@@ -5,25 +5,13 @@
 #include "cachetail/mapping/glob.h"
 #include "cachetail/mapping/shape.h"
 #include "cachetail/mapping/sweep.h"
-#include "cachetail/value/validator.h"
 #include "encode.h"
 
 /* Past this many bytes only one more value may grow, and the others are deferred. */
 #define ROOM ((size_t)2 << 20)
 
-/* Comes before each encoded row. Offsets are into `rows`. */
-typedef struct {
-    uint32_t length;
-    uint32_t next;
-} RowHeader;
-
-/* One load's rows. */
-typedef struct {
-    uint32_t rows;
-    uint32_t first;
-    uint32_t last;
-    size_t bytes;
-} Chain;
+/* A value's buffer is kept for the next round, unless it has grown past this. */
+#define MOST_KEPT_BYTES 2048
 
 /* Statements are sent once they are this long, far below any max_allowed_packet. */
 #define FLIGHT_BYTES ((size_t)256 * 1024)
@@ -44,7 +32,7 @@ typedef struct {
     Load *loads;
     size_t count;
 
-    KeySet keys;
+    KeySet *keys;
     KeyMatch matches[LOAD_BATCH];
     GString *text;
     GArray *recipients;
@@ -52,89 +40,50 @@ typedef struct {
     GString *unlisted; /* conditions for the keys with a NULL, which IN never finds */
     GString *scratch;
 
-    Format format;
-    size_t unlimited; /* the load that may grow past ROOM, or SIZE_MAX */
-    GString *rows;
-    GString *arrays;
-    Chain chains[LOAD_BATCH];
+    GString **values; /* for each load; NULL until one is needed */
+    bool has_row[LOAD_BATCH];
+    size_t bytes;    /* of all values */
+    Load *unlimited; /* the one that may grow past ROOM, or NULL */
 } LoadQuery;
-
-static void validate_keys(LoadQuery *query, const Plan *plan, Load *loads, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        bool fits = plan_match_key(plan, loads[i].key, &query->matches[i], query->scratch);
-        loads[i] = (Load){.key = loads[i].key, .state = fits ? LOAD_NO_ROW : LOAD_FOREIGN};
-    }
-}
 
 /* ---- Gathering rows, which may come in any order, into values ---- */
 
-static const char *find_problem(const LoadQuery *query, const Chain *chain, const SqlRow *row,
+static const char *find_problem(const LoadQuery *query, size_t index, const SqlRow *row,
                                 size_t first)
 {
-    if (chain->rows > 0 && query->format != FORMAT_JSON_ARRAY)
+    Format format = query->plan->mapping->content->format;
+    if (query->has_row[index] && format != FORMAT_JSON_ARRAY)
         return "it has more than one row; use format = \"json-array\", or a key that is unique";
-    if (query->format == FORMAT_TEXT && row->count - first != 1)
+    if (format == FORMAT_TEXT && row->count - first != 1)
         return "format \"text\" holds one column, and the load gives more";
-    size_t bytes = chain->bytes;
+    size_t bytes = query->loads[index].value.len;
     for (size_t i = first; i < row->count; i++)
         bytes += row->cells[i].len;
     return bytes > LOAD_VALUE_LIMIT ? "its value is larger than the limit of 4 MB" : NULL;
-}
-
-static void link_row(LoadQuery *query, Chain *chain, size_t start)
-{
-    RowHeader header = {.length = query->rows->len - start - sizeof header};
-    memcpy(query->rows->str + start, &header, sizeof header);
-    uint32_t offset = start;
-    if (chain->rows == 1)
-        chain->first = offset;
-    else
-        memcpy(query->rows->str + chain->last + offsetof(RowHeader, next), &offset, sizeof offset);
-    chain->last = offset;
-    chain->bytes += header.length;
 }
 
 /* The value is in the row's columns from number `first` on. */
 static void gather_add(LoadQuery *query, size_t index, const SqlRow *row, size_t first)
 {
     Load *load = &query->loads[index];
-    Chain *chain = &query->chains[index];
     if (load->state != LOAD_NO_ROW && load->state != LOAD_FOUND)
         return;
-    size_t start = query->rows->len;
-    if (start > ROOM && query->unlimited == SIZE_MAX)
-        query->unlimited = index;
-    load->problem = find_problem(query, chain, row, first);
-    if (load->problem != NULL || (start > ROOM && index != query->unlimited)) {
+    if (query->bytes > ROOM && query->unlimited == NULL)
+        query->unlimited = load;
+    load->problem = find_problem(query, index, row, first);
+    if (load->problem != NULL || (query->bytes > ROOM && load != query->unlimited)) {
         load->state = load->problem != NULL ? LOAD_UNFIT : LOAD_DEFERRED;
         return;
     }
-    chain->rows++;
-    if (!encode_row(g_string_set_size(query->rows, start + sizeof(RowHeader)), query->format, row,
-                    first))
+    query->has_row[index] = true;
+    if (query->values[index] == NULL)
+        query->values[index] = g_string_new(NULL);
+    GString *value = g_string_truncate(query->values[index], load->value.len);
+    if (!encode_row(value, query->plan->mapping->content->format, row, first))
         return;
-    link_row(query, chain, start);
+    query->bytes += value->len - load->value.len;
+    load->value = bytes_of_string(value);
     load->state = LOAD_FOUND;
-}
-
-static Bytes next_row(const LoadQuery *query, uint32_t *offset)
-{
-    RowHeader header;
-    const char *at = query->rows->str + *offset;
-    memcpy(&header, at, sizeof header);
-    *offset = header.next;
-    return bytes_of(at + sizeof header, header.length);
-}
-
-static Bytes join_rows(LoadQuery *query, const Chain *chain)
-{
-    GString *out = query->arrays;
-    size_t start = out->len;
-    for (uint32_t i = 0, offset = chain->first; i < chain->rows; i++)
-        bytes_append(g_string_append_c(out, i == 0 ? '[' : ','), next_row(query, &offset));
-    g_string_append_c(out, ']');
-    return bytes_of(out->str + start, out->len - start);
 }
 
 /* How many loads like these would fit, with none deferred. */
@@ -143,22 +92,7 @@ static size_t gather_room(const LoadQuery *query)
     size_t taken = 0;
     for (size_t i = 0; i < query->count; i++)
         taken += query->loads[i].state != LOAD_DEFERRED;
-    return MAX(taken * (ROOM - ROOM / 8) / (query->rows->len + 1), 1);
-}
-
-/* Sets the values. */
-static void gather_end(LoadQuery *query)
-{
-    bool is_array = query->format == FORMAT_JSON_ARRAY;
-    /* The headers take more room than the punctuation will, so the arrays never move. */
-    if (is_array)
-        g_string_truncate(g_string_set_size(query->arrays, query->rows->len + 1), 0);
-    for (size_t i = 0; i < query->count; i++) {
-        Load *load = &query->loads[i];
-        Chain *chain = &query->chains[i];
-        if (load->state == LOAD_FOUND)
-            load->value = is_array ? join_rows(query, chain) : next_row(query, &chain->first);
-    }
+    return MAX(taken * (ROOM - ROOM / 8) / (query->bytes + 1), 1);
 }
 
 static void take_row(const SqlRow *row, void *data)
@@ -173,7 +107,7 @@ static void take_row(const SqlRow *row, void *data)
     /* Under a lax collation MySQL also finds rows whose key is spelled otherwise. */
     if (!plan_spell(plan, recipient->shard, recipient->index, row->cells, query->scratch))
         return;
-    size_t index = key_set_find(&query->keys, bytes_of_string(query->scratch));
+    size_t index = key_set_find(query->keys, bytes_of_string(query->scratch));
     if (index == SIZE_MAX)
         return;
     query->matches[index].is_spelled = true;
@@ -270,7 +204,7 @@ static void list_keys(LoadQuery *query, size_t key, const KeySplitter *splitter)
     g_string_truncate(query->unlisted, 0);
     for (size_t i = 0; i < query->count; i++)
         if (query->loads[i].state != LOAD_FOREIGN && query->matches[i].key == key &&
-            plan_split(query->plan, splitter, query->loads[i].key, values, query->scratch))
+            plan_split(query->plan, splitter, query->loads[i].key, values))
             list_values(query, values);
 }
 
@@ -358,7 +292,7 @@ static bool run_loads(LoadQuery *query, GError **error)
             continue;
         if (!g_str_equal(database, match->database))
             use(query, database = match->database);
-        plan_split(query->plan, match->splitter, query->loads[i].key, values, query->scratch);
+        plan_split(query->plan, match->splitter, query->loads[i].key, values);
         plan_append_load(query->plan, match->key, values, query->text);
         if (!end_statement(query, (Recipient){NULL, i}, error))
             return false;
@@ -367,21 +301,18 @@ static bool run_loads(LoadQuery *query, GError **error)
 }
 
 /* Defers the loads that there is no room for. */
-static bool run_query(LoadQuery *query, const Plan *plan, Load *loads, size_t count, GError **error)
+static bool run_query(LoadQuery *query, GError **error)
 {
+    const Plan *plan = query->plan;
     const Content *content = plan->mapping->content;
-    query->plan = plan;
-    query->loads = loads;
-    query->count = count;
-    query->format = content->format;
-    query->unlimited = SIZE_MAX;
-    g_string_truncate(query->rows, 0);
-    memset(query->chains, 0, count * sizeof(Chain));
-    validate_keys(query, plan, loads, count);
-    key_set_reset(&query->keys);
-    for (size_t i = 0; i < count; i++)
-        key_set_add(&query->keys, loads[i].key);
-    g_assert(query->keys.count == count);
+    Load *loads = query->loads;
+    key_set_reset(query->keys);
+    for (size_t i = 0; i < query->count; i++) {
+        bool fits = plan_match_key(plan, loads[i].key, &query->matches[i]);
+        loads[i] = (Load){loads[i].key, loads[i].data, .state = fits ? LOAD_NO_ROW : LOAD_FOREIGN};
+        key_set_add(query->keys, loads[i].key);
+    }
+    g_assert(query->keys->count == query->count);
 
     bool selects = content->fields != NULL || plan->may_stray;
     for (size_t key = 0; selects && key < plan->mapping->key_count; key++)
@@ -389,8 +320,7 @@ static bool run_query(LoadQuery *query, const Plan *plan, Load *loads, size_t co
             return false;
     if ((content->load != NULL && !run_loads(query, error)) || !flush(query, error))
         return false;
-    gather_end(query);
-    for (size_t i = 0; selects && i < count; i++)
+    for (size_t i = 0; selects && i < query->count; i++)
         if (loads[i].state == LOAD_FOUND && !query->matches[i].is_spelled)
             loads[i].state = LOAD_UNTRACKED;
     return true;
@@ -416,7 +346,8 @@ struct Loader {
     Server *server; /* or NULL */
     int64_t used_at;
     GHashTable *known; /* by Mapping */
-    LoadQuery query;
+    KeySet keys;
+    GString *values[LOAD_BATCH]; /* of the last round; each may be NULL */
 };
 
 static void known_free(void *data)
@@ -430,15 +361,15 @@ Loader *loader_new(const Config *config, const Endpoint *endpoint)
     Loader *loader = g_new(Loader, 1);
     *loader = (Loader){.config = config,
                        .endpoint = endpoint,
-                       .known = g_hash_table_new_full(NULL, NULL, NULL, known_free),
-                       .query = {.text = g_string_new(NULL),
-                                 .recipients = g_array_new(FALSE, FALSE, sizeof(Recipient)),
-                                 .listed = g_string_new(NULL),
-                                 .unlisted = g_string_new(NULL),
-                                 .scratch = g_string_new(NULL),
-                                 .rows = g_string_new(NULL),
-                                 .arrays = g_string_new(NULL)}};
+                       .known = g_hash_table_new_full(NULL, NULL, NULL, known_free)};
     return loader;
+}
+
+static void free_values(Loader *loader, size_t larger_than)
+{
+    for (size_t i = 0; i < LOAD_BATCH; i++)
+        if (loader->values[i] != NULL && loader->values[i]->allocated_len > larger_than)
+            g_string_free(g_steal_pointer(&loader->values[i]), TRUE);
 }
 
 void loader_free(Loader *loader)
@@ -447,15 +378,8 @@ void loader_free(Loader *loader)
         return;
     server_close(loader->server);
     g_hash_table_unref(loader->known);
-    LoadQuery *query = &loader->query;
-    key_set_clear(&query->keys);
-    g_array_unref(query->recipients);
-    g_string_free(query->text, TRUE);
-    g_string_free(query->listed, TRUE);
-    g_string_free(query->unlisted, TRUE);
-    g_string_free(query->scratch, TRUE);
-    g_string_free(query->rows, TRUE);
-    g_string_free(query->arrays, TRUE);
+    key_set_clear(&loader->keys);
+    free_values(loader, 0);
     g_free(loader);
 }
 
@@ -573,8 +497,8 @@ bool loader_validate(Loader *loader, const Mapping *mapping, Load *loads, size_t
     const Plan *plan = find_known(loader, mapping)->plan;
     if (!is_fresh(plan) || mapping->table->stars > 0)
         plan = loader_plan(loader, mapping, error);
-    if (plan != NULL)
-        validate_keys(&loader->query, plan, loads, count);
+    for (size_t i = 0; plan != NULL && i < count; i++)
+        loads[i].state = plan_accepts(plan, loads[i].key) ? LOAD_NO_ROW : LOAD_FOREIGN;
     return plan != NULL;
 }
 
@@ -586,9 +510,14 @@ bool loader_load(Loader *loader, const Mapping *mapping, Load *loads, size_t cou
     LoaderMapping *known = find_known(loader, mapping);
     size_t taken = MIN(count, known->round);
     int64_t start = clock_now(), limit = loader->config->load_timeout;
-    loader->query.sql = loader->server->sql;
-    loader->query.deadline = start + limit;
-    if (!run_query(&loader->query, plan, loads, taken, error))
+    g_autoptr(GArray) recipients = g_array_new(FALSE, FALSE, sizeof(Recipient));
+    g_autoptr(GString) text = g_string_new(NULL), scratch = g_string_new(NULL);
+    g_autoptr(GString) listed = g_string_new(NULL), unlisted = g_string_new(NULL);
+    LoadQuery query = {plan,          loader->server->sql, start + limit, loads,  taken,
+                       &loader->keys, .text = text,        recipients,    listed, unlisted,
+                       scratch,       loader->values};
+    free_values(loader, MOST_KEPT_BYTES);
+    if (!run_query(&query, error))
         return loader_fail(loader, mapping, error);
     for (size_t i = taken; i < count; i++)
         loads[i].state = LOAD_DEFERRED;
@@ -602,7 +531,7 @@ bool loader_load(Loader *loader, const Mapping *mapping, Load *loads, size_t cou
     else if (taken == known->round && (!has_load || spent < limit / 8))
         known->round = MIN(2 * taken, LOAD_BATCH);
     /* Rows that there is no room for are read in vain. */
-    known->round = MIN(known->round, gather_room(&loader->query));
+    known->round = MIN(known->round, gather_room(&query));
     return true;
 }
 
@@ -678,44 +607,14 @@ bool loader_check(Loader *loader, const Mapping *mapping, GError **error)
 {
     const Plan *plan = update_plan(loader, mapping, error);
     if (plan != NULL &&
-        (plan->load != NULL ? try_load : try_fields)(plan, loader->server->sql, error))
+        (mapping->content->load != NULL ? try_load : try_fields)(plan, loader->server->sql, error))
         return true;
     start_afresh(loader, mapping);
     return false;
 }
 
-/* ---- Validators ---- */
-
-struct KeyValidator {
-    Plan *plan;
-    GString *scratch;
-};
-
-KeyValidator *validator_read(Loader *loader, const Mapping *mapping, GError **error)
+Plan *loader_take_plan(Loader *loader, const Mapping *mapping, GError **error)
 {
-    if (loader_plan(loader, mapping, error) == NULL)
-        return NULL;
-    Plan *plan = g_steal_pointer(&find_known(loader, mapping)->plan);
-    KeyValidator *validator = g_new(KeyValidator, 1);
-    *validator = (KeyValidator){plan, g_string_new(NULL)};
-    return validator;
-}
-
-void validator_free(KeyValidator *validator)
-{
-    if (validator == NULL)
-        return;
-    plan_free(validator->plan);
-    g_string_free(validator->scratch, TRUE);
-    g_free(validator);
-}
-
-bool validator_accepts(KeyValidator *validator, Bytes key)
-{
-    return plan_match_key(validator->plan, key, &(KeyMatch){0}, validator->scratch);
-}
-
-bool validator_is_ambiguous(KeyValidator *validator, Bytes key)
-{
-    return plan_key_is_ambiguous(validator->plan, key, validator->scratch);
+    loader_plan(loader, mapping, error);
+    return g_steal_pointer(&find_known(loader, mapping)->plan);
 }

@@ -8,81 +8,57 @@
  * so its changes would never reach this one. Each `column = {part}` on text is therefore made to
  * compare the bytes too. The `=` itself stays, for the index. */
 
-/* A placeholder, with the text before it. */
-struct LoadPiece {
-    char *before;
-    /* What it is compared with, and how, if the spelling must be tested. Otherwise NULL. These are
-     * then not in the text before or after it. */
-    char *operand;
-    char *sign;
-};
-
-static char *write_tokens(const UserStatement *statement, size_t first, size_t end)
-{
-    GString *text = g_string_new(NULL);
-    user_statement_append(statement, first, end, text);
-    return g_string_free(text, false);
-}
-
-static LoadPiece *cut_load(const Plan *plan)
+static void find_placeholders(Plan *plan)
 {
     const UserStatement *load = plan->mapping->content->load;
-    LoadPiece *pieces = g_new0(LoadPiece, load->count + 1);
-    size_t count = 0, written = 0;
-    for (size_t i = 0; i < load->token_count; i++) {
+    for (size_t i = 0; load != NULL && i < load->token_count; i++) {
         if (load->tokens[i].kind != TOKEN_PLACEHOLDER)
             continue;
-        bool is_text = plan->columns[load->inputs[count]]->charset != NULL;
-        LoadPiece *piece = &pieces[count++];
         SqlEquality taken = {.first = i, .end = i + 1};
-        if (is_text && user_statement_find_equality(load, i, &taken)) {
-            piece->operand = write_tokens(load, taken.operand, taken.operand_end);
-            piece->sign = write_tokens(load, taken.sign, taken.sign + 1);
-        }
-        piece->before = write_tokens(load, written, taken.first);
-        written = taken.end;
+        if (plan->columns[load->inputs[plan->placeholders->len]]->charset != NULL)
+            user_statement_find_equality(load, i, &taken);
+        g_array_append_val(plan->placeholders, taken);
     }
-    pieces[count].before = write_tokens(load, written, load->token_count);
-    return pieces;
 }
 
-static void append_bytes_of(GString *out, const char *function, const char *operand)
+static void append_bytes_of(GString *out, const char *function, const UserStatement *load,
+                            const SqlEquality *taken)
 {
-    g_string_append(g_string_append(out, "CAST("), function);
-    g_string_append(g_string_append(out, "(CONVERT("), operand);
+    g_string_append(g_string_append(g_string_append(out, "CAST("), function), "(CONVERT(");
+    user_statement_append(load, taken->operand, taken->operand_end, out);
     g_string_append(out, " USING utf8mb4)) AS BINARY)");
-}
-
-static void append_spelling_test(GString *out, const char *operand, Bytes text, bool folds)
-{
-    sql_append_literal(g_string_append(out, " AND CAST("), text);
-    append_bytes_of(g_string_append(out, " AS BINARY) IN ("), folds ? "LOWER" : "", operand);
-    if (folds)
-        append_bytes_of(g_string_append_c(out, ','), "UPPER", operand);
-    g_string_append_c(out, ')');
 }
 
 void plan_append_load(const Plan *plan, size_t key, const Value *values, GString *out)
 {
     const UserStatement *load = plan->mapping->content->load;
+    size_t written = 0;
     for (size_t i = 0; i < load->count; i++) {
-        const LoadPiece *piece = &plan->load[i];
+        const SqlEquality *taken = &g_array_index(plan->placeholders, SqlEquality, i);
         size_t input = load->inputs[i];
         const Value *value = &values[input];
         bool folds = content_key_folds(plan->mapping->keys[key], input);
-        g_string_append(out, piece->before);
-        if (piece->operand != NULL)
-            g_string_append(g_string_append(g_string_append(out, " ("), piece->operand),
-                            piece->sign);
+        bool has_operand = taken->operand_end > 0;
+        user_statement_append(load, written, taken->first, out);
+        written = taken->end;
+        if (has_operand) {
+            user_statement_append(load, taken->operand, taken->operand_end,
+                                  g_string_append(out, " ("));
+            user_statement_append(load, taken->sign, taken->sign + 1, out);
+        }
         sql_append_collated(out, value, plan->columns[input],
                             folds ? SQL_COLLATE_AS_COLUMN : SQL_COLLATE_EXACTLY);
-        if (piece->operand == NULL)
-            continue;
-        if (value->state == VALUE_KNOWN)
-            append_spelling_test(out, piece->operand, value->text, folds);
-        g_string_append(out, ") ");
+        if (has_operand && value->state == VALUE_KNOWN) {
+            sql_append_literal(g_string_append(out, " AND CAST("), value->text);
+            append_bytes_of(g_string_append(out, " AS BINARY) IN ("), folds ? "LOWER" : "", load,
+                            taken);
+            if (folds)
+                append_bytes_of(g_string_append_c(out, ','), "UPPER", load, taken);
+            g_string_append_c(out, ')');
+        }
+        g_string_append(out, has_operand ? ") " : "");
     }
-    g_string_append(out, plan->load[load->count].before);
+    user_statement_append(load, written, load->token_count, out);
 }
 
 void plan_append_use(GString *out, const char *database)
@@ -275,7 +251,9 @@ Plan *plan_read(Server *server, const Mapping *mapping, GError **error)
     *plan = (Plan){.mapping = mapping,
                    .read_at = clock_now(),
                    .shards = list_shards(server, mapping, error),
-                   .order = g_ptr_array_new()};
+                   .order = g_ptr_array_new(),
+                   .placeholders = g_array_new(false, false, sizeof(SqlEquality)),
+                   .scratch = g_string_new(NULL)};
     if (plan->shards == NULL)
         return NULL;
     if (plan->shards->len == 0) {
@@ -297,8 +275,7 @@ Plan *plan_read(Server *server, const Mapping *mapping, GError **error)
         !read_order(plan, server, error))
         return NULL;
     plan->conditions = write_conditions(plan);
-    if (mapping->content->load != NULL)
-        plan->load = cut_load(plan);
+    find_placeholders(plan);
     return g_steal_pointer(&plan);
 }
 
@@ -309,12 +286,8 @@ void plan_free(Plan *plan)
     g_clear_pointer(&plan->shards, g_ptr_array_unref);
     g_ptr_array_unref(plan->order);
     catalog_table_free(plan->table);
-    for (size_t i = 0; plan->load != NULL && i <= plan->mapping->content->load->count; i++) {
-        g_free(plan->load[i].before);
-        g_free(plan->load[i].operand);
-        g_free(plan->load[i].sign);
-    }
-    g_free(plan->load);
+    g_array_unref(plan->placeholders);
+    g_string_free(plan->scratch, TRUE);
     g_free(plan->inputs);
     g_free(plan->conditions);
     g_free(plan);
@@ -322,10 +295,9 @@ void plan_free(Plan *plan)
 
 /* ---- Keys ---- */
 
-bool plan_split(const Plan *plan, const KeySplitter *splitter, Bytes key, Value *values,
-                GString *scratch)
+bool plan_split(const Plan *plan, const KeySplitter *splitter, Bytes key, Value *values)
 {
-    if (!parts_split(splitter, key, values, scratch))
+    if (!parts_split(splitter, key, values, plan->scratch))
         return false;
     for (size_t i = 0; i < plan->mapping->input_count; i++)
         if (values[i].state == VALUE_KNOWN && !sql_value_fits(plan->columns[i], values[i].text))
@@ -344,7 +316,7 @@ bool plan_spell(const Plan *plan, const PlanTable *shard, size_t key, const Byte
                           &length) == RENDERED_KEY;
 }
 
-bool plan_match_key(const Plan *plan, Bytes key, KeyMatch *match, GString *scratch)
+bool plan_match_key(const Plan *plan, Bytes key, KeyMatch *match)
 {
     Value values[MAX_INPUTS];
     *match = (KeyMatch){0};
@@ -354,7 +326,7 @@ bool plan_match_key(const Plan *plan, Bytes key, KeyMatch *match, GString *scrat
         for (size_t s = 0; s < plan->shards->len; s++) {
             const PlanTable *shard = plan->shards->pdata[s];
             const KeySplitter *splitter = shard->splitters->pdata[k];
-            fits = splitter != NULL ? plan_split(plan, splitter, key, values, scratch) : fits;
+            fits = splitter != NULL ? plan_split(plan, splitter, key, values) : fits;
             if (fits && match->splitter == NULL)
                 *match = (KeyMatch){k, splitter, shard->database, false};
             else if (fits && match->key != k)
@@ -366,7 +338,12 @@ bool plan_match_key(const Plan *plan, Bytes key, KeyMatch *match, GString *scrat
     return match->splitter != NULL;
 }
 
-bool plan_key_is_ambiguous(const Plan *plan, Bytes key, GString *scratch)
+bool plan_accepts(const Plan *plan, Bytes key)
+{
+    return plan_match_key(plan, key, &(KeyMatch){0});
+}
+
+bool plan_key_is_ambiguous(const Plan *plan, Bytes key)
 {
     Value values[MAX_INPUTS];
     for (size_t s = 0; s < plan->shards->len; s++) {
@@ -374,8 +351,8 @@ bool plan_key_is_ambiguous(const Plan *plan, Bytes key, GString *scratch)
         for (size_t k = 0; k < splitters->len; k++) {
             const KeySplitter *splitter = splitters->pdata[k];
             /* One that splits was refused because another template gives it too. */
-            if (splitter != NULL && (plan_split(plan, splitter, key, values, scratch) ||
-                                     parts_are_ambiguous(splitter, key, scratch)))
+            if (splitter != NULL && (plan_split(plan, splitter, key, values) ||
+                                     parts_are_ambiguous(splitter, key, plan->scratch)))
                 return true;
         }
     }

@@ -4,6 +4,7 @@
 #include "cachetail/mapping/content.h"
 #include "cachetail/mapping/parts.h"
 #include "cachetail/mysql/catalog.h"
+#include "cachetail/value/validator.h"
 
 typedef struct {
     char *database;
@@ -14,12 +15,10 @@ typedef struct {
     GPtrArray *splitters;
 } PlanTable;
 
-typedef struct LoadPiece LoadPiece;
-
 /* The first shard's definition stands for all, with the keys' columns as wide as their types allow.
  * Where another differs in more than that, keys may be passed over, but none is filled wrongly:
  * each row's key is spelled again from what the row holds. */
-typedef struct {
+struct Plan {
     const Mapping *mapping;
     int64_t read_at;
     GPtrArray *shards; /* by name; never empty */
@@ -32,11 +31,13 @@ typedef struct {
     bool may_stray;
     char *inputs;     /* "`a`, `b`", or "" */
     char *conditions; /* " AND ..." for `where` and `when` */
-    LoadPiece *load;  /* one for each placeholder of a `load`, and one for its end; or NULL */
-} Plan;
+    /* Of SqlEquality: the tokens that each placeholder of a `load` replaces. There is an operand
+     * only if its spelling must be tested. */
+    GArray *placeholders;
+    GString *scratch;
+};
 
 Plan *plan_read(Server *server, const Mapping *mapping, GError **error);
-void plan_free(Plan *plan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
 
 /* Whether the pattern matches just the same tables now. False after an error too. */
@@ -48,9 +49,9 @@ void plan_append_load(const Plan *plan, size_t key, const Value *values, GString
 /* Appends "USE database;", for the names that the user's SQL leaves bare. */
 void plan_append_use(GString *out, const char *database);
 
-/* As parts_split(), and false too for what is no value of its column, such as a 13th month. */
-bool plan_split(const Plan *plan, const KeySplitter *splitter, Bytes key, Value *values,
-                GString *scratch);
+/* As parts_split(), and false too for what is no value of its column, such as a 13th month.
+ * The values last until the plan is next used. */
+bool plan_split(const Plan *plan, const KeySplitter *splitter, Bytes key, Value *values);
 
 /* The key of a row that starts with the inputs. False if it has none. */
 bool plan_spell(const Plan *plan, const PlanTable *shard, size_t key, const Bytes *cells,
@@ -68,7 +69,4 @@ typedef struct {
 } KeyMatch;
 
 /* False if no template gives the key, or more than one does. */
-bool plan_match_key(const Plan *plan, Bytes key, KeyMatch *match, GString *scratch);
-
-/* For a key that has no match: whether rows could have it, but in more than one way. */
-bool plan_key_is_ambiguous(const Plan *plan, Bytes key, GString *scratch);
+bool plan_match_key(const Plan *plan, Bytes key, KeyMatch *match);

@@ -18,23 +18,24 @@ typedef enum {
 
 typedef struct {
     Bytes key;
+    void *data;          /* the caller's */
     FillOutcome outcome; /* set by fill() */
 } Fill;
 
-typedef struct Filler Filler;
+/* As loader_load(). Each load's `data` is its Fill. `from_primary` is false only for LEASE_READ,
+ * when no key was just written. False with no error gives the leases back too. */
+typedef bool FillLoad(Load *loads, size_t count, bool from_primary, void *data, GError **error);
 
-/* Borrows all three. */
-Filler *filler_new(const Config *config, Loader *loader, NodeConnections *connections);
-void filler_free(Filler *filler);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Filler, filler_free)
-
-/* As loader_load(). `places` gives each load's place among the fills. `from_primary` is false only
- * for LEASE_READ, when no key was just written. False with no error gives the leases back too. */
-typedef bool FillLoad(Load *loads, const size_t *places, size_t count, bool from_primary,
-                      void *data, GError **error);
-
-/* For one who chooses the server, or wants the values: it is called instead of the loader. */
-void filler_load_through(Filler *filler, FillLoad *load, void *data);
+/* It borrows everything. */
+typedef struct {
+    const Config *config;
+    Loader *loader;
+    NodeConnections *connections;
+    /* For one who chooses the server, or wants the values: it is called instead of the loader. */
+    FillLoad *load;
+    void *data;
+    int64_t quiet_until; /* private */
+} Filler;
 
 /* How long the mark "just written" lasts if no settle pass removes it. */
 int64_t fill_mark_life(const Config *config);

@@ -24,6 +24,7 @@ typedef enum {
 
 typedef struct {
     Bytes key;
+    void *data; /* the caller's */
     /* Set by the loader. */
     LoadState state;
     Bytes value;         /* lasts until the next load. For FORMAT_HASH, see load_next_field(). */

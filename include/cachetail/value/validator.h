@@ -3,14 +3,14 @@
 
 #include "cachetail/value/loader.h"
 
-typedef struct KeyValidator KeyValidator;
+typedef struct Plan Plan;
 
-/* From the tables' columns as they are now. It outlives the loader. */
-KeyValidator *validator_read(Loader *loader, const Mapping *mapping, GError **error);
-void validator_free(KeyValidator *validator);
+/* The tables' columns as they are now. It outlives the loader. */
+Plan *loader_take_plan(Loader *loader, const Mapping *mapping, GError **error);
+void plan_free(Plan *plan);
 
 /* False for just the keys that a load would call LOAD_FOREIGN. Allocates nothing. */
-bool validator_accepts(KeyValidator *validator, Bytes key);
+bool plan_accepts(const Plan *plan, Bytes key);
 
 /* For a key that does not pass: whether rows could have it, but in more than one way. */
-bool validator_is_ambiguous(KeyValidator *validator, Bytes key);
+bool plan_key_is_ambiguous(const Plan *plan, Bytes key);
