@@ -167,18 +167,6 @@ static void apply_options(SettingNode *root, const StarterOptions *options)
                  options->redis ? options->redis : "127.0.0.1:6379");
 }
 
-/* The new file may lie elsewhere, so what was found beside the old one gets its whole path. */
-static void append_text(GString *out, const SettingNode *node, const char *name, const char *folder)
-{
-    const char *text = config_setting_get_string(node);
-    g_autofree char *beside = g_canonicalize_filename(text, folder);
-    if (g_str_equal(name, "state_dir") ||
-        (g_str_has_suffix(name, "_file") && g_file_test(beside, G_FILE_TEST_EXISTS)))
-        text = beside;
-    g_autofree char *quoted = config_quote(bytes_of_text(text));
-    g_string_append(out, quoted);
-}
-
 static void append_value(GString *out, const SettingNode *node, const char *name,
                          const char *folder)
 {
@@ -187,12 +175,12 @@ static void append_value(GString *out, const SettingNode *node, const char *name
     for (unsigned i = 0; i < node_count(node); i++) {
         const SettingNode *item = node_item(node, i);
         g_string_append(out, i > 0 ? ", " : "");
-        if (config_setting_type(item) == CONFIG_TYPE_STRING)
-            append_text(out, item, name, folder);
-        else if (config_setting_type(item) == CONFIG_TYPE_BOOL)
-            g_string_append(out, config_setting_get_bool(item) ? "true" : "false");
-        else
-            g_string_append_printf(out, "%lld", config_setting_get_int64(item));
+        /* The new file may lie elsewhere, so what was found beside the old one gets its path. */
+        g_autofree char *text = node_text(item), *beside = g_canonicalize_filename(text, folder);
+        bool is_path = g_str_equal(name, "state_dir") ||
+                       (g_str_has_suffix(name, "_file") && g_file_test(beside, G_FILE_TEST_EXISTS));
+        g_autofree char *quoted = config_quote(bytes_of_text(is_path ? beside : text));
+        g_string_append(out, config_setting_type(item) == CONFIG_TYPE_STRING ? quoted : text);
     }
     g_string_append(out, is_list ? "]" : "");
 }

@@ -9,8 +9,7 @@
 #define MAX_FIELDS 1024
 #define DEFAULT_JITTER 0.1
 
-/* The settings of one mapping. Those that depend on others are read later, in a fixed order; their
- * node is NULL if they are absent. */
+/* The settings of one mapping that depend on no other. The rest are read later, in order. */
 typedef struct {
     char *name;
     char **watch;
@@ -18,55 +17,33 @@ typedef struct {
     bool populate;
     bool primary_after_write;
     Content content;
-    SettingValue table;
-    SettingValue key;
-    SettingValue field;
-    SettingValue when;
-    SettingValue keys_from;
-    SettingValue where;
-    SettingValue load;
-    SettingValue format;
-    SettingValue action;
-    SettingValue ttl_jitter;
 } MappingDraft;
-
-static void read_later(SettingValue value, void *target)
-{
-    if (value_check_count(value))
-        *(SettingValue *)target = value;
-}
 
 /* clang-format off */
 
 const Setting mapping_settings[] = {
     {"name", read_name, offsetof(MappingDraft, name), "what logs and commands call the mapping",
      .required = true},
-    {"table", read_later, offsetof(MappingDraft, table), "database.table", .required = true},
-    {"key", read_later, offsetof(MappingDraft, key),
-     "a template such as \"user:{id}\", or a list of them", .required = true, .least = 1},
-    {"field", read_later, offsetof(MappingDraft, field),
-     .description = "a template for the one field of a hash to delete"},
-    {"when", read_later, offsetof(MappingDraft, when),
-     "the values that columns must have, such as { status = [\"live\"]; }", .least = 1},
-    {"keys_from", read_later, offsetof(MappingDraft, keys_from),
-     .description = "a SELECT that gives the key's parts"},
+    {"table", .description = "database.table", .required = true},
+    {"key", .description = "a template such as \"user:{id}\", or a list of them",
+     .required = true, .least = 1},
+    {"field", .description = "a template for the one field of a hash to delete"},
+    {"when", .description = "the values that columns must have, such as { status = [\"live\"]; }",
+     .least = 1},
+    {"keys_from", .description = "a SELECT that gives the key's parts"},
     {"watch", read_texts, offsetof(MappingDraft, watch), "the columns whose changes matter",
      .least = 1},
     {"spare", read_texts, offsetof(MappingDraft, spare),
      .description = "globs of keys that are never touched"},
     {"fields", read_texts, offsetof(MappingDraft, content.fields),
      "the columns that the value holds", .least = 1},
-    {"where", read_later, offsetof(MappingDraft, where),
-     .description = "an SQL condition; a row that fails it counts as gone"},
-    {"load", read_later, offsetof(MappingDraft, load),
-     .description = "a SELECT that gives the value"},
-    {"format", read_later, offsetof(MappingDraft, format),
-     .description = "\"json\", \"json-array\", \"text\" or \"hash\""},
+    {"where", .description = "an SQL condition; a row that fails it counts as gone"},
+    {"load", .description = "a SELECT that gives the value"},
+    {"format", .description = "\"json\", \"json-array\", \"text\" or \"hash\""},
     {"ttl", read_duration, offsetof(MappingDraft, content.ttl),
      "how long a written key lives, or \"never\"",
      .fallback = "\"1h\"", .least = MILLISECOND, .most = NEVER},
-    {"ttl_jitter", read_later, offsetof(MappingDraft, ttl_jitter),
-     .description = "the most that is taken off ttl at random"},
+    {"ttl_jitter", .description = "the most that is taken off ttl at random"},
     {"grace", read_duration, offsetof(MappingDraft, content.grace),
      .description = "how long past its ttl a value is served while it is reloaded"},
     {"missing_ttl", read_duration, offsetof(MappingDraft, content.missing_ttl),
@@ -75,8 +52,7 @@ const Setting mapping_settings[] = {
      .description = "whether a Bloom filter keeps absent keys from MySQL"},
     {"primary_after_write", read_bool, offsetof(MappingDraft, primary_after_write),
      .description = "whether a key that has just changed is loaded from the primary"},
-    {"action", read_later, offsetof(MappingDraft, action),
-     .description = "\"delete\" or \"refresh\""},
+    {"action", .description = "\"delete\" or \"refresh\""},
     {"populate", read_bool, offsetof(MappingDraft, populate),
      .description = "whether a refresh writes keys that are not cached"},
     {"audit_every", read_duration, offsetof(MappingDraft, content.audit_every),
@@ -107,18 +83,16 @@ static void read_sql(SettingValue value, SetText *set, Mapping *mapping)
 
 /* ---- Which keys a row has ---- */
 
-static void read_templates(const MappingDraft *draft, Mapping *mapping)
+static void read_templates(SettingValue group, Mapping *mapping)
 {
-    unsigned count = draft->key.node ? node_count(draft->key.node) : 0;
-    if (count > MAX_KEYS) {
-        value_refuse(draft->key, "there are more than the limit of %d", MAX_KEYS);
-        return;
-    }
-    for (unsigned i = 0; i < count; i++) {
-        SettingValue key = value_item(draft->key, i);
-        set_text(key, value_text(key), mapping_add_key, mapping);
-    }
-    set_text(draft->field, value_text(draft->field), mapping_set_field, mapping);
+    SettingValue keys = value_member(group, "key"), field = value_member(group, "field");
+    if (keys.node && node_count(keys.node) > MAX_KEYS)
+        value_refuse(keys, "there are more than the limit of %d", MAX_KEYS);
+    else if (keys.node && value_check_count(keys))
+        for (unsigned i = 0; i < node_count(keys.node); i++)
+            set_text(value_item(keys, i), value_text(value_item(keys, i)), mapping_add_key,
+                     mapping);
+    set_text(field, value_text(field), mapping_set_field, mapping);
 }
 
 static char *condition_text(SettingValue value)
@@ -160,7 +134,7 @@ static void read_when(SettingValue when, Mapping *mapping)
     }
 }
 
-static void check_spare(ConfigReader *reader, const SettingNode *group, char **spare)
+static void check_spare(SettingValue value, char **spare)
 {
     size_t total = 0;
     for (; spare && *spare; spare++) {
@@ -171,12 +145,11 @@ static void check_spare(ConfigReader *reader, const SettingNode *group, char **s
         else if (strstr(*spare, "{*}"))
             cause = "this is a Redis glob; write * for any text, or [{]*} for a hash tag";
         if (cause)
-            reader_problem(reader, node_member(group, "spare"), "spare \"%s\": %s", *spare, cause);
+            reader_problem(value.reader, value.node, "spare \"%s\": %s", *spare, cause);
     }
     if (total > MAX_SPARE_BYTES)
-        reader_problem(reader, node_member(group, "spare"),
-                       "spare: the globs are longer in all than the limit of %d bytes",
-                       MAX_SPARE_BYTES);
+        value_refuse(value, "the globs are longer in all than the limit of %d bytes",
+                     MAX_SPARE_BYTES);
 }
 
 /* ---- What its keys hold, and what a change does to them ---- */
@@ -244,148 +217,139 @@ static void check_fields(ConfigReader *reader, const SettingNode *node, const Co
     }
 }
 
-static void forbid(ConfigReader *reader, const SettingNode *group, const char *name,
-                   const char *why)
+static void forbid(SettingValue group, const char *name, const char *why)
 {
-    const SettingNode *node = node_member(group, name);
+    const SettingNode *node = node_member(group.node, name);
     if (node)
-        reader_problem(reader, node, "\"%s\" %s", name, why);
+        reader_problem(group.reader, node, "\"%s\" %s", name, why);
 }
 
-static void read_value(ConfigReader *reader, const SettingNode *group, const MappingDraft *draft,
-                       Mapping *mapping)
+static void read_value(SettingValue group, const MappingDraft *draft, Mapping *mapping)
 {
     static const char *const formats[] = {"json", "json-array", "text", "hash"};
     Content *content = mapping->content = g_memdup2(&draft->content, sizeof(Content));
-    content->format = read_choice(draft->format, formats, G_N_ELEMENTS(formats));
-    content->ttl_jitter = read_jitter(draft->ttl_jitter, content->ttl);
-    check_fields(reader, node_member(group, "fields"), content);
+    content->format = read_choice(value_member(group, "format"), formats, G_N_ELEMENTS(formats));
+    content->ttl_jitter = read_jitter(value_member(group, "ttl_jitter"), content->ttl);
+    check_fields(group.reader, node_member(group.node, "fields"), content);
     if (content->ttl == NEVER)
-        forbid(reader, group, "grace", "has no effect with ttl = \"never\"; remove it");
-    if (content->bloom && (draft->load.node || content->format == FORMAT_JSON_ARRAY))
-        forbid(reader, group, "bloom",
+        forbid(group, "grace", "has no effect with ttl = \"never\"; remove it");
+    if (content->bloom && (node_member(group.node, "load") || content->format == FORMAT_JSON_ARRAY))
+        forbid(group, "bloom",
                "knows only whether a row exists, and this value may exist without one; "
                "use it with \"fields\" and a format other than \"json-array\"");
-    read_sql(draft->where, content_set_where, mapping);
-    read_sql(draft->load, content_set_load, mapping);
-    if (draft->load.node) {
-        forbid(reader, group, "fields", "and \"load\" both describe the value; keep one");
-        forbid(reader, group, "where", "goes with \"fields\"; write the condition in \"load\"");
+    read_sql(value_member(group, "where"), content_set_where, mapping);
+    read_sql(value_member(group, "load"), content_set_load, mapping);
+    if (node_member(group.node, "load")) {
+        forbid(group, "fields", "and \"load\" both describe the value; keep one");
+        forbid(group, "where", "goes with \"fields\"; write the condition in \"load\"");
     }
-    forbid(reader, group, "field", "cannot go with a value, which is a whole key; remove one");
-    forbid(reader, group, "keys_from",
+    forbid(group, "field", "cannot go with a value, which is a whole key; remove one");
+    forbid(group, "keys_from",
            "cannot go with a value; describe that in a mapping whose table has the key's columns");
     g_autoptr(GError) error = NULL;
     if (!content_check_keys(mapping, &error))
-        reader_problem(reader, draft->key.node, "%s", error->message);
+        reader_problem(group.reader, node_member(group.node, "key"), "%s", error->message);
 }
 
-static void read_content(ConfigReader *reader, const SettingNode *group, const MappingDraft *draft,
-                         Mapping *mapping)
+static void read_content(SettingValue group, const MappingDraft *draft, Mapping *mapping)
 {
     static const char *const actions[] = {"delete", "refresh"};
     static const char *const of_value[] = {"where",       "format", "ttl",         "ttl_jitter",
                                            "audit_every", "grace",  "missing_ttl", "bloom"};
-    mapping->refresh = read_choice(draft->action, actions, 2) == 1;
+    mapping->refresh = read_choice(value_member(group, "action"), actions, 2) == 1;
     mapping->populate = draft->populate;
     mapping->primary_after_write = draft->primary_after_write;
     if (mapping->populate && !mapping->refresh)
-        forbid(reader, group, "populate", "has no effect without action = \"refresh\"; add that");
-    if (node_member(group, "fields") || draft->load.node) {
-        read_value(reader, group, draft, mapping);
+        forbid(group, "populate", "has no effect without action = \"refresh\"; add that");
+    if (node_member(group.node, "fields") || node_member(group.node, "load")) {
+        read_value(group, draft, mapping);
         return;
     }
     for (size_t i = 0; i < G_N_ELEMENTS(of_value); i++)
-        forbid(reader, group, of_value[i],
+        forbid(group, of_value[i],
                "has no effect without \"fields\" or \"load\"; add one, or remove this");
     if (mapping->refresh)
-        forbid(reader, group, "field", "cannot be refreshed; remove it, or the action");
+        forbid(group, "field", "cannot be refreshed; remove it, or the action");
 }
 
 /* After content_link(). */
-static void check_action(ConfigReader *reader, const SettingNode *group, const Mapping *mapping,
-                         bool has_redis_all)
+static void check_action(SettingValue group, const Mapping *mapping, bool has_redis_all)
 {
     if (bloom_is_on(mapping) && has_redis_all)
-        forbid(reader, group, "bloom", "cannot go with redis.all, where nothing can read it");
+        forbid(group, "bloom", "cannot go with redis.all, where nothing can read it");
     if (mapping->refresh && mapping->feeds->len == 0)
-        forbid(reader, group, "action",
+        forbid(group, "action",
                "is \"refresh\", but no mapping of this key has \"fields\" or \"load\"; add one");
     else if (mapping->refresh && has_redis_all)
-        forbid(reader, group, "action",
+        forbid(group, "action",
                "cannot be \"refresh\" with redis.all, which does not say where a key belongs");
 }
 
 /* ---- The list ---- */
 
-static Mapping *read_mapping(ConfigReader *reader, const SettingNode *group)
+static Mapping *read_mapping(SettingValue group)
 {
     MappingDraft draft = {0};
-    reader_read_group(reader, mapping_settings, group, &draft);
-    TablePattern *table = value_table_pattern(draft.table);
+    read_group(group, &draft);
+    TablePattern *table = value_table_pattern(value_member(group, "table"));
     if (!table) /* this one suits any template, so that those are still checked */
         table = table_pattern_parse("*.********", NULL);
-    Mapping *mapping =
-        mapping_new(draft.name, table, reader->config->path, config_setting_source_line(group));
+    Mapping *mapping = mapping_new(draft.name, table, group.reader->config->path,
+                                   config_setting_source_line(group.node));
     mapping->watch = draft.watch;
     mapping->spare = draft.spare;
-    read_templates(&draft, mapping);
-    if (draft.when.node)
-        read_when(draft.when, mapping);
-    read_sql(draft.keys_from, mapping_set_keys_from, mapping);
-    check_spare(reader, group, mapping->spare);
-    read_content(reader, group, &draft, mapping);
+    read_templates(group, mapping);
+    if (node_member(group.node, "when"))
+        read_when(value_member(group, "when"), mapping);
+    read_sql(value_member(group, "keys_from"), mapping_set_keys_from, mapping);
+    check_spare(value_member(group, "spare"), mapping->spare);
+    read_content(group, &draft, mapping);
     return mapping;
 }
 
-static void set_context(ConfigReader *reader, const SettingNode *group, unsigned index)
+static void set_context(SettingValue group, unsigned index)
 {
-    const SettingNode *node = node_member(group, "name");
+    const SettingNode *node = node_member(group.node, "name");
     const char *name = node ? config_setting_get_string(node) : NULL;
+    ConfigReader *reader = group.reader;
     if (name)
         g_snprintf(reader->context, sizeof reader->context, "mapping \"%.128s\": ", name);
     else
         g_snprintf(reader->context, sizeof reader->context, "mapping %u: ", index + 1);
 }
 
-static void link_mappings(ConfigReader *reader, const SettingNode *list, GPtrArray *mappings)
-{
-    const SettingNode *redis = node_member(config_setting_parent(list), "redis");
-    content_link(mappings);
-    for (unsigned i = 0, read = 0; i < node_count(list); i++) {
-        const SettingNode *group = node_item(list, i);
-        if (!config_setting_is_group(group))
-            continue;
-        set_context(reader, group, i);
-        check_action(reader, group, mappings->pdata[read++], node_member(redis, "all") != NULL);
-        reader->context[0] = '\0';
-    }
-}
-
 void read_mappings(SettingValue value, void *target)
 {
-    ConfigReader *reader = value.reader;
     GPtrArray *mappings = g_ptr_array_new_with_free_func((GDestroyNotify)mapping_free);
     *(GPtrArray **)target = mappings;
     if (!value_check_count(value))
         return;
     g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; i < node_count(value.node); i++) {
-        const SettingNode *group = node_item(value.node, i);
-        if (!config_setting_is_group(group)) {
-            value_expected(value_item(value, i), "a mapping in { }");
+        SettingValue group = value_item(value, i);
+        if (!config_setting_is_group(group.node)) {
+            value_expected(group, "a mapping in { }");
             continue;
         }
-        set_context(reader, group, i);
-        Mapping *mapping = read_mapping(reader, group);
+        set_context(group, i);
+        Mapping *mapping = read_mapping(group);
         g_ptr_array_add(mappings, mapping);
         const Mapping *twin = mapping->name ? g_hash_table_lookup(by_name, mapping->name) : NULL;
         if (twin)
-            reader_problem(reader, group, "the mapping on line %u has this name too; rename one",
-                           twin->line);
+            reader_problem(value.reader, group.node,
+                           "the mapping on line %u has this name too; rename one", twin->line);
         else if (mapping->name)
             g_hash_table_insert(by_name, mapping->name, mapping);
-        reader->context[0] = '\0';
+        value.reader->context[0] = '\0';
     }
-    link_mappings(reader, value.node, mappings);
+    content_link(mappings);
+    const SettingNode *redis = node_member(config_setting_parent(value.node), "redis");
+    for (unsigned i = 0, read = 0; i < node_count(value.node); i++) {
+        if (!config_setting_is_group(node_item(value.node, i)))
+            continue;
+        set_context(value_item(value, i), i);
+        check_action(value_item(value, i), mappings->pdata[read++],
+                     node_member(redis, "all") != NULL);
+    }
+    value.reader->context[0] = '\0';
 }

@@ -23,11 +23,6 @@ static int compare_lines(const void *a, const void *b)
     return (int)((const Problem *)a)->line - (int)((const Problem *)b)->line;
 }
 
-ConfigReader reader_start(Config *config, const Setting *root_settings)
-{
-    return (ConfigReader){config, root_settings, "", g_array_new(false, false, sizeof(Problem)), 0};
-}
-
 void *reader_keep(ConfigReader *reader, void *memory)
 {
     g_ptr_array_add(reader->config->memory, memory);
@@ -36,23 +31,33 @@ void *reader_keep(ConfigReader *reader, void *memory)
 
 bool reader_finish(ConfigReader *reader, GError **error)
 {
-    g_autoptr(GArray) problems = g_steal_pointer(&reader->problems);
+    g_autoptr(GSList) problems = g_slist_sort(g_slist_reverse(reader->problems), compare_lines);
     g_autoptr(GString) text = g_string_new(NULL);
-    g_array_sort(problems, compare_lines);
-    for (size_t i = 0; i < problems->len; i++) {
-        const Problem *problem = &g_array_index(problems, Problem, i);
-        g_string_append_printf(text, "%s%s:%u: ", i > 0 ? "\n" : "", reader->config->path,
+    for (const GSList *link = problems; link; link = link->next) {
+        const Problem *problem = link->data;
+        g_string_append_printf(text, "%s%s:%u: ", text->len > 0 ? "\n" : "", reader->config->path,
                                problem->line);
         bytes_append_harmless(text, bytes_of_text(problem->text));
     }
-    if (reader->problem_count > problems->len)
-        g_string_append_printf(text, "\nand %zu more", reader->problem_count - problems->len);
-    return problems->len == 0 || error_config(error, "%s", text->str);
+    if (reader->problem_count > MOST_PROBLEMS)
+        g_string_append_printf(text, "\nand %zu more", reader->problem_count - MOST_PROBLEMS);
+    return !problems || error_config(error, "%s", text->str);
 }
 
 const char *node_name(const SettingNode *node)
 {
     return config_setting_name(node) + strlen(NAME_MARK);
+}
+
+char *node_text(const SettingNode *node)
+{
+    if (config_setting_type(node) == CONFIG_TYPE_INT64)
+        return g_strdup_printf("%lld", config_setting_get_int64(node));
+    if (config_setting_type(node) == CONFIG_TYPE_FLOAT)
+        return g_strdup_printf("%g", config_setting_get_float(node));
+    if (config_setting_type(node) == CONFIG_TYPE_BOOL)
+        return g_strdup(config_setting_get_bool(node) ? "true" : "false");
+    return g_strdup(config_setting_is_scalar(node) ? config_setting_get_string(node) : "");
 }
 
 const SettingNode *node_member(const SettingNode *group, const char *name)
@@ -82,9 +87,10 @@ void reader_problem(ConfigReader *reader, const SettingNode *node, const char *f
     va_start(arguments, format);
     g_autofree char *cause = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    Problem problem = {.line = MAX(config_setting_source_line(node), 1),
-                       .text = reader_keep(reader, g_strconcat(reader->context, cause, NULL))};
-    g_array_append_val(reader->problems, problem);
+    Problem *problem = reader_keep(reader, g_new(Problem, 1));
+    problem->line = MAX(config_setting_source_line(node), 1);
+    problem->text = reader_keep(reader, g_strconcat(reader->context, cause, NULL));
+    reader->problems = g_slist_prepend(reader->problems, problem);
 }
 
 /* "mysql.tls.ca_file". It stops at a mapping, which the context names. */
@@ -184,7 +190,8 @@ void reader_read_group(ConfigReader *reader, const Setting *settings, const Sett
         const SettingNode *node = node_member(group, setting->name);
         void *field = (char *)target + setting->offset;
         if (node) {
-            setting->type((SettingValue){reader, setting, node}, field);
+            if (setting->type)
+                setting->type((SettingValue){reader, setting, node}, field);
         } else if (setting->fallback) {
             read_default(reader, setting, field);
         } else if (!setting->required && setting->type == read_group) {
@@ -234,6 +241,12 @@ TablePattern *value_table_pattern(SettingValue value)
 SettingValue value_item(SettingValue list, unsigned index)
 {
     return (SettingValue){list.reader, list.setting, node_item(list.node, index)};
+}
+
+SettingValue value_member(SettingValue group, const char *name)
+{
+    return (SettingValue){group.reader, find_setting(group.setting->members, name),
+                          node_member(group.node, name)};
 }
 
 bool value_check_count(SettingValue value)
@@ -292,10 +305,10 @@ void read_bool(SettingValue value, void *target)
 void read_integer(SettingValue value, void *target)
 {
     const Setting *setting = value.setting;
-    const char *text = config_setting_get_string(value.node);
-    gint64 number = config_setting_get_int64(value.node);
-    if (config_setting_type(value.node) != CONFIG_TYPE_INT64 &&
-        !(text && g_ascii_string_to_signed(text, 10, G_MININT64, G_MAXINT64, &number, NULL)))
+    g_autofree char *text = node_text(value.node);
+    gint64 number = 0;
+    if (config_setting_type(value.node) == CONFIG_TYPE_FLOAT ||
+        !g_ascii_string_to_signed(text, 10, G_MININT64, G_MAXINT64, &number, NULL))
         value_expected(value, "a whole number");
     else if (number < setting->least || number > setting->most)
         value_refuse(value,
@@ -312,21 +325,13 @@ void read_unsigned(SettingValue value, void *target)
     *(unsigned *)target = (unsigned)number;
 }
 
-/* A bare number becomes text too, so that duration_parse() says that its unit is missing. */
-static char *duration_text(SettingValue value)
-{
-    if (config_setting_type(value.node) == CONFIG_TYPE_INT64)
-        return g_strdup_printf("%lld", config_setting_get_int64(value.node));
-    if (config_setting_type(value.node) == CONFIG_TYPE_FLOAT)
-        return g_strdup_printf("%g", config_setting_get_float(value.node));
-    return g_strdup(value_text(value));
-}
-
 void read_duration(SettingValue value, void *target)
 {
     const Setting *setting = value.setting;
     int64_t *duration = target;
-    g_autofree char *text = duration_text(value);
+    /* Of a bare number, duration_parse() says that its unit is missing. */
+    g_autofree char *text =
+        config_setting_is_number(value.node) ? node_text(value.node) : g_strdup(value_text(value));
     g_autoptr(GError) error = NULL;
     if (!text)
         return;

@@ -12,8 +12,8 @@ typedef struct Setting Setting;
 typedef struct {
     Config *config;
     const Setting *root_settings;
-    char context[160]; /* what messages start with, such as `mapping "user": ` */
-    GArray *problems;
+    char context[160];    /* what messages start with, such as `mapping "user": ` */
+    GSList *problems;     /* the latest first */
     size_t problem_count; /* those past the limit are only counted */
 } ConfigReader;
 
@@ -30,7 +30,7 @@ typedef void ReadValue(SettingValue value, void *target);
 /* A table of them ends with one that has no name. */
 struct Setting {
     const char *name;
-    ReadValue *type;
+    ReadValue *type; /* NULL for one that is read after its group */
     size_t offset;
     const char *description;
     const char *fallback; /* the default, as it would be written in the file */
@@ -50,8 +50,6 @@ ReadValue read_unsigned; /* unsigned */
 ReadValue read_integer;  /* int64_t */
 ReadValue read_duration; /* int64_t: may be "never" if `most` is NEVER */
 ReadValue read_group;    /* the struct of its members */
-
-ConfigReader reader_start(Config *config, const Setting *root_settings);
 
 /* False if there were problems, which the error then lists by line. */
 bool reader_finish(ConfigReader *reader, GError **error);
@@ -82,9 +80,15 @@ TablePattern *value_table_pattern(SettingValue value);
 bool value_check_count(SettingValue value);
 SettingValue value_item(SettingValue list, unsigned index);
 
+/* Its node is NULL if the group lacks it. */
+SettingValue value_member(SettingValue group, const char *name);
+
 /* Ignores case. NULL if there is none, or if `group` is NULL or no group. */
 const SettingNode *node_member(const SettingNode *group, const char *name);
 const char *node_name(const SettingNode *node);
+
+/* A text as it is, a number in decimal, "true" or "false"; otherwise "". The caller frees it. */
+char *node_text(const SettingNode *node);
 
 /* A value that is no list counts as a list of itself. */
 unsigned node_count(const SettingNode *node);

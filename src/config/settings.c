@@ -76,28 +76,25 @@ static bool parse_endpoint(ConfigReader *reader, const char *written, bool on_ri
     return true;
 }
 
-/* For addresses that name none. read_port() reports a `port` that is wrong. */
-static unsigned default_port(SettingValue addresses)
+static void read_endpoints(SettingValue value, void *target)
 {
-    const SettingNode *port = node_member(config_setting_parent(addresses.node), "port");
-    if (!port)
-        return (unsigned)addresses.setting->most;
-    const char *text = config_setting_get_string(port);
-    return (unsigned)(text ? g_ascii_strtoll(text, NULL, 10) : config_setting_get_int64(port));
-}
-
-static void read_addresses(SettingValue value, bool on_ring, Endpoints *endpoints)
-{
+    Endpoints *endpoints = target;
+    bool on_ring = g_str_equal(value.setting->name, "ring");
     if (!value_check_count(value))
         return;
     endpoints->count = node_count(value.node);
     endpoints->items = reader_keep(value.reader, g_new0(Endpoint, endpoints->count));
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    /* For addresses that name none. read_port() reports one that is wrong. */
+    const SettingNode *given = node_member(config_setting_parent(value.node), "port");
+    g_autofree char *port = given ? node_text(given) : NULL;
+    unsigned default_port =
+        (unsigned)(port ? g_ascii_strtoll(port, NULL, 10) : value.setting->most);
     for (unsigned i = 0; i < endpoints->count; i++) {
         SettingValue item = value_item(value, i);
         const char *text = value_text(item);
         Endpoint *endpoint = &endpoints->items[i];
-        *endpoint = (Endpoint){.port = default_port(value), .weight = 1};
+        *endpoint = (Endpoint){.port = default_port, .weight = 1};
         g_autoptr(GError) error = NULL;
         if (text && !parse_endpoint(value.reader, text, on_ring, endpoint, &error)) {
             value_refuse(item, "%s", error->message);
@@ -108,16 +105,6 @@ static void read_addresses(SettingValue value, bool on_ring, Endpoints *endpoint
                 value_refuse(item, "%s is listed twice; keep one", name);
         }
     }
-}
-
-static void read_endpoints(SettingValue value, void *target)
-{
-    read_addresses(value, false, target);
-}
-
-static void read_ring(SettingValue value, void *target)
-{
-    read_addresses(value, true, target);
 }
 
 static void read_host(SettingValue value, void *target)
@@ -397,7 +384,7 @@ static const Setting redis_settings[] = {
      .secret = true, .least = 1, .most = 6379},
     {"sentinels", read_endpoints, offsetof(RedisConfig, nodes), "the sentinels",
      .secret = true, .least = 1, .most = 26379},
-    {"ring", read_ring, offsetof(RedisConfig, nodes), "twemproxy's list of servers",
+    {"ring", read_endpoints, offsetof(RedisConfig, nodes), "twemproxy's list of servers",
      .secret = true, .least = 1, .most = 6379},
     {"all", read_endpoints, offsetof(RedisConfig, nodes), "servers that each get every delete",
      .secret = true, .least = 1, .most = 6379},
@@ -600,7 +587,7 @@ static void apply_rules(ConfigReader *reader, const SettingNode *root, Config *c
 
 bool settings_read(Config *config, const Setting *settings, const SettingNode *root, GError **error)
 {
-    ConfigReader reader = reader_start(config, file_settings);
+    ConfigReader reader = {config, file_settings, .context = ""};
     reader_read_group(&reader, settings, root, config);
     apply_rules(&reader, root, config);
     return reader_finish(&reader, error);

@@ -92,7 +92,7 @@ def test_the_command_page_has_every_line_of_every_help(prefix, helps):
 def test_the_settings_page_has_every_setting_and_example(prefix):
     page = manual(prefix, "man5/cachetail.conf.5")
     tables = "".join(path.read_text() for path in ROOT.glob("src/config/*.c"))
-    settings = re.findall(r'\{"([a-z_]+)", read_', tables)
+    settings = re.findall(r'\{"([a-z_]+)", (?:read_|\.description)', tables)
     assert "give_up_after" in settings
     assert "keys_from" in settings
     assert [name for name in settings if not re.search(rf"^ +{name}( \(|$)", page, re.M)] == []
