@@ -5,30 +5,25 @@
 #include "cachetail/base/bytes.h"
 #include "cachetail/base/error.h"
 
-static Position *assemble(Flavor flavor, const char *server, const char *file, uint64_t offset,
-                          bool has_gtids, GtidSet *gtids)
-{
-    Position *position = g_new(Position, 1);
-    *position = (Position){
-        .flavor = flavor,
-        .server = g_strdup(server ? server : ""),
-        .file = g_strdup(file ? file : ""),
-        .offset = offset,
-        .has_gtids = has_gtids,
-        .gtids = gtids,
-    };
-    return position;
-}
-
 Position *position_new(Flavor flavor, const char *server, const char *file, uint64_t offset)
 {
-    return assemble(flavor, server, file, offset, false, gtid_set_new(flavor));
+    Position *position = g_new(Position, 1);
+    *position = (Position){flavor,
+                           g_strdup(server ? server : ""),
+                           g_strdup(file ? file : ""),
+                           offset,
+                           false,
+                           gtid_set_new(flavor)};
+    return position;
 }
 
 Position *position_copy(const Position *position)
 {
-    return assemble(position->flavor, position->server, position->file, position->offset,
-                    position->has_gtids, gtid_set_copy(position->gtids));
+    Position *copy = g_memdup2(position, sizeof *position);
+    copy->server = g_strdup(position->server);
+    copy->file = g_strdup(position->file);
+    copy->gtids = gtid_set_copy(position->gtids);
+    return copy;
 }
 
 void position_free(Position *position)
@@ -39,6 +34,15 @@ void position_free(Position *position)
     g_free(position->file);
     gtid_set_free(position->gtids);
     g_free(position);
+}
+
+void position_move(Position *position, const char *file, uint64_t offset)
+{
+    if (!g_str_equal(position->file, file)) {
+        g_free(position->file);
+        position->file = g_strdup(file);
+    }
+    position->offset = offset;
 }
 
 Position *position_from_pb(const Pb__Position *message, GError **error)
@@ -52,11 +56,10 @@ Position *position_from_pb(const Pb__Position *message, GError **error)
         return NULL;
     }
     Flavor flavor = mysql ? FLAVOR_MYSQL : FLAVOR_MARIADB;
-    GtidSet *gtids = gtid_set_parse(flavor, message->gtids, error);
-    if (!gtids)
-        return NULL;
-    return assemble(flavor, message->server, message->file, message->offset, message->has_gtids,
-                    gtids);
+    g_autoptr(GtidSet) gtids = gtid_set_parse(flavor, message->gtids, error);
+    Position stored = {flavor,          message->server,    message->file,
+                       message->offset, message->has_gtids, gtids};
+    return gtids ? position_copy(&stored) : NULL;
 }
 
 Pb__Position *position_to_pb(const Position *position)
@@ -138,15 +141,11 @@ bool position_reached(const Position *have, const Position *wanted)
 bool position_merge(Position *into, const Position *other)
 {
     if (same_log(into, other)) {
-        if (!offset_reached(into, other)) {
-            g_free(into->file);
-            into->file = g_strdup(other->file);
-            into->offset = other->offset;
-        }
+        if (!offset_reached(into, other))
+            position_move(into, other->file, other->offset);
     } else if (both_have_gtids(into, other)) {
         into->server[0] = '\0';
-        into->file[0] = '\0';
-        into->offset = 0;
+        position_move(into, "", 0);
     } else {
         return false;
     }

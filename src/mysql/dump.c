@@ -7,7 +7,8 @@
 
 struct Dump {
     Sql *sql;
-    bool checksums;
+    EventDecoder *decoder;
+    Bytes raw; /* what that was last fed */
     bool refused;
 #ifndef MARIADB_BASE_VERSION
     MYSQL_RPL stream;
@@ -52,14 +53,14 @@ static bool send_request(Dump *dump, const DumpRequest *request)
         append_integer(packet, request->server_id, 4);
         g_string_append(packet, request->file);
     }
-    MYSQL *handle = sql_handle(dump->sql);
+    MYSQL *handle = dump->sql->handle;
     int command = request->gtids != NULL ? COMMAND_DUMP_GTID : COMMAND_DUMP;
     return handle->methods->db_command(handle, command, packet->str, packet->len, 1, NULL) == 0;
 }
 
 static bool read_packet(Dump *dump, Bytes *packet)
 {
-    MYSQL *handle = sql_handle(dump->sql);
+    MYSQL *handle = dump->sql->handle;
     unsigned long len = mysql_net_read_packet(handle);
     *packet = bytes_of(handle->net.read_pos, len);
     return len != packet_error;
@@ -78,12 +79,12 @@ static bool send_request(Dump *dump, const DumpRequest *request)
         dump->stream.gtid_set_arg = request->gtids->str;
         dump->stream.gtid_set_encoded_size = request->gtids->len;
     }
-    return mysql_binlog_open(sql_handle(dump->sql), &dump->stream) == 0;
+    return mysql_binlog_open(dump->sql->handle, &dump->stream) == 0;
 }
 
 static bool read_packet(Dump *dump, Bytes *packet)
 {
-    bool read = mysql_binlog_fetch(sql_handle(dump->sql), &dump->stream) == 0;
+    bool read = mysql_binlog_fetch(dump->sql->handle, &dump->stream) == 0;
     *packet = bytes_of(dump->stream.buffer, dump->stream.size);
     return read;
 }
@@ -105,7 +106,7 @@ static bool negotiate(Dump *dump, const Server *server, GError **error)
                   server->flavor == FLAVOR_MARIADB ? "server_id" : "server_uuid");
     if (row == NULL)
         return false;
-    dump->checksums = !g_str_equal(sql_text(row, 0, 0), "NONE");
+    dump->decoder = event_decoder_new(!g_str_equal(sql_text(row, 0, 0), "NONE"));
     return g_str_equal(sql_text(row, 0, 1), server->identity) ||
            error_fail(error, "MySQL %s: two connections reached two servers", sql_label(dump->sql));
 }
@@ -133,23 +134,19 @@ Dump *dump_open(const MysqlConfig *config, const Server *server, const Position 
                          "SET @slave_connect_state = '%s', @slave_gtid_strict_mode = 1", state))
             return NULL;
     }
-    if (!send_request(dump, &request)) {
-        sql_fail(dump->sql, error);
-        return NULL;
-    }
-    return g_steal_pointer(&dump);
+    if (send_request(dump, &request))
+        return g_steal_pointer(&dump);
+    sql_fail(dump->sql, error);
+    return NULL;
 }
 
 void dump_close(Dump *dump)
 {
-    if (dump != NULL)
-        sql_close(dump->sql);
+    if (dump == NULL)
+        return;
+    g_clear_pointer(&dump->decoder, event_decoder_free);
+    sql_close(dump->sql);
     g_free(dump);
-}
-
-bool dump_has_checksums(const Dump *dump)
-{
-    return dump->checksums;
 }
 
 bool dump_next(Dump *dump, Bytes *event, GError **error)
@@ -158,12 +155,23 @@ bool dump_next(Dump *dump, Bytes *event, GError **error)
     if (G_UNLIKELY(!read_packet(dump, &packet))) {
         /* The same number also says that another reader has taken our id. */
         dump->refused = sql_error_number(dump->sql) == CANNOT_READ_BINLOG &&
-                        strstr(mysql_error(sql_handle(dump->sql)), "same server") == NULL;
+                        strstr(mysql_error(dump->sql->handle), "same server") == NULL;
         return sql_fail(dump->sql, error);
     }
     if (G_UNLIKELY(packet.len == 0 || packet.data[0] != 0))
         return error_fail(error, "MySQL %s ended the binlog stream", sql_label(dump->sql));
     *event = bytes_of(packet.data + 1, packet.len - 1);
+    return true;
+}
+
+bool dump_next_event(Dump *dump, Event *event, Bytes *raw, GError **error)
+{
+    while (dump->raw.data == NULL || !event_decoder_next(dump->decoder, event)) {
+        if (!dump_next(dump, &dump->raw, error))
+            return false;
+        event_decoder_feed(dump->decoder, dump->raw);
+    }
+    *raw = dump->raw;
     return true;
 }
 

@@ -5,10 +5,14 @@
 
 #include <mysql.h>
 
-MYSQL *sql_handle(Sql *sql);
+struct Sql {
+    MYSQL *handle;
+    char *label;
+    char *database; /* or NULL */
+    /* A duplicate, since the library closes its own on an error and the number is then reused. */
+    int socket;
+    bool blames_config;
+};
 
 /* Sets *error from the library's last error, and returns false. */
 bool sql_fail(Sql *sql, GError **error);
-
-/* Makes the connection fail from now on. From any thread. */
-void sql_break(Sql *sql);

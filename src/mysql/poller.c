@@ -28,16 +28,12 @@ struct Poller {
 
 /* ---- What a server shows to readers ---- */
 
-static Position *add_applied(ServerView *view, Server *server, GError **error)
+/* A view whose one position is what the server has applied. */
+static ServerView *view_applied(Server *server, GError **error)
 {
-    g_autoptr(GtidSet) applied = server_applied(server, error);
-    if (applied == NULL)
-        return NULL;
-    Position *position = position_new(server->flavor, server->identity, NULL, 0);
-    position->has_gtids = true;
-    gtid_set_union(position->gtids, applied);
-    g_ptr_array_add(view->positions, position);
-    return position;
+    g_autoptr(ServerView) view = server_view_new(clock_now());
+    g_ptr_array_add(view->positions, server_applied(server, error));
+    return view->positions->pdata[0] != NULL ? g_steal_pointer(&view) : NULL;
 }
 
 /* MariaDB's GTID position moves before a commit is visible; that of its snapshots does not. */
@@ -45,21 +41,9 @@ static bool add_snapshot(Position *position, Server *server, GError **error)
 {
     g_autoptr(SqlResult) rows =
         sql_query(server->sql, error, "SHOW STATUS LIKE 'Binlog\\_snapshot\\_%%'");
-    if (rows == NULL)
-        return false;
-    g_free(position->file);
-    position->file = g_strdup(sql_text(rows, 0, 1));
-    position->offset = sql_number(rows, 1, 1);
-    return true;
-}
-
-/* A session that was not committing at the last look has logged its transaction since. */
-static int64_t committing_since(const Commits *last, const char *session)
-{
-    if (last->since == NULL)
-        return INT64_MIN;
-    const int64_t *since = g_hash_table_lookup(last->since, session);
-    return since != NULL ? *since : last->seen_at;
+    if (rows != NULL)
+        position_move(position, sql_text(rows, 0, 1), sql_number(rows, 1, 1));
+    return rows != NULL;
 }
 
 /* MySQL without GTIDs has no sign of visibility, but the process list shows the commits that are
@@ -80,8 +64,11 @@ static bool watch_commits(ServerView *view, Commits *last, Server *server, GErro
     for (size_t i = 0; i < rows->row_count; i++) {
         const char *session = sql_text(rows, i, 0);
         int64_t since = view->taken_at - (int64_t)sql_number(rows, i, 1) * SECOND;
-        if (sql_number(rows, i, 2) == 0)
-            since = MAX(since, committing_since(last, session));
+        /* A session that was not committing at the last look has logged its transaction since. */
+        if (sql_number(rows, i, 2) == 0 && last->since != NULL) {
+            const int64_t *earlier = g_hash_table_lookup(last->since, session);
+            since = MAX(since, earlier != NULL ? *earlier : last->seen_at);
+        }
         g_hash_table_insert(committing, g_strdup(session), g_memdup2(&since, sizeof since));
         view->visible_before = MIN(view->visible_before, since);
     }
@@ -113,14 +100,15 @@ static bool add_channels(ServerView *view, Server *server, GError **error)
 static ServerView *view_of_replica(Server *server, bool by_file, int64_t blind_delay,
                                    GError **error)
 {
-    g_autoptr(ServerView) view = server_view_new(clock_now());
-    view->visible_before = view->taken_at - blind_delay;
     /* A reader on the source's own storage, such as Aurora's, applies no binlog. */
-    if (g_str_equal(server_variable(server, "innodb_read_only"), "ON"))
-        return g_steal_pointer(&view);
-    bool seen = add_applied(view, server, error) != NULL &&
-                (!by_file || server->flavor == FLAVOR_MARIADB || add_channels(view, server, error));
-    return seen ? g_steal_pointer(&view) : NULL;
+    bool applies = !g_str_equal(server_variable(server, "innodb_read_only"), "ON");
+    g_autoptr(ServerView) view =
+        applies ? view_applied(server, error) : server_view_new(clock_now());
+    bool has_channels = applies && by_file && server->flavor == FLAVOR_MYSQL;
+    if (view == NULL || (has_channels && !add_channels(view, server, error)))
+        return NULL;
+    view->visible_before = view->taken_at - blind_delay;
+    return g_steal_pointer(&view);
 }
 
 bool replica_is_blind(Server *replica, const Position *end, bool *blind, GError **error)
@@ -138,13 +126,11 @@ static ServerView *ask_source(PollTask *task, const MysqlConfig *config, GError 
         task->server = server_connect_source(config, error);
     if (task->server == NULL || !server_confirm_source(task->server, config, error))
         return NULL;
-    g_autoptr(ServerView) view = server_view_new(clock_now());
-    Position *applied = add_applied(view, task->server, error);
-    bool seen =
-        applied != NULL &&
-        (task->server->flavor == FLAVOR_MARIADB
-             ? add_snapshot(applied, task->server, error)
-             : !task->poll.by_file || watch_commits(view, &task->commits, task->server, error));
+    g_autoptr(ServerView) view = view_applied(task->server, error);
+    bool seen = view != NULL && (task->server->flavor == FLAVOR_MARIADB
+                                     ? add_snapshot(view->positions->pdata[0], task->server, error)
+                                     : !task->poll.by_file || watch_commits(view, &task->commits,
+                                                                            task->server, error));
     return seen ? g_steal_pointer(&view) : NULL;
 }
 

@@ -160,38 +160,39 @@ bool server_restrict(Server *server, int64_t limit, GError **error)
                        limit / MILLISECOND);
 }
 
-static GtidSet *select_gtids(Server *server, const char *variable, GError **error)
+/* A position with no file, and the GTIDs that the server has executed; on MariaDB, those that
+ * the expression gives. */
+static Position *select_gtids(Server *server, const char *on_mariadb, GError **error)
 {
-    g_autoptr(SqlResult) row = sql_query(server->sql, error, "SELECT @@GLOBAL.%s", variable);
-    return row != NULL ? gtid_set_parse(server->flavor, sql_text(row, 0, 0), error) : NULL;
+    g_autoptr(SqlResult) row =
+        sql_query(server->sql, error, "SELECT %s",
+                  server->flavor == FLAVOR_MYSQL ? "@@GLOBAL.gtid_executed" : on_mariadb);
+    g_autoptr(GtidSet) gtids =
+        row != NULL ? gtid_set_parse(server->flavor, sql_text(row, 0, 0), error) : NULL;
+    if (gtids == NULL)
+        return NULL;
+    return position_copy(&(Position){server->flavor, server->identity, "", 0, true, gtids});
 }
 
-GtidSet *server_applied(Server *server, GError **error)
+Position *server_applied(Server *server, GError **error)
 {
-    if (server->flavor == FLAVOR_MYSQL)
-        return select_gtids(server, "gtid_executed", error);
-    g_autoptr(GtidSet) replicated = select_gtids(server, "gtid_slave_pos", error);
-    GtidSet *applied = replicated != NULL ? select_gtids(server, "gtid_binlog_pos", error) : NULL;
-    if (applied != NULL)
-        gtid_set_union(applied, replicated);
-    return applied;
+    return select_gtids(
+        server, "CONCAT_WS(',', NULLIF(@@GLOBAL.gtid_binlog_pos, ''), @@GLOBAL.gtid_slave_pos)",
+        error);
 }
 
 Position *server_end(Server *server, GError **error)
 {
-    const char *variable = server->flavor == FLAVOR_MYSQL ? "gtid_executed" : "gtid_binlog_pos";
-    g_autoptr(GtidSet) gtids =
-        server->has_gtids ? select_gtids(server, variable, error) : gtid_set_new(server->flavor);
-    g_autoptr(SqlResult) status = gtids != NULL ? server_binlog_status(server, error) : NULL;
+    g_autoptr(Position) end = server->has_gtids
+                                  ? select_gtids(server, "@@GLOBAL.gtid_binlog_pos", error)
+                                  : position_new(server->flavor, server->identity, NULL, 0);
+    g_autoptr(SqlResult) status = end != NULL ? server_binlog_status(server, error) : NULL;
     if (status == NULL)
         return NULL;
     if (status->row_count == 0) {
         error_config(error, "MySQL %s writes no binlog", sql_label(server->sql));
         return NULL;
     }
-    Position *end = position_new(server->flavor, server->identity, sql_text(status, 0, 0),
-                                 sql_number(status, 0, 1));
-    end->has_gtids = server->has_gtids;
-    gtid_set_union(end->gtids, gtids);
-    return end;
+    position_move(end, sql_text(status, 0, 0), sql_number(status, 0, 1));
+    return g_steal_pointer(&end);
 }

@@ -10,17 +10,6 @@
 
 #define CONNECT_SECONDS 5
 
-struct Sql {
-    MYSQL *handle;
-    char *label;
-    char *database; /* or NULL */
-    /* A duplicate, since the library closes its own on an error and the number is then reused. */
-    int socket;
-    bool blames_config;
-    GArray *columns; /* of SqlColumn, for the row that a pipeline hands over */
-    GArray *cells;   /* of Bytes, likewise */
-};
-
 static GMutex lock;
 static GSList *connections;
 
@@ -29,17 +18,14 @@ static void end_thread(void *unused G_GNUC_UNUSED)
     mysql_thread_end();
 }
 
-static void *start_library(void *unused)
-{
-    mysql_library_init(0, NULL, NULL);
-    return unused;
-}
-
 static void prepare_library(void)
 {
-    static GOnce once = G_ONCE_INIT;
+    static gsize once;
     static GPrivate thread = G_PRIVATE_INIT(end_thread);
-    g_once(&once, start_library, NULL);
+    if (g_once_init_enter(&once)) {
+        mysql_library_init(0, NULL, NULL);
+        g_once_init_leave(&once, 1);
+    }
     g_private_set(&thread, &once);
 }
 
@@ -88,11 +74,7 @@ Sql *sql_connect(const MysqlConfig *config, const Endpoint *endpoint, int64_t ti
 {
     prepare_library();
     g_autoptr(Sql) sql = g_new(Sql, 1);
-    *sql = (Sql){.handle = mysql_init(NULL),
-                 .label = g_strdup(endpoint->label),
-                 .socket = -1,
-                 .columns = g_array_new(FALSE, FALSE, sizeof(SqlColumn)),
-                 .cells = g_array_new(FALSE, FALSE, sizeof(Bytes))};
+    *sql = (Sql){.handle = mysql_init(NULL), .label = g_strdup(endpoint->label), .socket = -1};
     bool local = endpoint->host[0] == '/';
     set_options(sql->handle, local, timeout);
     set_tls(sql->handle, &config->tls);
@@ -137,8 +119,6 @@ void sql_close(Sql *sql)
         close(sql->socket);
     g_free(sql->label);
     g_free(sql->database);
-    g_array_unref(sql->columns);
-    g_array_unref(sql->cells);
     g_free(sql);
 }
 
@@ -153,7 +133,8 @@ bool sql_use(Sql *sql, const char *database, GError **error)
     return true;
 }
 
-void sql_break(Sql *sql)
+/* Makes the connection fail from now on. From any thread. */
+static void sql_break(Sql *sql)
 {
     shutdown(sql->socket, SHUT_RDWR);
 }
@@ -163,11 +144,6 @@ void sql_interrupt_all(void)
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
     for (GSList *link = connections; link != NULL; link = link->next)
         sql_break(link->data);
-}
-
-MYSQL *sql_handle(Sql *sql)
-{
-    return sql->handle;
 }
 
 const char *sql_label(const Sql *sql)
@@ -218,40 +194,22 @@ bool sql_fail(Sql *sql, GError **error)
 
 #define BINARY_CHARSET 63
 
-typedef struct {
-    SqlKind kind;
-    ColumnType type; /* COLUMN_OTHER where any string of its length will do */
-} FieldClass;
-
-static FieldClass classify(const MYSQL_FIELD *field)
+static SqlKind classify(const MYSQL_FIELD *field)
 {
     switch (field->type) {
-    case MYSQL_TYPE_TINY:
-    case MYSQL_TYPE_SHORT:
-    case MYSQL_TYPE_INT24:
-    case MYSQL_TYPE_LONG:
-    case MYSQL_TYPE_LONGLONG:
-        return (FieldClass){SQL_NUMBER, COLUMN_INTEGER};
-    case MYSQL_TYPE_NEWDECIMAL:
-        return (FieldClass){SQL_NUMBER, COLUMN_DECIMAL};
-    case MYSQL_TYPE_FLOAT:
-    case MYSQL_TYPE_DOUBLE:
-    case MYSQL_TYPE_YEAR:
-        return (FieldClass){SQL_NUMBER, COLUMN_OTHER};
     case MYSQL_TYPE_DATE:
-        return (FieldClass){SQL_TEXT, COLUMN_DATE};
     case MYSQL_TYPE_TIME:
-        return (FieldClass){SQL_TEXT, COLUMN_OTHER};
     case MYSQL_TYPE_DATETIME:
     case MYSQL_TYPE_TIMESTAMP:
-        return (FieldClass){SQL_TEXT, COLUMN_DATETIME};
+        return SQL_TEXT;
     case MYSQL_TYPE_BIT:
-        return (FieldClass){SQL_BITS, COLUMN_OTHER};
+        return SQL_BITS;
     case MYSQL_TYPE_JSON:
-        return (FieldClass){SQL_JSON, COLUMN_OTHER};
+        return SQL_JSON;
     default:
-        return (FieldClass){field->charsetnr == BINARY_CHARSET ? SQL_BINARY : SQL_TEXT,
-                            COLUMN_OTHER};
+        if (IS_NUM(field->type) && field->type != MYSQL_TYPE_NULL)
+            return SQL_NUMBER;
+        return field->charsetnr == BINARY_CHARSET ? SQL_BINARY : SQL_TEXT;
     }
 }
 
@@ -262,17 +220,22 @@ static char *field_column_type(const MYSQL_FIELD *field)
     const char *sign = padded                         ? " unsigned zerofill"
                        : field->flags & UNSIGNED_FLAG ? " unsigned"
                                                       : "";
-    switch (classify(field).type) {
-    case COLUMN_INTEGER:
+    switch (field->type) {
+    case MYSQL_TYPE_TINY:
+    case MYSQL_TYPE_SHORT:
+    case MYSQL_TYPE_INT24:
+    case MYSQL_TYPE_LONG:
+    case MYSQL_TYPE_LONGLONG:
         return g_strdup_printf("bigint(%lu)%s", field->length, sign);
-    case COLUMN_DECIMAL:
+    case MYSQL_TYPE_NEWDECIMAL:
         if (padded) /* its length counts the point */
             return g_strdup_printf("decimal(%lu,%u)%s", field->length - (field->decimals > 0),
                                    field->decimals, sign);
         return g_strdup_printf("decimal(65,%u)", field->decimals);
-    case COLUMN_DATE:
+    case MYSQL_TYPE_DATE:
         return g_strdup("date");
-    case COLUMN_DATETIME:
+    case MYSQL_TYPE_DATETIME:
+    case MYSQL_TYPE_TIMESTAMP:
         return g_strdup_printf("datetime(%u)", field->decimals);
     default:
         if (field->charsetnr == BINARY_CHARSET)
@@ -309,11 +272,11 @@ static bool visit_rows(Sql *sql, size_t statement, int64_t deadline, SqlVisit *v
     if (stream == NULL)
         return sql_fail(sql, error);
     unsigned count = mysql_num_fields(stream);
-    SqlColumn *columns = (SqlColumn *)g_array_set_size(sql->columns, count)->data;
-    Bytes *cells = (Bytes *)g_array_set_size(sql->cells, count)->data;
+    g_autofree SqlColumn *columns = g_new(SqlColumn, count);
+    g_autofree Bytes *cells = g_new(Bytes, count);
     for (unsigned i = 0; i < count; i++) {
         const MYSQL_FIELD *field = mysql_fetch_field_direct(stream, i);
-        columns[i] = (SqlColumn){bytes_of_text(field->name), classify(field).kind};
+        columns[i] = (SqlColumn){bytes_of_text(field->name), classify(field)};
     }
     size_t rows = 0;
     for (MYSQL_ROW row; (row = mysql_fetch_row(stream)) != NULL;) {
@@ -390,33 +353,29 @@ SqlResult *sql_query_bounded(Sql *sql, Bytes statement, size_t most_rows, GError
     result->fields = g_new(SqlField, result->field_count);
     for (unsigned i = 0; i < result->field_count; i++) {
         const MYSQL_FIELD *field = mysql_fetch_field_direct(stream, i);
+        g_autofree char *type = field_column_type(field);
         result->fields[i] = (SqlField){g_string_chunk_insert(result->storage, field->name),
-                                       field_column_type(field)};
+                                       g_string_chunk_insert(result->storage, type)};
     }
     return read_rows(sql, stream, most_rows, result, error) ? g_steal_pointer(&result) : NULL;
-}
-
-static SqlResult *query_formatted(Sql *sql, GError **error, const char *format, va_list arguments)
-{
-    g_autofree char *statement = g_strdup_vprintf(format, arguments);
-    return sql_query_bounded(sql, bytes_of_text(statement), SIZE_MAX, error);
 }
 
 SqlResult *sql_query(Sql *sql, GError **error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    SqlResult *result = query_formatted(sql, error, format, arguments);
+    g_autofree char *statement = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    return result;
+    return sql_query_bounded(sql, bytes_of_text(statement), SIZE_MAX, error);
 }
 
 bool sql_execute(Sql *sql, GError **error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    g_autoptr(SqlResult) result = query_formatted(sql, error, format, arguments);
+    g_autofree char *statement = g_strdup_vprintf(format, arguments);
     va_end(arguments);
+    g_autoptr(SqlResult) result = sql_query(sql, error, "%s", statement);
     return result != NULL;
 }
 
@@ -424,8 +383,6 @@ void sql_result_free(SqlResult *result)
 {
     if (result == NULL)
         return;
-    for (size_t i = 0; i < result->field_count; i++)
-        g_free(result->fields[i].column_type);
     g_free(result->fields);
     g_free(result->cells);
     g_string_chunk_free(result->storage);

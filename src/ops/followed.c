@@ -23,8 +23,8 @@ static bool is_loaded(const TailStatus *status, const Config *config, const Mapp
         if (feeder != mapping && !g_ptr_array_find(feeder->feeds, mapping, NULL))
             continue;
         g_autofree char *outline = mapping_outline(feeder);
-        const char *loaded = g_hash_table_lookup(status->outlines, feeder->name);
-        if (loaded == NULL || (*loaded != '\0' && !g_str_equal(loaded, outline)))
+        const Pb__MappingState *loaded = tail_status_find(status, feeder->name);
+        if (loaded == NULL || (*loaded->outline != '\0' && !g_str_equal(loaded->outline, outline)))
             return false;
     }
     return true;
@@ -39,7 +39,7 @@ static bool inspect(Journal *journal, const Config *config, const Mapping *mappi
         g_autoptr(TailStatus) status = tail_status_read(journal, error);
         if (status == NULL)
             return false;
-        *has_begun = status->position != NULL;
+        *has_begun = status->checkpoint != NULL;
         if (*has_begun && is_loaded(status, config, mapping))
             return true;
         unsigned tails = 0;

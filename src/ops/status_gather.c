@@ -136,13 +136,13 @@ static void look_at_tail_lag(StatusProbe *probe, const Config *config, void *sub
 static json_t *list_broken(const Config *config, const TailStatus *stored)
 {
     json_t *broken = json_array();
-    if (g_hash_table_size(stored->mappings) == 0)
+    if (stored->catalog == NULL || stored->catalog->n_mappings == 0)
         return broken; /* the tail has stored nothing of any mapping yet */
     for (unsigned i = 0; i < config->mappings->len; i++) {
         const char *name = ((const Mapping *)config->mappings->pdata[i])->name;
-        const char *fault = g_hash_table_lookup(stored->mappings, name);
-        if (fault == NULL)
-            fault = "the service has not loaded it; reload the service";
+        const Pb__MappingState *state = tail_status_find(stored, name);
+        const char *fault =
+            state != NULL ? state->fault : "the service has not loaded it; reload the service";
         if (*fault != '\0')
             json_array_append_new(
                 broken, json_pack("{ss so}", "mapping", name, "error", jsonify_text(fault)));
@@ -155,7 +155,8 @@ static bool post_tail(StatusProbe *probe, const Config *config, Journal *journal
     g_autoptr(TailStatus) stored = tail_status_read(journal, error);
     if (stored == NULL)
         return false;
-    g_autofree char *at = stored->position != NULL ? position_format(stored->position) : NULL;
+    g_autofree char *at =
+        stored->checkpoint != NULL ? position_format(stored->checkpoint->position) : NULL;
     probe_post(probe, json_pack("{so so ss?}", "position", jsonify_text(at), "broken_mappings",
                                 list_broken(config, stored), "tail_error",
                                 at == NULL ? "it has no checkpoint yet" : NULL));

@@ -2,22 +2,6 @@
 
 #include "cachetail/base/error.h"
 #include "cachetail/mysql/dump.h"
-#include "cachetail/schema/schema.h"
-#include "cachetail/source/checkpoint.h"
-#include "checkpoint.pb-c.h"
-
-static void take_mappings(TailStatus *status, GBytes *packed)
-{
-    Bytes bytes = schema_skip_tables(packed);
-    Pb__Catalog *catalog = pb__catalog__unpack(NULL, bytes.len, bytes.data);
-    for (size_t i = 0; catalog != NULL && i < catalog->n_mappings; i++) {
-        g_hash_table_insert(status->mappings, g_strdup(catalog->mappings[i]->name),
-                            g_strdup(catalog->mappings[i]->fault));
-        g_hash_table_insert(status->outlines, g_strdup(catalog->mappings[i]->name),
-                            g_strdup(catalog->mappings[i]->outline));
-    }
-    pb__catalog__free_unpacked(catalog, NULL);
-}
 
 TailStatus *tail_status_read(Journal *journal, GError **error)
 {
@@ -29,18 +13,7 @@ TailStatus *tail_status_read(Journal *journal, GError **error)
     if (!journal_get(journal, CHECKPOINT_NAME, &packed, error))
         return NULL;
     TailStatus *status = g_new(TailStatus, 1);
-    *status =
-        (TailStatus){.read_at = read_at,
-                     .mappings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-                     .outlines = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
-    g_autoptr(Checkpoint) checkpoint = checkpoint_unpack(packed);
-    if (checkpoint != NULL) {
-        status->position = g_steal_pointer(&checkpoint->position);
-        status->anchor = checkpoint->anchor;
-        checkpoint->anchor.file = NULL;
-    }
-    if (catalog != NULL)
-        take_mappings(status, catalog);
+    *status = (TailStatus){checkpoint_unpack(packed), read_at, catalog_unpack_mappings(catalog)};
     return status;
 }
 
@@ -48,11 +21,17 @@ void tail_status_free(TailStatus *status)
 {
     if (status == NULL)
         return;
-    position_free(status->position);
-    anchor_clear(&status->anchor);
-    g_hash_table_unref(status->mappings);
-    g_hash_table_unref(status->outlines);
+    checkpoint_free(status->checkpoint);
+    pb__catalog__free_unpacked(status->catalog, NULL);
     g_free(status);
+}
+
+const Pb__MappingState *tail_status_find(const TailStatus *status, const char *mapping)
+{
+    for (size_t i = 0; status->catalog != NULL && i < status->catalog->n_mappings; i++)
+        if (g_str_equal(status->catalog->mappings[i]->name, mapping))
+            return status->catalog->mappings[i];
+    return NULL;
 }
 
 /* Leaves *time alone if the log holds nothing more than the starts of new files. */
@@ -65,18 +44,13 @@ static bool find_next_commit(const MysqlConfig *config, Server *server, const Po
     g_autoptr(Dump) dump = dump_open(config, server, from, SQL_TIMEOUT, error);
     if (dump == NULL)
         return false;
-    g_autoptr(EventDecoder) decoder = event_decoder_new(dump_has_checksums(dump));
     int64_t deadline = clock_now() + SQL_TIMEOUT;
-    for (Bytes raw; dump_next(dump, &raw, error);) {
-        event_decoder_feed(decoder, raw);
-        for (Event event; event_decoder_next(decoder, &event);) {
-            if (event.kind == EVENT_HEARTBEAT && !from->has_gtids)
-                return true;
-            if (event.kind != EVENT_GTID)
-                continue;
+    Event event;
+    for (Bytes raw; dump_next_event(dump, &event, &raw, error);) {
+        if (event.kind == EVENT_GTID)
             *time = event.gtid.commit_time != 0 ? event.gtid.commit_time : event.timestamp;
+        if (event.kind == EVENT_GTID || (event.kind == EVENT_HEARTBEAT && !from->has_gtids))
             return true;
-        }
         if (clock_now() >= deadline)
             return error_fail(error, "MySQL %s does not send the next transaction",
                               sql_label(server->sql));
@@ -90,17 +64,18 @@ bool tail_status_measure_lag(const TailStatus *status, const MysqlConfig *config
     g_autoptr(Server) server = server_connect_source(config, error);
     if (server == NULL)
         return false;
+    const Position *at = status->checkpoint->position;
     g_autoptr(HistoryFacts) history =
-        history_fetch(config, server, status->position, &status->anchor, error);
+        history_fetch(config, server, at, &status->checkpoint->anchor, error);
     if (history == NULL)
         return false;
-    g_autofree char *lost = history_find_loss(history, status->position);
+    g_autofree char *lost = history_find_loss(history, at);
     if (lost != NULL)
         return error_fail(error, "%s; the tail will sweep every mapping", lost);
     g_autoptr(Position) end = server_end(server, error);
     int64_t committed = NEVER;
-    if (end == NULL || (!position_reached(status->position, end) &&
-                        !find_next_commit(config, server, status->position, &committed, error)))
+    if (end == NULL ||
+        (!position_reached(at, end) && !find_next_commit(config, server, at, &committed, error)))
         return false;
     g_autoptr(SqlResult) now =
         sql_query(server->sql, error, "SELECT ROUND(UNIX_TIMESTAMP(NOW(6)) * 1000000)");

@@ -6,54 +6,47 @@
 
 #define POLL_INTERVAL (15 * MILLISECOND)
 
-typedef struct {
-    const Config *config;
-    Journal *journal;
-    const char *mapping; /* or NULL */
-    Server *server;
-    Position *target; /* the first end of the binlog that was seen */
-} TailWait;
-
-static bool has_arrived(TailWait *waiting, GError **error)
+/* *server and *target, the first end of the binlog that was seen, last from call to call. */
+static bool has_arrived(const MysqlConfig *config, Journal *journal, const char *mapping,
+                        Server **server, Position **target, GError **error)
 {
-    const MysqlConfig *config = &waiting->config->mysql;
-    if (waiting->server == NULL)
-        waiting->server = server_connect_source(config, error);
-    g_autoptr(Position) end = waiting->server != NULL ? server_end(waiting->server, error) : NULL;
+    if (*server == NULL)
+        *server = server_connect_source(config, error);
+    g_autoptr(Position) end = *server != NULL ? server_end(*server, error) : NULL;
     if (end == NULL) {
-        g_clear_pointer(&waiting->server, server_close);
+        g_clear_pointer(server, server_close);
         return false;
     }
-    if (waiting->target == NULL)
-        waiting->target = position_copy(end);
+    if (*target == NULL)
+        *target = position_copy(end);
 
     g_autoptr(GBytes) stored = NULL;
-    if (!journal_get(waiting->journal, CHECKPOINT_NAME, &stored, error))
+    if (!journal_get(journal, CHECKPOINT_NAME, &stored, error))
         return false;
     g_autoptr(Checkpoint) checkpoint = checkpoint_unpack(stored);
-    if (!checkpoint_has_reached(checkpoint, waiting->target, end, error))
+    if (!checkpoint_has_reached(checkpoint, *target, end, error))
         return false;
 
     g_autoptr(HistoryFacts) history =
-        history_fetch(config, waiting->server, checkpoint->position, &checkpoint->anchor, error);
+        history_fetch(config, *server, checkpoint->position, &checkpoint->anchor, error);
     g_autoptr(GBytes) catalog = NULL;
-    if (history == NULL || !journal_get(waiting->journal, CATALOG_NAME, &catalog, error))
+    if (history == NULL || !journal_get(journal, CATALOG_NAME, &catalog, error))
         return false;
-    return checkpoint_is_complete(checkpoint, history, catalog, waiting->mapping, error);
+    return checkpoint_is_complete(checkpoint, history, catalog, mapping, error);
 }
 
 bool tail_wait(const Config *config, Journal *journal, const char *mapping, int64_t deadline,
                GError **error)
 {
-    TailWait waiting = {.config = config, .journal = journal, .mapping = mapping};
+    g_autoptr(Server) server = NULL;
+    g_autoptr(Position) target = NULL;
     g_autoptr(GError) failure = NULL;
-    while (!has_arrived(&waiting, &failure) && !error_is_config(failure) &&
-           !journal_is_interrupted(journal) && clock_now() < deadline) {
+    while (!has_arrived(&config->mysql, journal, mapping, &server, &target, &failure) &&
+           !error_is_config(failure) && !journal_is_interrupted(journal) &&
+           clock_now() < deadline) {
         g_clear_error(&failure);
         g_usleep(POLL_INTERVAL);
     }
-    server_close(waiting.server);
-    position_free(waiting.target);
     if (failure == NULL)
         return true;
     if (!error_is_config(failure))

@@ -39,8 +39,7 @@ typedef struct {
     Alarm publisher;
     PublishAction publish;
     bool is_publishing;
-    bool has_written; /* and waits for the answer, which is: */
-    bool is_durable;
+    bool has_written; /* and waits for the answer */
 
     uint64_t early_taken;
     uint64_t early_gone; /* the keys from `early_doubted` up to here */
@@ -53,7 +52,6 @@ typedef struct {
     LookupQuery query;
     int64_t began; /* of a poll */
     PublishAction put;
-    bool is_durable;
 } TailerErrand;
 
 typedef struct {
@@ -347,7 +345,8 @@ static void run_lookups(void *data)
         agenda_after(dice_span(200, is_slow ? 2 * SECOND : 100 * MILLISECOND), run_lookups, errand);
         return;
     }
-    source_lookups_done(tailer->source, errand->run);
+    source_publish_done(tailer->source, agenda_instant(),
+                        &(PublishAction){.kind = PUBLISH_RUN_LOOKUPS, .run = errand->run});
     wake_publisher(tailer);
 }
 
@@ -356,8 +355,9 @@ static void end_source_poll(void *data)
     const TailerErrand *errand = data;
     if (errand->tailer->state == TAILER_ENDED)
         return;
-    source_poll_done(errand->tailer->source, agenda_instant(),
-                     shop_view(VISIBILITY_SOURCE, errand->began));
+    PublishAction poll = {.kind = PUBLISH_POLL,
+                          .view = shop_view(VISIBILITY_SOURCE, errand->began)};
+    source_publish_done(errand->tailer->source, agenda_instant(), &poll);
     wake_publisher(errand->tailer);
 }
 
@@ -392,7 +392,7 @@ static void end_put(void *data)
     const TailerErrand *errand = data;
     if (errand->tailer->state == TAILER_ENDED)
         return;
-    source_put_done(errand->tailer->source, agenda_instant(), errand->is_durable);
+    source_publish_done(errand->tailer->source, agenda_instant(), &errand->put);
     wake_publisher(errand->tailer);
 }
 
@@ -401,7 +401,7 @@ static void run_put(void *data)
     TailerErrand *errand = data;
     if (errand->tailer->state == TAILER_ENDED)
         return;
-    errand->is_durable = write_to_journal(&errand->put);
+    errand->put.is_durable = write_to_journal(&errand->put);
     agenda_after(broker_latency(), end_put, errand);
 }
 
@@ -424,15 +424,14 @@ static bool hand_over(Tailer *tailer, const PublishAction *action)
 static bool answer_publish(Tailer *tailer)
 {
     if (tailer->publish.kind == PUBLISH_AWAIT_EARLY) {
-        source_early_gone(tailer->source, count_early_gone(tailer));
-    } else if (tailer->has_written) {
-        source_publish_done(tailer->source, agenda_instant(), tailer->is_durable);
-    } else {
-        tailer->is_durable = write_to_journal(&tailer->publish);
+        tailer->publish.early.count = count_early_gone(tailer);
+    } else if (!tailer->has_written) {
+        tailer->publish.is_durable = write_to_journal(&tailer->publish);
         tailer->has_written = true;
         alarm_set(&tailer->publisher, agenda_now() + broker_latency());
         return false;
     }
+    source_publish_done(tailer->source, agenda_instant(), &tailer->publish);
     tailer->is_publishing = tailer->has_written = false;
     return true;
 }

@@ -260,8 +260,8 @@ Position *shop_end(void)
 HistoryFacts *shop_history_facts(void)
 {
     g_autoptr(Position) end = shop_end();
-    HistoryFacts *facts = history_facts_new(FLAVOR_MYSQL, end->server);
-    facts->applied = gtid_set_copy(end->gtids);
+    HistoryFacts *facts = history_facts_new(position_copy(end));
+    position_move(facts->applied, "", 0);
     history_facts_add_file(facts, end->file, end->offset);
     return facts;
 }

@@ -27,17 +27,15 @@ void anchor_clear(Anchor *anchor);
 bool anchor_matches(const Anchor *anchor, Bytes event);
 
 typedef struct {
-    Flavor flavor;
-    char *identity;
-    GtidSet *applied; /* NULL if the server has no GTIDs */
+    Position *applied; /* all that the server has; it names no file */
     /* Of Position: where each file that the server keeps ends, oldest first. */
     GPtrArray *files;
     /* The server keeps the anchor's file, and does not have the anchor's event in it. */
     bool anchor_differs;
 } HistoryFacts;
 
-/* With no GTIDs and no files. */
-HistoryFacts *history_facts_new(Flavor flavor, const char *identity);
+/* With no files. Takes `applied`. */
+HistoryFacts *history_facts_new(Position *applied);
 void history_facts_add_file(HistoryFacts *facts, const char *file, uint64_t size);
 void history_facts_free(HistoryFacts *facts);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HistoryFacts, history_facts_free)
@@ -45,7 +43,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HistoryFacts, history_facts_free)
 /* Whether the position is a file and offset in this server's own binlog. */
 bool history_is_own(const HistoryFacts *facts, const Position *position);
 
-bool history_keeps_file(const HistoryFacts *facts, const char *file);
+/* Where that file ends, or NULL if the server does not keep it. */
+const Position *history_find_file(const HistoryFacts *facts, const char *file);
 
 /* NULL if reading may go on after `position`; otherwise why not, for the caller to free. GTIDs that
  * were purged unread only show when the dump is refused. */

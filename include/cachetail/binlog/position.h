@@ -20,6 +20,8 @@ Position *position_copy(const Position *position);
 void position_free(Position *position);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Position, position_free)
 
+void position_move(Position *position, const char *file, uint64_t offset);
+
 Position *position_from_pb(const Pb__Position *message, GError **error);
 
 /* A message that borrows nothing. Free it with position_pb_free. */

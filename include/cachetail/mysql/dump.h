@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cachetail/binlog/anchor.h"
+#include "cachetail/binlog/event.h"
 #include "cachetail/mysql/server.h"
 
 /* An idle stream brings a heartbeat this often. */
@@ -16,11 +17,11 @@ Dump *dump_open(const MysqlConfig *config, const Server *server, const Position 
 void dump_close(Dump *dump);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Dump, dump_close)
 
-/* For event_decoder_new(). */
-bool dump_has_checksums(const Dump *dump);
-
 /* The next event, which lasts until the next call. */
 bool dump_next(Dump *dump, Bytes *event, GError **error);
 
-/* Whether dump_next() failed because the server cannot give its log from there on. */
+/* The same, decoded. A compressed transaction has one `raw` for all of its events. */
+bool dump_next_event(Dump *dump, Event *event, Bytes *raw, GError **error);
+
+/* Whether it failed because the server cannot give its log from there on. */
 bool dump_was_refused(const Dump *dump);

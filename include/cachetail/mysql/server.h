@@ -46,5 +46,5 @@ SqlResult *server_replica_status(Server *server, GError **error);
 /* The end of the binlog: it covers all that was committed before the call. */
 Position *server_end(Server *server, GError **error);
 
-/* The GTIDs of what the server has applied, wherever it was first written. */
-GtidSet *server_applied(Server *server, GError **error);
+/* The GTIDs of what the server has applied, wherever it was first written. No file. */
+Position *server_applied(Server *server, GError **error);

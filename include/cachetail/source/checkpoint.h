@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cachetail/binlog/anchor.h"
+#include "checkpoint.pb-c.h"
 
 #define CHECKPOINT_NAME "checkpoint"
 #define CATALOG_NAME "catalog"
@@ -21,6 +22,9 @@ GBytes *checkpoint_pack(const Checkpoint *checkpoint);
 Checkpoint *checkpoint_unpack(GBytes *stored);
 void checkpoint_free(Checkpoint *checkpoint);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Checkpoint, checkpoint_free)
+
+/* A stored catalog without its tables. NULL if `stored` is, or if it cannot be read. */
+Pb__Catalog *catalog_unpack_mappings(GBytes *stored);
 
 /* `wait` asks these two in turn until both are true. Each round reads the end of the binlog and
  * then the checkpoint, which may be NULL; `target` is the end of the first round. */

@@ -165,20 +165,22 @@ bool source_is_stored(Source *source);
 
 /* ---- The publisher ---- */
 
+/* All but the first are given back to source_publish_done(), with their results filled in. */
 typedef enum {
-    /* Sleep until .until, which may be NEVER, or until woken. Not answered. */
+    /* Sleep until .until, which may be NEVER, or until woken. */
     PUBLISH_WAIT,
-    /* Wait a moment for .early, and answer with source_early_gone(). */
+    /* Wait a moment for .early, and lower its count to what early_deletes_await() returns. */
     PUBLISH_AWAIT_EARLY,
-    /* Try once to append .append, and answer with source_publish_done(). */
+    /* Try once to append .append, and set .is_durable. */
     PUBLISH_APPEND,
-    /* Try once to put .put in the state table, and answer with source_publish_done(). Or, so that
-     * no key waits for it, hand it to another thread and go on; it then comes back with
-     * source_put_done(). There is one at a time. */
+
+    /* So that no key waits for these, hand them to another thread, and go on. */
+
+    /* Try once to put .put in the state table, and set .is_durable. There is one at a time. */
     PUBLISH_PUT,
-    /* Hand .run to another thread, and go on. It comes back with source_lookups_done(). */
+    /* Work on .run until lookup_run_next() is false. Runs may come back in any order. */
     PUBLISH_RUN_LOOKUPS,
-    /* Start .poll, and go on. It comes back with source_poll_done(). */
+    /* Make .poll, and set .view: the core takes it. NULL if the source could not be asked. */
     PUBLISH_POLL,
 } PublishActionKind;
 
@@ -198,6 +200,7 @@ typedef struct {
 typedef struct {
     PublishActionKind kind;
     bool wakes_reader; /* end its READ_WAIT */
+    bool is_durable;   /* what is not may have taken effect all the same, and is tried again */
     union {
         int64_t until;
         struct {
@@ -208,22 +211,11 @@ typedef struct {
         SourcePut put;
         LookupRun *run;
         Poll poll;
+        ServerView *view;
     };
 } PublishAction;
 
-/* Call it after each of the calls below, too. `at` must be no earlier than the reader's last call:
- * it counts as a time at which all that was read had been logged. */
+/* Call it after each source_publish_done(), too. `at` must be no earlier than the reader's last
+ * call: it counts as a time at which all that was read had been logged. */
 void source_next_publish(Source *source, Instant at, PublishAction *action);
-
-/* What is not `durable` may have taken effect all the same, and is tried again later. */
-void source_publish_done(Source *source, Instant at, bool durable);
-void source_put_done(Source *source, Instant at, bool durable);
-
-/* The result of early_deletes_await(). */
-void source_early_gone(Source *source, size_t count);
-
-/* Once lookup_run_next() has returned NULL. Runs may come back in any order. */
-void source_lookups_done(Source *source, LookupRun *run);
-
-/* Takes the source's view, which is NULL if it could not be asked. */
-void source_poll_done(Source *source, Instant at, ServerView *view);
+void source_publish_done(Source *source, Instant at, const PublishAction *action);

@@ -3,19 +3,20 @@
 
 #include "cachetail/journal/journal.h"
 #include "cachetail/mysql/history.h"
+#include "cachetail/source/checkpoint.h"
 
 typedef struct {
-    Position *position; /* NULL if there is no checkpoint */
-    Anchor anchor;
-    int64_t read_at; /* by clock_now() */
-    /* The name of each mapping that the tail last ran, to why it cannot be applied, or to "". */
-    GHashTable *mappings;
-    GHashTable *outlines; /* and to its mapping_outline(), or to "" if that was not stored */
+    Checkpoint *checkpoint; /* or NULL */
+    int64_t read_at;        /* by clock_now() */
+    Pb__Catalog *catalog;   /* or NULL; without its tables */
 } TailStatus;
 
 TailStatus *tail_status_read(Journal *journal, GError **error);
 void tail_status_free(TailStatus *status);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TailStatus, tail_status_free)
+
+/* NULL unless the tail last ran that mapping. */
+const Pb__MappingState *tail_status_find(const TailStatus *status, const char *mapping);
 
 /* How old the first transaction after the position was when that was read, by the server's own
  * clock; 0 if there is none. Fails if the binlog no longer goes on from there. */

@@ -35,27 +35,18 @@ static RowFit binding_fit(const Table *table, const TableMap *map)
 typedef struct {
     const Table *table;
     const TableMap *map;
-    bool fits;
+    RowFit fit;
+    const Column **columns; /* for each of the map's: its type, if that is known and fits */
 } LoggedTable;
 
 static int find_wire(const LoggedTable *root, const char *name)
 {
-    if (root->fits)
+    if (root->fit != FIT_NONE)
         return columns_index(root->table->columns, name);
     for (size_t i = 0; root->map->has_names && i < root->map->count; i++)
         if (name_equal(root->map->columns[i].name, name))
             return (int)i;
     return -1;
-}
-
-static RouteInput find_input(const LoggedTable *root, const char *name)
-{
-    int wire = name != NULL ? find_wire(root, name) : -1;
-    const TableColumn *column = wire >= 0 ? columns_find(root->table->columns, name) : NULL;
-    if (column == NULL || column->type == NULL ||
-        !column_fits_wire(column->type, &root->map->columns[wire]))
-        return (RouteInput){.wire = -1};
-    return (RouteInput){.wire = wire, .column = column->type};
 }
 
 /* A column that cannot be found may be the one that changed, so then every UPDATE counts. */
@@ -78,7 +69,7 @@ static void set_triggers(Route *route, const LoggedTable *root)
     for (; *names != NULL; names++)
         add_trigger(route, root, *names);
     /* A column that the definition lacks may be one that a value reads. */
-    if (mapping->feeds->len > 0 && binding_fit(root->table, root->map) != FIT_EXACT)
+    if (mapping->feeds->len > 0 && root->fit != FIT_EXACT)
         g_clear_pointer(&route->triggers, g_array_unref);
     for (unsigned i = 0; route->cascade == NULL && i < root->table->columns->len; i++) {
         const TableColumn *column = root->table->columns->pdata[i];
@@ -99,7 +90,7 @@ static void set_reason(Route *route, const LoggedTable *root)
         route->cause = PB__SWEEP__CAUSE__CASCADE;
         route->reason = g_strdup_printf(
             "a foreign key cascades from %s.%s to rows that are not logged", database, name);
-    } else if (!root->fits) {
+    } else if (root->fit == FIT_NONE) {
         route->cause = PB__SWEEP__CAUSE__UNREADABLE;
         route->reason = g_strdup_printf("rows of %s.%s do not fit its definition", database, name);
     } else {
@@ -128,11 +119,14 @@ static Route *route_new(Schema *schema, const LoggedTable *root, Table *table, c
     for (size_t i = 0; i < mapping->input_count; i++) {
         const char *name = mapping->inputs[i].name;
         const CascadeLink *link = cascade != NULL ? cascade_find_link(cascade, name) : NULL;
-        RouteInput *input = &route->inputs[i];
-        const char *root_column = link != NULL ? link->root : NULL;
-        *input = find_input(root, cascade == NULL ? name : root_column);
-        input->becomes = link != NULL ? link->becomes : BECOMES_ROOT;
-        input->from_result = columns_find(schema_result(schema, mapping), name) != NULL;
+        const char *logged = link != NULL ? link->root : cascade == NULL ? name : NULL;
+        int wire = logged != NULL ? find_wire(root, logged) : -1;
+        const Column *type = wire >= 0 ? root->columns[wire] : NULL;
+        route->inputs[i] =
+            (RouteInput){.wire = type != NULL ? wire : -1,
+                         .column = type,
+                         .becomes = link != NULL ? link->becomes : BECOMES_ROOT,
+                         .from_result = columns_find(schema_result(schema, mapping), name) != NULL};
         const TableColumn *column = columns_find(table->columns, name);
         route->row_columns[i] = column != NULL ? column->type : NULL;
     }
@@ -162,7 +156,8 @@ static void add_routes(Binding *binding, Schema *schema, const LoggedTable *root
 /* Takes the map. Valid until the schema's generation changes. */
 static Binding *binding_new(Schema *schema, Table *table, TableMap *map)
 {
-    LoggedTable root = {table, map, binding_fit(table, map) != FIT_NONE};
+    g_autofree const Column **columns = g_new0(const Column *, map->count);
+    LoggedTable root = {table, map, binding_fit(table, map), columns};
     Binding *binding = g_new(Binding, 1);
     *binding =
         (Binding){.map = map,
@@ -172,10 +167,9 @@ static Binding *binding_new(Schema *schema, Table *table, TableMap *map)
                   .ordinary = table->versioned ? g_array_new(FALSE, FALSE, sizeof(int)) : NULL,
                   .cascades = cascades_from(schema, table),
                   .routes = g_ptr_array_new_with_free_func(route_free)};
-    g_autofree const Column **columns = g_new0(const Column *, map->count);
     for (unsigned i = 0; i < table->columns->len; i++) {
         const TableColumn *column = table->columns->pdata[i];
-        int wire = root.fits ? (int)i : find_wire(&root, column->name);
+        int wire = root.fit != FIT_NONE ? (int)i : find_wire(&root, column->name);
         if (wire >= 0 && column->type != NULL &&
             column_fits_wire(column->type, &map->columns[wire]))
             columns[wire] = column->type;
@@ -211,7 +205,7 @@ static void binding_free(Binding *binding)
 
 /* ---- Table ids ---- */
 
-typedef struct {
+typedef struct TableIdEntry {
     uint64_t id;
     char *database;
     char *name;
@@ -220,12 +214,6 @@ typedef struct {
     BindResult bound;
     Binding *binding;
 } TableIdEntry;
-
-struct TableIds {
-    GHashTable *entries;
-    TableIdEntry *latest;
-    size_t bytes; /* of all that was made since it was last emptied */
-};
 
 static void entry_free(void *data)
 {
@@ -237,26 +225,27 @@ static void entry_free(void *data)
     g_free(entry);
 }
 
-TableIds *table_ids_new(void)
+void table_ids_init(TableIds *ids)
 {
-    TableIds *ids = g_new0(TableIds, 1);
-    ids->entries = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, entry_free);
-    return ids;
+    *ids =
+        (TableIds){.entries = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, entry_free)};
 }
 
-void table_ids_free(TableIds *ids)
+void table_ids_clear(TableIds *ids)
 {
     g_hash_table_unref(ids->entries);
-    g_free(ids);
+}
+
+void table_ids_forget(TableIds *ids)
+{
+    g_hash_table_remove_all(ids->entries);
+    *ids = (TableIds){.entries = ids->entries};
 }
 
 void table_ids_trim(TableIds *ids)
 {
-    if (ids->bytes < MOST_BYTES)
-        return;
-    g_hash_table_remove_all(ids->entries);
-    ids->latest = NULL;
-    ids->bytes = 0;
+    if (ids->bytes >= MOST_BYTES)
+        table_ids_forget(ids);
 }
 
 static TableIdEntry *find_entry(TableIds *ids, uint64_t id)

@@ -42,10 +42,15 @@ typedef struct {
 
 /* What each table id of the stream stands for. Servers reuse ids, so every table map is compared
  * with the last one of its id. */
-typedef struct TableIds TableIds;
+typedef struct {
+    GHashTable *entries;
+    struct TableIdEntry *latest;
+    size_t bytes; /* of all that was made since it was last emptied */
+} TableIds;
 
-TableIds *table_ids_new(void);
-void table_ids_free(TableIds *ids);
+void table_ids_init(TableIds *ids);
+void table_ids_clear(TableIds *ids);
+void table_ids_forget(TableIds *ids);
 
 /* Call between transactions. It forgets all if there are many. */
 void table_ids_trim(TableIds *ids);

@@ -32,8 +32,7 @@ void binlog_cursor_resume(BinlogCursor *cursor, const char *server)
     if (!g_str_equal(cursor->at->server, server)) {
         /* Another server's file and offset would point anywhere in this one's log. */
         set_text(&cursor->at->server, server);
-        set_text(&cursor->at->file, "");
-        cursor->at->offset = 0;
+        position_move(cursor->at, "", 0);
         anchor_clear(&cursor->anchor);
     }
     set_text(&cursor->file, cursor->at->file);
@@ -47,8 +46,8 @@ static void take_file(BinlogCursor *cursor)
 {
     cursor->seeking = false;
     cursor->moved = true;
-    set_text(&cursor->at->file, cursor->file);
-    cursor->at->offset = cursor->offset < WRAP ? cursor->offset : FIRST_EVENT_OFFSET;
+    position_move(cursor->at, cursor->file,
+                  cursor->offset < WRAP ? cursor->offset : FIRST_EVENT_OFFSET);
 }
 
 static bool has_come_to_position(const BinlogCursor *cursor)
@@ -184,9 +183,8 @@ void binlog_cursor_extend(const BinlogCursor *cursor, Position *position, bool i
         gtid_set_clear(position->gtids);
         position->has_gtids = true;
     }
-    set_text(&position->file, cursor->file);
     /* Any offset past a transaction's start is visible only when all of it is. */
-    position->offset = MIN(cursor->offset, WRAP - 1);
+    position_move(position, cursor->file, MIN(cursor->offset, WRAP - 1));
     if (cursor->id == TRANSACTION_GTID)
         gtid_set_add(position->gtids, &cursor->gtid);
     else

@@ -3,7 +3,6 @@
 #include "cachetail/base/error.h"
 #include "cachetail/base/message.h"
 #include "cachetail/schema/schema.h"
-#include "checkpoint.pb-c.h"
 
 static ProtobufCBinaryData binary(Bytes bytes)
 {
@@ -39,10 +38,16 @@ GBytes *checkpoint_pack(const Checkpoint *checkpoint)
     return packed;
 }
 
-static Checkpoint *checkpoint_of(const Pb__Checkpoint *message, Position *position)
+Checkpoint *checkpoint_unpack(GBytes *stored)
 {
-    Checkpoint *checkpoint = g_new(Checkpoint, 1);
-    *checkpoint = (Checkpoint){.position = position,
+    Bytes bytes = stored != NULL ? bytes_of_block(stored) : (Bytes){0};
+    Pb__Checkpoint *message = pb__checkpoint__unpack(NULL, bytes.len, bytes.data);
+    if (message == NULL || message->position == NULL) {
+        pb__checkpoint__free_unpacked(message, NULL);
+        return NULL;
+    }
+    g_autoptr(Checkpoint) checkpoint = g_new(Checkpoint, 1);
+    *checkpoint = (Checkpoint){.position = position_from_pb(message->position, NULL),
                                .tentative = message->tentative,
                                .prepared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
                                                                  (GDestroyNotify)g_bytes_unref),
@@ -55,21 +60,8 @@ static Checkpoint *checkpoint_of(const Pb__Checkpoint *message, Position *positi
         g_hash_table_insert(checkpoint->prepared, g_strdup(item->xid),
                             g_bytes_new(item->record.data, item->record.len));
     }
-    return checkpoint;
-}
-
-Checkpoint *checkpoint_unpack(GBytes *stored)
-{
-    if (stored == NULL)
-        return NULL;
-    Bytes bytes = bytes_of_block(stored);
-    Pb__Checkpoint *message = pb__checkpoint__unpack(NULL, bytes.len, bytes.data);
-    Position *position = message != NULL && message->position != NULL
-                             ? position_from_pb(message->position, NULL)
-                             : NULL;
-    Checkpoint *checkpoint = position != NULL ? checkpoint_of(message, position) : NULL;
     pb__checkpoint__free_unpacked(message, NULL);
-    return checkpoint;
+    return checkpoint->position != NULL ? g_steal_pointer(&checkpoint) : NULL;
 }
 
 void checkpoint_free(Checkpoint *checkpoint)
@@ -81,6 +73,14 @@ void checkpoint_free(Checkpoint *checkpoint)
     g_hash_table_unref(checkpoint->prepared);
     g_free(checkpoint->catalog_digest);
     g_free(checkpoint);
+}
+
+Pb__Catalog *catalog_unpack_mappings(GBytes *stored)
+{
+    if (stored == NULL)
+        return NULL;
+    Bytes bytes = schema_skip_tables(stored);
+    return pb__catalog__unpack(NULL, bytes.len, bytes.data);
 }
 
 bool checkpoint_has_reached(const Checkpoint *checkpoint, const Position *target,
@@ -99,25 +99,6 @@ bool checkpoint_has_reached(const Checkpoint *checkpoint, const Position *target
                       have, want);
 }
 
-/* The catalog is stored before its checkpoint, and after the sweeps that end a backlog. */
-static bool has_no_backlog(GBytes *stored, const char *mapping, GError **error)
-{
-    Bytes bytes = schema_skip_tables(stored);
-    Pb__Catalog *catalog = pb__catalog__unpack(NULL, bytes.len, bytes.data);
-    bool none = true;
-    for (size_t i = 0; none && catalog != NULL && i < catalog->n_mappings; i++) {
-        const Pb__MappingState *state = catalog->mappings[i];
-        if (state->backlog[0] != '\0' && (mapping == NULL || g_str_equal(mapping, state->name)))
-            none =
-                error_fail(error,
-                           "keys of mapping \"%s\" may be stale, since rows changed and %s; they "
-                           "are swept once that is fixed (see `cachetail check`)",
-                           state->name, state->backlog);
-    }
-    pb__catalog__free_unpacked(catalog, NULL);
-    return none;
-}
-
 bool checkpoint_is_complete(const Checkpoint *checkpoint, const HistoryFacts *history,
                             GBytes *catalog, const char *mapping, GError **error)
 {
@@ -125,5 +106,18 @@ bool checkpoint_is_complete(const Checkpoint *checkpoint, const HistoryFacts *hi
     g_autofree char *lost = history_find_loss(history, checkpoint->position);
     if (lost != NULL)
         return error_fail(error, "the tail has yet to notice that %s", lost);
-    return catalog == NULL || has_no_backlog(catalog, mapping, error);
+    /* The catalog is stored before its checkpoint, and after the sweeps that end a backlog. */
+    Pb__Catalog *stored = catalog_unpack_mappings(catalog);
+    bool is_complete = true;
+    for (size_t i = 0; is_complete && stored != NULL && i < stored->n_mappings; i++) {
+        const Pb__MappingState *state = stored->mappings[i];
+        if (state->backlog[0] != '\0' && (mapping == NULL || g_str_equal(mapping, state->name)))
+            is_complete =
+                error_fail(error,
+                           "keys of mapping \"%s\" may be stale, since rows changed and %s; they "
+                           "are swept once that is fixed (see `cachetail check`)",
+                           state->name, state->backlog);
+    }
+    pb__catalog__free_unpacked(stored, NULL);
+    return is_complete;
 }

@@ -1,79 +1,33 @@
 #include "follower.h"
 
-#include "notices.h"
-
 #define UNREADABLE(text) ((SweepReason){PB__SWEEP__CAUSE__UNREADABLE, text})
 #define HISTORY_LOST(text) ((SweepReason){PB__SWEEP__CAUSE__HISTORY_LOST, text})
 
 /* A checkpoint must fit the journal. Past this, transactions sweep their mappings. */
 #define MOST_PREPARED_BYTES (768 << 10)
 
-/* An XA transaction's rows are logged at its PREPARE, and are visible only after its COMMIT, which
- * may come after a restart. So their keys are held back, and stored with every checkpoint. */
-typedef struct {
-    bool is_open; /* the transaction that is being read is one */
-    ChangeSet held;
-    GHashTable *prepared; /* an xid to the GBytes of its keys, as batch_pack() makes them */
-    size_t prepared_size;
-} XaBuffer;
-
-struct Follower {
-    const Config *config;
-    Outbox *outbox;
-    GQueue *notices;
-
-    BinlogCursor cursor;
-    Schema *schema;
-    TableIds *ids;
-    RowBuffers *buffers;
-    XaBuffer xa;
-    bool no_effect; /* see GtidEvent */
-    bool logs_faults;
-
-    /* What follower_advance() has to do. It looks only if `may_have_work`. */
-    bool may_have_work;
-    Batch *staged;                 /* sweeps that the schema has called for */
-    Pb__Record__Kind announcement; /* what they go out as, once all that is due has been read */
-    bool holds_rows;
-    RowsEvent held_rows; /* they wait for their table to be read */
-
-    Snapshot snapshot; /* the last one */
-    char *catalog_digest;
-    unsigned packed_generation; /* of the schema in it */
-};
-
-Follower *follower_new(const Config *config, Outbox *outbox, GQueue *notices)
+void follower_init(Follower *follower, const Config *config, Outbox *outbox)
 {
-    Follower *follower = g_new(Follower, 1);
     *follower = (Follower){.config = config,
                            .outbox = outbox,
-                           .notices = notices,
-                           .ids = table_ids_new(),
-                           .buffers = row_buffers_new(),
                            .xa.prepared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
                                                                 (GDestroyNotify)g_bytes_unref),
                            .staged = batch_new()};
+    table_ids_init(&follower->ids);
     change_set_init(&follower->xa.held, false);
-    return follower;
 }
 
-void follower_free(Follower *follower)
+void follower_clear(Follower *follower)
 {
+    g_queue_clear_full(&follower->notices, notice_free);
     binlog_cursor_clear(&follower->cursor);
-    table_ids_free(follower->ids);
+    table_ids_clear(&follower->ids);
     schema_free(follower->schema);
-    row_buffers_free(follower->buffers);
     change_set_clear(&follower->xa.held);
     g_hash_table_unref(follower->xa.prepared);
     batch_free(follower->staged);
-    snapshot_clear(&follower->snapshot);
+    g_bytes_unref(follower->shapes);
     g_free(follower->catalog_digest);
-    g_free(follower);
-}
-
-BinlogCursor *follower_cursor(Follower *follower)
-{
-    return &follower->cursor;
 }
 
 /* ---- XA ---- */
@@ -82,14 +36,6 @@ static void open_xa(Follower *follower)
 {
     follower->xa.is_open = follower->cursor.needs_commit = true;
     change_set_reset(&follower->xa.held);
-}
-
-/* Ends the open transaction, and returns its keys. */
-static GBytes *close_xa(XaBuffer *xa)
-{
-    g_assert(xa->is_open);
-    xa->is_open = false;
-    return batch_pack(xa->held.batch);
 }
 
 static void forget_prepared(XaBuffer *xa, const char *xid)
@@ -110,11 +56,6 @@ static void keep_prepared(void *xid, void *keys, void *data)
 
 /* ---- Checkpoints ---- */
 
-static char *digest_catalog(GBytes *catalog)
-{
-    return g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, catalog);
-}
-
 void follower_restore(Follower *follower, const Checkpoint *checkpoint, GBytes *catalog,
                       bool folds_names)
 {
@@ -128,7 +69,7 @@ void follower_restore(Follower *follower, const Checkpoint *checkpoint, GBytes *
     }
     if (catalog == NULL || !schema_unpack(follower->schema, catalog))
         return;
-    g_autofree char *digest = digest_catalog(catalog);
+    g_autofree char *digest = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, catalog);
     if (checkpoint == NULL || !g_str_equal(digest, checkpoint->catalog_digest))
         /* It is from another moment, and good only for the shapes that keys have had. */
         schema_mark_all_due(follower->schema, DUE_ALL);
@@ -137,20 +78,25 @@ void follower_restore(Follower *follower, const Checkpoint *checkpoint, GBytes *
         schema_mark_all_due(follower->schema, DUE_TYPES);
 }
 
-static void pack_schema(Follower *follower)
+/* Stores what has changed of it. A checkpoint must find its catalog there, so this comes first. */
+static void store_schema(Follower *follower)
 {
-    g_autoptr(Batch) shapes = batch_new();
-    schema_sweep_all(follower->schema, (SweepReason){PB__SWEEP__CAUSE__OTHER, ""}, shapes);
+    /* A sweep of every mapping, for those who have no catalog. */
+    g_autoptr(Batch) sweeps = batch_new();
+    schema_sweep_all(follower->schema, (SweepReason){PB__SWEEP__CAUSE__OTHER, ""}, sweeps);
+    g_autoptr(GBytes) former_shapes = follower->shapes;
+    follower->shapes = batch_pack(sweeps);
+    if (former_shapes == NULL || !g_bytes_equal(former_shapes, follower->shapes))
+        outbox_put(follower->outbox, SHAPES_NAME, follower->shapes);
+
     GHashTable *broken = g_hash_table_new(NULL, NULL);
     bool mariadb = follower->cursor.at->flavor == FLAVOR_MARIADB;
-    GBytes *catalog = schema_pack(follower->schema, mariadb, broken);
-    notices_add(follower->notices, (ReadAction){.kind = READ_SHOW_BROKEN, .broken = broken});
-
-    snapshot_clear(&follower->snapshot);
-    follower->snapshot.parts[SNAPSHOT_SHAPES] = batch_pack(shapes);
-    follower->snapshot.parts[SNAPSHOT_CATALOG] = catalog;
-    g_free(follower->catalog_digest);
-    follower->catalog_digest = digest_catalog(catalog);
+    g_autoptr(GBytes) catalog = schema_pack(follower->schema, mariadb, broken);
+    notices_add(&follower->notices, (ReadAction){.kind = READ_SHOW_BROKEN, .broken = broken});
+    g_autofree char *former_digest = follower->catalog_digest;
+    follower->catalog_digest = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, catalog);
+    if (g_strcmp0(former_digest, follower->catalog_digest) != 0)
+        outbox_put(follower->outbox, CATALOG_NAME, catalog);
     follower->packed_generation = schema_generation(follower->schema);
 }
 
@@ -161,18 +107,17 @@ void follower_checkpoint(Follower *follower)
         !batch_is_empty(follower->staged) || follower->announcement != PB__RECORD__KIND__CHANGES)
         return;
     if (follower->packed_generation != schema_generation(follower->schema))
-        pack_schema(follower);
+        store_schema(follower);
     else if (!follower->cursor.moved)
         return;
     follower->cursor.moved = false;
-    GBytes **packed = &follower->snapshot.parts[SNAPSHOT_CHECKPOINT];
-    g_bytes_unref(*packed);
-    *packed = checkpoint_pack(&(Checkpoint){.position = follower->cursor.at,
-                                            .anchor = follower->cursor.anchor,
-                                            .tentative = schema_horizon(follower->schema) != NULL,
-                                            .prepared = follower->xa.prepared,
-                                            .catalog_digest = follower->catalog_digest});
-    outbox_checkpoint(follower->outbox, &follower->snapshot);
+    g_autoptr(GBytes) packed =
+        checkpoint_pack(&(Checkpoint){.position = follower->cursor.at,
+                                      .anchor = follower->cursor.anchor,
+                                      .tentative = schema_horizon(follower->schema) != NULL,
+                                      .prepared = follower->xa.prepared,
+                                      .catalog_digest = follower->catalog_digest});
+    outbox_put(follower->outbox, CHECKPOINT_NAME, packed);
 }
 
 /* ---- Connections ---- */
@@ -199,12 +144,6 @@ void follower_resume(Follower *follower, const char *server)
     schema_discover(follower->schema);
 }
 
-void follower_retry(Follower *follower)
-{
-    schema_retry(follower->schema);
-    follower->may_have_work = true;
-}
-
 static void log_fault(const Mapping *mapping, const char *fault, void *notices)
 {
     notices_log(notices, LOG_LEVEL_ERROR, "%s:%u: mapping \"%s\" cannot be applied: %s",
@@ -214,7 +153,7 @@ static void log_fault(const Mapping *mapping, const char *fault, void *notices)
 void follower_log_faults(Follower *follower)
 {
     if (!follower->logs_faults)
-        schema_each_fault(follower->schema, log_fault, follower->notices);
+        schema_each_fault(follower->schema, log_fault, &follower->notices);
     follower->logs_faults = true;
 }
 
@@ -237,13 +176,13 @@ static void sweep_all(Follower *follower, SweepReason reason)
         return;
     changes->swept_all_at = schema_generation(follower->schema);
     schema_sweep_all(follower->schema, reason, changes->batch);
-    notices_log(follower->notices, LOG_LEVEL_WARNING, "sweeping every mapping: %s", reason.text);
+    notices_log(&follower->notices, LOG_LEVEL_WARNING, "sweeping every mapping: %s", reason.text);
 }
 
 /* For an event that may have been anything, DDL included. */
 static void distrust(Follower *follower, const char *reason)
 {
-    notices_log(follower->notices, LOG_LEVEL_WARNING, "sweeping every mapping: %s", reason);
+    notices_log(&follower->notices, LOG_LEVEL_WARNING, "sweeping every mapping: %s", reason);
     schema_distrust(follower->schema, UNREADABLE(reason), follower->staged);
     schema_discover(follower->schema);
 }
@@ -252,9 +191,9 @@ static void take_rows(Follower *follower, const RowsEvent *rows)
 {
     bool mariadb = follower->cursor.at->flavor == FLAVOR_MARIADB;
     Binding *binding = NULL;
-    switch (table_ids_bind(follower->ids, rows->table_id, follower->schema, mariadb, &binding)) {
+    switch (table_ids_bind(&follower->ids, rows->table_id, follower->schema, mariadb, &binding)) {
     case BOUND:
-        change_set_add_rows(changes_of(follower), follower->buffers, binding, rows);
+        change_set_add_rows(changes_of(follower), binding, rows);
         follower->may_have_work |= outbox_is_large(follower->outbox);
         break;
     case BOUND_IGNORED:
@@ -279,20 +218,12 @@ static void commit(Follower *follower, Bytes raw)
 {
     /* XA COMMIT ... ONE PHASE, which has no PREPARE. */
     if (G_UNLIKELY(follower->xa.is_open)) {
-        g_autoptr(GBytes) keys = close_xa(&follower->xa);
+        follower->xa.is_open = false;
+        g_autoptr(GBytes) keys = batch_pack(follower->xa.held.batch);
         batch_add_packed(changes_of(follower)->batch, keys);
     }
     binlog_cursor_commit(&follower->cursor, raw);
-    table_ids_trim(follower->ids);
-}
-
-static void prepare_xa(Follower *follower, const XaPrepareEvent *prepare)
-{
-    /* If it is not open, its start was unreadable, and its commit will sweep. */
-    if (!follower->xa.is_open || prepare->one_phase)
-        return;
-    g_autoptr(GBytes) keys = close_xa(&follower->xa);
-    keep_prepared((char *)prepare->xid, keys, &follower->xa);
+    table_ids_trim(&follower->ids);
 }
 
 static void commit_xa(Follower *follower, const char *xid)
@@ -384,8 +315,7 @@ static void take_unreadable(Follower *follower, const Event *event)
             : g_strdup_printf("a binlog event of the unknown type %u", event->type);
     if (!follower->cursor.in_transaction) /* it may have been the start of one */
         follower->cursor.id = TRANSACTION_ANONYMOUS;
-    table_ids_free(follower->ids);
-    follower->ids = table_ids_new();
+    table_ids_forget(&follower->ids);
     distrust(follower, reason);
 }
 
@@ -402,7 +332,7 @@ bool follower_take_event(Follower *follower, const Event *event, Bytes raw)
             open_xa(follower);
         return true;
     case EVENT_TABLE_MAP:
-        table_ids_note(follower->ids, &event->table_map);
+        table_ids_note(&follower->ids, &event->table_map);
         return true;
     case EVENT_ROWS:
         take_rows(follower, &event->rows);
@@ -417,7 +347,12 @@ bool follower_take_event(Follower *follower, const Event *event, Bytes raw)
 
     /* The rest can end a transaction, or change the schema. */
     case EVENT_XA_PREPARE:
-        prepare_xa(follower, &event->xa_prepare);
+        /* If it is not open, its start was unreadable, and its commit will sweep. */
+        if (follower->xa.is_open && !event->xa_prepare.one_phase) {
+            follower->xa.is_open = false;
+            g_autoptr(GBytes) keys = batch_pack(follower->xa.held.batch);
+            keep_prepared((char *)event->xa_prepare.xid, keys, &follower->xa);
+        }
         commit(follower, raw);
         break;
     case EVENT_XID:
@@ -467,11 +402,6 @@ static bool has_reached_horizon(const Follower *follower)
            position_reached(follower->cursor.at, horizon);
 }
 
-bool follower_may_have_work(const Follower *follower)
-{
-    return follower->may_have_work;
-}
-
 FollowerNeed follower_advance(Follower *follower, SchemaQuery *query)
 {
     while (follower->may_have_work) {
@@ -509,5 +439,5 @@ void follower_take_answer(Follower *follower, SchemaAnswer *answer)
         follower->announcement == PB__RECORD__KIND__HISTORY_LOST)
         schema_distrust(follower->schema, HISTORY_LOST("history was lost"), follower->staged);
     if (query.kind == SCHEMA_READ_TABLE && follower->logs_faults)
-        schema_each_table_fault(follower->schema, query.table, log_fault, follower->notices);
+        schema_each_table_fault(follower->schema, query.table, log_fault, &follower->notices);
 }

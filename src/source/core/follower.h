@@ -3,15 +3,46 @@
 #pragma once
 
 #include "cachetail/source/checkpoint.h"
+#include "notices.h"
 #include "outbox.h"
 
-typedef struct Follower Follower;
+/* An XA transaction's rows are logged at its PREPARE, and are visible only after its COMMIT, which
+ * may come after a restart. So their keys are held back, and stored with every checkpoint. */
+typedef struct {
+    bool is_open; /* the transaction that is being read is one */
+    ChangeSet held;
+    GHashTable *prepared; /* an xid to the GBytes of its keys, as batch_pack() makes them */
+    size_t prepared_size;
+} XaBuffer;
 
-Follower *follower_new(const Config *config, Outbox *outbox, GQueue *notices);
-void follower_free(Follower *follower);
+typedef struct {
+    const Config *config;
+    Outbox *outbox;
+    GQueue notices;
 
-/* Its `at` is NULL until a checkpoint has been restored, or follower_start_over() called. */
-BinlogCursor *follower_cursor(Follower *follower);
+    BinlogCursor cursor; /* its `at` is NULL until it is restored, or starts over */
+    Schema *schema;      /* NULL until follower_restore() */
+    TableIds ids;
+    XaBuffer xa;
+    bool no_effect; /* see GtidEvent */
+    bool logs_faults;
+
+    /* What follower_advance() has to do. After most events it is nothing, and the outbox has no
+     * news. It looks only if `may_have_work`. */
+    bool may_have_work;
+    Batch *staged;                 /* sweeps that the schema has called for */
+    Pb__Record__Kind announcement; /* what they go out as, once all that is due has been read */
+    bool holds_rows;
+    RowsEvent held_rows; /* they wait for their table to be read */
+
+    /* The schema as it was last stored. */
+    GBytes *shapes;
+    char *catalog_digest;
+    unsigned packed_generation;
+} Follower;
+
+void follower_init(Follower *follower, const Config *config, Outbox *outbox);
+void follower_clear(Follower *follower);
 
 /* Once, on first meeting a server. `checkpoint` and `catalog` may be NULL. */
 void follower_restore(Follower *follower, const Checkpoint *checkpoint, GBytes *catalog,
@@ -30,18 +61,12 @@ typedef enum {
     FOLLOWER_NEEDS_ROOM,   /* in the outbox */
 } FollowerNeed;
 
-/* False after most events: follower_advance() would do nothing, and the outbox has no news. */
-bool follower_may_have_work(const Follower *follower);
-
 /* Does what is left to do of the last event. Call it before each event, until it needs one. */
 FollowerNeed follower_advance(Follower *follower, SchemaQuery *query);
 void follower_take_answer(Follower *follower, SchemaAnswer *answer);
 
 /* False if the log has gone back to an earlier file. */
 bool follower_take_event(Follower *follower, const Event *event, Bytes raw);
-
-/* Has what could not be read from the server tried again. */
-void follower_retry(Follower *follower);
 
 /* Logs the mappings that cannot be applied, and from then on those of each table that is read. */
 void follower_log_faults(Follower *follower);

@@ -40,18 +40,12 @@ struct LookupQueue {
     size_t waiting; /* lookups, in all runs */
 };
 
-static void give_up_rest(LookupRun *run)
-{
-    for (; run->next < run->lookups->len; run->next++)
-        row_lookup_give_up(run->lookups->pdata[run->next], run->found);
-}
-
 bool lookup_run_next(LookupRun *run, int64_t now, LookupQuery *query)
 {
     if (run->deadline == 0)
         run->deadline = now + LONGEST_RUN;
-    if (now >= run->deadline)
-        give_up_rest(run);
+    while (now >= run->deadline && run->next < run->lookups->len)
+        lookup_run_take(run, NULL);
     if (run->next == run->lookups->len || batch_size(run->found) > MOST_FOUND_BYTES)
         return false;
     *query = row_lookup_query(run->lookups->pdata[run->next]);
@@ -96,7 +90,7 @@ void lookup_queue_free(LookupQueue *queue)
 }
 
 void lookup_queue_add(LookupQueue *queue, ChangeSet *changes, uint64_t number,
-                      const SourceAppend *append, int64_t now)
+                      const Position *position, int64_t time, int64_t now)
 {
     if (g_hash_table_size(changes->lookups) == 0)
         return;
@@ -116,8 +110,8 @@ void lookup_queue_add(LookupQueue *queue, ChangeSet *changes, uint64_t number,
     *run = (LookupRun){
         .lookups = g_steal_pointer(&lookups),
         .batch_number = number,
-        .position = append->position != NULL ? position_copy(append->position) : NULL,
-        .time = append->time,
+        .position = position != NULL ? position_copy(position) : NULL,
+        .time = time,
         .known_at = now,
     };
     g_queue_push_tail(&queue->all, run);
@@ -144,26 +138,20 @@ bool lookup_queue_next(LookupQueue *queue, int64_t now, PublishAction *action, i
         g_queue_push_tail(&queue->runnable, g_queue_pop_head(&queue->invisible));
     if (queue->runnable.head != NULL && queue->out < MOST_RUNS_OUT) {
         queue->out++;
-        action->kind = PUBLISH_RUN_LOOKUPS;
-        action->run = g_queue_pop_head(&queue->runnable);
+        *action = (PublishAction){PUBLISH_RUN_LOOKUPS, .run = g_queue_pop_head(&queue->runnable)};
         action->run->found = batch_new();
         return true;
     }
-    if (!visibility_next_poll(queue->visibility, now, &action->poll, wake_at))
-        return false;
     action->kind = PUBLISH_POLL;
-    return true;
+    return visibility_next_poll(queue->visibility, now, &action->poll, wake_at);
 }
 
-void lookup_queue_take_run(LookupQueue *queue, LookupRun *run)
+void lookup_queue_done(LookupQueue *queue, int64_t now, const PublishAction *action)
 {
-    g_assert(run->found != NULL && run->stage != LOOKUPS_FINISHED);
-    g_queue_push_tail(&queue->returned, run);
-}
-
-void lookup_queue_take_view(LookupQueue *queue, int64_t now, ServerView *view)
-{
-    visibility_take(queue->visibility, now, VISIBILITY_SOURCE, view);
+    if (action->kind == PUBLISH_POLL)
+        visibility_take(queue->visibility, now, VISIBILITY_SOURCE, action->view);
+    else
+        g_queue_push_tail(&queue->returned, action->run);
 }
 
 bool lookup_queue_has_found(const LookupQueue *queue)

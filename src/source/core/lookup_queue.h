@@ -11,10 +11,10 @@ typedef struct LookupQueue LookupQueue;
 LookupQueue *lookup_queue_new(GRand *random);
 void lookup_queue_free(LookupQueue *queue);
 
-/* Takes the lookups out of `changes`, which is batch number `number` and goes out as `append`. If
- * too many are waiting, they become sweeps in that batch instead. */
+/* Takes the lookups out of `changes`, which is batch number `number`, with this position (or
+ * NULL) and time of commit. If too many are waiting, they become sweeps in that batch instead. */
 void lookup_queue_add(LookupQueue *queue, ChangeSet *changes, uint64_t number,
-                      const SourceAppend *append, int64_t now);
+                      const Position *position, int64_t time, int64_t now);
 
 /* For when history is lost: the transactions that they wait for may never be visible, so they
  * forget their positions. */
@@ -22,9 +22,7 @@ void lookup_queue_release(LookupQueue *queue);
 
 /* Gives a PUBLISH_RUN_LOOKUPS or a PUBLISH_POLL, or else lowers *wake_at to when one is due. */
 bool lookup_queue_next(LookupQueue *queue, int64_t now, PublishAction *action, int64_t *wake_at);
-
-void lookup_queue_take_run(LookupQueue *queue, LookupRun *run);
-void lookup_queue_take_view(LookupQueue *queue, int64_t now, ServerView *view);
+void lookup_queue_done(LookupQueue *queue, int64_t now, const PublishAction *action);
 
 /* Whether runs have come back since the last lookup_queue_collect(). */
 bool lookup_queue_has_found(const LookupQueue *queue);

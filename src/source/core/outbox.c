@@ -39,8 +39,7 @@ typedef struct {
 typedef struct {
     ChangeSet changes;
     Pb__Record__Kind kind;
-    Position *position; /* kept from batch to batch, for its memory */
-    bool has_position;
+    Position *position;   /* or NULL */
     int64_t first_commit; /* 0 if the server did not say */
     int64_t last_commit;
     ShortcutProgress early;
@@ -53,24 +52,17 @@ typedef enum {
     PUBLISHER_BUSY,      /* it will ask again without being woken */
     PUBLISHER_IDLE,      /* it waits for a batch */
     PUBLISHER_GATHERING, /* it waits for the open batch's time */
-    PUBLISHER_APPENDING,
 } PublisherState;
 
-typedef enum {
-    WRITER_IDLE,
-    WRITER_STORING, /* `part` of `storing`, at `due_at` */
-    WRITER_PUTTING, /* that part is on its way */
-    WRITER_RESTING, /* until `due_at` */
-} CheckpointWriterState;
+typedef struct {
+    SourcePut put;
+    uint64_t after; /* the number of the batch that must be complete first */
+} PendingPut;
 
 typedef struct {
-    CheckpointWriterState state;
-    int64_t due_at;
-    Snapshot waiting;       /* it has no parts if there is none */
-    uint64_t waiting_after; /* the number of the batch that must be complete first */
-    Snapshot storing;
-    SnapshotPart part;
-    Snapshot stored; /* what the journal is known to hold */
+    GQueue puts;         /* each stays until it is durable */
+    int64_t due_at;      /* for the first of them; NEVER while it is on its way */
+    int64_t rests_until; /* after a checkpoint, or 0 */
     Backoff backoff;
 } CheckpointWriter;
 
@@ -97,10 +89,11 @@ struct Outbox {
     GRand *random;
 };
 
-void snapshot_clear(Snapshot *snapshot)
+static void put_free(void *data)
 {
-    for (size_t i = 0; i < SNAPSHOT_PARTS; i++)
-        g_clear_pointer(&snapshot->parts[i], g_bytes_unref);
+    PendingPut *pending = data;
+    g_bytes_unref(pending->put.value);
+    g_free(pending);
 }
 
 static GHashTable *find_early_mappings(const Config *config)
@@ -137,27 +130,13 @@ void outbox_free(Outbox *outbox)
     position_free(outbox->newest);
     g_clear_pointer(&outbox->early_mappings, g_hash_table_unref);
     lookup_queue_free(outbox->lookups);
-    snapshot_clear(&outbox->writer.waiting);
-    snapshot_clear(&outbox->writer.storing);
-    snapshot_clear(&outbox->writer.stored);
+    g_queue_clear_full(&outbox->writer.puts, put_free);
     g_free(outbox);
-}
-
-LookupQueue *outbox_lookups(Outbox *outbox)
-{
-    return outbox->lookups;
 }
 
 static bool is_empty(const PendingBatch *pending)
 {
     return pending->kind == PB__RECORD__KIND__CHANGES && change_set_is_empty(&pending->changes);
-}
-
-static void set_position(PendingBatch *pending, const Position *position)
-{
-    position_free(pending->position);
-    pending->position = position_copy(position);
-    pending->has_position = true;
 }
 
 static bool may_gather(const PendingBatch *pending)
@@ -222,7 +201,7 @@ void outbox_offer_answered(Outbox *outbox, bool taken, uint64_t first)
     batch_seal(outbox->open->changes.batch);
 }
 
-void outbox_early_gone(Outbox *outbox, size_t count)
+static void mark_gone(Outbox *outbox, size_t count)
 {
     PendingBatch *closed = outbox->closed;
     g_assert(closed != NULL && count <= closed->early.taken);
@@ -236,86 +215,53 @@ void outbox_early_gone(Outbox *outbox, size_t count)
 
 /* ---- Checkpoints ---- */
 
-static bool has_waiting(const CheckpointWriter *writer)
-{
-    return writer->waiting.parts[SNAPSHOT_CHECKPOINT] != NULL;
-}
-
 bool outbox_wants_checkpoint(const Outbox *outbox)
 {
-    return outbox->writer.state == WRITER_IDLE && !has_waiting(&outbox->writer);
+    return outbox->writer.puts.length == 0 && outbox->writer.rests_until == 0;
 }
 
-void outbox_checkpoint(Outbox *outbox, const Snapshot *snapshot)
+void outbox_put(Outbox *outbox, const char *name, GBytes *value)
 {
-    CheckpointWriter *writer = &outbox->writer;
-    snapshot_clear(&writer->waiting);
-    for (size_t i = 0; i < SNAPSHOT_PARTS; i++)
-        writer->waiting.parts[i] = g_bytes_ref(snapshot->parts[i]);
     uint64_t unappended = (outbox->closed != NULL ? 1 : 0) + (is_empty(outbox->open) ? 0 : 1);
-    writer->waiting_after = outbox->appended + unappended;
+    /* A tail that finds no catalog for its checkpoint reads the server's anew. */
+    PendingPut pending = {
+        {name, g_bytes_ref(value), .is_optional = !g_str_equal(name, CHECKPOINT_NAME)},
+        outbox->appended + unappended};
+    g_queue_push_tail(&outbox->writer.puts, g_memdup2(&pending, sizeof pending));
     outbox->has_new_checkpoint = true;
 }
 
-static bool is_stored_already(const CheckpointWriter *writer, SnapshotPart part)
+/* Gives a PUBLISH_PUT, or else lowers *wake_at. */
+static bool next_put(Outbox *outbox, int64_t now, PublishAction *action, int64_t *wake_at)
 {
-    GBytes *stored = writer->stored.parts[part];
-    GBytes *value = writer->storing.parts[part];
-    return stored != NULL && (stored == value || g_bytes_equal(stored, value));
-}
-
-/* Gives a value to store, or else lowers *wake_at. */
-static bool next_put(Outbox *outbox, int64_t now, SourcePut *put, int64_t *wake_at)
-{
-    static const char *const part_names[] = {SHAPES_NAME, CATALOG_NAME, CHECKPOINT_NAME};
     CheckpointWriter *writer = &outbox->writer;
-    if (writer->state == WRITER_PUTTING)
+    if (now < writer->rests_until)
+        *wake_at = MIN(*wake_at, writer->rests_until);
+    else
+        writer->rests_until = 0;
+    const PendingPut *next = g_queue_peek_head(&writer->puts);
+    if (next == NULL || next->after > outbox->appended ||
+        next->after >= lookup_queue_oldest(outbox->lookups))
         return false;
-    uint64_t complete = MIN(outbox->appended, lookup_queue_oldest(outbox->lookups) - 1);
-    if (writer->state != WRITER_STORING && has_waiting(writer) &&
-        complete >= writer->waiting_after) {
-        writer->state = WRITER_STORING;
-        writer->storing = writer->waiting;
-        writer->waiting = (Snapshot){0};
-        writer->part = SNAPSHOT_SHAPES;
-        writer->due_at = now;
-    }
-    if (writer->state != WRITER_IDLE && now < writer->due_at) {
+    if (now < writer->due_at) {
         *wake_at = MIN(*wake_at, writer->due_at);
         return false;
     }
-    if (writer->state != WRITER_STORING) {
-        writer->state = WRITER_IDLE;
-        return false;
-    }
-    while (writer->part != SNAPSHOT_CHECKPOINT && is_stored_already(writer, writer->part))
-        writer->part++;
-    /* A tail that finds no catalog for its checkpoint reads the server's anew. */
-    *put = (SourcePut){part_names[writer->part], writer->storing.parts[writer->part],
-                       .is_optional = writer->part != SNAPSHOT_CHECKPOINT};
-    writer->state = WRITER_PUTTING;
+    *action = (PublishAction){PUBLISH_PUT, .put = next->put};
+    writer->due_at = NEVER;
     return true;
 }
 
-void outbox_put_done(Outbox *outbox, int64_t now, bool durable)
+static void finish_put(Outbox *outbox, int64_t now, bool is_durable)
 {
     CheckpointWriter *writer = &outbox->writer;
-    g_assert(writer->state == WRITER_PUTTING);
-    writer->state = WRITER_STORING;
-    if (!durable) {
+    g_assert(writer->due_at == NEVER);
+    if (!is_durable) {
         writer->due_at = now + backoff_draw(&writer->backoff, outbox->random);
         return;
     }
-    writer->backoff = (Backoff){0};
-    if (writer->part != SNAPSHOT_CHECKPOINT) {
-        writer->part++;
-        return;
-    }
-    snapshot_clear(&writer->stored);
-    writer->stored = writer->storing;
-    writer->storing = (Snapshot){0};
-    writer->state = WRITER_RESTING;
-    writer->due_at = now + CHECKPOINT_INTERVAL;
+    put_free(g_queue_pop_head(&writer->puts));
+    *writer = (CheckpointWriter){.puts = writer->puts, .rests_until = now + CHECKPOINT_INTERVAL};
 }
 
 /* ---- The reader's side ---- */
@@ -353,16 +299,15 @@ ChangeSet *outbox_changes(Outbox *outbox, const BinlogCursor *cursor)
     PendingBatch *open = outbox->open;
     g_assert(open->kind == PB__RECORD__KIND__CHANGES);
     /* A batch that nothing went into starts again, so that it covers no more than it must. */
-    bool is_new = !open->has_position || change_set_is_empty(&open->changes);
-    if (is_new) {
+    bool is_new = open->position == NULL || change_set_is_empty(&open->changes);
+    if (is_new)
         open->first_commit = cursor->time;
-        if (open->position == NULL || open->position->flavor != cursor->at->flavor)
-            set_position(open, cursor->at);
-    }
     open->last_commit = cursor->time;
-    open->has_position = cursor->id != TRANSACTION_NONE;
-    if (open->has_position)
-        binlog_cursor_extend(cursor, open->position, is_new);
+    if (cursor->id == TRANSACTION_NONE)
+        return &open->changes;
+    if (open->position == NULL)
+        open->position = position_new(cursor->at->flavor, NULL, NULL, 0);
+    binlog_cursor_extend(cursor, open->position, is_new);
     return &open->changes;
 }
 
@@ -374,7 +319,8 @@ void outbox_announce(Outbox *outbox, Pb__Record__Kind kind, const Position *posi
     open->kind = kind;
     open->urgency = BATCH_URGENT;
     open->first_commit = 0;
-    set_position(open, position);
+    position_free(open->position);
+    open->position = position_copy(position);
     batch_add_packed(open->changes.batch, sweeps);
 }
 
@@ -389,10 +335,7 @@ void outbox_flush(Outbox *outbox)
 
 bool outbox_is_stored(Outbox *outbox)
 {
-    const CheckpointWriter *writer = &outbox->writer;
-    bool is_writing =
-        has_waiting(writer) || writer->state == WRITER_STORING || writer->state == WRITER_PUTTING;
-    bool stored = outbox_drain(outbox) && outbox->closed == NULL && !is_writing;
+    bool stored = outbox_drain(outbox) && outbox->closed == NULL && outbox->writer.puts.length == 0;
     outbox->reader_waits = !stored;
     return stored;
 }
@@ -424,26 +367,18 @@ static int64_t find_due_time(Outbox *outbox, int64_t now)
     return may_gather(open) ? open->gathers_until : now;
 }
 
-static SourceAppend append_of(const PendingBatch *pending)
-{
-    return (SourceAppend){pending->changes.batch, pending->kind,
-                          pending->has_position ? pending->position : NULL, pending->first_commit};
-}
-
 /* Gives the batch a position that no earlier record's is ahead of. */
 static void keep_positions_rising(Outbox *outbox, PendingBatch *pending)
 {
-    if (is_empty(pending) || !pending->has_position) {
-        pending->has_position = false;
-        if (outbox->newest != NULL)
-            set_position(pending, outbox->newest);
+    const Position *newest = outbox->newest;
+    if (is_empty(pending) || pending->position == NULL) {
+        position_free(pending->position);
+        pending->position = newest != NULL ? position_copy(newest) : NULL;
         return;
     }
     for (unsigned i = 0; i < outbox->ahead->len; i++)
         position_merge(pending->position, outbox->ahead->pdata[i]);
-    /* A dump by GTID starts its file again, so the cursor can be behind what it has already read.
-     */
-    const Position *newest = outbox->newest;
+    /* A dump by GTID starts its file again, so the cursor can be behind what it has read. */
     if (pending->kind == PB__RECORD__KIND__CHANGES && newest != NULL &&
         g_str_equal(newest->server, pending->position->server) &&
         !position_reached(pending->position, newest))
@@ -464,20 +399,21 @@ static void close_batch(Outbox *outbox, Instant at)
         open->gathers_until = at.now + GATHER_TIME;
 
     keep_positions_rising(outbox, closed);
-    SourceAppend append = append_of(closed);
-    lookup_queue_add(outbox->lookups, &closed->changes, outbox->appended + 1, &append, at.now);
+    lookup_queue_add(outbox->lookups, &closed->changes, outbox->appended + 1, closed->position,
+                     closed->first_commit, at.now);
     if (closed->kind == PB__RECORD__KIND__HISTORY_LOST)
         lookup_queue_release(outbox->lookups);
     if (closed->kind == PB__RECORD__KIND__CHANGES)
-        lookup_queue_collect(outbox->lookups, closed->changes.batch,
-                             closed->has_position ? closed->position : NULL, &closed->first_commit);
+        lookup_queue_collect(outbox->lookups, closed->changes.batch, closed->position,
+                             &closed->first_commit);
 }
 
 static void finish_append(Outbox *outbox)
 {
     PendingBatch *closed = g_steal_pointer(&outbox->closed);
     change_set_reset(&closed->changes);
-    *closed = (PendingBatch){.changes = closed->changes, .position = closed->position};
+    position_free(closed->position);
+    *closed = (PendingBatch){.changes = closed->changes};
     outbox->appended++;
     outbox->backoff = (Backoff){0};
     lookup_queue_appended(outbox->lookups);
@@ -487,44 +423,34 @@ static void finish_append(Outbox *outbox)
 static bool try_next(Outbox *outbox, Instant at, PublishAction *action)
 {
     int64_t wake_at = NEVER;
-    if (lookup_queue_next(outbox->lookups, at.now, action, &wake_at))
+    if (lookup_queue_next(outbox->lookups, at.now, action, &wake_at) ||
+        next_put(outbox, at.now, action, &wake_at))
         return true;
-    if (next_put(outbox, at.now, &action->put, &wake_at)) {
-        action->kind = PUBLISH_PUT;
-        return true;
-    }
     const PendingBatch *closed = outbox->closed;
     int64_t due_at = closed != NULL ? outbox->retry_at : find_due_time(outbox, at.now);
     if (at.now < due_at) {
         if (closed == NULL)
             outbox->publisher = due_at == NEVER ? PUBLISHER_IDLE : PUBLISHER_GATHERING;
-        action->kind = PUBLISH_WAIT;
-        action->until = MIN(wake_at, due_at);
-        return true;
-    }
-    if (closed == NULL) {
+        *action = (PublishAction){PUBLISH_WAIT, .until = MIN(wake_at, due_at)};
+    } else if (closed == NULL) {
         close_batch(outbox, at);
         return false;
-    }
-    if (is_empty(closed)) { /* it had only lookups, or they found nothing */
+    } else if (is_empty(closed)) { /* it had only lookups, or they found nothing */
         finish_append(outbox);
         return false;
+    } else if (closed->early.taken > 0) {
+        *action = (PublishAction){PUBLISH_AWAIT_EARLY,
+                                  .early = {closed->early.first, closed->early.taken}};
+    } else {
+        *action =
+            (PublishAction){PUBLISH_APPEND, .append = {closed->changes.batch, closed->kind,
+                                                       closed->position, closed->first_commit}};
     }
-    if (closed->early.taken > 0) {
-        action->kind = PUBLISH_AWAIT_EARLY;
-        action->early.first = closed->early.first;
-        action->early.count = closed->early.taken;
-        return true;
-    }
-    outbox->publisher = PUBLISHER_APPENDING;
-    action->kind = PUBLISH_APPEND;
-    action->append = append_of(closed);
     return true;
 }
 
 void outbox_next(Outbox *outbox, Instant at, PublishAction *action)
 {
-    g_assert(outbox->publisher != PUBLISHER_APPENDING);
     outbox->publisher = PUBLISHER_BUSY;
     outbox->has_new_checkpoint = false;
     while (!try_next(outbox, at, action))
@@ -535,13 +461,16 @@ void outbox_next(Outbox *outbox, Instant at, PublishAction *action)
         outbox->reader_waits = false;
 }
 
-void outbox_done(Outbox *outbox, int64_t now, bool durable)
+void outbox_done(Outbox *outbox, int64_t now, const PublishAction *action)
 {
-    if (outbox->publisher != PUBLISHER_APPENDING)
-        outbox_put_done(outbox, now, durable);
-    else if (durable)
+    if (action->kind == PUBLISH_AWAIT_EARLY)
+        mark_gone(outbox, action->early.count);
+    else if (action->kind == PUBLISH_PUT)
+        finish_put(outbox, now, action->is_durable);
+    else if (action->kind != PUBLISH_APPEND)
+        lookup_queue_done(outbox->lookups, now, action);
+    else if (action->is_durable)
         finish_append(outbox);
     else
         outbox->retry_at = now + backoff_draw(&outbox->backoff, outbox->random);
-    outbox->publisher = PUBLISHER_BUSY;
 }

@@ -5,20 +5,6 @@
 #include "binlog_cursor.h"
 #include "lookup_queue.h"
 
-/* In the order in which they are stored: a checkpoint must find its catalog there. */
-typedef enum {
-    SNAPSHOT_SHAPES, /* a record with a sweep of every mapping, for those who have no catalog */
-    SNAPSHOT_CATALOG,
-    SNAPSHOT_CHECKPOINT,
-    SNAPSHOT_PARTS,
-} SnapshotPart;
-
-typedef struct {
-    GBytes *parts[SNAPSHOT_PARTS];
-} Snapshot;
-
-void snapshot_clear(Snapshot *snapshot);
-
 typedef struct Outbox Outbox;
 
 /* `ahead` has the Positions that were appended before and that the reader has not come to yet.
@@ -50,11 +36,11 @@ void outbox_offer_answered(Outbox *outbox, bool taken, uint64_t first);
 /* Has the open batch go without delay. True if it is empty. */
 bool outbox_drain(Outbox *outbox);
 
-/* True a few times a second, until the next outbox_checkpoint(). */
+/* True a few times a second, until the next outbox_put(). */
 bool outbox_wants_checkpoint(const Outbox *outbox);
 
-/* Stores it behind the batches that came before it, in place of one that still waits for them. */
-void outbox_checkpoint(Outbox *outbox, const Snapshot *snapshot);
+/* Stores it in the state table, behind the batches and the values that came before it. */
+void outbox_put(Outbox *outbox, const char *name, GBytes *value);
 
 /* Whether all that was added is in the journal, the last checkpoint too. */
 bool outbox_is_stored(Outbox *outbox);
@@ -65,7 +51,4 @@ bool outbox_wakes_publisher(Outbox *outbox);
 /* ---- For the publisher; see source/core.h ---- */
 
 void outbox_next(Outbox *outbox, Instant at, PublishAction *action);
-void outbox_done(Outbox *outbox, int64_t now, bool durable);
-void outbox_put_done(Outbox *outbox, int64_t now, bool durable);
-void outbox_early_gone(Outbox *outbox, size_t count);
-LookupQueue *outbox_lookups(Outbox *outbox);
+void outbox_done(Outbox *outbox, int64_t now, const PublishAction *action);

@@ -2,14 +2,10 @@
 
 #include "cachetail/mysql/literal.h"
 
-typedef struct {
-    Value values[MAX_INPUTS];
-    GString *scratch[MAX_INPUTS];
-} RowImage;
-
 struct RowBuffers {
-    RowImage before;
-    RowImage after;
+    Value before[MAX_INPUTS];
+    Value after[MAX_INPUTS];
+    GString *scratch[2 * MAX_INPUTS]; /* for each of those */
     GString *text;
 };
 
@@ -35,7 +31,6 @@ struct RowLookup {
     GString *identity; /* the statement, and then all else that the keys depend on */
     size_t statement_len;
     char *database;
-    char *table;
     TableMatch match;
     Value *values;
     GStringChunk *storage;
@@ -61,31 +56,6 @@ void row_lookup_free(void *data)
     g_free(lookup);
 }
 
-static void keep_row(RowLookup *lookup, const Route *route, const Value *values)
-{
-    const Mapping *mapping = lookup->mapping;
-    lookup->database = g_string_chunk_insert(lookup->storage, route->table->database);
-    lookup->table = g_string_chunk_insert(lookup->storage, route->table->name);
-    table_pattern_match(mapping->table, lookup->database, lookup->table,
-                        schema_folds_names(route->schema), &lookup->match);
-    g_string_append_printf(lookup->identity, "\n%s %zu %s%s", mapping->name,
-                           strlen(lookup->database), lookup->database, lookup->table);
-    row_lookup_mask(route, values, lookup->values);
-    for (size_t i = 0; i < mapping->input_count; i++) {
-        Value *value = &lookup->values[i];
-        if (route->key_columns[i] != NULL)
-            lookup->columns[i] = column_copy(route->key_columns[i]);
-        if (value->state == VALUE_KNOWN && value->text.len > 0)
-            value->text.data = (uint8_t *)g_string_chunk_insert_len(
-                lookup->storage, (const char *)value->text.data, (gssize)value->text.len);
-        if (!mapping->inputs[i].in_key)
-            continue;
-        g_string_append_printf(lookup->identity, " %d", value->state);
-        if (value->state == VALUE_KNOWN)
-            sql_append_literal(lookup->identity, value->text);
-    }
-}
-
 /* NULL if the row lacks a value that the statement or the keys need. */
 static RowLookup *row_lookup_new(const Route *route, const Value *values)
 {
@@ -105,7 +75,26 @@ static RowLookup *row_lookup_new(const Route *route, const Value *values)
                           .storage = g_string_chunk_new(64),
                           .columns = g_new0(Column *, mapping->input_count)};
     lookup->identity = g_steal_pointer(&statement);
-    keep_row(lookup, route, values);
+    lookup->database = g_string_chunk_insert(lookup->storage, route->table->database);
+    const char *table = g_string_chunk_insert(lookup->storage, route->table->name);
+    table_pattern_match(mapping->table, lookup->database, table, schema_folds_names(route->schema),
+                        &lookup->match);
+    g_string_append_printf(lookup->identity, "\n%s %zu %s%s", mapping->name,
+                           strlen(lookup->database), lookup->database, table);
+    row_lookup_mask(route, values, lookup->values);
+    for (size_t i = 0; i < mapping->input_count; i++) {
+        Value *value = &lookup->values[i];
+        if (route->key_columns[i] != NULL)
+            lookup->columns[i] = column_copy(route->key_columns[i]);
+        if (value->state == VALUE_KNOWN && value->text.len > 0)
+            value->text.data = (uint8_t *)g_string_chunk_insert_len(
+                lookup->storage, (const char *)value->text.data, (gssize)value->text.len);
+        if (!mapping->inputs[i].in_key)
+            continue;
+        g_string_append_printf(lookup->identity, " %d", value->state);
+        if (value->state == VALUE_KNOWN)
+            sql_append_literal(lookup->identity, value->text);
+    }
     return lookup;
 }
 
@@ -125,28 +114,22 @@ LookupQuery row_lookup_query(const RowLookup *lookup)
                          bytes_of(lookup->identity->str, lookup->statement_len)};
 }
 
-static size_t find_field(const LookupRows *rows, const char *name)
-{
-    for (size_t i = 0; i < rows->field_count; i++)
-        if (name_equal(rows->names[i], name))
-            return i;
-    return SIZE_MAX;
-}
-
 void row_lookup_add_keys(const RowLookup *lookup, const LookupRows *rows, Batch *batch)
 {
     const Mapping *mapping = lookup->mapping;
-    size_t fields[MAX_INPUTS];
+    size_t fields[MAX_INPUTS]; /* that gives each input, or else their count */
     Value values[MAX_INPUTS];
     for (size_t i = 0; i < mapping->input_count; i++) {
-        fields[i] = find_field(rows, mapping->inputs[i].name);
+        for (fields[i] = 0; fields[i] < rows->field_count; fields[i]++)
+            if (name_equal(rows->names[fields[i]], mapping->inputs[i].name))
+                break;
         values[i] = lookup->values[i];
     }
     g_autoptr(GString) text = g_string_new(NULL);
     GQuark name = g_quark_from_string(mapping->name);
     for (size_t row = 0; row < rows->row_count; row++) {
         for (size_t i = 0; i < mapping->input_count; i++) {
-            if (fields[i] == SIZE_MAX)
+            if (fields[i] == rows->field_count)
                 continue;
             Bytes cell = rows->cells[row * rows->field_count + fields[i]];
             values[i] = (Value){cell.data != NULL ? VALUE_KNOWN : VALUE_NULL, cell};
@@ -174,7 +157,10 @@ void row_lookup_give_up(const RowLookup *lookup, Batch *batch)
 
 void change_set_init(ChangeSet *changes, bool with_lookups)
 {
-    *changes = (ChangeSet){.batch = batch_new()};
+    *changes = (ChangeSet){.batch = batch_new(), .buffers = g_new0(RowBuffers, 1)};
+    changes->buffers->text = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(changes->buffers->scratch); i++)
+        changes->buffers->scratch[i] = g_string_new(NULL);
     if (with_lookups)
         changes->lookups =
             g_hash_table_new_full(row_lookup_hash, row_lookup_equal, row_lookup_free, NULL);
@@ -192,6 +178,10 @@ void change_set_reset(ChangeSet *changes)
 
 void change_set_clear(ChangeSet *changes)
 {
+    for (size_t i = 0; i < G_N_ELEMENTS(changes->buffers->scratch); i++)
+        g_string_free(changes->buffers->scratch[i], TRUE);
+    g_string_free(changes->buffers->text, TRUE);
+    g_free(changes->buffers);
     batch_free(changes->batch);
     g_clear_pointer(&changes->lookups, g_hash_table_unref);
 }
@@ -211,32 +201,10 @@ void batch_add_packed(Batch *batch, GBytes *packed)
 
 /* ---- Rows ---- */
 
-RowBuffers *row_buffers_new(void)
-{
-    RowBuffers *buffers = g_new0(RowBuffers, 1);
-    for (size_t i = 0; i < MAX_INPUTS; i++) {
-        buffers->before.scratch[i] = g_string_new(NULL);
-        buffers->after.scratch[i] = g_string_new(NULL);
-    }
-    buffers->text = g_string_new(NULL);
-    return buffers;
-}
-
-void row_buffers_free(RowBuffers *buffers)
-{
-    for (size_t i = 0; i < MAX_INPUTS; i++) {
-        g_string_free(buffers->before.scratch[i], TRUE);
-        g_string_free(buffers->after.scratch[i], TRUE);
-    }
-    g_string_free(buffers->text, TRUE);
-    g_free(buffers);
-}
-
 /* Whether the route's last sweep was of these values, and is still in `changes`. */
-static bool was_just_swept(ChangeSet *changes, RowBuffers *buffers, Route *route,
-                           const Value *values)
+static bool was_just_swept(ChangeSet *changes, Route *route, const Value *values)
 {
-    GString *text = g_string_truncate(buffers->text, 0);
+    GString *text = g_string_truncate(changes->buffers->text, 0);
     uint64_t contents[] = {(uintptr_t)changes, changes->resets};
     bytes_append(text, bytes_of(contents, sizeof contents));
     for (size_t i = 0; values != NULL && i < route->use->mapping->input_count; i++) {
@@ -257,14 +225,13 @@ static uint64_t template_bit(size_t key)
 }
 
 /* Of the templates whose bits are set in `keys`. NULL `values` are all unknown. */
-static void sweep(ChangeSet *changes, RowBuffers *buffers, Route *route, const Value *values,
-                  uint64_t keys)
+static void sweep(ChangeSet *changes, Route *route, const Value *values, uint64_t keys)
 {
     if (!route->typed) {
         schema_mark_missed(route->schema, route->table);
         return;
     }
-    if (was_just_swept(changes, buffers, route, values))
+    if (was_just_swept(changes, route, values))
         return;
     const Use *use = route->use;
     for (size_t key = 0; key < use->mapping->key_count; key++)
@@ -273,7 +240,7 @@ static void sweep(ChangeSet *changes, RowBuffers *buffers, Route *route, const V
                            route->key_columns, (SweepReason){route->cause, route->reason});
 }
 
-static void add_lookup(ChangeSet *changes, RowBuffers *buffers, Route *route, const Value *values)
+static void add_lookup(ChangeSet *changes, Route *route, const Value *values)
 {
     RowLookup *lookup =
         changes->lookups != NULL && route->typed ? row_lookup_new(route, values) : NULL;
@@ -283,23 +250,23 @@ static void add_lookup(ChangeSet *changes, RowBuffers *buffers, Route *route, co
     }
     Value known[MAX_INPUTS];
     row_lookup_mask(route, values, known);
-    sweep(changes, buffers, route, known, UINT64_MAX);
+    sweep(changes, route, known, UINT64_MAX);
 }
 
-static void add_keys(ChangeSet *changes, RowBuffers *buffers, Route *route, const Value *values)
+static void add_keys(ChangeSet *changes, Route *route, const Value *values)
 {
     const Mapping *mapping = route->use->mapping;
     if (G_UNLIKELY(mapping->keys_from != NULL)) {
-        add_lookup(changes, buffers, route, values);
+        add_lookup(changes, route, values);
         return;
     }
     uint64_t partial = 0;
     for (size_t key = 0; key < mapping->key_count; key++)
         if (!batch_add_rendered(changes->batch, route->mapping_name, mapping, key,
-                                &route->use->match, values, buffers->text))
+                                &route->use->match, values, changes->buffers->text))
             partial |= template_bit(key);
     if (G_UNLIKELY(partial != 0))
-        sweep(changes, buffers, route, values, partial);
+        sweep(changes, route, values, partial);
 }
 
 static Value spell(const Binding *binding, const RouteInput *input, const Cell *cells,
@@ -311,29 +278,22 @@ static Value spell(const Binding *binding, const RouteInput *input, const Cell *
                        scratch);
 }
 
-static void spell_image(const Binding *binding, const Route *route, const Cell *cells,
-                        RowImage *image)
-{
-    for (size_t i = 0; i < route->use->mapping->input_count; i++)
-        image->values[i] = spell(binding, &route->inputs[i], cells, image->scratch[i]);
-}
-
 /* Fills the image after a change from the one before it. False if the two are the same. */
 static bool spell_changes(const Binding *binding, const Route *route, RowBuffers *buffers)
 {
     bool changed = false;
     for (size_t i = 0; i < route->use->mapping->input_count; i++) {
         const RouteInput *input = &route->inputs[i];
-        Value *value = &buffers->after.values[i];
+        Value *value = &buffers->after[i];
         if (input->becomes != BECOMES_ROOT) {
             *value = (Value){.state = input->becomes == BECOMES_NULL ? VALUE_NULL : VALUE_UNKNOWN};
             changed = true;
         } else if (input->wire >= 0 &&
                    cell_changed(&binding->before[input->wire], &binding->after[input->wire])) {
-            *value = spell(binding, input, binding->after, buffers->after.scratch[i]);
+            *value = spell(binding, input, binding->after, buffers->scratch[MAX_INPUTS + i]);
             changed = true;
         } else {
-            *value = buffers->before.values[i];
+            *value = buffers->before[i];
         }
     }
     return changed;
@@ -349,28 +309,29 @@ static bool is_triggered(const Binding *binding, const Route *route)
     return route->triggers == NULL;
 }
 
-static void follow(ChangeSet *changes, RowBuffers *buffers, const Binding *binding, Route *route,
-                   RowsAction action)
+static void follow(ChangeSet *changes, const Binding *binding, Route *route, RowsAction action)
 {
     if (action == ROWS_UPDATE && !is_triggered(binding, route))
         return;
-    const Value *first = buffers->before.values, *second = buffers->after.values;
-    spell_image(binding, route, action == ROWS_INSERT ? binding->after : binding->before,
-                &buffers->before);
+    const Mapping *mapping = route->use->mapping;
+    RowBuffers *buffers = changes->buffers;
+    Value *first = buffers->before, *second = buffers->after;
+    const Cell *cells = action == ROWS_INSERT ? binding->after : binding->before;
+    for (size_t i = 0; i < mapping->input_count; i++)
+        first[i] = spell(binding, &route->inputs[i], cells, buffers->scratch[i]);
     bool stays = route->cascade != NULL ? !route->cascade->deleted : action == ROWS_UPDATE;
     bool both = stays && spell_changes(binding, route, buffers);
 
-    const Mapping *mapping = route->use->mapping;
     if (mapping->when != NULL && !mapping_selects(mapping, first, route->row_columns) &&
         !(both && mapping_selects(mapping, second, route->row_columns)))
         return;
     if (G_UNLIKELY(changes->coarse)) {
-        sweep(changes, buffers, route, NULL, UINT64_MAX);
+        sweep(changes, route, NULL, UINT64_MAX);
         return;
     }
-    add_keys(changes, buffers, route, first);
+    add_keys(changes, route, first);
     if (both)
-        add_keys(changes, buffers, route, second);
+        add_keys(changes, route, second);
 }
 
 /* A DELETE from a system-versioned table is logged as an UPDATE that only ends the row's period. */
@@ -404,8 +365,7 @@ static void doubt_generated(Binding *binding)
     }
 }
 
-void change_set_add_rows(ChangeSet *changes, RowBuffers *buffers, Binding *binding,
-                         const RowsEvent *event)
+void change_set_add_rows(ChangeSet *changes, Binding *binding, const RowsEvent *event)
 {
     Route **routes = (Route **)binding->routes->pdata, **end = routes + binding->routes->len;
     bool versions = event->action == ROWS_UPDATE && binding->ordinary != NULL;
@@ -416,10 +376,10 @@ void change_set_add_rows(ChangeSet *changes, RowBuffers *buffers, Binding *bindi
         bool may_delete = versions && may_end_period(binding);
         for (Route **route = routes; route < end; route++)
             if (applies(*route, event, may_delete))
-                follow(changes, buffers, binding, *route,
+                follow(changes, binding, *route,
                        (*route)->cascade != NULL ? (*route)->cascade->cause : event->action);
     }
     for (Route **route = routes; reader.problem != NULL && route < end; route++)
         if (applies(*route, event, versions))
-            sweep(changes, buffers, *route, NULL, UINT64_MAX);
+            sweep(changes, *route, NULL, UINT64_MAX);
 }

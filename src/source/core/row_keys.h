@@ -4,9 +4,13 @@
 #include "binding.h"
 #include "cachetail/source/lookup_run.h"
 
+/* Reused from row to row. */
+typedef struct RowBuffers RowBuffers;
+
 /* What some transactions have made stale. */
 typedef struct {
     Batch *batch;
+    RowBuffers *buffers;
     GHashTable *lookups;   /* a set of RowLookup; NULL where they must become sweeps */
     uint64_t resets;       /* how often it has been emptied */
     unsigned swept_all_at; /* the generation of the schema in which it swept every mapping, or 0 */
@@ -21,14 +25,7 @@ bool change_set_is_empty(const ChangeSet *changes);
 /* Adds a record that batch_pack() made. */
 void batch_add_packed(Batch *batch, GBytes *packed);
 
-/* Reused from row to row. */
-typedef struct RowBuffers RowBuffers;
-
-RowBuffers *row_buffers_new(void);
-void row_buffers_free(RowBuffers *buffers);
-
-void change_set_add_rows(ChangeSet *changes, RowBuffers *buffers, Binding *binding,
-                         const RowsEvent *event);
+void change_set_add_rows(ChangeSet *changes, Binding *binding, const RowsEvent *event);
 
 /* A mapping's `keys_from`, for one row. It borrows nothing from the row or the schema. */
 typedef struct RowLookup RowLookup;

@@ -3,7 +3,6 @@
 #include "cachetail/base/backoff.h"
 #include "cachetail/base/error.h"
 #include "follower.h"
-#include "notices.h"
 
 #define INSPECTION_INTERVAL SECOND
 #define RETRY_INTERVAL (5 * SECOND)
@@ -29,13 +28,6 @@ typedef enum {
     SESSION_STOPPED,
 } SessionState;
 
-typedef enum {
-    STORED_UNREAD,
-    STORED_NOTHING,
-    STORED_DAMAGED,
-    STORED_CHECKPOINT,
-} StoredOutcome;
-
 /* What lasts for one connection. */
 typedef struct {
     ServerFacts server;
@@ -51,26 +43,24 @@ struct Source {
     bool awaits_answer;
     ReadActionKind asked;
     Outbox *outbox;
-    Follower *follower;
-    BinlogCursor *cursor; /* the follower's */
-    GQueue notices;
+    Follower follower;
+    BinlogCursor *cursor; /* these two are the follower's */
+    GQueue *notices;
     SourceConnection connection;
 
-    StoredOutcome stored;
-    Checkpoint *checkpoint; /* these two are kept until the follower is restored from them */
-    GBytes *catalog;
+    SessionState after_backoff;
+    SourceState stored;     /* its catalog is kept until the follower is restored */
+    Checkpoint *checkpoint; /* the stored one, if it can be read */
     /* Keys are appended ahead of the checkpoint, and before their transaction has been read to its
      * end. These are such Positions that the cursor has not come to. If a server lacks one, readers
      * may have cached rows that no longer exist, and the settle pass would wait for ever. */
     GPtrArray *ahead;
 
-    bool has_met_server;   /* one whose binlog is set up rightly */
     bool start_is_durable; /* so is the last announcement */
     bool has_been_ready;
     unsigned refusals; /* dumps in a row that the server refused */
     unsigned silences; /* or that brought nothing */
-    char *refusal;     /* what it said last */
-    GError *fatal;
+    GError *failure;   /* the last refusal, or why it has given up */
     Backoff backoff;
     GRand *random;
     int64_t reconnect_at;
@@ -80,11 +70,12 @@ Source *source_new(const SourceSetup *setup)
 {
     Source *source = g_new(Source, 1);
     *source = (Source){.ahead = g_ptr_array_new_with_free_func((GDestroyNotify)position_free),
+                       .cursor = &source->follower.cursor,
+                       .notices = &source->follower.notices,
                        .has_been_ready = setup->has_been_ready,
                        .random = setup->random};
     source->outbox = outbox_new(setup, source->ahead);
-    source->follower = follower_new(setup->config, source->outbox, &source->notices);
-    source->cursor = follower_cursor(source->follower);
+    follower_init(&source->follower, setup->config, source->outbox);
     return source;
 }
 
@@ -101,22 +92,21 @@ void source_free(Source *source)
 {
     if (source == NULL)
         return;
-    follower_free(source->follower);
+    follower_clear(&source->follower);
     outbox_free(source->outbox);
-    g_queue_clear_full(&source->notices, notice_free);
     connection_clear(&source->connection);
     checkpoint_free(source->checkpoint);
-    g_bytes_unref(source->catalog);
+    g_bytes_unref(source->stored.checkpoint);
+    g_bytes_unref(source->stored.catalog);
     g_ptr_array_unref(source->ahead);
-    g_free(source->refusal);
-    g_clear_error(&source->fatal);
+    g_clear_error(&source->failure);
     g_free(source);
 }
 
 static void show_ready(Source *source)
 {
     source->has_been_ready = true;
-    notices_add(&source->notices, (ReadAction){.kind = READ_SHOW_READY});
+    notices_add(source->notices, (ReadAction){.kind = READ_SHOW_READY});
 }
 
 /* ---- Failures ---- */
@@ -133,8 +123,8 @@ static void end_dump(Source *source, const GError *error, bool was_refused)
         source->refusals = 0;
     if (was_refused) {
         source->refusals++;
-        g_free(source->refusal);
-        source->refusal = g_strdup(error->message);
+        g_clear_error(&source->failure);
+        source->failure = g_error_copy(error);
     }
     source->silences = made_progress || was_refused ? 0 : source->silences + 1;
 }
@@ -146,12 +136,12 @@ static void fail(Source *source, const GError *error, bool was_refused)
     /* Once the service runs, a refused login or a wrong setting may well be put right on the
      * server, so it is tried again like any other failure. */
     if (!source->has_been_ready && error_is_config(error)) {
-        source->fatal = g_error_copy(error);
+        source->failure = g_error_copy(error);
         source->state = SESSION_GIVEN_UP;
         return;
     }
-    notices_log(&source->notices, LOG_LEVEL_ERROR, "%s; trying again", error->message);
-    if (source->stored == STORED_CHECKPOINT)
+    notices_log(source->notices, LOG_LEVEL_ERROR, "%s; trying again", error->message);
+    if (source->checkpoint != NULL)
         show_ready(source);
     source->state = SESSION_DISCONNECTING;
 }
@@ -169,16 +159,11 @@ static void back_off(Source *source, int64_t now)
 
 static void take_stored(Source *source, SourceState *stored)
 {
-    source->checkpoint = checkpoint_unpack(stored->checkpoint);
-    source->catalog = stored->catalog;
-    if (source->checkpoint != NULL)
-        source->stored = STORED_CHECKPOINT;
-    else
-        source->stored = stored->checkpoint != NULL ? STORED_DAMAGED : STORED_NOTHING;
-    g_bytes_unref(stored->checkpoint);
     if (stored->published != NULL)
-        g_ptr_array_extend_and_steal(source->ahead, stored->published);
-    source->state = SESSION_CONNECTING;
+        g_ptr_array_extend_and_steal(source->ahead, g_steal_pointer(&stored->published));
+    source->stored = *stored;
+    source->checkpoint = checkpoint_unpack(stored->checkpoint);
+    source->state = source->after_backoff = SESSION_CONNECTING;
 }
 
 /* A file and offset alone are not enough: those of a start from the present can be past commits
@@ -199,40 +184,39 @@ static void resume(Source *source, const char *lost)
 {
     const ServerFacts *server = &source->connection.server;
     if (lost != NULL)
-        notices_log(&source->notices, LOG_LEVEL_WARNING,
+        notices_log(source->notices, LOG_LEVEL_WARNING,
                     "history was lost on MySQL %s: %s; sweeping every mapping, and carrying on "
                     "from the present",
                     server->label, lost);
     if (lost != NULL || source->cursor->at == NULL) {
-        follower_start_over(source->follower, server->end, lost);
+        follower_start_over(&source->follower, server->end, lost);
         g_ptr_array_set_size(source->ahead, 0);
         source->refusals = 0;
         source->start_is_durable = false;
     }
-    follower_resume(source->follower, server->end->server);
+    follower_resume(&source->follower, server->end->server);
     source->state = SESSION_PREPARING;
 }
 
 static void take_server(Source *source, const ServerFacts *server)
 {
     source->connection.server = *server;
-    if (server->binlog_fault != NULL && !source->has_met_server) {
+    bool is_first = source->follower.schema == NULL; /* of those whose binlog is set up rightly */
+    if (server->binlog_fault != NULL && is_first) {
         fail(source, server->binlog_fault, false);
         return;
     }
     if (server->binlog_fault != NULL) /* sweeps are better than no invalidation at all */
-        notices_log(&source->notices, LOG_LEVEL_ERROR, "%s", server->binlog_fault->message);
-    if (!source->has_met_server) {
-        follower_restore(source->follower, source->checkpoint, source->catalog,
+        notices_log(source->notices, LOG_LEVEL_ERROR, "%s", server->binlog_fault->message);
+    if (is_first) {
+        follower_restore(&source->follower, source->checkpoint, source->stored.catalog,
                          server->folds_names);
-        g_clear_pointer(&source->checkpoint, checkpoint_free);
-        g_clear_pointer(&source->catalog, g_bytes_unref);
-        source->has_met_server = true;
+        g_clear_pointer(&source->stored.catalog, g_bytes_unref);
     }
     if (source->cursor->at == NULL)
-        resume(source, source->stored == STORED_DAMAGED ? "the checkpoint cannot be read" : NULL);
+        resume(source, source->stored.checkpoint != NULL ? "the checkpoint cannot be read" : NULL);
     else if (source->refusals >= MOST_REFUSALS)
-        resume(source, source->refusal);
+        resume(source, source->failure->message);
     else
         source->state = SESSION_CHECKING_HISTORY;
 }
@@ -251,7 +235,7 @@ static void check_history(Source *source, const HistoryFacts *facts)
 static void begin_dump(Source *source, int64_t now)
 {
     g_autofree char *from = position_format(source->cursor->at);
-    notices_log(&source->notices, LOG_LEVEL_INFO, "following the binlog of MySQL %s from %s",
+    notices_log(source->notices, LOG_LEVEL_INFO, "following the binlog of MySQL %s from %s",
                 source->connection.server.label, from);
     source->connection.inspect_at = now + INSPECTION_INTERVAL;
     source->state = SESSION_FOLLOWING;
@@ -267,7 +251,8 @@ static void consider_inspection(Source *source, int64_t now)
     connection->inspect_at = now + INSPECTION_INTERVAL;
     if (now >= connection->retry_schema_at) {
         connection->retry_schema_at = now + RETRY_INTERVAL;
-        follower_retry(source->follower);
+        schema_retry(source->follower.schema);
+        source->follower.may_have_work = true;
     }
 }
 
@@ -299,22 +284,16 @@ static void inspect_idle_dump(Source *source, const Position *end)
 
 /* ---- What the reader is to do ---- */
 
-static void wait_until(ReadAction *action, int64_t until)
-{
-    action->kind = READ_WAIT;
-    action->until = until;
-}
-
 /* True if the follower has nothing left to do. Otherwise it sets the action. */
 static bool advance_follower(Source *source, ReadAction *action)
 {
-    FollowerNeed need = follower_advance(source->follower, &action->query);
+    FollowerNeed need = follower_advance(&source->follower, &action->query);
     if (outbox_offer(source->outbox, action))
         return false;
     if (need == FOLLOWER_NEEDS_ANSWER)
         action->kind = READ_QUERY_SCHEMA;
     else if (need == FOLLOWER_NEEDS_ROOM)
-        wait_until(action, NEVER);
+        *action = (ReadAction){READ_WAIT, .until = NEVER};
     return need == FOLLOWER_NEEDS_EVENT;
 }
 
@@ -330,25 +309,24 @@ static void choose_action(Source *source, ReadAction *action)
         if (outbox_drain(source->outbox))
             action->kind = READ_CONNECT;
         else
-            wait_until(action, NEVER);
+            *action = (ReadAction){READ_WAIT, .until = NEVER};
         break;
     case SESSION_CHECKING_HISTORY:
-        action->kind = READ_FETCH_HISTORY;
-        action->position = source->cursor->at;
-        action->anchor = &source->cursor->anchor;
+        *action = (ReadAction){READ_FETCH_HISTORY, .position = source->cursor->at,
+                               .anchor = &source->cursor->anchor};
         break;
     case SESSION_PREPARING:
         if (!advance_follower(source, action))
             break;
-        follower_log_faults(source->follower);
-        follower_checkpoint(source->follower);
+        follower_log_faults(&source->follower);
+        follower_checkpoint(&source->follower);
         source->state = SESSION_STORING;
         G_GNUC_FALLTHROUGH;
     case SESSION_STORING:
         /* Any later checkpoint is not waited for. It may be behind lookups whose transaction is
          * about to be lost, and only a reader that goes on would notice that. */
         if (!source->start_is_durable && !outbox_is_stored(source->outbox)) {
-            wait_until(action, NEVER);
+            *action = (ReadAction){READ_WAIT, .until = NEVER};
             break;
         }
         source->start_is_durable = true;
@@ -356,9 +334,7 @@ static void choose_action(Source *source, ReadAction *action)
         source->state = SESSION_OPENING_DUMP;
         G_GNUC_FALLTHROUGH;
     case SESSION_OPENING_DUMP:
-        action->kind = READ_OPEN_DUMP;
-        action->dump.from = source->cursor->at;
-        action->dump.silences = source->silences;
+        *action = (ReadAction){READ_OPEN_DUMP, .dump = {source->cursor->at, source->silences}};
         break;
     case SESSION_FOLLOWING:
         if (advance_follower(source, action))
@@ -369,25 +345,22 @@ static void choose_action(Source *source, ReadAction *action)
             break;
         forget_reached(source);
         if (outbox_wants_checkpoint(source->outbox))
-            follower_checkpoint(source->follower);
-        action->kind = READ_SHOW_PROGRESS;
-        action->progress.is_idle = source->connection.is_idle;
-        action->progress.time = source->cursor->time;
+            follower_checkpoint(&source->follower);
+        *action = (ReadAction){READ_SHOW_PROGRESS,
+                               .progress = {source->connection.is_idle, source->cursor->time}};
         break;
     case SESSION_INSPECTING:
-        action->kind = READ_INSPECT;
-        action->wants_end = source->connection.is_idle;
+        *action = (ReadAction){READ_INSPECT, .wants_end = source->connection.is_idle};
         break;
     case SESSION_DISCONNECTING:
         outbox_drain(source->outbox);
         action->kind = READ_DISCONNECT;
         break;
     case SESSION_BACKING_OFF:
-        wait_until(action, source->reconnect_at);
+        *action = (ReadAction){READ_WAIT, .until = source->reconnect_at};
         break;
     case SESSION_GIVEN_UP:
-        action->kind = READ_GIVE_UP;
-        action->error = source->fatal;
+        *action = (ReadAction){READ_GIVE_UP, .error = source->failure};
         break;
     case SESSION_STOPPED:
         g_assert_not_reached();
@@ -399,8 +372,8 @@ G_GNUC_NO_INLINE static void ask_anew(Source *source, ReadAction *action)
     choose_action(source, action);
     /* An offer is made only once, and must be answered at once. */
     bool is_offer = action->kind == READ_DELETE_EARLY;
-    if (G_UNLIKELY(source->notices.head != NULL) && !is_offer)
-        *action = *(const ReadAction *)source->notices.head->data;
+    if (G_UNLIKELY(source->notices->head != NULL) && !is_offer)
+        *action = *(const ReadAction *)source->notices->head->data;
     action->wakes_publisher = !is_offer && outbox_wakes_publisher(source->outbox);
     source->asked = action->kind;
 }
@@ -411,7 +384,7 @@ void source_next_read(Source *source, ReadAction *action)
     source->awaits_answer = true;
     /* Most events call for nothing but the next one. One that logs gives the follower work. */
     if (G_LIKELY(source->asked == READ_NEXT_EVENT && source->state == SESSION_FOLLOWING &&
-                 !follower_may_have_work(source->follower))) {
+                 !source->follower.may_have_work)) {
         action->kind = READ_NEXT_EVENT;
         action->wakes_publisher = false;
     } else {
@@ -433,7 +406,7 @@ void source_take_event(Source *source, const Event *event, Bytes raw)
     g_assert(source->asked == READ_NEXT_EVENT);
     take_answer(source);
     bool was_in_transaction = source->cursor->in_transaction;
-    if (G_UNLIKELY(!follower_take_event(source->follower, event, raw))) {
+    if (G_UNLIKELY(!follower_take_event(&source->follower, event, raw))) {
         /* Positions cannot be compared across that, so it counts as a refusal. */
         g_autoptr(GError) error = NULL;
         error_fail(&error, "the binlog went back to an earlier file");
@@ -461,7 +434,7 @@ void source_read_done(Source *source, Instant at, ReadResult *result)
     switch (take_answer(source)) {
     case READ_WAIT:
         if (source->state == SESSION_BACKING_OFF && at.now >= source->reconnect_at)
-            source->state = source->stored == STORED_UNREAD ? SESSION_LOADING : SESSION_CONNECTING;
+            source->state = source->after_backoff;
         break;
     case READ_LOAD_STATE:
         take_stored(source, &result->stored);
@@ -474,7 +447,7 @@ void source_read_done(Source *source, Instant at, ReadResult *result)
         history_facts_free(result->history);
         break;
     case READ_QUERY_SCHEMA:
-        follower_take_answer(source->follower, &result->schema);
+        follower_take_answer(&source->follower, &result->schema);
         break;
     case READ_OPEN_DUMP:
         begin_dump(source, at.now);
@@ -495,7 +468,7 @@ void source_read_done(Source *source, Instant at, ReadResult *result)
     case READ_LOG:
     case READ_SHOW_READY:
     case READ_SHOW_BROKEN:
-        notice_free(g_queue_pop_head(&source->notices));
+        notice_free(g_queue_pop_head(source->notices));
         break;
     case READ_NEXT_EVENT:
     case READ_DELETE_EARLY:
@@ -514,7 +487,7 @@ void source_read_failed(Source *source, Instant at G_GNUC_UNUSED, const GError *
 void source_stop(Source *source)
 {
     source->state = SESSION_STOPPED;
-    follower_checkpoint(source->follower);
+    follower_checkpoint(&source->follower);
     outbox_drain(source->outbox);
 }
 
@@ -530,27 +503,7 @@ void source_next_publish(Source *source, Instant at, PublishAction *action)
     outbox_next(source->outbox, at, action);
 }
 
-void source_publish_done(Source *source, Instant at, bool durable)
+void source_publish_done(Source *source, Instant at, const PublishAction *action)
 {
-    outbox_done(source->outbox, at.now, durable);
-}
-
-void source_put_done(Source *source, Instant at, bool durable)
-{
-    outbox_put_done(source->outbox, at.now, durable);
-}
-
-void source_early_gone(Source *source, size_t count)
-{
-    outbox_early_gone(source->outbox, count);
-}
-
-void source_lookups_done(Source *source, LookupRun *run)
-{
-    lookup_queue_take_run(outbox_lookups(source->outbox), run);
-}
-
-void source_poll_done(Source *source, Instant at, ServerView *view)
-{
-    lookup_queue_take_view(outbox_lookups(source->outbox), at.now, view);
+    outbox_done(source->outbox, at.now, action);
 }
