@@ -15,7 +15,6 @@ typedef struct {
     gboolean summary;
     int64_t timeout;
     Journal *journal;
-    size_t printed;
 } Dlq;
 
 static void dlq_clear(Dlq *dlq)
@@ -99,22 +98,9 @@ static void print_line(const Letter *letter)
     print_safely("  %s\n", bytes_of_text(letter->error));
 }
 
-static bool print_letter(const Letter *letter, void *data)
-{
-    Dlq *dlq = data;
-    if (!dlq_select(letter, &dlq->selection))
-        return true;
-    if (dlq->printed++ == 0 && !dlq->json)
-        puts("FIRST FAILED          ATTEMPTS  MAPPING       KEY, ERROR");
-    (dlq->json ? print_json : print_line)(letter);
-    return !ferror(stdout);
-}
-
 static void print_group(const char *mapping, const char *error, size_t count, void *data)
 {
     Dlq *dlq = data;
-    if (dlq->printed++ == 0 && !dlq->json)
-        puts("   COUNT  MAPPING       ERROR");
     if (dlq->json)
         command_print_json(json_pack("{s:s?, s:s, s:I}", "mapping", mapping, "error", error,
                                      "count", (json_int_t)count));
@@ -125,13 +111,22 @@ static void print_group(const char *mapping, const char *error, size_t count, vo
 static bool list(Dlq *dlq, GError **error)
 {
     DlqSelection *selection = &dlq->selection;
-    bool done = dlq->summary
-                    ? dlq_summarize(dlq->journal, selection, print_group, dlq, error)
-                    : letters_each(dlq->journal, EVERY_PARTITION, print_letter, dlq, error);
-    if (done && dlq->printed == 0 && !dlq->json)
+    g_autoptr(GTree) letters = letters_read(dlq->journal, dlq_select, selection, error);
+    if (letters == NULL)
+        return false;
+    if (!dlq->json && g_tree_nnodes(letters) == 0)
         fprintf(stderr, "No dead letters %s.\n",
                 selection->mapping != NULL || selection->key != NULL ? "match" : "are pending");
-    return done;
+    else if (!dlq->json)
+        puts(dlq->summary ? "   COUNT  MAPPING       ERROR"
+                          : "FIRST FAILED          ATTEMPTS  MAPPING       KEY, ERROR");
+    if (dlq->summary) {
+        dlq_summarize(letters, print_group, dlq);
+        return true;
+    }
+    for (GTreeNode *at = g_tree_node_first(letters); at != NULL; at = g_tree_node_next(at))
+        (dlq->json ? print_json : print_line)(g_tree_node_value(at));
+    return true;
 }
 
 /* ---- replay ---- */

@@ -48,3 +48,23 @@ void bytes_append_unhexed(GString *out, Bytes text)
         g_string_append_c(out, (char)(high * 16 + g_ascii_xdigit_value((char)text.data[i])));
     }
 }
+
+uint32_t bytes_murmur2(Bytes bytes, uint32_t seed)
+{
+    const uint32_t factor = 0x5bd1e995;
+    uint32_t hash = seed ^ (uint32_t)bytes.len;
+    size_t at = 0;
+    for (; bytes.len - at >= 4; at += 4) {
+        uint32_t word;
+        memcpy(&word, bytes.data + at, 4);
+        word = GUINT32_FROM_LE(word) * factor;
+        hash = hash * factor ^ (word ^ word >> 24) * factor;
+    }
+    if (at < bytes.len) {
+        for (unsigned shift = 0; at < bytes.len; at++, shift += 8)
+            hash ^= (uint32_t)bytes.data[at] << shift;
+        hash *= factor;
+    }
+    hash = (hash ^ hash >> 13) * factor;
+    return hash ^ hash >> 15;
+}

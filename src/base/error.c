@@ -5,30 +5,11 @@ GQuark error_domain(void)
     return g_quark_from_static_string("cachetail");
 }
 
-bool error_fail(GError **error, const char *format, ...)
+bool error_set(GError **error, ErrorCode code, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    g_propagate_error(error, g_error_new_valist(CACHETAIL_ERROR, ERROR_FAILED, format, arguments));
-    va_end(arguments);
-    return false;
-}
-
-bool error_config(GError **error, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    g_propagate_error(error, g_error_new_valist(CACHETAIL_ERROR, ERROR_CONFIG, format, arguments));
-    va_end(arguments);
-    return false;
-}
-
-bool error_too_large(GError **error, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    g_propagate_error(error,
-                      g_error_new_valist(CACHETAIL_ERROR, ERROR_TOO_LARGE, format, arguments));
+    g_propagate_error(error, g_error_new_valist(CACHETAIL_ERROR, (int)code, format, arguments));
     va_end(arguments);
     return false;
 }

@@ -76,8 +76,12 @@ static RecentMessage *remember(LogLevel level, const char *text)
     return oldest;
 }
 
-static void print_limited(LogLevel level, const char *topic, const char *message)
+void log_on(LogLevel level, const char *topic, const char *message)
 {
+    if (topic == NULL) {
+        print_line(level, message, 1);
+        return;
+    }
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
     RecentMessage *entry = remember(level, topic);
     if (clock_now() - entry->began_at >= QUIET_PERIOD)
@@ -94,27 +98,7 @@ void log_write(LogLevel level, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    if (level == LOG_LEVEL_INFO)
-        print_line(level, message, 1);
-    else
-        print_limited(level, message, message);
-}
-
-void log_info_on(const char *topic, const char *message)
-{
-    if (topic == NULL)
-        print_line(LOG_LEVEL_INFO, message, 1);
-    else
-        print_limited(LOG_LEVEL_INFO, topic, message);
-}
-
-void log_answer(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *message = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    print_line(LOG_LEVEL_ERROR, message, 1);
+    log_on(level, level == LOG_LEVEL_INFO ? NULL : message, message);
 }
 
 void log_flush(bool all)

@@ -89,11 +89,6 @@ unsigned journal_partitions(const Journal *journal)
     return journal->partitions;
 }
 
-unsigned journal_partition_of(const Journal *journal, Bytes key)
-{
-    return record_partition_of(key, journal->partitions);
-}
-
 bool journal_is_lost(Journal *journal)
 {
     if (journal->store->look_for_loss != NULL)
@@ -115,9 +110,9 @@ bool journal_append(Journal *journal, JournalEntry *entries, size_t count, GErro
         if (!has_partition(journal, entries[i].partition, error))
             return false;
         if (entries[i].record.len > JOURNAL_RECORD_LIMIT)
-            return error_too_large(error,
-                                   "a record has %zu bytes, and the journal takes at most %d",
-                                   entries[i].record.len, JOURNAL_RECORD_LIMIT);
+            return error_set(error, ERROR_TOO_LARGE,
+                             "a record has %zu bytes, and the journal takes at most %d",
+                             entries[i].record.len, JOURNAL_RECORD_LIMIT);
     }
     return store_is_usable(journal, error) &&
            (count == 0 || journal->store->append(journal, entries, count, error));
@@ -234,8 +229,9 @@ static bool encode(KvItem *item, GPtrArray *buffers, GError **error)
     if (item->name.len + item->value.len <= STORED_LIMIT)
         return true;
     g_autofree char *name = bytes_printable(bytes_of(item->name.data, MIN(item->name.len, 100)));
-    return error_too_large(error, "\"%s\" needs %zu bytes in the journal, which takes at most %d",
-                           name, item->name.len + item->value.len, STORED_LIMIT);
+    return error_set(error, ERROR_TOO_LARGE,
+                     "\"%s\" needs %zu bytes in the journal, which takes at most %d", name,
+                     item->name.len + item->value.len, STORED_LIMIT);
 }
 
 bool journal_put(Journal *journal, KvTable table, const KvItem *items, size_t count, GError **error)
@@ -262,58 +258,44 @@ KvItem *store_item_new(Bytes name, Bytes value)
     return item;
 }
 
-/* Returns the buffer that the item's value now lies in, or NULL if the value is as it was. A frame
- * that is damaged stays as it is, and its reader finds it malformed. */
-static void *decode(KvItem *item)
+/* A frame that is damaged stays as it is, and its reader finds it malformed. */
+static void decode(KvItem **item)
 {
-    Bytes frame = item->value;
+    Bytes frame = (*item)->value;
     if (!is_frame(frame))
-        return NULL;
+        return;
     unsigned long long size = ZSTD_getFrameContentSize(frame.data, frame.len);
     if (size > VALUE_LIMIT) /* as are its codes for an error, and for a size that is not known */
-        return NULL;
+        return;
     g_autofree void *value = g_malloc(size + 1);
     if (ZSTD_decompress(value, size, frame.data, frame.len) != size)
-        return NULL;
-    item->value = bytes_of(value, size);
-    return g_steal_pointer(&value);
+        return;
+    KvItem *decoded = store_item_new((*item)->name, bytes_of(value, size));
+    g_atomic_rc_box_release(*item);
+    *item = decoded;
 }
 
-/* The store has let go of its locks before the first visit, so the visitor may call it. */
-bool journal_each(Journal *journal, KvTable table, Bytes prefix,
-                  bool (*visit)(const KvItem *item, void *data), void *data, GError **error)
+GPtrArray *journal_select(Journal *journal, KvTable table, Bytes prefix, GError **error)
 {
     g_autoptr(GPtrArray) items = g_ptr_array_new_with_free_func(g_atomic_rc_box_release);
     if (!store_is_usable(journal, error) ||
         !journal->store->select(journal, table, prefix, items, error))
-        return false;
-    for (guint i = 0; i < items->len; i++) {
-        KvItem item = *(const KvItem *)items->pdata[i];
-        G_GNUC_UNUSED g_autofree void *decoded = decode(&item);
-        if (!visit(&item, data))
-            break;
-    }
-    return true;
-}
-
-typedef struct {
-    Bytes name;
-    GBytes *value;
-} WantedItem;
-
-static bool take_if_wanted(const KvItem *item, void *data)
-{
-    WantedItem *wanted = data;
-    if (bytes_equal(item->name, wanted->name))
-        wanted->value = g_bytes_new(item->value.data, item->value.len);
-    return wanted->value == NULL;
+        return NULL;
+    for (guint i = 0; i < items->len; i++)
+        decode((KvItem **)&items->pdata[i]);
+    return g_steal_pointer(&items);
 }
 
 bool journal_get(Journal *journal, const char *name, GBytes **value, GError **error)
 {
-    WantedItem wanted = {.name = bytes_of_text(name)};
-    if (!journal_each(journal, KV_STATE, wanted.name, take_if_wanted, &wanted, error))
+    g_autoptr(GPtrArray) items = journal_select(journal, KV_STATE, bytes_of_text(name), error);
+    if (items == NULL)
         return false;
-    *value = wanted.value;
+    *value = NULL;
+    for (guint i = 0; i < items->len; i++) {
+        const KvItem *item = items->pdata[i];
+        if (item->name.len == strlen(name))
+            *value = g_bytes_new(item->value.data, item->value.len);
+    }
     return true;
 }

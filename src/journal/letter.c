@@ -84,7 +84,7 @@ static void cut_replay(PackedRecords *records, Batch *batch, unsigned partition,
     header.time = wall;
     header.replay = true;
     header.redo = redo;
-    packed_records_join(records, batch_cut_for(batch, &header, partition));
+    batch_cut_for(batch, &header, partition, records);
     batch_reset(batch);
 }
 

@@ -93,13 +93,6 @@ bool letters_remove(Journal *journal, GTree *letters, GError **error)
 
 /* ---- Reading ---- */
 
-typedef struct {
-    Journal *journal;
-    bool (*visit)(const Letter *letter, void *data);
-    void *data;
-    GString *name;
-} LetterVisit;
-
 static Bytes bytes_of_binary(ProtobufCBinaryData binary)
 {
     return binary.len > 0 ? bytes_of(binary.data, binary.len) : bytes_of_text("");
@@ -123,60 +116,32 @@ static Letter letter_of(const Pb__Letter *stored)
 }
 
 /* A letter that lies under another name than its own could never be removed. */
-static bool is_well_formed(const LetterVisit *reading, const Letter *letter, Bytes name)
+static bool is_well_formed(const Letter *letter, Bytes name)
 {
-    append_name(g_string_truncate(reading->name, 0), letter);
+    g_autoptr(GString) own_name = g_string_new(NULL);
+    append_name(own_name, letter);
     return letter->kind <= LETTER_MALFORMED && letter->key.len <= RECORD_KEY_LIMIT &&
            letter->field.len <= RECORD_KEY_LIMIT && letter->from >= 0 &&
-           letter->from <= letter->to && bytes_equal(name, bytes_of_string(reading->name));
+           letter->from <= letter->to && bytes_equal(name, bytes_of_string(own_name));
 }
 
-static bool read_letter(const KvItem *item, void *data)
-{
-    const LetterVisit *reading = data;
-    Pb__Letter *stored = pb__letter__unpack(NULL, item->value.len, item->value.data);
-    Letter letter = stored != NULL ? letter_of(stored) : (Letter){0};
-    bool more = true;
-    if (stored == NULL || !is_well_formed(reading, &letter, item->name))
-        log_warning("passing over an item among the dead letters that is not one");
-    else if (letter.partition < journal_partitions(reading->journal))
-        more = reading->visit(&letter, reading->data);
-    /* Otherwise it is from a lost journal with more partitions, and the loss caused a sweep. */
-    pb__letter__free_unpacked(stored, NULL);
-    return more;
-}
-
-bool letters_each(Journal *journal, unsigned partition,
-                  bool (*visit)(const Letter *letter, void *data), void *data, GError **error)
-{
-    g_autofree char *prefix =
-        partition == EVERY_PARTITION ? g_strdup("") : g_strdup_printf("%u/", partition);
-    g_autoptr(GString) name = g_string_new(NULL);
-    LetterVisit reading = {journal, visit, data, name};
-    return journal_each(journal, KV_LETTERS, bytes_of_text(prefix), read_letter, &reading, error);
-}
-
-typedef struct {
-    LetterFilter filter;
-    void *data;
-    GTree *set;
-} LetterChoice;
-
-static bool choose_letter(const Letter *letter, void *data)
-{
-    const LetterChoice *choice = data;
-    if (choice->filter == NULL || choice->filter(letter, choice->data))
-        letter_set_put(choice->set, letter);
-    return true;
-}
-
+/* Leaves out those of partitions that only a lost journal had, since its loss caused a sweep. */
 GTree *letters_read(Journal *journal, LetterFilter filter, void *data, GError **error)
 {
-    g_autoptr(GTree) set = letter_set_new();
-    LetterChoice choice = {filter, data, set};
-    return letters_each(journal, EVERY_PARTITION, choose_letter, &choice, error)
-               ? g_steal_pointer(&set)
-               : NULL;
+    g_autoptr(GPtrArray) items = journal_select(journal, KV_LETTERS, bytes_of_text(""), error);
+    GTree *set = items != NULL ? letter_set_new() : NULL;
+    for (guint i = 0; items != NULL && i < items->len; i++) {
+        const KvItem *item = items->pdata[i];
+        Pb__Letter *stored = pb__letter__unpack(NULL, item->value.len, item->value.data);
+        Letter letter = stored != NULL ? letter_of(stored) : (Letter){0};
+        if (stored == NULL || !is_well_formed(&letter, item->name))
+            log_warning("passing over an item among the dead letters that is not one");
+        else if (letter.partition < journal_partitions(journal) &&
+                 (filter == NULL || filter(&letter, data)))
+            letter_set_put(set, &letter);
+        pb__letter__free_unpacked(stored, NULL);
+    }
+    return set;
 }
 
 /* ---- Dropping ---- */

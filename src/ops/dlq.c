@@ -2,7 +2,6 @@
 
 #include "cachetail/base/clock.h"
 #include "cachetail/mapping/glob.h"
-#include "cachetail/target/stored_io.h"
 
 #define POLL (50 * MILLISECOND)
 /* Reading the letters may take a while, of a core that the service needs. */
@@ -21,12 +20,6 @@ bool dlq_select(const Letter *letter, void *data)
 
 /* ---- Summary ---- */
 
-typedef struct {
-    DlqSelection *selection;
-    GHashTable *counts; /* by "MAPPING\nERROR", both printable */
-    GString *group;
-} DlqSummary;
-
 /* Newer versions of Redis quote the key that they refuse, which would give each its own group. */
 static void append_error(GString *group, const Letter *letter)
 {
@@ -43,99 +36,48 @@ static void append_error(GString *group, const Letter *letter)
     bytes_append_harmless(group, bytes_of_text(rest));
 }
 
-static bool count_letter(const Letter *letter, void *data)
+static int compare_texts(const void *a, const void *b, void *unused G_GNUC_UNUSED)
 {
-    DlqSummary *summary = data;
-    if (!dlq_select(letter, summary->selection))
-        return true;
-    GString *group = g_string_truncate(summary->group, 0);
-    bytes_append_harmless(group, bytes_of_text(letter->mapping));
-    append_error(g_string_append_c(group, '\n'), letter);
-    size_t *count = g_hash_table_lookup(summary->counts, group->str);
-    if (count == NULL)
-        g_hash_table_insert(summary->counts, g_strdup(group->str), count = g_new0(size_t, 1));
-    ++*count;
-    return true;
+    return strcmp(a, b);
 }
 
-bool dlq_summarize(Journal *journal, DlqSelection *selection, DlqGroupVisitor visit, void *data,
-                   GError **error)
+void dlq_summarize(GTree *letters, DlqGroupVisitor visit, void *data)
 {
-    g_autoptr(GHashTable) counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    g_autoptr(GString) group = g_string_new(NULL);
-    if (!letters_each(journal, EVERY_PARTITION, count_letter,
-                      &(DlqSummary){selection, counts, group}, error))
-        return false;
-    g_autoptr(GList) groups = g_list_sort(g_hash_table_get_keys(counts), (GCompareFunc)g_strcmp0);
-    for (const GList *link = groups; link != NULL; link = link->next) {
-        g_auto(GStrv) parts = g_strsplit(link->data, "\n", 2);
-        visit(*parts[0] != '\0' ? parts[0] : NULL, parts[1],
-              *(size_t *)g_hash_table_lookup(counts, link->data), data);
+    /* By "MAPPING\nERROR", both printable. */
+    g_autoptr(GTree) counts = g_tree_new_full(compare_texts, NULL, g_free, NULL);
+    for (GTreeNode *at = g_tree_node_first(letters); at != NULL; at = g_tree_node_next(at)) {
+        const Letter *letter = g_tree_node_value(at);
+        GString *group = g_string_new(NULL);
+        bytes_append_harmless(group, bytes_of_text(letter->mapping));
+        append_error(g_string_append_c(group, '\n'), letter);
+        size_t count = GPOINTER_TO_SIZE(g_tree_lookup(counts, group->str));
+        g_tree_insert(counts, g_string_free(group, false), GSIZE_TO_POINTER(count + 1));
     }
-    return true;
+    for (GTreeNode *at = g_tree_node_first(counts); at != NULL; at = g_tree_node_next(at)) {
+        g_auto(GStrv) parts = g_strsplit(g_tree_node_key(at), "\n", 2);
+        visit(*parts[0] != '\0' ? parts[0] : NULL, parts[1],
+              GPOINTER_TO_SIZE(g_tree_node_value(at)), data);
+    }
 }
 
 /* ---- Replay ---- */
 
-typedef struct {
-    Journal *journal;
-    DlqSelection *selection;
-    DlqOutcome *outcome;
-    GTree *replayed;
-    int64_t *starts; /* in each partition, the offsets of the replay's records: both 0 for none */
-    int64_t *ends;
-} DlqReplay;
-
-/* A letter that succeeds is removed, and one that fails again gets the replay's offset. */
-static bool count_outcome(const Letter *letter, void *data)
+/* A letter that succeeds is removed, and one that fails again gets the replay's offset. `starts`
+ * has the first of those in each partition. */
+static void count_outcomes(GTree *left, GTree *replayed, const int64_t *starts, DlqOutcome *outcome)
 {
-    DlqReplay *replay = data;
-    DlqOutcome *outcome = replay->outcome;
-    if (letter->kind == LETTER_MALFORMED) {
-        outcome->malformed += dlq_select(letter, replay->selection);
-    } else if (g_tree_lookup(replay->replayed, letter) != NULL) {
-        if (letter->offset < replay->starts[letter->partition])
+    g_free(outcome->error);
+    *outcome = (DlqOutcome){.replayed = g_tree_nnodes(replayed)};
+    for (GTreeNode *at = g_tree_node_first(left); at != NULL; at = g_tree_node_next(at)) {
+        const Letter *letter = g_tree_node_value(at);
+        if (letter->kind == LETTER_MALFORMED)
+            outcome->malformed++;
+        else if (g_tree_lookup(replayed, letter) == NULL)
+            continue;
+        else if (letter->offset < starts[letter->partition])
             outcome->pending++;
         else if (outcome->failed++ == 0)
             outcome->error = g_strdup(letter->error);
-    }
-    return true;
-}
-
-static bool is_settled(const DlqReplay *replay)
-{
-    for (unsigned i = 0; i < journal_partitions(replay->journal); i++) {
-        g_autoptr(Pb__Progress) progress = NULL;
-        if (replay->ends[i] > replay->starts[i] &&
-            (!progress_load(replay->journal, i, &progress, NULL) || progress == NULL ||
-             progress->settled < replay->ends[i]))
-            return false;
-    }
-    return true;
-}
-
-/* The progress only says when it is worth reading the letters, which alone give the outcome. */
-static bool await_outcome(DlqReplay *replay, int64_t cost, int64_t deadline, GError **error)
-{
-    DlqOutcome *outcome = replay->outcome;
-    for (bool was_settled = false;;) {
-        int64_t due = MIN(clock_now() + POLL + REST_PER_READ * cost, deadline);
-        /* The rest is cut short once: when the replay's records are first seen to be settled. */
-        while (clock_now() < due) {
-            if (!was_settled && is_settled(replay)) {
-                was_settled = true;
-                break;
-            }
-            g_usleep(POLL);
-        }
-        int64_t began = clock_now();
-        g_free(outcome->error);
-        *outcome = (DlqOutcome){.replayed = outcome->replayed};
-        if (!letters_each(replay->journal, EVERY_PARTITION, count_outcome, replay, error))
-            return false;
-        if (outcome->pending == 0 || clock_now() >= deadline)
-            return true;
-        cost = clock_now() - began;
     }
 }
 
@@ -148,22 +90,24 @@ bool dlq_replay(Journal *journal, DlqSelection *selection, int64_t timeout, DlqO
                 GError **error)
 {
     *outcome = (DlqOutcome){0};
-    int64_t began = clock_now();
     g_autoptr(GTree) letters = letters_read(journal, is_to_be_replayed, selection, error);
     if (letters == NULL)
         return false;
     g_autoptr(PackedRecords) records = letters_pack_replay(letters, clock_wall());
-    if (records->count > 0 && !journal_append(journal, records->entries, records->count, error))
+    if (!journal_append(journal, records->entries, records->count, error))
         return false;
     g_autofree int64_t *starts = g_new0(int64_t, journal_partitions(journal));
-    g_autofree int64_t *ends = g_new0(int64_t, journal_partitions(journal));
-    for (const JournalEntry *entry = records->entries; entry < records->entries + records->count;
-         entry++) {
-        if (ends[entry->partition] == 0)
-            starts[entry->partition] = entry->offset;
-        ends[entry->partition] = entry->offset + 1;
+    for (size_t i = records->count; i-- > 0;)
+        starts[records->entries[i].partition] = records->entries[i].offset;
+    for (int64_t deadline = clock_now() + timeout;;) {
+        int64_t began = clock_now();
+        g_autoptr(GTree) left = letters_read(journal, dlq_select, selection, error);
+        if (left == NULL)
+            return false;
+        count_outcomes(left, letters, starts, outcome);
+        int64_t now = clock_now();
+        if (outcome->pending == 0 || now >= deadline)
+            return true;
+        g_usleep(MIN(POLL + REST_PER_READ * (now - began), deadline - now));
     }
-    outcome->replayed = g_tree_nnodes(letters);
-    DlqReplay replay = {journal, selection, outcome, letters, starts, ends};
-    return await_outcome(&replay, clock_now() - began, clock_now() + timeout, error);
 }

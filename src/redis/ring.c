@@ -114,20 +114,9 @@ static uint32_t one_at_a_time(Bytes key)
     return (state ^ state >> 11) * 32769;
 }
 
-/* MurmurHash2, seeded from the length. */
 static uint32_t murmur(Bytes key)
 {
-    const uint32_t factor = 0x5bd1e995U;
-    uint32_t state = 0xdeadbeefU * (uint32_t)key.len ^ (uint32_t)key.len;
-    size_t tail = key.len % 4;
-    for (size_t i = 0; i + tail < key.len; i += 4) {
-        uint32_t word = little_endian(key.data + i, 4) * factor;
-        state = state * factor ^ (word ^ word >> 24) * factor;
-    }
-    if (tail > 0)
-        state = (state ^ little_endian(key.data + key.len - tail, tail)) * factor;
-    state = (state ^ state >> 13) * factor;
-    return state ^ state >> 15;
+    return bytes_murmur2(key, 0xdeadbeefU * (uint32_t)key.len);
 }
 
 /* Hsieh's SuperFastHash, started from 0. */

@@ -4,24 +4,17 @@
 
 #define PAGE_SIZE 1000
 
-static void queue_request(RedisConnection *connection, const RedisScan *scan)
-{
-    bool of_hash = scan->hash.data != NULL;
-    redis_queue_command(connection, of_hash ? 7 : 6);
-    redis_queue_word(connection, bytes_of_text(of_hash ? "HSCAN" : "SCAN"));
-    if (of_hash)
-        redis_queue_word(connection, scan->hash);
-    redis_queue_number(connection, scan->cursor);
-    redis_queue_word(connection, bytes_of_text("MATCH"));
-    redis_queue_word(connection, scan->pattern.data != NULL ? scan->pattern : bytes_of_text("*"));
-    redis_queue_word(connection, bytes_of_text("COUNT"));
-    redis_queue_number(connection, PAGE_SIZE);
-}
-
 ScanPage *redis_scan_page(RedisConnection *connection, RedisScan *scan, char **refusal,
                           GError **error)
 {
-    queue_request(connection, scan);
+    Bytes glob = scan->pattern.data != NULL ? scan->pattern : bytes_of_text("*");
+    unsigned long long cursor = scan->cursor;
+    if (scan->hash.data != NULL)
+        redis_queue(connection, "HSCAN %b %llu MATCH %b COUNT %d", scan->hash.data, scan->hash.len,
+                    cursor, glob.data, glob.len, PAGE_SIZE);
+    else
+        redis_queue(connection, "SCAN %llu MATCH %b COUNT %d", cursor, glob.data, glob.len,
+                    PAGE_SIZE);
     g_autoptr(redisReply) reply = redis_read(connection, error);
     if (reply == NULL)
         return NULL;

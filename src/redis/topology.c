@@ -7,16 +7,11 @@
 /* Odd, so that its multiples visit every slot, and near the golden section, so that they spread. */
 #define SLOT_STRIDE 10125
 
-typedef struct {
-    RedisNode node;
-    unsigned anchor; /* on a cluster: the slot that gives it its label */
-} TopologyMember;
-
 struct Topology {
     RedisMode mode;
-    GArray *members;
+    GArray *nodes;
     Ring *ring;
-    int16_t *owners; /* on a cluster: a member for each slot */
+    int16_t *owners; /* on a cluster: a node for each slot */
 };
 
 void endpoint_assign(Endpoint *endpoint, const char *host, unsigned port)
@@ -41,40 +36,34 @@ bool endpoint_same(const Endpoint *a, const Endpoint *b)
     return a->port == b->port && g_strcmp0(a->host, b->host) == 0;
 }
 
-static TopologyMember *member_at(const Topology *topology, size_t index)
+static void node_clear(void *data)
 {
-    return &g_array_index(topology->members, TopologyMember, index);
-}
-
-static void member_clear(void *data)
-{
-    TopologyMember *member = data;
-    g_free(member->node.label);
-    endpoint_release(&member->node.endpoint);
+    RedisNode *node = data;
+    g_free(node->label);
+    endpoint_release(&node->endpoint);
 }
 
 static Topology *topology_new(RedisMode mode)
 {
     Topology *topology = g_atomic_rc_box_new0(Topology);
     topology->mode = mode;
-    topology->members = g_array_new(false, false, sizeof(TopologyMember));
-    g_array_set_clear_func(topology->members, member_clear);
+    topology->nodes = g_array_new(false, false, sizeof(RedisNode));
+    g_array_set_clear_func(topology->nodes, node_clear);
     return topology;
 }
 
-static void add_member(Topology *topology, const char *label, const Endpoint *at, unsigned anchor)
+static void add_node(Topology *topology, const char *label, const Endpoint *at, unsigned slot)
 {
-    TopologyMember member = {
-        .node.label = g_strdup(label), .node.topology = topology, .anchor = anchor};
-    endpoint_assign(&member.node.endpoint, at->host, at->port);
-    g_array_append_val(topology->members, member);
+    RedisNode node = {.label = g_strdup(label), .topology = topology, .slot = slot};
+    endpoint_assign(&node.endpoint, at->host, at->port);
+    g_array_append_val(topology->nodes, node);
 }
 
 Topology *topology_of_config(const RedisConfig *config)
 {
     Topology *topology = topology_new(config->mode);
     for (size_t i = 0; i < config->nodes.count; i++)
-        add_member(topology, config->nodes.items[i].label, &config->nodes.items[i], 0);
+        add_node(topology, config->nodes.items[i].label, &config->nodes.items[i], 0);
     if (config->mode == REDIS_RING)
         topology->ring = ring_new(config);
     return topology;
@@ -83,7 +72,7 @@ Topology *topology_of_config(const RedisConfig *config)
 Topology *topology_of_master(const char *name, const Endpoint *master)
 {
     Topology *topology = topology_new(REDIS_SENTINEL);
-    add_member(topology, name, master, 0);
+    add_node(topology, name, master, 0);
     return topology;
 }
 
@@ -99,8 +88,8 @@ Topology *topology_of_slots(const Endpoint *masters, const int16_t *owners)
         int master = owners[slot];
         if (master != TOPOLOGY_NO_NODE && numbers[master] == 0) {
             g_autofree char *label = g_strdup_printf("shard %u", slot);
-            add_member(topology, label, &masters[master], slot);
-            numbers[master] = topology->members->len;
+            add_node(topology, label, &masters[master], slot);
+            numbers[master] = topology->nodes->len;
         }
         topology->owners[slot] = master == TOPOLOGY_NO_NODE ? master : numbers[master] - 1;
     }
@@ -115,7 +104,7 @@ Topology *topology_ref(Topology *topology)
 static void topology_clear(void *data)
 {
     Topology *topology = data;
-    g_array_unref(topology->members);
+    g_array_unref(topology->nodes);
     ring_free(topology->ring);
     g_free(topology->owners);
 }
@@ -138,12 +127,12 @@ bool topology_equal(const Topology *a, const Topology *b)
 
 size_t topology_count(const Topology *topology)
 {
-    return topology->members->len;
+    return topology->nodes->len;
 }
 
 const RedisNode *topology_node(const Topology *topology, size_t index)
 {
-    return &member_at(topology, index)->node;
+    return &g_array_index(topology->nodes, RedisNode, index);
 }
 
 int topology_find(const Topology *topology, const char *label)
@@ -183,6 +172,6 @@ char *topology_own_key(const Topology *topology, size_t index, const char *name)
 {
     if (topology->mode != REDIS_CLUSTER)
         return g_strconcat(OWN_KEY_PREFIX "/", name, NULL);
-    return g_strdup_printf(OWN_KEY_PREFIX "/{%u}/%s", slot_tag(member_at(topology, index)->anchor),
-                           name);
+    return g_strdup_printf(OWN_KEY_PREFIX "/{%u}/%s",
+                           slot_tag(topology_node(topology, index)->slot), name);
 }

@@ -100,8 +100,11 @@ static void report_reload(Service *service, const GError *error)
     if (error == NULL)
         return;
     g_auto(GStrv) lines = g_strsplit(error->message, "\n", 0);
-    for (char **line = lines; *line != NULL; line++)
-        log_answer("not reloaded, so the old settings stay: %s", *line);
+    for (char **line = lines; *line != NULL; line++) {
+        g_autofree char *answer =
+            g_strconcat("not reloaded, so the old settings stay: ", *line, NULL);
+        log_on(LOG_LEVEL_ERROR, NULL, answer);
+    }
     service->remark = g_strconcat("not reloaded: ", lines[0], NULL);
 }
 

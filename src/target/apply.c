@@ -101,7 +101,7 @@ static void carry_out(Apply *apply, const TargetAction *action)
         journal_cursor_drop(apply->cursors[action->cursor], action->partition);
         break;
     case TARGET_INFO:
-        log_info_on(action->topic, action->text);
+        log_on(LOG_LEVEL_INFO, action->topic, action->text);
         break;
     case TARGET_WARNING:
         log_warning("%s", action->text);

@@ -2,19 +2,16 @@
 
 #include "cachetail/base/message.h"
 
-static bool keep_value(const KvItem *item, void *values)
-{
-    g_hash_table_insert(values, g_strndup((const char *)item->name.data, item->name.len),
-                        g_bytes_new(item->value.data, item->value.len));
-    return true;
-}
-
 GHashTable *state_values_read(Journal *journal, const char *prefix, GError **error)
 {
-    g_autoptr(GHashTable) values = state_values_new();
-    bool is_read =
-        journal_each(journal, KV_STATE, bytes_of_text(prefix), keep_value, values, error);
-    return is_read ? g_steal_pointer(&values) : NULL;
+    g_autoptr(GPtrArray) items = journal_select(journal, KV_STATE, bytes_of_text(prefix), error);
+    GHashTable *values = items != NULL ? state_values_new() : NULL;
+    for (guint i = 0; items != NULL && i < items->len; i++) {
+        const KvItem *item = items->pdata[i];
+        g_hash_table_insert(values, g_strndup((const char *)item->name.data, item->name.len),
+                            g_bytes_new(item->value.data, item->value.len));
+    }
+    return values;
 }
 
 bool progress_load(Journal *journal, unsigned partition, Pb__Progress **progress, GError **error)

@@ -124,18 +124,16 @@ static json_t *get(void)
                : json_from(bytes_of(g_bytes_get_data(value, NULL), g_bytes_get_size(value)));
 }
 
-static bool collect(const KvItem *item, void *pairs)
-{
-    json_array_append_new(pairs,
-                          json_pack("[o, o]", json_from(item->name), json_from(item->value)));
-    return true;
-}
-
 static json_t *each(void)
 {
     json_t *pairs = json_array();
-    journal_each(journal, (KvTable)number_in(request, 1), bytes_in(request, 2), collect, pairs,
-                 &error);
+    g_autoptr(GPtrArray) items =
+        journal_select(journal, (KvTable)number_in(request, 1), bytes_in(request, 2), &error);
+    for (guint i = 0; items != NULL && i < items->len; i++) {
+        const KvItem *item = items->pdata[i];
+        json_array_append_new(pairs,
+                              json_pack("[o, o]", json_from(item->name), json_from(item->value)));
+    }
     return pairs;
 }
 
@@ -213,7 +211,8 @@ static json_t *publish(void)
     for (size_t i = 0; i < json_array_size(keys); i++) {
         Bytes key = bytes_in(keys, i);
         batch_add_key(batch, g_quark_from_string("m"), key, NO_FIELD);
-        json_array_append_new(partitions, json_integer(journal_partition_of(journal, key)));
+        json_array_append_new(partitions,
+                              json_integer(record_partition_of(key, journal_partitions(journal))));
     }
     batch_publish(batch, journal, (Pb__Record__Kind)number_in(request, 1), NULL, 1, &error);
     return partitions;

@@ -32,7 +32,7 @@ static void repeat_each_kind(void)
     }
     for (int i = 0; i < 2; i++) {
         log_info("news");
-        log_answer("no");
+        log_on(LOG_LEVEL_ERROR, NULL, "no");
     }
 }
 
@@ -47,7 +47,7 @@ static void test_only_faults_that_repeat_are_held_back(void)
 static void flood_a_topic(void)
 {
     for (char line[] = "a"; line[0] <= 'z'; line[0]++)
-        log_info_on("letters", line);
+        log_on(LOG_LEVEL_INFO, "letters", line);
 }
 
 static void test_a_topic_gets_twelve_lines(void)

@@ -60,6 +60,9 @@ static inline void bytes_append(GString *out, Bytes bytes)
 /* Appends a byte for each pair of hex digits, and skips all else, such as a UUID's dashes. */
 void bytes_append_unhexed(GString *out, Bytes text);
 
+/* MurmurHash2, for placing keys where others do. Tables in memory use hash.h. */
+uint32_t bytes_murmur2(Bytes bytes, uint32_t seed);
+
 /* Unlike GLib, it takes NUL for a character, as MySQL does. */
 bool bytes_is_utf8(Bytes bytes);
 

@@ -15,9 +15,9 @@ typedef enum {
 GQuark error_domain(void);
 
 /* These set *error and return false, so that `return error_fail(error, ...)` ends a function. */
-bool error_fail(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
-bool error_config(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
-bool error_too_large(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+bool error_set(GError **error, ErrorCode code, const char *format, ...) G_GNUC_PRINTF(3, 4);
+#define error_fail(error, ...) error_set(error, ERROR_FAILED, __VA_ARGS__)
+#define error_config(error, ...) error_set(error, ERROR_CONFIG, __VA_ARGS__)
 
 /* Both accept NULL. */
 bool error_is(const GError *error, ErrorCode code);

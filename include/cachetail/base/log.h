@@ -10,11 +10,9 @@
 
 void log_write(LogLevel level, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* Lines with the same topic are logged twelve a minute, and then counted. It may be NULL. */
-void log_info_on(const char *topic, const char *message);
-
-/* An error that answers an operator's request, and so is never held back. */
-void log_answer(const char *format, ...) G_GNUC_PRINTF(1, 2);
+/* Information on one topic is logged twelve times a minute, and then counted. A line with no topic,
+ * such as the answer to an operator's request, is never held back. */
+void log_on(LogLevel level, const char *topic, const char *message);
 
 /* Logs the counts of repeats that have been held back for their minute, or `all` of them. Without
  * this, a count waits for its message to come again. */

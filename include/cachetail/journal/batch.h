@@ -50,15 +50,10 @@ size_t batch_size(const Batch *batch);
 typedef struct {
     JournalEntry *entries; /* ready for journal_append() */
     size_t count;
-    GSList *blocks; /* which the entries point into */
 } PackedRecords;
 
 PackedRecords *packed_records_new(void);
 void packed_records_add(PackedRecords *records, unsigned partition, const Pb__Record *record);
-
-/* Takes `more`, and puts its records after the others. */
-void packed_records_join(PackedRecords *records, PackedRecords *more);
-
 void packed_records_free(PackedRecords *records);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PackedRecords, packed_records_free)
 
@@ -68,8 +63,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(PackedRecords, packed_records_free)
  * not point into the batch, and depends only on what was added, and in what order. */
 PackedRecords *batch_cut(const Batch *batch, const Pb__Record *header, unsigned partitions);
 
-/* The same, with everything in one partition. */
-PackedRecords *batch_cut_for(const Batch *batch, const Pb__Record *header, unsigned partition);
+/* The same, with everything in one partition, and after the records that are there. */
+void batch_cut_for(const Batch *batch, const Pb__Record *header, unsigned partition,
+                   PackedRecords *records);
 
 /* All of the batch as one record of any size, for record_unpack(). */
 GBytes *batch_pack(const Batch *batch);

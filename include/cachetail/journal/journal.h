@@ -37,9 +37,6 @@ void journal_interrupt_all(void);
 const char *journal_id(const Journal *journal);
 unsigned journal_partitions(const Journal *journal);
 
-/* record_partition_of(), for this journal. */
-unsigned journal_partition_of(const Journal *journal, Bytes key);
-
 /* True once the records, or the key-value tables, have been lost under this open Journal, or
  * partitions were added. Its calls then fail for good: the service closes it and starts again.
  * Cheap, and to be asked every few seconds. */
@@ -84,11 +81,8 @@ bool journal_put(Journal *journal, KvTable table, const KvItem *items, size_t co
  * *value is NULL if there is none. */
 bool journal_get(Journal *journal, const char *name, GBytes **value, GError **error);
 
-/* Visits the current items whose names start with `prefix`, as fresh as journal_get(), in any
- * order, until `visit` returns false. `visit` may append and put. They are all in memory meanwhile.
- */
-bool journal_each(Journal *journal, KvTable table, Bytes prefix,
-                  bool (*visit)(const KvItem *item, void *data), void *data, GError **error);
+/* The KvItems whose names start with `prefix`, as fresh as journal_get(), in any order. */
+GPtrArray *journal_select(Journal *journal, KvTable table, Bytes prefix, GError **error);
 
 /* ---- Cursors: each belongs to one thread, and reads any set of partitions. Making one, seeking,
  * dropping and reading never wait for a server. ---- */

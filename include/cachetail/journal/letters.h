@@ -4,19 +4,10 @@
 #include "cachetail/journal/journal.h"
 #include "cachetail/journal/letter.h"
 
-#include <limits.h>
-
-#define EVERY_PARTITION UINT_MAX
-
 /* Both take a letter_set_new(), and are durable on return. A letter replaces the one that there was
  * for the same thing. To remove letters that do not exist is no error. */
 bool letters_put(Journal *journal, GTree *letters, GError **error);
 bool letters_remove(Journal *journal, GTree *letters, GError **error);
-
-/* Visits the letters of a partition, or of EVERY_PARTITION, until `visit` returns false. It may put
- * and remove. On Kafka each call reads the whole table. */
-bool letters_each(Journal *journal, unsigned partition,
-                  bool (*visit)(const Letter *letter, void *data), void *data, GError **error);
 
 /* Says which letters are meant. */
 typedef bool (*LetterFilter)(const Letter *letter, void *data);

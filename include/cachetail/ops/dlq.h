@@ -17,8 +17,7 @@ bool dlq_select(const Letter *letter, void *data);
 typedef void (*DlqGroupVisitor)(const char *mapping, const char *error, size_t count, void *data);
 
 /* Counts the letters by mapping and error, and visits the groups in that order. */
-bool dlq_summarize(Journal *journal, DlqSelection *selection, DlqGroupVisitor visit, void *data,
-                   GError **error);
+void dlq_summarize(GTree *letters, DlqGroupVisitor visit, void *data);
 
 typedef struct {
     size_t replayed;

@@ -15,6 +15,7 @@ typedef struct {
     char *label;
     Endpoint endpoint;  /* of its master */
     Topology *topology; /* that it belongs to */
+    unsigned slot;      /* on a cluster, the one in its label */
 } RedisNode;
 
 /* For an endpoint that a server names: replaces its contents with copies, and gives it a label. */

@@ -1,6 +1,7 @@
 /* Opens the Kafka journal: finds, creates and checks its topics, and notices when part is lost. */
 #include "kafka.h"
 
+#include "cachetail/base/hash.h"
 #include "cachetail/base/log.h"
 #include "cachetail/journal/publish.h"
 
@@ -409,8 +410,9 @@ static KafkaJournal *kafka_connect(const Config *config, JournalAccess access, K
     *kafka = (KafkaJournal){.base = {.store = &kafka_store, .access = access},
                             .name = g_strdup(config->name),
                             .brokers = g_strdup(config->kafka.brokers)};
-    kafka->tables[KV_STATE] = table_copy_new(TOPIC_STATE);
-    kafka->tables[KV_LETTERS] = table_copy_new(TOPIC_LETTERS);
+    for (KvTable table = KV_STATE; table <= KV_LETTERS; table++)
+        kafka->tables[table] = (TableCopy){.topic = table == KV_STATE ? TOPIC_STATE : TOPIC_LETTERS,
+                                           .items = bytes_table_new(g_atomic_rc_box_release, NULL)};
     for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
         kafka->topics[kind].name = g_strconcat(config->name, suffixes[kind], NULL);
     if (kafka_configure(kafka, &config->kafka, error) && kafka_start_producer(kafka, error) &&
@@ -466,8 +468,10 @@ static void kafka_close(Journal *journal)
 {
     KafkaJournal *kafka = (KafkaJournal *)journal;
     worker_join(kafka->watcher);
-    table_copy_free(kafka->tables[KV_STATE]);
-    table_copy_free(kafka->tables[KV_LETTERS]);
+    for (KvTable table = KV_STATE; table <= KV_LETTERS; table++) {
+        journal_cursor_free((JournalCursor *)kafka->tables[table].reader);
+        g_hash_table_unref(kafka->tables[table].items);
+    }
     for (KafkaTopic *topic = kafka->topics; topic < kafka->topics + TOPIC_COUNT; topic++) {
         g_clear_pointer(&topic->handle, rd_kafka_topic_destroy);
         g_free(topic->name);

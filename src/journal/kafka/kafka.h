@@ -34,7 +34,18 @@ typedef struct {
     int64_t *ends;            /* the highest seen of each partition, under the journal's lock */
 } KafkaTopic;
 
-typedef struct TableCopy TableCopy;
+typedef struct TopicReader TopicReader;
+
+/* What has been read of a key-value table. */
+typedef struct {
+    GMutex lock;
+    TopicKind topic;
+    TopicReader *reader; /* or NULL */
+    GHashTable *items;   /* a set of KvItem, by name */
+    int64_t next;        /* the offset that the copy has been brought up to */
+    int64_t updated_at;
+    int64_t messages; /* that the latest scan found */
+} TableCopy;
 
 typedef struct {
     Journal base;
@@ -44,7 +55,7 @@ typedef struct {
     GPtrArray *secrets;
     rd_kafka_t *producer; /* which also asks for metadata and offsets */
     KafkaTopic topics[TOPIC_COUNT];
-    TableCopy *tables[2]; /* by KvTable */
+    TableCopy tables[2]; /* by KvTable */
     Worker *watcher;
     atomic_bool is_open;
     atomic_bool all_brokers_down; /* looked at only until it is open */
@@ -105,9 +116,6 @@ void kafka_cursor_free(JournalCursor *cursor);
 void kafka_cursor_seek(JournalCursor *cursor, unsigned partition, int64_t offset);
 void kafka_cursor_drop(JournalCursor *cursor, unsigned partition);
 CursorResult kafka_cursor_next(JournalCursor *cursor, JournalEntry *entry);
-
-TableCopy *table_copy_new(TopicKind topic);
-void table_copy_free(TableCopy *copy);
 bool kafka_select(Journal *journal, KvTable table, Bytes prefix, GPtrArray *items, GError **error);
 
 /* ---- kafka_claim.c ---- */

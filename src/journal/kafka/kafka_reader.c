@@ -6,7 +6,6 @@
  * and a cursor does not block. */
 #include "kafka.h"
 
-#include "cachetail/base/hash.h"
 #include "cachetail/base/log.h"
 
 #define NOT_READ INT64_MIN
@@ -21,7 +20,7 @@ typedef enum {
 } FetchResult;
 
 /* A consumer of one topic. A cursor is such a reader, of the topic of records. */
-typedef struct {
+struct TopicReader {
     JournalCursor base;
     rd_kafka_t *client;
     rd_kafka_topic_t *topic;
@@ -29,10 +28,9 @@ typedef struct {
     unsigned partitions;
     int64_t *next; /* for each partition: an offset, NOT_READ or IN_GAP */
     rd_kafka_message_t *message;
-    rd_kafka_message_t *unread; /* the same, if it has only shown where a gap ends; or NULL */
-    size_t bytes_taken;         /* since the queue was last empty */
+    size_t bytes_taken; /* since the queue was last empty */
     size_t messages_taken;
-} TopicReader;
+};
 
 /* With a waker, which is woken when messages come, it is for following the topic. Without one, it
  * is for the messages that are already there. */
@@ -85,8 +83,6 @@ void kafka_cursor_drop(JournalCursor *cursor, unsigned partition)
         return;
     reader->next[partition] = NOT_READ;
     rd_kafka_consume_stop(reader->topic, (int32_t)partition);
-    if (reader->unread != NULL && reader->unread->partition == (int32_t)partition)
-        reader->unread = NULL;
     /* Its messages may have filled the queue. librdkafka discards them without our counting them,
      * so resume_fetching() must assume that they did. */
     reader->messages_taken = KAFKA_READ_AHEAD_RECORDS;
@@ -118,8 +114,6 @@ static void resume_fetching(TopicReader *reader)
 
 static rd_kafka_message_t *take(TopicReader *reader, int timeout_ms)
 {
-    if (reader->unread != NULL)
-        return g_steal_pointer(&reader->unread);
     g_clear_pointer(&reader->message, rd_kafka_message_destroy);
     reader->message = rd_kafka_consume_queue(reader->queue, 0);
     if (reader->message == NULL) {
@@ -152,9 +146,8 @@ static FetchResult topic_reader_next(TopicReader *reader, int timeout_ms,
         if (cause != 0 && cause != RD_KAFKA_RESP_ERR__PARTITION_EOF)
             return FETCH_ERROR;
         if (reader->next[partition] == IN_GAP) {
-            /* This message shows where the gap ends. The next call gives the message itself. */
-            reader->unread = reader->message;
-            reader->next[partition] = (*message)->offset;
+            /* This message shows where the gap ends, and is then fetched again. */
+            kafka_cursor_seek(&reader->base, partition, (*message)->offset);
             return FETCH_GAP;
         }
         bool is_end = cause == RD_KAFKA_RESP_ERR__PARTITION_EOF;
@@ -244,31 +237,6 @@ CursorResult kafka_cursor_next(JournalCursor *cursor, JournalEntry *entry)
 /* A copy that is older may have missed a removal: the broker keeps those for an hour. */
 #define COPY_LIFE (10 * MINUTE)
 
-struct TableCopy {
-    GMutex lock;
-    TopicKind topic;
-    TopicReader *reader; /* or NULL */
-    GHashTable *items;   /* a set of KvItem, by name */
-    int64_t next;        /* the offset that the copy has been brought up to */
-    int64_t updated_at;
-    int64_t messages; /* that the latest scan found */
-};
-
-TableCopy *table_copy_new(TopicKind topic)
-{
-    TableCopy *copy = g_new(TableCopy, 1);
-    *copy = (TableCopy){.topic = topic, .items = bytes_table_new(g_atomic_rc_box_release, NULL)};
-    return copy;
-}
-
-void table_copy_free(TableCopy *copy)
-{
-    kafka_cursor_free((JournalCursor *)copy->reader);
-    g_hash_table_unref(copy->items);
-    g_mutex_clear(&copy->lock);
-    g_free(copy);
-}
-
 static bool take_message(const rd_kafka_message_t *message, void *data)
 {
     TableCopy *copy = data;
@@ -319,7 +287,7 @@ static bool update(KafkaJournal *kafka, TableCopy *copy, int64_t end, GError **e
 bool kafka_select(Journal *journal, KvTable table, Bytes prefix, GPtrArray *items, GError **error)
 {
     KafkaJournal *kafka = (KafkaJournal *)journal;
-    TableCopy *copy = kafka->tables[table];
+    TableCopy *copy = &kafka->tables[table];
     int64_t end = 0;
     if (!kafka_find_end(kafka, copy->topic, &end, error))
         return false;

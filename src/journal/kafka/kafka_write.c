@@ -177,6 +177,6 @@ bool kafka_put(Journal *journal, KvTable table, const KvItem *items, size_t coun
     g_autofree OutgoingMessage *messages = g_new(OutgoingMessage, count);
     for (size_t i = 0; i < count; i++)
         messages[i] = (OutgoingMessage){.key = items[i].name, .value = items[i].value};
-    return send_all((KafkaJournal *)journal, table == KV_STATE ? TOPIC_STATE : TOPIC_LETTERS,
-                    messages, count, error);
+    KafkaJournal *kafka = (KafkaJournal *)journal;
+    return send_all(kafka, kafka->tables[table].topic, messages, count, error);
 }

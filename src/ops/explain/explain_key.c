@@ -169,37 +169,48 @@ static void explain_owners(json_t *result, const Config *config, const Pb__Recor
 
 typedef struct {
     Bytes key;
+    GTree *letters; /* the key's, and all ranges */
+    json_t *found;  /* the latest MOST_SHOWN, oldest first */
+    size_t count;   /* of all that were found */
+
+    /* Of the partition that is being read. */
     unsigned partition;
     const Pb__Progress *progress;
-    json_t *letters;
-    GArray *failed; /* of Stretch: the records that left a letter for the key, or for a node */
     int64_t oldest_read;
-    GPtrArray *found; /* of json_t */
 } KeyHistory;
 
-static bool take_letter(const Letter *letter, void *data)
+static bool may_hold_key(const Letter *letter, void *key)
 {
-    KeyHistory *history = data;
-    if (letter->kind == LETTER_RANGE)
-        g_array_append_vals(history->failed, &(Stretch){letter->from, letter->to}, 1);
-    if (letter->kind != LETTER_KEY || !bytes_equal(letter->key, history->key))
-        return true;
-    json_t *object = json_pack("{so si so so}", "error", jsonify_text(letter->error), "attempts",
-                               letter->attempts, "first_failed", jsonify_time(letter->first_failed),
-                               "last_failed", jsonify_time(letter->last_failed));
-    if (letter->field.data != NULL)
-        jsonify_bytes(object, "field", letter->field);
-    json_array_append_new(history->letters, object);
-    if (letter->offset < NEVER)
-        g_array_append_vals(history->failed, &(Stretch){letter->offset, letter->offset + 1}, 1);
-    return true;
+    return letter->kind == LETTER_RANGE ||
+           (letter->kind == LETTER_KEY && bytes_equal(letter->key, *(const Bytes *)key));
+}
+
+static json_t *describe_letters(GTree *letters)
+{
+    json_t *list = json_array();
+    for (GTreeNode *at = g_tree_node_first(letters); at != NULL; at = g_tree_node_next(at)) {
+        const Letter *letter = g_tree_node_value(at);
+        if (letter->kind != LETTER_KEY)
+            continue;
+        json_t *object =
+            json_pack("{so si so so}", "error", jsonify_text(letter->error), "attempts",
+                      letter->attempts, "first_failed", jsonify_time(letter->first_failed),
+                      "last_failed", jsonify_time(letter->last_failed));
+        if (letter->field.data != NULL)
+            jsonify_bytes(object, "field", letter->field);
+        json_array_append_new(list, object);
+    }
+    return list;
 }
 
 static bool is_dead(const KeyHistory *history, int64_t offset)
 {
-    for (unsigned i = 0; i < history->failed->len; i++) {
-        const Stretch *stretch = &g_array_index(history->failed, Stretch, i);
-        if (offset >= stretch->from && offset < stretch->to)
+    for (GTreeNode *at = g_tree_node_first(history->letters); at != NULL;
+         at = g_tree_node_next(at)) {
+        const Letter *letter = g_tree_node_value(at);
+        if (letter->partition == history->partition &&
+            (letter->kind == LETTER_KEY ? offset == letter->offset
+                                        : offset >= letter->from && offset < letter->to))
             return true;
     }
     return false;
@@ -235,10 +246,24 @@ static const char *state_of(const KeyHistory *history, const Pb__Sweep *sweep, i
     return "settled";
 }
 
+static bool is_later(const json_t *a, const json_t *b)
+{
+    int order = strcmp(json_string_value(json_object_get(a, "time")),
+                       json_string_value(json_object_get(b, "time")));
+    return order != 0 ? order > 0
+                      : json_integer_value(json_object_get(a, "offset")) >
+                            json_integer_value(json_object_get(b, "offset"));
+}
+
 static void keep(KeyHistory *history, json_t *activity, const char *state)
 {
     json_object_set_new(activity, "state", json_string(state));
-    g_ptr_array_add(history->found, activity);
+    size_t place = json_array_size(history->found);
+    while (place > 0 && is_later(json_array_get(history->found, place - 1), activity))
+        place--;
+    json_array_insert_new(history->found, place, activity);
+    if (++history->count > MOST_SHOWN)
+        json_array_remove(history->found, 0);
 }
 
 static bool sweep_takes(const Pb__Sweep *sweep, Bytes key)
@@ -273,78 +298,50 @@ static void take_record(const JournalEntry *entry, const Pb__Record *record, voi
 }
 
 /* If older records are left unread, raises *since to the time of the oldest that was read. */
-static bool search(KeyHistory *history, Journal *journal, int64_t *since, GError **error)
+static bool search(KeyHistory *history, Journal *journal, unsigned partition, int64_t *since,
+                   GError **error)
 {
     g_autoptr(Pb__Progress) progress = NULL;
     Stretch unread = {0};
-    if (!progress_load(journal, history->partition, &progress, error) ||
-        !journal_bounds(journal, history->partition, 1, &unread, error))
+    if (!progress_load(journal, partition, &progress, error) ||
+        !journal_bounds(journal, partition, 1, &unread, error))
         return false;
+    history->partition = partition;
     history->progress = progress;
     history->oldest_read = clock_wall();
     g_autofree Stretch *stretches = g_new0(Stretch, journal_partitions(journal));
-    size_t enough = history->found->len + MOST_SHOWN;
+    size_t enough = history->count + MOST_SHOWN;
     int64_t deadline = clock_now() + SEARCH_TIME;
     for (int64_t size = FIRST_STRETCH;
-         unread.to > unread.from && history->found->len < enough && clock_now() < deadline;
-         size *= 2) {
-        stretches[history->partition] = (Stretch){MAX(unread.to - size, unread.from), unread.to};
+         unread.to > unread.from && history->count < enough && clock_now() < deadline; size *= 2) {
+        stretches[partition] = (Stretch){MAX(unread.to - size, unread.from), unread.to};
         if (!journal_scan(journal, stretches, take_record, history, error))
             return false;
-        unread.to = stretches[history->partition].from;
+        unread.to = stretches[partition].from;
     }
     if (unread.to > 0)
         *since = MAX(*since, history->oldest_read);
     return true;
 }
 
-static int compare_activities(const void *a, const void *b)
-{
-    const json_t *left = *(json_t *const *)a, *right = *(json_t *const *)b;
-    int order = strcmp(json_string_value(json_object_get(left, "time")),
-                       json_string_value(json_object_get(right, "time")));
-    json_int_t ahead = json_integer_value(json_object_get(left, "offset")) -
-                       json_integer_value(json_object_get(right, "offset"));
-    return order != 0 ? order : (ahead > 0) - (ahead < 0);
-}
-
-static void drop_activity(void *activity)
-{
-    json_decref(activity);
-}
-
 /* Sets `dead_letters`, `history` and `history_since`. */
-static bool explain_history(json_t *result, Journal *journal, Bytes key, GError **error)
+static void explain_history(json_t *result, Journal *journal, Bytes key, GError **error)
 {
-    g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(drop_activity);
-    json_auto_t *letters = json_array();
+    g_autoptr(GTree) letters = letters_read(journal, may_hold_key, &key, error);
+    json_auto_t *found = json_array();
+    KeyHistory history = {.key = key, .letters = letters, .found = found};
     int64_t since = 0;
     /* Its own partition, and then the one that has the sweeps. */
-    for (unsigned partition = journal_partition_of(journal, key);; partition = 0) {
-        g_autoptr(GArray) failed = g_array_new(FALSE, FALSE, sizeof(Stretch));
-        KeyHistory history = {.key = key,
-                              .partition = partition,
-                              .letters = letters,
-                              .failed = failed,
-                              .found = found};
-        if (!letters_each(journal, partition, take_letter, &history, error) ||
-            !search(&history, journal, &since, error))
-            return false;
-        if (partition == 0)
-            break;
-    }
-    g_ptr_array_sort(found, compare_activities);
-    json_t *shown = json_array();
-    for (unsigned i = found->len - MIN(found->len, MOST_SHOWN); i < found->len; i++)
-        json_array_append(shown, found->pdata[i]);
-    json_t *start = NULL;
-    if (found->len > MOST_SHOWN)
-        start = json_incref(json_object_get(json_array_get(shown, 0), "time"));
-    else
-        start = since > 0 ? jsonify_time(since) : json_null();
-    json_object_update_new(result, json_pack("{sO so so}", "dead_letters", letters, "history",
-                                             shown, "history_since", start));
-    return true;
+    unsigned own = record_partition_of(key, journal_partitions(journal));
+    if (letters == NULL || !search(&history, journal, own, &since, error) ||
+        (own != 0 && !search(&history, journal, 0, &since, error)))
+        return;
+    json_object_set_new(result, "dead_letters", describe_letters(letters));
+    json_object_set(result, "history", found);
+    if (history.count > MOST_SHOWN)
+        json_object_set(result, "history_since", json_object_get(json_array_get(found, 0), "time"));
+    else if (since > 0)
+        json_object_set_new(result, "history_since", jsonify_time(since));
 }
 
 json_t *explain_key(const Config *config, Bytes key)
