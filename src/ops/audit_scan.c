@@ -263,35 +263,23 @@ typedef struct {
     LeaseKey calls[LOAD_BATCH];
 } Confirmation;
 
-static void take_batch(Confirmation *confirmation, GQueue *queue)
+/* Takes a batch off the queue. Returns the count of calls: a key that can have no guard has none,
+ * and is judged by looking twice. */
+static size_t take_batch(Confirmation *confirmation, GQueue *queue)
 {
     KeySet *keys = &confirmation->comparer->keys;
     key_set_reset(keys);
+    size_t count = 0;
     while (queue->length > 0 && keys->count < loader_batch(confirmation->audit->config)) {
         void *number = g_queue_pop_head(queue);
         Bytes key = key_set_at(&confirmation->audit->suspects, GPOINTER_TO_SIZE(number));
-        confirmation->batch[key_set_add(keys, key)] = number;
-    }
-}
-
-/* A key that can have no guard is judged by looking twice. */
-static size_t list_calls(Confirmation *confirmation)
-{
-    const KeySet *keys = &confirmation->comparer->keys;
-    size_t count = 0;
-    for (size_t i = 0; i < keys->count; i++) {
-        confirmation->is_ours[i] = true;
-        if (guard_exists(key_set_at(keys, i)))
-            confirmation->calls[count++] = (LeaseKey){.key = key_set_at(keys, i), .index = i};
+        size_t index = key_set_add(keys, key);
+        confirmation->batch[index] = number;
+        confirmation->is_ours[index] = true;
+        if (guard_exists(key))
+            confirmation->calls[count++] = (LeaseKey){.key = key, .index = index};
     }
     return count;
-}
-
-static void take_results(Confirmation *confirmation, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        confirmation->is_ours[confirmation->calls[i].index] =
-            confirmation->calls[i].result == LEASE_DONE;
 }
 
 static bool lease_suspects(Confirmation *confirmation, GError **error)
@@ -299,32 +287,31 @@ static bool lease_suspects(Confirmation *confirmation, GError **error)
     Comparer *comparer = confirmation->comparer;
     /* It must last while the others are leased, the service catches up, and all are compared. */
     int64_t life = LEASING_TIME + confirmation->audit->setup->patience + 2 * LEASING_TIME;
-    take_batch(confirmation, &confirmation->waiting);
-    size_t count = list_calls(confirmation);
+    size_t count = take_batch(confirmation, &confirmation->waiting), cleared = 0;
     if (!lease_take(&confirmation->leaser, LEASE_FREE, life, confirmation->calls, count, error) ||
         !compare_keys(comparer, error))
         return false;
-    take_results(confirmation, count);
+    for (const LeaseKey *call = confirmation->calls; call < confirmation->calls + count; call++) {
+        confirmation->is_ours[call->index] = call->result == LEASE_DONE;
+        if (comparer->comparisons[call->index].kind != COMPARISON_DIFFERENT)
+            confirmation->calls[cleared++] = *call;
+    }
     for (size_t i = 0; i < comparer->keys.count; i++)
         if (comparer->comparisons[i].kind == COMPARISON_DIFFERENT)
             g_queue_push_tail(confirmation->is_ours[i] ? &confirmation->held : &confirmation->busy,
                               confirmation->batch[i]);
-    size_t cleared = 0;
-    for (size_t i = 0; i < count; i++)
-        if (comparer->comparisons[confirmation->calls[i].index].kind != COMPARISON_DIFFERENT)
-            confirmation->calls[cleared++] = confirmation->calls[i];
     return lease_release(&confirmation->leaser, confirmation->calls, cleared, error);
 }
 
 static bool report_stale(Confirmation *confirmation, GError **error)
 {
     Comparer *comparer = confirmation->comparer;
-    take_batch(confirmation, &confirmation->held);
-    size_t count = list_calls(confirmation);
+    size_t count = take_batch(confirmation, &confirmation->held);
     if (!lease_release(&confirmation->leaser, confirmation->calls, count, error) ||
         !compare_keys(comparer, error))
         return false;
-    take_results(confirmation, count);
+    for (const LeaseKey *call = confirmation->calls; call < confirmation->calls + count; call++)
+        confirmation->is_ours[call->index] = call->result == LEASE_DONE;
     for (size_t i = 0; i < comparer->keys.count; i++) {
         const Comparison *comparison = &comparer->comparisons[i];
         if (confirmation->is_ours[i] && comparison->kind == COMPARISON_DIFFERENT &&
@@ -386,9 +373,8 @@ static void confirm(Audit *audit, Comparer *comparer)
     run_rounds(confirmation, &audit->error);
     /* After a failure, others need not wait for the leases to run out. */
     while (confirmation->held.length > 0) {
-        take_batch(confirmation, &confirmation->held);
-        if (!lease_release(&confirmation->leaser, confirmation->calls, list_calls(confirmation),
-                           NULL))
+        size_t count = take_batch(confirmation, &confirmation->held);
+        if (!lease_release(&confirmation->leaser, confirmation->calls, count, NULL))
             g_queue_clear(&confirmation->held);
     }
     g_queue_clear(&confirmation->waiting);
@@ -547,7 +533,6 @@ bool audit(const Config *config, const Mapping *mapping, const AuditSetup *setup
     g_autofree Comparer *comparers = g_new0(Comparer, setup->threads);
     for (unsigned i = 0; i < setup->threads; i++)
         comparer_init(&comparers[i], &run);
-    g_mutex_init(&run.lock);
     audit_nodes(&run, comparers);
     g_mutex_clear(&run.lock);
     key_set_clear(&run.suspects);

@@ -175,15 +175,6 @@ static bool post_roles(StatusProbe *probe, Journal *journal, GError **error)
     return true;
 }
 
-/* The sum of all partitions' progress. */
-typedef struct {
-    Stretch *first; /* the next record of each pass, in each partition, if there is one */
-    Stretch *settle;
-    uint64_t letters;
-    json_t *lagging;     /* by replica: since when a settle pass is pending for it */
-    json_t *node_errors; /* by node */
-} ProgressTotals;
-
 static bool post_sweeps(StatusProbe *probe, Journal *journal, GError **error)
 {
     g_auto(SweepView) view = {0};
@@ -214,30 +205,6 @@ static Stretch next_record(int64_t offset, Stretch kept)
     return (Stretch){offset, MIN(offset + 1, kept.to)};
 }
 
-static bool add_partition(Journal *journal, unsigned partition, ProgressTotals *totals,
-                          GError **error)
-{
-    static const Pb__Progress none = PB__PROGRESS__INIT;
-    g_autoptr(Pb__Progress) stored = NULL;
-    Stretch kept = {0};
-    if (!progress_load(journal, partition, &stored, error) ||
-        !journal_bounds(journal, partition, 1, &kept, error))
-        return false;
-    const Pb__Progress *progress = stored != NULL ? stored : &none;
-    totals->first[partition] = next_record(progress_delivered(progress), kept);
-    totals->settle[partition] = next_record(progress->settled, kept);
-    for (size_t i = 0; i < progress->n_letters; i++)
-        totals->letters += progress->letters[i]->count;
-    for (size_t i = 0; i < progress->n_owed; i++)
-        set_by_name(totals->lagging, progress->owed[i]->replica,
-                    jsonify_time(progress->owed[i]->since));
-    for (size_t i = 0; i < progress->n_nodes; i++)
-        if (*progress->nodes[i]->error != '\0')
-            set_by_name(totals->node_errors, progress->nodes[i]->label,
-                        jsonify_text(progress->nodes[i]->error));
-    return true;
-}
-
 static void keep_oldest(const JournalEntry *entry G_GNUC_UNUSED, const Pb__Record *record,
                         void *data)
 {
@@ -258,16 +225,35 @@ static bool post_lag(StatusProbe *probe, Journal *journal, const char *stage, co
 
 static bool post_apply(StatusProbe *probe, Journal *journal, GError **error)
 {
+    static const Pb__Progress none = PB__PROGRESS__INIT;
     unsigned count = journal_partitions(journal);
-    g_autofree Stretch *first = g_new0(Stretch, count), *settle = g_new0(Stretch, count);
+    /* The next record of each pass, in each partition, if there is one. */
+    g_autofree Stretch *first = g_new(Stretch, count), *settle = g_new(Stretch, count);
     json_auto_t *lagging = json_object(), *node_errors = json_object();
-    ProgressTotals totals = {first, settle, 0, lagging, node_errors};
+    json_int_t letters = 0;
     int64_t read_at = clock_wall();
-    for (unsigned i = 0; i < count; i++)
-        if (!add_partition(journal, i, &totals, error))
+    g_autofree Stretch *kept = g_new(Stretch, count);
+    if (!journal_bounds(journal, 0, count, kept, error))
+        return false;
+    for (unsigned partition = 0; partition < count; partition++) {
+        g_autoptr(Pb__Progress) stored = NULL;
+        if (!progress_load(journal, partition, &stored, error))
             return false;
+        const Pb__Progress *progress = stored != NULL ? stored : &none;
+        first[partition] = next_record(progress_delivered(progress), kept[partition]);
+        settle[partition] = next_record(progress->settled, kept[partition]);
+        for (size_t i = 0; i < progress->n_letters; i++)
+            letters += (json_int_t)progress->letters[i]->count;
+        for (size_t i = 0; i < progress->n_owed; i++)
+            set_by_name(lagging, progress->owed[i]->replica,
+                        jsonify_time(progress->owed[i]->since));
+        for (size_t i = 0; i < progress->n_nodes; i++)
+            if (*progress->nodes[i]->error != '\0')
+                set_by_name(node_errors, progress->nodes[i]->label,
+                            jsonify_text(progress->nodes[i]->error));
+    }
     probe_post(probe,
-               json_pack("{sI so so}", "dead_letters", (json_int_t)totals.letters, "owed_replicas",
+               json_pack("{sI so so}", "dead_letters", letters, "owed_replicas",
                          json_deep_copy(lagging), "redis_errors", json_deep_copy(node_errors)));
     return post_lag(probe, journal, "first", first, read_at, error) &&
            post_lag(probe, journal, "settle", settle, read_at, error);
@@ -324,20 +310,16 @@ static void look_at_replica(StatusProbe *probe, const Config *config, void *subj
     probe_finish(probe, detail, error);
 }
 
-typedef struct {
-    Topology *topology;
-    const RedisNode *node;
-} NodeToAsk;
-
+/* `subject` is a node, with a reference to its topology. */
 static void look_at_node(StatusProbe *probe, const Config *config, void *subject)
 {
-    g_autofree NodeToAsk *ask = subject;
-    g_autoptr(Topology) topology = ask->topology;
+    const RedisNode *node = subject;
+    G_GNUC_UNUSED g_autoptr(Topology) topology = node->topology;
     g_autoptr(NodeConnections) connections = node_connections_new(&config->redis);
     g_autoptr(GError) error = NULL;
-    node_connections_get(connections, ask->node, &error);
-    bool is_named = !g_str_equal(ask->node->label, ask->node->endpoint.label);
-    probe_finish(probe, is_named ? ask->node->label : "master", error);
+    node_connections_get(connections, node, &error);
+    bool is_named = !g_str_equal(node->label, node->endpoint.label);
+    probe_finish(probe, is_named ? node->label : "master", error);
 }
 
 static void look_at_topology(StatusProbe *probe, const Config *config, void *subject G_GNUC_UNUSED)
@@ -346,9 +328,8 @@ static void look_at_topology(StatusProbe *probe, const Config *config, void *sub
     g_autoptr(Router) router = router_new(&config->redis, NULL);
     g_autoptr(Topology) topology = router_await(router, &error);
     for (size_t i = 0; topology != NULL && i < topology_count(topology); i++) {
-        NodeToAsk ask = {topology_ref(topology), topology_node(topology, i)};
-        probe_start(probe->gathering, look_at_node, g_memdup2(&ask, sizeof ask), "redis",
-                    ask.node->endpoint.label);
+        const RedisNode *node = topology_node(topology_ref(topology), i);
+        probe_start(probe->gathering, look_at_node, (void *)node, "redis", node->endpoint.label);
     }
     probe_finish(probe, NULL, error);
 }

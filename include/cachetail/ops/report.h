@@ -38,7 +38,6 @@ typedef struct {
     GArray *trials;      /* of KeyTrial */
     Level worst;
     GHashTable *seen;
-    GStringChunk *storage;
 } Report;
 
 Report *report_new(void);
@@ -51,5 +50,5 @@ void report_add(Report *report, CheckFinding finding, const char *format, ...) G
 /* An error's message has the fix in it. */
 void report_error(Report *report, const char *subject, const char *code, const GError *error);
 
-/* A text that lasts as long as the report. */
-const char *report_text(Report *report, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* A text that lasts as long as the process. */
+const char *report_text(const char *format, ...) G_GNUC_PRINTF(1, 2);

@@ -22,28 +22,13 @@ static void add_mappings(Checker *checker)
         const Mapping *mapping = checker->config->mappings->pdata[i];
         checker->mappings[i] = (CheckedMapping){
             .mapping = mapping,
-            .subject = report_text(checker->report, "%s:%u: mapping \"%s\"", mapping->file,
-                                   mapping->line, mapping->name),
+            .subject =
+                report_text("%s:%u: mapping \"%s\"", mapping->file, mapping->line, mapping->name),
             .tables = g_ptr_array_new(),
             .shards = g_ptr_array_new_with_free_func(shard_free),
             .examples = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
         };
     }
-}
-
-static void checker_clear(Checker *checker)
-{
-    for (size_t i = 0; i < checker->mapping_count; i++) {
-        g_ptr_array_unref(checker->mappings[i].tables);
-        g_ptr_array_unref(checker->mappings[i].shards);
-        g_ptr_array_unref(checker->mappings[i].examples);
-    }
-    g_free(checker->mappings);
-    g_clear_pointer(&checker->connections, g_ptr_array_unref);
-    g_clear_pointer(&checker->topology, topology_unref);
-    g_clear_pointer(&checker->binlog, sql_result_free);
-    schema_free(checker->schema);
-    server_close(checker->source);
 }
 
 static void check_journal(Checker *checker)
@@ -91,7 +76,9 @@ static void check_servers(Checker *checker)
 
 void check_config(const Config *config, bool offline, Report *report)
 {
-    Checker checker = {.config = config, .report = report};
+    g_autoptr(GPtrArray) connections =
+        g_ptr_array_new_with_free_func((GDestroyNotify)redis_connection_free);
+    Checker checker = {.config = config, .report = report, .connections = connections};
     add_mappings(&checker);
     report_add(report, FINDING(LEVEL_OK, config->path, "file"), "valid, with %zu mapping%s",
                checker.mapping_count, checker.mapping_count == 1 ? "" : "s");
@@ -102,6 +89,13 @@ void check_config(const Config *config, bool offline, Report *report)
         for (size_t key = 0; key < checked->mapping->key_count; key++)
             check_wildcard(&checker, checked, checked->mapping->keys[key]);
         check_wildcard(&checker, checked, checked->mapping->field);
+        g_ptr_array_unref(checked->tables);
+        g_ptr_array_unref(checked->shards);
+        g_ptr_array_unref(checked->examples);
     }
-    checker_clear(&checker);
+    g_free(checker.mappings);
+    topology_unref(checker.topology);
+    g_clear_pointer(&checker.binlog, sql_result_free);
+    schema_free(checker.schema);
+    server_close(checker.source);
 }

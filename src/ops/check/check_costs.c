@@ -81,8 +81,8 @@ static void report_cascade(Checker *checker, const CheckedMapping *checked, cons
     g_autofree char *group = g_strdup(root->name);
     g_strstrip(g_strdelimit(group, G_CSET_DIGITS, ' '));
     const char *topic =
-        report_text(report, "%s %s %s %d", cause, group, cascade->links[0].column, unknown != NULL);
-    const char *path = report_text(report, "%s %s.%s cascades to %s.%s (foreign key on %s)", cause,
+        report_text("%s %s %s %d", cause, group, cascade->links[0].column, unknown != NULL);
+    const char *path = report_text("%s %s.%s cascades to %s.%s (foreign key on %s)", cause,
                                    root->database, root->name, cascade->table->database,
                                    cascade->table->name, cascade->links[0].column);
     CheckFinding finding = FINDING(LEVEL_OK, checked->subject, "cascade", .topic = topic);

@@ -6,9 +6,9 @@
 
 #define SHORT_RETENTION DAY
 
-static const char *subject_of(Checker *checker, const Endpoint *endpoint)
+static const char *subject_of(const Endpoint *endpoint)
 {
-    return report_text(checker->report, "MySQL %s", endpoint->label);
+    return report_text("MySQL %s", endpoint->label);
 }
 
 static bool can_dump(const MysqlConfig *config, Server *server, GError **error)
@@ -27,10 +27,10 @@ static bool check_grant(Checker *checker, Server *server, const char *grant, con
                         GError **attempt)
 {
     g_autoptr(GError) error = g_steal_pointer(attempt);
-    const char *subject = subject_of(checker, server->endpoint);
+    const char *subject = subject_of(server->endpoint);
     if (error_is_config(error)) {
         g_autofree char *account = read_current_account(server);
-        const char *fix = report_text(checker->report, "GRANT %s ON *.* TO %s;", grant, account);
+        const char *fix = report_text("GRANT %s ON *.* TO %s;", grant, account);
         report_add(checker->report, FINDING(LEVEL_WRONG, subject, "grant", fix),
                    "the account lacks %s, which is needed to %s", grant, purpose);
     } else if (error != NULL) {
@@ -59,7 +59,7 @@ static bool check_grants(Checker *checker, Server *server)
 static void warn_of_retention(Checker *checker, Server *server, int64_t kept, const char *fix)
 {
     g_autofree char *text = duration_format(kept);
-    const char *subject = subject_of(checker, server->endpoint);
+    const char *subject = subject_of(server->endpoint);
     if (kept < SHORT_RETENTION)
         report_add(checker->report, FINDING(LEVEL_WARNING, subject, "retention", fix),
                    "the binlog's retention is only %s: if cachetail is down for longer, it must "
@@ -89,7 +89,7 @@ static void check_retention(Checker *checker, Server *server)
 
 static void check_candidate(Checker *checker, Server *server, bool is_source)
 {
-    const char *subject = subject_of(checker, server->endpoint);
+    const char *subject = subject_of(server->endpoint);
     g_autoptr(GError) error = NULL;
     report_add(checker->report, FINDING(LEVEL_OK, subject, "login"), "%s, version %s",
                is_source ? "the source" : "a candidate for the source",
@@ -114,7 +114,7 @@ static Server *connect_to(Checker *checker, const Endpoint *endpoint)
     g_autoptr(GError) error = NULL;
     Server *server = server_connect(&checker->config->mysql, endpoint, &error);
     if (server == NULL)
-        report_error(checker->report, subject_of(checker, endpoint), "login", error);
+        report_error(checker->report, subject_of(endpoint), "login", error);
     return server;
 }
 
@@ -131,7 +131,7 @@ static void find_source(Checker *checker)
             checker->source = g_steal_pointer(&server);
         else if (takes_writes)
             report_add(checker->report,
-                       FINDING(LEVEL_WARNING, subject_of(checker, server->endpoint), "two-sources",
+                       FINDING(LEVEL_WARNING, subject_of(server->endpoint), "two-sources",
                                .fix = "SET GLOBAL read_only = ON; on all but the source"),
                        "it takes writes too, but only the first such candidate is followed");
     }
@@ -143,7 +143,7 @@ static void find_source(Checker *checker)
 
 static void check_replica(Checker *checker, Server *replica, const Position *end)
 {
-    const char *subject = subject_of(checker, replica->endpoint);
+    const char *subject = subject_of(replica->endpoint);
     g_autoptr(GError) error = NULL;
     bool blind = false;
     if (!replica_is_blind(replica, end, &blind, &error)) {
@@ -194,8 +194,7 @@ static void check_unlisted(Checker *checker, GHashTable *listed)
         unidentified -= g_hash_table_size(listed);
     if (unknown > unidentified)
         report_add(checker->report,
-                   FINDING(LEVEL_WARNING, subject_of(checker, checker->source->endpoint),
-                           "unlisted-replica",
+                   FINDING(LEVEL_WARNING, subject_of(checker->source->endpoint), "unlisted-replica",
                            .fix = "add each one that applications read to mysql.replicas"),
                    "mysql.replicas lacks %zu of the replicas that are attached (%s): a key that is "
                    "cached from one that lags can stay stale",

@@ -18,27 +18,15 @@ static RedisConnection *connection_at(const Checker *checker, size_t node)
     return redis_session(connection) != 0 ? connection : NULL;
 }
 
-static size_t count_nodes(const Checker *checker)
-{
-    return checker->connections != NULL ? checker->connections->len : 0;
-}
-
 static const char *subject_of(Checker *checker, size_t node)
 {
-    return report_text(checker->report, "Redis %s",
-                       topology_node(checker->topology, node)->endpoint.label);
-}
-
-static bool holds(const Checker *checker, size_t node, Bytes key)
-{
-    int route = topology_route(checker->topology, key);
-    return route == TOPOLOGY_EVERY_NODE || route == (int)node;
+    return report_text("Redis %s", topology_node(checker->topology, node)->endpoint.label);
 }
 
 static const char *acl_fix(Checker *checker, const char *rule)
 {
     const char *user = checker->config->redis.user;
-    return report_text(checker->report, "ACL SETUSER %s %s", user != NULL ? user : "default", rule);
+    return report_text("ACL SETUSER %s %s", user != NULL ? user : "default", rule);
 }
 
 /* `call` takes one key, and must do nothing to a key that does not exist. */
@@ -55,7 +43,7 @@ static bool check_command(Checker *checker, size_t node, const char *call, const
         return connection != NULL;
     const char *subject = subject_of(checker, node);
     g_autofree char *name = g_strndup(call, strcspn(call, " "));
-    g_autofree char *rule = g_ascii_strdown(report_text(checker->report, "+%s", name), -1);
+    g_autofree char *rule = g_ascii_strdown(report_text("+%s", name), -1);
     if (strstr(error->message, "NOPERM") == NULL)
         report_error(checker->report, subject, "redis", error);
     else if (strstr(error->message, "to run the") != NULL)
@@ -129,7 +117,6 @@ void check_redis(Checker *checker)
         report_error(checker->report, "Redis", "redis", error);
         return;
     }
-    checker->connections = g_ptr_array_new_with_free_func((GDestroyNotify)redis_connection_free);
     for (size_t node = 0; node < topology_count(checker->topology); node++) {
         RedisConnection *connection = redis_connection_new(&checker->config->redis);
         g_ptr_array_add(checker->connections, connection);
@@ -141,36 +128,16 @@ void check_redis(Checker *checker)
     }
 }
 
-/* Reports it if the ACL keeps cachetail from removing this key of the mapping. `glob` matches all
- * such keys. */
-static void cache_check_access(Checker *checker, const CheckedMapping *checked, Bytes key,
-                               Bytes glob)
-{
-    const char *command = checked->mapping->field != NULL ? "HDEL" : "UNLINK";
-    g_autofree char *shown = bytes_printable(key);
-    /* On every node, since the mapping's other keys lie on the others. */
-    for (size_t node = 0; node < count_nodes(checker); node++) {
-        RedisConnection *connection = connection_at(checker, node);
-        if (connection == NULL || !denies(connection, command, key))
-            continue;
-        const char *rule = report_text(checker->report, "~%.*s +%s", (int)glob.len, glob.data,
-                                       checked->mapping->field != NULL ? "hdel" : "unlink");
-        report_add(checker->report,
-                   FINDING(LEVEL_WRONG, checked->subject, "acl", acl_fix(checker, rule), rule),
-                   "the ACL of %s denies %s %s, so such keys would become dead letters",
-                   subject_of(checker, node), command, shown);
-    }
-}
-
 /* Whether the key, or its field unless that has NULL data, is on the node where it belongs. False
  * if Redis does not say. */
 static bool cache_find(Checker *checker, Bytes key, Bytes field, bool *found)
 {
     bool answered = false;
     *found = false;
-    for (size_t node = 0; node < count_nodes(checker) && !*found; node++) {
+    for (size_t node = 0; node < checker->connections->len && !*found; node++) {
         RedisConnection *connection = connection_at(checker, node);
-        if (connection == NULL || !holds(checker, node, key))
+        int route = topology_route(checker->topology, key);
+        if (connection == NULL || (route != TOPOLOGY_EVERY_NODE && route != (int)node))
             continue;
         g_autoptr(GError) error = NULL;
         g_autoptr(redisReply) reply =
@@ -206,7 +173,6 @@ typedef struct {
 
 static void try_key(Sampler *sampler, KeySample *sample, Bytes key, Bytes field)
 {
-    Report *report = sampler->checker->report;
     g_autofree char *name = bytes_printable(key), *member = bytes_printable(field);
     char *shown = g_strconcat(name, field.data != NULL ? ", field " : "", member, NULL);
     if (!g_hash_table_add(sample->seen, shown))
@@ -217,7 +183,7 @@ static void try_key(Sampler *sampler, KeySample *sample, Bytes key, Bytes field)
     if (sample->key == NULL)
         sample->key = g_bytes_new(key.data, key.len);
     if (sample->trial.example == NULL || (found && sample->trial.cached == 1))
-        sample->trial.example = report_text(report, "%.300s", shown);
+        sample->trial.example = report_text("%.300s", shown);
 }
 
 static void try_values(const Value *values, void *data)
@@ -238,7 +204,7 @@ static void try_values(const Value *values, void *data)
             g_autoptr(Pb__Sweep) sweep =
                 mapping_sweep(mapping, key, &shard->match, values, shard->columns, "");
             g_autofree char *shown = sweep_text(sweep);
-            sample->trial.example = report_text(sampler->checker->report, "%.300s", shown);
+            sample->trial.example = report_text("%.300s", shown);
         }
     }
 }
@@ -319,8 +285,22 @@ static void check_access(Checker *checker, const CheckedMapping *checked, size_t
                                   ? bytes_of(part->literal.data, part->literal.len)
                                   : bytes_of_text("1"));
     }
-    cache_check_access(checker, checked, bytes_of_string(example), shape_glob(shape));
     g_ptr_array_add(checked->examples, g_bytes_new(example->str, example->len));
+    Bytes glob = shape_glob(shape);
+    const char *command = checked->mapping->field != NULL ? "HDEL" : "UNLINK";
+    g_autofree char *shown = bytes_printable(bytes_of_string(example));
+    /* On every node, since the mapping's other keys lie on the others. */
+    for (size_t node = 0; node < checker->connections->len; node++) {
+        RedisConnection *connection = connection_at(checker, node);
+        if (connection == NULL || !denies(connection, command, bytes_of_string(example)))
+            continue;
+        const char *rule = report_text("~%.*s +%s", (int)glob.len, glob.data,
+                                       checked->mapping->field != NULL ? "hdel" : "unlink");
+        report_add(checker->report,
+                   FINDING(LEVEL_WRONG, checked->subject, "acl", acl_fix(checker, rule), rule),
+                   "the ACL of %s denies %s %s, so such keys would become dead letters",
+                   subject_of(checker, node), command, shown);
+    }
 }
 
 void check_rows(Checker *checker, const CheckedMapping *checked)
@@ -328,11 +308,9 @@ void check_rows(Checker *checker, const CheckedMapping *checked)
     const Mapping *mapping = checked->mapping;
     g_autofree KeySample *samples = g_new(KeySample, mapping->key_count);
     for (size_t key = 0; key < mapping->key_count; key++)
-        samples[key] =
-            (KeySample){.trial = {.mapping = report_text(checker->report, "%s", mapping->name),
-                                  .template = report_text(checker->report, "%s",
-                                                          template_text(mapping->keys[key]))},
-                        .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+        samples[key] = (KeySample){
+            .trial = {.mapping = mapping->name, .template = template_text(mapping->keys[key])},
+            .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     g_autoptr(GError) error = NULL;
     for (unsigned i = 0; i < checked->shards->len && error == NULL; i++)
         if (sample_includes(i, checked->shards->len, SHARDS_SAMPLED))
@@ -444,7 +422,7 @@ static GPtrArray *prepare_splitters(Checker *checker, const ScannedKeys *scanned
         g_ptr_array_add(splitters, parts_splitter(checked->mapping, scanned->key, &shard->match,
                                                   shard->columns, &error));
         if (error != NULL)
-            *obstacle = report_text(checker->report, "%s", error->message);
+            *obstacle = report_text("%s", error->message);
         else if (!is_cheap_to_search(checker, scanned, shard))
             *obstacle = "no index leads to them";
     }
@@ -505,53 +483,57 @@ static StrayVerdict judge(Checker *checker, const ScannedKeys *scanned, const GP
     return verdict;
 }
 
-static const char *list_keys(Report *report, const GPtrArray *keys)
+/* The keys that got one verdict. */
+typedef struct {
+    unsigned count;
+    Bytes first;
+    const char *list; /* the first few, for people */
+} JudgedKeys;
+
+static void add_judged(JudgedKeys *keys, Bytes key)
 {
-    g_autoptr(GString) list = g_string_new(NULL);
-    for (unsigned i = 0; i < MIN(keys->len, MOST_SHOWN); i++) {
-        g_autofree char *shown = bytes_printable(bytes_of_block(keys->pdata[i]));
-        g_string_append_printf(list, "%s%.200s", i > 0 ? ", " : "", shown);
-    }
-    return report_text(report, "%s%s", list->str, keys->len > MOST_SHOWN ? ", ..." : "");
+    g_autofree char *shown = bytes_printable(key);
+    if (keys->count++ == 0)
+        *keys = (JudgedKeys){1, key, report_text("%.200s", shown)};
+    else if (keys->count <= MOST_SHOWN + 1)
+        keys->list =
+            report_text("%s, %.200s", keys->list, keys->count > MOST_SHOWN ? "..." : shown);
 }
 
-static void report_verdicts(Checker *checker, const ScannedKeys *scanned,
-                            GPtrArray *const *by_verdict)
+static void report_verdicts(Checker *checker, const ScannedKeys *scanned, const JudgedKeys *judged)
 {
     Report *report = checker->report;
     const char *subject = scanned->checked->subject;
     const char *template = template_text(scanned->checked->mapping->keys[scanned->key]);
-    const GPtrArray *strays = by_verdict[VERDICT_STRAY], *misspelt = by_verdict[VERDICT_MISSPELT];
-    const GPtrArray *unknown = by_verdict[VERDICT_UNKNOWN];
-    unsigned count = strays->len + misspelt->len + unknown->len + by_verdict[VERDICT_OWNED]->len;
-    if (strays->len > 0) {
+    const JudgedKeys *strays = &judged[VERDICT_STRAY], *misspelt = &judged[VERDICT_MISSPELT];
+    const JudgedKeys *unknown = &judged[VERDICT_UNKNOWN];
+    unsigned count = strays->count + misspelt->count + unknown->count + judged[VERDICT_OWNED].count;
+    if (strays->count > 0) {
         g_autoptr(GString) glob = g_string_new(NULL);
-        Bytes first = bytes_of_block(strays->pdata[0]);
-        glob_append_escaped(glob, first);
+        glob_append_escaped(glob, strays->first);
         g_autofree char *quoted = config_quote(bytes_of_string(glob));
-        const char *fix = report_text(report,
-                                      "nothing, if they are cached misses or deleted rows; "
+        const char *fix = report_text("nothing, if they are cached misses or deleted rows; "
                                       "otherwise add globs for them, as in spare = [%s];",
                                       quoted);
         report_add(report, FINDING(LEVEL_WARNING, subject, "stray-keys", fix),
                    "%u of %u scanned keys that fit %s have no row, and a sweep would take them: %s",
-                   strays->len, count, template, list_keys(report, strays));
+                   strays->count, count, template, strays->list);
     }
-    if (misspelt->len > 0)
+    if (misspelt->count > 0)
         report_add(report,
                    FINDING(LEVEL_WARNING, subject, "misspelt-keys",
                            .fix = "write the key alike on both sides, for example with |lower"),
                    "%u of %u scanned keys that fit %s differ from the keys of their rows, so a "
                    "change leaves them stale: %s",
-                   misspelt->len, count, template, list_keys(report, misspelt));
-    if (unknown->len > 0)
+                   misspelt->count, count, template, misspelt->list);
+    if (unknown->count > 0)
         report_add(report,
                    FINDING(LEVEL_WARNING, subject, "untraced-keys",
                            .fix = "if they are not this mapping's, add globs for them to `spare`"),
                    "%u of %u scanned keys that fit %s cannot be traced to a row, and a sweep would "
                    "take them: %s",
-                   unknown->len, count, template, list_keys(report, unknown));
-    if (count == by_verdict[VERDICT_OWNED]->len)
+                   unknown->count, count, template, unknown->list);
+    if (count == judged[VERDICT_OWNED].count)
         report_add(report, FINDING(LEVEL_OK, subject, "scan"),
                    "each scanned key that fits %s has a row (%u tried)", template, count);
 }
@@ -561,27 +543,22 @@ static void check_scanned(Checker *checker, const ScannedKeys *scanned)
     g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_keys(scanned->keys), g_bytes_compare);
     const char *obstacle = NULL;
     g_autoptr(GPtrArray) splitters = prepare_splitters(checker, scanned, &obstacle);
-    GPtrArray *by_verdict[VERDICT_COUNT];
-    for (size_t i = 0; i < VERDICT_COUNT; i++)
-        by_verdict[i] = g_ptr_array_new();
+    JudgedKeys judged[VERDICT_COUNT] = {0};
     int64_t deadline = clock_now() + TIME_PER_TEMPLATE;
     for (const GList *key = sorted; key != NULL && clock_now() < deadline; key = key->next) {
-        StrayVerdict verdict = splitters != NULL
-                                   ? judge(checker, scanned, splitters, bytes_of_block(key->data))
-                                   : VERDICT_UNKNOWN;
-        g_ptr_array_add(by_verdict[verdict], key->data);
+        Bytes text = bytes_of_block(key->data);
+        add_judged(
+            &judged[splitters != NULL ? judge(checker, scanned, splitters, text) : VERDICT_UNKNOWN],
+            text);
     }
     if (splitters != NULL)
-        report_verdicts(checker, scanned, by_verdict);
+        report_verdicts(checker, scanned, judged);
     else
         report_add(
             checker->report, FINDING(LEVEL_OK, scanned->checked->subject, "scan"),
             "a sweep of %s would take %s (%u scanned); their rows were not looked for, as %s",
             template_text(scanned->checked->mapping->keys[scanned->key]),
-            list_keys(checker->report, by_verdict[VERDICT_UNKNOWN]),
-            g_hash_table_size(scanned->keys), obstacle);
-    for (size_t i = 0; i < VERDICT_COUNT; i++)
-        g_ptr_array_unref(by_verdict[i]);
+            judged[VERDICT_UNKNOWN].list, g_hash_table_size(scanned->keys), obstacle);
 }
 
 static GPtrArray *list_owners(const Checker *checker, const CheckedMapping *checked, size_t key)
@@ -610,7 +587,7 @@ void check_strays(Checker *checker)
             g_array_append_val(templates, scanned);
         }
     }
-    for (size_t node = 0; templates->len > 0 && node < count_nodes(checker); node++)
+    for (size_t node = 0; templates->len > 0 && node < checker->connections->len; node++)
         if (connection_at(checker, node) != NULL)
             scan_node(connection_at(checker, node), templates);
     for (unsigned i = 0; i < templates->len; i++) {

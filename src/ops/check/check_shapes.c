@@ -23,8 +23,7 @@ static void check_case(Checker *checker, const CheckedMapping *checked, const Ma
         if (sweep_equal(lower, upper))
             continue;
         const char *fix = report_text(
-            checker->report, "have the application lower-case it in the key, and write {%s|lower}",
-            column->name);
+            "have the application lower-case it in the key, and write {%s|lower}", column->name);
         report_add(checker->report, FINDING(LEVEL_WARNING, checked->subject, "case", fix),
                    "%s is case-insensitive (%s): a key that is cached under the caller's spelling, "
                    "and not the row's, is never invalidated",
@@ -68,8 +67,8 @@ static void check_covered(Checker *checker, const CheckedMapping *checked, size_
             shape_covers(narrow, broad))
             continue;
         g_autofree char *quoted = config_quote(shape_glob(narrow));
-        const char *fix = report_text(
-            checker->report, "if no row of its own has such a key, add spare = [%s];", quoted);
+        const char *fix =
+            report_text("if no row of its own has such a key, add spare = [%s];", quoted);
         if (bytes_equal(shape_glob(narrow), shape_glob(broad)))
             fix = "give the keys of one of them another prefix";
         report_add(checker->report, FINDING(LEVEL_WARNING, checked->subject, "overlap", fix),

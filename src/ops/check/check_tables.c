@@ -28,8 +28,8 @@ static void check_logged(Checker *checker, const char *subject, const char *data
     if (is_logged)
         return;
     const char *setting = *only != '\0' ? "binlog_do_db" : "binlog_ignore_db";
-    const char *fix = report_text(
-        checker->report, "remove %s from the server's option file, and restart it", setting);
+    const char *fix =
+        report_text("remove %s from the server's option file, and restart it", setting);
     report_add(checker->report, FINDING(LEVEL_WRONG, subject, "binlog-filter", fix, setting),
                "%s keeps the database %s out of the binlog, so its changes cannot be seen", setting,
                database);
@@ -37,8 +37,7 @@ static void check_logged(Checker *checker, const char *subject, const char *data
 
 static void check_filters(Checker *checker)
 {
-    const char *subject =
-        report_text(checker->report, "MySQL %s", checker->source->endpoint->label);
+    const char *subject = report_text("MySQL %s", checker->source->endpoint->label);
     if (*filter_of(checker, "Binlog_Do_DB") || *filter_of(checker, "Binlog_Ignore_DB"))
         report_add(checker->report,
                    FINDING(LEVEL_WARNING, subject, "binlog-filtered",
@@ -67,9 +66,8 @@ static void report_missing(Checker *checker, const CheckedMapping *checked, cons
     g_autofree char *account = read_current_account(checker->source);
     const char *fix =
         meant != NULL && !g_str_equal(meant, written)
-            ? report_text(checker->report, "did you mean \"%s\"?", meant)
-            : report_text(checker->report, "correct \"table\", or GRANT SELECT ON *.* TO %s;",
-                          account);
+            ? report_text("did you mean \"%s\"?", meant)
+            : report_text("correct \"table\", or GRANT SELECT ON *.* TO %s;", account);
     report_add(checker->report, FINDING(LEVEL_WRONG, checked->subject, "table", fix, ""), "%s",
                fault);
 }
@@ -109,7 +107,7 @@ static void check_engine(Checker *checker, const CheckedMapping *checked, const 
     if (row == NULL || !g_str_equal(sql_text(row, 0, 0), "MEMORY"))
         return;
     g_autofree char *quoted = sql_table_name(table->database, table->name);
-    const char *fix = report_text(checker->report, "ALTER TABLE %s ENGINE = InnoDB;", quoted);
+    const char *fix = report_text("ALTER TABLE %s ENGINE = InnoDB;", quoted);
     report_add(checker->report, FINDING(LEVEL_WARNING, checked->subject, "memory", fix, ""),
                "%s.%s is a MEMORY table: a restart empties it, and its keys can outlive that",
                table->database, table->name);
@@ -142,8 +140,7 @@ static void check_mapping(Checker *checker, CheckedMapping *checked, const GPtrA
 {
     const char *pattern = checked->mapping->table->text;
     if (checked->tables->len == 0)
-        report_missing(checker, checked, names,
-                       report_text(checker->report, "no table matches %s", pattern));
+        report_missing(checker, checked, names, report_text("no table matches %s", pattern));
     for (unsigned i = 0; i < checked->tables->len; i++) {
         const Table *table = checked->tables->pdata[i];
         g_autofree char *fault = schema_find_fault(checker->schema, table, checked->mapping);

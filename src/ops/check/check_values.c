@@ -49,8 +49,7 @@ static void check_table(TableWalk *walk)
         if (is_tied(walk->checker, mapping->keys[k], database, table))
             continue;
         const char *fix =
-            report_text(report,
-                        "add a mapping of %s.%s with that key, made of its own "
+            report_text("add a mapping of %s.%s with that key, made of its own "
                         "columns or by keys_from; for a view, name its tables instead",
                         database, table);
         report_add(report, FINDING(LEVEL_WRONG, walk->checked->subject, "untied", fix),

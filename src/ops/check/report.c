@@ -7,8 +7,7 @@ Report *report_new(void)
     Report *report = g_new(Report, 1);
     *report = (Report){.findings = g_ptr_array_new_with_free_func(g_free),
                        .trials = g_array_new(FALSE, FALSE, sizeof(KeyTrial)),
-                       .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-                       .storage = g_string_chunk_new(4096)};
+                       .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     return report;
 }
 
@@ -19,22 +18,16 @@ void report_free(Report *report)
     g_ptr_array_unref(report->findings);
     g_array_unref(report->trials);
     g_hash_table_unref(report->seen);
-    g_string_chunk_free(report->storage);
     g_free(report);
 }
 
-static const char *keep(Report *report, const char *text)
-{
-    return text != NULL ? g_string_chunk_insert_const(report->storage, text) : NULL;
-}
-
-const char *report_text(Report *report, const char *format, ...)
+const char *report_text(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *text = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    return keep(report, text);
+    return g_intern_string(text);
 }
 
 /* After the last finding of its subject, or else at the end. */
@@ -60,9 +53,9 @@ void report_add(Report *report, CheckFinding finding, const char *format, ...)
         return;
     }
     first = g_new(CheckFinding, 1);
-    *first =
-        (CheckFinding){finding.level, keep(report, finding.subject), keep(report, finding.code),
-                       keep(report, finding.fix), .message = keep(report, message)};
+    *first = (CheckFinding){finding.level, g_intern_string(finding.subject),
+                            g_intern_string(finding.code), g_intern_string(finding.fix),
+                            .message = g_intern_string(message)};
     g_hash_table_insert(report->seen, g_steal_pointer(&identity), first);
     insert(report, first);
     report->worst = MAX(report->worst, finding.level);
