@@ -43,9 +43,9 @@ def test_a_tree_that_keeps_the_rules_passes(lint):
                 struct Timer { long at; }; /* typedef int Timer; */
                 long twice(long duration) { return 2 * duration; }
                 long now(void) { return time(0); }""",
-            "src/target/shared.h": "typedef struct Timer Timer;",
+            "src/target/common.h": "typedef struct Timer Timer;",
             "src/target/core/a.c": """
-                #include "../shared.h"
+                #include "../common.h"
                 #include "cachetail/base/time.h"
                 #include <string.h>
                 long a(const char *text) { return twice(strlen(text)); }""",
