@@ -28,12 +28,12 @@ struct Poller {
 
 /* ---- What a server shows to readers ---- */
 
-/* A view whose one position is what the server has applied. */
-static ServerView *view_applied(Server *server, GError **error)
+static bool add_applied(ServerView *view, Server *server, GError **error)
 {
-    g_autoptr(ServerView) view = server_view_new(clock_now());
-    g_ptr_array_add(view->positions, server_applied(server, error));
-    return view->positions->pdata[0] != NULL ? g_steal_pointer(&view) : NULL;
+    Position *applied = server_applied(server, error);
+    if (applied != NULL)
+        g_ptr_array_add(view->positions, applied);
+    return applied != NULL;
 }
 
 /* MariaDB's GTID position moves before a commit is visible; that of its snapshots does not. */
@@ -100,15 +100,14 @@ static bool add_channels(ServerView *view, Server *server, GError **error)
 static ServerView *view_of_replica(Server *server, bool by_file, int64_t blind_delay,
                                    GError **error)
 {
-    /* A reader on the source's own storage, such as Aurora's, applies no binlog. */
-    bool applies = !g_str_equal(server_variable(server, "innodb_read_only"), "ON");
-    g_autoptr(ServerView) view =
-        applies ? view_applied(server, error) : server_view_new(clock_now());
-    bool has_channels = applies && by_file && server->flavor == FLAVOR_MYSQL;
-    if (view == NULL || (has_channels && !add_channels(view, server, error)))
-        return NULL;
+    g_autoptr(ServerView) view = server_view_new(clock_now());
     view->visible_before = view->taken_at - blind_delay;
-    return g_steal_pointer(&view);
+    /* A reader on the source's own storage, such as Aurora's, applies no binlog. */
+    if (g_str_equal(server_variable(server, "innodb_read_only"), "ON"))
+        return g_steal_pointer(&view);
+    bool seen = add_applied(view, server, error) &&
+                (!by_file || server->flavor == FLAVOR_MARIADB || add_channels(view, server, error));
+    return seen ? g_steal_pointer(&view) : NULL;
 }
 
 bool replica_is_blind(Server *replica, const Position *end, bool *blind, GError **error)
@@ -126,11 +125,12 @@ static ServerView *ask_source(PollTask *task, const MysqlConfig *config, GError 
         task->server = server_connect_source(config, error);
     if (task->server == NULL || !server_confirm_source(task->server, config, error))
         return NULL;
-    g_autoptr(ServerView) view = view_applied(task->server, error);
-    bool seen = view != NULL && (task->server->flavor == FLAVOR_MARIADB
-                                     ? add_snapshot(view->positions->pdata[0], task->server, error)
-                                     : !task->poll.by_file || watch_commits(view, &task->commits,
-                                                                            task->server, error));
+    g_autoptr(ServerView) view = server_view_new(clock_now());
+    bool seen =
+        add_applied(view, task->server, error) &&
+        (task->server->flavor == FLAVOR_MARIADB
+             ? add_snapshot(view->positions->pdata[0], task->server, error)
+             : !task->poll.by_file || watch_commits(view, &task->commits, task->server, error));
     return seen ? g_steal_pointer(&view) : NULL;
 }
 
