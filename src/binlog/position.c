@@ -138,6 +138,12 @@ bool position_reached(const Position *have, const Position *wanted)
     return both_have_gtids(have, wanted) && gtid_set_contains(have->gtids, wanted->gtids);
 }
 
+bool position_covers(const Position *have, const Position *wanted)
+{
+    return position_reached(have, wanted) &&
+           (!both_have_gtids(have, wanted) || gtid_set_contains(have->gtids, wanted->gtids));
+}
+
 bool position_merge(Position *into, const Position *other)
 {
     if (same_log(into, other)) {

@@ -39,6 +39,10 @@ int position_compare_files(const char *a, const char *b);
  * same server's log, else by GTIDs if both have them, else false. */
 bool position_reached(const Position *have, const Position *wanted);
 
+/* The same, and by GTIDs as well if both have them. The end of a binlog is read in two steps, so
+ * its file and offset can be past commits that its GTIDs lack. */
+bool position_covers(const Position *have, const Position *wanted);
+
 /* Afterwards, whatever shows `into` shows both. Positions on different servers merge into one with
  * GTIDs and no file. False, with `into` unchanged, if nothing can stand for both. */
 bool position_merge(Position *into, const Position *other);

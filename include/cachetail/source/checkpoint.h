@@ -12,6 +12,7 @@ typedef struct {
     Position *position; /* the journal holds the keys of all up to here */
     Anchor anchor;
     bool tentative;       /* some of the schema is doubted */
+    bool seeking;         /* commits from before its offset may yet come, if its GTIDs lack them */
     GHashTable *prepared; /* the xid of an XA transaction to the GBytes of its record */
     char *catalog_digest; /* of the catalog that belongs to it */
 } Checkpoint;

@@ -16,6 +16,7 @@ GBytes *checkpoint_pack(const Checkpoint *checkpoint)
     Pb__Checkpoint message = PB__CHECKPOINT__INIT;
     message.position = position_to_pb(checkpoint->position);
     message.tentative = checkpoint->tentative;
+    message.seeking = checkpoint->seeking;
     message.catalog_digest = checkpoint->catalog_digest;
     if (anchor->file != NULL) {
         message.anchor_file = anchor->file;
@@ -49,6 +50,7 @@ Checkpoint *checkpoint_unpack(GBytes *stored)
     g_autoptr(Checkpoint) checkpoint = g_new(Checkpoint, 1);
     *checkpoint = (Checkpoint){.position = position_from_pb(message->position, NULL),
                                .tentative = message->tentative,
+                               .seeking = message->seeking,
                                .prepared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
                                                                  (GDestroyNotify)g_bytes_unref),
                                .catalog_digest = g_strdup(message->catalog_digest)};
@@ -75,6 +77,12 @@ void checkpoint_free(Checkpoint *checkpoint)
     g_free(checkpoint);
 }
 
+static bool checkpoint_covers(const Checkpoint *checkpoint, const Position *position)
+{
+    return checkpoint->seeking ? position_covers(checkpoint->position, position)
+                               : position_reached(checkpoint->position, position);
+}
+
 Pb__Catalog *catalog_unpack_mappings(GBytes *stored)
 {
     if (stored == NULL)
@@ -89,10 +97,10 @@ bool checkpoint_has_reached(const Checkpoint *checkpoint, const Position *target
     if (checkpoint == NULL)
         return error_fail(error, "the tail has no checkpoint yet; is `cachetail run` running?");
     /* A later end serves as well, and is the only one left after a reset or a failover. */
-    const Position *at = checkpoint->position;
-    if (!checkpoint->tentative && (position_reached(at, target) || position_reached(at, end)))
+    if (!checkpoint->tentative &&
+        (checkpoint_covers(checkpoint, target) || checkpoint_covers(checkpoint, end)))
         return true;
-    g_autofree char *have = position_format(at), *want = position_format(target);
+    g_autofree char *have = position_format(checkpoint->position), *want = position_format(target);
     return error_fail(error,
                       "the tail is at %s, and the binlog ends at %s; `cachetail status` shows "
                       "whether it is running",

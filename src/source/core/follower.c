@@ -115,6 +115,7 @@ void follower_checkpoint(Follower *follower)
         checkpoint_pack(&(Checkpoint){.position = follower->cursor.at,
                                       .anchor = follower->cursor.anchor,
                                       .tentative = schema_horizon(follower->schema) != NULL,
+                                      .seeking = follower->cursor.seeking,
                                       .prepared = follower->xa.prepared,
                                       .catalog_digest = follower->catalog_digest});
     outbox_put(follower->outbox, CHECKPOINT_NAME, packed);
@@ -397,9 +398,13 @@ static void hand_over_staged(Follower *follower)
 
 static bool has_reached_horizon(const Follower *follower)
 {
+    const BinlogCursor *cursor = &follower->cursor;
     const Position *horizon = schema_horizon(follower->schema);
-    return horizon != NULL && !follower->cursor.in_transaction &&
-           position_reached(follower->cursor.at, horizon);
+    if (horizon == NULL || cursor->in_transaction)
+        return false;
+    /* Until it has found its place, the dump may yet send commits from before the offset. */
+    return cursor->seeking ? position_covers(cursor->at, horizon)
+                           : position_reached(cursor->at, horizon);
 }
 
 FollowerNeed follower_advance(Follower *follower, SchemaQuery *query)

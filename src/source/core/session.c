@@ -170,13 +170,9 @@ static void take_stored(Source *source, SourceState *stored)
  * that its GTID set lacks, and a failover keeps only the GTID set. */
 static void forget_reached(Source *source)
 {
-    const Position *at = source->cursor->at;
-    for (unsigned i = source->ahead->len; i-- > 0;) {
-        const Position *ahead = source->ahead->pdata[i];
-        if (position_reached(at, ahead) &&
-            (!at->has_gtids || !ahead->has_gtids || gtid_set_contains(at->gtids, ahead->gtids)))
+    for (unsigned i = source->ahead->len; i-- > 0;)
+        if (position_covers(source->cursor->at, source->ahead->pdata[i]))
             g_ptr_array_remove_index(source->ahead, i);
-    }
 }
 
 /* Goes on from the position, or from the present if there is none or history was `lost`. */
