@@ -19,20 +19,13 @@ static int status_of(const Report *report)
     return report->worst == LEVEL_FAILED ? EXIT_FAILED : EXIT_DONE;
 }
 
-static char *harmless(const char *text)
-{
-    GString *out = g_string_new(NULL);
-    bytes_append_harmless(out, bytes_of_text(text));
-    return g_string_free(out, FALSE);
-}
-
 static void print_finding(const CheckFinding *finding)
 {
-    g_autofree char *message = harmless(finding->message);
+    g_autofree char *message = command_harmless(finding->message);
     printf("  %-8s %s", level_names[finding->level], message);
     if (finding->repeats > 0)
         printf(" (and %u more like it)", finding->repeats);
-    g_autofree char *fix = finding->fix != NULL ? harmless(finding->fix) : NULL;
+    g_autofree char *fix = finding->fix != NULL ? command_harmless(finding->fix) : NULL;
     printf(fix != NULL ? "\n           fix: %s\n" : "\n", fix);
 }
 
@@ -44,7 +37,7 @@ static void print_text(const Report *report, bool offline)
         const CheckFinding *finding = report->findings->pdata[i];
         if (!g_str_equal(finding->subject, subject)) {
             subject = finding->subject;
-            g_autofree char *heading = harmless(subject);
+            g_autofree char *heading = command_harmless(subject);
             printf("%s%s\n", i > 0 ? "\n" : "", heading);
         }
         print_finding(finding);

@@ -44,13 +44,19 @@ bool command_take_count(const char *option, int64_t value, int64_t *target, GErr
     return true;
 }
 
+char *command_harmless(const char *text)
+{
+    GString *out = g_string_new(NULL);
+    bytes_append_harmless(out, bytes_of_text(text));
+    return g_string_free(out, FALSE);
+}
+
 int command_fail(const GError *error)
 {
     g_auto(GStrv) lines = g_strsplit(error->message, "\n", 0);
     for (char **line = lines; *line != NULL; line++) {
-        g_autoptr(GString) text = g_string_new(NULL);
-        bytes_append_harmless(text, bytes_of_text(*line));
-        fprintf(stderr, "cachetail: %s\n", text->str);
+        g_autofree char *text = command_harmless(*line);
+        fprintf(stderr, "cachetail: %s\n", text);
     }
     return error_is_config(error) ? EXIT_USAGE : EXIT_FAILED;
 }

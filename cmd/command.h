@@ -44,6 +44,9 @@ bool command_parse(const CommandLine *line, int *argc, char ***argv, char **path
 /* Stores `value` unless it is absent. It must be from 1 to a billion. */
 bool command_take_count(const char *option, int64_t value, int64_t *target, GError **error);
 
+/* A copy that is safe to print. */
+char *command_harmless(const char *text);
+
 /* Prints the error, and returns the exit status that goes with it. */
 int command_fail(const GError *error);
 

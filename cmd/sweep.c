@@ -63,20 +63,13 @@ static const char *state_of(const SweepView *view, const Pb__PendingSweep *pendi
     return view->paused ? "paused" : pending->error[0] != '\0' ? "retrying" : "running";
 }
 
-/* Anyone who can write to the journal may have chosen these bytes. */
-static char *harmless(const char *text)
-{
-    GString *out = g_string_new(NULL);
-    bytes_append_harmless(out, bytes_of_text(text));
-    return g_string_free(out, false);
-}
-
+/* Anyone who can write to the journal may have chosen its texts. */
 static void print_sweep(const SweepView *view, const Pb__PendingSweep *pending, bool json)
 {
-    g_autofree char *mapping = harmless(pending->sweep->mapping);
-    g_autofree char *reason = harmless(pending->sweep->reason);
-    g_autofree char *node = pending->node[0] != '\0' ? harmless(pending->node) : NULL;
-    g_autofree char *problem = pending->error[0] != '\0' ? harmless(pending->error) : NULL;
+    g_autofree char *mapping = command_harmless(pending->sweep->mapping);
+    g_autofree char *reason = command_harmless(pending->sweep->reason);
+    g_autofree char *node = pending->node[0] != '\0' ? command_harmless(pending->node) : NULL;
+    g_autofree char *problem = pending->error[0] != '\0' ? command_harmless(pending->error) : NULL;
     g_autofree char *keys = sweep_text(pending->sweep);
     int64_t now = clock_wall();
     int64_t since = CLAMP(pending->since, 0, now);

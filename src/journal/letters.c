@@ -53,31 +53,27 @@ static void append_value(GString *out, const Letter *letter)
     message_append(out, &stored.base);
 }
 
-/* Writes the letters from *at on, as many as make one step, and moves *at past them. */
-static bool write_some(Journal *journal, GTreeNode **at, bool keep, GError **error)
+static bool write_all(Journal *journal, GTree *letters, bool keep, GError **error)
 {
     g_autoptr(GStringChunk) texts = g_string_chunk_new(WRITE_SIZE / 16);
     g_autoptr(GString) text = g_string_new(NULL);
-    g_autoptr(GArray) items = g_array_new(false, false, sizeof(KvItem));
-    for (size_t size = 0; *at != NULL && size < WRITE_SIZE && items->len < WRITE_ITEMS;
-         *at = g_tree_node_next(*at), size += text->len) {
-        append_name(g_string_truncate(text, 0), g_tree_node_value(*at));
-        size_t name_length = text->len;
-        if (keep)
-            append_value(text, g_tree_node_value(*at));
-        const char *copy = g_string_chunk_insert_len(texts, text->str, (gssize)text->len);
-        KvItem item = {bytes_of(copy, name_length),
-                       bytes_of(keep ? copy + name_length : NULL, text->len - name_length)};
-        g_array_append_val(items, item);
-    }
-    return journal_put(journal, KV_LETTERS, (KvItem *)items->data, items->len, error);
-}
-
-static bool write_all(Journal *journal, GTree *letters, bool keep, GError **error)
-{
-    for (GTreeNode *at = g_tree_node_first(letters); at != NULL;)
-        if (!write_some(journal, &at, keep, error))
+    g_autofree KvItem *items = g_new(KvItem, WRITE_ITEMS);
+    for (GTreeNode *at = g_tree_node_first(letters); at != NULL; g_string_chunk_clear(texts)) {
+        size_t count = 0;
+        for (size_t size = 0; at != NULL && size < WRITE_SIZE && count < WRITE_ITEMS;
+             at = g_tree_node_next(at), size += text->len) {
+            append_name(g_string_truncate(text, 0), g_tree_node_value(at));
+            size_t name_length = text->len;
+            if (keep)
+                append_value(text, g_tree_node_value(at));
+            const char *copy = g_string_chunk_insert_len(texts, text->str, (gssize)text->len);
+            items[count++] =
+                (KvItem){bytes_of(copy, name_length),
+                         bytes_of(keep ? copy + name_length : NULL, text->len - name_length)};
+        }
+        if (!journal_put(journal, KV_LETTERS, items, count, error))
             return false;
+    }
     return true;
 }
 

@@ -44,7 +44,6 @@ typedef struct {
     GHashTable *items;   /* a set of KvItem, by name */
     int64_t next;        /* the offset that the copy has been brought up to */
     int64_t updated_at;
-    int64_t messages; /* that the latest scan found */
 } TableCopy;
 
 typedef struct {

@@ -18,8 +18,7 @@ typedef struct {
     char *machine; /* what precedes the pid in the client ids of processes that we can see */
     rd_kafka_t *client;
     Worker *worker;
-    const char *topic; /* whose partitions the group deals out */
-    unsigned partitions;
+    const KafkaTopic *topic; /* whose partitions the group deals out */
     enum {
         JOINING,
         HEAD_START, /* joining, and holding everything meanwhile */
@@ -35,7 +34,7 @@ static KafkaJournal *journal_of(const KafkaClaim *claim)
 
 static void hold_all(KafkaClaim *claim, bool held)
 {
-    for (unsigned i = 0; i < claim->partitions; i++)
+    for (unsigned i = 0; i < claim->topic->partitions; i++)
         claim->base.held[i] = held;
     waker_wake(claim->waker);
 }
@@ -46,9 +45,9 @@ static void take_rebalance(KafkaClaim *claim, rd_kafka_event_t *event)
 {
     if (rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS) {
         rd_kafka_topic_partition_list_t *dealt = rd_kafka_event_topic_partition_list(event);
-        for (unsigned i = 0; i < claim->partitions; i++)
+        for (unsigned i = 0; i < claim->topic->partitions; i++)
             claim->base.held[i] =
-                rd_kafka_topic_partition_list_find(dealt, claim->topic, (int32_t)i) != NULL;
+                rd_kafka_topic_partition_list_find(dealt, claim->topic->name, (int32_t)i) != NULL;
         claim->state = MEMBER;
         waker_wake(claim->waker);
         g_autoptr(rd_kafka_topic_partition_list_t) none = rd_kafka_topic_partition_list_new(0);
@@ -159,7 +158,7 @@ static bool join(KafkaClaim *claim, GError **error)
         return false;
     rd_kafka_poll_set_consumer(claim->client);
     g_autoptr(rd_kafka_topic_partition_list_t) topics = rd_kafka_topic_partition_list_new(1);
-    rd_kafka_topic_partition_list_add(topics, claim->topic, RD_KAFKA_PARTITION_UA);
+    rd_kafka_topic_partition_list_add(topics, claim->topic->name, RD_KAFKA_PARTITION_UA);
     rd_kafka_resp_err_t cause = rd_kafka_subscribe(claim->client, topics);
     return cause == 0 || kafka_fail(kafka, error, "join", claim->group, cause);
 }
@@ -180,8 +179,6 @@ bool kafka_count_claims(Journal *journal, Role role, unsigned *count, GError **e
 JournalClaim *kafka_claim(Journal *journal, Role role, Waker *waker, GError **error)
 {
     g_autofree char *namespace = g_file_read_link("/proc/self/ns/pid", NULL);
-    const KafkaTopic *topic =
-        &((KafkaJournal *)journal)->topics[role == ROLE_TAIL ? TOPIC_STATE : TOPIC_RECORDS];
     KafkaClaim *claim = g_new(KafkaClaim, 1);
     *claim = (KafkaClaim){
         .base = {journal, g_new0(atomic_bool, journal->partitions)},
@@ -189,8 +186,8 @@ JournalClaim *kafka_claim(Journal *journal, Role role, Waker *waker, GError **er
         .group = name_group(journal, role),
         .machine = g_strdup_printf("-%s-%08x-", g_get_host_name(),
                                    namespace != NULL ? g_str_hash(namespace) : g_random_int()),
-        .topic = topic->name,
-        .partitions = topic->partitions,
+        .topic =
+            &((KafkaJournal *)journal)->topics[role == ROLE_TAIL ? TOPIC_STATE : TOPIC_RECORDS],
     };
     if (!join(claim, error)) {
         kafka_claim_free(&claim->base);

@@ -11,14 +11,6 @@
 #define NOT_READ INT64_MIN
 #define IN_GAP RD_KAFKA_OFFSET_BEGINNING
 
-typedef enum {
-    FETCH_MESSAGE, /* *message lives until the next call */
-    FETCH_NOTHING,
-    FETCH_END,   /* there is nothing before (*message)->offset that has not been read */
-    FETCH_GAP,   /* the offset that was sought is gone: reading goes on at (*message)->offset */
-    FETCH_ERROR, /* (*message)->err; reading goes on if it can */
-} FetchResult;
-
 /* A consumer of one topic. A cursor is such a reader, of the topic of records. */
 struct TopicReader {
     JournalCursor base;
@@ -26,9 +18,10 @@ struct TopicReader {
     rd_kafka_topic_t *topic;
     rd_kafka_queue_t *queue;
     unsigned partitions;
-    int64_t *next; /* for each partition: an offset, NOT_READ or IN_GAP */
-    rd_kafka_message_t *message;
-    size_t bytes_taken; /* since the queue was last empty */
+    int64_t *next;               /* for each partition: an offset, NOT_READ or IN_GAP */
+    rd_kafka_message_t *message; /* the last that was taken */
+    rd_kafka_resp_err_t problem; /* the last that came in place of one */
+    size_t bytes_taken;          /* since the queue was last empty */
     size_t messages_taken;
 };
 
@@ -63,8 +56,6 @@ static TopicReader *topic_reader_new(KafkaJournal *kafka, TopicKind topic, Waker
 void kafka_cursor_free(JournalCursor *cursor)
 {
     TopicReader *reader = (TopicReader *)cursor;
-    if (reader == NULL)
-        return;
     rd_kafka_queue_cb_event_enable(reader->queue, NULL, NULL);
     for (unsigned i = 0; i < reader->partitions; i++)
         kafka_cursor_drop(&reader->base, i);
@@ -112,7 +103,7 @@ static void resume_fetching(TopicReader *reader)
     reader->bytes_taken = reader->messages_taken = 0;
 }
 
-static rd_kafka_message_t *take(TopicReader *reader, int timeout_ms)
+static const rd_kafka_message_t *take(TopicReader *reader, int timeout_ms)
 {
     g_clear_pointer(&reader->message, rd_kafka_message_destroy);
     reader->message = rd_kafka_consume_queue(reader->queue, 0);
@@ -128,81 +119,61 @@ static rd_kafka_message_t *take(TopicReader *reader, int timeout_ms)
     return reader->message;
 }
 
-static FetchResult topic_reader_next(TopicReader *reader, int timeout_ms,
-                                     const rd_kafka_message_t **message)
+/* Moves the reader past the message, and says what it is: CURSOR_IDLE for none of the topic's. */
+static CursorResult pass(TopicReader *reader, const rd_kafka_message_t *message)
 {
-    while ((*message = take(reader, timeout_ms)) != NULL) {
-        unsigned partition = (*message)->partition;
-        rd_kafka_resp_err_t cause = (*message)->err;
-        if (partition < reader->partitions && reader->next[partition] == NOT_READ)
-            continue;
-        if (cause == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) {
-            /* The complaint may be about an offset that was sought earlier. */
-            int64_t sought = reader->next[partition];
-            kafka_cursor_seek(&reader->base, partition,
-                              (*message)->offset == sought ? IN_GAP : sought);
-            continue;
-        }
-        if (cause != 0 && cause != RD_KAFKA_RESP_ERR__PARTITION_EOF)
-            return FETCH_ERROR;
-        if (reader->next[partition] == IN_GAP) {
-            /* This message shows where the gap ends, and is then fetched again. */
-            kafka_cursor_seek(&reader->base, partition, (*message)->offset);
-            return FETCH_GAP;
-        }
-        bool is_end = cause == RD_KAFKA_RESP_ERR__PARTITION_EOF;
-        reader->next[partition] = is_end ? (*message)->offset : (*message)->offset + 1;
-        return is_end ? FETCH_END : FETCH_MESSAGE;
+    unsigned partition = message->partition;
+    bool is_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+    if (partition < reader->partitions && reader->next[partition] == NOT_READ)
+        return CURSOR_IDLE;
+    if (message->err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) {
+        /* The complaint may be about an offset that was sought earlier. */
+        int64_t sought = reader->next[partition];
+        kafka_cursor_seek(&reader->base, partition, message->offset == sought ? IN_GAP : sought);
+    } else if (message->err != 0 && !is_end) {
+        reader->problem = message->err;
+    } else if (reader->next[partition] == IN_GAP) {
+        /* This message shows where the gap ends, and is then fetched again. */
+        kafka_cursor_seek(&reader->base, partition, message->offset);
+        return CURSOR_GAP;
+    } else {
+        reader->next[partition] = message->offset + !is_end;
     }
-    return FETCH_NOTHING;
+    return message->err == 0 ? CURSOR_ENTRY : CURSOR_IDLE;
 }
 
-/* Visits the first partition's messages from *next up to `end` or later, and moves *next on. */
-static bool topic_reader_scan(TopicReader *reader, int64_t *next, int64_t end,
-                              bool (*visit)(const rd_kafka_message_t *message, void *data),
-                              void *data, GError **error)
+/* The first partition's next message. NULL once all before `end` are read, or with an error. */
+static const rd_kafka_message_t *await_message(TopicReader *reader, int64_t end, GError **error)
 {
-    if (*next >= end)
-        return true;
-    kafka_cursor_seek(&reader->base, 0, *next);
-    rd_kafka_resp_err_t cause = RD_KAFKA_RESP_ERR__TIMED_OUT;
-    int64_t deadline = clock_now() + STORE_PATIENCE;
-    bool more = true;
-    while (more && *next < end && clock_now() < deadline &&
-           store_is_usable(reader->base.journal, NULL)) {
-        const rd_kafka_message_t *message = NULL;
-        FetchResult result = topic_reader_next(reader, 100, &message);
-        if (result == FETCH_ERROR)
-            cause = message->err;
-        if (result == FETCH_ERROR || result == FETCH_NOTHING)
-            continue;
-        *next = reader->next[0];
-        more = result != FETCH_MESSAGE || visit(message, data);
-        deadline = clock_now() + STORE_PATIENCE;
+    reader->problem = RD_KAFKA_RESP_ERR__TIMED_OUT;
+    for (int64_t deadline = clock_now() + STORE_PATIENCE; reader->next[0] < end;) {
+        if (clock_now() >= deadline || !store_is_usable(reader->base.journal, NULL)) {
+            kafka_fail((KafkaJournal *)reader->base.journal, error, "read",
+                       rd_kafka_topic_name(reader->topic), reader->problem);
+            break;
+        }
+        const rd_kafka_message_t *message = take(reader, 100);
+        if (message != NULL && pass(reader, message) == CURSOR_ENTRY)
+            return message;
     }
-    kafka_cursor_drop(&reader->base, 0);
-    return !more || *next >= end ||
-           kafka_fail((KafkaJournal *)reader->base.journal, error, "read",
-                      rd_kafka_topic_name(reader->topic), cause);
-}
-
-static bool digest_message(const rd_kafka_message_t *message, void *checksum)
-{
-    int64_t time = GINT64_TO_LE(rd_kafka_message_timestamp(message, NULL));
-    g_checksum_update(checksum, (const uint8_t *)&time, sizeof time);
-    g_checksum_update(checksum, message->payload, (gssize)message->len);
-    return false;
+    return NULL;
 }
 
 char *kafka_digest_record(KafkaJournal *kafka, int64_t offset, GError **error)
 {
     TopicReader *reader = topic_reader_new(kafka, TOPIC_RECORDS, NULL, error);
+    g_autoptr(JournalCursor) cursor = (JournalCursor *)reader;
     if (reader == NULL)
         return NULL;
+    kafka_cursor_seek(cursor, 0, offset);
+    const rd_kafka_message_t *message = await_message(reader, INT64_MAX, error);
+    if (message == NULL)
+        return NULL;
     g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
-    bool read = topic_reader_scan(reader, &offset, offset + 1, digest_message, checksum, error);
-    kafka_cursor_free(&reader->base);
-    return read ? g_strdup(g_checksum_get_string(checksum)) : NULL;
+    int64_t time = GINT64_TO_LE(rd_kafka_message_timestamp(message, NULL));
+    g_checksum_update(checksum, (const uint8_t *)&time, sizeof time);
+    g_checksum_update(checksum, message->payload, (gssize)message->len);
+    return g_strdup(g_checksum_get_string(checksum));
 }
 
 JournalCursor *kafka_cursor_new(Journal *journal, Waker *waker, GError **error)
@@ -213,18 +184,17 @@ JournalCursor *kafka_cursor_new(Journal *journal, Waker *waker, GError **error)
 CursorResult kafka_cursor_next(JournalCursor *cursor, JournalEntry *entry)
 {
     TopicReader *reader = (TopicReader *)cursor;
-    const rd_kafka_message_t *message = NULL;
-    for (FetchResult result; (result = topic_reader_next(reader, 0, &message)) != FETCH_NOTHING;) {
-        if (result == FETCH_ERROR)
+    for (const rd_kafka_message_t *message; (message = take(reader, 0)) != NULL;) {
+        reader->problem = 0;
+        CursorResult result = pass(reader, message);
+        if (reader->problem != 0)
             log_warning("Kafka: cannot read %s: %s", rd_kafka_topic_name(reader->topic),
-                        rd_kafka_err2str(message->err));
-        if (result == FETCH_ERROR || result == FETCH_END)
+                        rd_kafka_err2str(reader->problem));
+        if (result == CURSOR_IDLE)
             continue;
-        *entry = (JournalEntry){.partition = message->partition, .offset = message->offset};
-        if (result == FETCH_GAP)
-            return CURSOR_GAP;
-        entry->record = bytes_of(message->payload, message->len);
-        return CURSOR_ENTRY;
+        *entry = (JournalEntry){message->partition, message->offset,
+                                bytes_of(message->payload, message->len)};
+        return result;
     }
     return CURSOR_IDLE;
 }
@@ -237,51 +207,48 @@ CursorResult kafka_cursor_next(JournalCursor *cursor, JournalEntry *entry)
 /* A copy that is older may have missed a removal: the broker keeps those for an hour. */
 #define COPY_LIFE (10 * MINUTE)
 
-static bool take_message(const rd_kafka_message_t *message, void *data)
+/* Returns how many messages there were. */
+static int64_t read_messages(TableCopy *copy, int64_t end, GError **error)
 {
-    TableCopy *copy = data;
-    Bytes name = bytes_of(message->key, message->key_len);
-    if (message->payload == NULL)
-        g_hash_table_remove(copy->items, &name);
-    else
-        g_hash_table_add(copy->items,
-                         store_item_new(name, bytes_of(message->payload, message->len)));
-    copy->messages++;
-    return true;
+    int64_t count = 0;
+    kafka_cursor_seek(&copy->reader->base, 0, copy->next);
+    for (const rd_kafka_message_t *message;
+         (message = await_message(copy->reader, end, error)) != NULL; count++) {
+        Bytes name = bytes_of(message->key, message->key_len);
+        if (message->payload == NULL)
+            g_hash_table_remove(copy->items, &name);
+        else
+            g_hash_table_add(copy->items,
+                             store_item_new(name, bytes_of(message->payload, message->len)));
+    }
+    copy->next = MAX(copy->reader->next[0], 0);
+    kafka_cursor_drop(&copy->reader->base, 0);
+    return count;
 }
 
 /* An offset with no message may have been compacted just now, in favour of a message past `end`.
  * So after any such hole this reads on, to the end as it is by then. */
-static bool read_to_end(KafkaJournal *kafka, TableCopy *copy, int64_t end, GError **error)
-{
-    while (copy->next < end) {
-        if (copy->reader == NULL)
-            copy->reader = topic_reader_new(kafka, copy->topic, NULL, error);
-        int64_t start = copy->next;
-        copy->messages = 0;
-        if (copy->reader == NULL ||
-            !topic_reader_scan(copy->reader, &copy->next, end, take_message, copy, error))
-            return false;
-        bool had_holes = copy->messages < copy->next - start;
-        if (had_holes && !kafka_find_end(kafka, copy->topic, &end, error))
-            return false;
-    }
-    return true;
-}
-
 static bool update(KafkaJournal *kafka, TableCopy *copy, int64_t end, GError **error)
 {
     if (clock_now() - copy->updated_at > COPY_LIFE) {
         g_hash_table_remove_all(copy->items);
         copy->next = 0;
     }
-    bool done = read_to_end(kafka, copy, end, error);
-    if (done)
-        copy->updated_at = clock_now();
+    while (copy->next < end) {
+        if (copy->reader == NULL)
+            copy->reader = topic_reader_new(kafka, copy->topic, NULL, error);
+        if (copy->reader == NULL)
+            return false;
+        int64_t start = copy->next, count = read_messages(copy, end, error);
+        bool had_holes = count < copy->next - start;
+        if (copy->next < end || (had_holes && !kafka_find_end(kafka, copy->topic, &end, error)))
+            return false;
+    }
+    copy->updated_at = clock_now();
     /* A reader has threads and connections, and the letters seldom change. */
     if (copy->topic == TOPIC_LETTERS)
-        kafka_cursor_free((JournalCursor *)g_steal_pointer(&copy->reader));
-    return done;
+        journal_cursor_free((JournalCursor *)g_steal_pointer(&copy->reader));
+    return true;
 }
 
 bool kafka_select(Journal *journal, KvTable table, Bytes prefix, GPtrArray *items, GError **error)

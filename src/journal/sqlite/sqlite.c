@@ -154,23 +154,17 @@ static void sqlite_claim_free(JournalClaim *claim)
 
 /* ---- Reading. What is read is copied out, so no caller holds a transaction open. ---- */
 
-static bool read_bounds(Db *db, Stretch *kept, GError **error)
-{
-    g_autoptr(DbQuery) query = db_query(
-        db, "SELECT (SELECT min(offset) FROM records), (SELECT max(offset) + 1 FROM records)", NULL,
-        error);
-    if (query == NULL)
-        return false;
-    *kept = (Stretch){sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1)};
-    return true;
-}
-
 static bool sqlite_bounds(Journal *journal, unsigned partition G_GNUC_UNUSED,
                           unsigned count G_GNUC_UNUSED, Stretch *kept, GError **error)
 {
     Db *db = &((SqliteJournal *)journal)->reader;
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&db->lock);
-    return read_bounds(db, kept, error);
+    g_autoptr(DbQuery) query = db_query(
+        db, "SELECT (SELECT min(offset) FROM records), (SELECT max(offset) + 1 FROM records)", NULL,
+        error);
+    if (query != NULL)
+        *kept = (Stretch){sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1)};
+    return query != NULL;
 }
 
 static bool sqlite_select(Journal *journal, KvTable table, Bytes prefix, GPtrArray *items,
@@ -196,7 +190,6 @@ typedef struct {
     JournalCursor base;
     Waker *waker;
     bool reading;
-    bool within_bounds; /* `next` is known not to lie past the end */
     int64_t next;
     GString *record;
 } SqliteCursor;
@@ -234,7 +227,6 @@ static void sqlite_cursor_seek(JournalCursor *base, unsigned partition G_GNUC_UN
 {
     SqliteCursor *cursor = (SqliteCursor *)base;
     cursor->reading = true;
-    cursor->within_bounds = false;
     cursor->next = offset;
     waker_wake(cursor->waker);
 }
@@ -242,35 +234,6 @@ static void sqlite_cursor_seek(JournalCursor *base, unsigned partition G_GNUC_UN
 static void sqlite_cursor_drop(JournalCursor *base, unsigned partition G_GNUC_UNUSED)
 {
     ((SqliteCursor *)base)->reading = false;
-}
-
-static CursorResult skip_to(SqliteCursor *cursor, int64_t offset, JournalEntry *entry)
-{
-    cursor->next = offset;
-    *entry = (JournalEntry){.offset = offset};
-    return CURSOR_GAP;
-}
-
-static CursorResult read_next(SqliteCursor *cursor, Db *db, JournalEntry *entry, GError **error)
-{
-    if (!cursor->within_bounds) {
-        Stretch kept = {0};
-        if (!read_bounds(db, &kept, error))
-            return CURSOR_IDLE;
-        cursor->within_bounds = true;
-        if (cursor->next > kept.to)
-            return skip_to(cursor, kept.from, entry);
-    }
-    g_autoptr(DbQuery) query =
-        db_query(db, "SELECT offset, record FROM records WHERE offset >= ? ORDER BY offset LIMIT 1",
-                 &(DbParameter){.number = cursor->next}, error);
-    if (query == NULL || sqlite3_data_count(query) == 0)
-        return CURSOR_IDLE;
-    if (sqlite3_column_int64(query, 0) != cursor->next)
-        return skip_to(cursor, sqlite3_column_int64(query, 0), entry);
-    bytes_append(g_string_truncate(cursor->record, 0), db_column_bytes(query, 1));
-    *entry = (JournalEntry){.offset = cursor->next++, .record = bytes_of_string(cursor->record)};
-    return CURSOR_ENTRY;
 }
 
 static CursorResult sqlite_cursor_next(JournalCursor *base, JournalEntry *entry)
@@ -281,10 +244,23 @@ static CursorResult sqlite_cursor_next(JournalCursor *base, JournalEntry *entry)
     Db *db = &((SqliteJournal *)base->journal)->cursor_reader;
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&db->lock);
     g_autoptr(GError) error = NULL;
-    CursorResult result = read_next(cursor, db, entry, &error);
+    /* From an offset that lies past the end, it goes back to the first record. */
+    g_autoptr(DbQuery) query =
+        db_query(db,
+                 "SELECT offset, record FROM records "
+                 "WHERE offset >= iif(?1 > (SELECT max(offset) FROM records) + 1, 0, ?1) "
+                 "ORDER BY offset LIMIT 1",
+                 &(DbParameter){.number = cursor->next}, &error);
     if (error != NULL)
         log_warning("cannot read the journal: %s", error->message);
-    return result;
+    if (query == NULL || sqlite3_data_count(query) == 0)
+        return CURSOR_IDLE;
+    int64_t offset = sqlite3_column_int64(query, 0);
+    bool is_gap = offset != cursor->next;
+    cursor->next = offset + !is_gap;
+    bytes_append(g_string_truncate(cursor->record, 0), db_column_bytes(query, 1));
+    *entry = (JournalEntry){.offset = offset, .record = bytes_of_string(cursor->record)};
+    return is_gap ? CURSOR_GAP : CURSOR_ENTRY;
 }
 
 /* ---- Writing ---- */
