@@ -98,6 +98,7 @@ void log_write(LogLevel level, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
+    g_assert(message != NULL);
     log_on(level, level == LOG_LEVEL_INFO ? NULL : message, message);
 }
 
