@@ -310,23 +310,27 @@ void dead_letters_reset(Target *target, unsigned partition)
     release_dropped(target);
 }
 
+/* Takes the set. */
 static void take_stored(Target *target, GTree *stored)
 {
     DeadLetters *letters = target->letters;
     for (unsigned i = 0; i < target->partition_count; i++)
         if (letters->partitions[i].state == LETTERS_READING)
             letters->partitions[i].state = LETTERS_KNOWN;
-    g_tree_remove_all(letters->index);
+    g_tree_unref(letters->index);
+    letters->index = stored;
+    g_autoptr(GPtrArray) others = g_ptr_array_new();
     for (GTreeNode *at = g_tree_node_first(stored); at != NULL; at = g_tree_node_next(at)) {
         Letter *letter = g_tree_node_value(at);
         const Partition *partition = partition_find(target, letter->partition);
         if (partition == NULL || letter->kind == LETTER_MALFORMED)
-            continue;
+            g_ptr_array_add(others, letter);
         /* It has outlived its records, whose loss caused a sweep. Any replay may clear it. */
-        if (MAX(letter->offset, letter->to) > partition->known_end)
+        else if (MAX(letter->offset, letter->to) > partition->known_end)
             letter->offset = letter->from = letter->to = 0;
-        letter_set_put(letters->index, letter);
     }
+    for (size_t i = 0; i < others->len; i++)
+        g_tree_remove(stored, others->pdata[i]);
 }
 
 static void finish_job(Target *target, Job *base)
@@ -339,7 +343,7 @@ static void finish_job(Target *target, Job *base)
         letters->retry_at = actions_journal_failed(target, base);
     } else if (job->stored != NULL) {
         letters->drop_mark = job->drop_mark;
-        take_stored(target, job->stored);
+        take_stored(target, g_steal_pointer(&job->stored));
         count_stored(target);
     } else {
         if (has_changes)
