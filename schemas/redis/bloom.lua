@@ -2,15 +2,15 @@
 -- whenever the bits are, and no bitmap but a new build's is ever created.
 -- KEYS: the filter, and its guard, which holds the one being built.
 -- A bitmap starts with 48 bytes: its layout (16), its builder's token (22), its size in bits (10).
--- ARGV: a verb; the layout, which stands for the mapping's table and keys; and then:
---   test HASHES              returns a "0" for each key that no row has, and else a "1"
---   add HASHES               to both bitmaps
---   begin TOKEN BITS LIFE    replaces any other build
---   put TOKEN HASHES LIFE    returns 0 if the build has been lost, as `finish` does
---   finish TOKEN LIFE
---   renew LIFE               returns 1 if the filter is sound or is being built
--- HASHES has eight bytes for each key, for up to 250 keys. LIFE is in milliseconds.
-local live, building, verb, layout = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
+-- ARGV: a verb; the layout, which stands for the mapping's table and keys; eight bytes of hash for
+-- each of up to 250 keys; a builder's token; a size in bits; a life in milliseconds. The verbs:
+--   test     returns a "0" for each key that no row has, and else a "1"
+--   add      adds the keys to both bitmaps
+--   begin    replaces any other build
+--   put      adds the keys to the build; returns 0 if that has been lost, as `finish` does
+--   renew    returns 1 if the filter is sound or is being built
+local live, building = KEYS[1], KEYS[2]
+local verb, layout, hashes, builder, size, life = unpack(ARGV)
 local HEADER, PROBES, MOST_BITS = 48, 4, 4e9
 
 local function open(key)
@@ -21,7 +21,7 @@ local function open(key)
   return nil, header
 end
 
-local function probe(key, bits, hashes, action, value)
+local function probe(key, bits, action, value)
   local words, count = {}, 0
   for at = 1, #hashes, 8 do
     local place, step = struct.unpack('<I4I4', hashes, at)
@@ -36,8 +36,8 @@ end
 
 if verb == 'test' then
   local bits, answers = open(live), {}
-  local found = bits and probe(live, bits, ARGV[3], 'GET') or {}
-  for i = 1, #ARGV[3] / 8 do
+  local found = bits and probe(live, bits, 'GET') or {}
+  for i = 1, #hashes / 8 do
     answers[i] = '1'
     for j = (i - 1) * PROBES + 1, i * PROBES do
       answers[i] = found[j] == 0 and '0' or answers[i]
@@ -48,21 +48,21 @@ elseif verb == 'add' then
   for _, key in ipairs(KEYS) do
     local bits, other = open(key)
     if bits then
-      probe(key, bits, ARGV[3], 'SET', '1')
+      probe(key, bits, 'SET', '1')
     elseif other ~= '' then
       redis.call('UNLINK', key) -- of another layout, which would now lack these rows
     end
   end
   return 1
 elseif verb == 'begin' then
-  local bits = math.min(ARGV[4], MOST_BITS)
-  redis.call('SET', building, layout .. ARGV[3] .. string.format('%010.0f', bits), 'PX', ARGV[5])
+  local bits = math.min(size, MOST_BITS)
+  redis.call('SET', building, layout .. builder .. string.format('%010.0f', bits), 'PX', life)
   redis.call('SETBIT', building, HEADER * 8 + bits, 0)
   return 1
 elseif verb == 'renew' then
   local bits = open(live)
   if bits then
-    redis.call('PEXPIRE', live, ARGV[3])
+    redis.call('PEXPIRE', live, life)
   end
   -- With 35% of the bits set, 1.5% of absent keys get through.
   local sound = bits and (bits == MOST_BITS
@@ -71,13 +71,13 @@ elseif verb == 'renew' then
 end
 
 local bits, token = open(building)
-if not bits or token ~= ARGV[3] then
+if not bits or token ~= builder then
   return 0
 elseif verb == 'put' then
-  probe(building, bits, ARGV[4], 'SET', '1')
-  redis.call('PEXPIRE', building, ARGV[5])
+  probe(building, bits, 'SET', '1')
+  redis.call('PEXPIRE', building, life)
 else
   redis.call('RENAME', building, live)
-  redis.call('PEXPIRE', live, ARGV[4])
+  redis.call('PEXPIRE', live, life)
 end
 return 1

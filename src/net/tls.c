@@ -19,8 +19,11 @@ static const char *take_reason(void)
     return reason != NULL ? reason : "unknown fault";
 }
 
-static bool load_files(SSL_CTX *context, const TlsConfig *config, GError **error)
+static bool set_up(SSL_CTX *context, const TlsConfig *config, GError **error)
 {
+    if (context == NULL)
+        return error_fail(error, "TLS: %s", take_reason());
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
     if (config->ca_file == NULL)
         SSL_CTX_set_default_verify_paths(context);
     else if (SSL_CTX_load_verify_locations(context, config->ca_file, NULL) != 1)
@@ -51,14 +54,9 @@ SSL *tls_new(const TlsConfig *config, const char *host, int fd, GError **error)
     signal(SIGPIPE, SIG_IGN);
     ERR_clear_error();
     g_autoptr(SSL_CTX) context = SSL_CTX_new(TLS_client_method());
-    if (context == NULL) {
-        error_fail(error, "TLS: %s", take_reason());
+    if (!set_up(context, config, error))
         return NULL;
-    }
-    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-    if (!load_files(context, config, error))
-        return NULL;
     SSL *ssl = SSL_new(context);
     if (ssl == NULL || SSL_set_fd(ssl, fd) != 1 || !expect_name(ssl, host)) {
         error_fail(error, "TLS: %s", take_reason());
@@ -72,11 +70,10 @@ SSL_CTX *tls_server_new(const TlsConfig *config, GError **error)
 {
     g_autoptr(SSL_CTX) context = SSL_CTX_new(TLS_server_method());
     g_autoptr(GError) cause = NULL;
-    if (context == NULL || !load_files(context, config, &cause)) {
-        error_config(error, "%s", cause != NULL ? cause->message : take_reason());
+    if (!set_up(context, config, &cause)) {
+        error_config(error, "%s", cause->message);
         return NULL;
     }
-    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_session_id_context(context, (const uint8_t *)"cachetail", strlen("cachetail"));
     if (config->ca_file != NULL)

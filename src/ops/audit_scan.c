@@ -300,14 +300,14 @@ static bool lease_suspects(Confirmation *confirmation, GError **error)
         if (comparer->comparisons[i].kind == COMPARISON_DIFFERENT)
             g_queue_push_tail(confirmation->is_ours[i] ? &confirmation->held : &confirmation->busy,
                               confirmation->batch[i]);
-    return lease_release(&confirmation->leaser, confirmation->calls, cleared, error);
+    return lease_fill(&confirmation->leaser, false, confirmation->calls, cleared, error);
 }
 
 static bool report_stale(Confirmation *confirmation, GError **error)
 {
     Comparer *comparer = confirmation->comparer;
     size_t count = take_batch(confirmation, &confirmation->held);
-    if (!lease_release(&confirmation->leaser, confirmation->calls, count, error) ||
+    if (!lease_fill(&confirmation->leaser, false, confirmation->calls, count, error) ||
         !compare_keys(comparer, error))
         return false;
     for (const LeaseKey *call = confirmation->calls; call < confirmation->calls + count; call++)
@@ -374,7 +374,7 @@ static void confirm(Audit *audit, Comparer *comparer)
     /* After a failure, others need not wait for the leases to run out. */
     while (confirmation->held.length > 0) {
         size_t count = take_batch(confirmation, &confirmation->held);
-        if (!lease_release(&confirmation->leaser, confirmation->calls, count, NULL))
+        if (!lease_fill(&confirmation->leaser, false, confirmation->calls, count, NULL))
             g_queue_clear(&confirmation->held);
     }
     g_queue_clear(&confirmation->waiting);

@@ -13,7 +13,7 @@
 #include "cachetail/net/socket.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/serve/serve.h"
-#include "cachetail/value/validator.h"
+#include "cachetail/value/loader.h"
 #include "local_cache.h"
 #include "request.h"
 

@@ -10,6 +10,8 @@
 
 /* A filter that no running service renews is gone after this, since nothing may be feeding it. */
 #define BLOOM_LIFE_MS "60000"
+/* A build whose process has died stands in the way for this long. */
+#define BUILD_LIFE_MS "15000"
 
 struct Bloom {
     char *key;
@@ -18,9 +20,14 @@ struct Bloom {
     char layout[17];
     GChecksum *checksum;
     GString *hashes;
+    /* Of a build. */
+    char token[23];
+    uint64_t room; /* keys */
 };
 
 #define HASH_BYTES 8
+/* With four probes, 0.1% of absent keys get through, and 1.5% once the keys have doubled. */
+#define BITS_PER_KEY 20
 
 static const char script[] =
 #include "bloom.lua.h"
@@ -72,34 +79,24 @@ size_t bloom_note(Bloom *bloom, Bytes key)
     return bloom->hashes->len / HASH_BYTES;
 }
 
-/* Runs the script, and forgets the noted keys. `arguments` ends with one whose data is NULL. */
+/* Runs the script, and forgets the noted keys. */
 static redisReply *bloom_run(Bloom *bloom, RedisConnection *connection, const char *verb,
-                             const Bytes *arguments, GError **error)
+                             const char *life, GError **error)
 {
-    const char *words[] = {"EVAL", script, "2", bloom->key, bloom->guard->str, verb, bloom->layout};
-    size_t count = 0;
-    while (arguments[count].data != NULL)
-        count++;
-    redis_queue_command(connection, G_N_ELEMENTS(words) + count);
-    for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
-        redis_queue_word(connection, bytes_of_text(words[i]));
-    for (size_t i = 0; i < count; i++)
-        redis_queue_word(connection, arguments[i]);
+    redisReply *reply =
+        redis_call(connection, error, "EVAL %s 2 %s %s %s %s %b %s %llu %s", script, bloom->key,
+                   bloom->guard->str, verb, bloom->layout, bloom->hashes->str, bloom->hashes->len,
+                   bloom->token, (unsigned long long)bloom->room * BITS_PER_KEY + 1, life);
     g_string_truncate(bloom->hashes, 0);
-    g_autoptr(redisReply) reply = redis_read(connection, error);
-    if (reply == NULL || reply->type != REDIS_REPLY_ERROR)
-        return g_steal_pointer(&reply);
-    error_fail(error, "Redis refused the Bloom filter %s: %s", bloom->key, reply->str);
-    if (redis_classify(reply->str) == REDIS_FAULT_NOT_MASTER)
-        redis_disconnect(connection);
-    return NULL;
+    if (reply == NULL)
+        g_prefix_error(error, "the Bloom filter %s: ", bloom->key);
+    return reply;
 }
 
 bool bloom_test(Bloom *bloom, RedisConnection *connection, bool *absent, GError **error)
 {
     size_t count = bloom->hashes->len / HASH_BYTES;
-    g_autoptr(redisReply) reply =
-        bloom_run(bloom, connection, "test", (Bytes[]){bytes_of_string(bloom->hashes), {0}}, error);
+    g_autoptr(redisReply) reply = bloom_run(bloom, connection, "test", "", error);
     for (size_t i = 0; i < count; i++)
         absent[i] = reply != NULL && reply->len == count && reply->str[i] == '0';
     return reply != NULL;
@@ -107,8 +104,7 @@ bool bloom_test(Bloom *bloom, RedisConnection *connection, bool *absent, GError 
 
 bool bloom_add(Bloom *bloom, RedisConnection *connection, GError **error)
 {
-    g_autoptr(redisReply) reply =
-        bloom_run(bloom, connection, "add", (Bytes[]){bytes_of_string(bloom->hashes), {0}}, error);
+    g_autoptr(redisReply) reply = bloom_run(bloom, connection, "add", "", error);
     return reply != NULL;
 }
 
@@ -117,11 +113,7 @@ bool bloom_add(Bloom *bloom, RedisConnection *connection, GError **error)
 /* The empty bitmap is in Redis before the first row is read. So a row that the scan does not see
  * was not yet visible, and its settle pass will add it. */
 
-/* With four probes, 0.1% of absent keys get through, and 1.5% once the keys have doubled. */
-#define BITS_PER_KEY 20
 #define FEWEST_KEYS 8192
-/* A build whose process has died stands in the way for this long. */
-#define BUILD_LIFE_MS "15000"
 #define MOST_TRIES 4
 #define HEARTBEAT_PATIENCE (3 * SECOND)
 
@@ -134,8 +126,6 @@ typedef struct {
     Loader *loader;
     /* Never connected again, since the server may have gone back in time meanwhile. */
     RedisConnection *connection;
-    char token[23];
-    uint64_t room; /* keys */
     uint64_t added;
     KeySet keys;
 } BloomBuild;
@@ -146,11 +136,9 @@ typedef enum {
     BUILD_ENDED,
 } BuildState;
 
-static BuildState run_step(BloomBuild *build, const char *verb, const Bytes *arguments,
-                           GError **error)
+static BuildState run_step(BloomBuild *build, const char *verb, const char *life, GError **error)
 {
-    g_autoptr(redisReply) reply =
-        bloom_run(build->bloom, build->connection, verb, arguments, error);
+    g_autoptr(redisReply) reply = bloom_run(build->bloom, build->connection, verb, life, error);
     return reply == NULL ? BUILD_ENDED : reply->integer == 1 ? BUILD_GOING : BUILD_AGAIN;
 }
 
@@ -163,34 +151,26 @@ static BuildState put_chunk(BloomBuild *build, TableScan *scan, GError **error)
     for (size_t i = 0; i < build->keys.count; i++)
         bloom_note(build->bloom, key_set_at(&build->keys, i));
     build->added += build->keys.count;
-    return run_step(build, "put",
-                    (Bytes[]){bytes_of_text(build->token),
-                              bytes_of_string(build->bloom->hashes),
-                              bytes_of_text(BUILD_LIFE_MS),
-                              {0}},
-                    error);
+    return run_step(build, "put", BUILD_LIFE_MS, error);
 }
 
 static BuildState try_build(BloomBuild *build, GError **error)
 {
-    g_snprintf(build->token, sizeof build->token, "%08x%08x%08x", g_random_int(), g_random_int(),
+    Bloom *bloom = build->bloom;
+    g_snprintf(bloom->token, sizeof bloom->token, "%08x%08x%08x", g_random_int(), g_random_int(),
                g_random_int());
-    Bytes token = bytes_of_text(build->token);
-    g_autofree char *bits = g_strdup_printf("%" G_GUINT64_FORMAT, build->room * BITS_PER_KEY + 1);
-    BuildState state =
-        run_step(build, "begin",
-                 (Bytes[]){token, bytes_of_text(bits), bytes_of_text(BUILD_LIFE_MS), {0}}, error);
+    BuildState state = run_step(build, "begin", BUILD_LIFE_MS, error);
     TableScan scan = {.place = g_strdup(""), .gives_all = true};
     for (build->added = 0; state == BUILD_GOING && scan.place != NULL;)
         state = put_chunk(build, &scan, error);
     g_free(scan.place);
     if (state != BUILD_GOING)
         return state;
-    if (build->added > build->room + build->room / 2) {
-        build->room = build->added;
+    if (build->added > bloom->room + bloom->room / 2) {
+        bloom->room = build->added;
         return BUILD_AGAIN;
     }
-    state = run_step(build, "finish", (Bytes[]){token, bytes_of_text(BLOOM_LIFE_MS), {0}}, error);
+    state = run_step(build, "finish", BLOOM_LIFE_MS, error);
     return state == BUILD_GOING ? BUILD_ENDED : state;
 }
 
@@ -231,10 +211,11 @@ static bool await_heartbeat(BloomBuild *build, GError **error)
 
 static void build_on(BloomBuild *build, GError **error)
 {
+    uint64_t rows = 0;
     if (!check_order(build, error) || !await_heartbeat(build, error) ||
-        !table_scan_estimate(build->loader, build->mapping, &build->room, error))
+        !table_scan_estimate(build->loader, build->mapping, &rows, error))
         return;
-    build->room = MAX(build->room * build->mapping->key_count, FEWEST_KEYS);
+    build->bloom->room = MAX(rows * build->mapping->key_count, FEWEST_KEYS);
     for (int tries = 0; tries < MOST_TRIES; tries++)
         if (try_build(build, error) == BUILD_ENDED)
             return;
@@ -306,9 +287,7 @@ static void renew(KeptFilter *filter, RedisConnection *connection)
     g_autoptr(redisReply) announced = redis_call(
         connection, &error, "SET %s %s PX " HEARTBEAT_LIFE_MS, bloom->heartbeat, bloom->layout);
     g_autoptr(redisReply) reply =
-        announced == NULL ? NULL
-                          : bloom_run(bloom, connection, "renew",
-                                      (Bytes[]){bytes_of_text(BLOOM_LIFE_MS), {0}}, &error);
+        announced == NULL ? NULL : bloom_run(bloom, connection, "renew", BLOOM_LIFE_MS, &error);
     filter->needs_build = reply != NULL && reply->integer == 0;
     if (reply == NULL && redis_session(connection) != 0)
         log_warning("mapping \"%s\": %s", filter->mapping->name, error->message);

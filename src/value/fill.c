@@ -79,32 +79,6 @@ static bool take_leases(FillCall *call, Fill *fills, size_t count, GError **erro
     return done;
 }
 
-static size_t count_fields(Bytes value)
-{
-    size_t count = 0;
-    for (Bytes name, text; load_next_field(&value, &name, &text);)
-        count += text.data != NULL;
-    return count;
-}
-
-/* In milliseconds, of the mark that a load without a value leaves; or 0 for none. */
-static uint64_t mark_life(const FillCall *call, const Load *load)
-{
-    if (load->state != LOAD_NO_ROW)
-        return 0;
-    if (call->mode == LEASE_READ)
-        return call->mapping->content->missing_ttl / MILLISECOND;
-    return refresh_mark_life(call) / MILLISECOND;
-}
-
-/* How many queue_value() writes. */
-static size_t count_words(const FillCall *call, const Load *load)
-{
-    if (load->state != LOAD_FOUND)
-        return mark_life(call, load) > 0 ? 2 : 1;
-    return call->mapping->content->format == FORMAT_HASH ? 3 + 2 * count_fields(load->value) : 3;
-}
-
 static uint64_t draw_ttl(const Content *content)
 {
     if (content->ttl == NEVER)
@@ -113,34 +87,17 @@ static uint64_t draw_ttl(const Content *content)
     return MAX((content->ttl - cut + content->grace) / MILLISECOND, 1);
 }
 
-static void queue_value(RedisConnection *connection, size_t index, void *data)
+static LeaseWrite write_of(const FillCall *call, const Load *load)
 {
-    FillCall *call = data;
-    const Load *load = &call->loads[index];
-    bool is_hash = call->mapping->content->format == FORMAT_HASH;
-    if (mark_life(call, load) > 0) {
-        redis_queue_word(connection,
-                         bytes_of_text(call->mode == LEASE_READ ? "absent" : "written"));
-        redis_queue_number(connection, mark_life(call, load));
-        return;
-    }
-    if (load->state != LOAD_FOUND) {
-        redis_queue_word(connection, bytes_of_text(load->state == LOAD_FOREIGN ? "keep" : "del"));
-        return;
-    }
-    redis_queue_word(connection, bytes_of_text(is_hash ? "hset" : "set"));
-    redis_queue_number(connection, draw_ttl(call->mapping->content));
-    if (!is_hash) {
-        redis_queue_word(connection, load->value);
-        return;
-    }
-    redis_queue_number(connection, count_fields(load->value));
-    for (Bytes rest = load->value, name, text; load_next_field(&rest, &name, &text);) {
-        if (text.data != NULL) {
-            redis_queue_word(connection, name);
-            redis_queue_word(connection, text);
-        }
-    }
+    const Content *content = call->mapping->content;
+    if (load->state == LOAD_FOUND)
+        return (LeaseWrite){content->format == FORMAT_HASH ? WRITE_HSET : WRITE_SET,
+                            draw_ttl(content), load->value};
+    bool reads = call->mode == LEASE_READ;
+    uint64_t mark_life = (reads ? content->missing_ttl : refresh_mark_life(call)) / MILLISECOND;
+    if (load->state == LOAD_NO_ROW && mark_life > 0)
+        return (LeaseWrite){reads ? WRITE_ABSENT : WRITE_WRITTEN, .ttl = mark_life};
+    return (LeaseWrite){.verb = load->state == LOAD_FOREIGN ? WRITE_KEEP : WRITE_DEL};
 }
 
 static FillOutcome outcome_of_load(FillCall *call, const Load *load)
@@ -164,10 +121,9 @@ static bool write_loads(FillCall *call, GError **error)
         const Load *load = &call->loads[i];
         if (load->state != LOAD_DEFERRED)
             call->keys[count++] =
-                (LeaseKey){.key = load->key, .words = count_words(call, load), .index = i};
+                (LeaseKey){.key = load->key, .write = write_of(call, load), .index = i};
     }
-    bool done = lease_fill(&call->leaser, call->mode == LEASE_CACHED, queue_value, call, call->keys,
-                           count, error);
+    bool done = lease_fill(&call->leaser, call->mode == LEASE_CACHED, call->keys, count, error);
     for (const LeaseKey *key = call->keys; key < call->keys + count; key++)
         ((Fill *)call->loads[key->index].data)->outcome =
             outcome_of(key->result, outcome_of_load(call, &call->loads[key->index]));

@@ -3,6 +3,7 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/redis/guard.h"
+#include "cachetail/value/loader.h"
 
 /* Redis serves nobody else during a call. */
 #define KEYS_PER_CALL 125
@@ -19,8 +20,6 @@ typedef struct {
     const char *text;
     const char *arguments[4]; /* those that come before each key's own */
     size_t argument_count;
-    QueueValue *queue; /* or NULL */
-    void *data;
 } Script;
 
 void lease_new_token(Leaser *leaser)
@@ -45,13 +44,48 @@ static size_t count_for_one_call(const LeaseKey *keys, size_t count)
     return taken;
 }
 
+static size_t count_fields(Bytes value)
+{
+    size_t count = 0;
+    for (Bytes name, text; load_next_field(&value, &name, &text);)
+        count += text.data != NULL;
+    return count;
+}
+
+static const struct {
+    const char *name;
+    size_t words; /* without a hash's fields */
+} verbs[] = {
+    [WRITE_KEEP] = {"keep", 1},       [WRITE_DEL] = {"del", 1}, [WRITE_ABSENT] = {"absent", 2},
+    [WRITE_WRITTEN] = {"written", 2}, [WRITE_SET] = {"set", 3}, [WRITE_HSET] = {"hset", 3}};
+
+static void queue_write(RedisConnection *connection, LeaseWrite write)
+{
+    redis_queue_word(connection, bytes_of_text(verbs[write.verb].name));
+    if (verbs[write.verb].words > 1)
+        redis_queue_number(connection, write.ttl);
+    if (write.verb == WRITE_SET)
+        redis_queue_word(connection, write.value);
+    if (write.verb != WRITE_HSET)
+        return;
+    redis_queue_number(connection, count_fields(write.value));
+    for (Bytes name, text; load_next_field(&write.value, &name, &text);) {
+        if (text.data != NULL) {
+            redis_queue_word(connection, name);
+            redis_queue_word(connection, text);
+        }
+    }
+}
+
 /* The first call of a pipeline carries the text, so no server is ever found to lack it. */
 static void queue_call(const Script *script, RedisConnection *connection, const LeaseKey *keys,
                        size_t count, const char *digest, GString *scratch)
 {
     size_t words = 3 + 2 * count + script->argument_count;
-    for (size_t i = 0; i < count; i++)
-        words += keys[i].words;
+    size_t writes = script->text == fill_text ? count : 0;
+    for (const LeaseKey *key = keys; key < keys + writes; key++)
+        words += verbs[key->write.verb].words +
+                 (key->write.verb == WRITE_HSET ? 2 * count_fields(key->write.value) : 0);
     redis_queue_command(connection, words);
     redis_queue_word(connection, bytes_of_text(digest == NULL ? "EVAL" : "EVALSHA"));
     redis_queue_word(connection, bytes_of_text(digest == NULL ? script->text : digest));
@@ -63,8 +97,8 @@ static void queue_call(const Script *script, RedisConnection *connection, const 
     }
     for (size_t i = 0; i < script->argument_count; i++)
         redis_queue_word(connection, bytes_of_text(script->arguments[i]));
-    for (size_t i = 0; script->queue != NULL && i < count; i++)
-        script->queue(connection, keys[i].index, script->data);
+    for (size_t i = 0; i < writes; i++)
+        queue_write(connection, keys[i].write);
 }
 
 static bool run_on_node(const Script *script, NodeConnections *connections, const RedisNode *node,
@@ -136,27 +170,13 @@ bool lease_take(const Leaser *leaser, LeaseMode mode, int64_t life, LeaseKey *ke
     char milliseconds[24], extra[24];
     g_snprintf(extra, sizeof extra, "%" G_GINT64_FORMAT, leaser->extra / MILLISECOND);
     g_snprintf(milliseconds, sizeof milliseconds, "%" G_GINT64_FORMAT, life / MILLISECOND);
-    Script script = {
-        lease_text, {leaser->token, milliseconds, modes[mode], extra}, .argument_count = 4};
+    Script script = {lease_text, {leaser->token, milliseconds, modes[mode], extra}, 4};
     return run(&script, leaser, keys, count, error);
 }
 
-bool lease_fill(const Leaser *leaser, bool only_cached, QueueValue *queue, void *data,
-                LeaseKey *keys, size_t count, GError **error)
+bool lease_fill(const Leaser *leaser, bool only_cached, LeaseKey *keys, size_t count,
+                GError **error)
 {
-    Script script = {fill_text, {leaser->token, only_cached ? "cached" : "any"}, 2, queue, data};
+    Script script = {fill_text, {leaser->token, only_cached ? "cached" : "any"}, 2};
     return run(&script, leaser, keys, count, error);
-}
-
-static void queue_keep(RedisConnection *connection, size_t index G_GNUC_UNUSED,
-                       void *data G_GNUC_UNUSED)
-{
-    redis_queue_word(connection, bytes_of_text("keep"));
-}
-
-bool lease_release(const Leaser *leaser, LeaseKey *keys, size_t count, GError **error)
-{
-    for (size_t i = 0; i < count; i++)
-        keys[i].words = 1;
-    return lease_fill(leaser, false, queue_keep, NULL, keys, count, error);
 }

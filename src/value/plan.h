@@ -4,7 +4,7 @@
 #include "cachetail/mapping/content.h"
 #include "cachetail/mapping/parts.h"
 #include "cachetail/mysql/catalog.h"
-#include "cachetail/value/validator.h"
+#include "cachetail/value/loader.h"
 
 typedef struct {
     char *database;

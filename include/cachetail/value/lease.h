@@ -22,10 +22,24 @@ typedef enum {
     LEASE_DONE_AFTER_WRITE,
 } LeaseResult;
 
+/* As in schemas/redis/fill.lua. A hash's value is as load_next_field() reads it. */
 typedef struct {
-    Bytes key;    /* it can have a guard */
-    size_t index; /* the caller's */
-    size_t words; /* for lease_fill(): how many `queue` gives it */
+    enum {
+        WRITE_KEEP,
+        WRITE_DEL,
+        WRITE_ABSENT,
+        WRITE_WRITTEN,
+        WRITE_SET,
+        WRITE_HSET
+    } verb;
+    uint64_t ttl; /* in milliseconds */
+    Bytes value;
+} LeaseWrite;
+
+typedef struct {
+    Bytes key;        /* it can have a guard */
+    size_t index;     /* the caller's */
+    LeaseWrite write; /* for lease_fill(); zeroed, it only ends the lease */
     /* Set by the calls below, which also change the keys' order. */
     LeaseResult result;
     int node;
@@ -44,11 +58,8 @@ typedef struct {
 /* A token must not be used for a second lease on one key. */
 void lease_new_token(Leaser *leaser);
 
-typedef void QueueValue(RedisConnection *connection, size_t index, void *data);
-
 /* Each is false, with the first cause, if some result is LEASE_FAILED. */
 bool lease_take(const Leaser *leaser, LeaseMode mode, int64_t life, LeaseKey *keys, size_t count,
                 GError **error);
-bool lease_fill(const Leaser *leaser, bool only_cached, QueueValue *queue, void *data,
-                LeaseKey *keys, size_t count, GError **error);
-bool lease_release(const Leaser *leaser, LeaseKey *keys, size_t count, GError **error);
+bool lease_fill(const Leaser *leaser, bool only_cached, LeaseKey *keys, size_t count,
+                GError **error);

@@ -47,6 +47,16 @@ bool loader_validate(Loader *loader, const Mapping *mapping, Load *loads, size_t
  * LOAD_DEFERRED. */
 bool loader_load(Loader *loader, const Mapping *mapping, Load *loads, size_t count, GError **error);
 
+/* The tables' columns as they are now. It outlives the loader. */
+typedef struct Plan Plan;
+Plan *loader_take_plan(Loader *loader, const Mapping *mapping, GError **error);
+void plan_free(Plan *plan);
+
+/* Without asking MySQL: false for just the keys that a load would call LOAD_FOREIGN; and whether
+ * rows could have such a key, but in more than one way. For one thread at a time. */
+bool plan_accepts(const Plan *plan, Bytes key);
+bool plan_key_is_ambiguous(const Plan *plan, Bytes key);
+
 /* Has the next call read the mapping's columns again. */
 void loader_forget(Loader *loader, const Mapping *mapping);
 
