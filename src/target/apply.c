@@ -100,19 +100,10 @@ static void carry_out(Apply *apply, const TargetAction *action)
     case TARGET_UNSEEK:
         journal_cursor_drop(apply->cursors[action->cursor], action->partition);
         break;
-    case TARGET_INFO:
-        log_on(LOG_LEVEL_INFO, action->topic, action->text);
+    case TARGET_LOG:
+        log_on(action->level, action->topic, action->text);
         break;
-    case TARGET_WARNING:
-        log_warning("%s", action->text);
-        break;
-    case TARGET_ERROR:
-        log_error("%s", action->text);
-        break;
-    case TARGET_COUNT_KEYS:
-    case TARGET_COUNT_SWEEPS:
-    case TARGET_COUNT_SWEPT_KEYS:
-    case TARGET_COUNT_FALLBACKS:
+    case TARGET_COUNT:
         meter_count(action);
         break;
     }
@@ -234,7 +225,7 @@ static void stop_target(Apply *apply)
 
 static void close_parts(Apply *apply)
 {
-    meter_show(&apply->meter, &(TargetGauges){0});
+    meter_show(&apply->meter, NULL);
     target_free(apply->target);
     mailbox_free(apply->tasks_done);
     g_hash_table_unref(apply->nodes);
@@ -253,8 +244,7 @@ static void run(Worker *worker, void *data)
         bool has_read = false;
         for (Pass pass = PASS_FIRST; pass < PASS_COUNT; pass++)
             has_read |= read_records(apply, pass);
-        TargetGauges gauges = target_gauges(apply->target);
-        meter_show(&apply->meter, &gauges);
+        meter_show(&apply->meter, apply->target);
         goes_on = has_read ? !worker_stopping(worker) : worker_wait(worker, wake_at);
     }
     stop_target(apply);

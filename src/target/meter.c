@@ -2,8 +2,6 @@
 
 #include "cachetail/mapping/mapping.h"
 
-static const char *const pass_names[] = {[PASS_FIRST] = "first", [PASS_SETTLE] = "settle"};
-
 /* A cause from a later release counts as "other". */
 static Series *sweeps_series(const char *mapping, Pb__Sweep__Cause cause)
 {
@@ -15,15 +13,16 @@ static Series *sweeps_series(const char *mapping, Pb__Sweep__Cause cause)
 
 Meter meter_start(const Config *config)
 {
-    Meter meter = {.letters = metric_series(METRIC_DEAD_LETTERS, NULL, NULL),
-                   .nodes_down = metric_series(METRIC_NODES_DOWN, NULL, NULL),
-                   .replicas_behind = metric_series(METRIC_REPLICAS_OWED, NULL, NULL),
-                   .sweeps = metric_series(METRIC_SWEEPS_PENDING, NULL, NULL),
-                   .oldest_sweep = metric_series(METRIC_SWEEP_AGE, NULL, NULL)};
-    for (Pass pass = PASS_FIRST; pass <= PASS_SETTLE; pass++) {
-        meter.lag[pass] = metric_series(METRIC_LAG, pass_names[pass], NULL);
-        meter.latency[pass] = metric_series(METRIC_LATENCY, pass_names[pass], NULL);
-    }
+    Meter meter = {
+        .gauges = {[GAUGE_FIRST_LAG] = metric_series(METRIC_LAG, "first", NULL),
+                   [GAUGE_SETTLE_LAG] = metric_series(METRIC_LAG, "settle", NULL),
+                   [GAUGE_OLDEST_SWEEP] = metric_series(METRIC_SWEEP_AGE, NULL, NULL),
+                   [GAUGE_SWEEPS] = metric_series(METRIC_SWEEPS_PENDING, NULL, NULL),
+                   [GAUGE_LETTERS] = metric_series(METRIC_DEAD_LETTERS, NULL, NULL),
+                   [GAUGE_NODES_DOWN] = metric_series(METRIC_NODES_DOWN, NULL, NULL),
+                   [GAUGE_REPLICAS_BEHIND] = metric_series(METRIC_REPLICAS_OWED, NULL, NULL)},
+        .latency = {[PASS_FIRST] = metric_series(METRIC_LATENCY, "first", NULL),
+                    [PASS_SETTLE] = metric_series(METRIC_LATENCY, "settle", NULL)}};
     /* A counter that first appears at 1 shows no increase, so these are listed from the start. */
     for (unsigned i = 0; i < config->mappings->len; i++) {
         const Mapping *mapping = config->mappings->pdata[i];
@@ -35,26 +34,21 @@ Meter meter_start(const Config *config)
     return meter;
 }
 
-void meter_show(const Meter *meter, const TargetGauges *gauges)
+void meter_show(const Meter *meter, const Target *target)
 {
-    for (Pass pass = PASS_FIRST; pass <= PASS_SETTLE; pass++)
-        series_set(meter->lag[pass], gauges->oldest_commit[pass]);
-    series_set(meter->letters, gauges->letters);
-    series_set(meter->nodes_down, gauges->nodes_down);
-    series_set(meter->replicas_behind, gauges->replicas_behind);
-    series_set(meter->sweeps, gauges->sweeps);
-    series_set(meter->oldest_sweep, gauges->oldest_sweep);
+    int64_t gauges[GAUGE_COUNT] = {0};
+    if (target != NULL)
+        target_measure(target, gauges);
+    for (TargetGauge i = 0; i < GAUGE_COUNT; i++)
+        series_set(meter->gauges[i], gauges[i]);
 }
 
 void meter_count(const TargetAction *action)
 {
-    static const Metric metrics[] = {[TARGET_COUNT_KEYS] = METRIC_KEYS,
-                                     [TARGET_COUNT_SWEPT_KEYS] = METRIC_SWEPT_KEYS,
-                                     [TARGET_COUNT_FALLBACKS] = METRIC_REFRESH_FALLBACKS};
-    if (action->kind == TARGET_COUNT_SWEEPS)
+    if (action->metric == METRIC_SWEEPS)
         series_add(sweeps_series(action->text, action->cause), action->amount);
     else
-        metric_add(metrics[action->kind], action->text, NULL, action->amount);
+        metric_add(action->metric, action->text, NULL, action->amount);
 }
 
 void meter_count_job(const Meter *meter, const Job *job)

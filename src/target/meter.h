@@ -5,17 +5,14 @@
 #include "cachetail/target/core.h"
 
 typedef struct {
-    Series *lag[PASS_REREAD];
+    Series *gauges[GAUGE_COUNT];
     Series *latency[PASS_REREAD];
-    Series *letters;
-    Series *nodes_down;
-    Series *replicas_behind;
-    Series *sweeps;
-    Series *oldest_sweep;
 } Meter;
 
 Meter meter_start(const Config *config);
-void meter_show(const Meter *meter, const TargetGauges *gauges);
+
+/* With no target, the gauges show 0. */
+void meter_show(const Meter *meter, const Target *target);
 
 /* For one of the actions that count. */
 void meter_count(const TargetAction *action);

@@ -182,18 +182,12 @@ static void carry_out(Applier *applier, const TargetAction *action)
     case TARGET_UNSEEK:
         move_cursor(applier, action);
         break;
-    case TARGET_INFO:
-    case TARGET_WARNING:
-    case TARGET_ERROR:
+    case TARGET_LOG:
         take_log_line(applier, action->text);
         break;
-    case TARGET_COUNT_SWEEPS:
-        census_count(SAW_SWEEP);
-        break;
-    case TARGET_COUNT_SWEPT_KEYS:
-        census_count(SAW_SWEPT_KEY);
-        break;
-    default:
+    case TARGET_COUNT:
+        if (action->metric == METRIC_SWEEPS || action->metric == METRIC_SWEPT_KEYS)
+            census_count(action->metric == METRIC_SWEEPS ? SAW_SWEEP : SAW_SWEPT_KEY);
         break;
     }
 }

@@ -69,18 +69,22 @@ static void test_too_many_merge_into_the_broad_one(void)
 {
     SweepQueue *queue = sweep_queue_new(UNITS, 0, ignore, NULL);
     add(queue, "b:1:", 6);
+    unsigned unmerged = 0;
     for (int number = 0; number < 10000; number++) {
         g_autofree char *prefix = g_strdup_printf("a:%d:", number);
         add(queue, prefix, 5 + number);
+        unmerged++;
         if (!sweep_queue_overflows(queue))
             continue;
+        unmerged = 0;
         g_autoptr(GPtrArray) broad = g_ptr_array_new_with_free_func((GDestroyNotify)key_owner_free);
         g_ptr_array_add(broad, keys_of("a:", NULL));
         sweep_queue_merge(queue, broad);
     }
     uint64_t scan = 0;
     g_autoptr(GPtrArray) sweeps = sweep_queue_begin_scan(queue, &every_unit, &scan);
-    g_assert_cmpuint(sweeps->len, ==, 2);
+    g_assert_cmpuint(sweeps->len, ==, 2 + unmerged);
+    g_assert_true(any_owns(sweeps, "a:0:x"));
     g_assert_true(any_owns(sweeps, "a:9999:x") && any_owns(sweeps, "b:1:x"));
     g_assert_cmpint(sweep_queue_lowest_offset(queue, NULL), ==, 5);
     sweep_queue_free(queue);

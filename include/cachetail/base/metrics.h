@@ -3,15 +3,10 @@
  * To add one, add a line to metrics_table.h and a row to docs/monitoring.md. */
 #pragma once
 
+#include "cachetail/base/metric_id.h"
+
 #include <glib.h>
 #include <stdint.h>
-
-typedef enum {
-#define METRIC(id, type, name, labels, help) METRIC_##id,
-#include "cachetail/base/metrics_table.h"
-#undef METRIC
-    METRIC_COUNT,
-} Metric;
 
 /* A metric with values for its labels. It lives as long as the process. */
 typedef struct Series Series;

@@ -11,6 +11,8 @@
 #pragma once
 
 #include "cachetail/base/clock.h"
+#include "cachetail/base/log_level.h"
+#include "cachetail/base/metric_id.h"
 #include "cachetail/binlog/visibility.h"
 #include "cachetail/target/jobs.h"
 
@@ -81,13 +83,8 @@ typedef enum {
     TARGET_POLL,
     TARGET_SEEK,   /* the cursor reads `partition` from `offset` on */
     TARGET_UNSEEK, /* and no longer */
-    TARGET_INFO,   /* these three log `text` */
-    TARGET_WARNING,
-    TARGET_ERROR,
-    TARGET_COUNT_KEYS, /* these add `amount` to a counter of the mapping that is named `text` */
-    TARGET_COUNT_SWEEPS,
-    TARGET_COUNT_SWEPT_KEYS,
-    TARGET_COUNT_FALLBACKS,
+    TARGET_LOG,    /* `text`, as log_on() does */
+    TARGET_COUNT,  /* adds `amount` to `metric`, for the mapping that is named `text` */
 } TargetActionKind;
 
 typedef struct {
@@ -100,9 +97,11 @@ typedef struct {
     unsigned partition;
     int64_t offset;
     const char *text;
-    const char *topic; /* of TARGET_INFO, as for log_info_on() */
+    LogLevel level;
+    const char *topic;
+    Metric metric;
     int64_t amount;
-    Pb__Sweep__Cause cause; /* of the sweep that is counted */
+    Pb__Sweep__Cause cause; /* for METRIC_SWEEPS */
 } TargetAction;
 
 /* The next action, or NULL. It lasts until the next call into the target; its job, until that is
@@ -113,13 +112,16 @@ const TargetAction *target_next_action(Target *target);
 unsigned target_node_id(const Target *target, size_t index);
 
 /* For the metrics. Times are by the wall clock, and 0 where nothing waits. */
-typedef struct {
-    int64_t oldest_commit[PASS_REREAD]; /* that waits for each pass */
-    int64_t oldest_sweep;
-    int64_t sweeps;
-    int64_t letters;
-    int64_t nodes_down;
-    int64_t replicas_behind;
-} TargetGauges;
+typedef enum {
+    GAUGE_FIRST_LAG, /* these two are the oldest commit that waits for the pass */
+    GAUGE_SETTLE_LAG,
+    GAUGE_OLDEST_SWEEP,
+    GAUGE_SWEEPS,
+    GAUGE_LETTERS,
+    GAUGE_NODES_DOWN,
+    GAUGE_REPLICAS_BEHIND,
+    GAUGE_COUNT,
+} TargetGauge;
 
-TargetGauges target_gauges(const Target *target);
+/* `gauges` starts zeroed. */
+void target_measure(const Target *target, int64_t gauges[GAUGE_COUNT]);

@@ -49,13 +49,20 @@ const TargetAction *target_next_action(Target *target)
     return NULL;
 }
 
-void actions_log(Target *target, TargetActionKind kind, const char *format, ...)
+void actions_log(Target *target, LogLevel level, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *text = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    actions_add(target, (TargetAction){.kind = kind, .text = text});
+    actions_add(target, (TargetAction){.kind = TARGET_LOG, .level = level, .text = text});
+}
+
+void actions_count(Target *target, Metric metric, const char *mapping, size_t amount)
+{
+    if (amount > 0)
+        actions_add(target, (TargetAction){TARGET_COUNT, .metric = metric, .text = mapping,
+                                           .amount = (int64_t)amount});
 }
 
 void *job_new(size_t size, JobKind kind, void (*finish)(Target *, Job *), void *owner)
@@ -100,6 +107,6 @@ bool actions_await_jobs(const Target *target)
 int64_t actions_journal_failed(Target *target, const Job *job)
 {
     if (!target->is_stopping)
-        actions_log(target, TARGET_WARNING, "apply is waiting for the journal: %s", job->error);
+        actions_log(target, LOG_LEVEL_WARNING, "apply is waiting for the journal: %s", job->error);
     return target->time.now + backoff_draw(&target->actions->journal_backoff, target->random);
 }

@@ -9,9 +9,10 @@ void actions_free(Target *target);
 /* Copies its texts. */
 void actions_add(Target *target, TargetAction action);
 
-/* `kind` is TARGET_INFO, TARGET_WARNING or TARGET_ERROR. */
-void actions_log(Target *target, TargetActionKind kind, const char *format, ...)
-    G_GNUC_PRINTF(3, 4);
+void actions_log(Target *target, LogLevel level, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* Adds to a counter of the mapping. */
+void actions_count(Target *target, Metric metric, const char *mapping, size_t amount);
 
 /* A zeroed job of `size` bytes. When it comes back, `finish` is called to take its outcome and free
  * its members; the job itself and the members of Job are freed afterwards. */

@@ -127,7 +127,7 @@ static void give_up(Target *target, Node *node, NodeShare *share)
         letter.kind = share->bloom != NULL ? LETTER_RANGE : LETTER_KEY;
         letter.error = share->error != NULL ? share->error : letter.error;
         letter.attempts = MAX(share->attempts, 1);
-        actions_log(target, TARGET_ERROR, "gave up on some keys, which are now dead letters: %s",
+        actions_log(target, LOG_LEVEL_ERROR, "gave up on some keys, which are now dead letters: %s",
                     letter.error);
         node->has_letters = true;
         record_pass_fail(target, share->pass, letter,
@@ -243,24 +243,10 @@ static void ship(Target *target, const Shipment *shipment)
     }
 }
 
-static Shipment shipment_of(RecordPass *pass, const KeyMask *keys, int only)
+void deletes_send(Target *target, RecordPass *pass, const KeyMask *keys, int only, bool may_skip)
 {
-    return (Shipment){.share = {.pass = pass, .keys = (KeyMask *)keys, .failing_since = NEVER},
-                      .only = only,
-                      .may_skip = pass->pass != PASS_REREAD};
-}
-
-void deletes_send(Target *target, RecordPass *pass, const KeyMask *keys, int only)
-{
-    Shipment shipment = shipment_of(pass, keys, only);
-    ship(target, &shipment);
-}
-
-void deletes_force(Target *target, RecordPass *pass, const KeyMask *keys)
-{
-    Shipment shipment = shipment_of(pass, keys, TOPOLOGY_NO_NODE);
-    shipment.may_skip = false;
-    ship(target, &shipment);
+    NodeShare share = {.pass = pass, .keys = (KeyMask *)keys, .failing_since = NEVER};
+    ship(target, &(Shipment){share, only, may_skip});
 }
 
 /* Where history is lost, the tail can name only the mappings whose tables it knows. */
@@ -295,9 +281,8 @@ void deletes_feed_blooms(Target *target, RecordPass *pass)
         if (!bloom_is_on(mapping) ||
             !(has_keys_of(pass->record, mapping) || sweeps_mapping(pass->record, mapping)))
             continue;
-        Shipment shipment = shipment_of(pass, NULL, TOPOLOGY_NO_NODE);
-        shipment.share.bloom = mapping;
-        ship(target, &shipment);
+        NodeShare share = {.pass = pass, .bloom = mapping, .failing_since = NEVER};
+        ship(target, &(Shipment){share, TOPOLOGY_NO_NODE, pass->pass != PASS_REREAD});
     }
 }
 
@@ -321,8 +306,8 @@ static void take_outcome(Target *target, Node *node, NodeShare *share, DeleteJob
     if (pass->pass != PASS_FIRST && has_done_some)
         probes_acknowledge(target, pass->work.partition, node, pass->offset + 1);
     if (pass->pass != PASS_FIRST && job->refused->count > 0) {
-        actions_log(target, TARGET_ERROR, "Redis refused some keys, which are now dead letters: %s",
-                    job->refusal);
+        actions_log(target, LOG_LEVEL_ERROR,
+                    "Redis refused some keys, which are now dead letters: %s", job->refusal);
         Letter letter = {.kind = LETTER_KEY,
                          .error = job->refusal,
                          .attempts = share->attempts,

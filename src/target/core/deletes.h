@@ -11,10 +11,8 @@
  * all. */
 bool deletes_have_room(const Target *target, Pass pass, int only);
 
-void deletes_send(Target *target, RecordPass *pass, const KeyMask *keys, int only);
-
-/* The same to all nodes, however full their queues are. */
-void deletes_force(Target *target, RecordPass *pass, const KeyMask *keys);
+/* With `may_skip`, a node whose queue is full does not get them now. Not for a reread. */
+void deletes_send(Target *target, RecordPass *pass, const KeyMask *keys, int only, bool may_skip);
 
 /* Brings up to date the Bloom filters that the record concerns. */
 void deletes_feed_blooms(Target *target, RecordPass *pass);

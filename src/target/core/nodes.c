@@ -140,7 +140,7 @@ static void note_failure(Target *target, Node *node, const Job *job)
     }
     /* A redirect is routine, and so is one closed connection. */
     if (!is_first && node->attempts > 0 && redis_classify(job->error) != REDIS_FAULT_MOVED)
-        actions_log(target, TARGET_WARNING, "%s%s; trying again",
+        actions_log(target, LOG_LEVEL_WARNING, "%s%s; trying again",
                     job->disconnected ? "" : "cannot delete keys: ", job->error);
     node->failed_at = now;
     if (job->kind == JOB_PING || (job->disconnected && node_is_up(node)))
@@ -160,7 +160,7 @@ static void end_outage(Target *target, Node *node)
 static void come_up(Target *target, Node *node)
 {
     if (node->attempts > 0)
-        actions_log(target, TARGET_INFO, "Redis %s answers again", node->address);
+        actions_log(target, LOG_LEVEL_INFO, "Redis %s answers again", node->address);
     node->state = NODE_UP;
     node->arrival = ++target->nodes->arrivals;
     node->retry_at = target->time.now;
@@ -241,7 +241,7 @@ static Node *take_or_open(Target *target, GPtrArray *former, const RedisNode *li
             continue;
         if (g_str_equal(node->address, listed->endpoint.label))
             return g_ptr_array_steal_index(former, i);
-        actions_log(target, TARGET_INFO, "Redis \"%s\" has moved from %s to %s", node->label,
+        actions_log(target, LOG_LEVEL_INFO, "Redis \"%s\" has moved from %s to %s", node->label,
                     node->address, listed->endpoint.label);
     }
     Node *node = node_new(listed->label, listed->endpoint.label);

@@ -12,6 +12,8 @@
 #include "rereads.h"
 #include "sweeps.h"
 
+/* After this long without progress, a replica no longer keeps the journal from being trimmed. */
+#define LONGEST_STANDSTILL (7 * DAY)
 #define LOST_LATEST "the journal has lost its latest records"
 
 /* The loading and saving of one partition's progress. */
@@ -62,7 +64,7 @@ static void take_up(Target *target, Partition *partition, const LoadJob *job)
     partition->recovery_end = partition->saved_recovery_end = stored->recovery_end;
     partition->saving->verified = stored->verified;
     partition->has_changed = true;
-    actions_log(target, TARGET_INFO, "applying partition %u from offset %" PRId64,
+    actions_log(target, LOG_LEVEL_INFO, "applying partition %u from offset %" PRId64,
                 partition->number, stored->settled);
     dead_letters_reset(target, partition->number);
     replicas_take_up(target, partition, stored);
@@ -130,7 +132,7 @@ static void drop(Target *target, unsigned number)
 void ownership_claim(Target *target, unsigned number, bool is_held)
 {
     if (!is_held && target->partitions[number] != NULL) {
-        actions_log(target, TARGET_INFO, "partition %u is no longer ours", number);
+        actions_log(target, LOG_LEVEL_INFO, "partition %u is no longer ours", number);
         drop(target, number);
     } else if (is_held && target->partitions[number] == NULL) {
         target->partitions[number] = partition_new(number);
@@ -178,7 +180,7 @@ static void finish_save(Target *target, Job *base)
      * hold up the watermarks. Until it does, a restart reads them from the journal again. */
     if (job->is_too_large) {
         actions_log(
-            target, TARGET_WARNING,
+            target, LOG_LEVEL_WARNING,
             "too many sweeps are pending to store the progress; it is stored once they end");
         g_clear_pointer(&base->error, g_free);
     }
@@ -206,8 +208,8 @@ static void save(Target *target, Partition *partition)
     SaveJob *job = job_new(sizeof *job, JOB_SAVE, finish_save, partition_ref(partition));
     job->partition = partition->number;
     job->progress = g_steal_pointer(&progress);
-    int64_t needed =
-        MIN(replicas_lowest_kept(target, partition), rereads_lowest(target, partition));
+    int64_t needed = MIN(replicas_lowest(target, partition, LONGEST_STANDSTILL),
+                         rereads_lowest(target, partition));
     job->release = MIN(partition_settled(partition), needed);
     saving->jobs++;
     actions_run(target, &job->job);

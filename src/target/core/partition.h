@@ -37,9 +37,13 @@ struct Partition {
     int64_t recovery_end;
     int64_t saved_recovery_end;
 
+    /* How many ranges have been settled again, in the watermark's sense. */
+    int64_t repayments_begun;
+    int64_t repayments_ended;
+
     /* These four are gone once it is dropped, and the first three come when it begins to run. */
     SettleGate *gate;
-    struct CatchUps *catch_ups;
+    struct CatchUp *catch_ups; /* for each replica */
     struct NodeWatermarks *watermarks;
     struct Saving *saving;
 };

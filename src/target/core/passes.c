@@ -1,7 +1,6 @@
 #include "passes.h"
 
 #include "actions.h"
-#include "cachetail/mapping/mapping.h"
 #include "deletes.h"
 #include "probes.h"
 #include "recoveries.h"
@@ -22,14 +21,14 @@ static Position *position_of(Target *target, const Pb__Record *record)
     g_autoptr(GError) error = NULL;
     Position *position = position_from_pb(record->position, &error);
     if (position == NULL)
-        actions_log(target, TARGET_WARNING, "a record is settled on the delay alone: %s",
+        actions_log(target, LOG_LEVEL_WARNING, "a record is settled on the delay alone: %s",
                     error->message);
     return position;
 }
 
 static void set_aside(Target *target, RecordPass *pass, const char *why)
 {
-    actions_log(target, TARGET_ERROR,
+    actions_log(target, LOG_LEVEL_ERROR,
                 "record %" PRId64 " of partition %u is malformed, and has been set aside: %s",
                 pass->offset, pass->work.partition->number, why);
     Letter letter = {
@@ -44,7 +43,7 @@ static void send_keys(Target *target, RecordPass *pass)
     deletes_feed_blooms(target, pass);
     g_autofree KeyMask *keys = key_mask_new_full(pass->key_count);
     refreshes_take(target, pass, keys);
-    deletes_send(target, pass, keys, TOPOLOGY_NO_NODE);
+    deletes_send(target, pass, keys, TOPOLOGY_NO_NODE, true);
 }
 
 /* A start record's sweeps run only if it is not the first, which shows a tail that lost its place.
@@ -70,7 +69,8 @@ static Pb__Sweep__Cause cause_of(const Pb__Record *record, const Pb__Sweep *swee
 
 static void settle_sweep(Target *target, RecordPass *pass, const Pb__Sweep *sweep, int node)
 {
-    actions_add(target, (TargetAction){.kind = TARGET_COUNT_SWEEPS,
+    actions_add(target, (TargetAction){.kind = TARGET_COUNT,
+                                       .metric = METRIC_SWEEPS,
                                        .text = sweep->mapping,
                                        .amount = 1,
                                        .cause = cause_of(pass->record, sweep)});
@@ -139,9 +139,8 @@ static void take_first(Target *target, Partition *partition, int64_t offset, Byt
 {
     Pb__Record *record = record_unpack(bytes, NULL);
     for (size_t i = 0; record != NULL && i < record->n_keys; i++)
-        actions_add(target, (TargetAction){.kind = TARGET_COUNT_KEYS,
-                                           .text = record->keys[i]->mapping,
-                                           .amount = (int64_t)record->keys[i]->n_key_lengths});
+        actions_count(target, METRIC_KEYS, record->keys[i]->mapping,
+                      record->keys[i]->n_key_lengths);
     if (record != NULL)
         record_drop_deleted(record);
     partition->next[PASS_FIRST] = offset + 1;
@@ -163,20 +162,6 @@ static void take_first(Target *target, Partition *partition, int64_t offset, Byt
 }
 
 /* ---- The settle pass ---- */
-
-/* Bytes that name no mapping are a stranger's, and are not worth the whole cache. Keys and sweeps
- * both start with their mapping's name, as field 1. */
-static bool names_a_mapping(const Config *config, Bytes bytes)
-{
-    g_autoptr(GString) field = g_string_new(NULL);
-    for (size_t i = 0; i < config->mappings->len && bytes.len > 0; i++) {
-        const char *name = ((const Mapping *)config->mappings->pdata[i])->name;
-        g_string_printf(field, "\n%c%s", (char)strlen(name), name);
-        if (memmem(bytes.data, bytes.len, field->str, field->len) != NULL)
-            return true;
-    }
-    return false;
-}
 
 static void note_kind(Partition *partition, const Pb__Record *record)
 {
@@ -218,9 +203,7 @@ static void take_settle(Target *target, Partition *partition, int64_t offset, By
     target->unripe = record_pass_new(partition, NULL, PASS_SETTLE, offset, record, bytes.len);
     if (record == NULL) {
         set_aside(target, target->unripe, error->message);
-        if (names_a_mapping(target->config, bytes))
-            recoveries_add(target, partition, all_nodes,
-                           "a record in the journal could not be read");
+        recoveries_add(target, partition, all_nodes, "a record in the journal could not be read");
     }
     settle_if_ripe(target);
 }
@@ -249,7 +232,7 @@ static void apply_again(Target *target, Reread *reread, int64_t offset, Bytes by
         g_autofree KeyMask *keys = plan->mapping != NULL ? keys_of_mapping(pass, plan->mapping)
                                                          : key_mask_new_full(pass->key_count);
         deletes_feed_blooms(target, pass);
-        deletes_send(target, pass, keys, nodes_find_scope(target, plan->scope));
+        deletes_send(target, pass, keys, nodes_find_scope(target, plan->scope), false);
     }
     if (plan->kind != REREAD_MISSED)
         send_sweeps(target, pass, reread);

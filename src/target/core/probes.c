@@ -242,7 +242,7 @@ static void rewind_node(Target *target, Partition *partition, NodeWatermark *mar
                         RereadPlan plan)
 {
     bool is_narrow = nodes_find_scope(target, plan.scope) != TOPOLOGY_NO_NODE;
-    actions_log(target, TARGET_WARNING,
+    actions_log(target, LOG_LEVEL_WARNING,
                 "Redis %s may have gone back in time, by a failover or a restart: applying records "
                 "%" PRId64 " to %" PRId64 " of partition %u to %s again",
                 node->address, plan.from, plan.to - 1, partition->number,
@@ -297,7 +297,7 @@ static void judge(Target *target, Partition *partition, NodeWatermark *mark, con
     adopt_recovery(target, partition, mark, probe->found);
     WatermarkEvidence evidence = {
         .journal = target->journal_id,
-        .repayments = replicas_repayments_begun(partition),
+        .repayments = partition->repayments_begun,
         .old_identity = mark->believed.identity,
         .old_watermark = mark->believed.watermark,
         .acknowledged = MIN(mark->acknowledged, partition->next[PASS_SETTLE]),
@@ -309,7 +309,7 @@ static void judge(Target *target, Partition *partition, NodeWatermark *mark, con
         .watermark = probe->found};
     WatermarkVerdict verdict = watermark_judge(&evidence);
     if (verdict.has_rival)
-        actions_log(target, TARGET_ERROR,
+        actions_log(target, LOG_LEVEL_ERROR,
                     "Redis %s: another instance is also named \"%s\", so a failover or a restart "
                     "of Redis may cost a sweep; give each instance its own `name`",
                     node->address, target->config->name);
@@ -344,7 +344,7 @@ static void finish_probe(Target *target, Job *job)
     ProbeJob *probe = (ProbeJob *)job;
     Partition *partition = job->owner;
     if (probe->denial != NULL)
-        actions_log(target, TARGET_ERROR,
+        actions_log(target, LOG_LEVEL_ERROR,
                     "Redis %s: cannot keep the watermark: %s. Deletes go on, but a failover or a "
                     "restart of Redis may cost a sweep; it needs GET, SET and EVAL on ~cachetail*",
                     job->node->address, probe->denial);
@@ -371,11 +371,11 @@ static char *next_watermark(const Target *target, const Partition *partition, co
 {
     int64_t settled = partition_settled(partition);
     int64_t sweeps_from = partition->number == 0 ? sweeps_lowest_offset(target, node) : NEVER;
-    int64_t owed_from = replicas_lowest(target, partition);
+    int64_t owed_from = replicas_lowest(target, partition, NEVER);
     Watermark watermark = {.settled = settled,
                            .sweeps_from = MIN(settled, sweeps_from),
                            .owed_from = MIN(settled, owed_from),
-                           .repayments = replicas_repayments_ended(partition),
+                           .repayments = partition->repayments_ended,
                            .recovery_end = partition->recovery_end};
     return watermark_format(target->journal_id, &watermark);
 }
@@ -383,7 +383,7 @@ static char *next_watermark(const Target *target, const Partition *partition, co
 /* Rises when a watermark may have more to say though the settled offset has not moved. */
 static int64_t other_words_version(const Target *target, const Partition *partition)
 {
-    return replicas_repayments_ended(partition) +
+    return partition->repayments_ended +
            (partition->number == 0 ? (int64_t)sweeps_version(target) : 0);
 }
 

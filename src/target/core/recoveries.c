@@ -7,18 +7,11 @@
 #define GATHERING (100 * MILLISECOND)
 #define SHAPES_RETRY (500 * MILLISECOND)
 
-typedef enum {
-    RECOVERY_WAITING,
-    RECOVERY_READING_SHAPES,
-    RECOVERY_APPENDING,
-} RecoveryState;
-
 typedef struct {
-    RecoveryState state;
     NodeScope scope;
     char *reason;
     GPtrArray *partitions; /* each as often as it has called for this */
-    int64_t due_at;
+    int64_t due_at;        /* NEVER while it has a job out */
 } Recovery;
 
 static void recovery_free(void *data)
@@ -45,7 +38,7 @@ static Recovery *find_or_add(Target *target, NodeScope scope, const char *reason
     GPtrArray *list = target->recoveries;
     for (size_t i = 0; i < list->len; i++) {
         Recovery *other = list->pdata[i];
-        if (other->state == RECOVERY_WAITING && other->scope.routing == scope.routing &&
+        if (other->due_at != NEVER && other->scope.routing == scope.routing &&
             g_str_equal(other->scope.label, scope.label))
             return other;
     }
@@ -64,16 +57,10 @@ void recoveries_add(Target *target, Partition *partition, NodeScope scope, const
     bool is_narrow = nodes_find_scope(target, scope) != TOPOLOGY_NO_NODE;
     if (!is_narrow)
         scope = (NodeScope){.label = ""};
-    actions_log(target, TARGET_WARNING, "sweeping every mapping%s%s: %s", is_narrow ? " on " : "",
-                scope.label, reason);
+    actions_log(target, LOG_LEVEL_WARNING, "sweeping every mapping%s%s: %s",
+                is_narrow ? " on " : "", scope.label, reason);
     g_ptr_array_add(find_or_add(target, scope, reason)->partitions, partition_ref(partition));
     partition->recoveries++;
-}
-
-static void try_again(Recovery *recovery, int64_t due_at)
-{
-    recovery->state = RECOVERY_WAITING;
-    recovery->due_at = due_at;
 }
 
 static void finish_append(Target *target, Job *job)
@@ -81,7 +68,7 @@ static void finish_append(Target *target, Job *job)
     Recovery *recovery = job->owner;
     g_autoptr(PackedRecords) records = ((AppendJob *)job)->records;
     if (job->error != NULL) {
-        try_again(recovery, actions_journal_failed(target, job));
+        recovery->due_at = actions_journal_failed(target, job);
         return;
     }
     for (size_t i = 0; i < recovery->partitions->len; i++) {
@@ -101,7 +88,6 @@ static void append(Target *target, Recovery *recovery, const Pb__Record *shapes)
     SweepOrder order = {PB__SWEEP__CAUSE__RECOVERY, recovery->reason, &message, target->time.wall};
     AppendJob *job = job_new(sizeof *job, JOB_APPEND, finish_append, recovery);
     job->records = sweeps_pack(shapes->sweeps, shapes->n_sweeps, &order);
-    recovery->state = RECOVERY_APPENDING;
     actions_run(target, &job->job);
 }
 
@@ -111,11 +97,11 @@ static void finish_reading_shapes(Target *target, Job *job)
     g_autoptr(GHashTable) values = ((ReadStateJob *)job)->values;
     g_autoptr(Pb__Record) shapes = shapes_unpack(values);
     if (job->error != NULL) {
-        try_again(recovery, actions_journal_failed(target, job));
+        recovery->due_at = actions_journal_failed(target, job);
     } else if (shapes == NULL) {
-        actions_log(target, TARGET_WARNING,
+        actions_log(target, LOG_LEVEL_WARNING,
                     "a sweep is waiting for the tail to say what the mappings' keys look like");
-        try_again(recovery, target->time.now + SHAPES_RETRY);
+        recovery->due_at = target->time.now + SHAPES_RETRY;
     } else if (!target->is_stopping) {
         append(target, recovery, shapes);
     }
@@ -126,9 +112,9 @@ void recoveries_tend(Target *target)
     const GPtrArray *list = target->recoveries;
     for (size_t i = 0; i < list->len; i++) {
         Recovery *recovery = list->pdata[i];
-        if (recovery->state != RECOVERY_WAITING || !is_due(target, recovery->due_at))
+        if (!is_due(target, recovery->due_at))
             continue;
-        recovery->state = RECOVERY_READING_SHAPES;
+        recovery->due_at = NEVER;
         actions_read_state(target, SHAPES_NAME, finish_reading_shapes, recovery);
     }
 }

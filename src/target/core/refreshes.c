@@ -65,20 +65,13 @@ void refreshes_free(Target *target)
     g_free(target->refreshes);
 }
 
-static void count_fallbacks(Target *target, const RefreshedMapping *mapping, size_t count)
-{
-    if (count > 0)
-        actions_add(target, (TargetAction){.kind = TARGET_COUNT_FALLBACKS,
-                                           .text = mapping->mapping->name,
-                                           .amount = (int64_t)count});
-}
-
 /* Deletes the keys that are still in it. */
 static void end_request(Target *target, RefreshRequest *request)
 {
     if (!record_pass_is_dropped(request->pass)) {
-        count_fallbacks(target, request->mapping, request->part.keys->count);
-        deletes_force(target, request->pass, request->part.keys);
+        actions_count(target, METRIC_REFRESH_FALLBACKS, request->mapping->mapping->name,
+                      request->part.keys->count);
+        deletes_send(target, request->pass, request->part.keys, TOPOLOGY_NO_NODE, false);
     }
     target->refreshes->backlog -= request->weight;
     work_end_part(target, &request->pass->work);
@@ -133,7 +126,7 @@ static void take_mapping(Target *target, RecordPass *pass, RefreshedMapping *map
 {
     bool is_wanted = target->refreshes->backlog < BACKLOG_LIMIT;
     if (!is_wanted)
-        actions_log(target, TARGET_WARNING,
+        actions_log(target, LOG_LEVEL_WARNING,
                     "too many keys are waiting for their refresh; deleting keys instead");
     size_t shares = MAX(nodes_count(target), LANES_FOR_ONE_NODE), left = 0;
     g_autofree KeyMask **masks = g_new0(KeyMask *, shares);
@@ -154,7 +147,7 @@ static void take_mapping(Target *target, RecordPass *pass, RefreshedMapping *map
     for (size_t share = 0; share < shares; share++)
         if (masks[share] != NULL)
             add_request(target, pass, mapping, share, masks[share]);
-    count_fallbacks(target, mapping, left);
+    actions_count(target, METRIC_REFRESH_FALLBACKS, mapping->mapping->name, left);
 }
 
 void refreshes_take(Target *target, RecordPass *pass, KeyMask *keys)
@@ -199,7 +192,7 @@ static void finish_refresh(Target *target, Job *base)
     RefreshLane *lane = base->owner;
     lane->job = NULL;
     if (base->error != NULL && !target->is_stopping) {
-        actions_log(target, TARGET_WARNING, "%s; deleting keys instead of refreshing them",
+        actions_log(target, LOG_LEVEL_WARNING, "%s; deleting keys instead of refreshing them",
                     base->error);
         /* A quick failure may concern just this mapping, but a slow one holds up them all. */
         int64_t rest = 2 * job->failed_after;
@@ -258,7 +251,7 @@ static void check_deadline(Target *target, RefreshLane *lane)
     if (!is_due(target, deadline))
         return;
     if (lane->rests_until <= target->time.now)
-        actions_log(target, TARGET_WARNING,
+        actions_log(target, LOG_LEVEL_WARNING,
                     "refreshes are more than refresh_lag behind; deleting keys instead");
     lane->rests_until = MAX(lane->rests_until, target->time.now + SHORTEST_REST);
     wake_at(target, target->time.now + SHORTEST_REST / 2);

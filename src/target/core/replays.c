@@ -99,7 +99,7 @@ static void finish_append(Target *target, Job *job)
     g_autoptr(PackedRecords) records = ((AppendJob *)job)->records;
     replays->state = REPLAY_WAITING;
     if (job->error != NULL && !target->is_stopping)
-        actions_log(target, TARGET_WARNING, "cannot replay the dead letters: %s", job->error);
+        actions_log(target, LOG_LEVEL_WARNING, "cannot replay the dead letters: %s", job->error);
     for (size_t i = 0; job->error == NULL && i < records->count; i++) {
         Partition *partition = partition_find(target, records->entries[i].partition);
         if (partition != NULL)
@@ -119,7 +119,7 @@ static void append(Target *target)
     replays->state = count > 0 ? REPLAY_APPENDING : REPLAY_WAITING;
     if (count == 0)
         return;
-    actions_log(target, TARGET_INFO, "replaying %d dead letter%s", count, count == 1 ? "" : "s");
+    actions_log(target, LOG_LEVEL_INFO, "replaying %d dead letter%s", count, count == 1 ? "" : "s");
     AppendJob *job = job_new(sizeof *job, JOB_APPEND, finish_append, NULL);
     job->records = letters_pack_replay(due, target->time.wall);
     actions_run(target, &job->job);

@@ -4,47 +4,20 @@
 #include "cachetail/base/message.h"
 #include "rereads.h"
 
-/* After this long without progress, a replica no longer keeps the journal from being trimmed. */
-#define LONGEST_STANDSTILL (7 * DAY)
 /* More repayments than a process can have ended without saving, so that no number is used twice. */
 #define UNSAVED_REPAYMENTS 65536
 
-typedef struct Replicas {
-    bool *left_out;
-    bool *logged_as_left_out;
-} Replicas;
-
 /* One replica in one partition. The two kinds of reread run side by side. */
-typedef struct {
+typedef struct CatchUp {
     bool is_reading_positions;
     bool is_settling;
     int64_t started_at;  /* the last of either */
     int64_t stuck_since; /* by the wall clock; 0 if nothing is pending */
 } CatchUp;
 
-typedef struct CatchUps {
-    int64_t repayments_begun;
-    int64_t repayments_ended;
-    CatchUp replicas[];
-} CatchUps;
-
 static const Endpoints *endpoints(const Target *target)
 {
     return &target->config->mysql.replicas;
-}
-
-void replicas_start(Target *target)
-{
-    size_t count = endpoints(target)->count;
-    target->replicas = g_new(Replicas, 1);
-    *target->replicas = (Replicas){g_new0(bool, count), g_new0(bool, count)};
-}
-
-void replicas_free(Target *target)
-{
-    g_free(target->replicas->left_out);
-    g_free(target->replicas->logged_as_left_out);
-    g_free(target->replicas);
 }
 
 static bool server_shows(void *visibility, size_t server, const Position *position,
@@ -64,12 +37,12 @@ static void restore(Target *target, Partition *partition, const Pb__OwedReplica 
     /* The rest comes up again with the records that are not settled. */
     int64_t to = MIN(stored->to, settled);
     if (replica == replicas->count) {
-        actions_log(target, TARGET_INFO,
+        actions_log(target, LOG_LEVEL_INFO,
                     "replica %s is no longer in mysql.replicas, so nothing is pending for it",
                     stored->replica);
     } else if (stored->from >= 0 && stored->from < to) {
         settle_gate_leave_out(partition->gate, replica, stored->from, to, target->time.now);
-        partition->catch_ups->replicas[replica].stuck_since = stored->since;
+        partition->catch_ups[replica].stuck_since = stored->since;
     }
 }
 
@@ -79,14 +52,13 @@ void replicas_take_up(Target *target, Partition *partition, const Pb__Progress *
     SettleGateSetup setup = {.settle = config->settle,
                              .replica_timeout = config->mysql.replica_timeout,
                              .replicas = endpoints(target)->count,
-                             .left_out = target->replicas->left_out,
+                             .left_out = target->left_out,
                              .shows = server_shows,
                              .data = target->visibility};
     partition->gate = settle_gate_new(&setup, stored->settled);
-    CatchUps *catch_ups = g_malloc0(sizeof(CatchUps) + setup.replicas * sizeof(CatchUp));
-    catch_ups->repayments_begun = catch_ups->repayments_ended =
+    partition->catch_ups = g_new0(CatchUp, setup.replicas);
+    partition->repayments_begun = partition->repayments_ended =
         stored->repayments + (stored->n_owed > 0 ? UNSAVED_REPAYMENTS : 0);
-    partition->catch_ups = catch_ups;
     for (size_t i = 0; i < stored->n_owed; i++)
         restore(target, partition, stored->owed[i], stored->settled);
     settle_gate_forget_history(partition->gate, MIN(stored->history_start, partition->known_end),
@@ -101,22 +73,22 @@ void replicas_drop(Partition *partition)
 
 static void end_reading_positions(G_GNUC_UNUSED Target *target, const Reread *reread)
 {
-    reread->work.partition->catch_ups->replicas[reread->plan.replica].is_reading_positions = false;
+    reread->work.partition->catch_ups[reread->plan.replica].is_reading_positions = false;
 }
 
 static void end_settling(G_GNUC_UNUSED Target *target, const Reread *reread)
 {
     Partition *partition = reread->work.partition;
-    CatchUp *catch_up = &partition->catch_ups->replicas[reread->plan.replica];
+    CatchUp *catch_up = &partition->catch_ups[reread->plan.replica];
     settle_gate_caught_up(partition->gate, reread->plan.replica, reread->plan.to);
     catch_up->is_settling = false;
     catch_up->stuck_since = 0;
-    partition->catch_ups->repayments_ended++;
+    partition->repayments_ended++;
 }
 
 static void tend_catch_up(Target *target, Partition *partition, size_t replica)
 {
-    CatchUp *catch_up = &partition->catch_ups->replicas[replica];
+    CatchUp *catch_up = &partition->catch_ups[replica];
     ReplicaLag lag = settle_gate_lag(partition->gate, replica);
     if (lag.from < lag.to && catch_up->stuck_since == 0)
         catch_up->stuck_since = target->time.wall;
@@ -138,7 +110,7 @@ static void tend_catch_up(Target *target, Partition *partition, size_t replica)
     }
     if (settles) {
         catch_up->is_settling = true;
-        partition->catch_ups->repayments_begun++;
+        partition->repayments_begun++;
         rereads_add(target, partition, NULL,
                     (RereadPlan){.kind = REREAD_CATCH_UP,
                                  .from = lag.from,
@@ -150,18 +122,17 @@ static void tend_catch_up(Target *target, Partition *partition, size_t replica)
 
 static void log_change(Target *target, size_t replica)
 {
-    Replicas *replicas = target->replicas;
     const char *label = endpoints(target)->items[replica].label;
-    if (replicas->left_out[replica] == replicas->logged_as_left_out[replica])
+    if (target->left_out[replica] == target->logged_as_left_out[replica])
         return;
-    replicas->logged_as_left_out[replica] = replicas->left_out[replica];
-    if (replicas->left_out[replica])
-        actions_log(target, TARGET_WARNING,
+    target->logged_as_left_out[replica] = target->left_out[replica];
+    if (target->left_out[replica])
+        actions_log(target, LOG_LEVEL_WARNING,
                     "replica %s is behind by more than mysql.replica_timeout, and is left out; its "
                     "keys are deleted again as it catches up",
                     label);
     else
-        actions_log(target, TARGET_INFO, "replica %s has caught up", label);
+        actions_log(target, LOG_LEVEL_INFO, "replica %s has caught up", label);
 }
 
 void replicas_tend(Target *target)
@@ -173,36 +144,16 @@ void replicas_tend(Target *target)
     }
 }
 
-static int64_t find_lowest(const Target *target, const Partition *partition, int64_t stuck_before)
+int64_t replicas_lowest(const Target *target, const Partition *partition, int64_t patience)
 {
     int64_t lowest = NEVER;
     for (size_t i = 0; i < endpoints(target)->count; i++) {
         ReplicaLag lag = settle_gate_lag(partition->gate, i);
-        int64_t since = partition->catch_ups->replicas[i].stuck_since;
-        if (lag.from < lag.to && (since == 0 || since >= stuck_before))
+        int64_t since = partition->catch_ups[i].stuck_since;
+        if (lag.from < lag.to && (since == 0 || target->time.wall - since <= patience))
             lowest = MIN(lowest, lag.from);
     }
     return lowest;
-}
-
-int64_t replicas_lowest(const Target *target, const Partition *partition)
-{
-    return find_lowest(target, partition, INT64_MIN);
-}
-
-int64_t replicas_lowest_kept(const Target *target, const Partition *partition)
-{
-    return find_lowest(target, partition, target->time.wall - LONGEST_STANDSTILL);
-}
-
-int64_t replicas_repayments_begun(const Partition *partition)
-{
-    return partition->catch_ups->repayments_begun;
-}
-
-int64_t replicas_repayments_ended(const Partition *partition)
-{
-    return partition->catch_ups->repayments_ended;
 }
 
 int64_t replicas_count_behind(const Target *target)
@@ -222,7 +173,7 @@ int64_t replicas_count_behind(const Target *target)
 void replicas_save(const Target *target, const Partition *partition, GString *progress)
 {
     Pb__Progress piece = PB__PROGRESS__INIT;
-    piece.repayments = partition->catch_ups->repayments_begun;
+    piece.repayments = partition->repayments_begun;
     message_append(progress, &piece.base);
     for (size_t i = 0; i < endpoints(target)->count; i++) {
         ReplicaLag lag = settle_gate_lag(partition->gate, i);
@@ -232,7 +183,7 @@ void replicas_save(const Target *target, const Partition *partition, GString *pr
         owed.replica = endpoints(target)->items[i].label;
         owed.from = lag.from;
         owed.to = lag.to;
-        owed.since = partition->catch_ups->replicas[i].stuck_since;
+        owed.since = partition->catch_ups[i].stuck_since;
         piece.owed = &(Pb__OwedReplica *){&owed};
         piece.n_owed = 1;
         message_append(progress, &piece.base);

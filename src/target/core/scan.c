@@ -96,8 +96,8 @@ typedef struct NodeScans {
 static void show_problem(Target *target, Scan *scan, const char *problem)
 {
     const char *label = scan->node->label;
-    actions_log(target, TARGET_WARNING, "sweeps cannot go on on %s, and will be retried: %s", label,
-                problem);
+    actions_log(target, LOG_LEVEL_WARNING, "sweeps cannot go on on %s, and will be retried: %s",
+                label, problem);
     g_autoptr(GString) text = g_string_new(NULL);
     if (strstr(problem, label) == NULL)
         g_string_printf(text, "on %s: ", label);
@@ -520,7 +520,7 @@ static size_t take_outcomes(Target *target, Scan *scan, RemoveJob *job, const Sc
 {
     PendingSweep *sweep = matches[first].sweep;
     g_autoptr(Batch) refused = NULL;
-    int64_t deleted = 0;
+    size_t deleted = 0;
     size_t end = first;
     for (; end < job->count && matches[end].sweep == sweep; end++) {
         const Invalidation *item = &job->items[end];
@@ -546,9 +546,7 @@ static size_t take_outcomes(Target *target, Scan *scan, RemoveJob *job, const Sc
         file_refused(target, scan, sweep, refused, job->refusal);
     if (deleted > 0) {
         sweep->deleted += deleted;
-        actions_add(target, (TargetAction){.kind = TARGET_COUNT_SWEPT_KEYS,
-                                           .text = sweep->keys->sweep->mapping,
-                                           .amount = deleted});
+        actions_count(target, METRIC_SWEPT_KEYS, sweep->keys->sweep->mapping, deleted);
     }
     return end;
 }

@@ -52,7 +52,8 @@ struct Target {
     struct Rereads *rereads;
     GPtrArray *recoveries;
     struct Sweeps *sweeps; /* while partition 0 is running */
-    struct Replicas *replicas;
+    bool *left_out;        /* replicas.c: for each MySQL replica */
+    bool *logged_as_left_out;
     struct Refreshes *refreshes;
     struct Replays *replays;
     struct RecordPass *unripe; /* passes.c: read for the settle pass, and waiting for its gate */

@@ -9,10 +9,7 @@
 #define SWEEP_LIMIT 4096
 #define BYTE_LIMIT 700000
 #define SWEEP_OVERHEAD 64
-/* Looking for a sweep that covers a new one only saves room, so it must stay cheap. */
-#define COVER_TRIES 8
 #define ERRORS_SAVED 100
-#define UNKNOWN_SCAN (UINT64_MAX - 1)
 
 /* The units whose latest whole scan has this number. */
 typedef struct {
@@ -21,9 +18,8 @@ typedef struct {
 } ScannedUnits;
 
 struct SweepQueue {
-    GPtrArray *sweeps;      /* oldest first */
-    GHashTable *by_shape;   /* the same, by shape and node */
-    PrefixIndex *unstarted; /* some of those that wait for the next scan */
+    GPtrArray *sweeps;    /* oldest first */
+    GHashTable *by_shape; /* the same, by shape and node */
     size_t size;
     size_t slack; /* by how much the limits are stretched, since merging did not help */
     uint64_t last_id;
@@ -71,7 +67,6 @@ SweepQueue *sweep_queue_new(unsigned unit_count, uint64_t last_id, SweepObserver
     *queue = (SweepQueue){
         .sweeps = g_ptr_array_new(),
         .by_shape = g_hash_table_new_full(hash_shape, have_same_shape, pending_sweep_unref, NULL),
-        .unstarted = prefix_index_new(),
         .last_id = last_id,
         .next_scan = 1,
         .scanned = g_array_new(false, false, sizeof(ScannedUnits)),
@@ -85,7 +80,6 @@ SweepQueue *sweep_queue_new(unsigned unit_count, uint64_t last_id, SweepObserver
 
 void sweep_queue_free(SweepQueue *queue)
 {
-    prefix_index_free(queue->unstarted);
     g_ptr_array_unref(queue->sweeps);
     g_hash_table_unref(queue->by_shape);
     g_array_unref(queue->scanned);
@@ -117,17 +111,9 @@ uint64_t sweep_queue_version(const SweepQueue *queue)
 
 /* ---- Coming and going ---- */
 
-static void list_if_unstarted(SweepQueue *queue, PendingSweep *sweep)
-{
-    if (sweep->node == NULL && sweep->later.scan == queue->next_scan)
-        prefix_index_add(queue->unstarted, shape_prefix(sweep->keys->key), sweep);
-}
-
-/* Takes out those that have left, and brings the index up to date. */
+/* Takes out those that have left. */
 static void tidy(SweepQueue *queue)
 {
-    prefix_index_free(queue->unstarted);
-    queue->unstarted = prefix_index_new();
     unsigned kept = 0;
     for (size_t i = 0; i < queue->sweeps->len; i++) {
         PendingSweep *sweep = sweep_at(queue, i);
@@ -137,7 +123,6 @@ static void tidy(SweepQueue *queue)
             g_hash_table_remove(queue->by_shape, sweep);
         } else {
             queue->sweeps->pdata[kept++] = sweep;
-            list_if_unstarted(queue, sweep);
         }
     }
     g_ptr_array_set_size(queue->sweeps, (int)kept);
@@ -160,21 +145,8 @@ static void require_next_scan(SweepQueue *queue, PendingSweep *sweep, int64_t se
     sweep->last_offset = MAX(sweep->last_offset, last_offset);
     SweepRound *round = sweep->first.scan == queue->next_scan ? &sweep->first : &sweep->later;
     round->settle_offset = MIN(round->settle_offset, settle_offset);
-    if (sweep->later.scan != queue->next_scan) {
-        sweep->later.scan = queue->next_scan;
-        list_if_unstarted(queue, sweep);
-    }
+    sweep->later.scan = queue->next_scan;
     queue->version++;
-}
-
-/* One that has begun will not do: it would have to run again, and evict more than is needed. */
-static PendingSweep *find_cover(const SweepQueue *queue, const KeyOwner *keys)
-{
-    PrefixSearch search = {.index = queue->unstarted, .key = shape_prefix(keys->key)};
-    for (int tries = 0; tries < COVER_TRIES && prefix_index_next(&search); tries++)
-        if (key_owner_covers(((PendingSweep *)search.value)->keys, keys))
-            return search.value;
-    return NULL;
 }
 
 static PendingSweep *insert(SweepQueue *queue, KeyOwner *keys, const Pb__PendingSweep *request)
@@ -196,7 +168,6 @@ static PendingSweep *insert(SweepQueue *queue, KeyOwner *keys, const Pb__Pending
     queue->size += sweep->size;
     g_ptr_array_add(queue->sweeps, sweep);
     g_hash_table_add(queue->by_shape, sweep);
-    list_if_unstarted(queue, sweep);
     queue->observer(queue->observer_data, sweep, request->id != 0 ? "goes on" : "begins");
     return sweep;
 }
@@ -214,14 +185,12 @@ void sweep_queue_add(SweepQueue *queue, KeyOwner *keys, const Pb__PendingSweep *
     g_assert(request->slots.len == 0 || request->slots.len == sizeof(SlotSet));
     PendingSweep like = {.keys = keys, .node = request->node[0] != '\0' ? request->node : NULL};
     PendingSweep *sweep = g_hash_table_lookup(queue->by_shape, &like);
-    if (sweep != NULL)
-        widen(sweep, request->slots);
-    else if (like.node == NULL)
-        sweep = find_cover(queue, keys);
-    if (sweep == NULL)
+    if (sweep == NULL) {
         sweep = insert(queue, keys, request);
-    else
+    } else {
+        widen(sweep, request->slots);
         key_owner_free(keys);
+    }
     require_next_scan(queue, sweep, request->settles ? request->settle_offset : NEVER,
                       request->last_offset);
 }
@@ -371,23 +340,18 @@ static uint64_t oldest_scan(const SweepQueue *queue, const SlotSet *own, const S
     return oldest;
 }
 
-/* The same for each sweep in turn. Most are for all units, and share one answer in *common, which
- * starts as UNKNOWN_SCAN. */
+/* The same for each sweep in turn. Most are for all units, and share the answer `common`. */
 static uint64_t scan_had(const SweepQueue *queue, const PendingSweep *sweep, const SlotSet *units,
-                         uint64_t *common)
+                         uint64_t common)
 {
-    if (sweep->units != NULL)
-        return oldest_scan(queue, sweep->units, units);
-    if (*common == UNKNOWN_SCAN)
-        *common = oldest_scan(queue, NULL, units);
-    return *common;
+    return sweep->units != NULL ? oldest_scan(queue, sweep->units, units) : common;
 }
 
 bool sweep_queue_needs_scan(const SweepQueue *queue, const SlotSet *units)
 {
-    uint64_t common = UNKNOWN_SCAN;
+    uint64_t common = oldest_scan(queue, NULL, units);
     for (size_t i = 0; i < queue->sweeps->len; i++)
-        if (scan_had(queue, sweep_at(queue, i), units, &common) < sweep_at(queue, i)->later.scan)
+        if (scan_had(queue, sweep_at(queue, i), units, common) < sweep_at(queue, i)->later.scan)
             return true;
     return false;
 }
@@ -395,12 +359,11 @@ bool sweep_queue_needs_scan(const SweepQueue *queue, const SlotSet *units)
 GPtrArray *sweep_queue_begin_scan(SweepQueue *queue, const SlotSet *units, uint64_t *scan)
 {
     GPtrArray *sweeps = g_ptr_array_new_with_free_func(pending_sweep_unref);
-    uint64_t common = UNKNOWN_SCAN;
+    uint64_t common = oldest_scan(queue, NULL, units);
     for (size_t i = 0; i < queue->sweeps->len; i++)
-        if (scan_had(queue, sweep_at(queue, i), units, &common) < sweep_at(queue, i)->later.scan)
+        if (scan_had(queue, sweep_at(queue, i), units, common) < sweep_at(queue, i)->later.scan)
             g_ptr_array_add(sweeps, g_rc_box_acquire(sweep_at(queue, i)));
     *scan = queue->next_scan++;
-    tidy(queue);
     return sweeps;
 }
 
@@ -430,10 +393,10 @@ void sweep_queue_end_scan(SweepQueue *queue, const SlotSet *units, uint64_t scan
 {
     note_scanned(queue, units, scan);
     SlotSet all = slot_set_first(SLOT_COUNT);
-    uint64_t common = UNKNOWN_SCAN;
+    uint64_t common = oldest_scan(queue, NULL, &all);
     for (size_t i = 0; i < queue->sweeps->len; i++) {
         PendingSweep *sweep = sweep_at(queue, i);
-        uint64_t had = scan_had(queue, sweep, &all, &common);
+        uint64_t had = scan_had(queue, sweep, &all, common);
         if (had >= sweep->later.scan) {
             end_sweep(queue, sweep, "has ended");
         } else if (had >= sweep->first.scan) {
@@ -448,11 +411,11 @@ void sweep_queue_end_scan(SweepQueue *queue, const SlotSet *units, uint64_t scan
 int64_t sweep_queue_lowest_offset(const SweepQueue *queue, const SlotSet *units)
 {
     int64_t lowest = NEVER;
-    uint64_t common = UNKNOWN_SCAN;
+    uint64_t common = units != NULL ? oldest_scan(queue, NULL, units) : 0;
     for (size_t i = 0; i < queue->sweeps->len; i++) {
         const PendingSweep *sweep = sweep_at(queue, i);
         /* A round that has ended on all units is no longer in the queue. */
-        uint64_t had = units != NULL ? scan_had(queue, sweep, units, &common) : 0;
+        uint64_t had = units != NULL ? scan_had(queue, sweep, units, common) : 0;
         if (had < sweep->first.scan)
             lowest = MIN(lowest, sweep->first.settle_offset);
         if (had < sweep->later.scan)

@@ -26,7 +26,9 @@ static void log_sweep(void *target, const PendingSweep *pending, const char *eve
                         pending->node != NULL ? pending->node : "", sweep->reason);
     g_autofree char *topic =
         g_strdup_printf("sweeps of mapping \"%s\" (%s)", sweep->mapping, sweep->reason);
-    actions_add(target, (TargetAction){.kind = TARGET_INFO, .text = text, .topic = topic});
+    actions_add(
+        target,
+        (TargetAction){.kind = TARGET_LOG, .level = LOG_LEVEL_INFO, .text = text, .topic = topic});
 }
 
 /* A cluster's node stands for the slots that it had when the sweep came. Other nodes are found
@@ -83,7 +85,7 @@ void sweeps_start(Target *target, Partition *partition, const Pb__SweepSet *save
     for (size_t i = 0; i < saved->n_pending; i++) {
         g_autoptr(GError) error = NULL;
         if (saved->pending[i]->sweep != NULL && !add_request(target, *saved->pending[i], &error))
-            actions_log(target, TARGET_ERROR,
+            actions_log(target, LOG_LEVEL_ERROR,
                         "a stored sweep of mapping \"%s\" cannot be run: %s; use `cachetail sweep "
                         "start` on that mapping",
                         saved->pending[i]->sweep->mapping, error->message);
@@ -121,7 +123,7 @@ static void finish_reading_controls(Target *target, Job *job)
     common->knows_controls = true;
     sweeps->controls_due_at = target->time.now + BUSY_INTERVAL;
     if (job->error != NULL) {
-        actions_log(target, TARGET_WARNING,
+        actions_log(target, LOG_LEVEL_WARNING,
                     "cannot read whether sweeps are paused or cancelled: %s", job->error);
         return;
     }
@@ -130,7 +132,7 @@ static void finish_reading_controls(Target *target, Job *job)
     if (common->is_paused != sweep_controls_paused(sweeps->controls)) {
         common->is_paused = !common->is_paused;
         common->partition->has_changed = true;
-        actions_log(target, TARGET_INFO, "%s",
+        actions_log(target, LOG_LEVEL_INFO, "%s",
                     common->is_paused ? "sweeps are paused, until `cachetail sweep resume`"
                                       : "sweeps resume");
     }
@@ -145,7 +147,8 @@ static void finish_reading_shapes(Target *target, Job *job)
         return;
     sweeps->is_reading_shapes = false;
     if (job->error != NULL)
-        actions_log(target, TARGET_WARNING, "cannot merge the many pending sweeps: %s", job->error);
+        actions_log(target, LOG_LEVEL_WARNING, "cannot merge the many pending sweeps: %s",
+                    job->error);
     g_autoptr(Pb__Record) shapes = shapes_unpack(values);
     g_autoptr(GPtrArray) broad = g_ptr_array_new_with_free_func((GDestroyNotify)key_owner_free);
     for (size_t i = 0; shapes != NULL && i < shapes->n_sweeps; i++) {
@@ -233,10 +236,10 @@ void sweeps_save(const Target *target, GString *progress)
     sweep_queue_save(common->queue, common->is_paused, find_problem(target, common), progress);
 }
 
-void sweeps_measure(const Target *target, TargetGauges *gauges)
+void sweeps_measure(const Target *target, int64_t gauges[GAUGE_COUNT])
 {
     if (target->sweeps == NULL)
         return;
-    gauges->sweeps = (int64_t)sweep_queue_count(target->sweeps->common.queue);
-    gauges->oldest_sweep = sweep_queue_oldest(target->sweeps->common.queue);
+    gauges[GAUGE_SWEEPS] = (int64_t)sweep_queue_count(target->sweeps->common.queue);
+    gauges[GAUGE_OLDEST_SWEEP] = sweep_queue_oldest(target->sweeps->common.queue);
 }

@@ -36,4 +36,4 @@ bool sweeps_can_be_saved(const Target *target);
 /* Adds `sweeps` to a packed pb.Progress. */
 void sweeps_save(const Target *target, GString *progress);
 
-void sweeps_measure(const Target *target, TargetGauges *gauges);
+void sweeps_measure(const Target *target, int64_t gauges[GAUGE_COUNT]);

@@ -19,14 +19,15 @@ Target *target_new(const Config *config, const char *journal_id, unsigned partit
                        .journal_id = g_strdup(journal_id),
                        .random = g_rand_new_with_seed(seed),
                        .partition_count = partitions,
-                       .partitions = g_new0(Partition *, partitions)};
+                       .partitions = g_new0(Partition *, partitions),
+                       .left_out = g_new0(bool, config->mysql.replicas.count),
+                       .logged_as_left_out = g_new0(bool, config->mysql.replicas.count)};
     target->visibility = visibility_new(1 + config->mysql.replicas.count, target->random);
     actions_start(target);
     nodes_start(target);
     dead_letters_start(target);
     rereads_start(target);
     recoveries_start(target);
-    replicas_start(target);
     refreshes_start(target);
     replays_start(target);
     return target;
@@ -37,13 +38,14 @@ void target_free(Target *target)
     g_assert(target_has_stopped(target));
     replays_free(target);
     refreshes_free(target);
-    replicas_free(target);
     recoveries_free(target);
     rereads_free(target);
     dead_letters_free(target);
     nodes_free(target);
     actions_free(target);
     visibility_free(target->visibility);
+    g_free(target->left_out);
+    g_free(target->logged_as_left_out);
     g_free(target->partitions);
     g_rand_free(target->random);
     g_free(target->journal_id);
@@ -171,15 +173,14 @@ bool target_has_stopped(const Target *target)
     return target->is_stopping && !actions_await_jobs(target);
 }
 
-TargetGauges target_gauges(const Target *target)
+void target_measure(const Target *target, int64_t gauges[GAUGE_COUNT])
 {
-    TargetGauges gauges = {.letters = (int64_t)dead_letters_count(target),
-                           .nodes_down = nodes_topology(target) == NULL,
-                           .replicas_behind = replicas_count_behind(target)};
-    for (Pass pass = PASS_FIRST; pass <= PASS_SETTLE; pass++)
-        gauges.oldest_commit[pass] = passes_oldest_commit(target, pass);
+    gauges[GAUGE_FIRST_LAG] = passes_oldest_commit(target, PASS_FIRST);
+    gauges[GAUGE_SETTLE_LAG] = passes_oldest_commit(target, PASS_SETTLE);
+    gauges[GAUGE_LETTERS] = (int64_t)dead_letters_count(target);
+    gauges[GAUGE_REPLICAS_BEHIND] = replicas_count_behind(target);
+    gauges[GAUGE_NODES_DOWN] = nodes_topology(target) == NULL;
     for (size_t i = 0; i < nodes_count(target); i++)
-        gauges.nodes_down += !node_is_up(nodes_at(target, (int)i));
-    sweeps_measure(target, &gauges);
-    return gauges;
+        gauges[GAUGE_NODES_DOWN] += !node_is_up(nodes_at(target, (int)i));
+    sweeps_measure(target, gauges);
 }

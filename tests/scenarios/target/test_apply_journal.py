@@ -39,19 +39,19 @@ def test_a_malformed_record_stops_nothing(mysql, redis, cachetail, append):
     cachetail.start(USERS)
     redis.plant("user:1", "user:2", "session:1")
 
-    append(b'{"hello": "world"}')
-    change(mysql, [1])
-    cachetail.wait()
-
-    assert redis.keys() == {"user:2", "session:1"}
-    assert "set aside" in cachetail.log
-    assert len(cachetail.dead_letters()) == 1
-
-    # This one was ours before it was cut short, so it may have named any key.
+    # It is cut short, so it may have named any key.
     append(b"\x12\x20\x0a\x05users\x12\x06use")
     cachetail.wait()
 
     assert redis.keys() == {"session:1"}
+    assert "set aside" in cachetail.log
+    assert len(cachetail.dead_letters()) == 1
+
+    redis.plant("user:1", "user:2")
+    change(mysql, [1])
+    cachetail.wait()
+
+    assert redis.keys() == {"user:2", "session:1"}
     assert_quiet(cachetail, redis)
 
 

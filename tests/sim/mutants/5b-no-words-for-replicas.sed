@@ -2,4 +2,4 @@
 # File: src/target/core/probes.c
 # Fails with: lacks commit
 s/\.owed_from = MIN(settled, owed_from)/.owed_from = settled/
-s/\.repayments = replicas_repayments_[a-z]*(partition)/.repayments = 0/
+s/\.repayments = partition->repayments_[a-z]*/.repayments = 0/
