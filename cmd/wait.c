@@ -25,21 +25,24 @@ static Journal *open_journal(const Config *config, int64_t deadline, GError **er
 int command_wait(int argc, char **argv)
 {
     g_autofree char *timeout = NULL, *mapping = NULL;
+    gboolean all = FALSE;
     const GOptionEntry options[] = {
-        {"timeout", 0, 0, G_OPTION_ARG_STRING, &timeout, "Give up after this long; default: 30s",
+        {"timeout", 0, 0, G_OPTION_ARG_STRING, &timeout,
+         "Give up after this long; default: 30s, and with --all that much after the last delay",
          "DURATION"},
         {"mapping", 0, 0, G_OPTION_ARG_STRING, &mapping,
          "Do not wait for other mappings' sweeps and dead letters", "NAME"},
+        {"all", 0, 0, G_OPTION_ARG_NONE, &all, "Wait for the late passes too", NULL},
         {0},
     };
     const CommandLine line = {
         NULL,
-        "Exits 0 once all that was committed before the call has had both "
-        "passes, sweeps included.\nOtherwise says what is pending, and exits 1.",
+        "Exits 0 once all that was committed before the call has had its first and its settle "
+        "pass, sweeps included.\nOtherwise says what is pending, and exits 1.",
         options};
     g_autoptr(GError) error = NULL;
     g_autoptr(Config) config = command_begin(&line, &argc, &argv, &error);
-    int64_t patience = 30 * SECOND;
+    int64_t patience = 30 * SECOND + (all && config != NULL ? config->last_delay : 0);
     if (config == NULL || (timeout != NULL && !duration_parse(timeout, &patience, &error)) ||
         (mapping != NULL && config_find_mapping(config, mapping, &error) == NULL))
         return command_fail(error);
@@ -47,7 +50,7 @@ int command_wait(int argc, char **argv)
     int64_t deadline = clock_now() + patience;
     g_autoptr(Journal) journal = open_journal(config, deadline, &error);
     if (journal == NULL || !tail_wait(config, journal, mapping, deadline, &error) ||
-        !apply_wait(config, journal, mapping, deadline, &error))
+        !apply_wait(config, journal, (ProofScope){mapping, all}, deadline, &error))
         return command_fail(error);
     return EXIT_DONE;
 }

@@ -136,6 +136,27 @@ static void read_port(SettingValue value, G_GNUC_UNUSED void *target)
     read_integer(value, &port);
 }
 
+static void read_delays(SettingValue value, void *target)
+{
+    Config *config = target;
+    Delays *delays = &config->delays;
+    if (node_count(value.node) == 0 || node_count(value.node) > MOST_DELAYS) {
+        value_refuse(value, "it takes from 1 to %d delays, such as [\"1s\", \"30s\"]", MOST_DELAYS);
+        return;
+    }
+    size_t problems = value.reader->problem_count;
+    for (delays->count = 0; delays->count < node_count(value.node); delays->count++) {
+        SettingValue item = value_item(value, delays->count);
+        int64_t *delay = &delays->items[delays->count];
+        read_duration(item, delay);
+        if (delays->count > 0 && value.reader->problem_count == problems && delay[0] <= delay[-1])
+            value_refuse(item, "each delay counts from the change, so it must be longer than the "
+                               "one before");
+    }
+    config->settle = delays->items[0];
+    config->last_delay = delays->items[delays->count - 1];
+}
+
 static void read_brokers(SettingValue value, void *target)
 {
     g_auto(GStrv) brokers = NULL;
@@ -442,8 +463,8 @@ const Setting file_settings[] = {
     {"name", read_name, offsetof(Config, name), "names topics and groups",
      .fallback = "\"cachetail\""},
     {"state_dir", read_path, offsetof(Config, state_dir), .description = "the folder for state"},
-    {"settle", read_duration, offsetof(Config, settle), "the delay before the settle pass",
-     .fallback = "\"1s\""},
+    {"settle", read_delays, 0, "the delay before the settle pass, or a list with those of later passes",
+     .fallback = "[\"1s\", \"30s\"]"},
     {"sweep_rate", read_integer, offsetof(Config, sweep_rate),
      "keys a second that sweeps may delete", .fallback = "20000L", .least = 1, .most = MOST_RATE},
     {"delete_rate", read_integer, offsetof(Config, delete_rate),

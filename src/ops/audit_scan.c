@@ -102,7 +102,8 @@ static bool await_changes(Audit *audit, GError **error)
     if (*doubt == NULL) {
         if (open_journal(audit, doubt) &&
             tail_wait(audit->config, audit->journal, audit->mapping->name, deadline, doubt) &&
-            apply_wait(audit->config, audit->journal, audit->mapping->name, deadline, doubt))
+            apply_wait(audit->config, audit->journal, (ProofScope){.mapping = audit->mapping->name},
+                       deadline, doubt))
             return true;
         g_prefix_error(doubt, "the service has not caught up, and may yet fix some stale keys: ");
     }

@@ -24,13 +24,13 @@ static bool run_round(Proof *proof, Journal *journal, GError **error)
     return true;
 }
 
-bool apply_wait(const Config *config, Journal *journal, const char *mapping, int64_t deadline,
+bool apply_wait(const Config *config, Journal *journal, ProofScope scope, int64_t deadline,
                 GError **error)
 {
-    if (mapping != NULL && config_find_mapping(config, mapping, error) == NULL)
+    if (scope.mapping != NULL && config_find_mapping(config, scope.mapping, error) == NULL)
         return false;
     g_autoptr(Proof) proof =
-        proof_new(journal_id(journal), journal_partitions(journal), mapping, deadline);
+        proof_new(config, journal_id(journal), journal_partitions(journal), scope, deadline);
     for (int64_t pause = SHORTEST_POLL;; pause = MIN(pause * 9 / 8, LONGEST_POLL)) {
         g_autoptr(GError) trouble = NULL;
         run_round(proof, journal, &trouble);

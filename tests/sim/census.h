@@ -13,6 +13,7 @@
     X(LOOKUP, "lookups")                                                      \
     X(FAILED_LOOKUP, "lookups that failed")                                   \
     X(STALE_WRITE, "old values that readers cached")                          \
+    X(SLOW_WRITE, "old values from readers that only a late pass covers")     \
     X(LEASE_LOST, "leases that were ended")                                   \
     X(EARLY_DELETE, "deletes by the shortcut")                                \
     X(SETTLE_DELETE, "deletes by the settle pass")                            \

@@ -139,7 +139,8 @@ static void read_history(void *data)
         return;
     }
     tell("wait %u has seen the tail arrive", wait->number);
-    wait->proof = proof_new(wait->journal_id, setup.partitions, mapping_of(wait), wait->deadline);
+    wait->proof = proof_new(setup.config, wait->journal_id, setup.partitions,
+                            (ProofScope){mapping_of(wait), wait->scope.all_passes}, wait->deadline);
     agenda_after(broker_latency(), begin_round, wait);
 }
 
@@ -188,12 +189,14 @@ const WaitReport *command_wait(int64_t timeout, bool only_users)
     SimWait *wait = agenda_adopt(g_new0(SimWait, 1), sim_wait_free);
     wait->scope = promise_scope_now();
     wait->scope.only_users = only_users;
+    wait->scope.all_passes = setup.config->delays.count > 1 && dice_percent(50);
     wait->number = dice_between(100, 999);
     g_strlcpy(wait->journal_id, broker_id(), sizeof wait->journal_id);
     wait->deadline = agenda_now() + timeout;
     wait->pause = 20 * MILLISECOND;
-    tell("wait %u begins%s, after commit %u", wait->number,
-         only_users ? " for the mapping \"user\"" : "", wait->scope.last_commit);
+    tell("wait %u begins%s%s, after commit %u", wait->number,
+         wait->scope.all_passes ? " with --all" : "", only_users ? " for the mapping \"user\"" : "",
+         wait->scope.last_commit);
     agenda_after(dice_span(100, 10 * MILLISECOND), read_end, wait);
     return &wait->report;
 }

@@ -13,6 +13,7 @@ typedef struct {
     const CacheName *name;
     unsigned version;
     unsigned token; /* of its lease, or 0 */
+    bool is_slow;
 } CacheFill;
 
 static struct {
@@ -47,10 +48,13 @@ static void finish_fill(void *data)
     if (!cache_answers(server))
         return;
     if (fill->token == 0)
-        cache_set(server, fill->name, (CacheValue){.version = fill->version});
+        cache_set(server, fill->name,
+                  (CacheValue){.version = fill->version, .is_slow = fill->is_slow});
     else if (!cache_holds_whole(server, fill->name->slot) ||
              !lease_fill(server, fill->name, fill->token, fill->version))
         return;
+    if (fill->is_slow && shop_stale_for(fill->name, fill->version) >= setup.config->settle)
+        census_count(SAW_SLOW_WRITE);
     tell("a reader%s puts %s on Redis %u, as of commit %u", fill->token != 0 ? " with a lease" : "",
          fill->name->text, server->number, fill->version);
     if (shop_stale_for(fill->name, fill->version) >= 0)
@@ -82,6 +86,9 @@ static void read_through_cache(void)
         dice_percent(15)) {
         fill->token = lease_take(server, name);
         longest = 8 * SECOND;
+    } else if (setup.config->delays.count > 1 && dice_percent(25)) {
+        fill->is_slow = true;
+        longest = setup.config->last_delay - 1;
     }
     agenda_after(dice_percent(10) ? longest : dice_span(100, longest), finish_fill, fill);
 }

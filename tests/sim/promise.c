@@ -27,7 +27,7 @@ void promise_begin(void)
 
 WaitScope promise_scope_now(void)
 {
-    return (WaitScope){agenda_now(), shop_last_shown(VISIBILITY_SOURCE)->serial, false};
+    return (WaitScope){agenda_now(), shop_last_shown(VISIBILITY_SOURCE)->serial, false, false};
 }
 
 static NameSet excused_names(const ShopCommit *commit)
@@ -101,7 +101,8 @@ static char *find_stale_copy(WaitScope scope, const CacheName *name)
 {
     for (unsigned i = 0; i < setup.cache_servers; i++) {
         const CacheValue *value = &cache_server(i)->values[name->index];
-        if (!value->exists || value->restored_at >= scope.began)
+        if (!value->exists || value->restored_at >= scope.began ||
+            (value->is_slow && !scope.all_passes))
             continue;
         const ShopCommit *missed = find_missed_commit(scope, name, value);
         if (missed != NULL)

@@ -115,7 +115,11 @@ static void draw_mappings(GString *text, RedisMode mode)
 static void draw_settings(GString *text)
 {
     g_string_append(text, "name = \"sim\"; ");
-    append_duration(text, "settle", 50 * MILLISECOND, 2 * SECOND);
+    int64_t delay = dice_between(50, 2000);
+    g_string_append_printf(text, "settle = [\"%" PRId64 "ms\"", delay);
+    for (int64_t more = dice_percent(50) ? dice_between(1, MOST_DELAYS - 1) : 0; more > 0; more--)
+        g_string_append_printf(text, ", \"%" PRId64 "ms\"", delay += dice_between(1, 2500));
+    g_string_append(text, "]; ");
     append_duration(text, "refresh_lag", SECOND, 10 * SECOND);
     if (setup.bulk == BULK_NONE && dice_percent(10))
         g_string_append(text, "sweep_rate = 20; ");

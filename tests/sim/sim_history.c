@@ -43,6 +43,7 @@ static char *find_wrong_value(void)
 {
     WaitScope scope = promise_scope_now();
     scope.began = NEVER;
+    scope.all_passes = true;
     char *stale = promise_find_stale(scope);
     return stale != NULL ? stale : promise_find_lost_value();
 }
@@ -78,7 +79,8 @@ static void await_proof(void)
 static void await_quiet(void)
 {
     int64_t deadline = agenda_now() + PATIENCE;
-    for (; agenda_now() < promise_last_work() + QUIET_TIME; pass_time_attended())
+    for (; agenda_now() < promise_last_work() + setup.config->last_delay + QUIET_TIME;
+         pass_time_attended())
         if (agenda_now() > deadline)
             story_fail("wait succeeded long ago, and the work does not end");
     g_autofree char *wrong = find_wrong_value();

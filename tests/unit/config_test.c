@@ -61,6 +61,7 @@ static void test_defaults(void)
     g_autoptr(Config) config = load(VALID);
     g_assert_cmpstr(config->state_dir, ==, "/var/lib/cachetail/cachetail");
     g_assert_cmpint(config->settle, ==, SECOND);
+    g_assert_cmpint(config->last_delay, ==, 30 * SECOND);
     g_assert_cmpint(config->sweep_rate, ==, 20000);
     g_assert_cmpint(config->give_up_after, ==, 30 * SECOND);
     g_assert_cmpint(config->auto_replay, ==, MINUTE);
@@ -144,6 +145,11 @@ static void test_problems(void)
         {VALID "retry.auto_replay = \"1m\";", "4: *retry = { auto_replay"},
         {VALID "@include \"/\"", "4: @include is not supported"},
         {VALID "settle = 5;", "4: *no unit; did you mean \"5s\""},
+        {VALID "settle = [];", "4: settle*from 1 to 4 delays"},
+        {VALID "settle = [\"1s\", \"2s\", \"3s\", \"4s\", \"5s\"];",
+         "4: settle*from 1 to 4 delays"},
+        {VALID "settle = [\"30s\", \"1s\"];", "4: settle*longer than the one before"},
+        {VALID "settle = [1, 30];", "4: *no unit"},
         {VALID "settle = 5s;", "4: *double quotes"},
         {VALID "settle = '5s';", "4: *single or curly"},
         {VALID "setle = \"5s\";", "4: *did you mean \"settle\"?"},

@@ -82,11 +82,21 @@ typedef struct {
     bool use_replicas;
 } ServeConfig;
 
+#define MOST_DELAYS 4
+
+/* From a change's being visible to each pass after the first. At least one, and they rise. */
+typedef struct {
+    int64_t items[MOST_DELAYS];
+    size_t count;
+} Delays;
+
 typedef struct {
     char *path;
     char *name;
     char *state_dir;
-    int64_t settle;
+    Delays delays;
+    int64_t settle; /* the first of them */
+    int64_t last_delay;
     int64_t sweep_rate;  /* keys a second */
     int64_t delete_rate; /* keys a second, or 0 for no limit */
     int64_t load_rate;   /* keys a second */

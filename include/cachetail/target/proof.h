@@ -10,9 +10,14 @@
 
 typedef struct Proof Proof;
 
-/* With `mapping`, only that mapping's sweeps and letters count. Both texts must outlive it. */
-Proof *proof_new(const char *journal_id, unsigned partitions, const char *mapping,
-                 int64_t deadline);
+typedef struct {
+    const char *mapping; /* unless it is NULL, only that mapping's sweeps and letters count */
+    bool all_passes;     /* the late ones too */
+} ProofScope;
+
+/* `config` has the delays that are to be proved. It and the texts must outlive the proof. */
+Proof *proof_new(const Config *config, const char *journal_id, unsigned partitions,
+                 ProofScope scope, int64_t deadline);
 void proof_free(Proof *proof);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Proof, proof_free)
 

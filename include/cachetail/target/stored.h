@@ -24,6 +24,12 @@ static inline int64_t progress_delivered(const Pb__Progress *progress)
     return MAX(progress->delivered, progress->settled);
 }
 
+/* The first offset that has not had its late passes. */
+static inline int64_t progress_late(const Pb__Progress *progress)
+{
+    return progress->settled - progress->late_behind;
+}
+
 /* The key of the partition's watermark on a Redis node. The caller frees it. */
 char *progress_watermark_key(const Config *config, unsigned partition, const Topology *topology,
                              size_t node);

@@ -4,6 +4,7 @@
 #include "cachetail/base/message.h"
 #include "cachetail/target/stored.h"
 #include "dead_letters.h"
+#include "late_passes.h"
 #include "passes.h"
 #include "probes.h"
 #include "recoveries.h"
@@ -14,6 +15,8 @@
 
 /* After this long without progress, a replica no longer keeps the journal from being trimmed. */
 #define LONGEST_STANDSTILL (7 * DAY)
+/* More repayments than a process can have ended without saving. */
+#define UNSAVED_REPAYMENTS 65536
 #define LOST_LATEST "the journal has lost its latest records"
 
 /* The loading and saving of one partition's progress. */
@@ -62,12 +65,15 @@ static void take_up(Target *target, Partition *partition, const LoadJob *job)
     partition->known_end = job->end;
     partition->first_start = stored->first_start;
     partition->recovery_end = partition->saved_recovery_end = stored->recovery_end;
+    partition->repayments_begun = partition->repayments_ended =
+        stored->repayments + (stored != &blank ? UNSAVED_REPAYMENTS : 0);
     partition->saving->verified = stored->verified;
     partition->has_changed = true;
     actions_log(target, LOG_LEVEL_INFO, "applying partition %u from offset %" PRId64,
                 partition->number, stored->settled);
     dead_letters_reset(target, partition->number);
     replicas_take_up(target, partition, stored);
+    late_passes_take_up(target, partition, stored);
     probes_take_up(target, partition, stored);
     if (partition->number == 0)
         sweeps_start(target, partition, stored->sweeps);
@@ -121,6 +127,7 @@ static void drop(Target *target, unsigned number)
         if (number == 0)
             sweeps_stop(target);
         probes_drop(partition);
+        late_passes_drop(partition);
         replicas_drop(partition);
         dead_letters_reset(target, number);
     }
@@ -158,6 +165,13 @@ static GBytes *pack_progress(const Target *target, const Partition *partition)
     progress.delivered = partition_done(partition, PASS_FIRST);
     progress.settled = partition_settled(partition);
     progress.verified = probes_verified(partition);
+    progress.late_behind = progress.settled - late_passes_done(partition);
+    progress.late_verified = MIN(probes_late_verified(partition), late_passes_done(partition));
+    Pb__Delays delays = PB__DELAYS__INIT;
+    delays.first = target->config->settle;
+    delays.last = target->config->last_delay;
+    progress.delays = &delays;
+    progress.repayments = partition->repayments_begun;
     progress.next_replay = replays_next(target);
     progress.recovery_end = partition->recovery_end;
     progress.first_start = partition->first_start;
@@ -185,6 +199,7 @@ static void finish_save(Target *target, Job *base)
         g_clear_pointer(&base->error, g_free);
     }
     if (take_back(target, base)) {
+        partition->is_saved = true;
         partition->saved_recovery_end = partition->saving->recovery_end;
         partition->saving->stored = job->is_too_large ? NULL : g_bytes_ref(job->progress);
     } else {
@@ -210,7 +225,7 @@ static void save(Target *target, Partition *partition)
     job->progress = g_steal_pointer(&progress);
     int64_t needed = MIN(replicas_lowest(target, partition, LONGEST_STANDSTILL),
                          rereads_lowest(target, partition));
-    job->release = MIN(partition_settled(partition), needed);
+    job->release = MIN(late_passes_done(partition), needed);
     saving->jobs++;
     actions_run(target, &job->job);
 }

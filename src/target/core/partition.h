@@ -37,13 +37,16 @@ struct Partition {
     int64_t recovery_end;
     int64_t saved_recovery_end;
 
-    /* How many ranges have been settled again, in the watermark's sense. */
+    /* How many ranges have been applied again, for a replica or as a late pass. None begins before
+     * this owner has saved the count, so that no number is used twice. */
+    bool is_saved;
     int64_t repayments_begun;
     int64_t repayments_ended;
 
-    /* These four are gone once it is dropped, and the first three come when it begins to run. */
+    /* These five are gone once it is dropped, and the first four come when it begins to run. */
     SettleGate *gate;
     struct CatchUp *catch_ups; /* for each replica */
+    struct LatePasses *late;
     struct NodeWatermarks *watermarks;
     struct Saving *saving;
 };

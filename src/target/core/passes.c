@@ -2,6 +2,7 @@
 
 #include "actions.h"
 #include "deletes.h"
+#include "late_passes.h"
 #include "probes.h"
 #include "recoveries.h"
 #include "refreshes.h"
@@ -173,6 +174,12 @@ static void note_kind(Partition *partition, const Pb__Record *record)
         partition_rule_out_first_start(partition);
 }
 
+/* A replay comes after its change's own passes, or else those are still to come. */
+static bool needs_late_pass(const RecordPass *pass)
+{
+    return !pass->record->replay && (pass->record->n_keys > 0 || has_due_sweeps(pass));
+}
+
 /* One record that is not ripe holds up the other partitions too. Theirs came at much the same time,
  * so they lose at most one more delay. */
 static void settle_if_ripe(Target *target)
@@ -191,6 +198,8 @@ static void settle_if_ripe(Target *target)
         send_keys(target, pass);
         send_sweeps(target, pass, NULL);
         follow_redo(target, pass, NULL);
+        if (needs_late_pass(pass))
+            late_passes_add_record(target, partition, pass->offset);
     }
     work_end_part(target, &pass->work);
 }
@@ -220,15 +229,20 @@ static KeyMask *keys_of_mapping(const RecordPass *pass, const char *mapping)
     return keys;
 }
 
-static void apply_again(Target *target, Reread *reread, int64_t offset, Bytes bytes)
+/* A Bloom filter is built from what is visible, so no slow reader can spoil it. */
+static void send_late(Target *target, RecordPass *pass, const Reread *reread)
+{
+    g_autofree KeyMask *keys = key_mask_new_full(pass->key_count);
+    rereads_drop_repeats(target, pass->record, keys);
+    refreshes_take(target, pass, keys);
+    deletes_send(target, pass, keys, TOPOLOGY_NO_NODE, false);
+    send_sweeps(target, pass, reread);
+}
+
+static void send_again(Target *target, RecordPass *pass, const Reread *reread)
 {
     const RereadPlan *plan = &reread->plan;
-    Pb__Record *record = record_unpack(bytes, NULL);
-    if (record == NULL)
-        return;
-    RecordPass *pass = record_pass_new(reread->work.partition, &reread->work, PASS_REREAD, offset,
-                                       record, bytes.len);
-    if (offset >= plan->keys_from) {
+    if (pass->offset >= plan->keys_from) {
         g_autofree KeyMask *keys = plan->mapping != NULL ? keys_of_mapping(pass, plan->mapping)
                                                          : key_mask_new_full(pass->key_count);
         deletes_feed_blooms(target, pass);
@@ -236,8 +250,21 @@ static void apply_again(Target *target, Reread *reread, int64_t offset, Bytes by
     }
     if (plan->kind != REREAD_MISSED)
         send_sweeps(target, pass, reread);
-    if (plan->kind == REREAD_REWIND && offset >= plan->keys_from)
+    if (plan->kind == REREAD_REWIND && pass->offset >= plan->keys_from)
         follow_redo(target, pass, &plan->scope);
+}
+
+static void apply_again(Target *target, Reread *reread, int64_t offset, Bytes bytes)
+{
+    Pb__Record *record = record_unpack(bytes, NULL);
+    if (record == NULL)
+        return;
+    RecordPass *pass = record_pass_new(reread->work.partition, &reread->work, PASS_REREAD, offset,
+                                       record, bytes.len);
+    if (reread->plan.kind != REREAD_LATE)
+        send_again(target, pass, reread);
+    else if (needs_late_pass(pass))
+        send_late(target, pass, reread);
     work_end_part(target, &pass->work);
 }
 
@@ -348,8 +375,10 @@ bool passes_take_gap(Target *target, Pass cursor, Partition *partition, int64_t 
 
 void passes_tend(Target *target)
 {
-    for (Partition *each = NULL; partition_next(target, &each);)
+    for (Partition *each = NULL; partition_next(target, &each);) {
         wake_at(target, settle_gate_advance(each->gate, target->time.now));
+        late_passes_follow_gate(target, each);
+    }
     settle_if_ripe(target);
 }
 

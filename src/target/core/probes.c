@@ -6,6 +6,7 @@
 #include "actions.h"
 #include "cachetail/base/message.h"
 #include "cachetail/target/stored.h"
+#include "late_passes.h"
 #include "recoveries.h"
 #include "replicas.h"
 #include "rereads.h"
@@ -45,11 +46,13 @@ typedef struct {
     ServerMark found; /* while it is being repaired */
     char *swept_for;  /* as in WatermarkEvidence */
     int64_t verified;
+    int64_t late_verified;
     char *error; /* why the last probe failed, on a server that answers */
 
     /* When the last probe was sent */
     int64_t probed_at;
     int64_t probed_settled;
+    int64_t probed_late;
     int64_t probed_version;
     uint64_t probed_arrival; /* the node's; 0 has it probed again at once */
 } NodeWatermark;
@@ -59,6 +62,7 @@ typedef struct NodeWatermarks {
     GHashTable *healthy_identities;
     bool has_met_redis; /* false only until the very first start has learnt its nodes */
     int64_t verified;
+    int64_t late_verified;
 } NodeWatermarks;
 
 static void server_mark_set(ServerMark *mark, const char *identity, const char *watermark)
@@ -148,7 +152,8 @@ void probes_take_up(Target *target, Partition *partition, const Pb__Progress *st
                               .healthy_identities =
                                   g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                               .has_met_redis = stored->n_nodes > 0,
-                              .verified = stored->verified};
+                              .verified = stored->verified,
+                              .late_verified = stored->late_verified};
     for (size_t i = 0; i < stored->n_nodes; i++) {
         const Pb__NodeProgress *node = stored->nodes[i];
         NodeWatermark *mark = add_node(marks, node->label);
@@ -191,6 +196,11 @@ const char *probes_identity(const Partition *partition, const Node *node)
 int64_t probes_verified(const Partition *partition)
 {
     return partition->watermarks->verified;
+}
+
+int64_t probes_late_verified(const Partition *partition)
+{
+    return partition->watermarks->late_verified;
 }
 
 void probes_save(const Target *target, const Partition *partition, GString *progress)
@@ -274,10 +284,12 @@ static void take_healthy(Target *target, Partition *partition, NodeWatermark *ma
     char *watermark = probe->replaced ? probe->replacement : probe->found;
     believe(partition, mark, (ServerMark){probe->job.identity, watermark, nodes_routing(target)});
     /* After a surprise nothing was written, so that is still to do. */
-    if (is_as_expected)
+    if (is_as_expected) {
         mark->verified = mark->probed_settled;
-    else
+        mark->late_verified = mark->probed_late;
+    } else {
         mark->probed_arrival = 0;
+    }
 }
 
 /* In a rebalance, another process may have met this server first, called for its sweep, and written
@@ -318,6 +330,7 @@ static void judge(Target *target, Partition *partition, NodeWatermark *mark, con
         return;
     }
     mark->verified = partition->watermarks->verified = UNVERIFIED;
+    mark->late_verified = partition->watermarks->late_verified = UNVERIFIED;
     partition->has_changed = true;
     if (nodes_keys_move(target) && probe->cluster == NULL) {
         mark->state = PROBE_SUSPECTS;
@@ -374,7 +387,7 @@ static char *next_watermark(const Target *target, const Partition *partition, co
     int64_t owed_from = replicas_lowest(target, partition, NEVER);
     Watermark watermark = {.settled = settled,
                            .sweeps_from = MIN(settled, sweeps_from),
-                           .owed_from = MIN(settled, owed_from),
+                           .owed_from = MIN(late_passes_done(partition), owed_from),
                            .repayments = partition->repayments_ended,
                            .recovery_end = partition->recovery_end};
     return watermark_format(target->journal_id, &watermark);
@@ -402,6 +415,7 @@ static void send_probe(Target *target, Partition *partition, NodeWatermark *mark
     mark->awaited = probe;
     mark->probed_at = target->time.now;
     mark->probed_settled = partition_settled(partition);
+    mark->probed_late = late_passes_done(partition);
     mark->probed_version = other_words_version(target, partition);
     mark->probed_arrival = node->arrival;
     nodes_run(target, node, &probe->job);
@@ -430,6 +444,7 @@ void probes_tend(Target *target, Partition *partition)
     if (nodes_topology(target) == NULL || is_recovering)
         return;
     int64_t verified = partition_settled(partition);
+    int64_t late_verified = late_passes_done(partition);
     for (int i = 0; i < (int)nodes_count(target); i++) {
         const Node *node = nodes_at(target, i);
         NodeWatermark *mark = find(partition, node->label);
@@ -442,7 +457,11 @@ void probes_tend(Target *target, Partition *partition)
         if (wants_probe(target, partition, mark, node))
             send_probe(target, partition, mark, i);
         verified = MIN(verified, mark->verified);
+        late_verified = MIN(late_verified, mark->late_verified);
     }
+    /* It falls when a replica that was left out has its late passes to come. */
+    partition->has_changed |= late_verified != partition->watermarks->late_verified;
+    partition->watermarks->late_verified = late_verified;
     if (verified > partition->watermarks->verified) {
         partition->watermarks->verified = verified;
         partition->has_changed = true;

@@ -20,5 +20,8 @@ void probes_tend(Target *target, Partition *partition);
 /* Every node's watermark was found healthy after the settle pass had reached this offset. */
 int64_t probes_verified(const Partition *partition);
 
+/* The same for the late passes. */
+int64_t probes_late_verified(const Partition *partition);
+
 /* Adds `nodes` to a packed pb.Progress. */
 void probes_save(const Target *target, const Partition *partition, GString *progress);

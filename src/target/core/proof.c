@@ -9,6 +9,8 @@
 struct Proof {
     const char *journal_id;
     const char *mapping;
+    bool all_passes;
+    int64_t delay;
     int64_t deadline;
     unsigned count;
     int64_t *ends; /* the offset after each partition's first barrier; NULL until there are any */
@@ -34,11 +36,14 @@ static void begin_round(Proof *proof)
     g_string_truncate(proof->pending, 0);
 }
 
-Proof *proof_new(const char *journal_id, unsigned partitions, const char *mapping, int64_t deadline)
+Proof *proof_new(const Config *config, const char *journal_id, unsigned partitions,
+                 ProofScope scope, int64_t deadline)
 {
     Proof *proof = g_new(Proof, 1);
     *proof = (Proof){.journal_id = journal_id,
-                     .mapping = mapping,
+                     .mapping = scope.mapping,
+                     .all_passes = scope.all_passes,
+                     .delay = scope.all_passes ? config->last_delay : config->settle,
                      .deadline = deadline,
                      .count = partitions,
                      .is_done = g_new0(bool, partitions),
@@ -120,6 +125,20 @@ static bool check_passes(Proof *proof, const Pb__Progress *progress, int64_t end
     return false;
 }
 
+/* An earlier release stores no delays, and makes no late pass. */
+static bool check_delay(Proof *proof, const Pb__Progress *progress, int64_t end)
+{
+    const Pb__Delays *delays = progress->delays;
+    if (delays != NULL ? (proof->all_passes ? delays->last : delays->first) < proof->delay
+                       : proof->all_passes)
+        note_pending(proof, "the service runs with a shorter `settle` than the file's; reload it");
+    else if (proof->all_passes && progress->late_verified < end)
+        note_pending(proof, "the late pass has not come this far");
+    else
+        return true;
+    return false;
+}
+
 static bool check_sweeps(Proof *proof, const Pb__SweepSet *sweeps, int64_t end)
 {
     bool is_clear = true;
@@ -194,7 +213,7 @@ void proof_take(Proof *proof, const Pb__Progress *progress, Instant time)
         proof->is_done[0] = false;
     }
     int64_t end = MAX(proof->ends[partition], partition == 0 ? proof->sweeps_end : 0);
-    bool is_clear = check_passes(proof, progress, end);
+    bool is_clear = check_passes(proof, progress, end) && check_delay(proof, progress, end);
     is_clear &= check_sweeps(proof, progress->sweeps, end);
     is_clear &= check_replicas(proof, progress, end);
     uint64_t letters = count_letters(proof, progress);

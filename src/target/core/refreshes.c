@@ -132,7 +132,7 @@ static void take_mapping(Target *target, RecordPass *pass, RefreshedMapping *map
     g_autofree KeyMask **masks = g_new0(KeyMask *, shares);
     RecordKeys each = {.record = pass->record};
     for (size_t place = 0, share = 0; record_next_key(&each) && each.group <= group; place++) {
-        if (each.group != group)
+        if (each.group != group || !key_mask_has(keys, place))
             continue;
         if (!is_wanted || each.field.data != NULL ||
             !find_share(target, mapping, each.key, &share)) {

@@ -2,10 +2,8 @@
 
 #include "actions.h"
 #include "cachetail/base/message.h"
+#include "late_passes.h"
 #include "rereads.h"
-
-/* More repayments than a process can have ended without saving, so that no number is used twice. */
-#define UNSAVED_REPAYMENTS 65536
 
 /* One replica in one partition. The two kinds of reread run side by side. */
 typedef struct CatchUp {
@@ -57,8 +55,6 @@ void replicas_take_up(Target *target, Partition *partition, const Pb__Progress *
                              .data = target->visibility};
     partition->gate = settle_gate_new(&setup, stored->settled);
     partition->catch_ups = g_new0(CatchUp, setup.replicas);
-    partition->repayments_begun = partition->repayments_ended =
-        stored->repayments + (stored->n_owed > 0 ? UNSAVED_REPAYMENTS : 0);
     for (size_t i = 0; i < stored->n_owed; i++)
         restore(target, partition, stored->owed[i], stored->settled);
     settle_gate_forget_history(partition->gate, MIN(stored->history_start, partition->known_end),
@@ -76,11 +72,12 @@ static void end_reading_positions(G_GNUC_UNUSED Target *target, const Reread *re
     reread->work.partition->catch_ups[reread->plan.replica].is_reading_positions = false;
 }
 
-static void end_settling(G_GNUC_UNUSED Target *target, const Reread *reread)
+static void end_settling(Target *target, const Reread *reread)
 {
     Partition *partition = reread->work.partition;
     CatchUp *catch_up = &partition->catch_ups[reread->plan.replica];
     settle_gate_caught_up(partition->gate, reread->plan.replica, reread->plan.to);
+    late_passes_add_range(target, partition, reread->plan.from, reread->plan.to);
     catch_up->is_settling = false;
     catch_up->stuck_since = 0;
     partition->repayments_ended++;
@@ -95,7 +92,7 @@ static void tend_catch_up(Target *target, Partition *partition, size_t replica)
 
     int64_t ripe = MIN(lag.ripe, partition->next[PASS_SETTLE]);
     bool reads = lag.wants_unread && !catch_up->is_reading_positions;
-    bool settles = lag.from < ripe && !catch_up->is_settling;
+    bool settles = lag.from < ripe && !catch_up->is_settling && partition->is_saved;
     if (!(reads || settles) || !is_due(target, catch_up->started_at + BUSY_INTERVAL))
         return;
     catch_up->started_at = target->time.now;
@@ -172,9 +169,6 @@ int64_t replicas_count_behind(const Target *target)
 
 void replicas_save(const Target *target, const Partition *partition, GString *progress)
 {
-    Pb__Progress piece = PB__PROGRESS__INIT;
-    piece.repayments = partition->repayments_begun;
-    message_append(progress, &piece.base);
     for (size_t i = 0; i < endpoints(target)->count; i++) {
         ReplicaLag lag = settle_gate_lag(partition->gate, i);
         if (lag.from == lag.to)
@@ -184,6 +178,7 @@ void replicas_save(const Target *target, const Partition *partition, GString *pr
         owed.from = lag.from;
         owed.to = lag.to;
         owed.since = partition->catch_ups[i].stuck_since;
+        Pb__Progress piece = PB__PROGRESS__INIT;
         piece.owed = &(Pb__OwedReplica *){&owed};
         piece.n_owed = 1;
         message_append(progress, &piece.base);

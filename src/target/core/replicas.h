@@ -18,5 +18,5 @@ int64_t replicas_lowest(const Target *target, const Partition *partition, int64_
 /* How many have records pending, in any partition. */
 int64_t replicas_count_behind(const Target *target);
 
-/* Adds `owed` and `repayments` to a packed pb.Progress. */
+/* Adds `owed` to a packed pb.Progress. */
 void replicas_save(const Target *target, const Partition *partition, GString *progress);

@@ -1,13 +1,18 @@
 #include "rereads.h"
 
 #include "actions.h"
+#include "cachetail/base/key_set.h"
 
 /* A seek is costly, so a reread keeps the cursor for this long, also while its node is busy. */
 #define TURN (500 * MILLISECOND)
+/* What is remembered of the keys that a reread has met. Hot keys come again long before that. */
+#define MOST_MET_KEYS 16384
+#define MOST_MET_BYTES (1 << 20)
 
 typedef struct Rereads {
     GQueue unread;
     Reread *current;
+    KeySet met;
     int64_t turn_ends_at; /* NEVER until its first record has come, however long the seek takes */
 } Rereads;
 
@@ -19,6 +24,7 @@ void rereads_start(Target *target)
 void rereads_free(Target *target)
 {
     g_assert(target->rereads->unread.length == 0);
+    key_set_clear(&target->rereads->met);
     g_free(target->rereads);
 }
 
@@ -57,6 +63,7 @@ static void move_cursor(Target *target, Reread *reread)
                                            .partition = reread->work.partition->number,
                                            .offset = reread->next});
     rereads->current = reread;
+    key_set_reset(&rereads->met);
     rereads->turn_ends_at = NEVER;
 }
 
@@ -89,6 +96,20 @@ void rereads_choose(Target *target, bool (*has_room)(const Target *, const Rerea
 Reread *rereads_current(const Target *target)
 {
     return target->rereads->current;
+}
+
+void rereads_drop_repeats(Target *target, const Pb__Record *record, KeyMask *keys)
+{
+    KeySet *met = &target->rereads->met;
+    if (met->count > MOST_MET_KEYS || key_set_text_size(met) > MOST_MET_BYTES)
+        key_set_reset(met);
+    RecordKeys each = {.record = record};
+    for (size_t place = 0; record_next_key(&each); place++) {
+        size_t count = met->count;
+        key_set_add_member(met, &(KeyMember){each.key, each.field, each.field.data != NULL});
+        if (met->count == count)
+            key_mask_remove(keys, place);
+    }
 }
 
 static void stop_reading(Target *target, Reread *reread)

@@ -10,6 +10,7 @@ typedef enum {
     REREAD_REFUSED,   /* one mapping's keys and sweeps, which Redis refused */
     REREAD_REWIND,    /* the keys and sweeps that a node has lost */
     REREAD_CATCH_UP,  /* keys and sweeps, for a replica that was left out */
+    REREAD_LATE,      /* keys and sweeps, for a late pass */
     REREAD_POSITIONS, /* only the positions, for such a replica */
 } RereadKind;
 
@@ -48,6 +49,9 @@ Reread *rereads_current(const Target *target);
 
 /* The current one goes on at `next`. Past its end, it has been read. */
 void rereads_move(Target *target, int64_t next);
+
+/* Takes out of `keys` those that the current one has met already, as far as it remembers. */
+void rereads_drop_repeats(Target *target, const Pb__Record *record, KeyMask *keys);
 
 /* The first offset that one of them has yet to read, or NEVER. */
 int64_t rereads_lowest(const Target *target, const Partition *partition);

@@ -9,6 +9,7 @@
  * deletes.c      sends keys to their nodes, retries, and gives up
  * probes.c       checks and advances the watermarks; watermark.c judges what it finds
  * replicas.c     applies records again for MySQL replicas that were left out
+ * late_passes.c  applies them again after each further delay of `settle`
  * sweeps.c       keeps the pending sweeps, in sweep_queue.c, and obeys the operator
  * scan.c         scans one node for them
  * recoveries.c   calls for a sweep where records or deletes are lost

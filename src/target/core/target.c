@@ -1,6 +1,7 @@
 #include "actions.h"
 #include "dead_letters.h"
 #include "deletes.h"
+#include "late_passes.h"
 #include "ownership.h"
 #include "passes.h"
 #include "probes.h"
@@ -130,6 +131,8 @@ static void tend_all(Target *target)
 {
     passes_tend(target);
     replicas_tend(target);
+    for (Partition *each = NULL; partition_next(target, &each);)
+        late_passes_tend(target, each);
     refreshes_tend(target);
     sweeps_tend(target);
     for (Partition *each = NULL; partition_next(target, &each);)

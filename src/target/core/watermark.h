@@ -7,8 +7,8 @@
 typedef struct {
     int64_t settled;      /* the keys before this offset are deleted, or are dead letters */
     int64_t sweeps_from;  /* the sweeps before this one have ended */
-    int64_t owed_from;    /* nothing before this one is pending for a replica */
-    int64_t repayments;   /* how many ranges had been settled again for replicas */
+    int64_t owed_from;    /* nothing before this one is pending for a replica, or for a late pass */
+    int64_t repayments;   /* how many ranges had been applied again for those */
     int64_t recovery_end; /* all that holds only once partition 0 has swept up to this offset */
 } Watermark;
 
