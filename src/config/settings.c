@@ -464,7 +464,7 @@ const Setting file_settings[] = {
      .fallback = "\"cachetail\""},
     {"state_dir", read_path, offsetof(Config, state_dir), .description = "the folder for state"},
     {"settle", read_delays, 0, "the delay before the settle pass, or a list with those of later passes",
-     .fallback = "[\"1s\", \"30s\"]"},
+     .fallback = "(\"1s\", \"30s\")"},
     {"sweep_rate", read_integer, offsetof(Config, sweep_rate),
      "keys a second that sweeps may delete", .fallback = "20000L", .least = 1, .most = MOST_RATE},
     {"delete_rate", read_integer, offsetof(Config, delete_rate),
