@@ -2,6 +2,7 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/suggest.h"
 #include "cachetail/mapping/content.h"
+#include "cachetail/mapping/fingerprint.h"
 #include "settings.h"
 
 #define MAX_KEYS 100
@@ -343,6 +344,7 @@ void read_mappings(SettingValue value, void *target)
         value.reader->context[0] = '\0';
     }
     content_link(mappings);
+    mappings_take_fingerprints(mappings);
     const SettingNode *redis = node_member(config_setting_parent(value.node), "redis");
     for (unsigned i = 0, read = 0; i < node_count(value.node); i++) {
         if (!config_setting_is_group(node_item(value.node, i)))

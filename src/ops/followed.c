@@ -14,25 +14,8 @@
 #define BEGIN_PATIENCE (30 * SECOND)
 #define POLL_INTERVAL (50 * MILLISECOND)
 
-/* Whether the tail runs each mapping that has one of these keys, with its present table and keys.
- */
-static bool is_loaded(const TailStatus *status, const Config *config, const Mapping *mapping)
-{
-    for (unsigned i = 0; i < config->mappings->len; i++) {
-        const Mapping *feeder = config->mappings->pdata[i];
-        if (feeder != mapping && !g_ptr_array_find(feeder->feeds, mapping, NULL))
-            continue;
-        g_autofree char *outline = mapping_outline(feeder);
-        const Pb__MappingState *loaded = tail_status_find(status, feeder->name);
-        if (loaded == NULL || (*loaded->outline != '\0' && !g_str_equal(loaded->outline, outline)))
-            return false;
-    }
-    return true;
-}
-
 /* A tail that is stopped will resume from before now, with whatever mappings it then has. */
-static bool inspect(Journal *journal, const Config *config, const Mapping *mapping, bool *has_begun,
-                    GError **error)
+static bool inspect(Journal *journal, const Mapping *mapping, bool *has_begun, GError **error)
 {
     for (int64_t deadline = clock_now() + PATIENCE; clock_now() < deadline;
          g_usleep(POLL_INTERVAL)) {
@@ -40,7 +23,7 @@ static bool inspect(Journal *journal, const Config *config, const Mapping *mappi
         if (status == NULL)
             return false;
         *has_begun = status->checkpoint != NULL;
-        if (*has_begun && is_loaded(status, config, mapping))
+        if (*has_begun && catalog_follows(status->catalog, mapping, NULL))
             return true;
         unsigned tails = 0;
         if (!journal_count_claims(journal, ROLE_TAIL, &tails, error))
@@ -90,7 +73,7 @@ bool ensure_mapping_followed(const Config *config, const Mapping *mapping, GErro
     g_autoptr(Journal) journal = journal_open(config, JOURNAL_READ, NULL);
     /* An SQLite journal may be on another machine. Then only Redis can tell of the service. */
     bool has_begun = journal == NULL && has_watermark(config);
-    if ((journal == NULL || inspect(journal, config, mapping, &has_begun, error)) &&
+    if ((journal == NULL || inspect(journal, mapping, &has_begun, error)) &&
         (has_begun || begin(config, error)))
         return true;
     g_prefix_error(

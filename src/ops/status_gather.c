@@ -139,13 +139,13 @@ static json_t *list_broken(const Config *config, const TailStatus *stored)
     if (stored->catalog == NULL || stored->catalog->n_mappings == 0)
         return broken; /* the tail has stored nothing of any mapping yet */
     for (unsigned i = 0; i < config->mappings->len; i++) {
-        const char *name = ((const Mapping *)config->mappings->pdata[i])->name;
-        const Pb__MappingState *state = tail_status_find(stored, name);
-        const char *fault =
-            state != NULL ? state->fault : "the service has not loaded it; reload the service";
+        const Mapping *mapping = config->mappings->pdata[i];
+        const char *fault = catalog_follows(stored->catalog, mapping, NULL)
+                                ? catalog_find_mapping(stored->catalog, mapping->name)->fault
+                                : "the service has not loaded it; reload the service";
         if (*fault != '\0')
-            json_array_append_new(
-                broken, json_pack("{ss so}", "mapping", name, "error", jsonify_text(fault)));
+            json_array_append_new(broken, json_pack("{ss so}", "mapping", mapping->name, "error",
+                                                    jsonify_text(fault)));
     }
     return broken;
 }

@@ -99,6 +99,7 @@ static void pack_mappings(const Schema *schema, Pb__Catalog *catalog, GHashTable
         Pb__MappingState *state = catalog->mappings[i] = ALLOCATE(owned, Pb__MappingState, 1);
         pb__mapping_state__init(state);
         state->name = ((const Mapping *)mappings->pdata[i])->name;
+        state->fingerprint = (char *)mapping_fingerprint(mappings->pdata[i]);
         state->outline = keep(owned, mapping_outline(mappings->pdata[i]));
         state->fault = keep(owned, g_strdup(g_hash_table_lookup(faults, state->name)));
         g_autofree char *backlog = schema_find_backlog(schema, mappings->pdata[i]);

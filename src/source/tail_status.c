@@ -26,14 +26,6 @@ void tail_status_free(TailStatus *status)
     g_free(status);
 }
 
-const Pb__MappingState *tail_status_find(const TailStatus *status, const char *mapping)
-{
-    for (size_t i = 0; status->catalog != NULL && i < status->catalog->n_mappings; i++)
-        if (g_str_equal(status->catalog->mappings[i]->name, mapping))
-            return status->catalog->mappings[i];
-    return NULL;
-}
-
 /* Leaves *time alone if the log holds nothing more than the starts of new files. */
 static bool find_next_commit(const MysqlConfig *config, Server *server, const Position *after,
                              int64_t *time, GError **error)

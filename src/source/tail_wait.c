@@ -7,11 +7,11 @@
 #define POLL_INTERVAL (15 * MILLISECOND)
 
 /* *server and *target, the first end of the binlog that was seen, last from call to call. */
-static bool has_arrived(const MysqlConfig *config, Journal *journal, const char *mapping,
+static bool has_arrived(const Config *config, Journal *journal, const char *mapping,
                         Server **server, Position **target, GError **error)
 {
     if (*server == NULL)
-        *server = server_connect_source(config, error);
+        *server = server_connect_source(&config->mysql, error);
     g_autoptr(Position) end = *server != NULL ? server_end(*server, error) : NULL;
     if (end == NULL) {
         g_clear_pointer(server, server_close);
@@ -28,11 +28,11 @@ static bool has_arrived(const MysqlConfig *config, Journal *journal, const char 
         return false;
 
     g_autoptr(HistoryFacts) history =
-        history_fetch(config, *server, checkpoint->position, &checkpoint->anchor, error);
+        history_fetch(&config->mysql, *server, checkpoint->position, &checkpoint->anchor, error);
     g_autoptr(GBytes) catalog = NULL;
     if (history == NULL || !journal_get(journal, CATALOG_NAME, &catalog, error))
         return false;
-    return checkpoint_is_complete(checkpoint, history, catalog, mapping, error);
+    return checkpoint_is_complete(checkpoint, history, catalog, config, mapping, error);
 }
 
 bool tail_wait(const Config *config, Journal *journal, const char *mapping, int64_t deadline,
@@ -41,7 +41,7 @@ bool tail_wait(const Config *config, Journal *journal, const char *mapping, int6
     g_autoptr(Server) server = NULL;
     g_autoptr(Position) target = NULL;
     g_autoptr(GError) failure = NULL;
-    while (!has_arrived(&config->mysql, journal, mapping, &server, &target, &failure) &&
+    while (!has_arrived(config, journal, mapping, &server, &target, &failure) &&
            !error_is_config(failure) && !journal_is_interrupted(journal) &&
            clock_now() < deadline) {
         g_clear_error(&failure);

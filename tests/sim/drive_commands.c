@@ -133,7 +133,7 @@ static void read_history(void *data)
     }
     g_autoptr(HistoryFacts) history = shop_history_facts();
     g_autoptr(GError) error = NULL;
-    if (!checkpoint_is_complete(wait->checkpoint, history, broker_get(CATALOG_NAME),
+    if (!checkpoint_is_complete(wait->checkpoint, history, broker_get(CATALOG_NAME), setup.config,
                                 mapping_of(wait), &error)) {
         look_again(wait, error->message, read_end);
         return;

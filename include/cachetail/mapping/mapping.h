@@ -13,6 +13,8 @@
 /* So that callers can keep the arrays on the stack. */
 #define MAX_INPUTS 64
 
+#define FINGERPRINT_LENGTH 16
+
 /* A column that the mapping reads. Names ignore case. */
 typedef struct {
     char *name;
@@ -45,7 +47,8 @@ typedef struct Mapping {
     GPtrArray *feeds; /* each Mapping with a `content` and a key of this one's; itself first */
     bool refresh;     /* a change rewrites the key, as the first of `feeds` describes it */
     bool populate;    /* even if it is not cached */
-    bool primary_after_write; /* its own setting, or that of one that it feeds */
+    bool primary_after_write;                 /* its own setting, or that of one that it feeds */
+    char fingerprint[FINGERPRINT_LENGTH + 1]; /* private */
 } Mapping;
 
 /* Building. The mapping takes `table`, and owns whatever is stored in `watch` and `spare`. */
@@ -65,8 +68,12 @@ int mapping_find_input(const Mapping *mapping, const char *column);
 /* Whether a key or the field holds the name of its table or database, or a part of one. */
 bool mapping_names_table(const Mapping *mapping);
 
-/* Fingerprints, which may be stored. The caller frees each. The outline is its table and keys as
- * text. The digests are in hex: one of whatever decides which keys its rows have, and one, for a
+/* Hex digits that change with whatever decides which keys the mapping invalidates and what they
+ * hold, in it or in a mapping that feeds its value. Its name and its times do not count. */
+const char *mapping_fingerprint(const Mapping *mapping);
+
+/* Narrower ones, which may be stored too. The caller frees each. The outline is its table and keys
+ * as text. The digests are in hex: one of whatever decides which keys its rows have, and one, for a
  * mapping with a `content`, of what `warm` would write. */
 char *mapping_outline(const Mapping *mapping);
 char *mapping_digest_keys(const Mapping *mapping);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cachetail/binlog/anchor.h"
+#include "cachetail/config/config.h"
 #include "checkpoint.pb-c.h"
 
 #define CHECKPOINT_NAME "checkpoint"
@@ -27,6 +28,15 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Checkpoint, checkpoint_free)
 /* A stored catalog without its tables. NULL if `stored` is, or if it cannot be read. */
 Pb__Catalog *catalog_unpack_mappings(GBytes *stored);
 
+/* NULL unless the tail last ran a mapping of that name. `catalog` may be NULL. */
+const Pb__MappingState *catalog_find_mapping(const Pb__Catalog *catalog, const char *name);
+
+/* Whether the tail last ran the mapping, and all that feed its value, as they are defined here. */
+bool catalog_follows(const Pb__Catalog *catalog, const Mapping *mapping, GError **error);
+
+/* The same, and no change to its keys waits for a fault to be fixed. */
+bool catalog_is_complete(const Pb__Catalog *catalog, const Mapping *mapping, GError **error);
+
 /* `wait` asks these two in turn until both are true. Each round reads the end of the binlog and
  * then the checkpoint, which may be NULL; `target` is the end of the first round. */
 bool checkpoint_has_reached(const Checkpoint *checkpoint, const Position *target,
@@ -35,4 +45,5 @@ bool checkpoint_has_reached(const Checkpoint *checkpoint, const Position *target
 /* `history` (for the checkpoint's position and anchor) and `catalog` (or NULL) were read after the
  * checkpoint. `mapping` is the only one that matters, or NULL. */
 bool checkpoint_is_complete(const Checkpoint *checkpoint, const HistoryFacts *history,
-                            GBytes *catalog, const char *mapping, GError **error);
+                            GBytes *catalog, const Config *config, const char *mapping,
+                            GError **error);

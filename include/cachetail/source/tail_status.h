@@ -15,9 +15,6 @@ TailStatus *tail_status_read(Journal *journal, GError **error);
 void tail_status_free(TailStatus *status);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TailStatus, tail_status_free)
 
-/* NULL unless the tail last ran that mapping. */
-const Pb__MappingState *tail_status_find(const TailStatus *status, const char *mapping);
-
 /* How old the first transaction after the position was when that was read, by the server's own
  * clock; 0 if there is none. Fails if the binlog no longer goes on from there. */
 bool tail_status_measure_lag(const TailStatus *status, const MysqlConfig *config, int64_t *lag,

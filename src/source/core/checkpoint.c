@@ -2,6 +2,7 @@
 
 #include "cachetail/base/error.h"
 #include "cachetail/base/message.h"
+#include "cachetail/mapping/mapping.h"
 #include "cachetail/schema/schema.h"
 
 static ProtobufCBinaryData binary(Bytes bytes)
@@ -91,6 +92,45 @@ Pb__Catalog *catalog_unpack_mappings(GBytes *stored)
     return pb__catalog__unpack(NULL, bytes.len, bytes.data);
 }
 
+const Pb__MappingState *catalog_find_mapping(const Pb__Catalog *catalog, const char *name)
+{
+    for (size_t i = 0; catalog != NULL && i < catalog->n_mappings; i++)
+        if (g_str_equal(catalog->mappings[i]->name, name))
+            return catalog->mappings[i];
+    return NULL;
+}
+
+/* An older release stored only the outline, or just the name. */
+static bool describes(const Pb__MappingState *state, const Mapping *mapping)
+{
+    if (*state->fingerprint != '\0')
+        return g_str_equal(state->fingerprint, mapping_fingerprint(mapping));
+    g_autofree char *outline = mapping_outline(mapping);
+    return *state->outline == '\0' || g_str_equal(state->outline, outline);
+}
+
+bool catalog_follows(const Pb__Catalog *catalog, const Mapping *mapping, GError **error)
+{
+    const Pb__MappingState *state = catalog_find_mapping(catalog, mapping->name);
+    return (state != NULL && describes(state, mapping)) ||
+           error_fail(error,
+                      "`cachetail run` has not loaded mapping \"%s\" as %s has it now; reload or "
+                      "start the service",
+                      mapping->name, mapping->file);
+}
+
+bool catalog_is_complete(const Pb__Catalog *catalog, const Mapping *mapping, GError **error)
+{
+    if (!catalog_follows(catalog, mapping, error))
+        return false;
+    const char *backlog = catalog_find_mapping(catalog, mapping->name)->backlog;
+    return *backlog == '\0' ||
+           error_fail(error,
+                      "keys of mapping \"%s\" may be stale, since rows changed and %s; they "
+                      "are swept once that is fixed (see `cachetail check`)",
+                      mapping->name, backlog);
+}
+
 bool checkpoint_has_reached(const Checkpoint *checkpoint, const Position *target,
                             const Position *end, GError **error)
 {
@@ -108,7 +148,8 @@ bool checkpoint_has_reached(const Checkpoint *checkpoint, const Position *target
 }
 
 bool checkpoint_is_complete(const Checkpoint *checkpoint, const HistoryFacts *history,
-                            GBytes *catalog, const char *mapping, GError **error)
+                            GBytes *catalog, const Config *config, const char *mapping,
+                            GError **error)
 {
     /* A checkpoint from before a reset can look as if it were far ahead. */
     g_autofree char *lost = history_find_loss(history, checkpoint->position);
@@ -117,14 +158,10 @@ bool checkpoint_is_complete(const Checkpoint *checkpoint, const HistoryFacts *hi
     /* The catalog is stored before its checkpoint, and after the sweeps that end a backlog. */
     Pb__Catalog *stored = catalog_unpack_mappings(catalog);
     bool is_complete = true;
-    for (size_t i = 0; is_complete && stored != NULL && i < stored->n_mappings; i++) {
-        const Pb__MappingState *state = stored->mappings[i];
-        if (state->backlog[0] != '\0' && (mapping == NULL || g_str_equal(mapping, state->name)))
-            is_complete =
-                error_fail(error,
-                           "keys of mapping \"%s\" may be stale, since rows changed and %s; they "
-                           "are swept once that is fixed (see `cachetail check`)",
-                           state->name, state->backlog);
+    for (unsigned i = 0; is_complete && stored != NULL && i < config->mappings->len; i++) {
+        const Mapping *each = config->mappings->pdata[i];
+        if (mapping == NULL || g_str_equal(mapping, each->name))
+            is_complete = catalog_is_complete(stored, each, error);
     }
     pb__catalog__free_unpacked(stored, NULL);
     return is_complete;
