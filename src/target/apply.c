@@ -101,7 +101,10 @@ static void carry_out(Apply *apply, const TargetAction *action)
         journal_cursor_drop(apply->cursors[action->cursor], action->partition);
         break;
     case TARGET_LOG:
-        log_on(action->level, action->topic, action->text);
+        if (action->topic != NULL)
+            log_on(action->level, action->topic, action->text);
+        else
+            log_write(action->level, "%s", action->text);
         break;
     case TARGET_COUNT:
         meter_count(action);

@@ -83,7 +83,7 @@ typedef enum {
     TARGET_POLL,
     TARGET_SEEK,   /* the cursor reads `partition` from `offset` on */
     TARGET_UNSEEK, /* and no longer */
-    TARGET_LOG,    /* `text`, as log_on() does */
+    TARGET_LOG,    /* `text`, and as log_on() does if it has a `topic` */
     TARGET_COUNT,  /* adds `amount` to `metric`, for the mapping that is named `text` */
 } TargetActionKind;
 
