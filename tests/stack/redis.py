@@ -250,7 +250,6 @@ class Sentinels(Group):
         name = self.master_name
         watch = [
             f"sentinel monitor {name} {master.host} {master.port} {sentinels // 2 + 1}",
-            f"sentinel down-after-milliseconds {name} 1000",
             f"sentinel failover-timeout {name} 5000",
             # Spares the ten seconds until the sentinels would find the replicas themselves.
             *(f"sentinel known-replica {name} {n.host} {n.port}" for n in self.nodes[1:]),
@@ -271,6 +270,11 @@ class Sentinels(Group):
     def connect_members(self) -> None:
         for replica in self.nodes[1:]:
             replica.await_sync()
+        # Only now, or a master that is slow to start would be failed over.
+        for sentinel in self.sentinels:
+            client, name = sentinel.client, self.master_name
+            until(lambda c=client, n=name: c.sentinel_master(n)["last-ping-sent"] == 0)
+            client.sentinel_set(name, "down-after-milliseconds", 1000)
 
     def _client(self) -> Any:
         return next(sentinel for sentinel in self.sentinels if sentinel.running).client
