@@ -110,6 +110,11 @@ static void print_status(const json_t *status)
     print_stage(status, "settle pass", "settle", "apply");
     print_backlog(status);
     print_servers(json_object_get(status, "servers"));
+    const json_t *replica = NULL;
+    json_array_foreach (json_object_get(status, "unlisted_replicas"), i, replica) {
+        terminal_print(TINT_WARN, "  ! ");
+        printf("replica %s is not in mysql.replicas\n", json_string_value(replica));
+    }
 }
 
 /* Returns whether all is well. */

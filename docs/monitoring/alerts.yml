@@ -63,6 +63,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A MySQL replica is far behind, and its readers may cache old rows.
+      - alert: CachetailReplicaUnlisted
+        expr: cachetail_unlisted_replica > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The MySQL replica {{ $labels.replica }} is not in mysql.replicas.
       - alert: CachetailReloadRefused
         expr: cachetail_last_reload_successful == 0
         for: 5m

@@ -117,6 +117,17 @@ tests:
               summary: A MySQL replica is far behind, and its readers may cache old rows.
   - interval: 1m
     input_series:
+      - {series: 'cachetail_unlisted_replica{replica="db-4:3306"}', values: _x5 1x14}
+    alert_rule_test:
+      - {alertname: CachetailReplicaUnlisted, eval_time: 14m}
+      - alertname: CachetailReplicaUnlisted
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, replica: "db-4:3306"}
+            exp_annotations:
+              summary: The MySQL replica db-4:3306 is not in mysql.replicas.
+  - interval: 1m
+    input_series:
       - {series: 'cachetail_last_reload_successful', values: 1x4 0x9}
     alert_rule_test:
       - {alertname: CachetailReloadRefused, eval_time: 9m}

@@ -6,10 +6,12 @@
 /* Polls slow down while a server keeps failing to show what is asked. */
 #define SHORTEST_PAUSE (20 * MILLISECOND)
 #define LONGEST_PAUSE (200 * MILLISECOND)
+#define WATCH_PAUSE (2 * SECOND)
 
 typedef struct {
     ServerView *latest; /* or NULL */
     bool is_wanted;
+    bool is_watched;
     bool by_file;
     bool was_useful; /* `latest` has shown something that was asked */
     int64_t due_at;  /* NEVER while a poll is under way */
@@ -26,15 +28,18 @@ struct Visibility {
 ServerView *server_view_new(int64_t taken_at)
 {
     ServerView *view = g_new(ServerView, 1);
-    *view = (ServerView){taken_at, g_ptr_array_new_with_free_func((GDestroyNotify)position_free),
-                         INT64_MIN};
+    *view = (ServerView){
+        taken_at, g_ptr_array_new_with_free_func((GDestroyNotify)position_free), INT64_MIN,
+        .members = g_ptr_array_new_with_free_func((GDestroyNotify)server_view_free)};
     return view;
 }
 
 void server_view_free(ServerView *view)
 {
-    if (view != NULL)
-        g_ptr_array_unref(view->positions);
+    if (view == NULL)
+        return;
+    g_ptr_array_unref(view->positions);
+    g_ptr_array_unref(view->members);
     g_free(view);
 }
 
@@ -49,11 +54,15 @@ const Position *server_view_find(const ServerView *view, const Position *wanted)
     return NULL;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): members have none of their own */
 static bool view_shows(const ServerView *view, const Position *position, int64_t known_at)
 {
     /* An older view may be of a history that has since been reset. */
     if (view == NULL || view->taken_at < known_at)
         return false;
+    for (size_t i = 0; i < view->members->len; i++)
+        if (!view_shows(view->members->pdata[i], position, known_at))
+            return false;
     const Position *have = server_view_find(view, position);
     return have != NULL ? position_reached(have, position) : known_at <= view->visible_before;
 }
@@ -73,6 +82,11 @@ void visibility_free(Visibility *visibility)
     g_free(visibility);
 }
 
+void visibility_watch(Visibility *visibility, size_t server)
+{
+    visibility->servers[server].is_watched = true;
+}
+
 bool visibility_shows(Visibility *visibility, size_t server, const Position *position,
                       int64_t known_at)
 {
@@ -90,10 +104,11 @@ bool visibility_next_poll(Visibility *visibility, int64_t now, Poll *poll, int64
 {
     for (size_t i = 0; i < visibility->count; i++) {
         PolledServer *polled = &visibility->servers[i];
-        if (!polled->is_wanted)
+        if ((!polled->is_wanted && !polled->is_watched) || polled->due_at == NEVER)
             continue;
-        if (now < polled->due_at) {
-            *wake_at = MIN(*wake_at, polled->due_at);
+        int64_t due_at = polled->due_at + (polled->is_wanted ? 0 : WATCH_PAUSE);
+        if (now < due_at) {
+            *wake_at = MIN(*wake_at, due_at);
             continue;
         }
         *poll = (Poll){i, polled->by_file};

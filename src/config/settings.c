@@ -4,6 +4,7 @@
 #include "cachetail/base/error.h"
 #include "cachetail/base/suggest.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -38,14 +39,38 @@ static const char *parse_host(const char *text, Endpoint *endpoint)
     return text + len;
 }
 
+char *endpoint_label(const char *host, unsigned port)
+{
+    return g_strdup_printf(strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, port);
+}
+
+/* "10.0.3.0/24" or "fd00::/64", and perhaps ":port". */
+static bool parse_network(ConfigReader *reader, const char *text, Endpoint *endpoint,
+                          GError **error)
+{
+    const char *slash = strchr(text, '/');
+    endpoint->host = reader_keep(reader, g_strndup(text, (size_t)(slash - text)));
+    endpoint->label = reader_keep(reader, g_strdup(text));
+    bool is_v6 = strchr(endpoint->host, ':') != NULL;
+    struct in6_addr address;
+    if (inet_pton(is_v6 ? AF_INET6 : AF_INET, endpoint->host, &address) != 1 || slash[1] == '\0')
+        return error_config(error, "a network is malformed; write it as \"10.0.3.0/24\"");
+    g_auto(GStrv) numbers = g_strsplit(slash + 1, ":", 2);
+    return parse_number(numbers[0], "prefix length", is_v6 ? 128 : 32, &endpoint->prefix, error) &&
+           (!numbers[1] || parse_number(numbers[1], "port", 65535, &endpoint->port, error));
+}
+
 /* "host", "host:port", "[::1]:port" or "/path/of/socket"; on a ring, ":weight alias" may follow. */
-static bool parse_endpoint(ConfigReader *reader, const char *written, bool on_ring,
+static bool parse_endpoint(ConfigReader *reader, const char *written, const Setting *setting,
                            Endpoint *endpoint, GError **error)
 {
     g_autofree char *text = g_strstrip(g_strdup(written));
     if (strstr(text, "://") || (*text != '/' && strchr(text, '@')))
         return error_config(error, "a URL is no address; write \"host:port\", and give the user "
                                    "and the password in their own settings");
+    if (g_str_equal(setting->name, "replicas") && *text != '/' && strchr(text, '/'))
+        return parse_network(reader, text, endpoint, error);
+    bool on_ring = g_str_equal(setting->name, "ring");
     char *space = on_ring ? strchr(text, ' ') : NULL;
     if (space) {
         *space = '\0';
@@ -68,18 +93,16 @@ static bool parse_endpoint(ConfigReader *reader, const char *written, bool on_ri
     if (count > ports &&
         !parse_number(numbers[count], "weight", MAX_WEIGHT, &endpoint->weight, error))
         return false;
-    const char *format = strchr(endpoint->host, ':') ? "[%s]:%u" : "%s:%u";
     endpoint->label = endpoint->host;
     if (ports)
         endpoint->label =
-            reader_keep(reader, g_strdup_printf(format, endpoint->host, endpoint->port));
+            reader_keep(reader, endpoint_label(endpoint->host, endpoint->port));
     return true;
 }
 
 static void read_endpoints(SettingValue value, void *target)
 {
     Endpoints *endpoints = target;
-    bool on_ring = g_str_equal(value.setting->name, "ring");
     if (!value_check_count(value))
         return;
     endpoints->count = node_count(value.node);
@@ -96,7 +119,7 @@ static void read_endpoints(SettingValue value, void *target)
         Endpoint *endpoint = &endpoints->items[i];
         *endpoint = (Endpoint){.port = default_port, .weight = 1};
         g_autoptr(GError) error = NULL;
-        if (text && !parse_endpoint(value.reader, text, on_ring, endpoint, &error)) {
+        if (text && !parse_endpoint(value.reader, text, value.setting, endpoint, &error)) {
             value_refuse(item, "%s", error->message);
         } else if (text) {
             /* A ring may give one server several names. */
@@ -105,6 +128,13 @@ static void read_endpoints(SettingValue value, void *target)
                 value_refuse(item, "%s is listed twice; keep one", name);
         }
     }
+}
+
+static void read_replicas(SettingValue value, void *target)
+{
+    MysqlConfig *mysql = target;
+    read_endpoints(value, &mysql->replicas);
+    mysql->reads_no_replica = mysql->replicas.count == 0;
 }
 
 static void read_host(SettingValue value, void *target)
@@ -375,8 +405,8 @@ static const Setting mysql_settings[] = {
     {"user", read_text, offsetof(MysqlConfig, user), "the account", .fallback = "\"cachetail\""},
     PASSWORD_SETTINGS(MysqlConfig, password),
     TLS_SETTING(MysqlConfig),
-    {"replicas", read_endpoints, offsetof(MysqlConfig, replicas),
-     "the replicas that applications read", .secret = true, .most = 3306},
+    {"replicas", read_replicas, 0,
+     "the replicas that applications read, or their networks", .secret = true, .most = 3306},
     {"replica_timeout", read_duration, offsetof(MysqlConfig, replica_timeout),
      "how long the settle pass waits for a replica that is behind",
      .fallback = "\"30s\"", .least = MILLISECOND},

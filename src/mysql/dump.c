@@ -116,7 +116,7 @@ Dump *dump_open(const MysqlConfig *config, const Server *server, const Position 
 {
     g_autoptr(Dump) dump = g_new0(Dump, 1);
     dump->sql = sql_connect(config, server->endpoint, timeout, error);
-    if (dump->sql == NULL || !negotiate(dump, server, error))
+    if (dump->sql == NULL || !sql_use(dump->sql, DUMP_DATABASE, error) || !negotiate(dump, server, error))
         return NULL;
 
     /* Readers that share an id throw each other off, and real servers have small ones. */

@@ -2,6 +2,7 @@
 
 #include "cachetail/base/log.h"
 #include "cachetail/base/pool.h"
+#include "cachetail/mysql/replica_set.h"
 
 /* The sessions that were committing when the source's process list was last read. */
 typedef struct {
@@ -14,7 +15,8 @@ typedef struct {
 typedef struct {
     Task task;
     Poll poll;
-    Server *server;
+    Server *server;       /* the source */
+    ReplicaSet *replicas; /* or else these */
     Commits commits;
     ServerView *view;
 } PollTask;
@@ -134,14 +136,27 @@ static ServerView *ask_source(PollTask *task, const MysqlConfig *config, GError 
     return seen ? g_steal_pointer(&view) : NULL;
 }
 
-static ServerView *ask_replica(PollTask *task, const MysqlConfig *config, GError **error)
+static ServerView *ask_replicas(PollTask *task, const MysqlConfig *config, GError **error)
 {
-    if (task->server == NULL)
-        task->server =
-            server_connect(config, &config->replicas.items[task->poll.server - 1], error);
-    if (task->server == NULL)
+    if (task->replicas == NULL)
+        task->replicas = replica_set_new(config, &config->replicas.items[task->poll.server - 1]);
+    int64_t began_at = clock_now();
+    const GPtrArray *servers = replica_set_connect(task->replicas, error);
+    if (servers == NULL)
         return NULL;
-    return view_of_replica(task->server, task->poll.by_file, config->blind_replica_delay, error);
+    g_autoptr(ServerView) all =
+        server_view_new(MIN(began_at, replica_set_listed_at(task->replicas)));
+    all->visible_before = NEVER; /* it holds nothing back itself */
+    for (size_t i = 0; i < servers->len; i++) {
+        ServerView *view = view_of_replica(servers->pdata[i], task->poll.by_file,
+                                           config->blind_replica_delay, error);
+        if (view == NULL) {
+            replica_set_disconnect(task->replicas);
+            return NULL;
+        }
+        g_ptr_array_add(all->members, view);
+    }
+    return g_steal_pointer(&all);
 }
 
 static void run_poll(Task *base, Worker *worker, void *config)
@@ -149,7 +164,7 @@ static void run_poll(Task *base, Worker *worker, void *config)
     PollTask *task = (PollTask *)base;
     g_autoptr(GError) error = NULL;
     task->view = task->poll.server == VISIBILITY_SOURCE ? ask_source(task, config, &error)
-                                                        : ask_replica(task, config, &error);
+                                                        : ask_replicas(task, config, &error);
     if (task->view == NULL && !worker_stopping(worker)) {
         log_warning("cannot tell what readers see: %s", error->message);
         g_clear_pointer(&task->server, server_close);
@@ -177,6 +192,7 @@ void poller_free(Poller *poller)
     mailbox_free(poller->ended);
     for (PollTask *task = poller->tasks; task < poller->tasks + poller->count; task++) {
         server_close(task->server);
+        replica_set_free(task->replicas);
         g_clear_pointer(&task->commits.since, g_hash_table_unref);
         server_view_free(task->view);
     }

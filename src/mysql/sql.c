@@ -3,6 +3,7 @@
 #include "cachetail/base/error.h"
 #include "cachetail/mysql/pipeline.h"
 
+#include <errmsg.h>
 #include <mysqld_error.h>
 #include <openssl/x509.h>
 #include <sys/socket.h>
@@ -183,6 +184,9 @@ bool sql_fail(Sql *sql, GError **error)
                             "MySQL %s: %s; GRANT SELECT, PROCESS, REPLICATION SLAVE, REPLICATION "
                             "CLIENT ON *.* to mysql.user",
                             sql->label, message);
+    case CR_CONNECTION_ERROR:
+    case CR_CONN_HOST_ERROR:
+        return error_set(error, ERROR_UNREACHABLE, "MySQL %s: %s", sql->label, message);
     default:
         if (sql->blames_config && sql_was_refused(sql))
             return error_config(error, "MySQL %s: %s", sql->label, message);

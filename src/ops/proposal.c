@@ -5,6 +5,7 @@
 #include "cachetail/config/starter.h"
 #include "cachetail/journal/journal.h"
 #include "cachetail/mapping/mapping.h"
+#include "cachetail/mysql/attached.h"
 #include "cachetail/redis/guard.h"
 #include "table_info.h"
 
@@ -397,6 +398,28 @@ static bool write_mappings(Proposal *proposal, const char *const *wanted, GError
                              "GRANT SELECT on the tables that are cached");
 }
 
+/* The lines for the `mysql` group, or "". */
+static char *describe_replicas(const MysqlConfig *config, Server *source)
+{
+    bool is_stated = config->replicas.count > 0 || config->reads_no_replica;
+    g_autoptr(GPtrArray) attached = is_stated ? NULL : attached_list(source, NULL);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (size_t i = 0; attached != NULL && i < attached->len; i++) {
+        const AttachedReplica *replica = attached->pdata[i];
+        for (char **host = replica->hosts; *host != NULL; host++) {
+            char *label = endpoint_label(*host, replica->port != 0 ? replica->port : source->endpoint->port);
+            g_autofree char *quoted = config_quote(bytes_of_text(label));
+            if (g_hash_table_add(seen, label))
+                g_string_append_printf(list, "%s%s", list->len > 0 ? ", " : "", quoted);
+        }
+    }
+    if (list->len == 0)
+        return g_strdup("");
+    return g_strdup_printf("  # These read the binlog now. Keep only replicas that applications read:\n"
+                           "  # cachetail logs in to each.\n  replicas = [%s];\n", list->str);
+}
+
 static void write_head(GString *out, const Config *config, const char *servers, Server *source)
 {
     g_autofree char *account = read_current_account(source);
@@ -406,6 +429,9 @@ static void write_head(GString *out, const Config *config, const char *servers, 
              "#   GRANT SELECT, PROCESS, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO ");
     bytes_append_harmless(out, bytes_of_text(account));
     g_string_append_printf(out, ";\n\n%s", servers);
+    g_autofree char *replicas = describe_replicas(&config->mysql, source);
+    const char *group = strstr(out->str, "\nmysql = {\n");
+    g_string_insert(out, strstr(group, "\n}") + 1 - out->str, replicas);
     if (config->mysql.password != NULL && strstr(servers, "\n  password_file = ") == NULL)
         g_string_append(
             out, "# MySQL's password is not here: add mysql.password_file, or set $MYSQL_PWD.\n");

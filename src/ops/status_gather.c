@@ -6,7 +6,7 @@
 #include "cachetail/base/pool.h"
 #include "cachetail/journal/scan.h"
 #include "cachetail/mapping/mapping.h"
-#include "cachetail/mysql/server.h"
+#include "cachetail/mysql/replica_set.h"
 #include "cachetail/ops/sweep_view.h"
 #include "cachetail/redis/node_connections.h"
 #include "cachetail/redis/router.h"
@@ -302,11 +302,27 @@ static void look_at_source(StatusProbe *probe, const Config *config, void *subje
     probe_finish(probe, detail, error);
 }
 
+/* They are no problem for the exit status: the late pass covers them, and they may not be read. */
+static void look_for_unlisted(StatusProbe *probe, const Config *config, void *subject G_GNUC_UNUSED)
+{
+    g_autoptr(Server) source = server_connect_source(&config->mysql, NULL);
+    g_auto(GStrv) names = source != NULL ? replicas_find_unlisted(&config->mysql, source, NULL) : NULL;
+    json_t *list = names != NULL ? json_array() : json_null();
+    for (char **name = names; name != NULL && *name != NULL; name++)
+        json_array_append_new(list, jsonify_text(*name));
+    probe_post(probe, json_pack("{so}", "unlisted_replicas", list));
+    probe_finish(probe, NULL, NULL);
+}
+
 static void look_at_replica(StatusProbe *probe, const Config *config, void *subject)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(Server) server = server_connect(&config->mysql, subject, &error);
-    g_autofree char *detail = server != NULL ? describe_server(server) : NULL;
+    g_autoptr(ReplicaSet) set = replica_set_new(&config->mysql, subject);
+    const GPtrArray *servers = replica_set_connect(set, &error);
+    g_autofree char *detail = NULL;
+    if (servers != NULL)
+        detail = servers->len == 1 ? describe_server(servers->pdata[0])
+                                   : g_strdup_printf("%u replicas", servers->len);
     probe_finish(probe, detail, error);
 }
 
@@ -345,6 +361,7 @@ static void start_probes(Gathering *gathering, const Config *config)
         Endpoint *replica = &config->mysql.replicas.items[i];
         probe_start(gathering, look_at_replica, replica, "replica", replica->label);
     }
+    probe_start(gathering, look_for_unlisted, NULL, NULL, NULL);
     probe_start(gathering, look_at_topology, NULL, "redis", redis);
 }
 
@@ -442,6 +459,7 @@ json_t *status_gather(const Config *config, int64_t patience)
         "time", jsonify_time(clock_wall()), "ok", "problems", "processes", "tail", "apply",
         "position", "binlog_end", "tail_error", "lag", "tail", "first", "settle", "sweeps",
         "dead_letters", "owed_replicas", "redis_errors", "broken_mappings", "servers");
+    json_object_set_new(gathering->facts, "unlisted_replicas", json_null());
     start_probes(gathering, config);
     g_mutex_lock(&lock);
     await_zero(&gathering->unfinished, deadline);

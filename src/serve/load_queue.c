@@ -251,10 +251,12 @@ static void *open_worker(void *data)
                             load_rows, .data = self};
     self->router = serve->router;
     self->turn = opened++;
-    self->replica_count = config->serve.use_replicas ? config->mysql.replicas.count : 0;
-    self->replicas = g_new0(ReplicaLoader, self->replica_count);
-    for (size_t i = 0; i < self->replica_count; i++)
-        self->replicas[i].loader = loader_new(config, &config->mysql.replicas.items[i]);
+    const Endpoints *replicas = &config->mysql.replicas;
+    self->replicas = g_new0(ReplicaLoader, replicas->count);
+    /* A network says whom to wait for, and not whom to ask. */
+    for (size_t i = 0; config->serve.use_replicas && i < replicas->count; i++)
+        if (replicas->items[i].prefix == 0)
+            self->replicas[self->replica_count++].loader = loader_new(config, &replicas->items[i]);
     return self;
 }
 

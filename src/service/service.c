@@ -13,6 +13,7 @@
 #include "cachetail/value/bloom.h"
 #include "http.h"
 #include "reload.h"
+#include "replica_watch.h"
 #include "systemd.h"
 
 #include <poll.h>
@@ -61,6 +62,7 @@ typedef struct {
     BloomKeeper *bloom_keeper;
     Serve *serve;
     Auditor *auditor;
+    Worker *replica_watch;
 } Service;
 
 /* Blocked before any thread starts, so that every thread inherits it. */
@@ -252,6 +254,7 @@ static bool start_roles(Service *service, GError **error)
         if (service->apply == NULL)
             return false;
         service->bloom_keeper = bloom_keeper_start(service->config);
+        service->replica_watch = replica_watch_start(&service->config->mysql);
         service->auditor = auditor_start(service->config, service->journal);
     }
     EarlyDeletes *early = plan->apply ? apply_early_deletes(service->apply) : NULL;
@@ -279,6 +282,7 @@ static void stop_roles(Service *service)
     g_clear_pointer(&service->apply, apply_stop);
     g_clear_pointer(&service->bloom_keeper, bloom_keeper_stop);
     g_clear_pointer(&service->serve, serve_stop);
+    g_clear_pointer(&service->replica_watch, worker_join);
     g_clear_pointer(&service->auditor, auditor_stop);
     worker_join(cutter);
     g_clear_pointer(&service->journal, journal_close);

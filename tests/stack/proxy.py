@@ -16,14 +16,13 @@ def _hang_up(link: socket.socket) -> None:
 class Proxy:
     """Forwards `port` to the loopback port `target`, which may be changed for new connections."""
 
-    host = HOST
-
-    def __init__(self, target: int) -> None:
+    def __init__(self, target: int, at: tuple[str, int] | None = None) -> None:
+        """`at` is another loopback address to listen on, and a port."""
         self.target = target
         self._port = Port()
-        self.port = self._port.number
-        self.address = f"{HOST}:{self.port}"
-        self._listener = socket.create_server((HOST, self.port))
+        self.host, self.port = at or (HOST, self._port.number)
+        self.address = f"{self.host}:{self.port}"
+        self._listener = socket.create_server((self.host, self.port))
         self._lock = threading.Lock()
         self._links: set[socket.socket] = set()
         self._is_cut = False

@@ -150,6 +150,8 @@ static void test_problems(void)
          "4: settle*from 1 to 4 delays"},
         {VALID "settle = [\"30s\", \"1s\"];", "4: settle*longer than the one before"},
         {VALID "settle = [1, 30];", "4: *no unit"},
+        {"mysql = { host = \"db\"; replicas = [\"db/24\"]; };", "1: mysql.replicas*network is malformed"},
+        {"mysql = { host = \"db\"; replicas = [\"10.0.0.0/33\"]; };", "1: mysql.replicas*from 1 to 32"},
         {VALID "settle = 5s;", "4: *double quotes"},
         {VALID "settle = '5s';", "4: *single or curly"},
         {VALID "setle = \"5s\";", "4: *did you mean \"settle\"?"},

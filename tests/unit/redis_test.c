@@ -50,8 +50,8 @@ static Topology *ring_of(RedisConfig *config, Endpoint nodes[static 2])
 
 static void test_the_ring_leaves_port_11211_out_of_names(void)
 {
-    Endpoint plain[] = {{"a", 11211, 1, "a:11211", NULL}, {"b", 6379, 2, "b:6379", NULL}};
-    Endpoint named[] = {{"x", 1, 1, "x:1", "a"}, {"y", 1, 2, "y:1", "b:6379"}};
+    Endpoint plain[] = {{"a", 11211, 1, .label = "a:11211"}, {"b", 6379, 2, .label = "b:6379"}};
+    Endpoint named[] = {{"x", 1, 1, "x:1", .alias = "a"}, {"y", 1, 2, "y:1", .alias = "b:6379"}};
     RedisConfig configs[2];
     g_autoptr(Topology) one = ring_of(&configs[0], plain);
     g_autoptr(Topology) other = ring_of(&configs[1], named);

@@ -7,9 +7,10 @@
 #define CACHETAIL_ERROR error_domain()
 
 typedef enum {
-    ERROR_FAILED,    /* may pass later: exit status 1 */
-    ERROR_CONFIG,    /* wrong usage or configuration, so retrying is pointless: exit status 2 */
-    ERROR_TOO_LARGE, /* this one value is past a limit; others may still work: exit status 1 */
+    ERROR_FAILED,      /* may pass later: exit status 1 */
+    ERROR_CONFIG,      /* wrong usage or configuration, so retrying is pointless: exit status 2 */
+    ERROR_TOO_LARGE,   /* this one value is past a limit; others may still work: exit status 1 */
+    ERROR_UNREACHABLE, /* nothing took the connection */
 } ErrorCode;
 
 GQuark error_domain(void);

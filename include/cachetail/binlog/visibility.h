@@ -2,7 +2,7 @@
  * reaches the binlog before its commit is visible, so the settle delay must not start at its
  * arrival. No I/O and no clock: a Poller does the asking.
  *
- * Servers are numbered: the source is 0, and replica number i of the configuration is i + 1. */
+ * Servers are numbered: the source is 0, and entry number i of mysql.replicas is i + 1. */
 #pragma once
 
 #include "cachetail/binlog/position.h"
@@ -16,6 +16,7 @@ typedef struct {
     /* For a position that none of those can be compared with: what the binlog had before this time
      * counts as visible. */
     int64_t visible_before;
+    GPtrArray *members; /* of ServerView. An entry of the replicas shows what they all show. */
 } ServerView;
 
 /* It shows nothing yet. */
@@ -37,6 +38,9 @@ typedef struct Visibility Visibility;
 Visibility *visibility_new(size_t servers, GRand *random);
 void visibility_free(Visibility *visibility);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Visibility, visibility_free)
+
+/* From now on the server is polled every few seconds even if no answer is wanted. */
+void visibility_watch(Visibility *visibility, size_t server);
 
 /* `known_at` is a time at which `position` was already in the binlog. False means "not yet, or
  * cannot tell now", and calls for another poll of that server. */

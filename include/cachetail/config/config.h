@@ -13,7 +13,11 @@ typedef struct {
     unsigned weight; /* on a ring */
     char *label;     /* "host:port", for messages */
     char *alias;     /* on a ring, or NULL */
+    unsigned prefix; /* among the replicas: unless it is 0, a network with this many bits of `host` */
 } Endpoint;
+
+/* "host:port", with an IPv6 address in brackets. The caller frees it. */
+char *endpoint_label(const char *host, unsigned port);
 
 typedef struct {
     Endpoint *items;
@@ -34,6 +38,7 @@ typedef struct {
     char *password; /* or NULL */
     TlsConfig tls;
     Endpoints replicas;
+    bool reads_no_replica;       /* the file says so, with an empty list */
     int64_t replica_timeout;     /* how long a replica that is behind may hold back the rest */
     int64_t blind_replica_delay; /* the lag assumed of a replica that gives no sign of it */
 } MysqlConfig;

@@ -8,6 +8,9 @@
 /* An idle stream brings a heartbeat this often. */
 #define DUMP_HEARTBEAT (100 * MILLISECOND)
 
+/* A dump's default database, by which the process list tells it from a replica's. */
+#define DUMP_DATABASE "information_schema"
+
 typedef struct Dump Dump;
 
 /* On a connection of its own. Starts after `from`: by GTID if both it and the server have them,

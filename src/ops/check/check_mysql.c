@@ -2,6 +2,7 @@
 #include "cachetail/base/error.h"
 #include "cachetail/mysql/dump.h"
 #include "cachetail/mysql/poller.h"
+#include "cachetail/mysql/replica_set.h"
 #include "checker.h"
 
 #define SHORT_RETENTION DAY
@@ -162,60 +163,45 @@ static void check_replica(Checker *checker, Server *replica, const Position *end
                    "a replica whose progress can be followed");
 }
 
-/* MariaDB names its replicas only to an administrator, so there the readers of its binlog are
- * counted, other than cachetail itself. */
-static SqlResult *find_attached(Server *source)
+static void check_entry(Checker *checker, const Endpoint *entry, const Position *end)
 {
-    if (source->flavor == FLAVOR_MYSQL)
-        return sql_query(source->sql, NULL, "SHOW %s",
-                         source->version >= 80022 ? "REPLICAS" : "SLAVE HOSTS");
-    return sql_query(source->sql, NULL,
-                     "SELECT '', HOST FROM information_schema.PROCESSLIST WHERE COMMAND LIKE "
-                     "'Binlog Dump%%' AND USER <> SUBSTRING_INDEX(USER(), '@', 1)");
+    g_autoptr(ReplicaSet) set = replica_set_new(&checker->config->mysql, entry);
+    g_autoptr(GError) error = NULL;
+    const GPtrArray *replicas = replica_set_connect(set, &error);
+    if (replicas == NULL)
+        report_error(checker->report, subject_of(entry), "login", error);
+    else if (replicas->len == 0)
+        report_add(checker->report, FINDING(LEVEL_OK, subject_of(entry), "replica"),
+                   "the source has no replica in this network now");
+    for (size_t i = 0; replicas != NULL && end != NULL && i < replicas->len; i++)
+        check_replica(checker, replicas->pdata[i], end);
 }
 
-/* `listed` holds the server ids of the replicas that answered. */
-static void check_unlisted(Checker *checker, GHashTable *listed)
+static void check_unlisted(Checker *checker)
 {
-    g_autoptr(SqlResult) rows = find_attached(checker->source);
-    g_autoptr(GString) names = g_string_new(NULL);
-    size_t unknown = 0;
-    for (size_t i = 0; rows != NULL && i < rows->row_count; i++) {
-        const char *id = sql_text(rows, i, 0), *host = sql_text(rows, i, 1);
-        if (g_hash_table_contains(listed, id))
-            continue;
-        g_string_append_printf(names, "%s%s", unknown++ > 0 ? ", " : "", host);
-        if (*id != '\0')
-            g_string_append_printf(names, "%sserver_id %s", *host != '\0' ? " " : "", id);
-    }
-    /* A listed replica whose id is not known may be any of the unknown ones. */
-    size_t unidentified = checker->config->mysql.replicas.count;
-    if (checker->source->flavor == FLAVOR_MYSQL)
-        unidentified -= g_hash_table_size(listed);
-    if (unknown > unidentified)
-        report_add(checker->report,
-                   FINDING(LEVEL_WARNING, subject_of(checker->source->endpoint), "unlisted-replica",
-                           .fix = "add each one that applications read to mysql.replicas"),
-                   "mysql.replicas lacks %zu of the replicas that are attached (%s): a key that is "
-                   "cached from one that lags can stay stale",
-                   unknown - unidentified, names->str);
+    g_auto(GStrv) unlisted = replicas_find_unlisted(&checker->config->mysql, checker->source, NULL);
+    if (unlisted == NULL || *unlisted == NULL)
+        return;
+    g_autofree char *names = g_strjoinv(", ", unlisted);
+    g_autofree char *delay = duration_format(checker->config->last_delay);
+    report_add(checker->report,
+               FINDING(LEVEL_WARNING, subject_of(checker->source->endpoint), "unlisted-replica",
+                       .fix = "add those that applications read, or their network, to "
+                              "mysql.replicas; if none is read, write replicas = [];"),
+               "mysql.replicas does not cover all the replicas that are attached (%s): a key that "
+               "is cached from one that lags by more than %s can stay stale",
+               names, delay);
 }
 
 void check_mysql(Checker *checker)
 {
     find_source(checker);
     g_autoptr(Position) end = checker->source != NULL ? server_end(checker->source, NULL) : NULL;
-    g_autoptr(GHashTable) listed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     const Endpoints *replicas = &checker->config->mysql.replicas;
-    for (size_t i = 0; i < replicas->count; i++) {
-        g_autoptr(Server) replica = connect_to(checker, &replicas->items[i]);
-        if (replica == NULL || end == NULL)
-            continue;
-        g_hash_table_add(listed, g_strdup(server_variable(replica, "server_id")));
-        check_replica(checker, replica, end);
-    }
+    for (size_t i = 0; i < replicas->count; i++)
+        check_entry(checker, &replicas->items[i], end);
     if (end == NULL)
         return;
-    check_unlisted(checker, listed);
+    check_unlisted(checker);
     checker->binlog = server_binlog_status(checker->source, NULL);
 }
