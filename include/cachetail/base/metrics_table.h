@@ -19,7 +19,7 @@ METRIC(RETRIES, COUNTER, "retries_total", "server", "Failures that led to anothe
 METRIC(DEAD_LETTERS, GAUGE, "dead_letters", "", "Dead letters that wait to be replayed.")
 METRIC(NODES_DOWN, GAUGE, "redis_nodes_down", "", "Redis nodes that cannot be reached.")
 METRIC(UNLISTED_REPLICA, GAUGE, "unlisted_replica", "replica",
-       "1 for each replica of the source that mysql.replicas does not cover.")
+       "1 for each replica of the source that mysql.replicas does not cover, or one 0.")
 METRIC(REPLICAS_OWED, GAUGE, "replicas_owed", "",
        "MySQL replicas that fell behind, and whose settle pass is still pending.")
 METRIC(MAPPING_BROKEN, GAUGE, "mapping_broken", "mapping",
