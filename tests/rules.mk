@@ -55,6 +55,7 @@ test-scenarios:
 	$(PYTEST_PARALLEL) -m 'not matrix' tests/scenarios
 
 test-matrix: test-build
+	@$(INSTALL_DEPENDENCIES) matrix
 	$(PYTEST_PARALLEL) -m matrix tests/scenarios
 
 # With no prefix to be had, stack.prepare has said so.

@@ -17,7 +17,8 @@ void anchor_set(Anchor *anchor, const char *file, uint64_t offset, Bytes event)
 
 void anchor_clear(Anchor *anchor)
 {
-    g_clear_pointer(&anchor->file, g_free);
+    g_free(anchor->file);
+    *anchor = (Anchor){0};
 }
 
 bool anchor_matches(const Anchor *anchor, Bytes event)
@@ -28,8 +29,8 @@ bool anchor_matches(const Anchor *anchor, Bytes event)
 HistoryFacts *history_facts_new(Position *applied)
 {
     HistoryFacts *facts = g_new(HistoryFacts, 1);
-    *facts = (HistoryFacts){applied, g_ptr_array_new_with_free_func((GDestroyNotify)position_free),
-                            false};
+    *facts = (HistoryFacts){.applied = applied,
+                            .files = g_ptr_array_new_with_free_func((GDestroyNotify)position_free)};
     return facts;
 }
 
@@ -44,6 +45,8 @@ void history_facts_free(HistoryFacts *facts)
     if (facts == NULL)
         return;
     position_free(facts->applied);
+    position_free(facts->unlogged.applied);
+    g_clear_error(&facts->fault);
     g_ptr_array_unref(facts->files);
     g_free(facts);
 }
@@ -64,7 +67,7 @@ const Position *history_find_file(const HistoryFacts *facts, const char *file)
     return NULL;
 }
 
-char *history_find_loss(const HistoryFacts *facts, const Position *position)
+static char *find_missing(const HistoryFacts *facts, const Position *position)
 {
     const Position *applied = facts->applied;
     bool has_gtids =
@@ -88,4 +91,30 @@ char *history_find_loss(const HistoryFacts *facts, const Position *position)
     if (!gtid_set_contains(applied->gtids, position->gtids))
         return g_strdup("the server lacks transactions that were already seen");
     return NULL;
+}
+
+char *unlogged_find_loss(const Unlogged *unlogged, const Position *position, const Anchor *anchor)
+{
+    if (unlogged->mark == 0)
+        return NULL;
+    const Position *applied = unlogged->applied;
+    bool is_same = g_str_equal(applied->server, position->server);
+    bool has_more = is_same && anchor->unlogged != 0 &&
+                    (unlogged->is_count ? unlogged->mark > anchor->unlogged
+                                        : unlogged->mark != anchor->unlogged);
+    /* The end of MariaDB's binlog leaves them out, so a reader that began there has only the mark.
+     */
+    if (applied->has_gtids && position->has_gtids && (applied->flavor == FLAVOR_MYSQL || !is_same))
+        has_more |= !gtid_set_contains(position->gtids, applied->gtids);
+    if (!has_more)
+        return NULL;
+    return g_strdup("the server has applied changes that its binlog lacks, as it ran without "
+                    "log_slave_updates");
+}
+
+char *history_find_loss(const HistoryFacts *facts, const Position *position, const Anchor *anchor)
+{
+    char *lost = find_missing(facts, position);
+    return lost == NULL && anchor != NULL ? unlogged_find_loss(&facts->unlogged, position, anchor)
+                                          : lost;
 }

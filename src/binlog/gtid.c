@@ -16,8 +16,9 @@ typedef struct {
 
 struct GtidSet {
     Flavor flavor;
-    GArray *ranges; /* sorted; no two overlap or touch */
-    guint recent;   /* the range that gtid_set_add changed last: only a hint */
+    GArray *ranges;  /* sorted; no two overlap or touch */
+    guint recent;    /* the range that gtid_set_add changed last: only a hint */
+    GArray *writers; /* of GtidRange, in no order; or NULL */
 };
 
 static GtidRange *range_at(const GtidSet *set, guint index)
@@ -97,6 +98,7 @@ GtidSet *gtid_set_copy(const GtidSet *set)
 {
     GtidSet *copy = gtid_set_new(set->flavor);
     g_array_append_vals(copy->ranges, set->ranges->data, set->ranges->len);
+    copy->writers = set->writers ? g_array_copy(set->writers) : NULL;
     return copy;
 }
 
@@ -105,6 +107,7 @@ void gtid_set_free(GtidSet *set)
     if (!set)
         return;
     g_array_unref(set->ranges);
+    g_clear_pointer(&set->writers, g_array_unref);
     g_free(set);
 }
 
@@ -140,20 +143,38 @@ void gtid_set_union(GtidSet *into, const GtidSet *other)
     normalize(into);
 }
 
+/* The last GTID of the range in which `wanted` would start, or NULL. */
+static const Gtid *find_last(const GtidSet *set, const GtidRange *wanted)
+{
+    guint count = count_up_to(set, wanted);
+    const Gtid *last = count > 0 ? &range_at(set, count - 1)->last : NULL;
+    return last && compare_sources(set->flavor, last, &wanted->last) == 0 ? last : NULL;
+}
+
+static bool contains_range(const GtidSet *set, const GtidRange *range)
+{
+    const Gtid *last = find_last(set, range), *wanted = &range->last;
+    if (last && last->number > wanted->number)
+        return true;
+    if (last && last->number == wanted->number &&
+        (set->flavor == FLAVOR_MYSQL || last->server == wanted->server))
+        return true;
+    for (guint i = 0; set->writers && i < set->writers->len; i++) {
+        last = &g_array_index(set->writers, GtidRange, i).last;
+        if (last->domain == wanted->domain && last->server == wanted->server &&
+            last->number >= wanted->number)
+            return true;
+    }
+    return false;
+}
+
 bool gtid_set_contains(const GtidSet *set, const GtidSet *subset)
 {
     if (set->flavor != subset->flavor)
         return false;
-    for (guint i = 0; i < subset->ranges->len; i++) {
-        const GtidRange *wanted = range_at(subset, i);
-        guint count = count_up_to(set, wanted);
-        if (count == 0)
+    for (guint i = 0; i < subset->ranges->len; i++)
+        if (!contains_range(set, range_at(subset, i)))
             return false;
-        const Gtid *last = &range_at(set, count - 1)->last;
-        if (compare_sources(set->flavor, last, &wanted->last) != 0 ||
-            last->number < wanted->last.number)
-            return false;
-    }
     return true;
 }
 
@@ -246,7 +267,8 @@ static bool take_mariadb(const char **text, GtidSet *set)
     return true;
 }
 
-GtidSet *gtid_set_parse(Flavor flavor, const char *text, GError **error)
+/* Its ranges are as the text has them. */
+static GtidSet *parse_ranges(Flavor flavor, const char *text, GError **error)
 {
     GtidSet *set = gtid_set_new(flavor);
     bool mysql = flavor == FLAVOR_MYSQL;
@@ -261,8 +283,29 @@ GtidSet *gtid_set_parse(Flavor flavor, const char *text, GError **error)
             return NULL;
         }
     }
-    normalize(set);
     return set;
+}
+
+GtidSet *gtid_set_parse(Flavor flavor, const char *text, GError **error)
+{
+    GtidSet *set = parse_ranges(flavor, text, error);
+    if (set)
+        normalize(set);
+    return set;
+}
+
+bool gtid_set_add_writers(GtidSet *set, const char *state, uint32_t self, GError **error)
+{
+    g_autoptr(GtidSet) writers = parse_ranges(FLAVOR_MARIADB, state, error);
+    if (!set->writers)
+        set->writers = g_array_new(false, false, sizeof(GtidRange));
+    for (guint i = 0; writers && i < writers->ranges->len; i++) {
+        const GtidRange *writer = range_at(writers, i);
+        const Gtid *last = find_last(set, writer);
+        if (!last || last->server != writer->last.server || last->server == self)
+            g_array_append_vals(set->writers, writer, 1);
+    }
+    return writers != NULL;
 }
 
 static void format_mysql(GString *out, const GtidRange *range, const Gtid *before)

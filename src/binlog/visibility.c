@@ -40,6 +40,7 @@ void server_view_free(ServerView *view)
         return;
     g_ptr_array_unref(view->positions);
     g_ptr_array_unref(view->members);
+    g_free(view->cluster);
     g_free(view);
 }
 
@@ -54,6 +55,11 @@ const Position *server_view_find(const ServerView *view, const Position *wanted)
     return NULL;
 }
 
+bool server_view_is_peer(const ServerView *view, const Position *wanted)
+{
+    return view->cluster != NULL && g_str_has_prefix(wanted->server, view->cluster);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): members have none of their own */
 static bool view_shows(const ServerView *view, const Position *position, int64_t known_at)
 {
@@ -64,6 +70,10 @@ static bool view_shows(const ServerView *view, const Position *position, int64_t
         if (!view_shows(view->members->pdata[i], position, known_at))
             return false;
     const Position *have = server_view_find(view, position);
+    bool is_own =
+        have != NULL && g_str_equal(have->server, position->server) && *have->file != '\0';
+    if (!is_own && server_view_is_peer(view, position))
+        return true;
     return have != NULL ? position_reached(have, position) : known_at <= view->visible_before;
 }
 

@@ -91,7 +91,23 @@ static bool read_packet(Dump *dump, Bytes *packet)
 
 #endif
 
-static bool negotiate(Dump *dump, const Server *server, GError **error)
+/* The name may balance over several servers. */
+static Sql *connect_again(const MysqlConfig *config, const Server *server, int64_t timeout,
+                          GError **error)
+{
+    for (int tries = 0; tries < SERVER_MOST_TRIES; tries++) {
+        g_autoptr(Sql) sql = sql_connect(config, server->endpoint, timeout, error);
+        bool is_same = false;
+        if (sql == NULL || !server_is_reached_by(server, sql, &is_same, error))
+            return NULL;
+        if (is_same)
+            return g_steal_pointer(&sql);
+    }
+    error_fail(error, "MySQL %s leads to another server now", sql_label(server->sql));
+    return NULL;
+}
+
+static bool negotiate(Dump *dump, GError **error)
 {
     long long nanoseconds = DUMP_HEARTBEAT * 1000;
     if (!sql_execute(dump->sql, error,
@@ -101,22 +117,18 @@ static bool negotiate(Dump *dump, const Server *server, GError **error)
                      "@mariadb_slave_capability = 4",
                      nanoseconds, nanoseconds))
         return false;
-    g_autoptr(SqlResult) row =
-        sql_query(dump->sql, error, "SELECT @master_binlog_checksum, @@GLOBAL.%s",
-                  server->flavor == FLAVOR_MARIADB ? "server_id" : "server_uuid");
-    if (row == NULL)
-        return false;
-    dump->decoder = event_decoder_new(!g_str_equal(sql_text(row, 0, 0), "NONE"));
-    return g_str_equal(sql_text(row, 0, 1), server->identity) ||
-           error_fail(error, "MySQL %s: two connections reached two servers", sql_label(dump->sql));
+    g_autoptr(SqlResult) row = sql_query(dump->sql, error, "SELECT @master_binlog_checksum");
+    if (row != NULL)
+        dump->decoder = event_decoder_new(!g_str_equal(sql_text(row, 0, 0), "NONE"));
+    return row != NULL;
 }
 
 Dump *dump_open(const MysqlConfig *config, const Server *server, const Position *from,
                 int64_t timeout, GError **error)
 {
     g_autoptr(Dump) dump = g_new0(Dump, 1);
-    dump->sql = sql_connect(config, server->endpoint, timeout, error);
-    if (dump->sql == NULL || !sql_use(dump->sql, DUMP_DATABASE, error) || !negotiate(dump, server, error))
+    dump->sql = connect_again(config, server, timeout, error);
+    if (dump->sql == NULL || !sql_use(dump->sql, DUMP_DATABASE, error) || !negotiate(dump, error))
         return NULL;
 
     /* Readers that share an id throw each other off, and real servers have small ones. */

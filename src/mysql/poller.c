@@ -32,7 +32,13 @@ struct Poller {
 
 static bool add_applied(ServerView *view, Server *server, GError **error)
 {
-    Position *applied = server_applied(server, error);
+    /* Galera's nodes number their GTIDs each for itself, but any can wait for all the others. */
+    if (server->cluster_kind == CLUSTER_GALERA && server->flavor == FLAVOR_MARIADB) {
+        if (!server_catch_up(server, error))
+            return false;
+        view->cluster = g_strdup(server->cluster);
+    }
+    Position *applied = server_applied(server, APPLIED_BY_SEQUENCE, error);
     if (applied != NULL)
         g_ptr_array_add(view->positions, applied);
     return applied != NULL;
@@ -79,26 +85,6 @@ static bool watch_commits(ServerView *view, Commits *last, Server *server, GErro
     return true;
 }
 
-static const char *channel_text(const SqlResult *rows, size_t row, const char *name,
-                                const char *older_name)
-{
-    return sql_text(rows, row, MIN(sql_field_index(rows, name), sql_field_index(rows, older_name)));
-}
-
-static bool add_channels(ServerView *view, Server *server, GError **error)
-{
-    g_autoptr(SqlResult) rows = server_replica_status(server, error);
-    for (size_t i = 0; rows != NULL && i < rows->row_count; i++) {
-        const char *offset = channel_text(rows, i, "Exec_Source_Log_Pos", "Exec_Master_Log_Pos");
-        g_ptr_array_add(
-            view->positions,
-            position_new(FLAVOR_MYSQL, channel_text(rows, i, "Source_UUID", "Master_UUID"),
-                         channel_text(rows, i, "Relay_Source_Log_File", "Relay_Master_Log_File"),
-                         g_ascii_strtoull(offset, NULL, 10)));
-    }
-    return rows != NULL;
-}
-
 static ServerView *view_of_replica(Server *server, bool by_file, int64_t blind_delay,
                                    GError **error)
 {
@@ -107,15 +93,17 @@ static ServerView *view_of_replica(Server *server, bool by_file, int64_t blind_d
     /* A reader on the source's own storage, such as Aurora's, applies no binlog. */
     if (g_str_equal(server_variable(server, "innodb_read_only"), "ON"))
         return g_steal_pointer(&view);
-    bool seen = add_applied(view, server, error) &&
-                (!by_file || server->flavor == FLAVOR_MARIADB || add_channels(view, server, error));
+    bool seen =
+        add_applied(view, server, error) && (!by_file || server->flavor == FLAVOR_MARIADB ||
+                                             server_add_channels(server, view->positions, error));
     return seen ? g_steal_pointer(&view) : NULL;
 }
 
 bool replica_is_blind(Server *replica, const Position *end, bool *blind, GError **error)
 {
     g_autoptr(ServerView) view = view_of_replica(replica, !end->has_gtids, 0, error);
-    *blind = view == NULL || server_view_find(view, end) == NULL;
+    *blind =
+        view == NULL || (server_view_find(view, end) == NULL && !server_view_is_peer(view, end));
     return view != NULL;
 }
 

@@ -406,6 +406,14 @@ uint64_t sql_number(const SqlResult *result, size_t row, size_t field)
     return g_ascii_strtoull(sql_text(result, row, field), NULL, 10);
 }
 
+const char *sql_value_of(const SqlResult *result, const char *name)
+{
+    for (size_t i = 0; i < result->row_count; i++)
+        if (g_ascii_strcasecmp(sql_text(result, i, 0), name) == 0)
+            return sql_text(result, i, 1);
+    return "";
+}
+
 size_t sql_field_index(const SqlResult *result, const char *name)
 {
     for (size_t i = 0; i < result->field_count; i++)

@@ -295,7 +295,9 @@ static void look_at_source(StatusProbe *probe, const Config *config, void *subje
     g_autoptr(GError) error = NULL;
     g_autoptr(Server) server = server_connect_source(&config->mysql, &error);
     g_autoptr(Position) end =
-        server != NULL && server_check_binlog(server, &error) ? server_end(server, &error) : NULL;
+        server != NULL && server_check_binlog(server, &error) && server_check_role(server, &error)
+            ? server_end(server, &error)
+            : NULL;
     g_autofree char *text = end != NULL ? position_format(end) : NULL;
     g_autofree char *detail = end != NULL ? describe_server(server) : NULL;
     probe_post(probe, json_pack("{so}", "binlog_end", jsonify_text(text)));
@@ -306,7 +308,8 @@ static void look_at_source(StatusProbe *probe, const Config *config, void *subje
 static void look_for_unlisted(StatusProbe *probe, const Config *config, void *subject G_GNUC_UNUSED)
 {
     g_autoptr(Server) source = server_connect_source(&config->mysql, NULL);
-    g_auto(GStrv) names = source != NULL ? replicas_find_unlisted(&config->mysql, source, NULL) : NULL;
+    g_auto(GStrv) names =
+        source != NULL ? replicas_find_unlisted(&config->mysql, source, NULL) : NULL;
     json_t *list = names != NULL ? json_array() : json_null();
     for (char **name = names; name != NULL && *name != NULL; name++)
         json_array_append_new(list, jsonify_text(*name));

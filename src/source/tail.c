@@ -117,10 +117,11 @@ static bool load_state(Journal *journal, SourceState *stored, GError **error)
 
 /* ---- The reader: MySQL ---- */
 
-static bool connect_source(Tail *tail, ServerFacts *facts, GError **error)
+static bool connect_source(Tail *tail, const Position *followed, ServerFacts *facts, GError **error)
 {
-    Server *server = tail->server = server_connect_source(&tail->config->mysql, error);
-    if (server == NULL)
+    Server *server = tail->server = server_connect_followed(&tail->config->mysql, followed, error);
+    Unlogged unlogged;
+    if (server == NULL || !history_fetch_unlogged(server, &unlogged, error))
         return false;
     g_autoptr(GError) fault = NULL;
     Position *end = NULL;
@@ -128,10 +129,12 @@ static bool connect_source(Tail *tail, ServerFacts *facts, GError **error)
         end = server_end(server, error);
     else if (!error_is_config(fault) || (end = server_end(server, NULL)) == NULL)
         g_propagate_error(error, g_steal_pointer(&fault)); /* it says more than a missing end */
-    if (end == NULL)
+    if (end == NULL) {
+        position_free(unlogged.applied);
         return false;
+    }
     *facts = (ServerFacts){g_strdup(sql_label(server->sql)), server->folds_names, end,
-                           g_steal_pointer(&fault)};
+                           g_steal_pointer(&fault), unlogged};
     return true;
 }
 
@@ -141,12 +144,17 @@ static void disconnect(Tail *tail)
     g_clear_pointer(&tail->server, server_close);
 }
 
-static bool inspect(Tail *tail, bool wants_end, Position **end, GError **error)
+static bool inspect(Tail *tail, const ReadAction *action, Inspection *inspection, GError **error)
 {
-    if (!server_confirm_source(tail->server, &tail->config->mysql, error))
+    *inspection = (Inspection){0};
+    g_autoptr(Position) end = NULL;
+    if (!server_confirm_source(tail->server, &tail->config->mysql, error) ||
+        (action->inspect.wants_end && (end = server_end(tail->server, error)) == NULL) ||
+        (action->inspect.wants_unlogged &&
+         !history_fetch_unlogged(tail->server, &inspection->unlogged, error)))
         return false;
-    *end = wants_end ? server_end(tail->server, error) : NULL;
-    return !wants_end || *end != NULL;
+    inspection->end = g_steal_pointer(&end);
+    return true;
 }
 
 /* ---- The reader: actions ---- */
@@ -167,7 +175,7 @@ static bool carry_out(Tail *tail, const ReadAction *action, ReadResult *result, 
     case READ_LOAD_STATE:
         return load_state(tail->journal, &result->stored, error);
     case READ_CONNECT:
-        return connect_source(tail, &result->server, error);
+        return connect_source(tail, action->position, &result->server, error);
     case READ_FETCH_HISTORY:
         result->history = history_fetch(&tail->config->mysql, tail->server, action->position,
                                         action->anchor, error);
@@ -181,7 +189,7 @@ static bool carry_out(Tail *tail, const ReadAction *action, ReadResult *result, 
         return tail->dump != NULL;
     }
     case READ_INSPECT:
-        return inspect(tail, action->wants_end, &result->end, error);
+        return inspect(tail, action, &result->inspected, error);
     case READ_WAIT:
         worker_wait(tail->reader, action->until);
         return true;

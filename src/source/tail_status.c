@@ -53,7 +53,7 @@ static bool find_next_commit(const MysqlConfig *config, Server *server, const Po
 bool tail_status_measure_lag(const TailStatus *status, const MysqlConfig *config, int64_t *lag,
                              GError **error)
 {
-    g_autoptr(Server) server = server_connect_source(config, error);
+    g_autoptr(Server) server = server_connect_followed(config, status->checkpoint->position, error);
     if (server == NULL)
         return false;
     const Position *at = status->checkpoint->position;
@@ -61,7 +61,7 @@ bool tail_status_measure_lag(const TailStatus *status, const MysqlConfig *config
         history_fetch(config, server, at, &status->checkpoint->anchor, error);
     if (history == NULL)
         return false;
-    g_autofree char *lost = history_find_loss(history, at);
+    g_autofree char *lost = history_find_loss(history, at, &status->checkpoint->anchor);
     if (lost != NULL)
         return error_fail(error, "%s; the tail will sweep every mapping", lost);
     g_autoptr(Position) end = server_end(server, error);

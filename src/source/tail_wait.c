@@ -10,8 +10,15 @@
 static bool has_arrived(const Config *config, Journal *journal, const char *mapping,
                         Server **server, Position **target, GError **error)
 {
+    g_autoptr(GBytes) stored = NULL;
+    if (!journal_get(journal, CHECKPOINT_NAME, &stored, error))
+        return false;
+    g_autoptr(Checkpoint) checkpoint = checkpoint_unpack(stored);
+    const Position *at = checkpoint != NULL ? checkpoint->position : NULL;
+    if (*server != NULL && !server_confirm_source(*server, &config->mysql, NULL))
+        g_clear_pointer(server, server_close);
     if (*server == NULL)
-        *server = server_connect_source(&config->mysql, error);
+        *server = server_connect_followed(&config->mysql, at, error);
     g_autoptr(Position) end = *server != NULL ? server_end(*server, error) : NULL;
     if (end == NULL) {
         g_clear_pointer(server, server_close);
@@ -20,15 +27,11 @@ static bool has_arrived(const Config *config, Journal *journal, const char *mapp
     if (*target == NULL)
         *target = position_copy(end);
 
-    g_autoptr(GBytes) stored = NULL;
-    if (!journal_get(journal, CHECKPOINT_NAME, &stored, error))
-        return false;
-    g_autoptr(Checkpoint) checkpoint = checkpoint_unpack(stored);
     if (!checkpoint_has_reached(checkpoint, *target, end, error))
         return false;
 
     g_autoptr(HistoryFacts) history =
-        history_fetch(&config->mysql, *server, checkpoint->position, &checkpoint->anchor, error);
+        history_fetch(&config->mysql, *server, at, &checkpoint->anchor, error);
     g_autoptr(GBytes) catalog = NULL;
     if (history == NULL || !journal_get(journal, CATALOG_NAME, &catalog, error))
         return false;

@@ -206,7 +206,7 @@ static bool ask_mysql(Tailer *tailer)
         break;
     default:
         g_assert(action->kind == READ_INSPECT);
-        result.end = action->wants_end ? shop_end() : NULL;
+        result.inspected = (Inspection){.end = action->inspect.wants_end ? shop_end() : NULL};
     }
     source_read_done(tailer->source, agenda_instant(), &result);
     return true;

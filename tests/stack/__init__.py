@@ -8,6 +8,7 @@ from .certificates import Authority
 from .downloads import UnavailableError
 from .kafka import Kafka
 from .mysql import VERSIONS, MySQL
+from .mysql_clusters import Galera, ReplicationGroup
 from .ports import HOST, Port
 from .process import Process, Server, until
 from .proxy import Proxy
@@ -20,12 +21,14 @@ __all__ = [
     "Authority",
     "Cachetail",
     "Cluster",
+    "Galera",
     "Kafka",
     "MySQL",
     "Port",
     "Process",
     "Proxy",
     "Redis",
+    "ReplicationGroup",
     "Sentinels",
     "Serve",
     "Server",

@@ -14,11 +14,16 @@ def _hang_up(link: socket.socket) -> None:
 
 
 class Proxy:
-    """Forwards `port` to the loopback port `target`, which may be changed for new connections."""
+    """Forwards `port` to the loopback port `target`, which may be changed for new connections.
+
+    They go in turn to `target` and to the ports in `others`, as behind a balancer.
+    """
 
     def __init__(self, target: int, at: tuple[str, int] | None = None) -> None:
         """`at` is another loopback address to listen on, and a port."""
         self.target = target
+        self.others: list[int] = []
+        self.accepted = 0
         self._port = Port()
         self.host, self.port = at or (HOST, self._port.number)
         self.address = f"{self.host}:{self.port}"
@@ -60,11 +65,14 @@ class Proxy:
         with contextlib.suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
-                threading.Thread(target=self._serve, args=[client], daemon=True).start()
+                ports = [self.target, *self.others]
+                port = ports[self.accepted % len(ports)]
+                self.accepted += 1
+                threading.Thread(target=self._serve, args=[client, port], daemon=True).start()
 
-    def _serve(self, client: socket.socket) -> None:
+    def _serve(self, client: socket.socket, port: int) -> None:
         with contextlib.suppress(OSError), client, socket.socket() as server:
-            server.connect((HOST, self.target))
+            server.connect((HOST, port))
             with self._lock:
                 if self._is_cut:
                     return

@@ -86,7 +86,7 @@ static void run(SourceFixture *fixture)
         } else if (action.kind == READ_QUERY_SCHEMA) {
             result.schema = answer_schema(fixture, &action.query);
         } else if (action.kind == READ_INSPECT) {
-            result.end = position_at(fixture->server, END, 1, fixture->shown_later);
+            result.inspected.end = position_at(fixture->server, END, 1, fixture->shown_later);
         }
         source_read_done(fixture->source, fixture->at, &result);
     }

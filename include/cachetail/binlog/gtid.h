@@ -51,5 +51,12 @@ void gtid_set_add(GtidSet *set, const Gtid *gtid);
 /* Both have the same flavor. MariaDB: the higher sequence of each domain stays. */
 void gtid_set_union(GtidSet *into, const GtidSet *other);
 
-/* MariaDB: by sequence in each domain, whichever server wrote it. False if the flavors differ. */
+/* MariaDB: `state` has the last GTID of each server in each domain, as gtid_binlog_state of server
+ * `self` does. From now on the set also contains what those servers wrote up to there. Only
+ * gtid_set_contains() and gtid_set_copy() know of that. Another server that wrote the set's own
+ * last GTID of a domain is left out: a replica logs a transaction before it shows it. */
+bool gtid_set_add_writers(GtidSet *set, const char *state, uint32_t self, GError **error);
+
+/* MariaDB: by sequence in each domain, whichever server wrote it, but one sequence from two servers
+ * is two transactions. False if the flavors differ. */
 bool gtid_set_contains(const GtidSet *set, const GtidSet *subset);

@@ -17,6 +17,8 @@ typedef struct {
      * counts as visible. */
     int64_t visible_before;
     GPtrArray *members; /* of ServerView. An entry of the replicas shows what they all show. */
+    /* Or NULL. The UUID of a Galera cluster: it shows all that any node of that had logged. */
+    char *cluster;
 } ServerView;
 
 /* It shows nothing yet. */
@@ -26,6 +28,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ServerView, server_view_free)
 
 /* The one of its positions that `wanted` can be compared with, or NULL. */
 const Position *server_view_find(const ServerView *view, const Position *wanted);
+
+/* Whether `wanted` is from a node of its `cluster`. */
+bool server_view_is_peer(const ServerView *view, const Position *wanted);
 
 typedef struct {
     size_t server;

@@ -68,5 +68,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(SqlResult, sql_result_free)
 const char *sql_text(const SqlResult *result, size_t row, size_t field);
 uint64_t sql_number(const SqlResult *result, size_t row, size_t field);
 
+/* For rows of a name and a value, as SHOW STATUS gives. Ignores case. "" if there is none. */
+const char *sql_value_of(const SqlResult *result, const char *name);
+
 /* Ignores case. SIZE_MAX if there is none. */
 size_t sql_field_index(const SqlResult *result, const char *name);

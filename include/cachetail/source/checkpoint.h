@@ -38,7 +38,7 @@ bool catalog_follows(const Pb__Catalog *catalog, const Mapping *mapping, GError 
 bool catalog_is_complete(const Pb__Catalog *catalog, const Mapping *mapping, GError **error);
 
 /* `wait` asks these two in turn until both are true. Each round reads the end of the binlog and
- * then the checkpoint, which may be NULL; `target` is the end of the first round. */
+ * the checkpoint, which may be NULL; `target` is the end of the first round. */
 bool checkpoint_has_reached(const Checkpoint *checkpoint, const Position *target,
                             const Position *end, GError **error);
 

@@ -59,7 +59,7 @@ typedef enum {
     READ_WAIT,
     /* From the journal: result.stored. May fail. */
     READ_LOAD_STATE,
-    /* To the source: result.server. May fail. */
+    /* To the source, which was last that of .position (or NULL): result.server. May fail. */
     READ_CONNECT,
     /* result.history, for .position and .anchor. May fail. */
     READ_FETCH_HISTORY,
@@ -69,7 +69,7 @@ typedef enum {
     READ_OPEN_DUMP,
     /* Only shows .progress as the tail's lag. It is also how the core learns the time. */
     READ_SHOW_PROGRESS,
-    /* Fails unless the server is still the source. With .wants_end, sets result.end. */
+    /* Fails unless the server is still the source. Sets what .inspect wants of result.inspected. */
     READ_INSPECT,
     /* Something has failed: close the dump and the connection, if they are open. */
     READ_DISCONNECT,
@@ -106,7 +106,10 @@ typedef struct {
             bool is_idle;
             int64_t time; /* of the last commit that was read */
         } progress;
-        bool wants_end;
+        struct {
+            bool wants_end;
+            bool wants_unlogged;
+        } inspect;
         struct {
             LogLevel level;
             const char *text;
@@ -128,7 +131,13 @@ typedef struct {
     bool folds_names;
     Position *end;        /* of its binlog, which also tells its flavor and identity */
     GError *binlog_fault; /* or NULL: why its settings cannot give every change */
+    Unlogged unlogged;    /* read before `end` */
 } ServerFacts;
+
+typedef struct {
+    Position *end;
+    Unlogged unlogged;
+} Inspection;
 
 /* The core takes what the action's member holds. */
 typedef union {
@@ -136,7 +145,7 @@ typedef union {
     ServerFacts server;
     HistoryFacts *history;
     SchemaAnswer schema;
-    Position *end;
+    Inspection inspected;
 } ReadResult;
 
 /* The last action must have been answered. */

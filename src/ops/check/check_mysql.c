@@ -96,13 +96,28 @@ static void check_candidate(Checker *checker, Server *server, bool is_source)
                is_source ? "the source" : "a candidate for the source",
                server_variable(server, "version"));
     bool granted = check_grants(checker, server);
-    if (server_check_binlog(server, &error) && granted)
+    if (server_check_binlog(server, &error) && (!is_source || server_check_role(server, &error)) &&
+        granted)
         report_add(checker->report, FINDING(LEVEL_OK, subject, "binlog"),
                    "it writes a row binlog, and the account may read it");
     else if (error != NULL && (granted || !sql_was_refused(server->sql)))
         report_error(checker->report, subject, "binlog", error);
     check_retention(checker, server);
-    if (!server->has_gtids)
+    bool is_galera = server->cluster_kind == CLUSTER_GALERA;
+    if (is_galera && !server->logs_applied)
+        report_add(checker->report,
+                   FINDING(LEVEL_WRONG, subject, "binlog",
+                           .fix = "add `log_slave_updates` to its option file, and restart it"),
+                   "this Galera node leaves the other nodes' writes out of its binlog, so each of "
+                   "them sweeps every mapping");
+    if (!server->has_gtids && is_galera && server->flavor == FLAVOR_MARIADB)
+        report_add(checker->report,
+                   FINDING(LEVEL_WARNING, subject, "no-gtids",
+                           .fix = "set `wsrep_gtid_mode = ON`, one `wsrep_gtid_domain_id` for the "
+                                  "cluster, and another `gtid_domain_id` on each node"),
+                   "this Galera node numbers its GTIDs for itself, so a move to another node "
+                   "sweeps every mapping");
+    else if (!server->has_gtids)
         report_add(checker->report,
                    FINDING(LEVEL_WARNING, subject, "no-gtids",
                            .fix = "set `gtid_mode = ON` and `enforce_gtid_consistency = ON`"),
@@ -119,6 +134,11 @@ static Server *connect_to(Checker *checker, const Endpoint *endpoint)
     return server;
 }
 
+static bool is_peer(const Server *server, const Server *source)
+{
+    return server->cluster != NULL && g_strcmp0(server->cluster, source->cluster) == 0;
+}
+
 static void find_source(Checker *checker)
 {
     const MysqlConfig *config = &checker->config->mysql;
@@ -126,11 +146,11 @@ static void find_source(Checker *checker)
         g_autoptr(Server) server = connect_to(checker, &config->hosts.items[i]);
         if (server == NULL)
             continue;
-        bool takes_writes = server_confirm_source(server, config, NULL);
+        bool takes_writes = config->hosts.count == 1 || server_takes_writes(server, NULL);
         check_candidate(checker, server, takes_writes && checker->source == NULL);
         if (takes_writes && checker->source == NULL)
             checker->source = g_steal_pointer(&server);
-        else if (takes_writes)
+        else if (takes_writes && !is_peer(server, checker->source))
             report_add(checker->report,
                        FINDING(LEVEL_WARNING, subject_of(server->endpoint), "two-sources",
                                .fix = "SET GLOBAL read_only = ON; on all but the source"),
@@ -163,7 +183,8 @@ static void check_replica(Checker *checker, Server *replica, const Position *end
                    "a replica whose progress can be followed");
 }
 
-static void check_entry(Checker *checker, const Endpoint *entry, const Position *end)
+/* Returns how many of its servers are other members of the source's cluster. */
+static size_t check_entry(Checker *checker, const Endpoint *entry, const Position *end)
 {
     g_autoptr(ReplicaSet) set = replica_set_new(&checker->config->mysql, entry);
     g_autoptr(GError) error = NULL;
@@ -173,8 +194,15 @@ static void check_entry(Checker *checker, const Endpoint *entry, const Position 
     else if (replicas->len == 0)
         report_add(checker->report, FINDING(LEVEL_OK, subject_of(entry), "replica"),
                    "the source has no replica in this network now");
-    for (size_t i = 0; replicas != NULL && end != NULL && i < replicas->len; i++)
-        check_replica(checker, replicas->pdata[i], end);
+    size_t members = 0;
+    for (size_t i = 0; replicas != NULL && end != NULL && i < replicas->len; i++) {
+        Server *replica = replicas->pdata[i];
+        check_replica(checker, replica, end);
+        if (is_peer(replica, checker->source) &&
+            !g_str_equal(replica->instance, checker->source->instance))
+            members++;
+    }
+    return members;
 }
 
 static void check_unlisted(Checker *checker)
@@ -193,15 +221,37 @@ static void check_unlisted(Checker *checker)
                names, delay);
 }
 
+/* `listed` is the number of its other members in mysql.replicas. */
+static void check_members(Checker *checker, size_t listed)
+{
+    Server *source = checker->source;
+    g_autoptr(SqlResult) row =
+        source->cluster_kind == CLUSTER_GALERA
+            ? server_status(source, "'wsrep_cluster_size'", NULL)
+            : sql_query(source->sql, NULL,
+                        "SELECT '', COUNT(*) FROM performance_schema.replication_group_members");
+    size_t members = row != NULL ? sql_number(row, 0, 1) : 0;
+    if (members > listed + 1)
+        report_add(checker->report,
+                   FINDING(LEVEL_WARNING, subject_of(source->endpoint), "unlisted-member",
+                           .fix = "add each one that applications read to mysql.replicas"),
+                   "mysql.replicas lacks %zu of the cluster's other members: a key that is cached "
+                   "from one that lags can stay stale",
+                   members - listed - 1);
+}
+
 void check_mysql(Checker *checker)
 {
     find_source(checker);
     g_autoptr(Position) end = checker->source != NULL ? server_end(checker->source, NULL) : NULL;
     const Endpoints *replicas = &checker->config->mysql.replicas;
+    size_t members = 0;
     for (size_t i = 0; i < replicas->count; i++)
-        check_entry(checker, &replicas->items[i], end);
+        members += check_entry(checker, &replicas->items[i], end);
     if (end == NULL)
         return;
     check_unlisted(checker);
+    if (checker->source->cluster != NULL)
+        check_members(checker, members);
     checker->binlog = server_binlog_status(checker->source, NULL);
 }

@@ -94,7 +94,10 @@ static void begin_transaction(BinlogCursor *cursor, const Event *event)
     cursor->in_transaction = true;
     cursor->needs_commit = gtid->kind == GTID_EVENT_MARIADB && !gtid->standalone;
     cursor->time = gtid->commit_time != 0 ? gtid->commit_time : event->timestamp;
-    cursor->id = gtid->kind == GTID_EVENT_ANONYMOUS ? TRANSACTION_ANONYMOUS : TRANSACTION_GTID;
+    /* A MariaDB position without GTIDs is on a Galera node, whose numbers are its own. */
+    bool has_id = gtid->kind == GTID_EVENT_MYSQL ||
+                  (gtid->kind == GTID_EVENT_MARIADB && cursor->at->has_gtids);
+    cursor->id = has_id ? TRANSACTION_GTID : TRANSACTION_ANONYMOUS;
     cursor->at->has_gtids &= cursor->id == TRANSACTION_GTID;
     cursor->gtid.number = gtid->number;
     cursor->gtid.domain = gtid->domain;

@@ -18,6 +18,7 @@ GBytes *checkpoint_pack(const Checkpoint *checkpoint)
     message.position = position_to_pb(checkpoint->position);
     message.tentative = checkpoint->tentative;
     message.seeking = checkpoint->seeking;
+    message.unlogged = anchor->unlogged;
     message.catalog_digest = checkpoint->catalog_digest;
     if (anchor->file != NULL) {
         message.anchor_file = anchor->file;
@@ -50,6 +51,7 @@ Checkpoint *checkpoint_unpack(GBytes *stored)
     }
     g_autoptr(Checkpoint) checkpoint = g_new(Checkpoint, 1);
     *checkpoint = (Checkpoint){.position = position_from_pb(message->position, NULL),
+                               .anchor.unlogged = message->unlogged,
                                .tentative = message->tentative,
                                .seeking = message->seeking,
                                .prepared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
@@ -151,8 +153,10 @@ bool checkpoint_is_complete(const Checkpoint *checkpoint, const HistoryFacts *hi
                             GBytes *catalog, const Config *config, const char *mapping,
                             GError **error)
 {
+    if (history->fault != NULL) /* never an ERROR_CONFIG: a switchover may be under way */
+        return error_fail(error, "%s", history->fault->message);
     /* A checkpoint from before a reset can look as if it were far ahead. */
-    g_autofree char *lost = history_find_loss(history, checkpoint->position);
+    g_autofree char *lost = history_find_loss(history, checkpoint->position, &checkpoint->anchor);
     if (lost != NULL)
         return error_fail(error, "the tail has yet to notice that %s", lost);
     /* The catalog is stored before its checkpoint, and after the sweeps that end a backlog. */

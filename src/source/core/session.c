@@ -5,7 +5,7 @@
 #include "follower.h"
 
 #define INSPECTION_INTERVAL SECOND
-#define RETRY_INTERVAL (5 * SECOND)
+#define REVIEW_INTERVAL (5 * SECOND)
 /* A server that is shutting down, or rotating its log, may refuse a dump that it gives later. */
 #define MOST_REFUSALS 3
 
@@ -34,7 +34,8 @@ typedef struct {
     bool made_progress;
     bool is_idle; /* the last event was a heartbeat */
     int64_t inspect_at;
-    int64_t retry_schema_at;
+    int64_t review_at;
+    bool is_reviewing;    /* every few inspections, for what costs more or changes seldom */
     Position *stalled_at; /* where the dump was idle last time, although the log ended elsewhere */
 } SourceConnection;
 
@@ -83,6 +84,7 @@ static void connection_clear(SourceConnection *connection)
 {
     g_free(connection->server.label);
     position_free(connection->server.end);
+    position_free(connection->server.unlogged.applied);
     g_clear_error(&connection->server.binlog_fault);
     position_free(connection->stalled_at);
     *connection = (SourceConnection){0};
@@ -191,6 +193,10 @@ static void resume(Source *source, const char *lost)
         source->start_is_durable = false;
     }
     follower_resume(&source->follower, server->end->server);
+    if (source->cursor->anchor.unlogged == 0 && server->unlogged.mark != 0) {
+        source->cursor->anchor.unlogged = server->unlogged.mark;
+        source->cursor->moved = true;
+    }
     source->state = SESSION_PREPARING;
 }
 
@@ -220,9 +226,9 @@ static void take_server(Source *source, const ServerFacts *server)
 static void check_history(Source *source, const HistoryFacts *facts)
 {
     forget_reached(source);
-    g_autofree char *lost = history_find_loss(facts, source->cursor->at);
+    g_autofree char *lost = history_find_loss(facts, source->cursor->at, &source->cursor->anchor);
     for (unsigned i = 0; lost == NULL && i < source->ahead->len; i++)
-        lost = history_find_loss(facts, source->ahead->pdata[i]);
+        lost = history_find_loss(facts, source->ahead->pdata[i], NULL);
     resume(source, lost);
 }
 
@@ -234,6 +240,7 @@ static void begin_dump(Source *source, int64_t now)
     notices_log(source->notices, LOG_LEVEL_INFO, "following the binlog of MySQL %s from %s",
                 source->connection.server.label, from);
     source->connection.inspect_at = now + INSPECTION_INTERVAL;
+    source->connection.review_at = now + REVIEW_INTERVAL;
     source->state = SESSION_FOLLOWING;
 }
 
@@ -245,8 +252,9 @@ static void consider_inspection(Source *source, int64_t now)
         return;
     source->state = SESSION_INSPECTING;
     connection->inspect_at = now + INSPECTION_INTERVAL;
-    if (now >= connection->retry_schema_at) {
-        connection->retry_schema_at = now + RETRY_INTERVAL;
+    connection->is_reviewing = now >= connection->review_at;
+    if (connection->is_reviewing) {
+        connection->review_at = now + REVIEW_INTERVAL;
         schema_retry(source->follower.schema);
         source->follower.may_have_work = true;
     }
@@ -278,7 +286,32 @@ static void inspect_idle_dump(Source *source, const Position *end)
     }
 }
 
+/* The next connection finds that history was lost, if it was. */
+static void take_inspection(Source *source, const Inspection *inspection)
+{
+    g_autoptr(Position) end = inspection->end;
+    g_autofree char *lost =
+        unlogged_find_loss(&inspection->unlogged, source->cursor->at, &source->cursor->anchor);
+    position_free(inspection->unlogged.applied);
+    source->state = SESSION_FOLLOWING;
+    if (lost != NULL) {
+        g_autoptr(GError) error = NULL;
+        error_fail(&error, "MySQL %s: %s", source->connection.server.label, lost);
+        fail(source, error, false);
+    } else if (end != NULL) {
+        inspect_idle_dump(source, end);
+    }
+}
+
 /* ---- What the reader is to do ---- */
+
+/* Or NULL. */
+static const Position *last_position(const Source *source)
+{
+    if (source->cursor->at == NULL && source->checkpoint != NULL)
+        return source->checkpoint->position;
+    return source->cursor->at;
+}
 
 /* True if the follower has nothing left to do. Otherwise it sets the action. */
 static bool advance_follower(Source *source, ReadAction *action)
@@ -303,7 +336,7 @@ static void choose_action(Source *source, ReadAction *action)
     case SESSION_CONNECTING:
         /* A batch's position is on one server. */
         if (outbox_drain(source->outbox))
-            action->kind = READ_CONNECT;
+            *action = (ReadAction){READ_CONNECT, .position = last_position(source)};
         else
             *action = (ReadAction){READ_WAIT, .until = NEVER};
         break;
@@ -346,7 +379,8 @@ static void choose_action(Source *source, ReadAction *action)
                                .progress = {source->connection.is_idle, source->cursor->time}};
         break;
     case SESSION_INSPECTING:
-        *action = (ReadAction){READ_INSPECT, .wants_end = source->connection.is_idle};
+        *action = (ReadAction){
+            READ_INSPECT, .inspect = {source->connection.is_idle, source->connection.is_reviewing}};
         break;
     case SESSION_DISCONNECTING:
         outbox_drain(source->outbox);
@@ -452,11 +486,7 @@ void source_read_done(Source *source, Instant at, ReadResult *result)
         consider_inspection(source, at.now);
         break;
     case READ_INSPECT:
-        source->state = SESSION_FOLLOWING;
-        if (source->connection.is_idle) {
-            inspect_idle_dump(source, result->end);
-            position_free(result->end);
-        }
+        take_inspection(source, &result->inspected);
         break;
     case READ_DISCONNECT:
         back_off(source, at.now);
