@@ -37,6 +37,25 @@ static void print_stage(const json_t *status, const char *label, const char *sta
     putchar('\n');
 }
 
+/* Of the mapping whose proof is oldest. */
+static void print_staleness(json_t *staleness)
+{
+    const char *name = NULL;
+    const json_t *proof = NULL, *oldest = NULL;
+    json_object_foreach (staleness, name, proof) {
+        if (oldest == NULL || json_real_value(json_object_get(proof, "age")) >
+                                  json_real_value(json_object_get(oldest, "age")))
+            oldest = proof;
+    }
+    g_autofree char *age = terminal_duration(oldest, "age");
+    print_label("proved fresh");
+    if (json_is_true(json_object_get(oldest, "proved")))
+        printf("%s ago", age);
+    else
+        terminal_print(TINT_WARN, "not yet");
+    putchar('\n');
+}
+
 /* `value` is a number, or a list to count. */
 static void print_count(const char *label, const json_t *value, Tint tint, const char *more)
 {
@@ -108,6 +127,7 @@ static void print_status(const json_t *status)
     print_stage(status, "tail", "tail", "tail");
     print_stage(status, "first pass", "first", "apply");
     print_stage(status, "settle pass", "settle", "apply");
+    print_staleness(json_object_get(status, "staleness"));
     print_backlog(status);
     print_servers(json_object_get(status, "servers"));
     const json_t *replica = NULL;

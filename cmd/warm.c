@@ -2,6 +2,7 @@
 
 #include "cachetail/base/error.h"
 #include "cachetail/ops/followed.h"
+#include "cachetail/ops/sweep_view.h"
 #include "cachetail/ops/warm.h"
 #include "cachetail/value/bloom.h"
 
@@ -134,5 +135,6 @@ int command_warm(int argc, char **argv)
     if (mapping == NULL || !command_take_count("rate", rate, &config->load_rate, &error) ||
         !warm_check(config, mapping, &error) || !ensure_mapping_followed(config, mapping, &error))
         return command_fail(error);
+    sweep_view_await_late(config, mapping);
     return run(config, mapping, restart, json);
 }

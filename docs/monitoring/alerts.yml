@@ -15,6 +15,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: cachetail cannot start its roles, or has a stuck thread.
+      - alert: CachetailStale
+        expr: max without (mapping) (cachetail_staleness_seconds) > 120
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: The proof of freshness has lapsed, so keys may be stale.
       - alert: CachetailLagging
         expr: cachetail_lag_seconds{stage!="settle"} > 30
         for: 1m

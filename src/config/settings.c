@@ -486,6 +486,9 @@ static const Setting serve_settings[] = {
      "the size of the local cache, or 0 for none", .fallback = "16L", .most = 65536},
     {"use_replicas", read_bool, offsetof(ServeConfig, use_replicas),
      "whether loads go to mysql.replicas", .fallback = "true"},
+    {"max_staleness", read_duration, offsetof(ServeConfig, max_staleness),
+     "how far behind a value may be before it is loaded again", .fallback = "\"30s\"",
+     .least = 100 * MILLISECOND, .most = NEVER},
     {0},
 };
 

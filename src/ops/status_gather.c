@@ -165,6 +165,30 @@ static bool post_tail(StatusProbe *probe, const Config *config, Journal *journal
     return true;
 }
 
+/* A mapping that the prover does not know as it is now shows among the broken ones. */
+static bool post_staleness(StatusProbe *probe, const Config *config, Journal *journal,
+                           GError **error)
+{
+    g_autoptr(Pb__Freshness) stored = NULL;
+    if (!freshness_load(journal, &stored, error))
+        return false;
+    json_t *staleness = json_object();
+    for (unsigned i = 0; i < config->mappings->len; i++) {
+        const Mapping *mapping = config->mappings->pdata[i];
+        const Pb__MappingFreshness *found = freshness_find(stored, mapping);
+        if (found == NULL)
+            continue;
+        int64_t age = clock_wall() - found->since;
+        bool is_lapsed = age > config->settle + FRESHNESS_PATIENCE;
+        json_object_set_new(
+            staleness, mapping->name,
+            json_pack("{so sb so}", "age", jsonify_seconds(age), "proved", found->is_proved,
+                      "error", jsonify_text(is_lapsed ? freshness_reason(stored, found) : NULL)));
+    }
+    probe_post(probe, json_pack("{so}", "staleness", staleness));
+    return true;
+}
+
 static bool post_roles(StatusProbe *probe, Journal *journal, GError **error)
 {
     unsigned tails = 0, appliers = 0;
@@ -266,7 +290,7 @@ static void look_at_journal(StatusProbe *probe, const Config *config, void *subj
     g_autofree char *detail = NULL;
     if (journal != NULL && post_tail(probe, config, journal, &error) &&
         post_sweeps(probe, journal, &error) && post_apply(probe, journal, &error) &&
-        post_roles(probe, journal, &error))
+        post_staleness(probe, config, journal, &error) && post_roles(probe, journal, &error))
         detail = config->kafka.brokers == NULL
                      ? g_strdup("SQLite")
                      : g_strdup_printf("Kafka, %u partitions", journal_partitions(journal));
@@ -450,6 +474,22 @@ static void judge_backlog(json_t *status)
     }
 }
 
+/* Any other problem is most likely its cause. */
+static void judge_staleness(json_t *status)
+{
+    const char *name = NULL;
+    json_t *proof = NULL;
+    json_object_foreach (json_object_get(status, "staleness"), name, proof) {
+        if (text_at(proof, "error") == NULL ||
+            json_array_size(json_object_get(status, "problems")) > 0)
+            continue;
+        g_autofree char *age =
+            duration_format((int64_t)json_real_value(json_object_get(proof, "age")) * SECOND);
+        ADD_PROBLEM(status, "keys of mapping \"%s\" may be %s behind: %s", name, age,
+                    text_at(proof, "error"));
+    }
+}
+
 json_t *status_gather(const Config *config, int64_t patience)
 {
     int64_t deadline = clock_now() + patience;
@@ -458,11 +498,10 @@ json_t *status_gather(const Config *config, int64_t patience)
     Gathering *gathering = g_rc_box_new0(Gathering);
     gathering->config = config;
     gathering->facts = json_pack(
-        "{ss so sn s[] s{snsn} sn sn sn s{snsnsn} sn sn sn sn sn s[]}", "name", config->name,
+        "{ss so sn s[] s{snsn} sn sn sn s{snsnsn} sn sn sn sn sn sn sn s[]}", "name", config->name,
         "time", jsonify_time(clock_wall()), "ok", "problems", "processes", "tail", "apply",
-        "position", "binlog_end", "tail_error", "lag", "tail", "first", "settle", "sweeps",
-        "dead_letters", "owed_replicas", "redis_errors", "broken_mappings", "servers");
-    json_object_set_new(gathering->facts, "unlisted_replicas", json_null());
+        "position", "binlog_end", "tail_error", "lag", "tail", "first", "settle", "staleness",
+        "sweeps", "dead_letters", "owed_replicas", "redis_errors", "broken_mappings", "unlisted_replicas", "servers");
     start_probes(gathering, config);
     g_mutex_lock(&lock);
     await_zero(&gathering->unfinished, deadline);
@@ -473,6 +512,7 @@ json_t *status_gather(const Config *config, int64_t patience)
     judge_servers(status);
     judge_stages(status, config);
     judge_backlog(status);
+    judge_staleness(status);
     json_object_set_new(status, "ok",
                         json_boolean(json_array_size(json_object_get(status, "problems")) == 0));
     return status;

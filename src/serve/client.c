@@ -463,15 +463,19 @@ static void run_client(Client *client, const Bytes *words, size_t count G_GNUC_U
 static void run_info(Client *client, const Bytes *words G_GNUC_UNUSED, size_t count G_GNUC_UNUSED)
 {
     Serve *serve = client->serve;
+    int64_t stale = 0;
+    for (size_t i = 0; i < serve->mappings.count; i++)
+        stale += series_get(serve->mappings.items[i].counts[COUNT_STALE]);
     g_autoptr(GString) text = g_string_new(NULL);
     g_string_printf(text,
                     "# Server\r\nredis_version:" PROTOCOL_VERSION "\r\nredis_mode:standalone\r\n"
                     "cachetail_version:" CACHETAIL_VERSION "\r\nloading:0\r\nrole:master\r\n"
                     "connected_clients:%u\r\nlocal_keys:%zu\r\nlocal_bytes:%zu\r\n"
-                    "stray_keys:%" PRId64 "\r\n\r\n# Mappings\r\n",
+                    "stray_keys:%" PRId64 "\r\nunproved_mappings:%zu\r\nstale_answers:%" PRId64
+                    "\r\n\r\n# Mappings\r\n",
                     serve->authenticated.length + serve->anonymous.length,
                     local_cache_count(serve->cache), local_cache_bytes(serve->cache),
-                    series_get(serve->strays));
+                    series_get(serve->strays), serve->unproved, stale);
     for (size_t i = 0; i < serve->mappings.count; i++) {
         const ServedMapping *served = &serve->mappings.items[i];
         int64_t counts[COUNT_KINDS];

@@ -35,6 +35,7 @@ static void turn(Serve *serve, LoopFlags flags)
         fetch_unpark(serve);
     if (flags.ticked) {
         upstreams_tick(serve->upstreams);
+        load_queue_tick(serve->loads);
         clients_tick(serve);
         listener_tick(serve->listener);
     }
@@ -82,6 +83,7 @@ static void run(Worker *worker, void *data)
     serve->loads = load_queue_new(serve);
     serve->upstreams = upstreams_new(serve);
     clients_fit_limit(serve, config->redis.nodes.count);
+    serve->unproved = serve->mappings.count;
     serve->ready = true;
     waker_wake(serve->supervisor);
 
@@ -92,6 +94,7 @@ static void run(Worker *worker, void *data)
     request_free_all(&serve->parked);
     request_free_all(&serve->unsure);
     request_free_all(&serve->spare);
+    staleness_forget_reloads(serve);
     local_cache_free(serve->cache);
     served_mappings_close(&serve->mappings);
     router_free(serve->router);

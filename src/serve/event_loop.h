@@ -14,6 +14,7 @@
 #include "cachetail/redis/router.h"
 #include "cachetail/serve/serve.h"
 #include "cachetail/value/loader.h"
+#include "cachetail/value/proof_key.h"
 #include "local_cache.h"
 #include "request.h"
 
@@ -53,7 +54,9 @@ struct Serve {
     LocalCache *cache;
     Upstreams *upstreams;
     LoadQueue *loads;
-    Series *strays; /* counts the keys that had no owner */
+    GHashTable *reloads[2]; /* staleness.c: the newer first; each may be NULL */
+    size_t unproved; /* mappings that some node has no young proof for, as of the last tick */
+    Series *strays;  /* counts the keys that had no owner */
 
     GQueue anonymous; /* clients that have not logged in, oldest first */
     GQueue authenticated;
@@ -87,15 +90,25 @@ typedef enum {
     COUNT_MISSES,
     COUNT_LOADS,
     COUNT_REFUSALS,
+    COUNT_STALE,
     COUNT_KINDS,
 } ServeCounter;
 
+typedef enum {
+    LOADS_SHARED,     /* under a lease, and written to Redis */
+    LOADS_AFRESH,     /* the same from the primary, whatever Redis holds: the proof has lapsed */
+    LOADS_UNFOLLOWED, /* from the primary, and kept for a moment in the local cache alone */
+    LOADS_ALONE,      /* without Redis, and not kept */
+    LOADS_KINDS,
+} LoadsKind;
+
 /* Belongs to load_queue.c. */
 typedef struct {
-    GQueue waiting[2]; /* by whether they are shared */
+    GQueue waiting[LOADS_KINDS];
     unsigned running;  /* batches */
     unsigned failures; /* in a row */
     int64_t paused_until;
+    int64_t stalled_until; /* MySQL hangs, so nobody who has a fallback waits for it */
 } MappingLoads;
 
 /* A mapping with a value. */
@@ -117,6 +130,8 @@ struct ServedMapping {
     GPtrArray *owners;
     int64_t wanted_at; /* a request waits for columns that are read after this */
     MappingLoads loads;
+    bool is_followed; /* by `run`, as it is defined here */
+    Series *staleness;
 };
 
 /* Their columns are read now and then, on a pool that wakes `news`. */
@@ -134,6 +149,24 @@ ServedMapping *served_mappings_find(ServedMappings *mappings, Bytes key);
  * columns are then read again soon. Or else one whose rows could have the key in more than one way,
  * or NULL. */
 ServedMapping *served_mappings_recheck(ServedMappings *mappings, Bytes key, int64_t asked_at);
+
+/* ---- staleness.c: whether what Redis holds may be handed out ---- */
+
+/* For a time of proof: so long ago that no limit reaches the present. */
+#define UNPROVED (INT64_MIN / 2)
+
+/* Updates one node's times of proof, of which there is one for each served mapping. */
+void staleness_take_proof(Serve *serve, int64_t *proved_at, ProofKey key, int64_t read_at);
+
+/* Until when an answer may be given: by a proof, and by an earlier load of the request's key. */
+int64_t staleness_proof_lasts(const Serve *serve, int64_t proved_at);
+int64_t staleness_reload_lasts(const Serve *serve, const KeyRequest *request);
+
+/* A load that began then has just replaced what Redis held. */
+void staleness_note_reload(Serve *serve, Bytes key, int64_t began);
+
+/* Redis may have gone back in time. */
+void staleness_forget_reloads(Serve *serve);
 
 /* ---- fetch.c: from a request to its answer ---- */
 
@@ -157,7 +190,7 @@ void fetch_again(Serve *serve, KeyRequest *request);
 void fetch_park(Serve *serve, KeyRequest *request);
 void fetch_unpark(Serve *serve);
 
-/* Ends it with an error, which is counted. */
+/* Ends it with its fallback, or else with the error. Either is counted. */
 void fetch_refuse(Serve *serve, KeyRequest *request, const char *error);
 
 /* ---- upstream.c: reading Redis ---- */
@@ -184,8 +217,7 @@ void upstreams_tick(Upstreams *upstreams);
 LoadQueue *load_queue_new(Serve *serve);
 void load_queue_free(LoadQueue *loads);
 
-/* `shared`: under a lease, and written to Redis. */
-void load_queue_request(LoadQueue *loads, KeyRequest *request, bool shared);
+void load_queue_request(LoadQueue *loads, KeyRequest *request, LoadsKind kind);
 
 /* Reloads a key in its grace, with nobody waiting. */
 void load_queue_renew(LoadQueue *loads, ServedMapping *served, Bytes key);
@@ -193,6 +225,9 @@ void load_queue_renew(LoadQueue *loads, ServedMapping *served, Bytes key);
 /* Takes the batches that have ended; gives waiting keys to idle threads. */
 void load_queue_collect(LoadQueue *loads);
 void load_queue_dispatch(LoadQueue *loads);
+
+/* Gives their fallbacks to those who have waited for long. */
+void load_queue_tick(LoadQueue *loads);
 
 /* ---- client.c ---- */
 

@@ -24,14 +24,16 @@ bool fetch_local(Serve *serve, Bytes key, Answer *answer)
 
 void fetch_refuse(Serve *serve, KeyRequest *request, const char *error)
 {
-    count(request->served, COUNT_REFUSALS);
-    request_set_answer(request, answer_error(error));
+    count(request->served, request->has_fallback ? COUNT_STALE : COUNT_REFUSALS);
+    if (!request->has_fallback)
+        request_set_answer(request, answer_error(error));
     client_finish(serve, request);
 }
 
 static void read_redis(Serve *serve, KeyRequest *request, ReadKind read)
 {
     request->read = read;
+    request->has_fallback = false;
     upstreams_read(serve->upstreams, request);
 }
 
@@ -75,6 +77,7 @@ static void route(Serve *serve, KeyRequest *request)
 void fetch_start(Serve *serve, KeyRequest *request)
 {
     request->began = serve->now;
+    request->has_fallback = false;
     route(serve, request);
 }
 
@@ -108,13 +111,40 @@ static void finish_hit(Serve *serve, KeyRequest *request)
 void fetch_without_redis(Serve *serve, KeyRequest *request)
 {
     count_miss(request);
-    load_queue_request(serve->loads, request, false);
+    load_queue_request(serve->loads, request, LOADS_ALONE);
+}
+
+static void load(Serve *serve, KeyRequest *request)
+{
+    count_miss(request);
+    LoadsKind kind = serve->now < request->trusted_until ? LOADS_SHARED : LOADS_AFRESH;
+    load_queue_request(serve->loads, request,
+                       request->served->is_followed ? kind : LOADS_UNFOLLOWED);
+}
+
+/* Until when what Redis has answered may be handed out. */
+static int64_t answer_lasts(const Serve *serve, const KeyRequest *request)
+{
+    if (serve->now < request->trusted_until || !request->served->is_followed)
+        return request->trusted_until;
+    return staleness_reload_lasts(serve, request);
+}
+
+/* Redis has a value, or says that there is no such row. */
+static void take_answer(Serve *serve, KeyRequest *request)
+{
+    if (serve->now < answer_lasts(serve, request)) {
+        finish_hit(serve, request);
+        return;
+    }
+    request->has_fallback = request->kind != ANSWER_ERROR;
+    load(serve, request);
 }
 
 void fetch_take_value(Serve *serve, KeyRequest *request)
 {
     if (request->kind != ANSWER_ABSENT)
-        finish_hit(serve, request);
+        take_answer(serve, request);
     else if (guard_exists(request_key(request)))
         read_redis(serve, request, READ_GUARD);
     else
@@ -127,10 +157,12 @@ void fetch_take_timed(Serve *serve, KeyRequest *request, int64_t ttl)
         int64_t grace = request->served->mapping->content->grace;
         /* How long it stays fresh. Redis keeps it for `grace` longer; -1 is no TTL. */
         int64_t life = ttl == -1 ? NEVER : MIN(ttl, NEVER / MILLISECOND) * MILLISECOND - grace;
+        int64_t lasts = answer_lasts(serve, request);
         if (request->read == READ_TRACKED)
             local_cache_confirm(serve->cache, request_key(request),
-                                request->read_at + MIN(life, LONGEST_LOCAL_LIFE));
-        if (grace > 0 && life <= 0 && guard_exists(request_key(request)))
+                                MIN(request->read_at + MIN(life, LONGEST_LOCAL_LIFE), lasts));
+        if (grace > 0 && life <= 0 && serve->now < lasts && request->served->is_followed &&
+            guard_exists(request_key(request)))
             load_queue_renew(serve->loads, request->served, request_key(request));
     }
     fetch_take_value(serve, request);
@@ -138,12 +170,10 @@ void fetch_take_timed(Serve *serve, KeyRequest *request, int64_t ttl)
 
 void fetch_take_guard(Serve *serve, KeyRequest *request, Bytes guard)
 {
-    if (guard_says_absent(request_key(request), guard)) {
-        finish_hit(serve, request);
-        return;
-    }
-    count_miss(request);
-    load_queue_request(serve->loads, request, true);
+    if (guard_says_absent(request_key(request), guard))
+        take_answer(serve, request);
+    else
+        load(serve, request);
 }
 
 void fetch_again(Serve *serve, KeyRequest *request)

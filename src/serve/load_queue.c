@@ -13,6 +13,11 @@
 #define BREAK_FOR SECOND
 /* A replica that failed is left alone for this long. */
 #define REPLICA_REST (5 * SECOND)
+/* Those who have a fallback wait this long for MySQL. */
+#define FALLBACK_PATIENCE (2 * SECOND)
+/* A mapping that nothing follows keeps a value for this long, or for `settle` if that is less: so
+ * the value is gone by the time that a later change could have had its passes. */
+#define LONGEST_UNFOLLOWED_LIFE SECOND
 /* Once a batch's values take this much, its other keys are left for another. */
 #define MOST_BATCH_BYTES ((size_t)4 << 20)
 
@@ -36,7 +41,8 @@ typedef struct {
     size_t early;
     /* Set by the worker, which reads only these and the key. */
     PendingOutcome outcome;
-    Answer answer; /* its bytes are the batch's `values` from `start` on, once that has ended */
+    bool is_written; /* Redis now says what the answer does */
+    Answer answer;   /* its bytes are the batch's `values` from `start` on, once that has ended */
     size_t start;
     uint8_t bytes[];
 } PendingLoad;
@@ -44,7 +50,8 @@ typedef struct {
 typedef struct {
     Task task;
     ServedMapping *served;
-    bool shared; /* under a lease, and written to Redis */
+    LoadsKind kind; /* the worker may find that it is unfollowed */
+    int64_t began;
     size_t count;
     /* Set by the worker. */
     GString *values;
@@ -75,8 +82,9 @@ typedef struct {
     Router *router;
     ReplicaLoader *replicas;
     size_t replica_count;
-    size_t turn;      /* among the replicas */
-    LoadBatch *batch; /* the one in hand */
+    size_t turn;        /* among the replicas */
+    LoadBatch *batch;   /* the one in hand */
+    Topology *topology; /* while its keys are being filled */
     Fill fills[LOAD_BATCH];
 } LoadWorker;
 
@@ -138,6 +146,21 @@ static bool load_from_replica(LoadWorker *self, Load *loads, size_t count)
     return false;
 }
 
+/* Asked under the leases. So if `run` has taken another definition of the value, either this shows
+ * it, or the sweep that follows ends the leases. */
+static bool is_still_followed(const LoadWorker *self, Bytes key)
+{
+    int node = topology_route(self->topology, key);
+    RedisConnection *connection =
+        node_connections_get(self->filler.connections, topology_node(self->topology, node), NULL);
+    g_autofree char *name = proof_key_name(self->filler.config, self->topology, node);
+    ProofKey proof = {0};
+    g_autoptr(redisReply) reply =
+        connection ? proof_key_read(connection, name, &proof, NULL) : NULL;
+    return proof.value.data == NULL ||
+           proof_key_find(&proof, self->batch->served->mapping, &(int64_t){0});
+}
+
 /* Fails with no error if the batch has no room for more values. */
 static bool load_rows(Load *loads, size_t count, bool from_primary, void *data, GError **error)
 {
@@ -145,7 +168,11 @@ static bool load_rows(Load *loads, size_t count, bool from_primary, void *data, 
     LoadBatch *batch = self->batch;
     if (batch->values->len > MOST_BATCH_BYTES)
         return false;
+    if (self->topology != NULL && !batch->asked_mysql && !is_still_followed(self, loads[0].key))
+        batch->kind = LOADS_UNFOLLOWED;
     batch->asked_mysql = true;
+    /* A proof may have lapsed just because a replica is behind. */
+    from_primary |= batch->kind == LOADS_AFRESH || batch->kind == LOADS_UNFOLLOWED;
     bool done = !from_primary && load_from_replica(self, loads, count);
     if (!done)
         done = load_with(self->filler.loader, batch->served->mapping, loads, count, error);
@@ -154,6 +181,8 @@ static bool load_rows(Load *loads, size_t count, bool from_primary, void *data, 
         if (loads[i].state != LOAD_DEFERRED) {
             record(batch, ((Fill *)loads[i].data)->data, &loads[i]);
             series_add(batch->served->counts[COUNT_LOADS], 1);
+            if (batch->kind == LOADS_UNFOLLOWED)
+                loads[i].state = LOAD_FOREIGN; /* the kind that leaves its key as it is */
         }
     }
     return done;
@@ -194,13 +223,16 @@ static void rule_out_absent(LoadWorker *self, const Topology *topology)
 static void load_shared(LoadWorker *self, Topology *topology, size_t count)
 {
     g_autoptr(GError) error = NULL;
-    fill(&self->filler, topology, self->batch->served->mapping, LEASE_READ, self->fills, count,
-         &error);
+    LeaseMode mode = self->batch->kind == LOADS_AFRESH ? LEASE_REREAD : LEASE_READ;
+    self->topology = topology;
+    fill(&self->filler, topology, self->batch->served->mapping, mode, self->fills, count, &error);
+    self->topology = NULL;
     if (error != NULL)
         log_warning("%s", error->message);
     for (size_t i = 0; i < count; i++) {
         PendingLoad *item = self->fills[i].data;
         FillOutcome outcome = self->fills[i].outcome;
+        item->is_written = outcome == FILL_WRITTEN || outcome == FILL_REMOVED;
         if (outcome == FILL_ABSENT)
             item->outcome = PENDING_ANSWERED;
         else if (item->outcome == PENDING_FAILED &&
@@ -229,8 +261,9 @@ static void load_batch(Task *task, Worker *worker, void *context)
 {
     LoadWorker *self = context;
     LoadBatch *batch = self->batch = (LoadBatch *)task;
-    g_autoptr(Topology) topology = batch->shared ? router_topology(self->router, NULL) : NULL;
-    if (topology != NULL && bloom_is_on(batch->served->mapping))
+    bool is_shared = batch->kind == LOADS_SHARED || batch->kind == LOADS_AFRESH;
+    g_autoptr(Topology) topology = is_shared ? router_topology(self->router, NULL) : NULL;
+    if (topology != NULL && batch->kind == LOADS_SHARED && bloom_is_on(batch->served->mapping))
         rule_out_absent(self, topology);
     size_t count = list_fills(self);
     if (count == 0 || !worker_sleep(worker, loader_reserve(self->filler.config, count)))
@@ -341,15 +374,15 @@ static PendingLoad *find_or_queue(LoadQueue *loads, GQueue *queue, Bytes key)
     return load;
 }
 
-void load_queue_request(LoadQueue *loads, KeyRequest *request, bool shared)
+void load_queue_request(LoadQueue *loads, KeyRequest *request, LoadsKind kind)
 {
     MappingLoads *mapping = &request->served->loads;
     if (is_broken(loads, mapping)) {
         fetch_refuse(loads->serve, request, broken);
         return;
     }
-    PendingLoad *load = find_or_queue(loads, &mapping->waiting[shared], request_key(request));
-    if (load == NULL)
+    PendingLoad *load = find_or_queue(loads, &mapping->waiting[kind], request_key(request));
+    if (load == NULL || (request->has_fallback && loads->serve->now < mapping->stalled_until))
         fetch_refuse(loads->serve, request, crowded);
     else
         request_queue_push(&load->requests, request);
@@ -358,7 +391,7 @@ void load_queue_request(LoadQueue *loads, KeyRequest *request, bool shared)
 void load_queue_renew(LoadQueue *loads, ServedMapping *served, Bytes key)
 {
     if (!is_broken(loads, &served->loads))
-        find_or_queue(loads, &served->loads.waiting[true], key);
+        find_or_queue(loads, &served->loads.waiting[LOADS_SHARED], key);
 }
 
 /* ---- Ending a load ---- */
@@ -384,6 +417,46 @@ static void end_load(LoadQueue *loads, PendingLoad *load, const char *refusal)
     g_free(load);
 }
 
+static void note_stall(const Serve *serve, MappingLoads *mapping)
+{
+    mapping->stalled_until = serve->now + serve->config->load_timeout;
+}
+
+void load_queue_tick(LoadQueue *loads)
+{
+    Serve *serve = loads->serve;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, loads->pending);
+    for (PendingLoad *load; g_hash_table_iter_next(&each, (void **)&load, NULL);) {
+        if (serve->now - load->began < FALLBACK_PATIENCE)
+            continue;
+        RequestQueue requests = request_queue_take(&load->requests);
+        for (KeyRequest *request; (request = request_queue_pop(&requests)) != NULL;) {
+            if (!request->has_fallback) {
+                request_queue_push(&load->requests, request);
+                continue;
+            }
+            load->early -= load->requests.count < load->early;
+            note_stall(serve, &request->served->loads);
+            fetch_refuse(serve, request, failed);
+        }
+    }
+}
+
+/* Spares MySQL a query for each read of a key that no proof vouches for. */
+static void remember(Serve *serve, const LoadBatch *batch, const PendingLoad *load)
+{
+    if (batch->kind == LOADS_AFRESH && load->is_written) {
+        staleness_note_reload(serve, load->key, batch->began);
+    } else if (batch->kind == LOADS_UNFOLLOWED && load->outcome == PENDING_ANSWERED &&
+               load->answer.kind != ANSWER_ERROR) {
+        int64_t limit = MIN(serve->config->settle, serve->config->serve.max_staleness);
+        local_cache_put(serve->cache, load->key, load->answer, batch->served);
+        local_cache_confirm(serve->cache, load->key,
+                            batch->began + MIN(limit, LONGEST_UNFOLLOWED_LIFE));
+    }
+}
+
 static void update_breaker(LoadQueue *loads, const LoadBatch *batch)
 {
     MappingLoads *mapping = &batch->served->loads;
@@ -391,12 +464,15 @@ static void update_breaker(LoadQueue *loads, const LoadBatch *batch)
     mapping->running--;
     if (batch->mysql_failed) {
         mapping->paused_until = loads->serve->now + BREAK_FOR;
+        if (loads->serve->now - batch->began > FALLBACK_PATIENCE)
+            note_stall(loads->serve, mapping);
         if (++mapping->failures == FAILURES_TO_BREAK)
             log_error("mapping \"%s\": loads keep failing, so misses get an error at once", name);
     } else if (batch->asked_mysql) {
         if (mapping->failures >= FAILURES_TO_BREAK)
             log_info("mapping \"%s\": loads work again", name);
         mapping->failures = 0;
+        mapping->stalled_until = 0;
     }
 }
 
@@ -408,6 +484,7 @@ void load_queue_collect(LoadQueue *loads)
         for (size_t i = 0; i < batch->count; i++) {
             PendingLoad *load = batch->items[i];
             load->answer.bytes.data = (const uint8_t *)batch->values->str + load->start;
+            remember(loads->serve, batch, load);
             end_load(loads, load, failed);
         }
         batch_free(batch);
@@ -433,10 +510,10 @@ static void turn_away(LoadQueue *loads, const MappingLoads *mapping, GQueue *que
 }
 
 /* False if no key waits in that queue, or no worker is idle. */
-static bool start_batch(LoadQueue *loads, ServedMapping *served, bool shared)
+static bool start_batch(LoadQueue *loads, ServedMapping *served, LoadsKind kind)
 {
     MappingLoads *mapping = &served->loads;
-    GQueue *queue = &mapping->waiting[shared];
+    GQueue *queue = &mapping->waiting[kind];
     turn_away(loads, mapping, queue);
     if (queue->length == 0 || loads->idle_workers == 0)
         return false;
@@ -444,7 +521,8 @@ static bool start_batch(LoadQueue *loads, ServedMapping *served, bool shared)
     LoadBatch *batch = g_malloc(sizeof *batch + count * sizeof(PendingLoad *));
     *batch = (LoadBatch){.task = {.run = load_batch, .reply = loads->finished},
                          .served = served,
-                         .shared = shared,
+                         .kind = kind,
+                         .began = loads->serve->now,
                          .count = count,
                          .values = g_string_new(NULL)};
     for (size_t i = 0; i < count; i++) {
@@ -457,17 +535,17 @@ static bool start_batch(LoadQueue *loads, ServedMapping *served, bool shared)
     return true;
 }
 
-/* Each mapping has two queues, and all take turns, so that a flood of one mapping's keys does not
- * starve another's. It ends after a whole round in which no batch was started. */
+/* Each mapping has a queue for each kind, and all take turns, so that a flood of one mapping's keys
+ * does not starve another's. It ends after a whole round in which no batch was started. */
 void load_queue_dispatch(LoadQueue *loads)
 {
     ServedMappings *mappings = &loads->serve->mappings;
-    size_t queues = 2 * mappings->count;
+    size_t queues = LOADS_KINDS * mappings->count;
     size_t at = loads->last_queue;
     for (size_t unvisited = queues; loads->waiting > 0 && unvisited > 0;) {
         at = (at + 1) % queues;
         unvisited--;
-        if (start_batch(loads, &mappings->items[at / 2], at % 2 == 1)) {
+        if (start_batch(loads, &mappings->items[at / LOADS_KINDS], at % LOADS_KINDS)) {
             loads->last_queue = at;
             unvisited = queues;
         }

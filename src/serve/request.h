@@ -32,6 +32,7 @@ typedef enum {
     READ_GUARD,   /* the key's guard, likewise */
     READ_TIMED,   /* the value and its TTL */
     READ_TRACKED, /* the same, and to be told when it changes */
+    READ_PROOF,   /* as READ_TIMED, for no client: the node's proof of freshness */
 } ReadKind;
 
 typedef struct KeyRequest {
@@ -41,7 +42,8 @@ typedef struct KeyRequest {
     ServedMapping *served;
     GString *text; /* the key, and then the answer's bytes, with no NUL after them */
     int64_t began;
-    int64_t read_at; /* no later than when Redis was last asked */
+    int64_t read_at;       /* no later than when Redis was last asked */
+    int64_t trusted_until; /* Redis's answer, by the node's proof of freshness */
     uint32_t key_len;
     uint32_t fields;
     uint32_t command;      /* the number of its client's command */
@@ -53,6 +55,7 @@ typedef struct KeyRequest {
     bool missed;   /* it has been counted, so finding it later is no hit */
     bool deferred; /* until its command is the client's first */
     bool finished;
+    bool has_fallback; /* its answer may be stale, and is given only if MySQL cannot be asked */
 } KeyRequest;
 
 /* Zeroed, it is empty. */

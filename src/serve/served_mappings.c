@@ -88,7 +88,10 @@ void served_mappings_open(ServedMappings *mappings, const Config *config, Waker 
                        [COUNT_REDIS_HITS] = metric_series(METRIC_SERVE_HITS, name, "redis"),
                        [COUNT_MISSES] = metric_series(METRIC_SERVE_MISSES, name, NULL),
                        [COUNT_LOADS] = metric_series(METRIC_SERVE_LOADS, name, NULL),
-                       [COUNT_REFUSALS] = metric_series(METRIC_SERVE_REFUSALS, name, NULL)}};
+                       [COUNT_REFUSALS] = metric_series(METRIC_SERVE_REFUSALS, name, NULL),
+                       [COUNT_STALE] = metric_series(METRIC_SERVE_STALE, name, NULL)},
+            .staleness = metric_series(METRIC_STALENESS, name, NULL)};
+        metric_set(METRIC_STALENESS, name, NULL, clock_wall());
     }
     mappings->untried = mappings->count;
     /* From the last, since the index gives the values of one prefix in the reverse order. */
@@ -106,6 +109,7 @@ void served_mappings_open(ServedMappings *mappings, const Config *config, Waker 
 
 void served_mappings_close(ServedMappings *mappings)
 {
+    metric_forget(METRIC_STALENESS);
     pool_free(mappings->pool);
     take_columns(mappings);
     mailbox_free(mappings->read);

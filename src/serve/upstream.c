@@ -18,6 +18,8 @@
 /* Between two connections to a node, however soon the first one breaks. */
 #define LEAST_PAUSE (50 * MILLISECOND)
 #define MOST_CONNECTING 16
+/* While some proof is missing or about to lapse, it is read at every tick. */
+#define PROOF_EVERY SECOND
 
 typedef struct Upstream Upstream;
 
@@ -44,6 +46,8 @@ struct Upstream {
     bool readable;
     bool in_cache; /* the local cache may hold values from this connection */
 
+    int64_t *proved_at; /* for each served mapping, by the proof on this connection's server */
+
     /* While the channel is closed. */
     ConnectTask *connecting; /* or NULL */
     int64_t connect_at;
@@ -59,6 +63,7 @@ struct Upstream {
     unsigned step;        /* how many replies the first of `sent` has had */
     size_t batch_left;    /* values still to come in the reply to an MGET */
     int64_t pinged_at;    /* 0 until the first PING */
+    int64_t proof_due_at; /* NEVER while it is being read */
     int64_t current_at;   /* every change before this has been heard of */
     int64_t silent_since; /* while a reply is pending */
 };
@@ -119,17 +124,24 @@ static void on_socket(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *upst
     ((Upstream *)upstream)->readable = true;
 }
 
+static void read_proof(Upstream *upstream);
+
 static void greet(Upstream *upstream, Socket *socket)
 {
     Serve *serve = upstream->serve;
     *upstream = (Upstream){.serve = serve,
                            .node = upstream->node,
+                           .proved_at = upstream->proved_at,
                            .connect_at = serve->now + LEAST_PAUSE,
                            .preface = 2,
                            .tracks = true,
                            .silent_since = serve->now};
     channel_open(&upstream->channel, serve->base, socket, on_socket, upstream);
     g_string_append(upstream->channel.output, "HELLO 3\r\nCLIENT TRACKING ON OPTIN\r\n");
+    for (size_t i = 0; i < serve->mappings.count; i++)
+        upstream->proved_at[i] = UNPROVED;
+    staleness_forget_reloads(serve);
+    read_proof(upstream);
 }
 
 static void finish_connect(ConnectTask *attempt)
@@ -160,8 +172,12 @@ static void hang_up(Upstream *upstream, void (*divert)(Serve *, KeyRequest *))
 {
     channel_close(&upstream->channel);
     upstream->down_since = upstream->serve->now;
-    for (KeyRequest *request; (request = request_queue_pop(&upstream->sent)) != NULL;)
-        divert(upstream->serve, request);
+    for (KeyRequest *request; (request = request_queue_pop(&upstream->sent)) != NULL;) {
+        if (request->read == READ_PROOF)
+            request_recycle(&upstream->serve->spare, request);
+        else
+            divert(upstream->serve, request);
+    }
     for (KeyRequest *request; (request = request_queue_pop(&upstream->batch)) != NULL;)
         divert(upstream->serve, request);
 }
@@ -184,6 +200,7 @@ static void upstream_free(Upstream *upstream)
         upstream->connecting->upstream = NULL;
         redis_interrupt(upstream->connecting->connection);
     }
+    g_free(upstream->proved_at);
     g_free(upstream);
 }
 
@@ -222,11 +239,14 @@ static void follow_topology(Upstreams *upstreams, Topology *topology)
         Upstream *upstream = find_by_address(&before, &node->endpoint);
         if (upstream == NULL) {
             upstream = g_new(Upstream, 1);
-            *upstream = (Upstream){.serve = serve, .down_since = serve->now};
+            *upstream = (Upstream){.serve = serve,
+                                   .down_since = serve->now,
+                                   .proved_at = g_new(int64_t, serve->mappings.count)};
         }
         upstream->node = node;
         upstreams->items[i] = upstream;
     }
+    staleness_forget_reloads(serve);
     local_cache_drop_if(serve->cache, has_moved, &(TopologyChange){&before, upstreams});
     for (size_t i = 0; i < before.count; i++)
         if (before.items[i]->node->topology != topology)
@@ -319,6 +339,20 @@ static void send_timed(Upstream *upstream, KeyRequest *request)
     expect(upstream, request);
 }
 
+static void read_proof(Upstream *upstream)
+{
+    Serve *serve = upstream->serve;
+    const Topology *topology = upstream->node->topology;
+    g_autofree char *name =
+        proof_key_name(serve->config, topology, topology_find(topology, upstream->node->label));
+    KeyRequest *request = request_new(&serve->spare, bytes_of_text(name));
+    request->read = READ_PROOF;
+    append_command(upstream->channel.output, "GET", request_key(request));
+    append_command(upstream->channel.output, "PTTL", request_key(request));
+    expect(upstream, request);
+    upstream->proof_due_at = NEVER;
+}
+
 static bool may_open_soon(const Upstreams *upstreams, const Upstream *upstream)
 {
     int64_t now = upstreams->serve->now;
@@ -399,6 +433,11 @@ static KeyRequest *pop(Upstream *upstream)
     KeyRequest *request = request_queue_pop(&upstream->sent);
     upstream->current_at = request->read_at;
     upstream->step = 0;
+    if (request->read != READ_PROOF) {
+        Serve *serve = upstream->serve;
+        int64_t proved_at = upstream->proved_at[request->served - serve->mappings.items];
+        request->trusted_until = staleness_proof_lasts(serve, proved_at);
+    }
     return request;
 }
 
@@ -458,6 +497,26 @@ static void take_timed_value(Upstream *upstream, KeyRequest *request, const Resp
     }
 }
 
+/* Where there is none to be read, as after a flush or in a migration, the last is left to lapse. */
+static void take_proof(Upstream *upstream, const RespItem *ttl)
+{
+    Serve *serve = upstream->serve;
+    KeyRequest *request = pop(upstream);
+    if (request->kind == ANSWER_ERROR)
+        warn(upstream, request_answer(request).bytes,
+             "without its proof of freshness, keys are read from MySQL");
+    else if (request->kind == ANSWER_STRING && ttl->type == ':')
+        staleness_take_proof(serve, upstream->proved_at,
+                             (ProofKey){request_answer(request).bytes, .ttl = ttl->number},
+                             request->read_at);
+    request_recycle(&serve->spare, request);
+    upstream->proof_due_at = serve->now + PROOF_EVERY;
+    for (size_t i = 0; i < serve->mappings.count; i++)
+        if (!serve->mappings.items[i].is_followed ||
+            staleness_proof_lasts(serve, upstream->proved_at[i]) < serve->now + 2 * PROOF_EVERY)
+            upstream->proof_due_at = serve->now;
+}
+
 static void take_ttl(Upstream *upstream, const RespItem *reply)
 {
     KeyRequest *request = pop(upstream);
@@ -481,6 +540,8 @@ static void take_timed(Upstream *upstream, const RespItem *reply)
         lose_tracking(upstream, reply);
     else if (step == REPLY_VALUE)
         take_timed_value(upstream, request, reply);
+    else if (step == REPLY_TTL && request->read == READ_PROOF)
+        take_proof(upstream, reply);
     else if (step == REPLY_TTL)
         take_ttl(upstream, reply);
 }
@@ -560,13 +621,33 @@ void upstreams_receive(Upstreams *upstreams)
     }
 }
 
+static void report_staleness(const Upstreams *upstreams)
+{
+    Serve *serve = upstreams->serve;
+    serve->unproved = 0;
+    for (size_t mapping = 0; mapping < serve->mappings.count; mapping++) {
+        int64_t oldest = NEVER;
+        for (size_t i = 0; i < upstreams->count; i++)
+            if (is_open(upstreams->items[i]))
+                oldest = MIN(oldest, upstreams->items[i]->proved_at[mapping]);
+        bool is_proved = oldest != NEVER && oldest != UNPROVED;
+        serve->unproved += !is_proved || staleness_proof_lasts(serve, oldest) <= serve->now;
+        if (is_proved)
+            series_set(serve->mappings.items[mapping].staleness,
+                       clock_wall() - (serve->now - oldest));
+    }
+}
+
 void upstreams_tick(Upstreams *upstreams)
 {
     Serve *serve = upstreams->serve;
+    report_staleness(upstreams);
     for (size_t i = 0; i < upstreams->count; i++) {
         Upstream *upstream = upstreams->items[i];
         if (!is_open(upstream))
             continue;
+        if (serve->now >= upstream->proof_due_at)
+            read_proof(upstream);
         if (awaits_reply(upstream)) {
             if (serve->now - upstream->silent_since > serve->config->redis.timeout)
                 break_off(upstream, "no answer within redis.timeout");

@@ -12,6 +12,7 @@
 #include "cachetail/target/apply.h"
 #include "cachetail/value/bloom.h"
 #include "http.h"
+#include "prover.h"
 #include "reload.h"
 #include "replica_watch.h"
 #include "systemd.h"
@@ -63,6 +64,7 @@ typedef struct {
     Serve *serve;
     Auditor *auditor;
     Worker *replica_watch;
+    Prover *prover;
 } Service;
 
 /* Blocked before any thread starts, so that every thread inherits it. */
@@ -255,6 +257,7 @@ static bool start_roles(Service *service, GError **error)
             return false;
         service->bloom_keeper = bloom_keeper_start(service->config);
         service->replica_watch = replica_watch_start(&service->config->mysql);
+        service->prover = prover_start(service->config, service->journal, service->waker);
         service->auditor = auditor_start(service->config, service->journal);
     }
     EarlyDeletes *early = plan->apply ? apply_early_deletes(service->apply) : NULL;
@@ -284,6 +287,7 @@ static void stop_roles(Service *service)
     g_clear_pointer(&service->serve, serve_stop);
     g_clear_pointer(&service->replica_watch, worker_join);
     g_clear_pointer(&service->auditor, auditor_stop);
+    g_clear_pointer(&service->prover, prover_stop);
     worker_join(cutter);
     g_clear_pointer(&service->journal, journal_close);
 }
@@ -315,6 +319,10 @@ static bool supervise(Service *service, GError **error)
         if (failure != NULL) {
             g_propagate_error(error, g_steal_pointer(&failure));
             return false;
+        }
+        if (service->prover != NULL) {
+            prover_allow(service->prover, apply_leads(service->apply));
+            ready = ready && prover_announce(service->prover);
         }
         if (!service->was_ever_ready)
             systemd_extend_start();

@@ -24,6 +24,16 @@ bool progress_load(Journal *journal, unsigned partition, Pb__Progress **progress
     return true;
 }
 
+bool freshness_load(Journal *journal, Pb__Freshness **stored, GError **error)
+{
+    g_autoptr(GBytes) value = NULL;
+    if (!journal_get(journal, FRESHNESS_NAME, &value, error))
+        return false;
+    Bytes bytes = value != NULL ? bytes_of_block(value) : (Bytes){0};
+    *stored = value != NULL ? pb__freshness__unpack(NULL, bytes.len, bytes.data) : NULL;
+    return true;
+}
+
 bool sweep_controls_pause(Journal *journal, bool paused, GError **error)
 {
     KvItem item = {bytes_of_text(SWEEPS_PAUSED_NAME),

@@ -93,7 +93,7 @@ static LeaseWrite write_of(const FillCall *call, const Load *load)
     if (load->state == LOAD_FOUND)
         return (LeaseWrite){content->format == FORMAT_HASH ? WRITE_HSET : WRITE_SET,
                             draw_ttl(content), load->value};
-    bool reads = call->mode == LEASE_READ;
+    bool reads = call->mode == LEASE_READ || call->mode == LEASE_REREAD;
     uint64_t mark_life = (reads ? content->missing_ttl : refresh_mark_life(call)) / MILLISECOND;
     if (load->state == LOAD_NO_ROW && mark_life > 0)
         return (LeaseWrite){reads ? WRITE_ABSENT : WRITE_WRITTEN, .ttl = mark_life};

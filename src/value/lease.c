@@ -166,7 +166,7 @@ static bool run(const Script *script, const Leaser *leaser, LeaseKey *keys, size
 bool lease_take(const Leaser *leaser, LeaseMode mode, int64_t life, LeaseKey *keys, size_t count,
                 GError **error)
 {
-    static const char *const modes[] = {"free", "cached", "always", "read"};
+    static const char *const modes[] = {"free", "cached", "always", "read", "free"};
     char milliseconds[24], extra[24];
     g_snprintf(extra, sizeof extra, "%" G_GINT64_FORMAT, leaser->extra / MILLISECOND);
     g_snprintf(milliseconds, sizeof milliseconds, "%" G_GINT64_FORMAT, life / MILLISECOND);

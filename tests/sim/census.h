@@ -51,6 +51,8 @@
     X(DOUBLE_OWNER, "partitions with two owners")                             \
     X(ROLLBACK, "rollbacks of Redis")                                         \
     X(SLOT_MOVED, "slots moved")                                              \
+    X(FRESH, "proofs of freshness")                                           \
+    X(PARTLY_FRESH, "proofs of one mapping ahead of another")                 \
     X(WAIT_PROVED, "waits proved")                                            \
     X(WAIT_FAILED, "waits that failed")
 

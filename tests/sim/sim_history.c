@@ -3,6 +3,7 @@
 #include "agenda.h"
 #include "cachetail/base/hash.h"
 #include "drive_commands.h"
+#include "drive_prover.h"
 #include "drive_source.h"
 #include "drive_target.h"
 #include "incidents.h"
@@ -76,6 +77,14 @@ static void await_proof(void)
     }
 }
 
+static void await_freshness(int64_t time)
+{
+    for (int64_t deadline = agenda_now() + PATIENCE; !prover_has_proved(time); pass_time_attended())
+        if (agenda_now() > deadline)
+            story_fail("wait succeeded long ago, and the proof of freshness has not come back");
+    prover_end();
+}
+
 static void await_quiet(void)
 {
     int64_t deadline = agenda_now() + PATIENCE;
@@ -106,6 +115,7 @@ void sim_history_run(uint64_t seed, Census *census)
     /* The first start evicts nothing, so nothing may change before it. */
     await_tail();
     readers_begin();
+    prover_begin();
     incidents_begin();
     pass_time(setup.length);
     incidents_end();
@@ -118,6 +128,7 @@ void sim_history_run(uint64_t seed, Census *census)
     if (!waits_at_once)
         await_fresh_cache();
     await_proof();
+    await_freshness(agenda_now());
     await_quiet();
 
     tell("THE END");

@@ -110,6 +110,7 @@ class Cachetail:
         self.binary = binary
         self.environment = dict(ENVIRONMENT)
         self.services: list[Service] = []
+        self.has_run = False
         self._temporary = tempfile.TemporaryDirectory(prefix="stack-instance-")
         self.directory = Path(self._temporary.name)
         self.config_file = self.directory / "cachetail.conf"
@@ -175,6 +176,7 @@ class Cachetail:
         if mappings or settings:
             self.configure(*mappings, **settings)
         service = self.spawn("run", *(["--role", role] if role else []))
+        self.has_run = True
         service.await_ready()
         return service
 

@@ -10,17 +10,22 @@ from redis.retry import Retry
 
 from .cachetail import Cachetail
 from .ports import HOST, Port
+from .process import until
 
 PASSWORD = "open-sesame"
 
 
 class Serve:
-    """One more `serve` process of an instance. `settings` are those of its `serve` group."""
+    """One more `serve` process of an instance. `settings` are those of its `serve` group.
+
+    Unless it is to be `alone`, it starts `run` if that has not been done, and waits for its proof.
+    """
 
     host = HOST
     password = PASSWORD
 
-    def __init__(self, instance: Cachetail, **settings: object) -> None:
+    def __init__(self, instance: Cachetail, *, alone: bool = False, **settings: object) -> None:
+        self._alone = alone
         self._instance = instance
         self._port = Port()
         self.port = self._port.number
@@ -30,8 +35,12 @@ class Serve:
     def __enter__(self) -> Self:
         self._instance.configure(serve=None).configure(serve=self._settings)
         self.process = self._instance.spawn("serve")
+        if not self._alone and not self._instance.has_run:
+            self.run = self._instance.start()
         self.process.await_ready()
         self.client = self.connect()
+        if not self._alone:
+            self.await_proof()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -60,6 +69,9 @@ class Serve:
             link.sendall(f"AUTH {PASSWORD}\r\n".encode())
             assert link.recv(5) == b"+OK\r\n"
         return link
+
+    def await_proof(self) -> None:
+        until(lambda: self.client.info()["unproved_mappings"] == 0, what="the proof of freshness")
 
     def counts(self, mapping: str) -> dict[str, int]:
         """hits, local_hits, misses, loads and refusals."""

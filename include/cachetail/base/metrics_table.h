@@ -7,6 +7,8 @@ METRIC(BUILD, GAUGE, "build_info", "name,version",
 METRIC(HEALTHY, GAUGE, "healthy", "", "1 while /health answers 200.")
 METRIC(RELOAD_OK, GAUGE, "last_reload_successful", "", "0 if the last reload was refused.")
 METRIC(LAG, AGE, "lag_seconds", "stage", "The age of the oldest commit that waits at a stage.")
+METRIC(STALENESS, AGE, "staleness_seconds", "mapping",
+       "The age of the proof of freshness: no key lacks a change that is older.")
 METRIC(LATENCY, HISTOGRAM, "commit_to_delete_seconds", "pass",
        "For each key, the time from its commit until Redis had deleted it.")
 METRIC(KEYS, COUNTER, "keys_total", "mapping", "Exact keys that were read from the journal.")
@@ -40,5 +42,7 @@ METRIC(SERVE_MISSES, COUNTER, "serve_misses_total", "mapping", "Keys that serve 
 METRIC(SERVE_LOADS, COUNTER, "serve_loads_total", "mapping", "Keys that serve read from MySQL.")
 METRIC(SERVE_REFUSALS, COUNTER, "serve_refusals_total", "mapping",
        "Keys that serve answered with an error.")
+METRIC(SERVE_STALE, COUNTER, "serve_stale_total", "mapping",
+       "Keys that serve answered past max_staleness, since MySQL could not be asked.")
 METRIC(SERVE_STRAYS, COUNTER, "serve_strays_total", "",
        "Keys asked of serve that no mapping with a value owns.")

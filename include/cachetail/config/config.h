@@ -85,6 +85,7 @@ typedef struct {
     unsigned max_waiting; /* keys */
     unsigned local_megabytes;
     bool use_replicas;
+    int64_t max_staleness; /* past the first delay of `settle`; or NEVER */
 } ServeConfig;
 
 #define MOST_DELAYS 4

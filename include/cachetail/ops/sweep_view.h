@@ -18,3 +18,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SweepView, sweep_view_clear)
 
 /* Gives a running service a few seconds to obey the controls. */
 bool sweep_view_await(Journal *journal, bool *is_obeyed, GError **error);
+
+/* Waits until the mapping's sweeps that are in the journal now have had their last pass, and logs
+ * that it does. It gives up as soon as it sees that they will not end by themselves. */
+void sweep_view_await_late(const Config *config, const Mapping *mapping);

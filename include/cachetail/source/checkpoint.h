@@ -47,3 +47,6 @@ bool checkpoint_has_reached(const Checkpoint *checkpoint, const Position *target
 bool checkpoint_is_complete(const Checkpoint *checkpoint, const HistoryFacts *history,
                             GBytes *catalog, const Config *config, const char *mapping,
                             GError **error);
+
+/* The part of that which is the same for every mapping. */
+bool checkpoint_goes_on(const Checkpoint *checkpoint, const HistoryFacts *history, GError **error);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cachetail/journal/batch.h"
+#include "cachetail/mapping/fingerprint.h"
 #include "cachetail/redis/topology.h"
 
 #include "progress.pb-c.h"
@@ -33,6 +34,21 @@ static inline int64_t progress_late(const Pb__Progress *progress)
 /* The key of the partition's watermark on a Redis node. The caller frees it. */
 char *progress_watermark_key(const Config *config, unsigned partition, const Topology *topology,
                              size_t node);
+
+/* ---- The proof of freshness ---- */
+
+#define FRESHNESS_NAME "freshness"
+/* A proof that is older than this, past the first delay, has lapsed for `status` and the log. */
+#define FRESHNESS_PATIENCE (30 * SECOND)
+
+void freshness_stored_free(Pb__Freshness *stored);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pb__Freshness, freshness_stored_free)
+
+/* NULL unless `stored`, which may be NULL, has the mapping as it is defined here. */
+const Pb__MappingFreshness *freshness_find(const Pb__Freshness *stored, const Mapping *mapping);
+
+/* For people: why the mapping's proof is no newer. */
+const char *freshness_reason(const Pb__Freshness *stored, const Pb__MappingFreshness *mapping);
 
 /* ---- The operator's controls over sweeps ---- */
 

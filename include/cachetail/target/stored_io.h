@@ -10,6 +10,9 @@ GHashTable *state_values_read(Journal *journal, const char *prefix, GError **err
 /* *progress is as from progress_unpack(). */
 bool progress_load(Journal *journal, unsigned partition, Pb__Progress **progress, GError **error);
 
+/* *stored is NULL if there is none that can be read. */
+bool freshness_load(Journal *journal, Pb__Freshness **stored, GError **error);
+
 bool sweep_controls_pause(Journal *journal, bool paused, GError **error);
 
 /* Cancels the mapping's sweeps (NULL: all) that are in the journal by now. */

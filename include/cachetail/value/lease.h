@@ -9,7 +9,8 @@ typedef enum {
     LEASE_FREE,
     LEASE_CACHED,
     LEASE_ALWAYS,
-    LEASE_READ, /* also leaves the mark "no such row" */
+    LEASE_READ,   /* also leaves the mark "no such row" */
+    LEASE_REREAD, /* as `free`, and leaves that mark too */
 } LeaseMode;
 
 /* What the scripts return for a key. */

@@ -149,9 +149,7 @@ bool checkpoint_has_reached(const Checkpoint *checkpoint, const Position *target
                       have, want);
 }
 
-bool checkpoint_is_complete(const Checkpoint *checkpoint, const HistoryFacts *history,
-                            GBytes *catalog, const Config *config, const char *mapping,
-                            GError **error)
+bool checkpoint_goes_on(const Checkpoint *checkpoint, const HistoryFacts *history, GError **error)
 {
     if (history->fault != NULL) /* never an ERROR_CONFIG: a switchover may be under way */
         return error_fail(error, "%s", history->fault->message);
@@ -159,6 +157,15 @@ bool checkpoint_is_complete(const Checkpoint *checkpoint, const HistoryFacts *hi
     g_autofree char *lost = history_find_loss(history, checkpoint->position, &checkpoint->anchor);
     if (lost != NULL)
         return error_fail(error, "the tail has yet to notice that %s", lost);
+    return true;
+}
+
+bool checkpoint_is_complete(const Checkpoint *checkpoint, const HistoryFacts *history,
+                            GBytes *catalog, const Config *config, const char *mapping,
+                            GError **error)
+{
+    if (!checkpoint_goes_on(checkpoint, history, error))
+        return false;
     /* The catalog is stored before its checkpoint, and after the sweeps that end a backlog. */
     Pb__Catalog *stored = catalog_unpack_mappings(catalog);
     bool is_complete = true;

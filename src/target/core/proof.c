@@ -1,5 +1,7 @@
 #include "cachetail/target/proof.h"
 
+#include "cachetail/target/jobs.h"
+
 #include <inttypes.h>
 
 /* A process that has just lost a partition may store old progress over the new owner's. Another
@@ -21,10 +23,14 @@ struct Proof {
     /* The round in progress. Partition 0 comes last, since others may add to what it must reach. */
     unsigned unvisited;
     GString *pending;
+    GHashTable *held_back; /* the names of mappings with something pending; "" stands for all */
     uint64_t letters;
     bool has_stuck_letters;
     bool is_settled; /* every partition is, so all the dead letters have been counted */
+
     char *last_pending;
+    GHashTable *last_held_back;
+    GHashTable *servers;
 };
 
 static void begin_round(Proof *proof)
@@ -34,6 +40,7 @@ static void begin_round(Proof *proof)
     proof->has_stuck_letters = false;
     proof->is_settled = true;
     g_string_truncate(proof->pending, 0);
+    proof->held_back = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 }
 
 Proof *proof_new(const Config *config, const char *journal_id, unsigned partitions,
@@ -47,7 +54,8 @@ Proof *proof_new(const Config *config, const char *journal_id, unsigned partitio
                      .deadline = deadline,
                      .count = partitions,
                      .is_done = g_new0(bool, partitions),
-                     .pending = g_string_new(NULL)};
+                     .pending = g_string_new(NULL),
+                     .servers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     begin_round(proof);
     return proof;
 }
@@ -60,6 +68,9 @@ void proof_free(Proof *proof)
     g_free(proof->is_done);
     g_string_free(proof->pending, true);
     g_free(proof->last_pending);
+    g_hash_table_unref(proof->held_back);
+    g_clear_pointer(&proof->last_held_back, g_hash_table_unref);
+    g_hash_table_unref(proof->servers);
     g_free(proof);
 }
 
@@ -101,6 +112,24 @@ G_GNUC_PRINTF(2, 3) static void note_pending(Proof *proof, const char *format, .
 static bool counts(const Proof *proof, const char *mapping)
 {
     return proof->mapping == NULL || mapping[0] == '\0' || g_str_equal(mapping, proof->mapping);
+}
+
+static void hold_back(Proof *proof, const char *mapping)
+{
+    g_hash_table_add(proof->held_back, g_strdup(mapping));
+}
+
+static void note_servers(Proof *proof, const Pb__Progress *progress)
+{
+    for (size_t i = 0; i < progress->n_nodes; i++) {
+        const Pb__NodeProgress *node = progress->nodes[i];
+        const char *former = g_hash_table_lookup(proof->servers, node->label);
+        bool is_same = former == NULL || g_str_equal(former, node->identity) ||
+                       (g_str_has_prefix(former, HIDDEN_IDENTITY) &&
+                        g_str_has_prefix(node->identity, HIDDEN_IDENTITY));
+        g_hash_table_insert(proof->servers, g_strdup(node->label),
+                            g_strdup(is_same ? node->identity : ""));
+    }
 }
 
 static bool check_passes(Proof *proof, const Pb__Progress *progress, int64_t end)
@@ -148,6 +177,7 @@ static bool check_sweeps(Proof *proof, const Pb__SweepSet *sweeps, int64_t end)
         if (!sweep->settles || sweep->settle_offset >= end || !counts(proof, mapping))
             continue;
         is_clear = false;
+        hold_back(proof, mapping);
         if (sweeps->paused)
             note_pending(proof, "a sweep of \"%s\" is paused (see `cachetail sweep resume`)",
                          mapping);
@@ -183,11 +213,16 @@ static bool replays_in_time(const Proof *proof, const Pb__Progress *progress, In
     return progress->n_nodes == 0 || progress->next_replay - time.wall < proof->deadline - time.now;
 }
 
-static uint64_t count_letters(const Proof *proof, const Pb__Progress *progress)
+static uint64_t count_letters(Proof *proof, const Pb__Progress *progress)
 {
     uint64_t letters = 0;
-    for (size_t i = 0; i < progress->n_letters; i++)
-        letters += counts(proof, progress->letters[i]->mapping) ? progress->letters[i]->count : 0;
+    for (size_t i = 0; i < progress->n_letters; i++) {
+        const Pb__LetterCount *each = progress->letters[i];
+        if (each->count > 0 && counts(proof, each->mapping)) {
+            letters += each->count;
+            hold_back(proof, each->mapping);
+        }
+    }
     return letters;
 }
 
@@ -206,6 +241,7 @@ void proof_take(Proof *proof, const Pb__Progress *progress, Instant time)
     if (progress == NULL || !g_str_equal(progress->journal, proof->journal_id)) {
         note_pending(proof, "no progress has been stored (is the apply role running?)");
         proof->is_settled = false;
+        hold_back(proof, "");
         return;
     }
     if (progress->recovery_end > proof->sweeps_end) {
@@ -214,8 +250,13 @@ void proof_take(Proof *proof, const Pb__Progress *progress, Instant time)
     }
     int64_t end = MAX(proof->ends[partition], partition == 0 ? proof->sweeps_end : 0);
     bool is_clear = check_passes(proof, progress, end) && check_delay(proof, progress, end);
-    is_clear &= check_sweeps(proof, progress->sweeps, end);
     is_clear &= check_replicas(proof, progress, end);
+    /* What is checked before here holds up every mapping. */
+    if (is_clear)
+        note_servers(proof, progress);
+    else
+        hold_back(proof, "");
+    is_clear &= check_sweeps(proof, progress->sweeps, end);
     uint64_t letters = count_letters(proof, progress);
     proof->letters += letters;
     proof->is_done[partition] = is_clear && letters == 0;
@@ -238,6 +279,21 @@ ProofState proof_end_round(Proof *proof, const char **pending)
         state = PROOF_HOPELESS;
     g_free(proof->last_pending);
     *pending = proof->last_pending = g_strdup(proof->pending->str);
+    if (proof->unvisited > 0)
+        hold_back(proof, "");
+    g_clear_pointer(&proof->last_held_back, g_hash_table_unref);
+    proof->last_held_back = proof->held_back;
     begin_round(proof);
     return state;
+}
+
+bool proof_holds_for(const Proof *proof, const char *mapping)
+{
+    return !g_hash_table_contains(proof->last_held_back, "") &&
+           !g_hash_table_contains(proof->last_held_back, mapping);
+}
+
+GHashTable *proof_servers(const Proof *proof)
+{
+    return proof->servers;
 }

@@ -38,6 +38,26 @@ Pb__Progress *progress_unpack(GBytes *value, const char *journal_id)
     return unpack(packed);
 }
 
+void freshness_stored_free(Pb__Freshness *stored)
+{
+    pb__freshness__free_unpacked(stored, NULL);
+}
+
+const Pb__MappingFreshness *freshness_find(const Pb__Freshness *stored, const Mapping *mapping)
+{
+    for (size_t i = 0; stored != NULL && i < stored->n_mappings; i++)
+        if (g_str_equal(stored->mappings[i]->fingerprint, mapping_fingerprint(mapping)))
+            return stored->mappings[i];
+    return NULL;
+}
+
+const char *freshness_reason(const Pb__Freshness *stored, const Pb__MappingFreshness *mapping)
+{
+    if (*mapping->fault != '\0')
+        return mapping->fault;
+    return *stored->pending != '\0' ? stored->pending : "nothing has renewed it";
+}
+
 GHashTable *state_values_new(void)
 {
     return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
