@@ -44,8 +44,8 @@ static bool start(const SweepCommand *request, GError **error)
                           "its keys is not known; create the table, and start `cachetail run` with "
                           "this mapping",
                           request->mapping);
-    SweepOrder order = {PB__SWEEP__CAUSE__REQUESTED, "asked for with `cachetail sweep start`", NULL,
-                        clock_wall()};
+    SweepOrder order = {PB__SWEEP__CAUSE__REQUESTED, "asked for with `cachetail sweep start`",
+                        .wall = clock_wall()};
     g_autoptr(PackedRecords) records = sweeps_pack(sweeps, count, &order);
     if (!journal_append(request->journal, records->entries, records->count, error))
         return false;

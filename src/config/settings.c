@@ -95,8 +95,7 @@ static bool parse_endpoint(ConfigReader *reader, const char *written, const Sett
         return false;
     endpoint->label = endpoint->host;
     if (ports)
-        endpoint->label =
-            reader_keep(reader, endpoint_label(endpoint->host, endpoint->port));
+        endpoint->label = reader_keep(reader, endpoint_label(endpoint->host, endpoint->port));
     return true;
 }
 

@@ -4,10 +4,14 @@
 #include "cachetail/net/resp.h"
 #include "cachetail/redis/topology.h"
 
+#include <stdio.h>
+
 #define BYTES_PER_SEND (64 * 1024)
+#define BRIEF_TIMEOUT SECOND
 
 struct RedisConnection {
     const RedisConfig *config;
+    int64_t timeout;
     Waker *stop;
     bool borrows_stop;
     Endpoint endpoint; /* the last that was tried */
@@ -21,8 +25,10 @@ struct RedisConnection {
 RedisConnection *redis_connection_new(const RedisConfig *config)
 {
     RedisConnection *connection = g_new(RedisConnection, 1);
-    *connection =
-        (RedisConnection){.config = config, .stop = waker_new(), .output = g_string_new(NULL)};
+    *connection = (RedisConnection){.config = config,
+                                    .timeout = config->timeout,
+                                    .stop = waker_new(),
+                                    .output = g_string_new(NULL)};
     return connection;
 }
 
@@ -32,6 +38,13 @@ RedisConnection *redis_connection_beside(const RedisConnection *other)
     waker_free(connection->stop);
     connection->stop = other->stop;
     connection->borrows_stop = true;
+    return connection;
+}
+
+RedisConnection *redis_connection_brief(const RedisConnection *other)
+{
+    RedisConnection *connection = redis_connection_beside(other);
+    connection->timeout = MIN(connection->timeout, BRIEF_TIMEOUT);
     return connection;
 }
 
@@ -217,8 +230,8 @@ static bool log_in(RedisConnection *connection, const Endpoint *endpoint, const 
     const RedisConfig *config = connection->config;
     redis_disconnect(connection);
     endpoint_assign(&connection->endpoint, endpoint->host, endpoint->port);
-    connection->socket =
-        socket_open(&connection->endpoint, &config->tls, config->timeout, connection->stop, error);
+    connection->socket = socket_open(&connection->endpoint, &config->tls, connection->timeout,
+                                     connection->stop, error);
     if (connection->socket == NULL)
         return close_with_error(connection, error);
     connection->sessions++;
@@ -260,6 +273,33 @@ static bool ask_optional(RedisConnection *connection, const char *command, redis
     return true;
 }
 
+/* Tools that only copy the stream listen on no port, and nobody reads from them. */
+static void note_replica(RedisReplication *replication, const char *host, const char *port,
+                         int64_t acknowledged)
+{
+    if (host == NULL || port == NULL || g_str_equal(port, "0") ||
+        (replication->slowest[0] != '\0' && replication->acknowledged <= acknowledged))
+        return;
+    replication->acknowledged = acknowledged;
+    g_snprintf(replication->slowest, sizeof replication->slowest, "%s:%s", host, port);
+}
+
+/* ["master", offset, [[host, port, offset], ...]], which leaves out replicas that are syncing. */
+static RedisReplication read_role(const redisReply *role)
+{
+    RedisReplication replication = {0};
+    if (role == NULL || role->elements < 3)
+        return replication;
+    replication.offset = role->element[1]->integer;
+    for (size_t i = 0; i < role->element[2]->elements; i++) {
+        const redisReply *replica = role->element[2]->element[i];
+        if (replica->elements == 3 && replica->element[2]->str != NULL)
+            note_replica(&replication, replica->element[0]->str, replica->element[1]->str,
+                         g_ascii_strtoll(replica->element[2]->str, NULL, 10));
+    }
+    return replication;
+}
+
 /* A writable replica would accept deletes that readers of the master never see. */
 static bool check_role(RedisConnection *connection, GError **error)
 {
@@ -267,6 +307,7 @@ static bool check_role(RedisConnection *connection, GError **error)
     if (!ask_optional(connection, "ROLE", &reply, error))
         return false;
     const char *role = reply != NULL && reply->elements > 0 ? reply->element[0]->str : NULL;
+    connection->identity.replication = read_role(reply);
     /* No ACL can deny HELLO. */
     if (reply == NULL) {
         if (!ask_optional(connection, "HELLO 2", &reply, error))
@@ -292,6 +333,28 @@ static void copy_id(const char *value, char id[static 41])
     id[strcspn(id, "\r\n")] = '\0';
 }
 
+/* "slave0:ip=10.0.0.2,port=6379,state=wait_bgsave,offset=0,lag=0". Until it has the master's data,
+ * such a replica answers readers from what it had before. */
+static void note_syncing(RedisReplication *replication, const redisReply *info)
+{
+    for (const char *at = find_in_info(info, "\nslave"); at != NULL;
+         at = strstr(at + 1, "\nslave")) {
+        char host[48], port[8], state[24];
+        const char *fields = strchr(at, ':');
+        if (fields != NULL &&
+            sscanf(fields, ":ip=%47[^,],port=%7[^,],state=%23[^,]", host, port, state) == 3 &&
+            !g_str_equal(state, "online"))
+            note_replica(replication, host, port, -1);
+    }
+}
+
+char *redis_describe_identity(const RedisConnection *connection)
+{
+    unsigned db = connection->config->db;
+    return g_strdup_printf(db != 0 ? "%s/%s/%u" : "%s/%s", connection->identity.run_id,
+                           connection->identity.replication_id, db);
+}
+
 bool redis_identify(RedisConnection *connection, GError **error)
 {
     g_autoptr(redisReply) server = NULL;
@@ -304,6 +367,7 @@ bool redis_identify(RedisConnection *connection, GError **error)
         return refuse(connection, "it is a node of a cluster", "; list it in redis.cluster", error);
     copy_id(find_in_info(server, "\nrun_id:"), connection->identity.run_id);
     copy_id(find_in_info(replication, "\nmaster_replid:"), connection->identity.replication_id);
+    note_syncing(&connection->identity.replication, replication);
     return true;
 }
 
@@ -326,4 +390,27 @@ bool redis_connect(RedisConnection *connection, const Endpoint *endpoint, GError
         return true;
     redis_queue(connection, "SELECT %u", config->db);
     return expect_ok(connection, " (check redis.db)", error);
+}
+
+/* ---- Names that move ---- */
+
+static bool differ_in(RedisConnection *a, RedisConnection *b, const char *key)
+{
+    g_autoptr(redisReply) first = redis_call(a, NULL, "GET %s", key);
+    g_autoptr(redisReply) second = redis_call(b, NULL, "GET %s", key);
+    return first != NULL && second != NULL && g_strcmp0(first->str, second->str) != 0;
+}
+
+bool redis_confirm_name(RedisConnection *connection, const char *witness, GError **error)
+{
+    g_autoptr(RedisConnection) fresh = redis_connection_brief(connection);
+    if (!redis_connect(fresh, &connection->endpoint, error)) {
+        g_prefix_error(error, "a new connection fails: ");
+        return false;
+    }
+    const char *run_id = fresh->identity.run_id;
+    if (g_str_equal(run_id, connection->identity.run_id) &&
+        (run_id[0] != '\0' || witness == NULL || !differ_in(connection, fresh, witness)))
+        return true;
+    return refuse(connection, "its name leads to another server now", "", error);
 }

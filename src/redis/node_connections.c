@@ -8,9 +8,11 @@
 typedef struct {
     RedisConnection *connection;
     int64_t used_at;
+    int64_t confirmed_at; /* its name */
 } KeptConnection;
 
 struct NodeConnections {
+    const RedisConfig *config;
     RedisConnection *first; /* never connected: the others are interrupted with it */
     GHashTable *by_label;   /* of KeptConnection */
     Topology *topology;     /* of the node that was last asked for, or NULL */
@@ -26,6 +28,7 @@ static void kept_free(void *data)
 NodeConnections *node_connections_new(const RedisConfig *config)
 {
     NodeConnections *connections = g_new0(NodeConnections, 1);
+    connections->config = config;
     connections->first = redis_connection_new(config);
     connections->by_label = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, kept_free);
     return connections;
@@ -68,6 +71,13 @@ RedisConnection *node_connections_get(NodeConnections *connections, const RedisN
     int64_t now = clock_now();
     if (redis_session(kept->connection) != 0 && now - kept->used_at > CHECK_AFTER)
         redis_identify(kept->connection, NULL); /* it closes one that is broken */
+    if (redis_session(kept->connection) == 0) {
+        kept->confirmed_at = now;
+    } else if (redis_goes_by_name(connections->config) &&
+               now - kept->confirmed_at > REDIS_NAME_INTERVAL) {
+        redis_confirm_name(kept->connection, NULL, NULL); /* and this, one that was left behind */
+        kept->confirmed_at = clock_now();
+    }
     kept->used_at = now;
     return redis_connect(kept->connection, &node->endpoint, error) ? kept->connection : NULL;
 }

@@ -17,7 +17,7 @@ typedef struct {
 
 struct Ring {
     RingHash hash;
-    const char *hash_tag;
+    char hash_tag[3];
     GArray *points; /* by place */
 };
 
@@ -187,7 +187,7 @@ static RingHash find_hash(const char *name)
     for (size_t i = 0; i < G_N_ELEMENTS(hashes); i++)
         if (strcmp(hashes[i].name, name) == 0)
             return hashes[i].hash;
-    g_error("the configuration accepted the hash \"%s\", which the ring lacks", name);
+    return NULL;
 }
 
 /* ---- The ring ---- */
@@ -203,14 +203,40 @@ static char *name_on_ring(const Endpoint *node)
     return g_strdup_printf("%s:%u", node->host, node->port);
 }
 
-/* In single precision and in this order, since twemproxy's rounding decides where keys lie. */
-static unsigned count_digests(const Endpoints *nodes, size_t index)
+/* Takes the line. */
+static void append_line(GString *text, char *line)
 {
-    uint64_t total = 0;
-    for (size_t i = 0; i < nodes->count; i++)
-        total += nodes->items[i].weight;
-    float share = (float)nodes->items[index].weight / (float)total;
-    float digests = share * DIGESTS_PER_NODE * (float)nodes->count;
+    g_autofree char *escaped = g_strescape(line, NULL);
+    g_string_append_printf(text, "\n%s", escaped);
+    g_free(line);
+}
+
+char *ring_describe(const RedisConfig *config)
+{
+    GString *text = g_string_new(config->hash);
+    append_line(text, g_strdup(config->hash_tag != NULL ? config->hash_tag : ""));
+    for (const Endpoint *node = config->nodes.items;
+         node < config->nodes.items + config->nodes.count; node++) {
+        g_autofree char *name = name_on_ring(node);
+        append_line(text, g_strdup_printf("%s %u %s", node->label, node->weight, name));
+    }
+    return g_string_free(text, false);
+}
+
+/* 0 if the line is malformed. */
+static uint64_t weight_in(const char *line, const char **name)
+{
+    char *rest = strchr(line, ' ');
+    uint64_t weight = rest != NULL ? g_ascii_strtoull(rest + 1, &rest, 10) : 0;
+    *name = weight > 0 ? rest + 1 : NULL;
+    return weight > 0 && weight <= UINT_MAX && *rest == ' ' ? weight : 0;
+}
+
+/* In single precision and in this order, since twemproxy's rounding decides where keys lie. */
+static unsigned count_digests(uint64_t weight, uint64_t total, size_t nodes)
+{
+    float share = (float)weight / (float)total;
+    float digests = share * DIGESTS_PER_NODE * (float)nodes;
     return (unsigned)floorf((float)(digests + 1e-10));
 }
 
@@ -221,15 +247,30 @@ static int compare_points(const void *left, const void *right)
     return (a->place > b->place) - (a->place < b->place);
 }
 
-Ring *ring_new(const RedisConfig *config)
+Ring *ring_new(const char *description)
 {
+    g_auto(GStrv) lines = g_strsplit(description, "\n", 0);
+    if (g_strv_length(lines) <= RING_FIRST_NODE_LINE || find_hash(lines[0]) == NULL)
+        return NULL;
+    char **nodes = lines + RING_FIRST_NODE_LINE;
+    const char *name = NULL;
+    size_t node_count = 0;
+    uint64_t total = 0;
+    for (; nodes[node_count] != NULL; node_count++) {
+        uint64_t weight = weight_in(nodes[node_count], &name);
+        if (weight == 0)
+            return NULL;
+        total += weight;
+    }
     Ring *ring = g_new(Ring, 1);
-    *ring =
-        (Ring){find_hash(config->hash), config->hash_tag, g_array_new(false, false, sizeof(Point))};
-    for (size_t node = 0; node < config->nodes.count; node++) {
-        g_autofree char *name = name_on_ring(&config->nodes.items[node]);
-        for (unsigned i = 0, count = count_digests(&config->nodes, node); i < count; i++) {
-            g_autofree char *text = g_strdup_printf("%s-%u", name, i);
+    *ring = (Ring){find_hash(lines[0]), .points = g_array_new(false, false, sizeof(Point))};
+    g_autofree char *tag = g_strcompress(lines[1]);
+    g_strlcpy(ring->hash_tag, tag, sizeof ring->hash_tag);
+    for (size_t node = 0; node < node_count; node++) {
+        unsigned count = count_digests(weight_in(nodes[node], &name), total, node_count);
+        g_autofree char *plain = g_strcompress(name);
+        for (unsigned i = 0; i < count; i++) {
+            g_autofree char *text = g_strdup_printf("%s-%u", plain, i);
             uint32_t places[4];
             md5_words(bytes_of_text(text), places);
             for (size_t word = 0; word < G_N_ELEMENTS(places); word++)
@@ -249,7 +290,7 @@ void ring_free(Ring *ring)
 
 unsigned ring_locate(const Ring *ring, Bytes key)
 {
-    if (ring->hash_tag != NULL)
+    if (ring->hash_tag[0] != '\0')
         key = slot_hashed_part(key, ring->hash_tag);
     uint32_t place = key.len > 0 ? ring->hash(key) : 0;
     /* A binary search, with no branch to mispredict, for the first point at or after the place.

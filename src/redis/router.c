@@ -19,6 +19,7 @@ typedef struct {
     Router *router;
     const Endpoint *sentinel;
     RedisConnection *connection;
+    int64_t renewed_at; /* the connection */
     Worker *worker;
 } TopologyPoller;
 
@@ -88,6 +89,16 @@ static bool rest(Worker *worker, int64_t period)
            (clock_now() >= deadline || worker_sleep(worker, LEAST_PAUSE));
 }
 
+/* A seed's name, or a sentinel's, may have moved to other servers while the old ones stay up. */
+static bool renew_connection(TopologyPoller *poller)
+{
+    if (clock_now() - poller->renewed_at < REDIS_NAME_INTERVAL)
+        return false;
+    redis_disconnect(poller->connection);
+    poller->renewed_at = clock_now();
+    return true;
+}
+
 /* Of two answers, the one with the higher *epoch is the newer. */
 static Topology *ask_sentinel(TopologyPoller *poller, int64_t *epoch, GError **error)
 {
@@ -126,6 +137,7 @@ static void watch_sentinel(Worker *worker, void *data)
     TopologyPoller *poller = data;
     bool first_try = true;
     do {
+        renew_connection(poller);
         g_autoptr(GError) error = NULL;
         int64_t epoch = 0;
         g_autoptr(Topology) topology = ask_sentinel(poller, &epoch, &error);
@@ -137,18 +149,34 @@ static void watch_sentinel(Worker *worker, void *data)
     } while (rest(worker, SENTINEL_PERIOD));
 }
 
+static bool is_fit_seed(const TopologyPoller *poller, const Endpoint *seed)
+{
+    g_autoptr(RedisConnection) connection = redis_connection_brief(poller->connection);
+    bool healthy = false;
+    g_autoptr(Topology) topology = cluster_discover(connection, seed, &healthy, NULL);
+    return topology != NULL && healthy;
+}
+
 /* Stays with one node, since views differ while news spreads. When it fails or is out of touch, the
- * turn passes through the seeds and then the known masters. */
+ * turn passes through the seeds and then the known masters, and from those back to a seed that
+ * works. */
 static void watch_cluster(Worker *worker, void *data)
 {
     TopologyPoller *poller = data;
     const Endpoints *seeds = &poller->router->config->nodes;
     size_t turn = 0;
     size_t misses = 0;
+    size_t untried = seeds->count;
+    size_t renewals = 0;
     while (!worker_stopping(worker)) {
         g_autoptr(Topology) known = router_topology(poller->router, NULL);
         size_t candidates = seeds->count + (known != NULL ? topology_count(known) : 0);
         g_assert(candidates > 0);
+        size_t seed = renewals % seeds->count;
+        if (renew_connection(poller) && turn % candidates >= seeds->count) {
+            renewals++;
+            turn = is_fit_seed(poller, &seeds->items[seed]) ? seed : turn;
+        }
         size_t index = turn % candidates;
         const Endpoint *endpoint = index < seeds->count
                                        ? &seeds->items[index]
@@ -160,7 +188,8 @@ static void watch_cluster(Worker *worker, void *data)
         if (topology != NULL)
             publish(poller->router, topology, 0);
         else
-            note_failure(poller, worker, error, turn < seeds->count);
+            note_failure(poller, worker, error, untried > 0);
+        untried -= untried > 0;
         if (topology == NULL || !healthy)
             turn++;
         if (topology == NULL && ++misses < candidates)
@@ -185,8 +214,8 @@ Router *router_new(const RedisConfig *config, Waker *waker)
     router->pollers = g_new(TopologyPoller, router->poller_count);
     for (size_t i = 0; i < router->poller_count; i++) {
         TopologyPoller *poller = &router->pollers[i];
-        *poller =
-            (TopologyPoller){router, &config->nodes.items[i], redis_connection_new(config), NULL};
+        *poller = (TopologyPoller){router, &config->nodes.items[i], redis_connection_new(config),
+                                   clock_now(), NULL};
         poller->worker =
             worker_start("topology", sentinels ? watch_sentinel : watch_cluster, poller);
     }

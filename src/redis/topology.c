@@ -36,6 +36,11 @@ bool endpoint_same(const Endpoint *a, const Endpoint *b)
     return a->port == b->port && g_strcmp0(a->host, b->host) == 0;
 }
 
+bool redis_goes_by_name(const RedisConfig *config)
+{
+    return config->mode != REDIS_CLUSTER && config->mode != REDIS_SENTINEL;
+}
+
 static void node_clear(void *data)
 {
     RedisNode *node = data;
@@ -64,9 +69,56 @@ Topology *topology_of_config(const RedisConfig *config)
     Topology *topology = topology_new(config->mode);
     for (size_t i = 0; i < config->nodes.count; i++)
         add_node(topology, config->nodes.items[i].label, &config->nodes.items[i], 0);
-    if (config->mode == REDIS_RING)
-        topology->ring = ring_new(config);
+    g_autofree char *ring = topology_describe_ring(config);
+    topology->ring = ring_new(ring);
+    g_assert((topology->ring != NULL) == (config->mode == REDIS_RING));
     return topology;
+}
+
+char *topology_describe_ring(const RedisConfig *config)
+{
+    return config->mode == REDIS_RING ? ring_describe(config) : g_strdup("");
+}
+
+Topology *topology_of_ring(const char *text)
+{
+    Ring *ring = ring_new(text);
+    if (ring == NULL)
+        return NULL;
+    Topology *topology = topology_new(REDIS_RING);
+    topology->ring = ring;
+    g_auto(GStrv) lines = g_strsplit(text, "\n", 0);
+    for (char **line = lines + RING_FIRST_NODE_LINE; *line != NULL; line++)
+        add_node(topology, g_strdelimit(*line, " ", '\0'), &(Endpoint){.host = ""}, 0);
+    return topology;
+}
+
+static bool has_label(const Endpoints *nodes, const char *line)
+{
+    for (const Endpoint *node = nodes->items; node < nodes->items + nodes->count; node++)
+        if (g_str_has_prefix(line, node->label) && line[strlen(node->label)] == ' ')
+            return true;
+    return false;
+}
+
+/* Such a node keeps its alias. Whether it is the same server is for its watermark to show. */
+char *topology_relabel_ring(const char *text, const RedisConfig *now)
+{
+    g_auto(GStrv) lines = g_strsplit(text, "\n", 0);
+    for (size_t i = RING_FIRST_NODE_LINE; i < g_strv_length(lines); i++) {
+        g_auto(GStrv) words = g_strsplit(lines[i], " ", 3);
+        if (g_strv_length(words) < 3 || has_label(&now->nodes, lines[i]))
+            continue;
+        for (const Endpoint *node = now->nodes.items; node < now->nodes.items + now->nodes.count;
+             node++) {
+            g_autofree char *start = g_strconcat("\n", node->label, " ", NULL);
+            if (g_strcmp0(node->alias, words[2]) == 0 && strstr(text, start) == NULL) {
+                g_free(lines[i]);
+                lines[i] = g_strjoin(" ", node->label, words[1], words[2], NULL);
+            }
+        }
+    }
+    return g_strjoinv("\n", lines);
 }
 
 Topology *topology_of_master(const char *name, const Endpoint *master)

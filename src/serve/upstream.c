@@ -48,14 +48,17 @@ struct Upstream {
 
     int64_t *proved_at; /* for each served mapping, by the proof on this connection's server */
 
-    /* While the channel is closed. */
+    /* An open channel connects too, now and then, to see where the node's name leads. */
     ConnectTask *connecting; /* or NULL */
     int64_t connect_at;
+
+    /* While the channel is closed. */
     int64_t down_since;
     Backoff backoff;
     bool is_failing; /* the last attempt to connect failed */
 
     /* While it is open. */
+    char run_id[41];
     unsigned preface; /* replies that come before those for `sent`: to the greeting, or to a PING */
     bool tracks;
     RequestQueue batch; /* for the next MGET */
@@ -126,7 +129,7 @@ static void on_socket(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *upst
 
 static void read_proof(Upstream *upstream);
 
-static void greet(Upstream *upstream, Socket *socket)
+static void greet(Upstream *upstream, RedisConnection *connection)
 {
     Serve *serve = upstream->serve;
     *upstream = (Upstream){.serve = serve,
@@ -136,35 +139,14 @@ static void greet(Upstream *upstream, Socket *socket)
                            .preface = 2,
                            .tracks = true,
                            .silent_since = serve->now};
-    channel_open(&upstream->channel, serve->base, socket, on_socket, upstream);
+    g_strlcpy(upstream->run_id, redis_identity(connection)->run_id, sizeof upstream->run_id);
+    channel_open(&upstream->channel, serve->base, redis_take_socket(connection), on_socket,
+                 upstream);
     g_string_append(upstream->channel.output, "HELLO 3\r\nCLIENT TRACKING ON OPTIN\r\n");
     for (size_t i = 0; i < serve->mappings.count; i++)
         upstream->proved_at[i] = UNPROVED;
     staleness_forget_reloads(serve);
     read_proof(upstream);
-}
-
-static void finish_connect(ConnectTask *attempt)
-{
-    Upstream *upstream = attempt->upstream;
-    if (upstream != NULL && attempt->error == NULL) {
-        greet(upstream, redis_take_socket(attempt->connection));
-    } else if (upstream != NULL) {
-        log_warning("%s; its keys are read from MySQL meanwhile", attempt->error->message);
-        upstream->connecting = NULL;
-        upstream->is_failing = true;
-        upstream->connect_at = upstream->serve->now + backoff_next(&upstream->backoff);
-    }
-    g_clear_error(&attempt->error);
-    redis_connection_free(attempt->connection);
-    topology_unref(attempt->node->topology);
-    g_free(attempt);
-}
-
-static void collect_connections(Upstreams *upstreams)
-{
-    for (ConnectTask *attempt; (attempt = mailbox_take(upstreams->connected)) != NULL;)
-        finish_connect(attempt);
 }
 
 /* `divert` takes the requests that have no answer yet. */
@@ -190,6 +172,35 @@ static void break_off(Upstream *upstream, const char *why)
         empty_cache(upstream->serve->upstreams);
     hang_up(upstream, fetch_without_redis);
     router_refresh(upstream->serve->router);
+}
+
+static void finish_connect(ConnectTask *attempt)
+{
+    Upstream *upstream = attempt->upstream;
+    if (upstream != NULL && attempt->error == NULL && is_open(upstream) &&
+        !g_str_equal(upstream->run_id, redis_identity(attempt->connection)->run_id))
+        break_off(upstream, "its name leads to another server now");
+    if (upstream != NULL && is_open(upstream)) {
+        upstream->connecting = NULL;
+        upstream->connect_at = upstream->serve->now;
+    } else if (upstream != NULL && attempt->error == NULL) {
+        greet(upstream, attempt->connection);
+    } else if (upstream != NULL) {
+        log_warning("%s; its keys are read from MySQL meanwhile", attempt->error->message);
+        upstream->connecting = NULL;
+        upstream->is_failing = true;
+        upstream->connect_at = upstream->serve->now + backoff_next(&upstream->backoff);
+    }
+    g_clear_error(&attempt->error);
+    redis_connection_free(attempt->connection);
+    topology_unref(attempt->node->topology);
+    g_free(attempt);
+}
+
+static void collect_connections(Upstreams *upstreams)
+{
+    for (ConnectTask *attempt; (attempt = mailbox_take(upstreams->connected)) != NULL;)
+        finish_connect(attempt);
 }
 
 /* Its requests will be routed again. */
@@ -380,6 +391,14 @@ void upstreams_read(Upstreams *upstreams, KeyRequest *request)
     }
 }
 
+static int64_t next_connect(const Upstream *upstream)
+{
+    if (!is_open(upstream))
+        return upstream->connect_at;
+    bool may_move = redis_goes_by_name(&upstream->serve->config->redis);
+    return may_move ? upstream->connect_at + REDIS_NAME_INTERVAL : NEVER;
+}
+
 void upstreams_flush(Upstreams *upstreams)
 {
     for (size_t i = 0; i < upstreams->count; i++) {
@@ -388,8 +407,7 @@ void upstreams_flush(Upstreams *upstreams)
             send_batch(upstream);
         if (is_open(upstream) && !channel_flush(&upstream->channel))
             break_off(upstream, "the connection broke");
-        if (!is_open(upstream) && upstream->connecting == NULL &&
-            upstreams->serve->now >= upstream->connect_at)
+        if (upstream->connecting == NULL && upstreams->serve->now >= next_connect(upstream))
             start_connect(upstreams, upstream);
     }
 }

@@ -164,8 +164,7 @@ static bool is_proved_on(const MappingFreshness *known, const RedisNode *node,
     const char *proved = known->servers ? g_hash_table_lookup(known->servers, node->label) : NULL;
     if (proved != NULL && g_str_has_prefix(proved, HIDDEN_IDENTITY))
         return session->since <= known->proved_at;
-    const RedisIdentity *identity = redis_identity(connection);
-    g_autofree char *present = g_strconcat(identity->run_id, "/", identity->replication_id, NULL);
+    g_autofree char *present = redis_describe_identity(connection);
     return g_strcmp0(proved, present) == 0;
 }
 

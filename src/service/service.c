@@ -12,6 +12,7 @@
 #include "cachetail/target/apply.h"
 #include "cachetail/value/bloom.h"
 #include "http.h"
+#include "lookout.h"
 #include "prover.h"
 #include "reload.h"
 #include "replica_watch.h"
@@ -65,6 +66,7 @@ typedef struct {
     Auditor *auditor;
     Worker *replica_watch;
     Prover *prover;
+    Lookout *lookout;
 } Service;
 
 /* Blocked before any thread starts, so that every thread inherits it. */
@@ -214,29 +216,36 @@ static void doze(Service *service, int64_t duration, bool is_running)
 
 typedef struct {
     Task task;
-    const Config *config;
-    Journal *journal;
+    DeploymentQuery query;
     GError **error;
 } OpenJournalTask;
 
 static void run_open(Task *task, Worker *worker G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
 {
     OpenJournalTask *opening = (OpenJournalTask *)task;
-    opening->journal = journal_open(opening->config, JOURNAL_CREATE, opening->error);
+    DeploymentQuery *query = &opening->query;
+    query->journal = journal_open(query->config, JOURNAL_CREATE, opening->error);
+    if (query->journal != NULL &&
+        deployment_judge(query, DEPLOYMENT_PATIENCE, opening->error) == DEPLOYMENT_FOREIGN)
+        g_clear_pointer(&query->journal, journal_close);
 }
 
 /* On the pool, since a Kafka that hangs would keep this thread from signals and the watchdog. */
 static Journal *open_journal(Service *service, GError **error)
 {
     g_autoptr(Mailbox) opened = mailbox_new(service->waker);
-    OpenJournalTask opening = {{.run = run_open, .reply = opened}, service->config, NULL, error};
+    OpenJournalTask opening = {{.run = run_open, .reply = opened},
+                               {service->config, .uses_redis = service->plan->apply},
+                               error};
     pool_submit(service->pool, &opening.task);
     while (mailbox_take(opened) == NULL) {
-        if (service->stopping)
+        if (service->stopping) {
             journal_interrupt_all();
+            sql_interrupt_all();
+        }
         doze(service, SECOND, false);
     }
-    return opening.journal;
+    return opening.query.journal;
 }
 
 static bool start_roles(Service *service, GError **error)
@@ -250,6 +259,11 @@ static bool start_roles(Service *service, GError **error)
         service->journal = open_journal(service, error);
         if (service->journal == NULL)
             return false;
+        DeploymentQuery query = {service->config,
+                                 service->journal,
+                                 plan->apply,
+                                 {[ROLE_TAIL] = plan->tail, [ROLE_APPLY] = plan->apply}};
+        service->lookout = lookout_start(&query, service->waker);
     }
     if (plan->apply) {
         service->apply = apply_start(service->config, service->journal, error);
@@ -288,6 +302,7 @@ static void stop_roles(Service *service)
     g_clear_pointer(&service->replica_watch, worker_join);
     g_clear_pointer(&service->auditor, auditor_stop);
     g_clear_pointer(&service->prover, prover_stop);
+    g_clear_pointer(&service->lookout, lookout_stop);
     worker_join(cutter);
     g_clear_pointer(&service->journal, journal_close);
 }
@@ -330,6 +345,8 @@ static bool supervise(Service *service, GError **error)
             note_ready(service);
         if (service->journal != NULL && journal_is_lost(service->journal))
             return error_fail(error, "the journal was lost");
+        if (service->lookout != NULL && !lookout_allows(service->lookout, error))
+            return false;
         if (service->auditor != NULL)
             auditor_allow(service->auditor, ready && apply_leads(service->apply));
         if (service->plan->tick != NULL)

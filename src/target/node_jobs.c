@@ -7,6 +7,7 @@
 #include "cachetail/value/bloom.h"
 
 #define LONGEST_WATERMARK 256
+#define DOUBT_LIFE (3 * SECOND)
 
 static const char watermark_script[] =
 #include "watermark.lua.h"
@@ -29,13 +30,13 @@ void node_link_close(NodeLink *link)
     invalidator_free(link->invalidator);
     redis_connection_free(link->connection);
     g_free(link->nonce);
+    g_free(link->doubt);
 }
 
 static char *describe_identity(const NodeLink *link)
 {
-    const RedisIdentity *identity = redis_identity(link->connection);
-    if (identity->run_id[0] != '\0')
-        return g_strconcat(identity->run_id, "/", identity->replication_id, NULL);
+    if (redis_identity(link->connection)->run_id[0] != '\0')
+        return redis_describe_identity(link->connection);
     return g_strdup_printf(HIDDEN_IDENTITY "%s/%" G_GUINT64_FORMAT, link->nonce,
                            redis_session(link->connection));
 }
@@ -83,13 +84,57 @@ static bool write_watermark(NodeLink *link, ProbeJob *probe, GError **error)
     return true;
 }
 
+/* A key outlasts a restart, and a script outlasts eviction. What the ACL denies is done without. */
+static void keep_mark(NodeLink *link, ProbeJob *probe, const char *key)
+{
+    RedisConnection *redis = link->connection;
+    g_autofree char *script = g_strdup_printf("return 1 -- %s", key);
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA1, script, -1);
+    g_autoptr(redisReply) value = redis_call(redis, NULL, "GET %s", key);
+    g_autoptr(redisReply) loaded = redis_call(redis, NULL, "SCRIPT EXISTS %s", digest);
+    bool has_key = value != NULL && value->type == REDIS_REPLY_STRING;
+    bool has_script = loaded != NULL && loaded->elements == 1 && loaded->element[0]->integer == 1;
+    probe->has_mark |= has_key || has_script;
+    if (probe_may_mark(probe) && value != NULL && !has_key)
+        freeReplyObject(redis_call(redis, NULL, "SET %s 1", key));
+    if (probe_may_mark(probe) && loaded != NULL && !has_script)
+        freeReplyObject(redis_call(redis, NULL, "SCRIPT LOAD %s", script));
+}
+
+/* A look that fails may hold up deletes for seconds, so it is not repeated at once. */
+static bool confirm_name(NodeLink *link, ProbeJob *probe, GError **error)
+{
+    int64_t now = clock_now();
+    if (link->doubt != NULL ? now >= link->name_seen_at + DOUBT_LIFE
+                            : link->name_seen_at <= probe->name_after) {
+        g_autoptr(GError) failure = NULL;
+        bool is_confirmed = redis_confirm_name(link->connection, probe->key, &failure);
+        g_clear_pointer(&link->doubt, g_free);
+        if (!is_confirmed && redis_session(link->connection) == 0) {
+            log_warning("%s; connecting again", failure->message);
+            return error_fail(error, "%s", failure->message);
+        }
+        link->doubt = is_confirmed ? NULL : g_strdup(failure->message);
+        link->name_seen_at = is_confirmed ? now : clock_now();
+    }
+    probe->doubt = g_strdup(link->doubt);
+    return true;
+}
+
 static bool run_probe(NodeLink *link, ProbeJob *probe, GError **error)
 {
+    probe->replication = redis_identity(link->connection)->replication;
     if (!read_watermark(link, probe, error))
         return false;
     probe->may_be_resharding =
         probe->cluster != NULL && !cluster_is_at_rest(link->connection, probe->cluster);
-    return !probe_may_write(probe) || write_watermark(link, probe, error);
+    if (probe_may_write(probe) && !write_watermark(link, probe, error))
+        return false;
+    for (char **key = probe->marks; key != NULL && *key != NULL; key++)
+        keep_mark(link, probe, *key);
+    if (redis_session(link->connection) == 0)
+        return error_fail(error, "Redis %s: the connection broke", link->address);
+    return probe->name_after == NEVER || confirm_name(link, probe, error);
 }
 
 /* ---- Bloom filters ---- */

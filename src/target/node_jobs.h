@@ -12,6 +12,9 @@ typedef struct {
     Invalidator *invalidator;
     RedisConnection *importer; /* for listing a slot that is leaving */
     char *nonce;               /* in the identity of a server that hides its own */
+    /* The last look at where the name leads, which serves the probes of all partitions. */
+    int64_t name_seen_at;
+    char *doubt; /* why it failed, or NULL */
 } NodeLink;
 
 /* Connects to nothing yet. */

@@ -50,6 +50,9 @@
     X(STOP, "orderly stops")                                                  \
     X(DOUBLE_OWNER, "partitions with two owners")                             \
     X(ROLLBACK, "rollbacks of Redis")                                         \
+    X(NAME_MOVED, "names of Redis that moved")                                \
+    X(CACHE_REPLICA_LAG, "replicas of Redis that lagged")                     \
+    X(RESTORE, "journals restored from a backup")                             \
     X(SLOT_MOVED, "slots moved")                                              \
     X(FRESH, "proofs of freshness")                                           \
     X(PARTLY_FRESH, "proofs of one mapping ahead of another")                 \

@@ -16,6 +16,7 @@ typedef struct {
     WaitScope scope;
     unsigned number;
     char journal_id[16];
+    unsigned generation;
     int64_t deadline;
     int64_t pause;
 
@@ -52,7 +53,7 @@ static void look_again(SimWait *wait, const char *pending, AgendaCall round)
 /* Every call to a journal that has been lost fails. */
 static bool has_lost_journal(SimWait *wait)
 {
-    if (g_str_equal(wait->journal_id, broker_id()))
+    if (wait->generation == broker_generation())
         return false;
     g_strlcpy(wait->report.pending, "the journal is lost", sizeof wait->report.pending);
     fail_wait(wait);
@@ -192,6 +193,7 @@ const WaitReport *command_wait(int64_t timeout, bool only_users)
     wait->scope.all_passes = setup.config->delays.count > 1 && dice_percent(50);
     wait->number = dice_between(100, 999);
     g_strlcpy(wait->journal_id, broker_id(), sizeof wait->journal_id);
+    wait->generation = broker_generation();
     wait->deadline = agenda_now() + timeout;
     wait->pause = 20 * MILLISECOND;
     tell("wait %u begins%s%s, after commit %u", wait->number,

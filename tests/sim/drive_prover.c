@@ -79,6 +79,7 @@ static void check_proof(bool only_users, int64_t former)
         if (scope.began != proved_at)
             continue;
         scope.only_users = only_users;
+        scope.only_masters = true;
         tell("%s is proved fresh as of commit %u", only_users ? "\"user\"" : "every mapping",
              scope.last_commit);
         g_autofree char *stale = promise_find_stale(scope);

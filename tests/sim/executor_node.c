@@ -14,6 +14,7 @@ typedef struct {
     unsigned connection; /* the server's count of them, when this one was made */
     uint32_t session;
     int64_t gives_up_at;
+    int64_t name_seen_at;
 } NodeExecutor;
 
 static int64_t latency(const NodeExecutor *node)
@@ -23,9 +24,16 @@ static int64_t latency(const NodeExecutor *node)
     return dice_span(50, 3 * MILLISECOND);
 }
 
-static bool is_connected(const NodeExecutor *node)
+/* A connection stays with its server when the name moves away. */
+static bool is_connected(NodeExecutor *node)
 {
-    return node->server != NULL && node->connection == node->server->connections;
+    for (CacheServer *server = node->server; server != NULL; server = server->left) {
+        if (server->connections == node->connection) {
+            node->server = server;
+            return true;
+        }
+    }
+    return false;
 }
 
 static void disconnect(NodeExecutor *node, const char *error)
@@ -73,6 +81,28 @@ static bool takes_watermark_back(const ProbeJob *probe)
     return false;
 }
 
+static void end_probe(SimExecutor *executor)
+{
+    NodeExecutor *node = (NodeExecutor *)executor;
+    ProbeJob *probe = (ProbeJob *)executor->job;
+    if (!is_connected(node)) {
+        disconnect(node, "connection lost");
+        return;
+    }
+    if (probe->marks != NULL) {
+        probe->has_mark = node->server->has_source_mark;
+        node->server->has_source_mark |= probe_may_mark(probe);
+    }
+    if (probe->name_after != NEVER && node->name_seen_at <= probe->name_after) {
+        if (node->server != cache_server(node->server->number)) {
+            disconnect(node, "its name leads to another server now");
+            return;
+        }
+        node->name_seen_at = agenda_now();
+    }
+    reply(node);
+}
+
 static void confirm_watermark(SimExecutor *executor)
 {
     NodeExecutor *node = (NodeExecutor *)executor;
@@ -81,7 +111,7 @@ static void confirm_watermark(SimExecutor *executor)
         return;
     }
     ((ProbeJob *)executor->job)->replaced = true;
-    executor_finish(executor);
+    end_probe(executor);
 }
 
 static void write_watermark(SimExecutor *executor)
@@ -112,7 +142,7 @@ static void write_watermark(SimExecutor *executor)
     } else {
         job_set_error(&probe->job, "something else is writing the watermark");
     }
-    reply(node);
+    end_probe(executor);
 }
 
 static void run_probe(NodeExecutor *node, ProbeJob *probe)
@@ -125,6 +155,10 @@ static void run_probe(NodeExecutor *node, ProbeJob *probe)
         probe->denial = g_strdup(objection);
     else if (redis_classify(objection) != REDIS_FAULT_ASK)
         job_set_error(&probe->job, objection);
+    const CacheServer *replica =
+        node->server->lagging_replica != NULL ? node->server->lagging_replica : node->server;
+    if (setup.has_cache_replicas)
+        probe->replication = (RedisReplication){node->server->offset, replica->offset, "replica:1"};
     probe->may_be_resharding = probe->cluster != NULL && !cache_is_at_rest(probe->cluster);
     if (g_strcmp0(probe->found, probe->expected) != 0 ||
         !g_str_equal(probe->job.identity, probe->expected_identity))
@@ -134,7 +168,7 @@ static void run_probe(NodeExecutor *node, ProbeJob *probe)
     if (probe->job.error == NULL && probe_may_write(probe))
         executor_then(&node->executor, latency(node), write_watermark);
     else
-        reply(node);
+        end_probe(&node->executor);
 }
 
 /* ---- Deletes ---- */

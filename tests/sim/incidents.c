@@ -38,7 +38,10 @@ static struct {
     const WaitReport *waits[MOST_WAITS];
     bool has_evicted;
     bool has_replaced_server;
-    /* After the journal is lost, only the old watermarks show that this is not the first start. */
+    bool has_rebalanced;
+    bool has_backup; /* that may be restored */
+    /* After the journal is lost, only the old watermarks, or the source's mark, show that this is
+     * not the first start. */
     bool needs_watermarks;
 } incidents;
 
@@ -128,16 +131,17 @@ static void deny_keys(void)
     agenda_after(draw_outage(), allow_keys, server);
 }
 
-/* A rollback costs a sweep only if it leaves no watermark. */
+/* A rollback costs a sweep only if it leaves no watermark, or one whose term has been forgotten. */
 static void weigh_rollbacks(void)
 {
-    if (incidents.has_replaced_server && (incidents.has_evicted || !cache_has_all_watermarks()))
+    if (incidents.has_replaced_server &&
+        (incidents.has_evicted || incidents.has_rebalanced || !cache_has_all_watermarks()))
         allow_recovery();
 }
 
 static void evict_watermarks(void)
 {
-    if (incidents.needs_watermarks)
+    if (incidents.needs_watermarks && !cache_has_source_mark())
         return;
     CacheServer *server = draw_server();
     cache_evict(server, dice_percent(20));
@@ -160,6 +164,18 @@ static void roll_back_node(void)
     if (dice_percent(40))
         server->down_until = agenda_now() + dice_span(10 * MILLISECOND, 4 * SECOND);
     note_rollback();
+}
+
+static void move_name(void)
+{
+    if (!incidents.needs_watermarks && cache_move_name(draw_server()))
+        note_rollback();
+}
+
+static void hold_cache_replica(void)
+{
+    CacheServer *server = draw_server();
+    cache_hold_replica(server, draw_outage());
 }
 
 static int64_t settled_of(const char *watermark)
@@ -243,6 +259,7 @@ static void fail_over_database(void)
     if (!shop_fail_over())
         return;
     promise_allow_all_sweeps();
+    incidents.has_backup = false; /* it would not know that lost commits had ever been read */
     g_autoptr(Checkpoint) checkpoint = checkpoint_unpack(broker_get(CHECKPOINT_NAME));
     if (checkpoint != NULL && !source_has(checkpoint->position))
         promise_expect_undoing();
@@ -299,17 +316,37 @@ static void lose_checkpoint(void)
     broker_put(CHECKPOINT_NAME, NULL);
 }
 
-static void lose_journal(void)
+static void crash_all(void)
 {
-    if (!cache_has_all_watermarks() || incidents.needs_watermarks)
-        return;
     tailer_restart(false, draw_downtime());
     for (unsigned i = 0; i < setup.appliers; i++)
         applier_restart(i, false, draw_downtime());
     promise_allow_all_sweeps();
     promise_allow_rewinds();
+}
+
+static void lose_journal(void)
+{
+    if ((!cache_has_all_watermarks() && !cache_has_source_mark()) || incidents.needs_watermarks)
+        return;
+    crash_all();
     broker_lose_all();
     incidents.needs_watermarks = true;
+    incidents.has_backup = false;
+}
+
+/* Takes a backup, or restores the one that there is. Only that of a journal which has begun helps.
+ */
+static void use_backup(void)
+{
+    if (incidents.has_backup) {
+        crash_all();
+        broker_restore();
+        incidents.has_backup = false;
+    } else if (broker_get(CHECKPOINT_NAME) != NULL && !incidents.needs_watermarks) {
+        broker_back_up();
+        incidents.has_backup = true;
+    }
 }
 
 /* ---- Processes ---- */
@@ -341,6 +378,8 @@ static void rebalance(void)
     promise_allow_rewinds();
     note_reconnection();
     appliers_rebalance();
+    incidents.has_rebalanced = true;
+    weigh_rollbacks();
 }
 
 /* ---- The application and the operator ---- */
@@ -403,15 +442,16 @@ static const IncidentKind harmless_kinds[] = {
 };
 
 static const IncidentKind fault_kinds[] = {
-    {cut_off_node, 25},     {hang_node, 15},        {slow_node, 10},
-    {occupy_node, 8},       {drop_connections, 10}, {deny_keys, 25},
-    {evict_watermarks, 15}, {roll_back_node, 60},   {load_old_data, 25},
-    {migrate_slot, 60},     {blind_appliers, 10},   {take_down_database, 12},
-    {delay_source, 25},     {delay_replica, 50},    {fail_over_database, 20},
-    {slow_dump, 8},         {spoil_lookups, 10},    {take_down_journal, 15},
-    {spoil_journal, 20},    {slow_journal, 12},     {drop_records, 8},
-    {lose_checkpoint, 2},   {lose_journal, 3},      {restart_applier, 40},
-    {restart_tail, 15},     {rebalance, 50},
+    {cut_off_node, 25},       {hang_node, 15},        {slow_node, 10},
+    {occupy_node, 8},         {drop_connections, 10}, {deny_keys, 25},
+    {evict_watermarks, 15},   {roll_back_node, 60},   {load_old_data, 25},
+    {migrate_slot, 60},       {blind_appliers, 10},   {take_down_database, 12},
+    {delay_source, 25},       {delay_replica, 50},    {fail_over_database, 20},
+    {slow_dump, 8},           {spoil_lookups, 10},    {take_down_journal, 15},
+    {spoil_journal, 20},      {slow_journal, 12},     {drop_records, 8},
+    {lose_checkpoint, 2},     {lose_journal, 3},      {restart_applier, 40},
+    {restart_tail, 15},       {rebalance, 50},        {move_name, 25},
+    {hold_cache_replica, 60}, {use_backup, 15},
 };
 
 static void draw_kinds(const IncidentKind *kinds, size_t count)

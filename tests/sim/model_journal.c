@@ -15,7 +15,15 @@ typedef struct {
     int64_t first;
 } BrokerPartition;
 
+typedef struct {
+    int64_t firsts[MOST_PARTITIONS];
+    int64_t ends[MOST_PARTITIONS];
+    GTree *state;
+    GTree *letters;
+} BrokerBackup;
+
 static struct {
+    BrokerBackup backup;
     char id[16];
     unsigned generation;
     BrokerPartition partitions[MOST_PARTITIONS];
@@ -32,6 +40,12 @@ static int compare_names(const void *a, const void *b, G_GNUC_UNUSED void *data)
     return strcmp(a, b);
 }
 
+static GTree *new_state(void)
+{
+    GTree *state = g_tree_new_full(compare_names, NULL, g_free, (GDestroyNotify)g_bytes_unref);
+    return agenda_adopt(state, (GDestroyNotify)g_tree_unref);
+}
+
 static void start_empty(void)
 {
     g_snprintf(broker.id, sizeof broker.id, "journal%u", ++broker.generation);
@@ -40,8 +54,7 @@ static void start_empty(void)
         broker.partitions[i] =
             (BrokerPartition){.records = agenda_adopt(records, (GDestroyNotify)g_ptr_array_unref)};
     }
-    GTree *state = g_tree_new_full(compare_names, NULL, g_free, (GDestroyNotify)g_bytes_unref);
-    broker.state = agenda_adopt(state, (GDestroyNotify)g_tree_unref);
+    broker.state = new_state();
     broker.letters = agenda_adopt(letter_set_new(), (GDestroyNotify)g_tree_unref);
 }
 
@@ -55,6 +68,11 @@ void broker_begin(void (*on_news)(void))
 const char *broker_id(void)
 {
     return broker.id;
+}
+
+unsigned broker_generation(void)
+{
+    return broker.generation;
 }
 
 int64_t broker_latency(void)
@@ -294,6 +312,36 @@ void broker_lose_all(void)
 {
     tell("FAULT: the journal is lost");
     start_empty();
+}
+
+void broker_back_up(void)
+{
+    tell("the journal is backed up");
+    BrokerBackup *backup = &broker.backup;
+    for (unsigned i = 0; i < setup.partitions; i++) {
+        backup->firsts[i] = broker_first(i);
+        backup->ends[i] = broker_end(i);
+    }
+    backup->state = new_state();
+    for (GTreeNode *at = g_tree_node_first(broker.state); at != NULL; at = g_tree_node_next(at))
+        g_tree_insert(backup->state, g_strdup(g_tree_node_key(at)),
+                      g_bytes_ref(g_tree_node_value(at)));
+    backup->letters = agenda_adopt(letter_set_new(), (GDestroyNotify)g_tree_unref);
+    for (GTreeNode *at = g_tree_node_first(broker.letters); at != NULL; at = g_tree_node_next(at))
+        letter_set_put(backup->letters, g_tree_node_value(at));
+}
+
+void broker_restore(void)
+{
+    tell("FAULT: the journal is restored from its backup");
+    for (unsigned i = 0; i < setup.partitions; i++) {
+        broker.partitions[i].first = broker.backup.firsts[i];
+        g_ptr_array_set_size(broker.partitions[i].records, (int)broker.backup.ends[i]);
+    }
+    broker.generation++;
+    broker.state = broker.backup.state;
+    broker.letters = broker.backup.letters;
+    census_count(SAW_RESTORE);
 }
 
 void broker_heal(void)

@@ -13,6 +13,9 @@ void broker_begin(void (*on_news)(void));
 
 const char *broker_id(void);
 
+/* Rises when it is lost or restored, which ends what any process has open. */
+unsigned broker_generation(void);
+
 /* How long a request takes to arrive, or its answer. */
 int64_t broker_latency(void);
 
@@ -53,5 +56,9 @@ void broker_drop_records(unsigned partition);
 
 /* Everything is gone, and the journal has another id. */
 void broker_lose_all(void);
+
+/* The second puts back all that the first has found, under the same id. */
+void broker_back_up(void);
+void broker_restore(void);
 
 void broker_heal(void);

@@ -238,6 +238,7 @@ void cache_set(CacheServer *server, const CacheName *name, CacheValue value)
     if (name->kind == NAME_BLOOM)
         perhaps_take_snapshot(server);
     *old = value;
+    server->offset++;
 }
 
 static unsigned remove_name(CacheServer *server, const CacheName *name)
@@ -253,6 +254,7 @@ static unsigned remove_name(CacheServer *server, const CacheName *name)
     }
     tell("Redis %u deletes %s", server->number, name->text);
     server->values[name->index] = (CacheValue){0};
+    server->offset++;
     return 1;
 }
 
@@ -422,6 +424,7 @@ static bool move_one_key(Migration *migration)
                 cache_set(migration->to, name, *value);
             *value = (CacheValue){0};
         }
+        migration->from->offset++;
         return true;
     }
     return false;
@@ -541,6 +544,7 @@ static void restore(CacheServer *server, const CacheSnapshot *snapshot)
         else if (old.exists)
             tell("  %s is back, as of commit %u", name->text, old.version);
     }
+    server->offset++;
     census_count(SAW_ROLLBACK);
 }
 
@@ -571,6 +575,9 @@ bool cache_roll_back(CacheServer *server, bool is_failover)
     server->run = ++cache.runs;
     server->connections++;
     server->hung_until = 0;
+    server->has_source_mark = false;
+    server->lagging_replica = NULL;
+    server->offset = dice_below(1000);
     if (is_failover && (mode == REDIS_SENTINEL || mode == REDIS_CLUSTER)) {
         server->port = cache.next_port++;
         server->holding.epoch = ++cache.epoch;
@@ -584,6 +591,49 @@ bool cache_roll_back(CacheServer *server, bool is_failover)
     static const CacheSnapshot empty;
     restore(server, dice_percent(5) ? &empty : choose_snapshot(server));
     return true;
+}
+
+static CacheServer *copy_server(const CacheServer *server)
+{
+    CacheServer *copy = agenda_new(CacheServer);
+    *copy = *server;
+    return copy;
+}
+
+bool cache_move_name(CacheServer *server)
+{
+    if (!redis_goes_by_name(&setup.config->redis))
+        return false;
+    tell("FAULT: the name of Redis %u moves, and the old server stays up", server->number);
+    server->left = copy_server(server);
+    server->moved_at = agenda_now();
+    census_count(SAW_NAME_MOVED);
+    return cache_roll_back(server, true);
+}
+
+static void release_replica(void *data)
+{
+    CacheServer *server = &cache.servers[((CacheServer *)data)->number];
+    if (server->lagging_replica == data)
+        server->lagging_replica = NULL;
+}
+
+void cache_hold_replica(CacheServer *server, int64_t duration)
+{
+    if (!setup.has_cache_replicas || server->lagging_replica != NULL)
+        return;
+    tell("FAULT: the replica of Redis %u lags for %.3f", server->number, (double)duration / SECOND);
+    server->lagging_replica = copy_server(server);
+    agenda_after(duration, release_replica, server->lagging_replica);
+    census_count(SAW_CACHE_REPLICA_LAG);
+}
+
+bool cache_has_source_mark(void)
+{
+    for (unsigned i = 0; i < setup.cache_servers; i++)
+        if (cache.servers[i].has_source_mark && (!is_cluster() || cache.slot_counts[i] > 0))
+            return true;
+    return false;
 }
 
 static bool is_older_snapshot(const CacheServer *server, const CacheSnapshot *snapshot,
@@ -627,6 +677,7 @@ void cache_evict(CacheServer *server, bool everything)
         if (everything || (may_go && dice_percent(70)))
             *value = (CacheValue){0};
     }
+    server->offset++;
     perhaps_take_snapshot(server);
 }
 
@@ -637,6 +688,7 @@ void cache_heal(void)
          server++) {
         server->down_until = server->hung_until = server->slow_until = server->busy_until = 0;
         server->denied = 0;
+        server->lagging_replica = NULL;
         server->denies_ballast = false;
     }
 }

@@ -17,7 +17,7 @@ typedef struct {
     int64_t restored_at; /* when a rollback brought it back, or 0 */
 } CacheValue;
 
-typedef struct {
+typedef struct CacheServer {
     unsigned number;
     unsigned port;
     unsigned run;         /* its identity: another after each restart or failover */
@@ -29,6 +29,11 @@ typedef struct {
     NameSet denied;     /* by its ACL */
     bool denies_ballast;
     ClusterHolding holding;
+    bool has_source_mark;     /* a script, which only a restart removes */
+    int64_t offset;           /* in its replication stream */
+    struct CacheServer *left; /* the server that its name last moved away from, or NULL */
+    int64_t moved_at;
+    struct CacheServer *lagging_replica; /* what its replica has, while that is cut off; or NULL */
     CacheValue values[MOST_NAMES];
 } CacheServer;
 
@@ -83,6 +88,12 @@ bool cache_is_at_rest(const Topology *topology);
  * after which Sentinel and a cluster have it at another address. */
 bool cache_roll_back(CacheServer *server, bool is_failover);
 
+/* The same, but the old server stays up for the connections that it has. */
+bool cache_move_name(CacheServer *server);
+
+/* Its replica gets nothing for a while, and stays connected. */
+void cache_hold_replica(CacheServer *server, int64_t duration);
+
 typedef bool (*WatermarkTest)(unsigned partition, const char *loaded, const char *present);
 
 /* Loads a snapshot into the running server, if `is_older` holds for each of its watermarks. */
@@ -95,6 +106,8 @@ bool cache_migrate_slot(void);
 
 /* Whether every server that is in use holds a watermark for each partition. */
 bool cache_has_all_watermarks(void);
+
+bool cache_has_source_mark(void);
 
 /* Ends the outages and denials, and hurries the migrations. */
 void cache_heal(void);

@@ -27,7 +27,8 @@ void promise_begin(void)
 
 WaitScope promise_scope_now(void)
 {
-    return (WaitScope){agenda_now(), shop_last_shown(VISIBILITY_SOURCE)->serial, false, false};
+    return (WaitScope){agenda_now(), shop_last_shown(VISIBILITY_SOURCE)->serial,
+                       .only_users = false};
 }
 
 static NameSet excused_names(const ShopCommit *commit)
@@ -99,15 +100,22 @@ static const ShopCommit *find_missed_commit(WaitScope scope, const CacheName *na
 
 static char *find_stale_copy(WaitScope scope, const CacheName *name)
 {
-    for (unsigned i = 0; i < setup.cache_servers; i++) {
-        const CacheValue *value = &cache_server(i)->values[name->index];
+    for (unsigned copy = 0; copy < 2 * setup.cache_servers; copy++) {
+        unsigned i = copy / 2;
+        const CacheServer *server =
+            copy % 2 == 0 ? cache_server(i) : cache_server(i)->lagging_replica;
+        if (server == NULL || (copy % 2 == 1 && scope.only_masters) ||
+            (server->left != NULL && server->moved_at >= scope.began))
+            continue;
+        const CacheValue *value = &server->values[name->index];
         if (!value->exists || value->restored_at >= scope.began ||
             (value->is_slow && !scope.all_passes))
             continue;
         const ShopCommit *missed = find_missed_commit(scope, name, value);
         if (missed != NULL)
-            return g_strdup_printf("%s on Redis %u is as of commit %u, and lacks commit %u",
-                                   name->text, i, value->version, missed->serial);
+            return g_strdup_printf("%s on Redis %u%s is as of commit %u, and lacks commit %u",
+                                   name->text, i, copy % 2 == 0 ? "" : "'s replica", value->version,
+                                   missed->serial);
     }
     return NULL;
 }

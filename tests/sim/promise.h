@@ -12,6 +12,7 @@ void promise_begin(void);
 typedef struct {
     int64_t began;        /* a later rollback is not this wait's fault */
     unsigned last_commit; /* that the source showed then */
+    bool only_masters;    /* of Redis */
     bool only_users;      /* it waits for the mapping "user" alone */
     bool all_passes;      /* it covers readers that are quicker than the last delay */
 } WaitScope;

@@ -55,6 +55,7 @@ static RedisMode draw_redis(GString *text)
     g_string_append(text, "};\n");
     setup.hides_identity = dice_percent(4);
     setup.denies_own_keys = !setup.hides_identity && dice_percent(4);
+    setup.has_cache_replicas = dice_percent(20);
     setup.scan_pages = dice_percent(20) ? 40 : 3;
     return mode;
 }

@@ -34,13 +34,14 @@ typedef struct {
     bool is_one_process; /* with both roles, and so with the shortcut */
     bool has_table[SHOP_TABLE_COUNT];
     bool has_bloom;
-    bool hides_identity;   /* Redis's ACL denies INFO */
-    bool denies_own_keys;  /* or it denies cachetail* */
-    bool drops_released;   /* the journal keeps no record that is released */
-    unsigned scan_pages;   /* about how many a scan takes */
-    unsigned late_commits; /* in percent */
-    int64_t commit_gap;    /* the longest time between two commits */
-    int64_t length;        /* of the time in which there are commits and faults */
+    bool hides_identity;     /* Redis's ACL denies INFO */
+    bool denies_own_keys;    /* or it denies cachetail* */
+    bool has_cache_replicas; /* one for each Redis master */
+    bool drops_released;     /* the journal keeps no record that is released */
+    unsigned scan_pages;     /* about how many a scan takes */
+    unsigned late_commits;   /* in percent */
+    int64_t commit_gap;      /* the longest time between two commits */
+    int64_t length;          /* of the time in which there are commits and faults */
     Bulk bulk;
 } HistorySetup;
 

@@ -1,4 +1,4 @@
-#include "../../src/target/core/watermark.h"
+#include "../../src/target/core/terms.h"
 
 typedef struct {
     const char *name;
@@ -26,6 +26,9 @@ typedef struct {
         .kind = WATERMARK_REWIND, .keys_from = (keys), .sweeps_from = (sweeps) \
     }
 
+/* Term 8 had got as far as 60 when the present one began, and releases without terms to 100. */
+static const Terms terms = {.present = 9, .count = 2, .earlier = {{8, 60, 2}, {0, 100, 3}}};
+
 /* The node has acknowledged the records before 100. */
 static const Case cases[] = {
     {"first-start", "", "", "A", "", SOUND, true, 0},
@@ -52,7 +55,12 @@ static const Case cases[] = {
     {"too-few-numbers", "A", "", "A", "j 100 100", FOREIGN, false, 0},
     {"negative", "A", "", "A", "j -1 0 0 0", FOREIGN, false, 0},
     {"foreign-and-swept-for", "A", "other 1", "A", "other 1", SOUND, false, 0},
-    {"from-a-later-release", "A", "", "B", "j 100 100 100 0 more", SOUND, false, 0},
+    {"from-a-later-release", "A", "", "B", "j 100 100 100 0 0 9 more", SOUND, false, 0},
+    {"earlier-term", "A", "", "B", "j 500 500 500 0 0 8", REWIND(60, 60), false, 0},
+    {"earlier-term-on-the-same-server", "A", "j 60 60 60 0 0 8", "A", "j 500 500 500 0 0 8", SOUND,
+     false, 0},
+    {"term-that-a-restore-forgot", "A", "", "B", "j 500 500 500 0 0 7", FOREIGN, false, 0},
+    {"term-of-the-other-owner", "A", "", "A", "j 100 100 100 0 0 7", SOUND, false, 0},
 };
 
 static void check(const void *data)
@@ -60,6 +68,7 @@ static void check(const void *data)
     const Case *c = data;
     WatermarkVerdict verdict =
         watermark_judge(&(WatermarkEvidence){.journal = "j",
+                                             .terms = &terms,
                                              .repayments = c->repayments,
                                              .old_identity = c->old_identity,
                                              .old_watermark = c->old_watermark,
@@ -77,6 +86,7 @@ static void check(const void *data)
 static void migrated_watermark_vouches_only_for_a_known_server(void)
 {
     WatermarkEvidence evidence = {.journal = "j",
+                                  .terms = &terms,
                                   .old_identity = "A",
                                   .old_watermark = "j 100 100 100 0",
                                   .acknowledged = 100,
@@ -88,14 +98,30 @@ static void migrated_watermark_vouches_only_for_a_known_server(void)
     g_assert_cmpint(watermark_judge(&evidence).kind, ==, WATERMARK_HEALTHY);
 }
 
+static void mark_without_a_watermark_is_inherited(void)
+{
+    WatermarkEvidence evidence = {.journal = "j",
+                                  .terms = &terms,
+                                  .old_identity = "",
+                                  .old_watermark = "",
+                                  .is_new = true,
+                                  .has_inherited_mark = true,
+                                  .identity = "A",
+                                  .watermark = ""};
+    g_assert_cmpint(watermark_judge(&evidence).kind, ==, WATERMARK_INHERITED);
+    evidence.watermark = "j 0 0 0 0 0 9";
+    g_assert_cmpint(watermark_judge(&evidence).kind, ==, WATERMARK_HEALTHY);
+}
+
 /* It outlives the release that wrote it. */
 static void format_is_fixed(void)
 {
-    g_autofree char *text = watermark_format("j", &(Watermark){4, 3, 2, INT64_MAX, 7});
-    g_assert_cmpstr(text, ==, "j 4 3 2 9223372036854775807 7");
+    g_autofree char *text = watermark_format("j", &(Watermark){4, 3, 2, INT64_MAX, 7, 8});
+    g_assert_cmpstr(text, ==, "j 4 3 2 9223372036854775807 7 8");
     Watermark read;
     g_assert_true(watermark_parse(text, "j", &read));
     g_assert_cmpint(read.recovery_end, ==, 7);
+    g_assert_cmpint(read.term, ==, 8);
     g_assert_true(watermark_parse("j 4 3 2 1", "j", &read));
     g_assert_cmpint(read.repayments, ==, 1);
     g_assert_cmpint(read.recovery_end, ==, 0);
@@ -106,6 +132,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/watermark/format", format_is_fixed);
     g_test_add_func("/watermark/migrated", migrated_watermark_vouches_only_for_a_known_server);
+    g_test_add_func("/watermark/inherited", mark_without_a_watermark_is_inherited);
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *path = g_strconcat("/watermark/", cases[i].name, NULL);
         g_test_add_data_func(path, &cases[i], check);

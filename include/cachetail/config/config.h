@@ -13,7 +13,8 @@ typedef struct {
     unsigned weight; /* on a ring */
     char *label;     /* "host:port", for messages */
     char *alias;     /* on a ring, or NULL */
-    unsigned prefix; /* among the replicas: unless it is 0, a network with this many bits of `host` */
+    unsigned
+        prefix; /* among the replicas: unless it is 0, a network with this many bits of `host` */
 } Endpoint;
 
 /* "host:port", with an IPv6 address in brackets. The caller frees it. */

@@ -22,6 +22,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(RedisConnection, redis_connection_free)
 /* Another, which is interrupted whenever `other` is. `other` must outlive it. */
 RedisConnection *redis_connection_beside(const RedisConnection *other);
 
+/* The same, for a look that other work waits for: none of its waits lasts over a second. */
+RedisConnection *redis_connection_brief(const RedisConnection *other);
+
 /* From any thread: the call in progress and all later ones fail at once. For a prompt stop. */
 void redis_interrupt(RedisConnection *connection);
 
@@ -44,17 +47,26 @@ Socket *redis_take_socket(RedisConnection *connection);
 /* 0 while closed, and otherwise a number that is new for each time that it connected. */
 uint64_t redis_session(const RedisConnection *connection);
 
-/* Both are "" where the ACL denies INFO. */
+/* The first two are "" where the ACL denies INFO. */
 typedef struct {
     char run_id[41];
     char replication_id[41]; /* master_replid */
+    RedisReplication replication;
 } RedisIdentity;
 
 /* As of the last redis_connect() that connected, or redis_identify(). */
 const RedisIdentity *redis_identity(const RedisConnection *connection);
 
+/* "RUN_ID/REPLID", and then "/DB" unless the database is 0. The caller frees it. */
+char *redis_describe_identity(const RedisConnection *connection);
+
 /* Reads the identity again, and fails if the server has become a replica. */
 bool redis_identify(RedisConnection *connection, GError **error);
+
+/* Makes a new connection to the same endpoint, briefly. If that reaches another server, this one is
+ * closed; if it reaches none, this one stays. Both are errors. Where the ACL denies INFO, servers
+ * are told apart by their values of `witness`, unless that is NULL. */
+bool redis_confirm_name(RedisConnection *connection, const char *witness, GError **error);
 
 /* One command, in hiredis's format (%s, %b, %lld), with nothing else queued. An error reply becomes
  * an error too, and closes the connection only if it is a REDIS_FAULT_NOT_MASTER. */

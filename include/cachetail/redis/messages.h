@@ -54,6 +54,14 @@ typedef struct {
 /* Copies the names into one block, for g_free(). */
 ScanPage *scan_page_new(const Bytes *names, size_t count);
 
+/* ---- What a master says of the replicas that are connected to it ---- */
+
+typedef struct {
+    int64_t offset;       /* in its replication stream, after all that it has done so far */
+    int64_t acknowledged; /* by every replica; -1 while one has yet to get the data */
+    char slowest[64];     /* that one's address, or "" if there is none */
+} RedisReplication;
+
 /* ---- What a cluster's node says of itself: see cluster.h ---- */
 
 typedef struct {

@@ -14,7 +14,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(NodeConnections, node_connections_free)
 /* As redis_interrupt(), for all of them. */
 void node_connections_interrupt(NodeConnections *connections);
 
-/* The node's connection, connected. It lives until this is called with a node of a topology that
- * lacks its label. */
+/* The node's connection, connected to where its name has led within REDIS_NAME_INTERVAL. It lives
+ * until this is called with a node of a topology that lacks its label. */
 RedisConnection *node_connections_get(NodeConnections *connections, const RedisNode *node,
                                       GError **error);

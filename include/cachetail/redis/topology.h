@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cachetail/base/bytes.h"
+#include "cachetail/base/clock.h"
 #include "cachetail/config/config.h"
 #include "cachetail/redis/slot.h"
 
@@ -23,8 +24,27 @@ void endpoint_assign(Endpoint *endpoint, const char *host, unsigned port);
 void endpoint_release(Endpoint *endpoint);
 bool endpoint_same(const Endpoint *a, const Endpoint *b);
 
+/* An open connection outlives a change to DNS, a balancer or a floating address. So whoever keeps
+ * one asks this often where its name leads now. */
+#define REDIS_NAME_INTERVAL (5 * SECOND)
+
+/* Whether nothing but its name says which server is a node's. A cluster and Sentinel say that
+ * themselves, and the Router looks after their names. */
+bool redis_goes_by_name(const RedisConfig *config);
+
 /* A single server, a ring or `all`. `config` must outlive it. */
 Topology *topology_of_config(const RedisConfig *config);
+
+/* All that decides where a ring puts a key, to be stored; "" if it is no ring. The caller frees it.
+ */
+char *topology_describe_ring(const RedisConfig *config);
+
+/* The ring of such a text, whose nodes have only their labels; or NULL. */
+Topology *topology_of_ring(const char *text);
+
+/* The same text, in which a node that has only changed its address has the label that it has now.
+ * The caller frees it. */
+char *topology_relabel_ring(const char *text, const RedisConfig *now);
 
 /* The master that the sentinels know by `name`. */
 Topology *topology_of_master(const char *name, const Endpoint *master);

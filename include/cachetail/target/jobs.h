@@ -38,8 +38,9 @@ struct Job {
     /* Filled in. */
     char *error;       /* NULL, or why some or all of it is not done */
     bool disconnected; /* the node could not be reached, or the connection broke; with an error */
-    /* For a probe, an inspection, a listing or a removal: which server ran it, as "RUN_ID/REPLID".
-     * One that hides those is HIDDEN_IDENTITY and then a text that is new for each connection. */
+    /* For a probe, an inspection, a listing or a removal: which server ran it, as from
+     * redis_describe_identity(). One that hides those is HIDDEN_IDENTITY and then a text that is
+     * new for each connection. */
     char *identity;
     /* The core's own. */
     Node *node;
@@ -64,7 +65,8 @@ typedef enum {
 /* ---- Redis ---- */
 
 /* Makes sure that the server is a master, reads its identity and its watermark, and then replaces
- * the watermark if probe_may_write() says so. */
+ * the watermark if probe_may_write() says so. It fails, disconnected, if it finds that the node's
+ * name leads to another server. */
 typedef struct {
     Job job;
     char *key;
@@ -72,7 +74,15 @@ typedef struct {
     char *expected;
     char *replacement; /* written by a compare-and-set against `expected`; a miss is an error */
     Topology *cluster; /* or NULL; every master is asked whether slots are moving */
+    /* Unless it is NEVER, a new connection that began later must show where the name leads. */
+    int64_t name_after;
+    /* Or NULL. Each is a key, and a script. Those that are missing are written if the node then has
+     * the replacement for its watermark. */
+    char **marks;
     /* Filled in. */
+    char *doubt;   /* why no new connection could be made */
+    bool has_mark; /* some of them was there */
+    RedisReplication replication;
     char *found;  /* "" for none; NULL if it may not be read, or its slot is migrating away */
     char *denial; /* why it could not be read, or replaced */
     bool replaced;
@@ -81,6 +91,7 @@ typedef struct {
 } ProbeJob;
 
 bool probe_may_write(const ProbeJob *probe);
+bool probe_may_mark(const ProbeJob *probe);
 
 /* Deletes keys of a record with their guards, following ASK. A key that is neither done nor refused
  * gives the job its error; after a redirect that is the "MOVED ..." reply itself. */

@@ -81,6 +81,7 @@ typedef struct {
     const char *reason;
     Pb__Recovery *recovery; /* or NULL */
     int64_t wall;
+    const char *former_ring; /* as in pb.Sweep, or NULL */
 } SweepOrder;
 
 /* The records that put these sweeps into partition 0: at least one. */

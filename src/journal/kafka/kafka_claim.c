@@ -96,8 +96,7 @@ static rd_kafka_resp_err_t count_members(KafkaJournal *kafka, const char *name,
     rd_kafka_resp_err_t cause;
     do {
         const struct rd_kafka_group_list *found = NULL;
-        int timeout_ms = (int)MAX((deadline - clock_now()) / MILLISECOND, 1);
-        cause = rd_kafka_list_groups(kafka->producer, name, &found, timeout_ms);
+        cause = rd_kafka_list_groups(kafka->producer, name, &found, KAFKA_SLICE_MS);
         *count = 0;
         for (int i = 0; cause == 0 && i < found->group_cnt; i++) {
             const struct rd_kafka_group_info *group = &found->groups[i];

@@ -1,5 +1,5 @@
 #include "cachetail/ops/check.h"
-#include "cachetail/journal/journal.h"
+#include "cachetail/ops/deployment.h"
 
 #include "checker.h"
 
@@ -31,14 +31,26 @@ static void add_mappings(Checker *checker)
     }
 }
 
+static void check_deployment(Checker *checker)
+{
+    g_autoptr(Journal) journal = journal_open(checker->config, JOURNAL_READ, NULL);
+    g_autoptr(GError) error = NULL;
+    DeploymentQuery query = {checker->config, journal, .uses_redis = true};
+    if (journal != NULL && deployment_judge(&query, 0, &error) == DEPLOYMENT_FOREIGN)
+        report_error(checker->report, "Journal", "shared-name", error);
+}
+
 static void check_journal(Checker *checker)
 {
     g_autoptr(GError) error = NULL;
     g_autofree char *found = journal_probe(checker->config, &error);
-    if (found != NULL)
-        report_add(checker->report, FINDING(LEVEL_OK, "Journal", "journal"), "%s", found);
-    else
+    if (found == NULL) {
         report_error(checker->report, "Journal", "journal", error);
+        return;
+    }
+    report_add(checker->report, FINDING(LEVEL_OK, "Journal", "journal"), "%s", found);
+    if (checker->config->kafka.brokers != NULL)
+        check_deployment(checker);
 }
 
 static void check_wildcard(Checker *checker, const CheckedMapping *checked,

@@ -11,6 +11,16 @@ typedef enum {
     NODE_RETIRED, /* what it has not yet answered counts for nothing */
 } NodeState;
 
+/* What redis_replicas.c knows of a node. */
+typedef struct {
+    uint64_t arrival; /* the node's, when it last said; 0 if it never has */
+    int64_t asked_at;
+    char slowest[64]; /* as in RedisReplication */
+    uint64_t reached; /* its replicas have the progresses up to this number */
+    uint64_t goal;    /* and those up to this one, once they acknowledge this offset */
+    int64_t goal_offset;
+} NodeReplicas;
+
 /* A label at one address. After a failover the label has a new Node. */
 struct Node {
     unsigned id;
@@ -23,6 +33,7 @@ struct Node {
     uint64_t arrival;  /* another number each time that it comes up */
     unsigned jobs;
     int64_t silent_since; /* it has had jobs and answered none; or NEVER */
+    NodeReplicas replicas;
 
     /* The present outage */
     int64_t failing_since; /* or NEVER */

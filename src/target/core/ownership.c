@@ -8,6 +8,7 @@
 #include "passes.h"
 #include "probes.h"
 #include "recoveries.h"
+#include "redis_replicas.h"
 #include "replays.h"
 #include "replicas.h"
 #include "rereads.h"
@@ -64,6 +65,7 @@ static void take_up(Target *target, Partition *partition, const LoadJob *job)
     partition->next[PASS_FIRST] = partition->next[PASS_SETTLE] = stored->settled;
     partition->known_end = job->end;
     partition->first_start = stored->first_start;
+    partition->source = stored->source[0] != '\0' ? g_strdup(stored->source) : NULL;
     partition->recovery_end = partition->saved_recovery_end = stored->recovery_end;
     partition->repayments_begun = partition->repayments_ended =
         stored->repayments + (stored != &blank ? UNSAVED_REPAYMENTS : 0);
@@ -81,6 +83,8 @@ static void take_up(Target *target, Partition *partition, const LoadJob *job)
     replays_request(target);
     if (loss != NULL)
         recoveries_add(target, partition, (NodeScope){0}, loss);
+    else
+        recoveries_follow_ring(target, partition, stored->ring);
 }
 
 /* Whether the job's partition is still ours, and the job has succeeded. */
@@ -157,7 +161,7 @@ void ownership_start_over(Target *target, unsigned number)
 /* ---- Saving ---- */
 
 /* Messages that are packed one after another read as one. */
-static GBytes *pack_progress(const Target *target, const Partition *partition)
+static GBytes *pack_progress(Target *target, Partition *partition)
 {
     Pb__Progress progress = PB__PROGRESS__INIT;
     progress.journal = target->journal_id;
@@ -181,8 +185,9 @@ static GBytes *pack_progress(const Target *target, const Partition *partition)
     if (partition->number == 0)
         sweeps_save(target, packed);
     replicas_save(target, partition, packed);
-    probes_save(target, partition, packed);
     dead_letters_save(target, partition->number, packed);
+    redis_replicas_save(target, partition, packed);
+    probes_save(target, partition, packed);
     return g_string_free_to_bytes(packed);
 }
 
@@ -201,6 +206,7 @@ static void finish_save(Target *target, Job *base)
     if (take_back(target, base)) {
         partition->is_saved = true;
         partition->saved_recovery_end = partition->saving->recovery_end;
+        partition->has_saved |= !job->is_too_large;
         partition->saving->stored = job->is_too_large ? NULL : g_bytes_ref(job->progress);
     } else {
         partition->has_changed = true;

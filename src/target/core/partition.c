@@ -12,9 +12,17 @@ Partition *partition_ref(Partition *partition)
     return g_rc_box_acquire(partition);
 }
 
+static void partition_clear(void *data)
+{
+    Partition *partition = data;
+    g_free(partition->source);
+    g_clear_pointer(&partition->replicated, g_bytes_unref);
+    g_clear_pointer(&partition->set_aside, g_bytes_unref);
+}
+
 void partition_unref(Partition *partition)
 {
-    g_rc_box_release(partition);
+    g_rc_box_release_full(partition, partition_clear);
 }
 
 Partition *partition_find(const Target *target, unsigned number)

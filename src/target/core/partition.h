@@ -30,8 +30,17 @@ struct Partition {
     GQueue unfinished[PASS_REREAD]; /* of UnfinishedRecord, by offset */
     int64_t known_end;              /* the journal reaches at least this far */
     int64_t barrier_end;            /* after the last barrier that the settle pass has read */
+    int64_t barrier_read_at;        /* when the first pass last read one */
     int64_t first_start;            /* as in pb.Progress */
     bool has_changed;               /* since its progress was last saved */
+
+    bool has_saved; /* since it was taken up */
+    char *source;   /* as in pb.Progress; NULL until it is known */
+
+    /* For redis_replicas.c: packed progresses, or NULL. */
+    GBytes *replicated;
+    GBytes *set_aside;
+    uint64_t set_aside_number;
 
     unsigned recoveries; /* that it has called for, and that are not yet in the journal */
     int64_t recovery_end;

@@ -7,6 +7,7 @@
 #include "recoveries.h"
 #include "refreshes.h"
 #include "rereads.h"
+#include "source_marks.h"
 #include "sweeps.h"
 
 /* The most positions that are kept for a replica that is behind. */
@@ -155,6 +156,10 @@ static void take_first(Target *target, Partition *partition, int64_t offset, Byt
     /* A tail without a checkpoint cannot know whether history was lost, and sweeps in any case. */
     if (kind == PB__RECORD__KIND__HISTORY_LOST || kind == PB__RECORD__KIND__START)
         settle_gate_forget_history(partition->gate, offset, target->time.now);
+    if (record != NULL && partition->number == 0)
+        source_marks_learn(target->config, record->position, &partition->source);
+    if (kind == PB__RECORD__KIND__BARRIER)
+        partition->barrier_read_at = target->time.now;
     if (kind == PB__RECORD__KIND__BARRIER)
         settle_gate_add_barrier(partition->gate, offset + 1, target->time.now);
     else

@@ -8,10 +8,12 @@
 #include "cachetail/target/stored.h"
 #include "late_passes.h"
 #include "recoveries.h"
+#include "redis_replicas.h"
 #include "replicas.h"
 #include "rereads.h"
+#include "source_marks.h"
 #include "sweeps.h"
-#include "watermark.h"
+#include "terms.h"
 
 #define UNVERIFIED (-1)
 /* In place of a routing: since then, some label of the cluster has begun or ended. */
@@ -54,12 +56,14 @@ typedef struct {
     int64_t probed_settled;
     int64_t probed_late;
     int64_t probed_version;
+    uint64_t probed_mark;    /* for redis_replicas.h */
     uint64_t probed_arrival; /* the node's; 0 has it probed again at once */
 } NodeWatermark;
 
 typedef struct NodeWatermarks {
     GPtrArray *list;
-    GHashTable *healthy_identities;
+    GHashTable *healthy_identities; /* to the label under which each last was */
+    Terms terms;
     bool has_met_redis; /* false only until the very first start has learnt its nodes */
     int64_t verified;
     int64_t late_verified;
@@ -150,7 +154,8 @@ void probes_take_up(Target *target, Partition *partition, const Pb__Progress *st
     NodeWatermarks *marks = partition->watermarks = g_new(NodeWatermarks, 1);
     *marks = (NodeWatermarks){.list = g_ptr_array_new_with_free_func(node_watermark_free),
                               .healthy_identities =
-                                  g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                                  g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+                              .terms = terms_begin(stored, target->random),
                               .has_met_redis = stored->n_nodes > 0,
                               .verified = stored->verified,
                               .late_verified = stored->late_verified};
@@ -161,7 +166,8 @@ void probes_take_up(Target *target, Partition *partition, const Pb__Progress *st
         mark->believed.routing = node->routing;
         mark->acknowledged = node->acknowledged;
         mark->is_new = node->is_new;
-        g_hash_table_add(marks->healthy_identities, g_strdup(node->identity));
+        g_hash_table_insert(marks->healthy_identities, g_strdup(node->identity),
+                            g_strdup(node->label));
     }
     follow_topology(target, partition, false);
 }
@@ -205,6 +211,13 @@ int64_t probes_late_verified(const Partition *partition)
 
 void probes_save(const Target *target, const Partition *partition, GString *progress)
 {
+    g_autofree char *ring = topology_describe_ring(&target->config->redis);
+    Pb__Progress common = PB__PROGRESS__INIT;
+    common.ring = ring;
+    if (partition->source != NULL)
+        common.source = partition->source;
+    message_append(progress, &common.base);
+    terms_save(&partition->watermarks->terms, progress);
     const GPtrArray *list = partition->watermarks->list;
     for (size_t i = 0; i < list->len; i++) {
         const NodeWatermark *mark = list->pdata[i];
@@ -234,7 +247,8 @@ static void believe(Partition *partition, NodeWatermark *mark, ServerMark server
     const char *identity = server.identity;
     if (!g_str_equal(identity, mark->believed.identity) &&
         !g_str_has_prefix(identity, HIDDEN_IDENTITY))
-        g_hash_table_add(partition->watermarks->healthy_identities, g_strdup(identity));
+        g_hash_table_insert(partition->watermarks->healthy_identities, g_strdup(identity),
+                            g_strdup(mark->label));
     server_mark_set(&mark->believed, identity, server.watermark != NULL ? server.watermark : "");
     mark->believed.routing = server.routing;
     mark->is_new = false;
@@ -262,16 +276,19 @@ static void rewind_node(Target *target, Partition *partition, NodeWatermark *mar
 }
 
 static void sweep_node(Target *target, Partition *partition, NodeWatermark *mark, const Node *node,
-                       bool is_foreign, NodeScope scope)
+                       WatermarkVerdictKind verdict, NodeScope scope)
 {
-    if (is_foreign) {
+    const char *finding = "is another server now, and has no watermark";
+    if (verdict == WATERMARK_FOREIGN) {
+        finding = "has the watermark of another journal";
         replace_text(&mark->swept_for, mark->found.watermark);
-        partition_rule_out_first_start(partition);
+    } else if (verdict == WATERMARK_INHERITED) {
+        finding = "shows that this source was followed before, with other state or another name";
+        scope = (NodeScope){0};
     }
-    g_autofree char *reason =
-        g_strdup_printf(is_foreign ? "Redis %s has the watermark of another journal"
-                                   : "Redis %s is another server now, and has no watermark",
-                        node->address);
+    if (verdict != WATERMARK_VANISHED)
+        partition_rule_out_first_start(partition);
+    g_autofree char *reason = g_strdup_printf("Redis %s %s", node->address, finding);
     mark->state = PROBE_REPAIRED;
     recoveries_add(target, partition, scope, reason);
 }
@@ -284,41 +301,51 @@ static void take_healthy(Target *target, Partition *partition, NodeWatermark *ma
     char *watermark = probe->replaced ? probe->replacement : probe->found;
     believe(partition, mark, (ServerMark){probe->job.identity, watermark, nodes_routing(target)});
     /* After a surprise nothing was written, so that is still to do. */
-    if (is_as_expected) {
+    if (!is_as_expected) {
+        mark->probed_arrival = 0;
+    } else if (probe->doubt == NULL) {
         mark->verified = mark->probed_settled;
         mark->late_verified = mark->probed_late;
-    } else {
-        mark->probed_arrival = 0;
     }
 }
 
 /* In a rebalance, another process may have met this server first, called for its sweep, and written
  * the watermark. Our progress may then replace that one's, and must hold `wait` back as well. */
-static void adopt_recovery(const Target *target, Partition *partition, const NodeWatermark *mark,
+static void adopt_recovery(Target *target, Partition *partition, const NodeWatermark *mark,
                            const char *found)
 {
     Watermark watermark;
     if (!mark->is_new && found != NULL && !g_str_equal(found, mark->believed.watermark) &&
         watermark_parse(found, target->journal_id, &watermark))
-        partition->recovery_end = MAX(partition->recovery_end, watermark.recovery_end);
+        recoveries_adopt(target, partition, watermark.recovery_end);
 }
 
 static void judge(Target *target, Partition *partition, NodeWatermark *mark, const ProbeJob *probe)
 {
     const Node *node = probe->job.node;
     adopt_recovery(target, partition, mark, probe->found);
+    /* A server that comes back to its label has missed what went to the other meanwhile. One that
+     * is a ring's node already has had only its own share of the keys. */
+    const char *known_as =
+        g_hash_table_lookup(partition->watermarks->healthy_identities, probe->job.identity);
+    bool is_relabelled =
+        known_as != NULL && (nodes_keys_move(target) || !g_str_equal(known_as, mark->label));
+    bool is_borrowed = is_relabelled && target->config->redis.mode == REDIS_RING &&
+                       nodes_find(target, known_as) != TOPOLOGY_NO_NODE;
     WatermarkEvidence evidence = {
+        .terms = &partition->watermarks->terms,
         .journal = target->journal_id,
         .repayments = partition->repayments_begun,
         .old_identity = mark->believed.identity,
         .old_watermark = mark->believed.watermark,
         .acknowledged = MIN(mark->acknowledged, partition->next[PASS_SETTLE]),
-        .is_new = mark->is_new || g_hash_table_contains(partition->watermarks->healthy_identities,
-                                                        probe->job.identity),
+        .is_new = mark->is_new || (is_relabelled && !is_borrowed),
         .swept_for = mark->swept_for,
-        .may_have_migrated = nodes_keys_move(target) && mark->believed.routing == LABELS_CHANGED,
+        .may_have_migrated =
+            is_borrowed || (nodes_keys_move(target) && mark->believed.routing == LABELS_CHANGED),
         .identity = probe->job.identity,
-        .watermark = probe->found};
+        .watermark = probe->found,
+        .has_inherited_mark = probe->has_mark && mark->is_new && !node->joined_empty};
     WatermarkVerdict verdict = watermark_judge(&evidence);
     if (verdict.has_rival)
         actions_log(target, LOG_LEVEL_ERROR,
@@ -349,7 +376,7 @@ static void judge(Target *target, Partition *partition, NodeWatermark *mark, con
                                  .scope = scope,
                                  .on_end = end_rewind});
     else
-        sweep_node(target, partition, mark, node, verdict.kind == WATERMARK_FOREIGN, scope);
+        sweep_node(target, partition, mark, node, verdict.kind, scope);
 }
 
 static void finish_probe(Target *target, Job *job)
@@ -361,12 +388,18 @@ static void finish_probe(Target *target, Job *job)
                     "Redis %s: cannot keep the watermark: %s. Deletes go on, but a failover or a "
                     "restart of Redis may cost a sweep; it needs GET, SET and EVAL on ~cachetail*",
                     job->node->address, probe->denial);
+    if (probe->doubt != NULL)
+        actions_log(target, LOG_LEVEL_WARNING, "cannot tell where a name leads: %s", probe->doubt);
     NodeWatermark *mark = partition_is_dropped(partition) ? NULL : take_awaiting(partition, job);
     if (mark != NULL) {
         mark->state = PROBE_IDLE;
-        replace_text(&mark->error, job->disconnected ? NULL : job->error);
-        if (job->error == NULL && job->node->state != NODE_RETIRED)
+        replace_text(&mark->error, job->error == NULL  ? probe->doubt
+                                   : job->disconnected ? NULL
+                                                       : job->error);
+        if (job->error == NULL && job->node->state != NODE_RETIRED) {
+            redis_replicas_take(target, job->node, mark->probed_mark, &probe->replication);
             judge(target, partition, mark, probe);
+        }
     }
     partition_unref(partition);
     topology_unref(probe->cluster);
@@ -376,6 +409,8 @@ static void finish_probe(Target *target, Job *job)
     g_free(probe->replacement);
     g_free(probe->found);
     g_free(probe->denial);
+    g_free(probe->doubt);
+    g_strfreev(probe->marks);
 }
 
 /* ---- Sending probes ---- */
@@ -385,7 +420,10 @@ static char *next_watermark(const Target *target, const Partition *partition, co
     int64_t settled = partition_settled(partition);
     int64_t sweeps_from = partition->number == 0 ? sweeps_lowest_offset(target, node) : NEVER;
     int64_t owed_from = replicas_lowest(target, partition, NEVER);
-    Watermark watermark = {.settled = settled,
+    /* A term that is not stored yet would be unknown after a crash. */
+    const Terms *terms = &partition->watermarks->terms;
+    Watermark watermark = {.term = partition->has_saved ? terms->present : terms->earlier[0].number,
+                           .settled = settled,
                            .sweeps_from = MIN(settled, sweeps_from),
                            .owed_from = MIN(late_passes_done(partition), owed_from),
                            .repayments = partition->repayments_ended,
@@ -411,6 +449,14 @@ static void send_probe(Target *target, Partition *partition, NodeWatermark *mark
     probe->replacement = next_watermark(target, partition, node);
     if (mark->state == PROBE_SUSPECTS)
         probe->cluster = topology_ref(nodes_topology(target));
+    probe->name_after =
+        redis_goes_by_name(&target->config->redis)
+            ? MAX(partition->barrier_read_at, target->time.now - REDIS_NAME_INTERVAL)
+            : NEVER;
+    if (partition->source != NULL)
+        probe->marks = source_marks_list(target, partition->source, index);
+    node->replicas.asked_at = target->time.now;
+    mark->probed_mark = redis_replicas_mark(target);
     mark->state = PROBE_SENT;
     mark->awaited = probe;
     mark->probed_at = target->time.now;
@@ -430,7 +476,7 @@ static bool wants_probe(Target *target, const Partition *partition, const NodeWa
     bool is_awaited_by_wait =
         mark->probed_settled < partition->barrier_end && partition->barrier_end <= settled;
     if (mark->state == PROBE_SUSPECTS || mark->probed_arrival != node->arrival ||
-        is_awaited_by_wait)
+        is_awaited_by_wait || redis_replicas_want_probe(target, node))
         return true;
     bool is_behind =
         mark->verified < settled || mark->probed_version != other_words_version(target, partition);
@@ -442,6 +488,10 @@ void probes_tend(Target *target, Partition *partition)
     bool is_recovering =
         partition->recoveries > 0 || partition->saved_recovery_end != partition->recovery_end;
     if (nodes_topology(target) == NULL || is_recovering)
+        return;
+    /* The first probe of all looks for the source's marks, so it waits for the start record. */
+    if (partition->number == 0 && partition->first_start == FIRST_START_TO_COME &&
+        partition->source == NULL)
         return;
     int64_t verified = partition_settled(partition);
     int64_t late_verified = late_passes_done(partition);

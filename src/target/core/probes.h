@@ -23,5 +23,5 @@ int64_t probes_verified(const Partition *partition);
 /* The same for the late passes. */
 int64_t probes_late_verified(const Partition *partition);
 
-/* Adds `nodes` to a packed pb.Progress. */
+/* Adds `nodes`, and what else the next owner's probes need, to a packed pb.Progress. */
 void probes_save(const Target *target, const Partition *partition, GString *progress);

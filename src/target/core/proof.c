@@ -226,6 +226,24 @@ static uint64_t count_letters(Proof *proof, const Pb__Progress *progress)
     return letters;
 }
 
+/* All else is done, and the same must be true of an earlier progress that Redis's replicas have. */
+static bool check_redis_replicas(Proof *proof, const Pb__Replicated *replicated, int64_t end)
+{
+    if (replicated == NULL)
+        return true;
+    g_autoptr(Pb__Progress) theirs =
+        pb__progress__unpack(NULL, replicated->progress.len, replicated->progress.data);
+    size_t said = proof->pending->len;
+    bool is_clear = theirs != NULL && check_passes(proof, theirs, end) &&
+                    check_delay(proof, theirs, end) && check_sweeps(proof, theirs->sweeps, end) &&
+                    check_replicas(proof, theirs, end) && count_letters(proof, theirs) == 0;
+    g_string_truncate(proof->pending, said);
+    if (!is_clear)
+        note_pending(proof, "Redis's replica %s has not acknowledged the deletes",
+                     replicated->slowest);
+    return is_clear;
+}
+
 bool proof_next_partition(Proof *proof, unsigned *partition)
 {
     g_assert(proof->ends != NULL);
@@ -259,7 +277,8 @@ void proof_take(Proof *proof, const Pb__Progress *progress, Instant time)
     is_clear &= check_sweeps(proof, progress->sweeps, end);
     uint64_t letters = count_letters(proof, progress);
     proof->letters += letters;
-    proof->is_done[partition] = is_clear && letters == 0;
+    proof->is_done[partition] =
+        is_clear && letters == 0 && check_redis_replicas(proof, progress->replicated, end);
     proof->is_settled &= progress->settled >= end;
     /* Before the barrier is settled, a replay or a later change may still clear them. */
     proof->has_stuck_letters |=

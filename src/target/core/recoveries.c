@@ -10,6 +10,7 @@
 typedef struct {
     NodeScope scope;
     char *reason;
+    char *former_ring;     /* or NULL */
     GPtrArray *partitions; /* each as often as it has called for this */
     int64_t due_at;        /* NEVER while it has a job out */
 } Recovery;
@@ -20,6 +21,7 @@ static void recovery_free(void *data)
     g_ptr_array_unref(recovery->partitions);
     g_free(recovery->scope.label);
     g_free(recovery->reason);
+    g_free(recovery->former_ring);
     g_free(recovery);
 }
 
@@ -33,19 +35,22 @@ void recoveries_free(Target *target)
     g_ptr_array_unref(target->recoveries);
 }
 
-static Recovery *find_or_add(Target *target, NodeScope scope, const char *reason)
+static Recovery *find_or_add(Target *target, NodeScope scope, const char *reason,
+                             const char *former_ring)
 {
     GPtrArray *list = target->recoveries;
     for (size_t i = 0; i < list->len; i++) {
         Recovery *other = list->pdata[i];
         if (other->due_at != NEVER && other->scope.routing == scope.routing &&
-            g_str_equal(other->scope.label, scope.label))
+            g_str_equal(other->scope.label, scope.label) &&
+            g_strcmp0(other->former_ring, former_ring) == 0)
             return other;
     }
     Recovery *recovery = g_new(Recovery, 1);
     *recovery =
         (Recovery){.scope = {g_strdup(scope.label), scope.routing},
                    .reason = g_strdup(reason),
+                   .former_ring = g_strdup(former_ring),
                    .partitions = g_ptr_array_new_with_free_func((GDestroyNotify)partition_unref),
                    .due_at = target->time.now + GATHERING};
     g_ptr_array_add(list, recovery);
@@ -59,8 +64,50 @@ void recoveries_add(Target *target, Partition *partition, NodeScope scope, const
         scope = (NodeScope){.label = ""};
     actions_log(target, LOG_LEVEL_WARNING, "sweeping every mapping%s%s: %s",
                 is_narrow ? " on " : "", scope.label, reason);
-    g_ptr_array_add(find_or_add(target, scope, reason)->partitions, partition_ref(partition));
+    g_ptr_array_add(find_or_add(target, scope, reason, NULL)->partitions, partition_ref(partition));
     partition->recoveries++;
+}
+
+void recoveries_follow_ring(Target *target, Partition *partition, const char *former)
+{
+    g_autofree char *now = topology_describe_ring(&target->config->redis);
+    g_autofree char *before = topology_relabel_ring(former, &target->config->redis);
+    if (former[0] == '\0' || g_str_equal(before, now))
+        return;
+    const char *reason = "the ring has changed";
+    actions_log(target, LOG_LEVEL_WARNING, "sweeping each node of the keys that were another's: %s",
+                reason);
+    Recovery *recovery = find_or_add(target, (NodeScope){.label = ""}, reason, before);
+    g_ptr_array_add(recovery->partitions, partition_ref(partition));
+    partition->recoveries++;
+}
+
+typedef struct {
+    LoadJob load;
+    int64_t end;
+} AdoptionJob;
+
+static void finish_adoption(G_GNUC_UNUSED Target *target, Job *base)
+{
+    AdoptionJob *job = (AdoptionJob *)base;
+    Partition *partition = base->owner;
+    if (base->error != NULL || job->end <= job->load.end)
+        partition->recovery_end = MAX(partition->recovery_end, job->end);
+    partition->recoveries--;
+    partition->has_changed = true;
+    g_clear_pointer(&job->load.progress, g_bytes_unref);
+    partition_unref(partition);
+}
+
+/* An offset past the end of partition 0 is from before a restore, and would never be reached. */
+void recoveries_adopt(Target *target, Partition *partition, int64_t end)
+{
+    if (end <= partition->recovery_end)
+        return;
+    AdoptionJob *job = job_new(sizeof *job, JOB_LOAD, finish_adoption, partition_ref(partition));
+    job->end = end;
+    partition->recoveries++;
+    actions_run(target, &job->load.job);
 }
 
 static void finish_append(Target *target, Job *job)
@@ -85,7 +132,8 @@ static void append(Target *target, Recovery *recovery, const Pb__Record *shapes)
     Pb__Recovery message = PB__RECOVERY__INIT;
     message.node = recovery->scope.label;
     message.routing = recovery->scope.routing;
-    SweepOrder order = {PB__SWEEP__CAUSE__RECOVERY, recovery->reason, &message, target->time.wall};
+    SweepOrder order = {PB__SWEEP__CAUSE__RECOVERY, recovery->reason, &message, target->time.wall,
+                        recovery->former_ring};
     AppendJob *job = job_new(sizeof *job, JOB_APPEND, finish_append, recovery);
     job->records = sweeps_pack(shapes->sweeps, shapes->n_sweeps, &order);
     actions_run(target, &job->job);

@@ -13,4 +13,11 @@ void recoveries_free(Target *target);
  * progress, so that a crash cannot make it forget the damage. */
 void recoveries_add(Target *target, Partition *partition, NodeScope scope, const char *reason);
 
+/* `former` is the ring that the partition's keys have gone to so far, as in pb.Progress. If they go
+ * elsewhere now, each node is swept of those that were not its own: no delete has reached them. */
+void recoveries_follow_ring(Target *target, Partition *partition, const char *former);
+
+/* Has the partition wait for a sweep that another process has called for, which ends at `end`. */
+void recoveries_adopt(Target *target, Partition *partition, int64_t end);
+
 void recoveries_tend(Target *target);

@@ -64,6 +64,7 @@ typedef struct {
     PrefixIndex *index; /* of those whose keys have to be listed */
     GString *pattern;   /* for them all; empty if there are none */
     bool has_guards;
+    GHashTable *former_rings; /* from their texts to a Topology, or NULL */
 
     uint64_t cursor;
     ScanPage *page;
@@ -148,6 +149,20 @@ static bool is_in_scope(const Target *target, const Scan *scan, Bytes key)
                                          : slot_set_has(&scan->holding.owned, slot_of(key));
 }
 
+static bool takes(Scan *scan, const PendingSweep *sweep, Bytes key)
+{
+    if (!key_owner_owns(sweep->keys, key))
+        return false;
+    const char *text = sweep->keys->sweep->former_ring;
+    if (text[0] == '\0')
+        return true;
+    void *ring = NULL;
+    if (!g_hash_table_lookup_extended(scan->former_rings, text, NULL, &ring))
+        g_hash_table_insert(scan->former_rings, (void *)text, ring = topology_of_ring(text));
+    return ring == NULL ||
+           !g_str_equal(topology_node(ring, topology_route(ring, key))->label, scan->node->label);
+}
+
 static void add_match(GArray *matches, PendingSweep *sweep, Invalidation item)
 {
     ScanMatch match = {sweep, item};
@@ -170,7 +185,7 @@ static void match_key(Scan *scan, Bytes key)
         if (sweep->has_left)
             continue;
         sweep->scanned++;
-        if (!key_owner_owns(sweep->keys, key))
+        if (!takes(scan, sweep, key))
             continue;
         if (sweep->keys->field == NULL) {
             add_match(scan->doomed, sweep, (Invalidation){.key = key, .alone = true});
@@ -187,8 +202,7 @@ static void match_guard(Scan *scan, Bytes guard)
         PrefixSearch search = {.index = scan->index, .key = keys[i]};
         while (prefix_index_next(&search)) {
             const PendingSweep *sweep = search.value;
-            if (sweep->has_left || sweep->keys->field != NULL ||
-                !key_owner_owns(sweep->keys, keys[i]))
+            if (sweep->has_left || sweep->keys->field != NULL || !takes(scan, sweep, keys[i]))
                 continue;
             add_match(scan->doomed, NULL, (Invalidation){.key = guard, .alone = true});
             return;
@@ -234,7 +248,7 @@ static void begin_listing(Target *target, Scan *scan, int leaving_slot)
         PendingSweep *sweep = scan->sweeps->pdata[i];
         Bytes key = shape_prefix(sweep->keys->key);
         if (!shape_is_exact(sweep->keys->key) || !is_in_scope(target, scan, key) ||
-            !key_owner_owns(sweep->keys, key))
+            !takes(scan, sweep, key))
             continue;
         if (sweep->keys->field != NULL)
             match_hash(scan, sweep, key);
@@ -264,6 +278,7 @@ static void finish_scan(Target *target, Work *work)
     }
     node_unref(scan->node);
     g_free(scan->identity);
+    g_hash_table_unref(scan->former_rings);
     g_clear_pointer(&scan->sweeps, g_ptr_array_unref);
     prefix_index_free(scan->index);
     g_string_free(scan->pattern, true);
@@ -633,6 +648,8 @@ static Scan *scan_new(Target *target, ScanCommon *common, Node *node)
                    .began_at = target->time.now,
                    .index = prefix_index_new(),
                    .pattern = g_string_new(NULL),
+                   .former_rings = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
+                                                         (GDestroyNotify)topology_unref),
                    .hashes = g_array_new(false, false, sizeof(ScanMatch)),
                    .doomed = g_array_new(false, false, sizeof(ScanMatch))};
     work_begin(&scan->work, common->partition, NULL, finish_scan);

@@ -8,6 +8,7 @@
  * refreshes.c    has keys refreshed, and deletes those that were not
  * deletes.c      sends keys to their nodes, retries, and gives up
  * probes.c       checks and advances the watermarks; watermark.c judges what it finds
+ * redis_replicas.c  how far the replicas of the Redis nodes have come
  * replicas.c     applies records again for MySQL replicas that were left out
  * late_passes.c  applies them again after each further delay of `settle`
  * sweeps.c       keeps the pending sweeps, in sweep_queue.c, and obeys the operator
@@ -46,6 +47,7 @@ struct Target {
     Partition **partitions; /* NULL where it is not ours */
     Visibility *visibility;
     GQueue finished_work;
+    uint64_t progresses_set_aside; /* by redis_replicas.c */
 
     struct TargetActions *actions;
     struct Nodes *nodes;

@@ -99,6 +99,8 @@ PackedRecords *sweeps_pack(Pb__Sweep *const *sweeps, size_t count, const SweepOr
         Pb__Sweep sweep = count > 0 ? *sweeps[i] : (Pb__Sweep)PB__SWEEP__INIT;
         sweep.cause = order->cause;
         sweep.reason = (char *)order->reason;
+        if (order->former_ring != NULL)
+            sweep.former_ring = (char *)order->former_ring;
         Pb__Record record = PB__RECORD__INIT;
         record.time = order->wall;
         record.recovery = order->recovery;

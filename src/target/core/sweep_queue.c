@@ -39,7 +39,8 @@ static gboolean have_same_shape(const void *left, const void *right)
 {
     const PendingSweep *a = left;
     const PendingSweep *b = right;
-    return g_strcmp0(a->node, b->node) == 0 && sweep_equal(a->keys->sweep, b->keys->sweep);
+    return g_strcmp0(a->node, b->node) == 0 && sweep_equal(a->keys->sweep, b->keys->sweep) &&
+           g_str_equal(a->keys->sweep->former_ring, b->keys->sweep->former_ring);
 }
 
 static void pending_sweep_clear(void *data)

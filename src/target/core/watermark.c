@@ -1,17 +1,20 @@
 #include "watermark.h"
 
+#include "terms.h"
+
 #include <inttypes.h>
 #include <string.h>
 
-#define NUMBERS 5
+#define NUMBERS 6
 /* Those that every release has written. The rest count as 0 where they are missing. */
 #define REQUIRED_NUMBERS 4
 
 char *watermark_format(const char *journal, const Watermark *watermark)
 {
-    return g_strdup_printf("%s %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, journal,
-                           watermark->settled, watermark->sweeps_from, watermark->owed_from,
-                           watermark->repayments, watermark->recovery_end);
+    return g_strdup_printf(
+        "%s %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, journal,
+        watermark->settled, watermark->sweeps_from, watermark->owed_from, watermark->repayments,
+        watermark->recovery_end, watermark->term);
 }
 
 /* Words after the last number are left to later releases. */
@@ -27,7 +30,8 @@ bool watermark_parse(const char *text, const char *journal, Watermark *watermark
         count++;
     if (count < REQUIRED_NUMBERS)
         return false;
-    *watermark = (Watermark){numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]};
+    *watermark =
+        (Watermark){numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], numbers[5]};
     return true;
 }
 
@@ -51,9 +55,11 @@ static bool has_kept_everything(const WatermarkEvidence *evidence, const Waterma
     if (!g_str_equal(evidence->identity, evidence->old_identity))
         return false;
     Watermark old;
-    return !watermark_parse(evidence->old_watermark, evidence->journal, &old) ||
-           (found->settled >= old.settled && found->sweeps_from >= old.sweeps_from &&
-            found->repayments >= old.repayments);
+    if (!watermark_parse(evidence->old_watermark, evidence->journal, &old))
+        return true;
+    terms_limit(evidence->terms, &old);
+    return found->settled >= old.settled && found->sweeps_from >= old.sweeps_from &&
+           found->repayments >= old.repayments;
 }
 
 /* A second instance with our name would otherwise have both sweep the node for ever. */
@@ -73,15 +79,23 @@ static WatermarkVerdict judge_foreign(const WatermarkEvidence *evidence)
 
 WatermarkVerdict watermark_judge(const WatermarkEvidence *evidence)
 {
-    if (evidence->watermark == NULL || evidence->watermark[0] == '\0')
+    bool is_absent = evidence->watermark == NULL || evidence->watermark[0] == '\0';
+    if (is_absent && evidence->has_inherited_mark)
+        return (WatermarkVerdict){.kind = WATERMARK_INHERITED};
+    if (is_absent)
         return (WatermarkVerdict){.kind = absence_is_innocent(evidence) ? WATERMARK_HEALTHY
                                                                         : WATERMARK_VANISHED};
 
     Watermark found;
     if (!watermark_parse(evidence->watermark, evidence->journal, &found))
         return judge_foreign(evidence);
+    bool is_of_our_history = terms_limit(evidence->terms, &found);
     if (has_kept_everything(evidence, &found))
         return (WatermarkVerdict){.kind = WATERMARK_HEALTHY};
+    /* On the same server, an unknown term is that of the partition's other owner in a rebalance. */
+    if (!is_of_our_history && !g_str_equal(evidence->identity, evidence->old_identity) &&
+        !g_str_has_prefix(evidence->identity, HIDDEN_IDENTITY))
+        return (WatermarkVerdict){.kind = WATERMARK_FOREIGN};
     /* Then it says nothing of how far back this server is. */
     if (evidence->may_have_migrated && !absence_is_innocent(evidence))
         return (WatermarkVerdict){.kind = WATERMARK_VANISHED};
@@ -106,4 +120,10 @@ static bool is_as_expected(const ProbeJob *probe)
 bool probe_may_write(const ProbeJob *probe)
 {
     return is_as_expected(probe) && !g_str_equal(probe->found, probe->replacement);
+}
+
+/* A mark beside our own watermark is never taken for an earlier journal's. */
+bool probe_may_mark(const ProbeJob *probe)
+{
+    return probe->replaced || g_strcmp0(probe->found, probe->replacement) == 0;
 }

@@ -10,7 +10,10 @@ typedef struct {
     int64_t owed_from;    /* nothing before this one is pending for a replica, or for a late pass */
     int64_t repayments;   /* how many ranges had been applied again for those */
     int64_t recovery_end; /* all that holds only once partition 0 has swept up to this offset */
+    int64_t term;         /* see terms.h; 0 from releases that had none */
 } Watermark;
+
+typedef struct Terms Terms;
 
 /* The caller frees it. */
 char *watermark_format(const char *journal, const Watermark *watermark);
@@ -21,6 +24,7 @@ bool watermark_parse(const char *text, const char *journal, Watermark *watermark
 /* What we last knew of a node, and what it says now. */
 typedef struct {
     const char *journal;
+    const Terms *terms;
     int64_t repayments; /* those that have begun */
 
     const char *old_identity;  /* "" if it has never been seen */
@@ -28,17 +32,20 @@ typedef struct {
     int64_t acknowledged;      /* it has done work for records before this offset */
     bool is_new; /* it cannot have lost anything: new to us, or healthy under another label */
     const char *swept_for;  /* the last foreign watermark that it was swept for, or NULL */
-    bool may_have_migrated; /* its watermark may be another node's, that came with its slot */
+    bool may_have_migrated; /* its watermark may be another node's, that came with its slot or its
+                               name */
 
     const char *identity;
-    const char *watermark; /* "" if it has none, and NULL if we may not read it */
+    const char *watermark;   /* "" if it has none, and NULL if we may not read it */
+    bool has_inherited_mark; /* it has a mark of our source, though we have never written to it */
 } WatermarkEvidence;
 
 typedef enum {
     WATERMARK_HEALTHY,
     WATERMARK_REWIND,
-    WATERMARK_FOREIGN,  /* sweep: the watermark is another journal's */
-    WATERMARK_VANISHED, /* sweep: another server, and nothing says how far back it is */
+    WATERMARK_FOREIGN,   /* sweep: the watermark is another journal's */
+    WATERMARK_INHERITED, /* sweep all nodes: another journal has followed our source before */
+    WATERMARK_VANISHED,  /* sweep: another server, and nothing says how far back it is */
 } WatermarkVerdictKind;
 
 typedef struct {

@@ -20,7 +20,9 @@ def await_lapse(serve, mappings=1):
 @pytest.mark.parametrize("role", ["tail", "apply"])
 def test_values_are_loaded_again_while_a_role_is_stopped(mysql, redis, cachetail, own, role):
     create_users(mysql)
-    cachetail.configure(users(bloom=True), CARDS, serve={"listen": "/unused", "max_staleness": "2s"})
+    cachetail.configure(
+        users(bloom=True), CARDS, serve={"listen": "/unused", "max_staleness": "2s"}
+    )
     roles = {each: cachetail.start(role=each) for each in ("tail", "apply")}
     serve = own(Serve(cachetail, max_staleness="2s"))
     cachetail.await_log("built the Bloom filter")
@@ -181,8 +183,13 @@ def test_a_redis_that_goes_back_in_time_takes_its_proof_along(mysql, redis, cach
 
 def test_each_node_gets_the_proof_even_if_it_hides_its_identity(mysql, new_cachetail, own):
     create_users(mysql, 20)
-    for redis in own(Cluster(3, 0)), own(Redis(options=["user default on nopass ~* &* +@all -info"])):
-        serve = own(Serve(new_cachetail(mysql=mysql, redis=redis).configure(users()), max_staleness="4s"))
+    for redis in (
+        own(Cluster(3, 0)),
+        own(Redis(options=["user default on nopass ~* &* +@all -info"])),
+    ):
+        serve = own(
+            Serve(new_cachetail(mysql=mysql, redis=redis).configure(users()), max_staleness="4s")
+        )
         keys = [f"user:{n}" for n in range(1, 21)]
         serve.client.mget(keys)
         assert redis.keys() == set(keys)

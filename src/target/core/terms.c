@@ -1,0 +1,43 @@
+#include "terms.h"
+
+#include "cachetail/base/message.h"
+
+Terms terms_begin(const Pb__Progress *stored, GRand *random)
+{
+    Terms terms = {.present = (int64_t)g_rand_int(random) + 1,
+                   .count = MIN(1 + stored->n_earlier_terms, TERMS_KEPT),
+                   .earlier = {{stored->term, stored->settled, stored->repayments}}};
+    for (size_t i = 1; i < terms.count; i++) {
+        const Pb__Term *term = stored->earlier_terms[i - 1];
+        terms.earlier[i] = (Term){term->number, term->settled, term->repayments};
+    }
+    return terms;
+}
+
+bool terms_limit(const Terms *terms, Watermark *watermark)
+{
+    for (const Term *term = terms->earlier; term < terms->earlier + terms->count; term++) {
+        if (term->number != watermark->term)
+            continue;
+        watermark->settled = MIN(watermark->settled, term->settled);
+        watermark->sweeps_from = MIN(watermark->sweeps_from, term->settled);
+        watermark->repayments = MIN(watermark->repayments, term->repayments);
+        return true;
+    }
+    return watermark->term == terms->present;
+}
+
+void terms_save(const Terms *terms, GString *progress)
+{
+    for (const Term *term = terms->earlier; term < terms->earlier + terms->count; term++) {
+        Pb__Term stored = PB__TERM__INIT;
+        stored.number = term->number;
+        stored.settled = term->settled;
+        stored.repayments = term->repayments;
+        Pb__Progress piece = PB__PROGRESS__INIT;
+        piece.term = terms->present;
+        piece.earlier_terms = &(Pb__Term *){&stored};
+        piece.n_earlier_terms = 1;
+        message_append(progress, &piece.base);
+    }
+}
