@@ -146,134 +146,7 @@ static StatementKind read_load(Parser *parser)
     return finish_write(parser, found);
 }
 
-/* ---- Statements that create, empty, rename or drop whole tables ---- */
-
-/* Text left over means that a name was misread, and then the right table is not in the list. */
-static StatementKind finish_ddl(const Parser *parser)
-{
-    return at_end(&parser->tokens) ? STATEMENT_DDL : STATEMENT_UNKNOWN;
-}
-
-static bool take_changes(Parser *parser, TableEffect effect)
-{
-    do {
-        if (!take_change(parser, effect))
-            return false;
-    } while (lexer_accept(&parser->tokens, ","));
-    return true;
-}
-
-/* Moves to the query of CREATE ... SELECT, or else to the end. */
-static bool find_query(Lexer *tokens)
-{
-    for (; !lexer_done(tokens); lexer_next(tokens))
-        if (lexer_is(tokens, "SELECT|TABLE|VALUES (|VALUES ROW"))
-            return true;
-    return false;
-}
-
-static StatementKind create(Parser *parser, TableEffect effect)
-{
-    Lexer *tokens = &parser->tokens;
-    bool if_not_exists = lexer_accept(tokens, "IF NOT EXISTS");
-    TableChange *change = take_change(parser, effect);
-    if (!change)
-        return STATEMENT_UNKNOWN;
-
-    /* In row format, the server logs a plain CREATE instead, and then the rows. */
-    Lexer query = *tokens;
-    if (find_query(&query)) {
-        change->effect = TABLE_REPLACED;
-        return calls_only_built_ins(query) ? STATEMENT_WRITE : STATEMENT_UNKNOWN;
-    }
-
-    if (lexer_accept(tokens, "LIKE"))
-        lexer_next(tokens);
-    while (!lexer_done(tokens)) {
-        if (lexer_accept(tokens, "START TRANSACTION"))
-            parser->statement.starts_transaction = true;
-        else if (!accept_engine(parser))
-            lexer_skip(tokens);
-    }
-    if (parser->unusual_engine) /* it may have rows from the start */
-        change->effect = TABLE_REPLACED;
-    change->if_not_exists = if_not_exists && change->effect == TABLE_CREATED;
-    return finish_ddl(parser);
-}
-
-static StatementKind read_create_table(Parser *parser)
-{
-    return create(parser, TABLE_CREATED);
-}
-
-static StatementKind read_replace_table(Parser *parser)
-{
-    return create(parser, TABLE_REPLACED);
-}
-
-static StatementKind read_create_temporary_table(Parser *parser)
-{
-    bool may_write = find_query(&parser->tokens) && !calls_only_built_ins(parser->tokens);
-    return may_write ? STATEMENT_WRITE : STATEMENT_HARMLESS;
-}
-
-static StatementKind read_drop_tables(Parser *parser)
-{
-    lexer_accept(&parser->tokens, "IF EXISTS");
-    if (!take_changes(parser, TABLE_REPLACED))
-        return STATEMENT_UNKNOWN;
-    skip_wait(&parser->tokens);
-    lexer_accept(&parser->tokens, "RESTRICT|CASCADE");
-    return finish_ddl(parser);
-}
-
-static StatementKind read_drop_database(Parser *parser)
-{
-    lexer_accept(&parser->tokens, "IF EXISTS");
-    TableChange change = {.database = identifier_take(&parser->tokens), .effect = TABLE_REPLACED};
-    if (!change.database)
-        return STATEMENT_UNKNOWN;
-    g_array_append_val(parser->changes, change);
-    /* The options of CREATE OR REPLACE DATABASE. */
-    if (lexer_is(&parser->tokens, "DEFAULT|CHARACTER|CHAR|CHARSET|COLLATE|COMMENT"))
-        return STATEMENT_DDL;
-    return finish_ddl(parser);
-}
-
-static StatementKind read_rename_tables(Parser *parser)
-{
-    lexer_accept(&parser->tokens, "IF EXISTS");
-    do {
-        if (!take_change(parser, TABLE_REPLACED))
-            return STATEMENT_UNKNOWN;
-        skip_wait(&parser->tokens);
-        if (!lexer_accept(&parser->tokens, "TO") || !take_change(parser, TABLE_REPLACED))
-            return STATEMENT_UNKNOWN;
-    } while (lexer_accept(&parser->tokens, ","));
-    return finish_ddl(parser);
-}
-
-static StatementKind read_truncate(Parser *parser)
-{
-    if (!take_change(parser, TABLE_ROWS))
-        return STATEMENT_UNKNOWN;
-    skip_wait(&parser->tokens);
-    lexer_accept(&parser->tokens, "DROP STORAGE|REUSE STORAGE");
-    return finish_ddl(parser);
-}
-
-static StatementKind read_repair(Parser *parser)
-{
-    if (lexer_is(&parser->tokens, "VIEW"))
-        return STATEMENT_HARMLESS;
-    if (!lexer_accept(&parser->tokens, "TABLE|TABLES") || !take_changes(parser, TABLE_ROWS))
-        return STATEMENT_UNKNOWN;
-    while (lexer_accept(&parser->tokens, "QUICK|EXTENDED|USE_FRM|FORCE"))
-        continue;
-    return finish_ddl(parser);
-}
-
-/* ---- ALTER TABLE: columns and keys ---- */
+/* ---- Columns and keys, in CREATE TABLE and ALTER TABLE ---- */
 
 /* The first that fits counts. An empty name is a type that the server may turn into another. */
 static const struct {
@@ -529,7 +402,157 @@ static void column_op_clear(void *column_op)
     g_free(column->type);
 }
 
-/* ---- ALTER TABLE: the rest ---- */
+/* ---- Statements that create, empty, rename or drop whole tables ---- */
+
+/* Text left over means that a name was misread, and then the right table is not in the list. */
+static StatementKind finish_ddl(const Parser *parser)
+{
+    return at_end(&parser->tokens) ? STATEMENT_DDL : STATEMENT_UNKNOWN;
+}
+
+static bool take_changes(Parser *parser, TableEffect effect)
+{
+    do {
+        if (!take_change(parser, effect))
+            return false;
+    } while (lexer_accept(&parser->tokens, ","));
+    return true;
+}
+
+/* Moves to the query of CREATE ... SELECT, or else to the end. */
+static bool find_query(Lexer *tokens)
+{
+    for (; !lexer_done(tokens); lexer_next(tokens))
+        if (lexer_is(tokens, "SELECT|TABLE|VALUES (|VALUES ROW"))
+            return true;
+    return false;
+}
+
+/* Looks ahead for what gives the new table its columns. */
+static void read_new_columns(Parser ahead, TableChange *change)
+{
+    if (lexer_accept(&ahead.tokens, "LIKE|( LIKE")) {
+        identifier_take_table(&ahead.tokens, ahead.query->database, &change->like_database,
+                              &change->like_table);
+    } else if (lexer_is(&ahead.tokens, "(")) {
+        g_autoptr(GArray) columns = g_array_new(false, false, sizeof(ColumnOp));
+        ahead.columns = columns;
+        take_add(&ahead);
+        change->columns = g_array_steal(columns, &change->column_count);
+    }
+}
+
+static StatementKind create(Parser *parser, TableEffect effect)
+{
+    Lexer *tokens = &parser->tokens;
+    bool if_not_exists = lexer_accept(tokens, "IF NOT EXISTS");
+    TableChange *change = take_change(parser, effect);
+    if (!change)
+        return STATEMENT_UNKNOWN;
+
+    /* In row format, the server logs a plain CREATE instead, and then the rows. */
+    Lexer query = *tokens;
+    if (find_query(&query)) {
+        change->effect = TABLE_REPLACED;
+        return calls_only_built_ins(query) ? STATEMENT_WRITE : STATEMENT_UNKNOWN;
+    }
+
+    read_new_columns(*parser, change);
+    if (lexer_accept(tokens, "LIKE"))
+        lexer_next(tokens);
+    while (!lexer_done(tokens)) {
+        if (lexer_accept(tokens, "START TRANSACTION"))
+            parser->statement.starts_transaction = true;
+        else if (!accept_engine(parser))
+            lexer_skip(tokens);
+    }
+    if (parser->unusual_engine) /* it may have rows from the start */
+        change->effect = TABLE_REPLACED;
+    change->if_not_exists = if_not_exists && change->effect == TABLE_CREATED;
+    return finish_ddl(parser);
+}
+
+static StatementKind read_create_table(Parser *parser)
+{
+    return create(parser, TABLE_CREATED);
+}
+
+static StatementKind read_replace_table(Parser *parser)
+{
+    return create(parser, TABLE_REPLACED);
+}
+
+static StatementKind read_create_temporary_table(Parser *parser)
+{
+    bool may_write = find_query(&parser->tokens) && !calls_only_built_ins(parser->tokens);
+    return may_write ? STATEMENT_WRITE : STATEMENT_HARMLESS;
+}
+
+static StatementKind read_drop_tables(Parser *parser)
+{
+    lexer_accept(&parser->tokens, "IF EXISTS");
+    if (!take_changes(parser, TABLE_REPLACED))
+        return STATEMENT_UNKNOWN;
+    skip_wait(&parser->tokens);
+    lexer_accept(&parser->tokens, "RESTRICT|CASCADE");
+    return finish_ddl(parser);
+}
+
+static StatementKind read_drop_database(Parser *parser)
+{
+    lexer_accept(&parser->tokens, "IF EXISTS");
+    TableChange change = {.database = identifier_take(&parser->tokens), .effect = TABLE_REPLACED};
+    if (!change.database)
+        return STATEMENT_UNKNOWN;
+    g_array_append_val(parser->changes, change);
+    /* The options of CREATE OR REPLACE DATABASE. */
+    if (lexer_is(&parser->tokens, "DEFAULT|CHARACTER|CHAR|CHARSET|COLLATE|COMMENT"))
+        return STATEMENT_DDL;
+    return finish_ddl(parser);
+}
+
+static bool take_new_name(Parser *parser)
+{
+    TableChange *change = take_change(parser, TABLE_REPLACED);
+    if (change)
+        change->is_new_name = true;
+    return change != NULL;
+}
+
+static StatementKind read_rename_tables(Parser *parser)
+{
+    lexer_accept(&parser->tokens, "IF EXISTS");
+    do {
+        if (!take_change(parser, TABLE_REPLACED))
+            return STATEMENT_UNKNOWN;
+        skip_wait(&parser->tokens);
+        if (!lexer_accept(&parser->tokens, "TO") || !take_new_name(parser))
+            return STATEMENT_UNKNOWN;
+    } while (lexer_accept(&parser->tokens, ","));
+    return finish_ddl(parser);
+}
+
+static StatementKind read_truncate(Parser *parser)
+{
+    if (!take_change(parser, TABLE_ROWS))
+        return STATEMENT_UNKNOWN;
+    skip_wait(&parser->tokens);
+    lexer_accept(&parser->tokens, "DROP STORAGE|REUSE STORAGE");
+    return finish_ddl(parser);
+}
+
+static StatementKind read_repair(Parser *parser)
+{
+    if (lexer_is(&parser->tokens, "VIEW"))
+        return STATEMENT_HARMLESS;
+    if (!lexer_accept(&parser->tokens, "TABLE|TABLES") || !take_changes(parser, TABLE_ROWS))
+        return STATEMENT_UNKNOWN;
+    while (lexer_accept(&parser->tokens, "QUICK|EXTENDED|USE_FRM|FORCE"))
+        continue;
+    return finish_ddl(parser);
+}
+
+/* ---- ALTER TABLE ---- */
 
 /* Options with one value, which change how rows are stored but not what they hold. */
 static const char HARMLESS_OPTIONS[] =
@@ -603,7 +626,7 @@ static bool convert_partition(Parser *parser)
 static bool rename_table(Parser *parser)
 {
     first_change(parser)->effect = TABLE_REPLACED;
-    return take_change(parser, TABLE_REPLACED) != NULL;
+    return take_new_name(parser);
 }
 
 /* The first rule that fits counts. One with no function is the whole clause. */
@@ -671,6 +694,10 @@ static void record_clauses(Parser *parser)
         change->effect = TABLE_ALTERED;
         parser->flags |= ALTER_CHANGES_ROWS;
     }
+    /* A table that is renamed and redefined at once arrives with columns that are not known. */
+    bool keeps_columns = parser->columns->len == 0 && !(parser->flags & ALTER_NOT_UNDERSTOOD);
+    for (unsigned i = 1; !keeps_columns && i < parser->changes->len; i++)
+        change[i].is_new_name = false;
     if (change->effect != TABLE_ALTERED)
         return;
     change->flags = parser->flags;
@@ -764,6 +791,8 @@ static StatementKind read_object(Parser *parser)
         "FUNCTION|AGGREGATE|PACKAGE|LIBRARY|USER|ROLE|INDEX|UNIQUE|FULLTEXT|SPATIAL|VECTOR|"
         "SEQUENCE|TEMPORARY|TABLESPACE|UNDO TABLESPACE|LOGFILE GROUP|SERVER|RESOURCE GROUP|"
         "INSTANCE|DATABASE|SCHEMA";
+    Lexer ahead = parser->tokens;
+    parser->statement.defines_view = lexer_find(&ahead, "VIEW");
     return lexer_is(&parser->tokens, harmless) ? STATEMENT_HARMLESS : STATEMENT_UNKNOWN;
 }
 
@@ -851,6 +880,8 @@ static void clear_change(void *table_change)
     TableChange *change = table_change;
     g_free(change->database);
     g_free(change->table);
+    g_free(change->like_database);
+    g_free(change->like_table);
     for (size_t i = 0; i < change->column_count; i++)
         column_op_clear(&change->columns[i]);
     g_free(change->columns);

@@ -23,94 +23,12 @@ static void sweep_changed(Schema *schema, Table *table, const char *what, Batch 
     sweep_both_shapes(schema, table, SCHEMA_CHANGE(reason), sweeps);
 }
 
-/* ---- Declared types ----
- *
- * A type can come and go while the tail is behind. The catalog never shows it, yet keys were cached
- * in its shape. So the type that an ALTER wrote is kept until the horizon, and DDL that ends it
- * before then sweeps in that shape too. */
-
-static void sweep_declared(const Schema *schema, const Table *table, Batch *sweeps)
-{
-    g_autofree char *reason = describe(table, "had a column's type only for a while");
-    for (unsigned u = 0; u < table->uses->len; u++) {
-        const Use *use = &g_array_index(table->uses, Use, u);
-        const Mapping *mapping = use->mapping;
-        const Column *columns[MAX_INPUTS];
-        schema_key_columns(schema, table, mapping, columns);
-        bool known = true, differs = false;
-        for (size_t i = 0; i < mapping->input_count; i++) {
-            const MappingInput *input = &mapping->inputs[i];
-            const TableColumn *column = columns_find(table->declared, input->name);
-            if (column != NULL &&
-                columns_find(schema_result(schema, mapping), input->name) == NULL) {
-                columns[i] = column->type;
-                differs |= input->in_key;
-            }
-            known &= columns[i] != NULL || !input->in_key;
-        }
-        if (known && differs)
-            sweep_use(sweeps, use, columns, SCHEMA_CHANGE(reason));
-    }
-}
-
-static bool is_key_column(const Table *table, const char *name)
-{
-    for (unsigned i = 0; i < table->uses->len; i++) {
-        const Mapping *mapping = g_array_index(table->uses, Use, i).mapping;
-        int input = mapping_find_input(mapping, name);
-        if (input >= 0 && mapping->inputs[input].in_key)
-            return true;
-    }
-    return false;
-}
-
-static void end_types(Schema *schema, Table *table, const TableChange *change, Batch *sweeps)
-{
-    bool all = change->effect == TABLE_REPLACED || change->flags & ALTER_NOT_UNDERSTOOD, any = all;
-    for (size_t i = 0; i < change->column_count; i++)
-        any |= change->columns[i].kind != COLUMN_OP_ADD &&
-               columns_find(table->declared, change->columns[i].name) != NULL;
-    if (any)
-        sweep_declared(schema, table, sweeps);
-    for (size_t i = 0; i < change->column_count; i++)
-        if (change->columns[i].kind != COLUMN_OP_ADD)
-            g_ptr_array_remove(table->declared,
-                               columns_find(table->declared, change->columns[i].name));
-    if (all)
-        g_ptr_array_set_size(table->declared, 0);
-}
-
-static void follow_declared_types(Schema *schema, Table *table, const TableChange *change,
-                                  Batch *sweeps)
-{
-    end_types(schema, table, change, sweeps);
-    for (size_t i = 0; i < change->column_count; i++) {
-        const ColumnOp *op = &change->columns[i];
-        const char *name = op->kind == COLUMN_OP_ADD ? op->name : op->new_name;
-        /* With IF EXISTS or IF NOT EXISTS, the column may never have had the type. */
-        if (op->type == NULL || op->conditional || !is_key_column(table, name))
-            continue;
-        /* A shape does not depend on the character set. */
-        g_autoptr(Column) column = column_new(name, op->type, "utf8mb3", NULL, false);
-        if (column->type != COLUMN_OTHER) /* whose shape is any text */
-            columns_put(table->declared, name, column);
-    }
-}
-
-/* ---- Statements ---- */
-
 static void sweep_with_descendants(Schema *schema, Table *table, Batch *sweeps)
 {
     g_autofree char *reason = describe(table, "had foreign keys that are no longer known");
-    g_autoptr(GPtrArray) reached = g_ptr_array_new();
-    g_ptr_array_add(reached, table);
-    for (unsigned i = 0; i < reached->len; i++) {
+    g_autoptr(GPtrArray) reached = schema_descendants(schema, table);
+    for (unsigned i = 0; i < reached->len; i++)
         schema_sweep_table(schema, reached->pdata[i], SCHEMA_CHANGE(reason), sweeps);
-        const GArray *children = schema_children(schema, reached->pdata[i]);
-        for (unsigned c = 0; children != NULL && c < children->len; c++)
-            if (!g_ptr_array_find(reached, g_array_index(children, ChildTable, c).table, NULL))
-                g_ptr_array_add(reached, g_array_index(children, ChildTable, c).table);
-    }
 }
 
 /* For DDL that can change a table's foreign keys. If those were read ahead, cascades by the ones
@@ -305,7 +223,7 @@ static void drop_database(Schema *schema, const TableChange *change, Batch *swee
         Table *table = schema->tables->pdata[t];
         if (schema_find(schema, change->database, table->name) != table)
             continue;
-        follow_declared_types(schema, table, change, sweeps);
+        declared_end(schema, table, sweeps);
         replace(schema, table, "was dropped with its database", sweeps);
     }
 }
@@ -346,6 +264,7 @@ static void review_results(Schema *schema, const TableChange *change)
 void schema_apply(Schema *schema, const TableChange *change, Batch *sweeps)
 {
     review_results(schema, change);
+    declared_follow(schema, change, sweeps);
     if (change->table == NULL) {
         drop_database(schema, change, sweeps);
         return;
@@ -353,7 +272,6 @@ void schema_apply(Schema *schema, const TableChange *change, Batch *sweeps)
     Table *table = schema_track(schema, change->database, change->table);
     if (table == NULL)
         return;
-    follow_declared_types(schema, table, change, sweeps);
     g_autofree char *emptied = describe(table, "was truncated, or had a partition changed");
     SweepReason truncation = {PB__SWEEP__CAUSE__TRUNCATE, emptied};
     switch (change->effect) {
@@ -380,6 +298,7 @@ void schema_distrust(Schema *schema, SweepReason reason, Batch *sweeps)
 {
     for (unsigned t = 0; t < schema->tables->len; t++) {
         Table *table = schema->tables->pdata[t];
+        declared_end(schema, table, sweeps);
         sweep_both_shapes(schema, table, reason, sweeps);
         schema_mark_due(schema, table, DUE_ALL);
     }

@@ -4,13 +4,14 @@
 static void mapping_schema_free(void *data)
 {
     MappingSchema *known = data;
+    definition_free(known->definition);
     g_ptr_array_unref(known->tables);
     g_clear_pointer(&known->result, g_ptr_array_unref);
     g_free(known->refusal);
     g_free(known);
 }
 
-static void table_free(Table *table)
+void table_free(Table *table)
 {
     g_free(table->database);
     g_free(table->name);
@@ -21,6 +22,9 @@ static void table_free(Table *table)
     g_ptr_array_unref(table->foreign_keys);
     catalog_table_free(table->ahead);
     g_free(table->sweep_reason);
+    g_free(table->was_database);
+    g_free(table->was_name);
+    g_free(table->unseen_cascade);
     g_free(table);
 }
 
@@ -36,12 +40,19 @@ Schema *schema_new(const Config *config, bool folds_names)
         .by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .mappings = g_hash_table_new_full(NULL, NULL, NULL, mapping_schema_free),
         .due_tables = g_ptr_array_new(),
+        .key_columns = columns_new(),
+        .unmapped = g_ptr_array_new_with_free_func((GDestroyNotify)table_free),
+        .definitions = g_ptr_array_new_with_free_func(definition_free),
     };
     for (unsigned i = 0; i < config->mappings->len; i++) {
+        Mapping *mapping = config->mappings->pdata[i];
         MappingSchema *known = g_new(MappingSchema, 1);
-        *known =
-            (MappingSchema){.mapping = config->mappings->pdata[i], .tables = g_ptr_array_new()};
-        g_hash_table_insert(schema->mappings, config->mappings->pdata[i], known);
+        *known = (MappingSchema){mapping, mapping_define(mapping), .tables = g_ptr_array_new()};
+        g_hash_table_insert(schema->mappings, mapping, known);
+        for (const MappingInput *input = mapping->inputs;
+             input < mapping->inputs + mapping->input_count; input++)
+            if (input->in_key && columns_find(schema->key_columns, input->name) == NULL)
+                columns_add(schema->key_columns, input->name, NULL);
     }
     return schema;
 }
@@ -57,6 +68,10 @@ void schema_free(Schema *schema)
     g_hash_table_unref(schema->mappings);
     g_queue_clear(&schema->due_results);
     g_ptr_array_unref(schema->due_tables);
+    g_ptr_array_unref(schema->key_columns);
+    g_ptr_array_unref(schema->unmapped);
+    g_clear_pointer(&schema->departed, table_free);
+    g_ptr_array_unref(schema->definitions);
     position_free(schema->horizon);
     g_free(schema);
 }
@@ -110,7 +125,7 @@ Table *schema_find(const Schema *schema, const char *database, const char *name)
     return g_hash_table_lookup(schema->by_name, key);
 }
 
-static Table *build_table(const Schema *schema, const char *database, const char *name)
+Table *schema_build_table(const Schema *schema, const char *database, const char *name)
 {
     Table *table = g_new(Table, 1);
     *table = (Table){.database = spell(schema, database),
@@ -151,7 +166,7 @@ void schema_remove(Schema *schema, Table *table)
 Table *schema_add(Schema *schema, const char *database, const char *name)
 {
     Table *table = schema_find(schema, database, name);
-    return table != NULL ? table : insert(schema, build_table(schema, database, name));
+    return table != NULL ? table : insert(schema, schema_build_table(schema, database, name));
 }
 
 Table *schema_track(Schema *schema, const char *database, const char *name)
@@ -159,7 +174,7 @@ Table *schema_track(Schema *schema, const char *database, const char *name)
     Table *table = schema_find(schema, database, name);
     if (table != NULL)
         return table;
-    table = build_table(schema, database, name);
+    table = schema_build_table(schema, database, name);
     if (table->uses->len == 0) {
         table_free(table);
         return NULL;
@@ -236,4 +251,17 @@ const GArray *schema_children(Schema *schema, const Table *parent)
     if (schema->children == NULL)
         index_children(schema);
     return g_hash_table_lookup(schema->children, parent);
+}
+
+GPtrArray *schema_descendants(Schema *schema, Table *table)
+{
+    GPtrArray *reached = g_ptr_array_new();
+    g_ptr_array_add(reached, table);
+    for (unsigned i = 0; i < reached->len; i++) {
+        const GArray *children = schema_children(schema, reached->pdata[i]);
+        for (unsigned c = 0; children != NULL && c < children->len; c++)
+            if (!g_ptr_array_find(reached, g_array_index(children, ChildTable, c).table, NULL))
+                g_ptr_array_add(reached, g_array_index(children, ChildTable, c).table);
+    }
+    return reached;
 }

@@ -20,7 +20,7 @@ char *schema_find_fault(const Schema *schema, const Table *table, const Mapping 
     for (char **name = mapping->watch; name != NULL && *name != NULL; name++)
         if (columns_find(table->columns, *name) == NULL)
             return columns_describe_missing(table->columns, table->database, table->name, *name);
-    return NULL;
+    return g_strdup(table->unseen_cascade);
 }
 
 static void visit_fault(const Schema *schema, const Table *table, const Mapping *mapping,
@@ -56,6 +56,8 @@ char *schema_find_backlog(const Schema *schema, const Mapping *mapping)
         bool is_unread = table->access != TABLE_READABLE || known->refusal != NULL;
         if (table->missed && is_unread && !schema_key_columns(schema, table, mapping, columns))
             return schema_find_fault(schema, table, mapping);
+        if (table->unseen_cascade != NULL)
+            return g_strdup(table->unseen_cascade);
     }
     return NULL;
 }

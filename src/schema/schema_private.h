@@ -1,11 +1,13 @@
 /* What the files of src/schema share. */
 #pragma once
 
+#include "cachetail/mapping/fingerprint.h"
 #include "cachetail/schema/schema.h"
 
 /* What is known of one mapping. */
 typedef struct {
     const Mapping *mapping;
+    Pb__Definition *definition;
     GPtrArray *tables; /* the tracked Tables that it matches */
     /* These are about its `keys_from`. */
     GPtrArray *result; /* its TableColumns when it was last read, or NULL */
@@ -31,6 +33,14 @@ struct Schema {
     bool horizon_is_due;
 
     Position *horizon;
+
+    /* See declared.c. */
+    GPtrArray *key_columns; /* a TableColumn, with no type, for each name that a key uses */
+    GPtrArray *unmapped;    /* Tables that are not in `tables`, the oldest first */
+    Table *departed;        /* NULL, or the last that was dropped or renamed */
+
+    GPtrArray *definitions;     /* the stored Pb__Definitions; once reviewed, only the retired */
+    unsigned cascades_noted_at; /* a generation */
 };
 
 /* ---- table.c ---- */
@@ -46,6 +56,10 @@ void table_adopt(Table *table, const CatalogTable *read);
 MappingSchema *schema_of_mapping(const Schema *schema, const Mapping *mapping);
 
 Table *schema_find(const Schema *schema, const char *database, const char *name);
+
+/* One with nothing known, which the schema does not hold. */
+Table *schema_build_table(const Schema *schema, const char *database, const char *name);
+void table_free(Table *table);
 
 /* Finds the table, or adds it with nothing known. */
 Table *schema_add(Schema *schema, const char *database, const char *name);
@@ -68,17 +82,48 @@ typedef struct {
  * NULL. */
 const GArray *schema_children(Schema *schema, const Table *parent);
 
+/* The table, and all that a change to it can cascade to. The caller frees the array. */
+GPtrArray *schema_descendants(Schema *schema, Table *table);
+
+/* ---- declared.c ---- */
+
+/* For each change that DDL makes, before it is applied. */
+void declared_follow(Schema *schema, const TableChange *change, Batch *sweeps);
+
+/* Sweeps in the types that DDL declared for the table, and forgets them. */
+void declared_end(Schema *schema, Table *table, Batch *sweeps);
+
+/* At the horizon, for a table that has been read. */
+void declared_confirm(Schema *schema, Table *table, Batch *sweeps);
+
+/* ---- hidden.c ---- */
+
+/* Makes due the tables whose foreign keys could not be read. */
+void hidden_retry(Schema *schema);
+
+/* With nothing due: sweeps each table that has an unseen cascade, if no hidden one leads to it. */
+void hidden_catch_up(Schema *schema, Batch *sweeps);
+
 /* ---- schema_sweep.c ---- */
 
 #define SCHEMA_CHANGE(text) ((SweepReason){PB__SWEEP__CAUSE__SCHEMA_CHANGE, text})
 
-/* Of every key that a table feeds to the mapping, with these types. */
-void sweep_use(Batch *sweeps, const Use *use, const Column *const *columns, SweepReason reason);
+/* With the TableColumns in `types` in place of the known ones, if it has a key's column.
+ * `table` is NULL for a mapping that has none. */
+void schema_sweep_as(const Schema *schema, const Table *table, const Mapping *mapping, size_t key,
+                     const GPtrArray *types, SweepReason reason, Batch *sweeps);
 
-/* These use the types that are known. Where one is not, they mark the table as missed. */
+/* Of one template, and of all. These use the types that are known. Where one is not, they mark the
+ * table as missed. */
+void schema_sweep_key(Schema *schema, Table *table, const Use *use, size_t key, SweepReason reason,
+                      Batch *sweeps);
 void schema_sweep_use(Schema *schema, Table *table, const Use *use, SweepReason reason,
                       Batch *sweeps);
 void schema_sweep_table(Schema *schema, Table *table, SweepReason reason, Batch *sweeps);
+
+/* ---- schema_store.c ---- */
+
+void columns_unpack(Pb__Column **messages, size_t count, bool mariadb, GPtrArray *columns);
 
 /* ---- schema_faults.c ---- */
 

@@ -8,14 +8,18 @@ void schema_discover(Schema *schema)
 
 void schema_retry(Schema *schema)
 {
+    bool has_unseen_cascade = false;
     for (unsigned t = 0; t < schema->tables->len; t++) {
         Table *table = schema->tables->pdata[t];
+        has_unseen_cascade |= table->unseen_cascade != NULL;
         if (!table->missed)
             continue;
         schema_mark_due(schema, table, DUE_ALL);
         for (unsigned i = 0; i < table->uses->len; i++)
             schema_mark_result_due(schema, g_array_index(table->uses, Use, i).mapping);
     }
+    if (has_unseen_cascade)
+        hidden_retry(schema);
     for (unsigned i = 0; i < schema->config->mappings->len; i++) {
         const Mapping *mapping = schema->config->mappings->pdata[i];
         if (schema_of_mapping(schema, mapping)->met_lock)
@@ -36,6 +40,7 @@ static void take_names(Schema *schema, const GPtrArray *names)
             schema_track(schema, mapping->table->database[0], mapping->table->table[0]);
     }
     schema_mark_results_due(schema);
+    hidden_retry(schema);
     schema_retry(schema);
 }
 
@@ -146,6 +151,11 @@ static void take_definition(Schema *schema, Table *table, CatalogTable *read, Ba
 {
     unsigned due = table->due;
     table->due = 0;
+    /* Foreign keys that cannot be read are not known to be the ones that it had. */
+    if (due & DUE_KEYS && read->access != TABLE_READABLE && read->access != TABLE_ABSENT) {
+        take_types(schema, table, read, sweeps);
+        due |= DUE_ALL;
+    }
     if (due & DUE_ALL) {
         table->access = read->access;
         table->order_doubted = true;
@@ -238,6 +248,7 @@ void schema_answer(Schema *schema, SchemaAnswer *answer, Batch *sweeps)
     case SCHEMA_READ_END:
         position_free(schema->horizon);
         schema->horizon = answer->end;
+        hidden_catch_up(schema, sweeps);
         break;
     }
     schema->horizon_is_due = query.kind != SCHEMA_READ_END;
@@ -271,7 +282,7 @@ static void confirm_table(Schema *schema, Table *table, Batch *sweeps)
         table_adopt(table, read); /* columns at the end have misled nobody */
     }
     table->order_doubted = table->keys_doubted = false;
-    g_ptr_array_set_size(table->declared, 0);
+    declared_confirm(schema, table, sweeps);
     for (unsigned i = 0; i < table->columns->len; i++)
         ((TableColumn *)table->columns->pdata[i])->doubted = false;
 }
@@ -281,7 +292,7 @@ static bool is_needless(Schema *schema, const Table *table)
 {
     for (unsigned i = 0; i < table->uses->len; i++)
         if (g_array_index(table->uses, Use, i).mapping->table->stars == 0 || table->missed ||
-            table->access == TABLE_READABLE)
+            table->unseen_cascade != NULL || table->access == TABLE_READABLE)
             return false;
     return schema_children(schema, table) == NULL;
 }

@@ -79,6 +79,9 @@ static Pb__Table *pack_table(const Table *table, GPtrArray *owned)
     packed->doubted = table->order_doubted;
     packed->keys_doubted = table->keys_doubted;
     packed->missed = table->missed;
+    packed->unseen_cascade = table->unseen_cascade;
+    packed->was_database = table->was_database;
+    packed->was_name = table->was_name;
     return packed;
 }
 
@@ -124,6 +127,38 @@ static void pack_results(const Schema *schema, Pb__Catalog *catalog, GPtrArray *
     }
 }
 
+/* The types that the mapping's keys have on the first of its tables that gives them all. */
+static GPtrArray *find_key_types(const Schema *schema, const MappingSchema *known)
+{
+    const Mapping *mapping = known->mapping;
+    GPtrArray *types = columns_new();
+    const Column *columns[MAX_INPUTS];
+    bool found = false;
+    for (unsigned i = 0; !found && i < known->tables->len; i++)
+        found = schema_key_columns(schema, known->tables->pdata[i], mapping, columns);
+    for (size_t i = 0; found && i < mapping->input_count; i++)
+        if (mapping->inputs[i].in_key)
+            columns_put(types, mapping->inputs[i].name, columns[i]);
+    return types;
+}
+
+static void pack_definitions(const Schema *schema, Pb__Catalog *catalog, GPtrArray *owned)
+{
+    const GPtrArray *mappings = schema->config->mappings, *retired = schema->definitions;
+    catalog->definitions = ALLOCATE(owned, Pb__Definition *, mappings->len + retired->len);
+    for (unsigned i = 0; i < mappings->len; i++) {
+        const MappingSchema *known = schema_of_mapping(schema, mappings->pdata[i]);
+        Pb__Definition *packed = keep(owned, g_memdup2(known->definition, sizeof *packed));
+        /* The tables hold the same Columns, so the messages outlive the array. */
+        g_autoptr(GPtrArray) types = find_key_types(schema, known);
+        packed->n_key_columns = types->len;
+        packed->key_columns = pack_columns(types, owned);
+        catalog->definitions[catalog->n_definitions++] = packed;
+    }
+    for (unsigned i = 0; i < retired->len; i++)
+        catalog->definitions[catalog->n_definitions++] = retired->pdata[i];
+}
+
 GBytes *schema_pack(const Schema *schema, bool mariadb, GHashTable *broken)
 {
     GString *out = g_string_new(NULL);
@@ -140,13 +175,18 @@ GBytes *schema_pack(const Schema *schema, bool mariadb, GHashTable *broken)
     }
     Pb__Catalog rest = PB__CATALOG__INIT;
     rest.mariadb = mariadb;
+    rest.n_unmapped = schema->unmapped->len;
+    rest.unmapped = ALLOCATE(owned, Pb__Table *, rest.n_unmapped);
+    for (size_t i = 0; i < rest.n_unmapped; i++)
+        rest.unmapped[i] = pack_table(schema->unmapped->pdata[i], owned);
+    pack_definitions(schema, &rest, owned);
     pack_results(schema, &rest, owned);
     pack_mappings(schema, &rest, broken, owned);
     message_append(out, &rest.base);
     return g_string_free_to_bytes(out);
 }
 
-static void unpack_columns(Pb__Column **messages, size_t count, bool mariadb, GPtrArray *columns)
+void columns_unpack(Pb__Column **messages, size_t count, bool mariadb, GPtrArray *columns)
 {
     for (size_t i = 0; i < count; i++) {
         const Pb__Column *packed = messages[i];
@@ -182,12 +222,18 @@ static ForeignKey *unpack_key(const Pb__ForeignKey *packed)
     return key;
 }
 
+static void copy_unless_empty(char **to, const char *text)
+{
+    g_free(*to);
+    *to = *text != '\0' ? g_strdup(text) : NULL;
+}
+
 static void unpack_table(Schema *schema, const Pb__Table *packed, bool mariadb)
 {
     Table *table = schema_add(schema, packed->database, packed->name);
-    unpack_columns(packed->columns, packed->n_columns, mariadb, table->columns);
-    unpack_columns(packed->former, packed->n_former, mariadb, table->former);
-    unpack_columns(packed->declared, packed->n_declared, mariadb, table->declared);
+    columns_unpack(packed->columns, packed->n_columns, mariadb, table->columns);
+    columns_unpack(packed->former, packed->n_former, mariadb, table->former);
+    columns_unpack(packed->declared, packed->n_declared, mariadb, table->declared);
     GPtrArray *keys = g_ptr_array_new_with_free_func(foreign_key_free);
     for (size_t i = 0; i < packed->n_foreign_keys; i++)
         g_ptr_array_add(keys, unpack_key(packed->foreign_keys[i]));
@@ -197,6 +243,9 @@ static void unpack_table(Schema *schema, const Pb__Table *packed, bool mariadb)
     table->order_doubted = packed->doubted;
     table->keys_doubted = packed->keys_doubted;
     table->missed = packed->missed;
+    copy_unless_empty(&table->unseen_cascade, packed->unseen_cascade);
+    copy_unless_empty(&table->was_database, packed->was_database);
+    copy_unless_empty(&table->was_name, *packed->was_database != '\0' ? packed->was_name : "");
 }
 
 /* The first table, as a catalog of its own; or nothing. */
@@ -234,7 +283,7 @@ static void unpack_result(Schema *schema, const Pb__Table *packed, bool mariadb)
     MappingSchema *known = schema_of_mapping(schema, mapping);
     g_clear_pointer(&known->result, g_ptr_array_unref);
     known->result = columns_new();
-    unpack_columns(packed->columns, packed->n_columns, mariadb, known->result);
+    columns_unpack(packed->columns, packed->n_columns, mariadb, known->result);
 }
 
 /* A part that names the flavor sets *mariadb. */
@@ -248,6 +297,18 @@ static bool unpack_part(Schema *schema, Bytes part, bool *mariadb)
         unpack_table(schema, catalog->tables[i], *mariadb);
     for (size_t i = 0; i < catalog->n_results; i++)
         unpack_result(schema, catalog->results[i], *mariadb);
+    for (size_t i = 0; i < catalog->n_unmapped; i++) {
+        const Pb__Table *packed = catalog->unmapped[i];
+        Table *table = schema_build_table(schema, packed->database, packed->name);
+        columns_unpack(packed->declared, packed->n_declared, *mariadb, table->declared);
+        /* If a mapping names it now, DDL will no longer be noted here. */
+        if (table->uses->len == 0)
+            g_ptr_array_add(schema->unmapped, table);
+        else
+            table_free(table);
+    }
+    for (size_t i = 0; i < catalog->n_definitions; i++)
+        g_ptr_array_add(schema->definitions, g_steal_pointer(&catalog->definitions[i]));
     pb__catalog__free_unpacked(catalog, NULL);
     return true;
 }

@@ -50,21 +50,44 @@ void sweep_template(Batch *sweeps, const Mapping *mapping, size_t key, const Tab
         batch_add_sweep(sweeps, sweep);
 }
 
-void sweep_use(Batch *sweeps, const Use *use, const Column *const *columns, SweepReason reason)
+void schema_sweep_as(const Schema *schema, const Table *table, const Mapping *mapping, size_t key,
+                     const GPtrArray *types, SweepReason reason, Batch *sweeps)
 {
-    for (size_t key = 0; key < use->mapping->key_count; key++)
+    const Column *columns[MAX_INPUTS] = {0};
+    if (table != NULL)
+        schema_key_columns(schema, table, mapping, columns);
+    bool known = true, differs = false;
+    for (size_t i = 0; i < mapping->input_count; i++) {
+        const MappingInput *input = &mapping->inputs[i];
+        const TableColumn *column = columns_find(types, input->name);
+        if (column != NULL && column->type != NULL &&
+            columns_find(schema_result(schema, mapping), input->name) == NULL) {
+            differs |= input->in_key;
+            columns[i] = column->type;
+        }
+        known &= columns[i] != NULL || !input->in_key;
+    }
+    if (known && differs)
+        sweep_template(sweeps, mapping, key,
+                       table != NULL ? &table_find_use(table, mapping)->match : NULL, NULL, columns,
+                       reason);
+}
+
+void schema_sweep_key(Schema *schema, Table *table, const Use *use, size_t key, SweepReason reason,
+                      Batch *sweeps)
+{
+    const Column *columns[MAX_INPUTS];
+    if (schema_key_columns(schema, table, use->mapping, columns))
         sweep_template(sweeps, use->mapping, key, &use->match, NULL, columns, reason);
+    else if (table->columns->len > 0 || table_is_hidden(table))
+        schema_mark_missed(schema, table);
 }
 
 void schema_sweep_use(Schema *schema, Table *table, const Use *use, SweepReason reason,
                       Batch *sweeps)
 {
-    const Column *columns[MAX_INPUTS];
-    bool is_hidden = table->access != TABLE_READABLE && table->access != TABLE_ABSENT;
-    if (schema_key_columns(schema, table, use->mapping, columns))
-        sweep_use(sweeps, use, columns, reason);
-    else if (table->columns->len > 0 || is_hidden)
-        schema_mark_missed(schema, table);
+    for (size_t key = 0; key < use->mapping->key_count; key++)
+        schema_sweep_key(schema, table, use, key, reason, sweeps);
 }
 
 void schema_sweep_table(Schema *schema, Table *table, SweepReason reason, Batch *sweeps)
@@ -86,7 +109,9 @@ static void sweep_mapping(const Schema *schema, const Mapping *mapping, SweepRea
         if (!schema_key_columns(schema, table, mapping, columns) ||
             (comparable && memcmp(columns, last, size) == 0))
             continue;
-        sweep_use(sweeps, table_find_use(table, mapping), columns, reason);
+        for (size_t key = 0; key < mapping->key_count; key++)
+            sweep_template(sweeps, mapping, key, &table_find_use(table, mapping)->match, NULL,
+                           columns, reason);
         memcpy(last, columns, size);
         comparable = !mapping_names_table(mapping);
     }

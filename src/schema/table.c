@@ -2,6 +2,11 @@
 
 #include "cachetail/mapping/content.h"
 
+bool table_is_hidden(const Table *table)
+{
+    return table->access != TABLE_READABLE && table->access != TABLE_ABSENT;
+}
+
 const Use *table_find_use(const Table *table, const Mapping *mapping)
 {
     const Use *use = &g_array_index(table->uses, Use, 0);

@@ -73,14 +73,20 @@ typedef struct {
     TableEffect effect;
     bool if_not_exists; /* CREATED: a table that was there already stays as it was */
     unsigned flags;     /* ALTERED: AlterFlags */
-    ColumnOp *columns;  /* ALTERED: in the order written */
+    /* ALTERED: in the order written. CREATE TABLE: an ADD for each of the first that can be read.
+     */
+    ColumnOp *columns;
     size_t column_count;
+    bool is_new_name;    /* REPLACED: by the table of the change before this one, as that was */
+    char *like_database; /* these two are NULL but for CREATE TABLE ... LIKE */
+    char *like_table;
 } TableChange;
 
 typedef struct {
     StatementKind kind;
     char *xid;               /* XA: "X'6162',X'',1", with the digits in lower case */
     bool starts_transaction; /* CREATE TABLE ... START TRANSACTION: rows and a commit follow */
+    bool defines_view;       /* HARMLESS: what a SELECT returns may have changed */
     /* DDL: at least one, in the order written; a table may come more than once.
      * WRITE: the tables that the text writes, as TABLE_ROWS; none if the text does not prove which.
      * Triggers, views and stored functions can write to others. CREATE ... SELECT is a WRITE whose

@@ -43,6 +43,11 @@ bool schema_key_columns(const Schema *schema, const Table *table, const Mapping 
 /* Notes that rows changed while a mapping could not be applied. The next checkpoint stores that. */
 void schema_mark_missed(Schema *schema, Table *table);
 
+/* Call for each UPDATE or DELETE, of any table, whose cascades would not be logged. It may reach a
+ * mapped table through one whose foreign keys cannot be read. That table's mappings then have a
+ * backlog, and are swept once the keys can be read. Cheap until the generation changes. */
+void schema_note_cascading_rows(Schema *schema);
+
 /* ---- Sweeps ---- */
 
 typedef struct {
@@ -56,6 +61,11 @@ void sweep_template(Batch *sweeps, const Mapping *mapping, size_t key, const Tab
                     const Value *values, const Column *const *columns, SweepReason reason);
 
 void schema_sweep_all(const Schema *schema, SweepReason reason, Batch *sweeps);
+
+/* Compares the mappings with those that were unpacked, and sweeps what has come back or was edited.
+ * Call it once after schema_unpack(), with nothing due, and before schema_pack(). `unfollowed`,
+ * unless NULL, gets the sweeps of all that the last run did not follow, new mappings too. */
+void schema_review_mappings(Schema *schema, Batch *sweeps, Batch *unfollowed);
 
 /* ---- DDL ---- */
 

@@ -36,10 +36,17 @@ typedef struct {
     bool keys_doubted;
     CatalogTable *ahead; /* what was read, for the tail to compare with at the horizon */
     GPtrArray *declared; /* key columns with the types that DDL wrote meanwhile */
+    /* NULL, or the mapped table that it was until a rename, when its types were not known. */
+    char *was_database;
+    char *was_name;
 
-    bool missed;         /* rows changed while a mapping could not be applied */
-    unsigned reread_for; /* the hash of a table map that did not fit it */
+    char *unseen_cascade; /* NULL, or why rows may have been changed by a cascade, unseen */
+    bool missed;          /* rows changed while a mapping could not be applied */
+    unsigned reread_for;  /* the hash of a table map that did not fit it */
 } Table;
+
+/* Whether it may exist, with a definition that could not be read. */
+bool table_is_hidden(const Table *table);
 
 /* The mapping must match the table. */
 const Use *table_find_use(const Table *table, const Mapping *mapping);

@@ -154,8 +154,10 @@ static void check_mapping(Checker *checker, CheckedMapping *checked, const GPtrA
             g_autoptr(GString) topic = g_string_new(fault);
             g_string_replace(topic, name, "", 0);
             report_add(checker->report,
-                       FINDING(LEVEL_WRONG, checked->subject, "column", .topic = topic->str), "%s",
-                       fault);
+                       FINDING(LEVEL_WRONG, checked->subject,
+                               table->unseen_cascade != NULL ? "grant" : "column",
+                               .topic = topic->str),
+                       "%s", fault);
         }
     }
     if (checked->shards->len == 0 || checked->shards->len < checked->tables->len)
@@ -181,6 +183,7 @@ void check_tables(Checker *checker)
         return;
     }
     check_filters(checker);
+    schema_note_cascading_rows(checker->schema);
     for (size_t i = 0; i < checker->mapping_count; i++)
         check_mapping(checker, &checker->mappings[i], names);
 }

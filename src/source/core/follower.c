@@ -61,6 +61,7 @@ void follower_restore(Follower *follower, const Checkpoint *checkpoint, GBytes *
 {
     g_assert(follower->schema == NULL);
     follower->schema = schema_new(follower->config, folds_names);
+    follower->needs_review = true;
     if (checkpoint != NULL) {
         binlog_cursor_jump(&follower->cursor, position_copy(checkpoint->position));
         follower->cursor.anchor = checkpoint->anchor;
@@ -103,8 +104,9 @@ static void store_schema(Follower *follower)
 void follower_checkpoint(Follower *follower)
 {
     SchemaQuery query;
-    if (follower->cursor.at == NULL || schema_next_query(follower->schema, &query) ||
-        !batch_is_empty(follower->staged) || follower->announcement != PB__RECORD__KIND__CHANGES)
+    if (follower->cursor.at == NULL || follower->needs_review ||
+        schema_next_query(follower->schema, &query) || !batch_is_empty(follower->staged) ||
+        follower->announcement != PB__RECORD__KIND__CHANGES)
         return;
     if (follower->packed_generation != schema_generation(follower->schema))
         store_schema(follower);
@@ -192,6 +194,8 @@ static void take_rows(Follower *follower, const RowsEvent *rows)
 {
     bool mariadb = follower->cursor.at->flavor == FLAVOR_MARIADB;
     Binding *binding = NULL;
+    if (rows->action != ROWS_INSERT)
+        schema_note_cascading_rows(follower->schema);
     switch (table_ids_bind(&follower->ids, rows->table_id, follower->schema, mariadb, &binding)) {
     case BOUND:
         change_set_add_rows(changes_of(follower), binding, rows);
@@ -298,6 +302,8 @@ static void take_query(Follower *follower, const QueryEvent *query, Bytes raw)
     case STATEMENT_HARMLESS:
         break;
     }
+    if (statement.defines_view)
+        schema_mark_results_due(follower->schema);
     follower->may_have_work = true;
     /* The schema and the position move in one step, so no ALTER is ever followed twice. */
     for (size_t i = 0; !follower->no_effect && i < statement.change_count; i++)
@@ -378,6 +384,25 @@ bool follower_take_event(Follower *follower, const Event *event, Bytes raw)
 
 /* ---- Between events ---- */
 
+/* A transaction that was prepared in the last run holds the keys of that run's mappings only. */
+static void review_mappings(Follower *follower)
+{
+    XaBuffer *xa = &follower->xa;
+    g_autoptr(Batch) unfollowed = batch_new();
+    g_autoptr(GList) xids = g_hash_table_get_keys(xa->prepared);
+    schema_review_mappings(follower->schema, follower->staged, xids != NULL ? unfollowed : NULL);
+    follower->needs_review = false;
+    g_autoptr(GBytes) sweeps = batch_pack(unfollowed);
+    for (const GList *link = xids; link != NULL && !batch_is_empty(unfollowed); link = link->next) {
+        g_autofree char *xid = g_strdup(link->data);
+        g_autoptr(Batch) both = batch_new();
+        batch_add_packed(both, g_hash_table_lookup(xa->prepared, xid));
+        batch_add_packed(both, sweeps);
+        g_autoptr(GBytes) keys = batch_pack(both);
+        keep_prepared(xid, keys, xa);
+    }
+}
+
 static void hand_over_staged(Follower *follower)
 {
     if (follower->announcement == PB__RECORD__KIND__START)
@@ -416,8 +441,10 @@ FollowerNeed follower_advance(Follower *follower, SchemaQuery *query)
         }
         if (!outbox_has_room(follower->outbox))
             return FOLLOWER_NEEDS_ROOM;
-        if (follower->announcement != PB__RECORD__KIND__CHANGES ||
-            !batch_is_empty(follower->staged)) {
+        if (G_UNLIKELY(follower->needs_review)) {
+            review_mappings(follower);
+        } else if (follower->announcement != PB__RECORD__KIND__CHANGES ||
+                   !batch_is_empty(follower->staged)) {
             hand_over_staged(follower);
         } else if (follower->holds_rows) {
             follower->holds_rows = false;

@@ -30,6 +30,7 @@ typedef struct {
     /* What follower_advance() has to do. After most events it is nothing, and the outbox has no
      * news. It looks only if `may_have_work`. */
     bool may_have_work;
+    bool needs_review;             /* the mappings, against those of the last run */
     Batch *staged;                 /* sweeps that the schema has called for */
     Pb__Record__Kind announcement; /* what they go out as, once all that is due has been read */
     bool holds_rows;

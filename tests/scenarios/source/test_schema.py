@@ -146,19 +146,80 @@ def test_a_key_type_that_came_and_went_is_swept_too(mysql, redis, cachetail, end
     assert redis.keys() == {"k:1:session"}
 
 
+TEXT_KEYED = "(id VARCHAR(3) PRIMARY KEY)"
+SWAP = "RENAME TABLE t TO x, u TO t, x TO u"
+
+
+@SERVERS
+@pytest.mark.parametrize(
+    ("earlier", "arrival", "departure"),
+    [
+        ([], ["DROP TABLE t", f"CREATE TABLE t {TEXT_KEYED}"], "DROP TABLE t"),
+        ([], [f"CREATE TABLE u {TEXT_KEYED}", SWAP], SWAP),
+        (
+            [],
+            [f"CREATE TABLE u {TEXT_KEYED}", "DROP TABLE t", "CREATE TABLE t LIKE u"],
+            "DROP TABLE t",
+        ),
+        ([], ["CREATE TABLE u LIKE t", "ALTER TABLE u MODIFY id CHAR(3)", SWAP], "DROP TABLE t"),
+        ([f"CREATE TABLE u {TEXT_KEYED}"], [SWAP], SWAP),
+    ],
+    ids=["created", "swapped-in", "like", "ghost-table", "older-than-the-first-start"],
+)
+def test_a_key_type_that_came_and_went_with_its_table(
+    mysql, redis, cachetail, earlier, arrival, departure
+):
+    mysql.sql("CREATE TABLE t (id INT PRIMARY KEY)", *earlier)
+    cachetail.start(mapping("t", "k:{id}"))
+    cachetail.wait()
+    cachetail.stop()
+    mysql.sql(*arrival)
+    redis.plant("k:1", "k:ash", "k:1:session")
+
+    mysql.sql(departure, "CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY)")
+    cachetail.start()
+    cachetail.wait()
+
+    assert redis.keys() == {"k:1:session"}
+
+
+def test_a_view_that_keys_from_reads_is_read_again_when_it_is_redefined(mysql, redis, cachetail):
+    mysql.sql(
+        "CREATE TABLE t (id INT PRIMARY KEY)",
+        "CREATE VIEW v AS SELECT id, id AS tag FROM t",
+        "INSERT INTO t VALUES (1)",
+    )
+    cachetail.start(mapping("t", "k:{tag}", keys_from="SELECT tag FROM v WHERE id = {id}"))
+    mysql.sql("CREATE OR REPLACE VIEW v AS SELECT id, 'ash' AS tag FROM t")
+    cachetail.wait()
+    redis.plant("k:ash")
+
+    cachetail.run("sweep", "start", "t")
+    cachetail.wait()
+
+    assert redis.keys() == set()
+
+
+def create_blind(mysql, *tables):
+    """The settings of an account that may SELECT only from these."""
+    mysql.sql(
+        "DROP USER IF EXISTS blind",
+        "CREATE USER blind IDENTIFIED BY 'pw'",
+        "GRANT PROCESS, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO blind",
+        *(f"GRANT SELECT ON app.{table} TO blind" for table in tables),
+    )
+    return {"user": "blind", "password": "pw"}
+
+
 @pytest.mark.parametrize("statement", ["DELETE FROM t", "TRUNCATE t"])
 def test_wait_fails_for_changes_to_a_table_that_may_not_be_read(mysql, redis, cachetail, statement):
     mysql.sql(
         "CREATE TABLE t (id INT PRIMARY KEY)",
         "CREATE TABLE u (id INT PRIMARY KEY)",
         "INSERT INTO t VALUES (1)",
-        "DROP USER IF EXISTS blind",
-        "CREATE USER blind IDENTIFIED BY 'pw'",
-        "GRANT PROCESS, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO blind",
-        "GRANT SELECT ON app.u TO blind",
     )
     mappings = mapping("t", "k:{id}"), mapping("t", "slip:{di}", "slip"), mapping("u", "u:{id}")
-    cachetail.start(*mappings, mysql={"user": "blind", "password": "pw"})
+    cachetail.start(*mappings, mysql=create_blind(mysql, "u"))
     cachetail.wait()
     redis.plant("k:1", "k:1:session")
 
@@ -249,6 +310,30 @@ def test_a_cascade_by_a_foreign_key_that_has_changed_since(mysql, redis, cacheta
     cachetail.start()
     cachetail.wait()
     assert redis.keys() == set()
+
+
+@SERVERS
+def test_wait_fails_for_a_cascade_that_may_pass_through_a_hidden_table(mysql, redis, cachetail):
+    mysql.sql(*FAMILY, "CREATE TABLE apart (id INT PRIMARY KEY)")
+    cachetail.start(
+        BY_CART, mapping("apart", "a:{id}"), mysql=create_blind(mysql, "items", "apart")
+    )
+    assert "GRANT SELECT ON app.carts" in cachetail.run("check", status=2).stdout
+    mysql.sql("INSERT INTO users VALUES (4, 'Di', 0)")
+    cachetail.wait()
+    redis.plant("cart:1", "a:1")
+
+    mysql.sql("DELETE FROM users WHERE id = 1")
+    cachetail.run("wait", "--mapping", "apart")
+    for hidden in "carts", "users":
+        grant = f"GRANT SELECT ON app.{hidden}"
+        until(lambda grant=grant: grant in cachetail.wait(timeout=1, status=1).stderr)
+        cachetail.kill()
+        mysql.sql(f"{grant} TO blind")
+        cachetail.start()
+
+    cachetail.wait()
+    assert redis.keys() == {"a:1"}
 
 
 @SERVERS

@@ -1,0 +1,201 @@
+/* A key's type can come and go while the tail is behind. The catalog never shows it, yet keys were
+ * cached in its shape. So the type that DDL wrote is kept until the horizon, and DDL that ends it
+ * before then sweeps in that shape too.
+ *
+ * A table can also bring a type with it, by a rename. So what DDL wrote is kept for tables that no
+ * mapping names as well; and where it wrote nothing, the table is read under its next name. */
+#include "schema_private.h"
+
+#define MOST_UNMAPPED 1000
+
+static void sweep_as(const Schema *schema, const Table *table, const GPtrArray *types,
+                     Batch *sweeps)
+{
+    g_autofree char *reason =
+        g_strdup_printf("%s.%s had a column's type only for a while", table->database, table->name);
+    for (unsigned i = 0; i < table->uses->len; i++) {
+        const Mapping *mapping = g_array_index(table->uses, Use, i).mapping;
+        for (size_t key = 0; key < mapping->key_count; key++)
+            schema_sweep_as(schema, table, mapping, key, types, SCHEMA_CHANGE(reason), sweeps);
+    }
+}
+
+void declared_end(Schema *schema, Table *table, Batch *sweeps)
+{
+    sweep_as(schema, table, table->declared, sweeps);
+    g_ptr_array_set_size(table->declared, 0);
+}
+
+void declared_confirm(Schema *schema, Table *table, Batch *sweeps)
+{
+    g_ptr_array_set_size(table->declared, 0);
+    g_autofree char *database = g_steal_pointer(&table->was_database);
+    g_autofree char *name = g_steal_pointer(&table->was_name);
+    const Table *mapped = name != NULL ? schema_find(schema, database, name) : NULL;
+    if (mapped == NULL || table->access != TABLE_READABLE)
+        return;
+    /* The rename swept what fits the types that the mapped table has now. */
+    bool fits = true;
+    for (unsigned i = 0; i < schema->key_columns->len; i++) {
+        const char *key_column = ((const TableColumn *)schema->key_columns->pdata[i])->name;
+        const TableColumn *was = columns_find(table->columns, key_column);
+        const TableColumn *is = columns_find(mapped->columns, key_column);
+        if (was != NULL && was->type != NULL)
+            fits &= is != NULL && is->type != NULL && column_keeps_values(was->type, is->type);
+    }
+    if (!fits)
+        sweep_as(schema, mapped, table->columns, sweeps);
+}
+
+/* ---- Where the types are kept ---- */
+
+/* The tracked table if a mapping names it. Otherwise one of `unmapped`, which may be a new one. */
+static Table *find_keeper(Schema *schema, const char *database, const char *name)
+{
+    Table *table = schema_track(schema, database, name);
+    if (table != NULL && table->uses->len > 0)
+        return table;
+    table = schema_build_table(schema, database, name);
+    for (unsigned i = 0; i < schema->unmapped->len; i++) {
+        Table *kept = schema->unmapped->pdata[i];
+        if (g_str_equal(kept->name, table->name) && g_str_equal(kept->database, table->database)) {
+            table_free(table);
+            return kept;
+        }
+    }
+    g_ptr_array_add(schema->unmapped, table);
+    return table;
+}
+
+/* Forgets those of which nothing is known, or whose database was dropped. Then the oldest. */
+static void trim_unmapped(Schema *schema, const char *dropped)
+{
+    for (unsigned i = schema->unmapped->len; i-- > 0;) {
+        const Table *table = schema->unmapped->pdata[i];
+        if (table->declared->len == 0 || (dropped != NULL && name_equal(table->database, dropped)))
+            g_ptr_array_remove_index(schema->unmapped, i);
+    }
+    if (schema->unmapped->len > MOST_UNMAPPED)
+        g_ptr_array_remove_index(schema->unmapped, 0);
+}
+
+static bool has_known_columns(const Table *table)
+{
+    return table->access == TABLE_READABLE && !table->order_doubted && !(table->due & DUE_ALL);
+}
+
+/* Those of the key columns' types that are right for the tail's position. */
+static void copy_types(const Schema *schema, const Table *from, GPtrArray *to)
+{
+    for (unsigned i = 0; i < schema->key_columns->len; i++) {
+        const char *name = ((const TableColumn *)schema->key_columns->pdata[i])->name;
+        const TableColumn *column = columns_find(from->declared, name);
+        if (column == NULL && has_known_columns(from))
+            column = columns_find(from->columns, name);
+        if (column != NULL && column->type != NULL && !column->doubted && !column->due)
+            columns_put(to, name, column->type);
+    }
+}
+
+/* ---- Statements ---- */
+
+/* What the table would bring to a new name. */
+static Table *depart(Schema *schema, const Table *table)
+{
+    Table *departed = schema_build_table(schema, table->database, table->name);
+    copy_types(schema, table, departed->declared);
+    Table *tracked = schema_find(schema, table->database, table->name);
+    if (tracked != NULL && tracked->was_name != NULL) {
+        departed->was_database = g_steal_pointer(&tracked->was_database);
+        departed->was_name = g_steal_pointer(&tracked->was_name);
+    } else if (table->uses->len > 0 && !has_known_columns(table)) {
+        departed->was_database = g_strdup(table->database);
+        departed->was_name = g_strdup(table->name);
+    }
+    return departed;
+}
+
+static void arrive(Schema *schema, Table *table, Table *departed)
+{
+    copy_types(schema, departed, table->declared);
+    if (departed->was_name == NULL)
+        return;
+    Table *tracked = schema_add(schema, table->database, table->name);
+    tracked->was_database = g_steal_pointer(&departed->was_database);
+    tracked->was_name = g_steal_pointer(&departed->was_name);
+    schema_mark_due(schema, tracked, DUE_ALL);
+}
+
+static void replace(Schema *schema, Table *table, const TableChange *change, Batch *sweeps)
+{
+    Table *before = schema->departed;
+    schema->departed = depart(schema, table);
+    declared_end(schema, table, sweeps);
+    if (change->is_new_name && before != NULL)
+        arrive(schema, table, before);
+    g_clear_pointer(&before, table_free);
+}
+
+static void end_types(Schema *schema, Table *table, const TableChange *change, Batch *sweeps)
+{
+    bool ends_any = false;
+    for (size_t i = 0; i < change->column_count; i++)
+        ends_any |= change->columns[i].kind != COLUMN_OP_ADD &&
+                    columns_find(table->declared, change->columns[i].name) != NULL;
+    if (ends_any)
+        sweep_as(schema, table, table->declared, sweeps);
+    for (size_t i = 0; i < change->column_count; i++)
+        if (change->columns[i].kind != COLUMN_OP_ADD)
+            g_ptr_array_remove(table->declared,
+                               columns_find(table->declared, change->columns[i].name));
+}
+
+/* The types that the statement gives to key columns. */
+static GPtrArray *read_types(const Schema *schema, const Table *table, const TableChange *change)
+{
+    GPtrArray *types = columns_new();
+    for (const ColumnOp *op = change->columns; op < change->columns + change->column_count; op++) {
+        const char *name = op->kind == COLUMN_OP_ADD ? op->name : op->new_name;
+        if (op->type == NULL || columns_find(schema->key_columns, name) == NULL)
+            continue;
+        bool exists = columns_find(table->columns, op->name) != NULL ||
+                      columns_find(table->declared, op->name) != NULL;
+        /* A shape does not depend on the character set. */
+        g_autoptr(Column) type = column_new(name, op->type, "utf8mb3", NULL, false);
+        bool has_effect = !op->conditional || exists != (op->kind == COLUMN_OP_ADD);
+        if (has_effect && type->type != COLUMN_OTHER) /* whose shape is any text */
+            columns_put(types, name, type);
+    }
+    return types;
+}
+
+static void follow(Schema *schema, Table *table, const TableChange *change, Batch *sweeps)
+{
+    bool exists = table->declared->len > 0 || (table->columns->len > 0 && has_known_columns(table));
+    if (change->if_not_exists && exists)
+        return;
+    g_autoptr(GPtrArray) types = read_types(schema, table, change);
+    if (change->like_table != NULL)
+        copy_types(schema, find_keeper(schema, change->like_database, change->like_table), types);
+    if (change->effect == TABLE_REPLACED)
+        replace(schema, table, change, sweeps);
+    else if (change->effect == TABLE_CREATED || change->flags & ALTER_NOT_UNDERSTOOD)
+        declared_end(schema, table, sweeps);
+    else
+        end_types(schema, table, change, sweeps);
+    for (unsigned i = 0; i < types->len; i++) {
+        const TableColumn *column = types->pdata[i];
+        columns_put(table->declared, column->name, column->type);
+    }
+}
+
+void declared_follow(Schema *schema, const TableChange *change, Batch *sweeps)
+{
+    if (change->effect == TABLE_ROWS)
+        return;
+    /* The unmapped tables are stored too. */
+    schema->generation++;
+    if (change->table != NULL)
+        follow(schema, find_keeper(schema, change->database, change->table), change, sweeps);
+    trim_unmapped(schema, change->table == NULL ? change->database : NULL);
+}
