@@ -6,6 +6,7 @@ hides a stale key. The readers keep close to them, where the races are.
 
 import contextlib
 import functools
+import itertools
 import random
 import threading
 from collections.abc import Callable, Sequence
@@ -19,11 +20,12 @@ from stack import MySQL
 from stack.mysql import Connection
 
 from . import rows
-from .readers import Cache, Reader
-from .world import SETTLE, World
+from .readers import Cache, Reader, read_slowly
+from .world import SETTLE, SLOWEST_READER, World
 
 WRITE_PAUSE = 0.04
 READ_PAUSE = 0.02
+SLOW_READ_PAUSE = 0.2
 # About five seconds of writes: a replica that is cut off for less has the keys that then change.
 LOOK_AHEAD = 250
 
@@ -76,6 +78,7 @@ class Application:
         for server in source, replica:
             habits = (self._read_ahead, self._race, self._race, self._read_behind)
             jobs += [(habit, server, READ_PAUSE) for habit in habits]
+            jobs.append((self._race_slowly, server, SLOW_READ_PAUSE))
         self._threads = [
             self._pool.submit(self._repeat, step, Database(server), pause, f"{self._seed}/{number}")
             for number, (step, server, pause) in enumerate(jobs)
@@ -137,6 +140,12 @@ class Application:
     def _race(self, database: Database, rng: random.Random) -> None:
         """Loads an odd row just before it changes, and caches it after the first pass."""
         self._read(database, rng, (self.written + rng.randrange(8)) | 1, rng.uniform(0, SETTLE))
+
+    def _race_slowly(self, database: Database, rng: random.Random) -> None:
+        """Loads a row just before it changes, and caches it long after the settle pass."""
+        row = next(filter(rows.is_read_slowly, itertools.count(self.written + 8))) % rows.COUNT
+        load = functools.partial(self._load, database, row, 0)
+        read_slowly(self._cache, rows.key(row), load, rng.uniform(SETTLE, SLOWEST_READER))
 
     def _read_behind(self, database: Database, rng: random.Random) -> None:
         """Caches rows that have changed, perhaps from a replica that does not show that yet."""

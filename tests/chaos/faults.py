@@ -2,6 +2,8 @@
 
 import contextlib
 import random
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ import redis
 from stack import Process, Proxy, Redis, Server, until
 
 from . import rows
+from .backup import Backup
 from .world import PATIENCE, SETTLE, World
 
 # Long enough for both passes of a change to be acknowledged, and then lost.
@@ -138,6 +141,45 @@ def fail_over(world: World, seconds: float) -> None:
         world.promote_replica(spare)
 
 
+def switch_over(world: World, seconds: float) -> None:
+    """The source's name moves. The old one stays up, read-only, and keeps its connections."""
+    spare = world.new_mysql()
+    with world.replica_lock:
+        for server in world.source, world.replica:
+            server.end_session()
+        world.source.sql("SET GLOBAL super_read_only = ON")
+        world.replica.catch_up(world.source)
+        time.sleep(seconds / 4)
+        world.promote_replica(spare)
+
+
+def reload(world: World) -> None:
+    """Another fault may have it refused. `wait` then says so, and it is asked for again."""
+    for service in world.services:
+        service.signal(signal.SIGHUP)
+
+
+def drop_mapping(world: World, number: int, seconds: float) -> None:
+    """The file is edited and reloaded, and then that is undone."""
+    mappings = list(rows.MAPPINGS)
+    del mappings[number % len(mappings)]
+    world.cachetail.configure(*mappings)
+    reload(world)
+    time.sleep(LOSS + seconds)
+    world.cachetail.configure(*rows.MAPPINGS)
+    reload(world)
+
+
+def restore_journal(world: World, seconds: float) -> None:
+    with world.kafka_lock:
+        backup = Backup(world.kafka, world.cachetail.name)
+        time.sleep(LOSS + seconds / 4)
+        for service in world.services:
+            service.kill()
+        backup.restore()
+    kill(world.services, 0)
+
+
 # Takes a number from which to pick its victim, and how many seconds to last.
 Action = Callable[[int, float], None]
 
@@ -150,22 +192,32 @@ def server_faults(world: World, pick: Callable[[int], Server]) -> dict[str, Acti
     }
 
 
-def source_faults(world: World) -> dict[str, Action]:
-    failover: dict[str, Action] = {FAILOVER: lambda _, t: fail_over(world, t)}
-    return server_faults(world, lambda _: world.source) | failover
-
-
-def replica_faults(world: World) -> dict[str, Action]:
+def holding(lock: threading.Lock, actions: dict[str, Action]) -> dict[str, Action]:
     def locked(action: Action) -> Action:
         def run(victim: int, seconds: float) -> None:
-            with world.replica_lock:
+            with lock:
                 action(victim, seconds)
 
         return run
 
+    return {name: locked(action) for name, action in actions.items()}
+
+
+def source_faults(world: World) -> dict[str, Action]:
+    return server_faults(world, lambda _: world.source) | {
+        FAILOVER: lambda _, t: fail_over(world, t),
+        "switchover by moving the name": lambda _, t: switch_over(world, t),
+    }
+
+
+def replica_faults(world: World) -> dict[str, Action]:
     actions = server_faults(world, lambda _: world.replica)
     actions["lag"] = lambda n, t: partition([world.replication], t, lose=n % 2 == 0)
-    return {name: locked(action) for name, action in actions.items()}
+    return holding(world.replica_lock, actions)
+
+
+def kafka_faults(world: World) -> dict[str, Action]:
+    return holding(world.kafka_lock, server_faults(world, lambda n: world.kafka.brokers[n % 3]))
 
 
 def redis_faults(world: World) -> dict[str, Action]:
@@ -188,6 +240,8 @@ def cachetail_faults(world: World) -> dict[str, Action]:
         "stop one": lambda n, t: stop(services[n % 2], t),
         "pause one": lambda n, t: pause(services[n % 2], t),
         "partition both": lambda n, t: partition(links, t, lose=n % 2 == 0),
+        "a mapping leaves the file, and returns": lambda n, t: drop_mapping(world, n, t),
+        "the journal is restored from a backup": lambda _, t: restore_journal(world, t),
     }
 
 
@@ -224,7 +278,7 @@ def plan(world: World, count: int, rng: random.Random) -> Iterator[list[list[Fau
     parts = [
         ("Redis", 2, redis_faults(world)),
         ("cachetail", 2, cachetail_faults(world)),
-        ("Kafka", 1, server_faults(world, lambda n: world.kafka.brokers[n % 3])),
+        ("Kafka", 1, kafka_faults(world)),
         ("source", 1, source_faults(world)),
         ("replica", 1, replica_faults(world)),
     ]

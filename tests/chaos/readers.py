@@ -11,14 +11,14 @@ import redis
 
 from stack.cachetail import ROOT
 
-from .world import SETTLE, World
+from .world import LATE, SETTLE, World
 
 LEASE = (ROOT / "schemas/redis/lease.lua").read_text()
 FILL = (ROOT / "schemas/redis/fill.lua").read_text()
 STALL = 3 * SETTLE
 
-# The promise to plain readers needs less than `settle` from snapshot to SET. Only Redis can hold
-# them to that, since a SET may wait in the socket of a paused node.
+# The promise to plain readers needs less than a delay of `settle` from snapshot to SET. Only Redis
+# can hold them to that, since a SET may wait in the socket of a paused node.
 SET_IN_TIME = """
 local now = redis.call('TIME')
 if now[1] + now[2] / 1e6 < tonumber(ARGV[2]) then redis.call('SET', KEYS[1], ARGV[1]) end
@@ -44,19 +44,20 @@ class Cache:
         except redis.exceptions.MovedError as moved:
             return self._clients[self._world.node_at(moved.port)].execute_command(*command)
 
-    def call_after_stall(self, *command: object) -> None:
+    def call_after_stall(self, *command: object, stall: float = STALL) -> None:
         """On a thread of its own, so that the reader's other races go on."""
 
         def call() -> None:
             with contextlib.suppress(redis.RedisError):
                 self.call(*command)
 
-        timer = threading.Timer(STALL, call)
+        timer = threading.Timer(stall, call)
         timer.start()
         self._stalled.append(timer)
 
     def close(self) -> None:
         for timer in self._stalled:
+            timer.cancel()
             timer.join()
         for client in self._clients.values():
             client.close()
@@ -83,6 +84,13 @@ def read_and_stall(cache: Cache, key: str, load: Callable[[], str]) -> None:
     """The same stall without a lease, which no promise covers."""
     if cache.call("GET", key) is None:
         cache.call_after_stall("SET", key, load())
+
+
+def read_slowly(cache: Cache, key: str, load: Callable[[], str], stall: float) -> None:
+    """Only the late pass covers it."""
+    if cache.call("GET", key) is None:
+        deadline = time.time() + LATE
+        cache.call_after_stall("EVAL", SET_IN_TIME, 1, key, load(), deadline, stall=stall)
 
 
 READERS: dict[str, Reader] = {

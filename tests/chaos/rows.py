@@ -27,6 +27,10 @@ def table(row: int) -> str:
     return "profiles" if row % 5 == 0 else "items"
 
 
+def is_read_slowly(row: int) -> bool:
+    return row % 8 == 3
+
+
 def owner(profile: int) -> int:
     return 1_000_000 + profile
 

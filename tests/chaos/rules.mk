@@ -1,8 +1,8 @@
-# `make chaos` runs FAULTS faults, shared among SEEDS seeds from SEED on. WITHOUT=settle or
-# WITHOUT=watermark runs a copy of the source that lacks that part, and expects stale keys.
+# `make chaos` runs FAULTS faults, shared among SEEDS seeds from SEED on. WITHOUT=settle, late-pass or
+# watermark runs a copy of the source that lacks that part, and expects stale keys.
 SEED ?= 1
 SEEDS ?= 5
-FAULTS ?= 200
+FAULTS ?= 500
 # READERS=unleased stalls as the lease readers do but takes no lease, and expects stale keys too.
 READERS ?= plain lease
 PATCH := $(wildcard tests/sim/mutants/without-$(WITHOUT).sed)
@@ -12,7 +12,7 @@ MUTANT := build/without-$(WITHOUT)
 .PHONY: chaos chaos-mutant
 
 chaos:
-	$(if $(WITHOUT),$(if $(MUTATED),,$(error WITHOUT is "$(WITHOUT)": use settle or watermark)))
+	$(if $(WITHOUT),$(if $(MUTATED),,$(error WITHOUT is "$(WITHOUT)": use settle, late-pass or watermark)))
 	@$(INSTALL_DEPENDENCIES) build servers kafka python
 	@$(SUBMAKE) -s -j$(JOBS) SANITIZE=1 $(if $(WITHOUT),chaos-mutant,all)
 	@$(PYTHON) -m chaos --seed $(SEED) --seeds $(SEEDS) --faults $(FAULTS) --readers $(READERS) \

@@ -14,11 +14,14 @@ from stack.cachetail import BINARY, ROOT
 
 from . import rows
 from .application import Application
-from .faults import Fault, plan
+from .faults import Fault, plan, reload
 from .readers import READERS
 from .world import PATIENCE, World
 
 LOGS = ROOT / "build/chaos"
+SLOW_KEYS = {rows.key(row) for row in range(rows.COUNT) if rows.is_read_slowly(row)}
+# Waiting for the late pass takes as long as a round, and no row is written again within this many.
+ROUNDS_PER_LATE_WAIT = 6
 
 
 class StaleKeysError(AssertionError):
@@ -29,14 +32,16 @@ def say(text: str) -> None:
     print(time.strftime("%T"), text, flush=True)
 
 
-def await_both_passes(world: World) -> None:
+def await_passes(world: World, *options: str) -> None:
     """`wait` fails at once for dead letters whose replay is not due, so it is asked again."""
     deadline = time.monotonic() + PATIENCE
-    while (done := world.cachetail.run("wait", "--timeout", "30s", status=None)).returncode:
+    while (done := world.cachetail.run("wait", *options, status=None)).returncode:
         for service in world.services:
             assert service.running, f"cachetail died:\n{service.latest_log[-8000:]}"
         assert done.returncode == 1 and time.monotonic() < deadline, done.stderr
         say(f"  {done.stderr.strip()}")
+        if "reload" in done.stderr:
+            reload(world)
 
 
 def read_cache(world: World) -> dict[str, str]:
@@ -51,15 +56,16 @@ def read_cache(world: World) -> dict[str, str]:
     return cached
 
 
-def compare(world: World, original: dict[str, str]) -> int:
+def compare(world: World, original: dict[str, str], *, late: bool = False) -> int:
     """Returns how many cached keys of changed rows were found right.
 
     The application may be running, so rows that change meanwhile are left to the next comparison.
+    So are the keys of slow readers, unless it waits for the late pass.
     """
     while True:
         layout = world.await_redis()
         before = rows.truth(world.source)
-        await_both_passes(world)
+        await_passes(world, *["--all"] * late)
         # A busy machine can cause a failover, of which that `wait` could not know.
         with contextlib.suppress(redis.ResponseError):
             cached = read_cache(world)
@@ -68,6 +74,7 @@ def compare(world: World, original: dict[str, str]) -> int:
         say("  Redis changed during the comparison")
     after = rows.truth(world.source)
     still = [key for key in before if key in cached and before[key] == after[key]]
+    still = [key for key in still if late or key not in SLOW_KEYS]
     if stale := [key for key in still if cached[key] != after[key]]:
         shown = (f"{key} holds {cached[key]!r}, not {after[key]!r}" for key in stale[:10])
         raise StaleKeysError(f"{len(stale)} stale keys: {'; '.join(shown)}")
@@ -101,14 +108,15 @@ def run_trial(
         original = rows.truth(world.source)
         with Application(world, [READERS[name] for name in readers], seed) as application:
             compare(world, original)
-            for lanes in plan(world, faults, rng):
+            for number, lanes in enumerate(plan(world, faults, rng), 1):
                 for lane in filter(None, lanes):
                     say(f"  {', then '.join(map(str, lane))}")
                 with ThreadPoolExecutor(len(lanes)) as pool:
                     list(pool.map(run_lane, lanes))
                 say("  the faults are over")
-                say(f"  {compare(world, original)} cached keys of changed rows are right")
-        right = compare(world, original)
+                right = compare(world, original, late=number % ROUNDS_PER_LATE_WAIT == 0)
+                say(f"  {right} cached keys of changed rows are right")
+        right = compare(world, original, late=True)
         assert right > 0, "no changed row was cached, so nothing was tested"
         rewinds = world.cachetail.log.count("gone back in time")
         losses = world.cachetail.log.count("history was lost")

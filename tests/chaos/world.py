@@ -14,6 +14,8 @@ from stack.ports import CLUSTER_BUS_OFFSET
 from . import rows
 
 SETTLE = 1.0
+SLOWEST_READER = 20.0
+LATE = 30.0
 SHARDS = 3
 REDIS_OPTIONS = (
     "cluster-replica-validity-factor 0",  # however stale it is, a replica may be elected
@@ -34,6 +36,9 @@ class World:
         self._mysql_servers = cleanup.enter_context(contextlib.ExitStack())
         # Held by a failover, and by each fault of the replica, which it would turn into another.
         self.replica_lock = threading.Lock()
+        # Held by a restore of the journal, and by each fault of a broker.
+        self.kafka_lock = threading.Lock()
+        self.demoted: MySQL | None = None  # the last source, if it is still up
         self.kafka = Kafka(3)
         self.cluster = Cluster(SHARDS, 1, options=REDIS_OPTIONS)
         with ThreadPoolExecutor() as pool:
@@ -46,7 +51,7 @@ class World:
         self.limits = {name: rng.choice(["2s", "30s"]) for name in ("give_up", "replica")}
         self.cachetail.configure(
             *rows.MAPPINGS,
-            settle=f"{SETTLE * 1000:.0f}ms",
+            settle=[f"{SETTLE:.0f}s", f"{LATE:.0f}s"],
             mysql=self.source.settings(
                 port=self.proxies[self.source].port,
                 replicas=[self.proxies[self.replica].address],
@@ -83,9 +88,12 @@ class World:
         replica.catch_up(self.source)
 
     def promote_replica(self, spare: MySQL) -> None:
-        """The source must be dead. The addresses that cachetail knows move, as names would."""
+        """The source must take no writes. The addresses that cachetail knows move, like names."""
         successor = self.replica
         successor.sql("STOP REPLICA", "RESET REPLICA ALL")
+        if self.demoted:
+            self.demoted.kill()
+        self.demoted = self.source if self.source.running else None
         self.proxies[spare] = self.proxies[successor]
         self.proxies[successor] = self.proxies.pop(self.source)
         self.proxies[successor].target = self.replication.target = successor.port

@@ -1,0 +1,73 @@
+"""A copy of a journal's Kafka topics, which can be put back in their place."""
+
+from collections.abc import Mapping
+from concurrent.futures import Future
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from stack import Kafka, until
+
+from .world import PATIENCE
+
+# The state is copied first, so that it points to no record that the copy lacks.
+POLICIES = {"checkpoint": "compact", "dead-letters": "compact", "invalidations": "delete"}
+
+
+def succeeded(requests: Mapping[str, Future[None]], harmless: int) -> bool:
+    try:
+        for request in requests.values():
+            request.result(PATIENCE)
+    except KafkaException as error:
+        return bool(error.args[0].code() == harmless)
+    return True
+
+
+class Backup:
+    def __init__(self, kafka: Kafka, name: str) -> None:
+        self._settings: dict[str, Any] = {"bootstrap.servers": kafka.bootstrap(), "log_level": 0}
+        self._admin = AdminClient(self._settings)
+        self._policies = {f"{name}.{suffix}": policy for suffix, policy in POLICIES.items()}
+        self._topics = {topic: self._read(topic) for topic in self._policies}
+
+    def _read(self, topic: str) -> list[list[Message]]:
+        count = len(self._admin.list_topics(timeout=PATIENCE).topics[topic].partitions)
+        consumer = Consumer(self._settings | {"group.id": "backup", "enable.partition.eof": True})
+        consumer.assign([TopicPartition(topic, number, 0) for number in range(count)])
+        partitions: list[list[Message]] = [[] for _ in range(count)]
+        unread = set(range(count))
+        while unread:
+            message = consumer.poll(PATIENCE)
+            assert message is not None, f"{topic} cannot be read"
+            if (error := message.error()) is None:
+                partitions[message.partition() or 0].append(message)
+            elif error.code() == KafkaError._PARTITION_EOF:
+                unread.discard(message.partition() or 0)
+        consumer.close()
+        return partitions
+
+    def _renew(self, topic: str) -> None:
+        config = {"cleanup.policy": self._policies[topic], "min.insync.replicas": "2"}
+        design = NewTopic(topic, len(self._topics[topic]), 3, config=config)
+        gone, there = KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_ALREADY_EXISTS
+        until(lambda: succeeded(self._admin.delete_topics([topic]), gone), PATIENCE)
+        until(lambda: succeeded(self._admin.create_topics([design]), there), PATIENCE)
+
+    def restore(self) -> None:
+        """Nothing may be using the journal."""
+        for topic in self._topics:
+            self._renew(topic)
+        producer = Producer(self._settings | {"enable.idempotence": True})
+        failures: list[object] = []
+        for topic, partitions in self._topics.items():
+            for number, messages in enumerate(partitions):
+                for message in messages:
+                    producer.produce(
+                        topic,
+                        message.value(),
+                        message.key(),
+                        number,
+                        on_delivery=lambda error, _: failures.extend(filter(None, [error])),
+                    )
+        assert producer.flush(PATIENCE) == 0 and not failures, failures
