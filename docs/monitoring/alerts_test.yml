@@ -25,6 +25,18 @@ tests:
               summary: cachetail cannot start its roles, or has a stuck thread.
   - interval: 1m
     input_series:
+      - {series: 'cachetail_staleness_seconds{mapping="user"}', values: 5 125 5 5 65+60x9}
+      - {series: 'cachetail_staleness_seconds{mapping="cart"}', values: 5x14}
+    alert_rule_test:
+      - {alertname: CachetailStale, eval_time: 7m}
+      - alertname: CachetailStale
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The proof of freshness has lapsed, so keys may be stale.
+  - interval: 1m
+    input_series:
       - {series: 'cachetail_lag_seconds{stage="tail"}', values: 0 29 29 29 29 60+60x9}
       - {series: 'cachetail_lag_seconds{stage="settle"}', values: 60x14}
     alert_rule_test:
@@ -137,15 +149,3 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A reload was refused, so the running settings are not those in the file.
-  - interval: 1m
-    input_series:
-      - {series: 'cachetail_staleness_seconds{mapping="user"}', values: 5 125 5 5 65+60x9}
-      - {series: 'cachetail_staleness_seconds{mapping="cart"}', values: 5x14}
-    alert_rule_test:
-      - {alertname: CachetailStale, eval_time: 7m}
-      - alertname: CachetailStale
-        eval_time: 8m
-        exp_alerts:
-          - exp_labels: {severity: critical}
-            exp_annotations:
-              summary: The proof of freshness has lapsed, so keys may be stale.

@@ -102,7 +102,7 @@ bool content_same_key(const Template *a, const Template *b)
     return true;
 }
 
-static bool share_a_key(const Mapping *a, const Mapping *b)
+bool mappings_share_a_key(const Mapping *a, const Mapping *b)
 {
     for (size_t i = 0; i < a->key_count; i++)
         for (size_t j = 0; j < b->key_count; j++)
@@ -117,7 +117,7 @@ void content_link(GPtrArray *mappings)
         Mapping *owner = mappings->pdata[i];
         for (size_t j = 0; owner->content && j < mappings->len; j++) {
             Mapping *feeder = mappings->pdata[j];
-            if (feeder != owner && !share_a_key(owner, feeder))
+            if (feeder != owner && !mappings_share_a_key(owner, feeder))
                 continue;
             g_ptr_array_insert(feeder->feeds, feeder == owner ? 0 : -1, owner);
             feeder->primary_after_write |= owner->primary_after_write;

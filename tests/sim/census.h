@@ -44,6 +44,10 @@
     X(REPLICA_LEFT_OUT, "saves with a replica left out")                      \
     X(REPAYMENT, "repayments to replicas")                                    \
     X(HISTORY_LOST, "lost histories")                                         \
+    X(SWITCHOVER, "names of MySQL that moved")                                \
+    X(UNLOGGED, "commits that were not logged")                               \
+    X(MAPPING_RETURN, "mappings that left the file and returned")             \
+    X(RING_CHANGE, "changes of the ring")                                     \
     X(GAP, "cursors that found records lost")                                 \
     X(AMBIGUOUS_WRITE, "writes to the journal that failed and took effect")   \
     X(CRASH, "crashes")                                                       \

@@ -12,6 +12,7 @@
 static struct {
     Freshness *freshness; /* NULL unless it runs */
     char journal_id[16];
+    unsigned generation;
     GArray *scopes; /* the WaitScope of each time that it asked for the binlog's end */
 
     /* Of the step in hand. */
@@ -36,15 +37,16 @@ static void start_afresh(void)
     forget_step();
     freshness_free(prover.freshness);
     g_strlcpy(prover.journal_id, broker_id(), sizeof prover.journal_id);
+    prover.generation = broker_generation();
     prover.freshness = freshness_new(setup.config, prover.journal_id, setup.partitions);
 }
 
-/* The service starts again on a journal that has been lost. */
+/* The service starts again on a journal that has been lost or restored. */
 static bool goes_on(void)
 {
     if (prover.freshness == NULL)
         return false;
-    if (g_str_equal(prover.journal_id, broker_id()))
+    if (prover.generation == broker_generation())
         return true;
     start_afresh();
     agenda_after(SECOND, begin_step, NULL);

@@ -32,6 +32,8 @@ typedef struct {
     Alarm reader;
     ReadAction read;     /* the last one */
     unsigned connection; /* shop_source_connections(), when it connected */
+    Position *left_at;   /* NULL, or the end of a source whose name has moved on */
+    int64_t left_until;
     ShopDump *dump;
     int64_t heartbeat_at;
     bool awaits_commit;
@@ -63,6 +65,7 @@ typedef struct {
 static struct {
     Tailer *life;
     bool has_been_ready;
+    bool lacks_cart;
     int64_t slow_until;
     int64_t lookups_spoilt_until;
 } tailers;
@@ -177,12 +180,29 @@ static bool give_event(Tailer *tailer)
     return true;
 }
 
+/* Until the name is looked at again, the old source answers as if nothing were being written. */
+static bool is_left_behind(const Tailer *tailer)
+{
+    return tailer->left_at != NULL && agenda_now() < tailer->left_until &&
+           tailer->connection + 1 == shop_source_connections();
+}
+
 /* False if the answer is not there yet. */
 static bool ask_mysql(Tailer *tailer)
 {
     const ReadAction *action = &tailer->read;
-    if (action->kind == READ_CONNECT)
+    if (action->kind == READ_CONNECT) {
         tailer->connection = shop_source_connections();
+        tailer->left_at = NULL;
+    }
+    if (is_left_behind(tailer) && action->kind == READ_NEXT_EVENT)
+        return give_event(tailer);
+    if (is_left_behind(tailer) && action->kind == READ_INSPECT) {
+        ReadResult old = {.inspected.end =
+                              action->inspect.wants_end ? position_copy(tailer->left_at) : NULL};
+        source_read_done(tailer->source, agenda_instant(), &old);
+        return true;
+    }
     if (!shop_answers(VISIBILITY_SOURCE) || tailer->connection != shop_source_connections()) {
         tailer->awaits_commit = false;
         fail_read(tailer, "MySQL does not answer");
@@ -193,7 +213,8 @@ static bool ask_mysql(Tailer *tailer)
     case READ_NEXT_EVENT:
         return give_event(tailer);
     case READ_CONNECT:
-        result.server = (ServerFacts){.label = g_strdup("db:3306"), .end = shop_end()};
+        result.server = (ServerFacts){
+            .label = g_strdup("db:3306"), .end = shop_end(), .unlogged = shop_unlogged()};
         break;
     case READ_FETCH_HISTORY:
         result.history = shop_history_facts();
@@ -207,6 +228,8 @@ static bool ask_mysql(Tailer *tailer)
     default:
         g_assert(action->kind == READ_INSPECT);
         result.inspected = (Inspection){.end = action->inspect.wants_end ? shop_end() : NULL};
+        if (action->inspect.wants_unlogged)
+            result.inspected.unlogged = shop_unlogged();
     }
     source_read_done(tailer->source, agenda_instant(), &result);
     return true;
@@ -464,8 +487,10 @@ static void start_tailer(G_GNUC_UNUSED void *data)
     tell("the tail starts");
     Tailer *tailer = tailers.life = agenda_new(Tailer);
     tailer->random = g_rand_new_with_seed(dice_below(UINT32_MAX));
-    tailer->source = source_new(&(SourceSetup){
-        .config = setup.config, .random = tailer->random, .deletes_early = setup.is_one_process});
+    tailer->source =
+        source_new(&(SourceSetup){.config = tailers.lacks_cart ? setup.without_cart : setup.config,
+                                  .random = tailer->random,
+                                  .deletes_early = setup.is_one_process});
     tailer->reader = (Alarm){run_reader, tailer, NEVER};
     tailer->publisher = (Alarm){run_publisher, tailer, NEVER};
     wake_publisher(tailer);
@@ -505,6 +530,25 @@ void tailer_restart(bool is_orderly, int64_t downtime)
         alarm_set(&tailer->reader, agenda_now());
         agenda_after(STOP_PATIENCE, end_tailer, tailer);
     }
+}
+
+void tailer_leave_behind(int64_t duration)
+{
+    Tailer *tailer = tailers.life;
+    if (tailer->connection == shop_source_connections())
+        tailer->left_at = agenda_adopt(shop_end(), (GDestroyNotify)position_free);
+    tailer->left_until = agenda_now() + duration;
+}
+
+void tailer_drop_cart(bool drops)
+{
+    if (tailers.lacks_cart == drops)
+        return;
+    tell("FAULT: the mapping \"cart\" %s the tail's file", drops ? "leaves" : "returns to");
+    tailers.lacks_cart = drops;
+    tailer_restart(dice_percent(80), dice_span(10 * MILLISECOND, SECOND));
+    if (!drops)
+        census_count(SAW_MAPPING_RETURN);
 }
 
 void tailer_slow_dump(int64_t duration)

@@ -39,6 +39,8 @@ static struct {
     bool has_evicted;
     bool has_replaced_server;
     bool has_rebalanced;
+    bool has_restarted;
+    bool has_edited; /* the file, which only the journal remembers */
     bool has_backup; /* that may be restored */
     /* After the journal is lost, only the old watermarks, or the source's mark, show that this is
      * not the first start. */
@@ -139,6 +141,17 @@ static void weigh_rollbacks(void)
         allow_recovery();
 }
 
+/* Until that is stored, a crash makes it take its own mark of the source for an earlier run's. */
+static bool has_stored_its_nodes(void)
+{
+    g_autofree char *name = progress_name(0);
+    g_autoptr(Pb__Progress) progress = progress_unpack(broker_get(name), broker_id());
+    bool has = progress != NULL && progress->n_nodes > 0;
+    for (size_t i = 0; has && i < progress->n_nodes; i++)
+        has = !progress->nodes[i]->is_new;
+    return has;
+}
+
 static void evict_watermarks(void)
 {
     if (incidents.needs_watermarks && !cache_has_source_mark())
@@ -146,6 +159,8 @@ static void evict_watermarks(void)
     CacheServer *server = draw_server();
     cache_evict(server, dice_percent(20));
     incidents.has_evicted = true;
+    if (!has_stored_its_nodes())
+        allow_recovery();
     weigh_rollbacks();
 }
 
@@ -265,6 +280,18 @@ static void fail_over_database(void)
         promise_expect_undoing();
 }
 
+static void switch_over_database(void)
+{
+    tailer_leave_behind(dice_span(100 * MILLISECOND, 6 * SECOND));
+    shop_switch_over();
+}
+
+static void apply_unlogged(void)
+{
+    if (shop_apply_unlogged())
+        promise_allow_all_sweeps();
+}
+
 static void slow_dump(void)
 {
     tailer_slow_dump(dice_span(500 * MILLISECOND, 8 * SECOND));
@@ -327,7 +354,8 @@ static void crash_all(void)
 
 static void lose_journal(void)
 {
-    if ((!cache_has_all_watermarks() && !cache_has_source_mark()) || incidents.needs_watermarks)
+    if ((!cache_has_all_watermarks() && !cache_has_source_mark()) || incidents.needs_watermarks ||
+        incidents.has_edited)
         return;
     crash_all();
     broker_lose_all();
@@ -355,6 +383,10 @@ static void restart_applier(void)
 {
     bool is_orderly = dice_percent(20);
     int64_t downtime = draw_downtime();
+    /* A run begins its pending sweeps again, and its watermarks say so before its progress does. */
+    if (incidents.has_restarted && !is_orderly && census_has_seen(SAW_SWEEP))
+        promise_allow_rewinds();
+    incidents.has_restarted = true;
     applier_restart(dice_below(setup.appliers), is_orderly, downtime);
     if (setup.is_one_process)
         tailer_restart(is_orderly, downtime);
@@ -411,6 +443,30 @@ static void write_by_statement(void)
     shop_run_statement(COMMIT_STATEMENT);
 }
 
+static void restore_mapping(G_GNUC_UNUSED void *data)
+{
+    tailer_drop_cart(false);
+}
+
+static void drop_mapping(void)
+{
+    if (setup.without_cart == NULL || incidents.needs_watermarks)
+        return;
+    incidents.has_edited = true;
+    promise_allow_sweeps(PB__SWEEP__CAUSE__MAPPING_CHANGE);
+    tailer_drop_cart(true);
+    agenda_after(draw_outage(), restore_mapping, NULL);
+}
+
+static void change_ring(void)
+{
+    if (setup.other_ring == NULL || incidents.needs_watermarks)
+        return;
+    incidents.has_edited = true;
+    crash_all();
+    cache_change_ring();
+}
+
 static void resume_sweeps(G_GNUC_UNUSED void *data)
 {
     if (!command_pause_sweeps(false))
@@ -451,7 +507,8 @@ static const IncidentKind fault_kinds[] = {
     {spoil_journal, 20},      {slow_journal, 12},     {drop_records, 8},
     {lose_checkpoint, 2},     {lose_journal, 3},      {restart_applier, 40},
     {restart_tail, 15},       {rebalance, 50},        {move_name, 25},
-    {hold_cache_replica, 60}, {use_backup, 15},
+    {hold_cache_replica, 60}, {use_backup, 15},       {switch_over_database, 20},
+    {apply_unlogged, 6},      {drop_mapping, 30},     {change_ring, 30},
 };
 
 static void draw_kinds(const IncidentKind *kinds, size_t count)
@@ -564,6 +621,7 @@ void incidents_end(void)
     shop_heal();
     broker_heal();
     appliers_blind(0);
+    tailer_drop_cart(false);
     tailer_slow_dump(0);
     tailer_spoil_lookups(0);
     resume_sweeps(NULL);

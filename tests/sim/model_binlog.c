@@ -9,6 +9,7 @@
 #define ROWS_OF_EVENT 500
 
 struct ShopDump {
+    unsigned source_number;
     GtidSet *skipped;
     unsigned next_commit; /* in the log */
     GArray *events;       /* of the commit that is being sent */
@@ -192,7 +193,8 @@ static void add_commit(ShopDump *dump, const ShopCommit *commit)
 ShopDump *shop_dump_new(const Position *from)
 {
     ShopDump *dump = g_new(ShopDump, 1);
-    *dump = (ShopDump){.skipped = gtid_set_copy(from->gtids),
+    *dump = (ShopDump){.source_number = shop_source_number(),
+                       .skipped = gtid_set_copy(from->gtids),
                        .events = g_array_new(false, false, sizeof(Event)),
                        .bytes = g_string_chunk_new(512),
                        .file = name_file()};
@@ -221,7 +223,9 @@ const Event *shop_dump_next(ShopDump *dump)
         if (dump->next_commit == shop_log_length())
             return NULL;
         const ShopCommit *commit = shop_log_at(dump->next_commit);
-        if (gtid_set_contains(dump->skipped, commit->executed))
+        if (commit->gtid.uuid[0] > dump->source_number)
+            return NULL;
+        if (commit->is_unlogged || gtid_set_contains(dump->skipped, commit->executed))
             continue;
         g_array_set_size(dump->events, 0);
         g_string_chunk_clear(dump->bytes);
@@ -257,12 +261,24 @@ Position *shop_end(void)
                      VISIBILITY_SOURCE);
 }
 
+Unlogged shop_unlogged(void)
+{
+    g_autofree char *server = name_server();
+    Position *applied = position_new(FLAVOR_MYSQL, server, NULL, 0);
+    applied->has_gtids = true;
+    for (unsigned i = 0; i < shop_log_length(); i++)
+        if (shop_log_at(i)->is_unlogged)
+            gtid_set_add(applied->gtids, &shop_log_at(i)->gtid);
+    return (Unlogged){applied, .mark = 1};
+}
+
 HistoryFacts *shop_history_facts(void)
 {
     g_autoptr(Position) end = shop_end();
     HistoryFacts *facts = history_facts_new(position_copy(end));
     position_move(facts->applied, "", 0);
     history_facts_add_file(facts, end->file, end->offset);
+    facts->unlogged = shop_unlogged();
     return facts;
 }
 

@@ -21,6 +21,7 @@ const Event *shop_dump_heartbeat(ShopDump *dump);
 /* As server_end(): the file and offset of what is logged, and the GTIDs of what shows. */
 Position *shop_end(void);
 
+Unlogged shop_unlogged(void);
 HistoryFacts *shop_history_facts(void);
 
 /* What a poll that began at `taken_at` finds now. NULL if the server is down. */

@@ -226,7 +226,7 @@ static void log_commit(ShopCommit *commit)
     give_gtid(commit);
     for (size_t server = 0; server <= setup.replicas; server++) {
         int64_t start = MAX(agenda_now(), shop.servers[server].down_until);
-        int64_t lag = draw_lag(server);
+        int64_t lag = commit->is_unlogged && server == VISIBILITY_SOURCE ? 0 : draw_lag(server);
         commit->shows_at[server] = MAX(start + lag, commit->parent->shows_at[server]);
     }
     g_ptr_array_add(shop.log, commit);
@@ -378,6 +378,14 @@ static void show_all_by(size_t server, int64_t time)
     }
 }
 
+static void replace_source(void)
+{
+    shop.servers[VISIBILITY_SOURCE] = (ShopServer){0};
+    show_all_by(VISIBILITY_SOURCE, agenda_now());
+    shop.source_number++;
+    shop.last_gtid_number = 0;
+}
+
 bool shop_fail_over(void)
 {
     /* With semi-sync, the successor also has all that the source has shown. */
@@ -394,12 +402,32 @@ bool shop_fail_over(void)
     for (unsigned i = last_kept + 1; i < shop.log->len; i++)
         ((ShopCommit *)shop.log->pdata[i])->lost_in = shop.source_number + 1;
     g_ptr_array_set_size(shop.log, (int)last_kept + 1);
-    shop.servers[VISIBILITY_SOURCE] = (ShopServer){0};
-    show_all_by(VISIBILITY_SOURCE, agenda_now());
-    shop.source_number++;
-    shop.last_gtid_number = 0;
+    replace_source();
     shop_take_down(VISIBILITY_SOURCE, dice_span(MILLISECOND, SECOND));
     return lost > 0;
+}
+
+void shop_switch_over(void)
+{
+    tell("FAULT: MySQL's name moves, and the old source stays up");
+    replace_source();
+    shop.source_connections++;
+    census_count(SAW_SWITCHOVER);
+}
+
+bool shop_apply_unlogged(void)
+{
+    if (!shop_answers(VISIBILITY_SOURCE) ||
+        shop_last_shown(VISIBILITY_SOURCE) != shop_last_logged())
+        return false;
+    tell("FAULT: the next commit is not in the binlog");
+    ShopCommit *commit = commit_new(COMMIT_ROWS);
+    commit->is_unlogged = true;
+    add_change(commit);
+    commit->looked_up = 0; /* it sweeps instead */
+    log_commit(commit);
+    census_count(SAW_UNLOGGED);
+    return true;
 }
 
 void shop_heal(void)

@@ -58,6 +58,7 @@ typedef struct ShopCommit {
     NameSet touched;   /* whose values it changes */
     NameSet looked_up; /* those of them that only a lookup can find */
     NameSet inserted;  /* users */
+    bool is_unlogged;  /* no dump sends it */
     unsigned lost_in;  /* the number of the first source that lacks it, or 0 */
 } ShopCommit;
 
@@ -115,5 +116,11 @@ void shop_delay(size_t server, int64_t lag, int64_t duration);
 
 /* The new source has all that any replica has shown. Returns whether it lacks anything. */
 bool shop_fail_over(void);
+
+/* The same with nothing lost. The old source stays up for the connections that it has. */
+void shop_switch_over(void);
+
+/* It applies another server's commit, without log_slave_updates. False if it cannot just now. */
+bool shop_apply_unlogged(void);
 
 void shop_heal(void);

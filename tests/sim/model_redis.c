@@ -600,6 +600,21 @@ static CacheServer *copy_server(const CacheServer *server)
     return copy;
 }
 
+void cache_change_ring(void)
+{
+    tell("FAULT: the ring changes, for readers and in the file");
+    Config *former = setup.config;
+    setup.config = setup.other_ring;
+    setup.other_ring = former;
+    change_topology();
+    /* What comes within reach is no earlier wait's fault. */
+    for (unsigned i = 0; i < setup.cache_servers; i++)
+        for (CacheServer *copy = &cache.servers[i]; copy != NULL; copy = copy->lagging_replica)
+            for (unsigned name = 0; name < keyspace_count(); name++)
+                copy->values[name].restored_at = agenda_now();
+    census_count(SAW_RING_CHANGE);
+}
+
 bool cache_move_name(CacheServer *server)
 {
     if (!redis_goes_by_name(&setup.config->redis))

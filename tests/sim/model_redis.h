@@ -91,6 +91,9 @@ bool cache_roll_back(CacheServer *server, bool is_failover);
 /* The same, but the old server stays up for the connections that it has. */
 bool cache_move_name(CacheServer *server);
 
+/* Swaps setup.config and setup.other_ring. */
+void cache_change_ring(void);
+
 /* Its replica gets nothing for a while, and stays connected. */
 void cache_hold_replica(CacheServer *server, int64_t duration);
 

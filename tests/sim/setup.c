@@ -11,6 +11,10 @@
 /* With keys this long, a few thousand rows fill a node's queue. */
 #define BALLAST_LENGTH 120
 
+#define CART_MAPPING                                                            \
+    ",\n  { name = \"cart\"; table = \"shop.cart\"; key = \"cart:{user_id}\"; " \
+    "field = \"{product_id}\"; }"
+
 HistorySetup setup;
 
 static void append_duration(GString *text, const char *name, int64_t least, int64_t most)
@@ -100,8 +104,7 @@ static void draw_mappings(GString *text, RedisMode mode)
                         ",\n  { name = \"pages\"; table = \"shop.products\"; "
                         "key = \"cat:{category}:page:{*}\"; spare = [\"cat:*:page:pinned\"]; }");
     if (setup.has_table[SHOP_CART])
-        g_string_append(text, ",\n  { name = \"cart\"; table = \"shop.cart\"; "
-                              "key = \"cart:{user_id}\"; field = \"{product_id}\"; }");
+        g_string_append(text, CART_MAPPING);
     if (setup.has_table[SHOP_RIGHTS])
         g_string_append(
             text,
@@ -147,6 +150,12 @@ static Config *load_config(const GString *text)
     return agenda_adopt(config, (GDestroyNotify)config_free);
 }
 
+static Config *load_edited(const GString *text, const char *from, const char *to)
+{
+    g_autoptr(GString) edited = g_string_new(text->str);
+    return g_string_replace(edited, from, to, 1) > 0 ? load_config(edited) : NULL;
+}
+
 void setup_draw(void)
 {
     setup = (HistorySetup){0};
@@ -169,4 +178,6 @@ void setup_draw(void)
          setup.denies_own_keys ? "; Redis denies cachetail*" : "",
          setup.drops_released ? "; the journal drops what is released" : "", text->str);
     setup.config = load_config(text);
+    setup.without_cart = load_edited(text, CART_MAPPING, "");
+    setup.other_ring = load_edited(text, "ring = ", "hash = \"md5\"; ring = ");
 }

@@ -27,6 +27,9 @@ typedef enum {
 
 typedef struct {
     Config *config;
+    /* Edited files, or NULL. */
+    Config *without_cart;
+    Config *other_ring;
     unsigned partitions;
     unsigned replicas;
     unsigned cache_servers; /* on a cluster, the last starts with no slot */

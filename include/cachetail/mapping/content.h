@@ -47,6 +47,9 @@ void content_link(GPtrArray *mappings);
 /* Whether two templates differ only in what their placeholders are. */
 bool content_same_key(const Template *a, const Template *b);
 
+/* Whether they have such a pair of templates. A key is then only as fresh as both keep it. */
+bool mappings_share_a_key(const Mapping *a, const Mapping *b);
+
 /* Whether a change to a column of the mapping's table may alter a value that it feeds. Errs towards
  * true. */
 bool content_may_read(const Mapping *mapping, const char *column);

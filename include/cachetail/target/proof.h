@@ -44,9 +44,9 @@ typedef enum {
  * and lasts until the next round. */
 ProofState proof_end_round(Proof *proof, const char **pending);
 
-/* After a round, of a proof whose scope is every mapping: whether it holds for this one. With "",
+/* After a round, of a proof whose scope is every mapping: whether it holds for this one. With NULL,
  * whether only the sweeps and letters of particular mappings are pending. */
-bool proof_holds_for(const Proof *proof, const char *mapping);
+bool proof_holds_for(const Proof *proof, const Mapping *mapping);
 
 /* Once it holds for some mapping: from each node's label to the identity of the server that was
  * found healthy, or to "" if there were several. */

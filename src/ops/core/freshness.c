@@ -1,6 +1,6 @@
 #include "cachetail/ops/freshness.h"
 
-#include "cachetail/mapping/mapping.h"
+#include "cachetail/mapping/content.h"
 
 #define LONGEST_INTERVAL (5 * SECOND)
 #define SHORTEST_PAUSE (100 * MILLISECOND)
@@ -152,20 +152,34 @@ bool freshness_take_checkpoint(Freshness *freshness, int64_t asked_at, const Pos
     }
 }
 
+/* Returns whether the tail vouches for each mapping, and for all that share a key with it. */
+static bool *take_catalog(Freshness *freshness, const Pb__Catalog *catalog)
+{
+    const GPtrArray *mappings = freshness->config->mappings;
+    for (size_t i = 0; i < mappings->len; i++)
+        g_clear_pointer(&freshness->mappings[i].fault, g_free);
+    for (size_t i = 0; i < mappings->len; i++) {
+        g_autoptr(GError) fault = NULL;
+        if (catalog_is_complete(catalog, mappings->pdata[i], &fault))
+            continue;
+        for (size_t j = 0; j < mappings->len; j++)
+            if (freshness->mappings[j].fault == NULL &&
+                mappings_share_a_key(mappings->pdata[i], mappings->pdata[j]))
+                freshness->mappings[j].fault = g_strdup(fault->message);
+    }
+    bool *is_vouched_for = g_new(bool, mappings->len);
+    for (size_t i = 0; i < mappings->len; i++)
+        is_vouched_for[i] = freshness->mappings[i].fault == NULL;
+    return is_vouched_for;
+}
+
 bool freshness_take_history(Freshness *freshness, const Checkpoint *checkpoint,
                             const HistoryFacts *history, const Pb__Catalog *catalog, GError **error)
 {
     ProofRound *round = g_steal_pointer(&freshness->reached);
     if (!checkpoint_goes_on(checkpoint, history, error))
         return false;
-    const GPtrArray *mappings = freshness->config->mappings;
-    round->is_vouched_for = g_new(bool, mappings->len);
-    for (size_t i = 0; i < mappings->len; i++) {
-        g_autoptr(GError) fault = NULL;
-        round->is_vouched_for[i] = catalog_is_complete(catalog, mappings->pdata[i], &fault);
-        g_free(freshness->mappings[i].fault);
-        freshness->mappings[i].fault = fault != NULL ? g_strdup(fault->message) : NULL;
-    }
+    round->is_vouched_for = take_catalog(freshness, catalog);
     round->state = ROUND_AWAITS_BARRIERS;
     round->proof = proof_new(freshness->config, freshness->journal_id, freshness->partitions,
                              (ProofScope){0}, NEVER);
@@ -203,7 +217,7 @@ static bool take_proof(Freshness *freshness, const ProofRound *round, bool *is_n
         if (!round->is_vouched_for[i] ||
             (known->servers != NULL && known->proved_at >= round->began_at))
             continue;
-        if (!proof_holds_for(round->proof, ((const Mapping *)mappings->pdata[i])->name)) {
+        if (!proof_holds_for(round->proof, mappings->pdata[i])) {
             has_more = true;
             continue;
         }
@@ -228,7 +242,7 @@ bool freshness_take_progress(Freshness *freshness, Pb__Progress *const *progress
             proof_take(round->proof, progress[partition], time);
         const char *pending = NULL;
         proof_end_round(round->proof, &pending);
-        bool holds = proof_holds_for(round->proof, "");
+        bool holds = proof_holds_for(round->proof, NULL);
         round->state = holds ? ROUND_PARTLY_PROVED : ROUND_AWAITS_PASSES;
         bool is_kept = holds ? take_proof(freshness, round, &is_newer) : !is_overtaken;
         is_overtaken |= holds;

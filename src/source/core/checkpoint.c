@@ -2,6 +2,7 @@
 
 #include "cachetail/base/error.h"
 #include "cachetail/base/message.h"
+#include "cachetail/mapping/content.h"
 #include "cachetail/mapping/mapping.h"
 #include "cachetail/schema/schema.h"
 
@@ -168,10 +169,11 @@ bool checkpoint_is_complete(const Checkpoint *checkpoint, const HistoryFacts *hi
         return false;
     /* The catalog is stored before its checkpoint, and after the sweeps that end a backlog. */
     Pb__Catalog *stored = catalog_unpack_mappings(catalog);
+    const Mapping *wanted = mapping != NULL ? config_find_mapping(config, mapping, NULL) : NULL;
     bool is_complete = true;
-    for (unsigned i = 0; is_complete && stored != NULL && i < config->mappings->len; i++) {
+    for (unsigned i = 0; is_complete && i < config->mappings->len; i++) {
         const Mapping *each = config->mappings->pdata[i];
-        if (mapping == NULL || g_str_equal(mapping, each->name))
+        if (wanted == NULL || mappings_share_a_key(wanted, each))
             is_complete = catalog_is_complete(stored, each, error);
     }
     pb__catalog__free_unpacked(stored, NULL);

@@ -303,8 +303,12 @@ ChangeSet *outbox_changes(Outbox *outbox, const BinlogCursor *cursor)
     if (is_new)
         open->first_commit = cursor->time;
     open->last_commit = cursor->time;
-    if (cursor->id == TRANSACTION_NONE)
+    if (G_UNLIKELY(cursor->id == TRANSACTION_NONE)) {
+        /* A sweep before the first transaction is for what an earlier run has passed over. */
+        position_free(open->position);
+        open->position = position_copy(cursor->at);
         return &open->changes;
+    }
     if (open->position == NULL)
         open->position = position_new(cursor->at->flavor, NULL, NULL, 0);
     binlog_cursor_extend(cursor, open->position, is_new);

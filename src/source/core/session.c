@@ -366,13 +366,15 @@ static void choose_action(Source *source, ReadAction *action)
         *action = (ReadAction){READ_OPEN_DUMP, .dump = {source->cursor->at, source->silences}};
         break;
     case SESSION_FOLLOWING:
+        /* At once, since another server's position costs each batch its own file and offset. */
+        if (G_UNLIKELY(source->ahead->len > 0) && !source->cursor->in_transaction)
+            forget_reached(source);
         if (advance_follower(source, action))
             action->kind = READ_NEXT_EVENT;
         break;
     case SESSION_SHOWING_PROGRESS:
         if (!advance_follower(source, action))
             break;
-        forget_reached(source);
         if (outbox_wants_checkpoint(source->outbox))
             follower_checkpoint(&source->follower);
         *action = (ReadAction){READ_SHOW_PROGRESS,

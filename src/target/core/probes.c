@@ -282,6 +282,8 @@ static void sweep_node(Target *target, Partition *partition, NodeWatermark *mark
     if (verdict == WATERMARK_FOREIGN) {
         finding = "has the watermark of another journal";
         replace_text(&mark->swept_for, mark->found.watermark);
+    } else if (verdict == WATERMARK_UNSWEPT) {
+        finding = "awaits a sweep that was called for elsewhere, or before a restore";
     } else if (verdict == WATERMARK_INHERITED) {
         finding = "shows that this source was followed before, with other state or another name";
         scope = (NodeScope){0};
@@ -309,21 +311,9 @@ static void take_healthy(Target *target, Partition *partition, NodeWatermark *ma
     }
 }
 
-/* In a rebalance, another process may have met this server first, called for its sweep, and written
- * the watermark. Our progress may then replace that one's, and must hold `wait` back as well. */
-static void adopt_recovery(Target *target, Partition *partition, const NodeWatermark *mark,
-                           const char *found)
-{
-    Watermark watermark;
-    if (!mark->is_new && found != NULL && !g_str_equal(found, mark->believed.watermark) &&
-        watermark_parse(found, target->journal_id, &watermark))
-        recoveries_adopt(target, partition, watermark.recovery_end);
-}
-
 static void judge(Target *target, Partition *partition, NodeWatermark *mark, const ProbeJob *probe)
 {
     const Node *node = probe->job.node;
-    adopt_recovery(target, partition, mark, probe->found);
     /* A server that comes back to its label has missed what went to the other meanwhile. One that
      * is a ring's node already has had only its own share of the keys. */
     const char *known_as =
@@ -336,6 +326,7 @@ static void judge(Target *target, Partition *partition, NodeWatermark *mark, con
         .terms = &partition->watermarks->terms,
         .journal = target->journal_id,
         .repayments = partition->repayments_begun,
+        .recovery_end = partition->recovery_end,
         .old_identity = mark->believed.identity,
         .old_watermark = mark->believed.watermark,
         .acknowledged = MIN(mark->acknowledged, partition->next[PASS_SETTLE]),

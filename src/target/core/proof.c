@@ -1,5 +1,6 @@
 #include "cachetail/target/proof.h"
 
+#include "cachetail/mapping/content.h"
 #include "cachetail/target/jobs.h"
 
 #include <inttypes.h>
@@ -9,8 +10,9 @@
 #define BARRIER_INTERVAL (5 * SECOND)
 
 struct Proof {
+    const Config *config;
     const char *journal_id;
-    const char *mapping;
+    const Mapping *mapping; /* NULL for all */
     bool all_passes;
     int64_t delay;
     int64_t deadline;
@@ -47,15 +49,17 @@ Proof *proof_new(const Config *config, const char *journal_id, unsigned partitio
                  ProofScope scope, int64_t deadline)
 {
     Proof *proof = g_new(Proof, 1);
-    *proof = (Proof){.journal_id = journal_id,
-                     .mapping = scope.mapping,
-                     .all_passes = scope.all_passes,
-                     .delay = scope.all_passes ? config->last_delay : config->settle,
-                     .deadline = deadline,
-                     .count = partitions,
-                     .is_done = g_new0(bool, partitions),
-                     .pending = g_string_new(NULL),
-                     .servers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+    *proof = (Proof){
+        .config = config,
+        .journal_id = journal_id,
+        .mapping = scope.mapping != NULL ? config_find_mapping(config, scope.mapping, NULL) : NULL,
+        .all_passes = scope.all_passes,
+        .delay = scope.all_passes ? config->last_delay : config->settle,
+        .deadline = deadline,
+        .count = partitions,
+        .is_done = g_new0(bool, partitions),
+        .pending = g_string_new(NULL),
+        .servers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     begin_round(proof);
     return proof;
 }
@@ -109,9 +113,17 @@ G_GNUC_PRINTF(2, 3) static void note_pending(Proof *proof, const char *format, .
         g_string_append_printf(proof->pending, "%s%s", proof->pending->len > 0 ? "; " : "", text);
 }
 
+static bool concerns(const Proof *proof, const char *name, const Mapping *mapping)
+{
+    if (name[0] == '\0')
+        return true;
+    const Mapping *named = config_find_mapping(proof->config, name, NULL);
+    return named == NULL || mappings_share_a_key(named, mapping);
+}
+
 static bool counts(const Proof *proof, const char *mapping)
 {
-    return proof->mapping == NULL || mapping[0] == '\0' || g_str_equal(mapping, proof->mapping);
+    return proof->mapping == NULL || concerns(proof, mapping, proof->mapping);
 }
 
 static void hold_back(Proof *proof, const char *mapping)
@@ -238,7 +250,9 @@ static bool check_redis_replicas(Proof *proof, const Pb__Replicated *replicated,
                     check_delay(proof, theirs, end) && check_sweeps(proof, theirs->sweeps, end) &&
                     check_replicas(proof, theirs, end) && count_letters(proof, theirs) == 0;
     g_string_truncate(proof->pending, said);
-    if (!is_clear)
+    if (!is_clear && replicated->slowest[0] == '\0')
+        note_pending(proof, "a Redis node has yet to say whether it has replicas");
+    else if (!is_clear)
         note_pending(proof, "Redis's replica %s has not acknowledged the deletes",
                      replicated->slowest);
     return is_clear;
@@ -306,10 +320,16 @@ ProofState proof_end_round(Proof *proof, const char **pending)
     return state;
 }
 
-bool proof_holds_for(const Proof *proof, const char *mapping)
+bool proof_holds_for(const Proof *proof, const Mapping *mapping)
 {
-    return !g_hash_table_contains(proof->last_held_back, "") &&
-           !g_hash_table_contains(proof->last_held_back, mapping);
+    if (mapping == NULL)
+        return !g_hash_table_contains(proof->last_held_back, "");
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, proof->last_held_back);
+    for (void *name; g_hash_table_iter_next(&each, &name, NULL);)
+        if (concerns(proof, name, mapping))
+            return false;
+    return true;
 }
 
 GHashTable *proof_servers(const Proof *proof)

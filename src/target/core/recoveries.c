@@ -82,34 +82,6 @@ void recoveries_follow_ring(Target *target, Partition *partition, const char *fo
     partition->recoveries++;
 }
 
-typedef struct {
-    LoadJob load;
-    int64_t end;
-} AdoptionJob;
-
-static void finish_adoption(G_GNUC_UNUSED Target *target, Job *base)
-{
-    AdoptionJob *job = (AdoptionJob *)base;
-    Partition *partition = base->owner;
-    if (base->error != NULL || job->end <= job->load.end)
-        partition->recovery_end = MAX(partition->recovery_end, job->end);
-    partition->recoveries--;
-    partition->has_changed = true;
-    g_clear_pointer(&job->load.progress, g_bytes_unref);
-    partition_unref(partition);
-}
-
-/* An offset past the end of partition 0 is from before a restore, and would never be reached. */
-void recoveries_adopt(Target *target, Partition *partition, int64_t end)
-{
-    if (end <= partition->recovery_end)
-        return;
-    AdoptionJob *job = job_new(sizeof *job, JOB_LOAD, finish_adoption, partition_ref(partition));
-    job->end = end;
-    partition->recoveries++;
-    actions_run(target, &job->load.job);
-}
-
 static void finish_append(Target *target, Job *job)
 {
     Recovery *recovery = job->owner;

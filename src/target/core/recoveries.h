@@ -17,7 +17,4 @@ void recoveries_add(Target *target, Partition *partition, NodeScope scope, const
  * elsewhere now, each node is swept of those that were not its own: no delete has reached them. */
 void recoveries_follow_ring(Target *target, Partition *partition, const char *former);
 
-/* Has the partition wait for a sweep that another process has called for, which ends at `end`. */
-void recoveries_adopt(Target *target, Partition *partition, int64_t end);
-
 void recoveries_tend(Target *target);

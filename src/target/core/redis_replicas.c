@@ -16,15 +16,16 @@ static bool may_have_replicas(const Node *node)
     return node->replicas.arrival == 0 || node->replicas.slowest[0] != '\0';
 }
 
-/* The first whose replicas may lack what that progress stands for, or NULL. */
-static const Node *find_lagging(const Target *target, uint64_t number)
+/* A replica that may lack what that progress stands for: its address, or "" if a node has yet to
+ * say which it has. Otherwise NULL. */
+static const char *find_lagging(const Target *target, uint64_t number)
 {
     for (size_t i = 0; i < nodes_count(target); i++) {
         const Node *node = nodes_at(target, (int)i);
         if (may_have_replicas(node) && node->replicas.reached < number)
-            return node;
+            return node->replicas.slowest;
     }
-    return NULL;
+    return nodes_topology(target) == NULL ? "" : NULL;
 }
 
 void redis_replicas_take(Target *target, Node *node, uint64_t mark, const RedisReplication *found)
@@ -62,7 +63,7 @@ bool redis_replicas_want_probe(Target *target, const Node *node)
 
 void redis_replicas_save(Target *target, Partition *partition, GString *progress)
 {
-    const Node *any = find_lagging(target, UINT64_MAX);
+    const char *any = find_lagging(target, UINT64_MAX);
     if (any == NULL)
         return;
     Bytes replicated =
@@ -71,10 +72,10 @@ void redis_replicas_save(Target *target, Partition *partition, GString *progress
         partition->set_aside = g_bytes_new(progress->str, progress->len);
         partition->set_aside_number = ++target->progresses_set_aside;
     }
-    const Node *lagging = find_lagging(target, partition->set_aside_number);
+    const char *lagging = find_lagging(target, partition->set_aside_number);
     Pb__Replicated message = PB__REPLICATED__INIT;
     message.progress = (ProtobufCBinaryData){replicated.len, (uint8_t *)replicated.data};
-    message.slowest = (char *)(lagging != NULL ? lagging : any)->replicas.slowest;
+    message.slowest = (char *)(lagging != NULL ? lagging : any);
     Pb__Progress piece = PB__PROGRESS__INIT;
     piece.replicated = &message;
     message_append(progress, &piece.base);

@@ -17,6 +17,7 @@ typedef struct {
     int64_t number;
     int64_t settled;
     int64_t repayments;
+    int64_t recovery_end;
 } Term;
 
 struct Terms {
@@ -30,6 +31,9 @@ Terms terms_begin(const Pb__Progress *stored, GRand *random);
 
 /* Lowers the watermark to what it counts for. False if its term is not one of these. */
 bool terms_limit(const Terms *terms, Watermark *watermark);
+
+/* The recovery_end with which that earlier term ended. For any other, `present`. */
+int64_t terms_recovery_end(const Terms *terms, int64_t number, int64_t present);
 
 /* Adds `term` and `earlier_terms` to a packed pb.Progress. */
 void terms_save(const Terms *terms, GString *progress);

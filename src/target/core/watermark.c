@@ -89,6 +89,12 @@ WatermarkVerdict watermark_judge(const WatermarkEvidence *evidence)
     Watermark found;
     if (!watermark_parse(evidence->watermark, evidence->journal, &found))
         return judge_foreign(evidence);
+    /* In a rebalance, our progress may replace that of the process which called for the sweep. And
+     * a restore may have lost the sweep, and used its offset again. */
+    if (!evidence->is_new && !g_str_equal(evidence->watermark, evidence->old_watermark) &&
+        found.recovery_end >
+            terms_recovery_end(evidence->terms, found.term, evidence->recovery_end))
+        return (WatermarkVerdict){.kind = WATERMARK_UNSWEPT};
     bool is_of_our_history = terms_limit(evidence->terms, &found);
     if (has_kept_everything(evidence, &found))
         return (WatermarkVerdict){.kind = WATERMARK_HEALTHY};

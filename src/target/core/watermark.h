@@ -26,6 +26,7 @@ typedef struct {
     const char *journal;
     const Terms *terms;
     int64_t repayments; /* those that have begun */
+    int64_t recovery_end;
 
     const char *old_identity;  /* "" if it has never been seen */
     const char *old_watermark; /* "" if it had none */
@@ -45,6 +46,7 @@ typedef enum {
     WATERMARK_REWIND,
     WATERMARK_FOREIGN,   /* sweep: the watermark is another journal's */
     WATERMARK_INHERITED, /* sweep all nodes: another journal has followed our source before */
+    WATERMARK_UNSWEPT,   /* sweep: the watermark relies on a sweep that we know nothing of */
     WATERMARK_VANISHED,  /* sweep: another server, and nothing says how far back it is */
 } WatermarkVerdictKind;
 

@@ -128,9 +128,9 @@ def test_a_redis_that_goes_back_in_time_gets_the_rows_again(mysql, redis, open_s
 def test_rows_that_were_dead_letters_are_added_by_the_replay(mysql, redis, cachetail, own):
     create_users(mysql)
     proxy = own(Proxy(redis.port))
-    serve = own(Serve(cachetail.configure(users(bloom=True))))
+    serve = own(Serve(cachetail.configure(users(bloom=True)), alone=True))
     cachetail.start(redis={"port": proxy.port}, retry={"give_up_after": "200ms"})
-    cachetail.wait()
+    serve.await_proof()
     shop = Shop(mysql, redis.client, cachetail, serve)
     shop.await_filter()
 
@@ -159,7 +159,8 @@ def test_a_filter_that_nothing_feeds_is_neither_kept_nor_built(mysql, redis, cac
     until(lambda: not redis.client.exists(shop.filter))
 
     cachetail.configure(users(bloom=True))
-    assert "no `cachetail run` is feeding it" in cachetail.run("warm", "user", status=1).stderr
+    assert "has not loaded it as it is now" in cachetail.run("warm", "user", status=1).stderr
+    cachetail.configure(users())
     add_users(mysql, [2000])
     shop.assert_true()
 

@@ -167,7 +167,7 @@ def test_a_request_past_the_limits_is_refused(serve):
 
 def test_strangers_cannot_take_the_places_of_clients(mysql, cachetail, own):
     create_users(mysql)
-    serve = own(Serve(cachetail.configure(NAMES), max_clients=2))
+    serve = own(Serve(cachetail.configure(NAMES), alone=True, max_clients=2))
     strangers = [serve.raw(log_in=False) for _ in range(2)]
     members = [serve.raw(), serve.raw()]
 
@@ -182,7 +182,8 @@ def test_tls(mysql, redis, cachetail, own, tmp_path):
     authority = Authority(tmp_path)
     issued = authority.issue()
     files = {"cert_file": issued.cert_file, "key_file": issued.key_file}
-    serve = own(Serve(cachetail.configure(NAMES), tls=files | {"ca_file": authority.ca_file}))
+    tls = files | {"ca_file": authority.ca_file}
+    serve = own(Serve(cachetail.configure(NAMES), alone=True, max_staleness="never", tls=tls))
     redis.client.set("name:2", "x" * 3_000_000)
     trust = {"ssl": True, "ssl_ca_certs": authority.ca_file}
 
@@ -201,7 +202,7 @@ def test_only_a_unix_socket_may_lack_a_password(mysql, cachetail, own):
     assert "needs a password" in cachetail.run("check", "--offline", status=2).stderr
 
     path = cachetail.directory / "serve.sock"
-    serve = own(Serve(cachetail, listen=path, password=None))
+    serve = own(Serve(cachetail, alone=True, listen=path, password=None))
     assert "Address already in use" in cachetail.run("serve", status=2).stderr
     serve.process.kill()
     serve.process.start()

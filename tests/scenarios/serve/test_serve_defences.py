@@ -8,6 +8,7 @@ import redis as redis_py
 
 from stack import MySQL, Proxy, Redis, Sentinels, Serve, until
 from support.serve import (
+    attempt,
     add_users,
     counting_selects,
     create_users,
@@ -252,18 +253,12 @@ def test_past_the_cap_misses_fail_at_once_and_hits_go_on(mysql, redis, cachetail
     assert serve.counts("user")["refusals"] == 1
 
 
-def attempt(serve, key):
-    try:
-        return name_of(serve.client.get(key))
-    except redis_py.ResponseError as error:
-        return str(error)
-
-
 def test_the_breaker_opens_while_mysql_is_away(mysql, redis, cachetail, own):
     create_users(mysql)
     proxy = own(Proxy(mysql.port))
+    own(Serve(cachetail.configure(users(), mysql={"port": proxy.port})))  # for its proof
     proxy.cut()
-    serve = own(Serve(cachetail.configure(users(), mysql={"port": proxy.port})))
+    serve = own(Serve(cachetail, alone=True))
     assert "could not be read yet" in attempt(serve, "user:1")
     proxy.heal()
     until(lambda: attempt(serve, "user:1") == "name1")

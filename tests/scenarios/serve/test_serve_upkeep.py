@@ -66,7 +66,7 @@ def test_a_reload_with_a_key_that_fits_no_certificate_keeps_the_old_server(
     authority, metrics = Authority(tmp_path), own(Metrics())
     issued = authority.issue()
     tls = {"cert_file": issued.cert_file, "key_file": issued.key_file}
-    serve = own(Serve(cachetail.configure(users()), tls=tls, metrics=metrics.address))
+    serve = own(Serve(cachetail.configure(users()), alone=True, tls=tls, metrics=metrics.address))
 
     shutil.copy(authority.issue().cert_file, issued.cert_file)
     assert_not_reloaded(serve, metrics, "key values mismatch")
@@ -170,6 +170,7 @@ def test_loads_keep_no_connection_to_a_shard_that_has_ended(mysql, new_cachetail
     create_users(mysql, 100)
     cluster = own(Cluster(3))
     serve = own(Serve(new_cachetail(mysql=mysql, redis=cluster).configure(users()), max_loads=1))
+    serve.run.stop()
 
     def connections():
         return sum(len(node.client.client_list()) for node in cluster.nodes)

@@ -6,7 +6,15 @@ import pytest
 
 from stack import Cluster, Proxy, Redis, Serve, mapping, until
 from support.monitoring import Metrics
-from support.serve import add_users, counting_selects, create_users, make_local, name_of, users
+from support.serve import (
+    add_users,
+    attempt,
+    counting_selects,
+    create_users,
+    make_local,
+    name_of,
+    users,
+)
 from support.target import allow
 
 CARDS = mapping("users", "card:{id}", "card", fields=["id", "name"], format="hash")
@@ -82,14 +90,15 @@ def test_without_mysql_it_answers_with_what_it_has(mysql, redis, new_cachetail, 
     getattr(link, outage)()
     mysql.sql(RENAME)
     await_lapse(serve)
+    assert [*map(name_of, serve.client.mget("user:1", "user:9"))] == ["name1", None]
     for _ in range(5):
-        assert [*map(name_of, serve.client.mget("user:1", "user:9"))] == ["name1", None]
-    assert serve.client.info()["stale_answers"] == 10
+        assert name_of(serve.client.get("user:1")) == "name1"
+    assert serve.client.info()["stale_answers"] == 7
     assert serve.counts("user")["refusals"] == 0
 
     link.cut()
     link.heal()
-    until(lambda: name_of(serve.client.get("user:1")) == "new")
+    until(lambda: attempt(serve, "user:1") == "new")
 
 
 def test_nothing_is_stored_before_run_follows_the_mapping(mysql, redis, cachetail, own):
@@ -143,7 +152,7 @@ def test_a_dead_letter_ages_only_its_own_mapping(mysql, redis, cachetail, own, j
     create_users(mysql)
     metrics = own(Metrics())
     cachetail.configure(users(), CARDS, metrics=metrics.address, retry={"give_up_after": "100ms"})
-    cachetail.configure(redis=allow(redis, "~user:*", "~card:2"))
+    cachetail.configure(redis=allow(redis, "~user:*", "~card:2", "~cachetail*"))
     serve = own(Serve(cachetail, max_staleness="1s"))
 
     mysql.sql("UPDATE users SET name = 'new' WHERE id = 1")

@@ -3,6 +3,8 @@
 import contextlib
 import json
 
+import redis
+
 from stack import mapping, until
 
 
@@ -64,3 +66,11 @@ def read_to_end(link):
         while chunk := link.recv(1 << 16):
             received += chunk
     return received
+
+
+def attempt(serve, key):
+    """The name in the key's value, or the error."""
+    try:
+        return name_of(serve.client.get(key))
+    except redis.ResponseError as error:
+        return str(error)

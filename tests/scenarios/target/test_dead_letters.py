@@ -104,6 +104,7 @@ def test_wait_for_one_mapping_ignores_the_others(mysql, redis, cachetail, journa
         USERS,
         mapping("orders", "order:{id}"),
         mapping("tags", "tag:{id}"),
+        mapping("users", "order:{version}", "buyers", when={"id": 2}),
         redis=allow(redis, "~cachetail*", "~user:*", "~tag:*"),
     )
     redis.plant("user:1", "order:1", "tag:1")
@@ -114,7 +115,8 @@ def test_wait_for_one_mapping_ignores_the_others(mysql, redis, cachetail, journa
 
     cachetail.run("wait", "--mapping", "users")
     assert redis.keys() == {"order:1", "tag:1"}
-    assert "1 dead letter" in cachetail.run("wait", "--mapping", "orders", status=1).stderr
+    for sharer in "orders", "buyers":
+        assert "1 dead letter" in cachetail.run("wait", "--mapping", sharer, status=1).stderr
     paused = cachetail.run("wait", "--mapping", "tags", "--timeout", "2s", status=1)
     assert '"tags" is paused' in paused.stderr
 

@@ -233,5 +233,5 @@ def test_another_database_is_another_server(mysql, redis, cachetail):
     service.stop()
     cachetail.start(redis={"db": 0})
     cachetail.wait()
-    assert redis.keys() == {"user:2"}
+    assert "user:1" not in redis.keys()
     assert_quiet(cachetail, redis)

@@ -119,8 +119,11 @@ def test_a_snapshot_from_before_the_first_start_is_swept(mysql, redis, cachetail
 @pytest.mark.parametrize("kind", ["ring", "all"])
 def test_a_rewind_touches_only_the_node_that_went_back(mysql, own, new_cachetail, kind):
     nodes = fallen, steady = own(Redis()), own(Redis())
-    suffix = ":1" if kind == "ring" else ""
-    cachetail = new_cachetail(mysql=mysql, redis={kind: [n.address + suffix for n in nodes]})
+    # With aliases, the ports do not decide which node has the keys that change.
+    listed = [
+        f"{node.address}:1 n{n}" if kind == "ring" else node.address for n, node in enumerate(nodes)
+    ]
+    cachetail = new_cachetail(mysql=mysql, redis={kind: listed})
     cachetail.start(USERS)
     cachetail.wait()
     fallen.plant(*keys_of(EVERYONE))
