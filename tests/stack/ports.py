@@ -23,6 +23,8 @@ class Port:
                 self._claim.bind(f"\0cachetail-port-{number}")
                 for needed in (number, number + CLUSTER_BUS_OFFSET):
                     with socket.socket() as probe:
+                        # Another thread's fork may keep it open until the server binds.
+                        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                         probe.bind((HOST, needed))
             except OSError:
                 self.release()
