@@ -81,7 +81,7 @@ static void print_backlog(const json_t *status)
     terminal_print(TINT_BOLD, "\nOutstanding\n");
     print_count("sweeps", json_object_get(sweeps, "pending"), TINT_WARN, more);
     print_count("dead letters", json_object_get(status, "dead_letters"), TINT_BAD, "");
-    print_count("late replicas", json_object_get(status, "owed_replicas"), TINT_BAD, "");
+    print_count("replicas", json_object_get(status, "owed_replicas"), TINT_BAD, "");
     print_count("bad mappings", json_object_get(status, "broken_mappings"), TINT_BAD, "");
 }
 
