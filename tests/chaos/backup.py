@@ -33,17 +33,19 @@ class Backup:
 
     def _read(self, topic: str) -> list[list[Message]]:
         count = len(self._admin.list_topics(timeout=PATIENCE).topics[topic].partitions)
-        consumer = Consumer(self._settings | {"group.id": "backup", "enable.partition.eof": True})
-        consumer.assign([TopicPartition(topic, number, 0) for number in range(count)])
+        consumer = Consumer(self._settings | {"group.id": "backup"})
+        starts = [TopicPartition(topic, number, 0) for number in range(count)]
+        ends = [consumer.get_watermark_offsets(start, PATIENCE)[1] for start in starts]
+        consumer.assign(starts)
         partitions: list[list[Message]] = [[] for _ in range(count)]
-        unread = set(range(count))
+        unread = {number for number, end in enumerate(ends) if end > 0}
         while unread:
             message = consumer.poll(PATIENCE)
             assert message is not None, f"{topic} cannot be read"
-            if (error := message.error()) is None:
-                partitions[message.partition() or 0].append(message)
-            elif error.code() == KafkaError._PARTITION_EOF:
-                unread.discard(message.partition() or 0)
+            if message.error() is None and (number := message.partition() or 0) in unread:
+                partitions[number].append(message)
+                if (message.offset() or 0) + 1 >= ends[number]:
+                    unread.remove(number)
         consumer.close()
         return partitions
 
