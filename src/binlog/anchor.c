@@ -80,7 +80,8 @@ static char *find_missing(const HistoryFacts *facts, const Position *position)
             return g_strdup_printf("the binlog was reset or cut, and %s is not what was read",
                                    position->file);
         const Position *oldest = facts->files->len > 0 ? facts->files->pdata[0] : NULL;
-        bool purged = oldest != NULL && position_compare_files(position->file, oldest->file) < 0;
+        bool purged = oldest != NULL && position_same_stem(position->file, oldest->file) &&
+                      position_compare_files(position->file, oldest->file) < 0;
         if (!purged || !has_gtids)
             return g_strdup_printf("the binlog was %s, and %s is gone", purged ? "purged" : "reset",
                                    position->file);

@@ -99,7 +99,7 @@ static size_t stem_length(const char *file)
     return dot ? (size_t)(dot + 1 - file) : 0;
 }
 
-static bool same_stem(const char *a, const char *b)
+bool position_same_stem(const char *a, const char *b)
 {
     return bytes_equal(bytes_of(a, stem_length(a)), bytes_of(b, stem_length(b)));
 }
@@ -107,7 +107,7 @@ static bool same_stem(const char *a, const char *b)
 int position_compare_files(const char *a, const char *b)
 {
     size_t a_len = strlen(a), b_len = strlen(b);
-    if (a_len != b_len && same_stem(a, b))
+    if (a_len != b_len && position_same_stem(a, b))
         return a_len < b_len ? -1 : 1;
     return strcmp(a, b);
 }
@@ -117,7 +117,7 @@ int position_compare_files(const char *a, const char *b)
 static bool same_log(const Position *a, const Position *b)
 {
     return a->flavor == b->flavor && *a->file && *b->file && strcmp(a->server, b->server) == 0 &&
-           same_stem(a->file, b->file);
+           position_same_stem(a->file, b->file);
 }
 
 static bool both_have_gtids(const Position *a, const Position *b)

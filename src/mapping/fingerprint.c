@@ -205,13 +205,26 @@ static bool selects_no_more(const Pb__Definition *was, const Pb__Definition *is)
     return true;
 }
 
-bool definition_covers(const Pb__Definition *was, const Pb__Definition *is, size_t key)
+static bool has_template(const Pb__Definition *was, const Pb__Definition *is, size_t key)
 {
     bool has_key = false;
     for (size_t i = 0; i < MIN(was->n_skeletons, was->n_placeholders); i++)
         has_key |= g_str_equal(was->skeletons[i], is->skeletons[key]) &&
                    g_str_equal(was->placeholders[i], is->placeholders[key]);
-    return has_key && (*was->field == '\0' || g_str_equal(was->field, is->field)) &&
+    return has_key;
+}
+
+bool definition_owns_as(const Pb__Definition *was, const Pb__Definition *is, size_t key)
+{
+    return g_str_equal(was->table, is->table) && has_template(was, is, key) &&
+           g_str_equal(was->field, is->field) &&
+           are_among(was->spare, was->n_spare, is->spare, is->n_spare);
+}
+
+bool definition_covers(const Pb__Definition *was, const Pb__Definition *is, size_t key)
+{
+    return key < is->n_placeholders && has_template(was, is, key) &&
+           (*was->field == '\0' || g_str_equal(was->field, is->field)) &&
            g_str_equal(was->keys_from, is->keys_from) && watches_no_more(was, is) &&
            selects_no_more(was, is) && are_among(was->spare, was->n_spare, is->spare, is->n_spare);
 }

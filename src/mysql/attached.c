@@ -36,14 +36,13 @@ static GStrv list_readers(Server *source, GError **error)
 GPtrArray *attached_list(Server *source, GError **error)
 {
     g_auto(GStrv) readers = list_readers(source, error);
-    if (readers == NULL)
+    if (readers == NULL || (*readers == NULL && !server_try_process(source, error)))
         return NULL;
     bool is_recent = source->flavor == FLAVOR_MYSQL && source->version >= 80022;
     g_autoptr(GError) failure = NULL;
-    g_autoptr(SqlResult) rows =
-        *readers != NULL
-            ? sql_query(source->sql, &failure, "SHOW %s", is_recent ? "REPLICAS" : "SLAVE HOSTS")
-            : NULL;
+    g_autoptr(SqlResult) rows = *readers != NULL ? sql_query(source->sql, &failure, "SHOW %s",
+                                                             is_recent ? "REPLICAS" : "SLAVE HOSTS")
+                                                 : NULL;
     /* MariaDB shows that only to an administrator. */
     if (failure != NULL && !sql_was_refused(source->sql)) {
         g_propagate_error(error, g_steal_pointer(&failure));

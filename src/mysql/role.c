@@ -142,6 +142,34 @@ bool server_check_role(Server *server, GError **error)
                       sql_label(server->sql));
 }
 
+bool server_measure_lag(Server *server, int64_t *lag, GError **error)
+{
+    *lag = 0;
+    if (!server->is_read_only || server->cluster_kind != CLUSTER_NONE)
+        return true;
+    bool mariadb = server->flavor == FLAVOR_MARIADB;
+    g_autoptr(SqlResult) rows =
+        mariadb
+            ? sql_query(server->sql, error,
+                        "SELECT GREATEST(TIME, 0) + 1 FROM information_schema.PROCESSLIST WHERE "
+                        "COMMAND IN "
+                        "('Slave_SQL', 'Slave_worker') AND STATE NOT LIKE 'Slave has read all%%' "
+                        "AND STATE NOT LIKE 'Waiting for work%%'")
+            : server_replica_status(server, error);
+    for (size_t i = 0; rows != NULL && i < rows->row_count; i++) {
+        const char *behind = mariadb ? sql_text(rows, i, 0)
+                                     : server_channel_text(rows, i, "Seconds_Behind_Source",
+                                                           "Seconds_Behind_Master");
+        bool has_all =
+            !mariadb &&
+            g_str_equal(server_channel_text(rows, i, "Read_Source_Log_Pos", "Read_Master_Log_Pos"),
+                        server_channel_text(rows, i, "Exec_Source_Log_Pos", "Exec_Master_Log_Pos"));
+        int64_t seconds = g_ascii_strtoll(behind, NULL, 10) + (mariadb || has_all ? 0 : 1);
+        *lag = MAX(*lag, seconds * SECOND);
+    }
+    return rows != NULL;
+}
+
 static bool check_writable(const Server *server, GError **error)
 {
     return !server->is_read_only ||

@@ -116,6 +116,11 @@ bool server_is_reached_by(const Server *server, Sql *sql, bool *is_same, GError 
     return row != NULL;
 }
 
+bool server_try_process(Server *server, GError **error)
+{
+    return sql_execute(server->sql, error, "SELECT * FROM information_schema.INNODB_CMP");
+}
+
 SqlResult *server_status(Server *server, const char *names, GError **error)
 {
     return sql_query(server->sql, error, "SHOW GLOBAL STATUS WHERE Variable_name IN (%s)", names);

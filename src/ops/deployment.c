@@ -48,19 +48,48 @@ static DeploymentVerdict judge_source(const DeploymentQuery *query)
                                                          : compare_writers(server, theirs);
 }
 
-/* A server that is down, or hides who it is, may be any of the other side's. */
-static DeploymentVerdict compare_node(const RedisIdentity *ours, const Pb__Progress *theirs)
+/* By "RUN_ID/REPLID[/DB]". A server's master_replid may change. */
+static bool is_same_database(const char *a, const char *b)
 {
-    DeploymentVerdict verdict = ours->run_id[0] != '\0' ? DEPLOYMENT_FOREIGN : DEPLOYMENT_OURS;
-    for (size_t i = 0; i < theirs->n_nodes && verdict != DEPLOYMENT_OURS; i++) {
-        const Pb__NodeProgress *node = theirs->nodes[i];
-        if (g_str_has_prefix(node->identity, ours->run_id) ||
-            g_str_has_prefix(node->identity, HIDDEN_IDENTITY))
-            verdict = DEPLOYMENT_OURS;
-        else if (node->identity[0] == '\0' || node->error[0] != '\0')
-            verdict = DEPLOYMENT_UNKNOWN;
+    g_auto(GStrv) left = g_strsplit(a, "/", 3);
+    g_auto(GStrv) right = g_strsplit(b, "/", 3);
+    return g_strv_length(left) >= 2 && g_strv_length(right) >= 2 &&
+           g_str_equal(left[0], right[0]) && g_strcmp0(left[2], right[2]) == 0;
+}
+
+/* The identity of each node that the file leads to now: "" if it is down, and HIDDEN_IDENTITY if it
+ * does not say. NULL if the nodes cannot be found. */
+static GStrv identify_nodes(const Config *config)
+{
+    RedisConfig redis = config->redis;
+    redis.timeout = MIN(redis.timeout, REDIS_PATIENCE);
+    g_autoptr(Router) router = router_new(&redis, NULL);
+    g_autoptr(Topology) topology = router_await(router, NULL);
+    if (topology == NULL)
+        return NULL;
+    g_autoptr(NodeConnections) connections = node_connections_new(&redis);
+    GStrv identities = g_new0(char *, topology_count(topology) + 1);
+    for (size_t i = 0; i < topology_count(topology); i++) {
+        RedisConnection *node = node_connections_get(connections, topology_node(topology, i), NULL);
+        identities[i] = node == NULL                              ? g_strdup("")
+                        : redis_identity(node)->run_id[0] == '\0' ? g_strdup(HIDDEN_IDENTITY)
+                                                                  : redis_describe_identity(node);
     }
-    return verdict;
+    return identities;
+}
+
+static bool is_hidden(const char *identity)
+{
+    return g_str_has_prefix(identity, HIDDEN_IDENTITY);
+}
+
+/* A server that is down, or hides who it is, may be any of the other side's. */
+static DeploymentVerdict compare_node(const char *ours, const Pb__NodeProgress *theirs)
+{
+    if (is_hidden(ours) || is_hidden(theirs->identity) || is_same_database(ours, theirs->identity))
+        return DEPLOYMENT_OURS;
+    bool is_down = ours[0] == '\0' || theirs->identity[0] == '\0' || theirs->error[0] != '\0';
+    return is_down ? DEPLOYMENT_UNKNOWN : DEPLOYMENT_FOREIGN;
 }
 
 static DeploymentVerdict judge_redis(const DeploymentQuery *query)
@@ -68,21 +97,36 @@ static DeploymentVerdict judge_redis(const DeploymentQuery *query)
     g_autoptr(Pb__Progress) theirs = NULL;
     if (!progress_load(query->journal, 0, &theirs, NULL) || theirs == NULL || theirs->n_nodes == 0)
         return DEPLOYMENT_UNKNOWN;
-    RedisConfig redis = query->config->redis;
-    redis.timeout = MIN(redis.timeout, REDIS_PATIENCE);
-    g_autoptr(Router) router = router_new(&redis, NULL);
-    g_autoptr(Topology) topology = router_await(router, NULL);
-    if (topology == NULL)
-        return DEPLOYMENT_UNKNOWN;
-    g_autoptr(NodeConnections) connections = node_connections_new(&redis);
-    DeploymentVerdict verdict = DEPLOYMENT_FOREIGN;
-    for (size_t i = 0; i < topology_count(topology) && verdict != DEPLOYMENT_OURS; i++) {
-        RedisConnection *node = node_connections_get(connections, topology_node(topology, i), NULL);
-        DeploymentVerdict here =
-            node != NULL ? compare_node(redis_identity(node), theirs) : DEPLOYMENT_UNKNOWN;
-        verdict = MIN(verdict, here);
+    g_auto(GStrv) ours = identify_nodes(query->config);
+    DeploymentVerdict verdict = ours != NULL ? DEPLOYMENT_FOREIGN : DEPLOYMENT_UNKNOWN;
+    for (size_t i = 0; ours != NULL && ours[i] != NULL; i++) {
+        for (size_t j = 0; j < theirs->n_nodes; j++) {
+            DeploymentVerdict here = compare_node(ours[i], theirs->nodes[j]);
+            verdict = MIN(verdict, here);
+        }
     }
     return verdict;
+}
+
+bool deployment_confirm_redis(const Config *config, const Proof *proof, GError **error)
+{
+    bool is_vouched_for = !proof_has_other_names(proof);
+    if (is_vouched_for && redis_goes_by_name(&config->redis))
+        return true;
+    g_auto(GStrv) ours = identify_nodes(config);
+    g_autoptr(GList) proved = g_hash_table_get_values(proof_servers(proof));
+    bool is_confirmed = ours != NULL || is_vouched_for;
+    for (size_t i = 0; is_confirmed && ours != NULL && ours[i] != NULL; i++) {
+        is_confirmed = is_vouched_for && (ours[i][0] == '\0' || is_hidden(ours[i]));
+        for (const GList *link = proved; link != NULL; link = link->next)
+            is_confirmed |= is_same_database(ours[i], link->data);
+    }
+    return is_confirmed ||
+           error_fail(
+               error,
+               is_vouched_for
+                   ? "the service has yet to follow Redis to its present servers"
+                   : "the service is not shown to use the Redis that the file names; reload it");
 }
 
 static DeploymentVerdict judge_once(const DeploymentQuery *query, const char **difference)

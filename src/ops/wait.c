@@ -1,7 +1,7 @@
 #include "cachetail/ops/wait.h"
 
 #include "cachetail/base/error.h"
-#include "cachetail/target/proof.h"
+#include "cachetail/ops/deployment.h"
 #include "cachetail/target/stored_io.h"
 
 #define SHORTEST_POLL (5 * MILLISECOND)
@@ -36,8 +36,16 @@ bool apply_wait(const Config *config, Journal *journal, ProofScope scope, int64_
         run_round(proof, journal, &trouble);
         const char *pending = NULL;
         ProofState state = proof_end_round(proof, &pending);
-        if (state != PROOF_PENDING)
-            return state == PROOF_HOLDS || error_fail(error, "%s", pending);
+        if (state == PROOF_HOPELESS)
+            return error_fail(error, "%s", pending);
+        if (state == PROOF_HOLDS) {
+            if (deployment_confirm_redis(config, proof, &trouble))
+                return true;
+            proof_free(proof);
+            proof = proof_new(config, journal_id(journal), journal_partitions(journal), scope,
+                              deadline);
+            pause = LONGEST_POLL;
+        }
         if (trouble != NULL && (error_is_config(trouble) || journal_is_lost(journal))) {
             g_propagate_error(error, g_steal_pointer(&trouble));
             return false;

@@ -333,19 +333,22 @@ static void copy_id(const char *value, char id[static 41])
     id[strcspn(id, "\r\n")] = '\0';
 }
 
-/* "slave0:ip=10.0.0.2,port=6379,state=wait_bgsave,offset=0,lag=0". Until it has the master's data,
- * such a replica answers readers from what it had before. */
-static void note_syncing(RedisReplication *replication, const redisReply *info)
+/* "slave0:ip=10.0.0.2,port=6379,state=online,offset=14,lag=0". Until a replica is online, it
+ * answers readers from what it had before. */
+static RedisReplication read_info(const redisReply *info)
 {
+    RedisReplication replication = {
+        g_ascii_strtoll(find_in_info(info, "\nmaster_repl_offset:"), NULL, 10), .slowest = ""};
     for (const char *at = find_in_info(info, "\nslave"); at != NULL;
          at = strstr(at + 1, "\nslave")) {
-        char host[48], port[8], state[24];
+        char host[48], port[8], state[24], offset[24];
         const char *fields = strchr(at, ':');
-        if (fields != NULL &&
-            sscanf(fields, ":ip=%47[^,],port=%7[^,],state=%23[^,]", host, port, state) == 3 &&
-            !g_str_equal(state, "online"))
-            note_replica(replication, host, port, -1);
+        if (fields != NULL && sscanf(fields, ":ip=%47[^,],port=%7[^,],state=%23[^,],offset=%23[^,]",
+                                     host, port, state, offset) == 4)
+            note_replica(&replication, host, port,
+                         g_str_equal(state, "online") ? g_ascii_strtoll(offset, NULL, 10) : -1);
     }
+    return replication;
 }
 
 char *redis_describe_identity(const RedisConnection *connection)
@@ -367,7 +370,8 @@ bool redis_identify(RedisConnection *connection, GError **error)
         return refuse(connection, "it is a node of a cluster", "; list it in redis.cluster", error);
     copy_id(find_in_info(server, "\nrun_id:"), connection->identity.run_id);
     copy_id(find_in_info(replication, "\nmaster_replid:"), connection->identity.replication_id);
-    note_syncing(&connection->identity.replication, replication);
+    if (find_in_info(replication, "\nmaster_repl_offset:") != NULL)
+        connection->identity.replication = read_info(replication);
     return true;
 }
 

@@ -80,6 +80,27 @@ char *topology_describe_ring(const RedisConfig *config)
     return config->mode == REDIS_RING ? ring_describe(config) : g_strdup("");
 }
 
+char *topology_digest_ring(const char *text)
+{
+    if (*text == '\0')
+        return g_strdup("");
+    g_auto(GStrv) lines = g_strsplit(text, "\n", 0);
+    g_autoptr(GString) placement = g_string_new(NULL);
+    for (size_t i = 0; lines[i] != NULL; i++)
+        g_string_append_printf(placement, "%s\n",
+                               i < RING_FIRST_NODE_LINE ? lines[i] : strchrnul(lines[i], ' '));
+    return g_compute_checksum_for_string(G_CHECKSUM_MD5, placement->str, -1);
+}
+
+char *topology_describe_names(const RedisConfig *config)
+{
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%u %s", config->db, config->master != NULL ? config->master : "");
+    for (size_t i = 0; i < config->nodes.count; i++)
+        g_string_append_printf(text, " %s", config->nodes.items[i].label);
+    return g_string_free(text, false);
+}
+
 Topology *topology_of_ring(const char *text)
 {
     Ring *ring = ring_new(text);

@@ -84,15 +84,23 @@ static bool has_known_columns(const Table *table)
     return table->access == TABLE_READABLE && !table->order_doubted && !(table->due & DUE_ALL);
 }
 
-/* Those of the key columns' types that are right for the tail's position. */
+/* The column, if its type is known to be right for the tail's position. */
+static const TableColumn *find_type(const Table *table, const char *name)
+{
+    const TableColumn *column = columns_find(table->declared, name);
+    if (column == NULL && has_known_columns(table))
+        column = columns_find(table->columns, name);
+    return column != NULL && column->type != NULL && !column->doubted && !column->due ? column
+                                                                                      : NULL;
+}
+
+/* Of the key columns. */
 static void copy_types(const Schema *schema, const Table *from, GPtrArray *to)
 {
     for (unsigned i = 0; i < schema->key_columns->len; i++) {
         const char *name = ((const TableColumn *)schema->key_columns->pdata[i])->name;
-        const TableColumn *column = columns_find(from->declared, name);
-        if (column == NULL && has_known_columns(from))
-            column = columns_find(from->columns, name);
-        if (column != NULL && column->type != NULL && !column->doubted && !column->due)
+        const TableColumn *column = find_type(from, name);
+        if (column != NULL)
             columns_put(to, name, column->type);
     }
 }
@@ -141,6 +149,7 @@ static void end_types(Schema *schema, Table *table, const TableChange *change, B
     bool ends_any = false;
     for (size_t i = 0; i < change->column_count; i++)
         ends_any |= change->columns[i].kind != COLUMN_OP_ADD &&
+                    columns_find(schema->key_columns, change->columns[i].name) != NULL &&
                     columns_find(table->declared, change->columns[i].name) != NULL;
     if (ends_any)
         sweep_as(schema, table, table->declared, sweeps);
@@ -150,13 +159,19 @@ static void end_types(Schema *schema, Table *table, const TableChange *change, B
                                columns_find(table->declared, change->columns[i].name));
 }
 
-/* The types that the statement gives to key columns. */
+/* The types that the statement gives to columns. */
 static GPtrArray *read_types(const Schema *schema, const Table *table, const TableChange *change)
 {
     GPtrArray *types = columns_new();
     for (const ColumnOp *op = change->columns; op < change->columns + change->column_count; op++) {
         const char *name = op->kind == COLUMN_OP_ADD ? op->name : op->new_name;
-        if (op->type == NULL || columns_find(schema->key_columns, name) == NULL)
+        const TableColumn *renamed =
+            op->kind == COLUMN_OP_RENAME ? find_type(table, op->name) : NULL;
+        if (renamed != NULL)
+            columns_put(types, name, renamed->type);
+        /* Any column of a mapped table may yet be renamed to a key's. */
+        if (op->type == NULL ||
+            (table->uses->len == 0 && columns_find(schema->key_columns, name) == NULL))
             continue;
         bool exists = columns_find(table->columns, op->name) != NULL ||
                       columns_find(table->declared, op->name) != NULL;

@@ -128,6 +128,8 @@ static void sweep_since(Schema *schema, Table *table, const Mapping *mapping, si
 {
     if (table != NULL)
         schema_sweep_key(schema, table, table_find_use(table, mapping), key, reason, sweeps);
+    if (!definition_owns_as(was, schema_of_mapping(schema, mapping)->definition, key))
+        return;
     g_autoptr(GPtrArray) types = columns_new();
     columns_unpack(was->key_columns, was->n_key_columns, false, types);
     if (table != NULL || !mapping_names_table(mapping))
@@ -177,7 +179,7 @@ static bool is_superseded(const Schema *schema, const Pb__Definition *was)
             const Pb__Definition *is = schema_of_mapping(schema, mappings->pdata[i])->definition;
             if (!definition_has_skeleton(is, was->skeletons[key]))
                 continue;
-            has_table |= g_str_equal(is->table, was->table);
+            has_table |= g_str_equal(is->table, was->table) && definition_covers(is, was, key);
             has_value |= *is->value != '\0';
         }
         if (!has_table || !has_value)

@@ -3,15 +3,10 @@
  * leads to have a backlog, which makes `wait` fail, and are swept once it can be read. */
 #include "schema_private.h"
 
-/* A shard that cannot be read is not kept, and has nothing to lead to. */
 static bool hides_cascades(Schema *schema, const Table *table)
 {
-    if (!table_is_hidden(table))
-        return false;
-    bool is_named = false;
-    for (unsigned i = 0; i < table->uses->len; i++)
-        is_named |= g_array_index(table->uses, Use, i).mapping->table->stars == 0;
-    return is_named || schema_children(schema, table) != NULL;
+    return table_is_hidden(table) &&
+           (table->uses->len > 0 || schema_children(schema, table) != NULL);
 }
 
 /* Each Table that a hidden one leads to, to that one. */

@@ -292,7 +292,8 @@ static bool is_needless(Schema *schema, const Table *table)
 {
     for (unsigned i = 0; i < table->uses->len; i++)
         if (g_array_index(table->uses, Use, i).mapping->table->stars == 0 || table->missed ||
-            table->unseen_cascade != NULL || table->access == TABLE_READABLE)
+            table->unseen_cascade != NULL || table->access == TABLE_READABLE ||
+            table->access == TABLE_DENIED)
             return false;
     return schema_children(schema, table) == NULL;
 }

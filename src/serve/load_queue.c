@@ -448,8 +448,8 @@ static void remember(Serve *serve, const LoadBatch *batch, const PendingLoad *lo
 {
     if (batch->kind == LOADS_AFRESH && load->is_written) {
         staleness_note_reload(serve, load->key, batch->began);
-    } else if (batch->kind == LOADS_UNFOLLOWED && load->outcome == PENDING_ANSWERED &&
-               load->answer.kind != ANSWER_ERROR) {
+    } else if ((batch->kind == LOADS_UNFOLLOWED || batch->kind == LOADS_AFRESH) &&
+               load->outcome == PENDING_ANSWERED && load->answer.kind != ANSWER_ERROR) {
         int64_t limit = MIN(serve->config->settle, serve->config->serve.max_staleness);
         local_cache_put(serve->cache, load->key, load->answer, batch->served);
         local_cache_confirm(serve->cache, load->key,

@@ -18,6 +18,10 @@
  * connects, and a stopped one's checkpoint falls behind with the first commit. */
 #define ANCHOR_EVERY (10 * MINUTE)
 
+static const char proof_script[] =
+#include "proof.lua.h"
+    ;
+
 typedef enum {
     ANNOUNCE_UNASKED,
     ANNOUNCE_ASKED,
@@ -99,12 +103,15 @@ static bool follow_tail(Prover *prover, GError **error)
     g_autoptr(Server) source = g_steal_pointer(&prover->source);
     if (source == NULL)
         source = server_connect_followed(mysql, checkpoint ? checkpoint->position : NULL, error);
-    g_autoptr(Position) end = source != NULL ? server_end(source, error) : NULL;
+    int64_t lag = 0;
+    g_autoptr(Position) end = source != NULL && server_measure_lag(source, &lag, error)
+                                  ? server_end(source, error)
+                                  : NULL;
     if (end == NULL) {
         prover->anchor_due_at = 0;
         return false;
     }
-    if (!freshness_take_checkpoint(prover->freshness, now, end, checkpoint, error)) {
+    if (!freshness_take_checkpoint(prover->freshness, now, lag, end, checkpoint, error)) {
         prover->source = g_steal_pointer(&source);
         return false;
     }
@@ -209,7 +216,7 @@ static bool write_node(Prover *prover, const Topology *topology, size_t index, G
         proof_key_append(value, mapping, age);
     }
     g_autoptr(redisReply) written =
-        redis_call(connection, error, "SET %s %s PX %lld", name, value->str,
+        redis_call(connection, error, "EVAL %s 1 %s %s %lld", proof_script, name, value->str,
                    (long long)(PROOF_KEY_LIFE / MILLISECOND));
     return written != NULL;
 }

@@ -7,7 +7,7 @@
 #define POLL_INTERVAL (15 * MILLISECOND)
 
 /* *server and *target, the first end of the binlog that was seen, last from call to call. */
-static bool has_arrived(const Config *config, Journal *journal, const char *mapping,
+static bool has_arrived(const Config *config, Journal *journal, const char *mapping, int64_t began,
                         Server **server, Position **target, GError **error)
 {
     g_autoptr(GBytes) stored = NULL;
@@ -19,11 +19,17 @@ static bool has_arrived(const Config *config, Journal *journal, const char *mapp
         g_clear_pointer(server, server_close);
     if (*server == NULL)
         *server = server_connect_followed(&config->mysql, at, error);
-    g_autoptr(Position) end = *server != NULL ? server_end(*server, error) : NULL;
+    int64_t asked_at = clock_now(), lag = 0;
+    g_autoptr(Position) end = *server != NULL && server_measure_lag(*server, &lag, error)
+                                  ? server_end(*server, error)
+                                  : NULL;
     if (end == NULL) {
         g_clear_pointer(server, server_close);
         return false;
     }
+    if (*target == NULL && asked_at - lag < began)
+        return error_fail(error, "MySQL %s is a replica, and has yet to apply what it has received",
+                          sql_label((*server)->sql));
     if (*target == NULL)
         *target = position_copy(end);
 
@@ -44,7 +50,8 @@ bool tail_wait(const Config *config, Journal *journal, const char *mapping, int6
     g_autoptr(Server) server = NULL;
     g_autoptr(Position) target = NULL;
     g_autoptr(GError) failure = NULL;
-    while (!has_arrived(config, journal, mapping, &server, &target, &failure) &&
+    int64_t began = clock_now();
+    while (!has_arrived(config, journal, mapping, began, &server, &target, &failure) &&
            !error_is_config(failure) && !journal_is_interrupted(journal) &&
            clock_now() < deadline) {
         g_clear_error(&failure);

@@ -6,7 +6,11 @@
 
 char *proof_key_name(const Config *config, const Topology *topology, size_t node)
 {
-    g_autofree char *name = g_strconcat("fresh/", config->name, NULL);
+    /* Under another ring, the node has other keys. */
+    g_autofree char *ring = topology_describe_ring(&config->redis);
+    g_autofree char *digest = topology_digest_ring(ring);
+    g_autofree char *name =
+        g_strconcat("fresh/", config->name, *digest != '\0' ? "/" : "", digest, NULL);
     return topology_own_key(topology, node, name);
 }
 

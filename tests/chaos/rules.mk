@@ -21,6 +21,6 @@ chaos:
 # The objects are copied too, so that only one file is compiled again.
 chaos-mutant: all
 	@$(RM) -r $(MUTANT) && mkdir -p $(MUTANT)
-	@cp -a --parents Makefile tests/rules.mk cmd include schemas src $(BUILD) $(MUTANT)
+	@cp -a --parents Makefile systemd/install.mk tests/rules.mk cmd include schemas src $(BUILD) $(MUTANT)
 	@tests/sim/mutate $(PATCH) >$(MUTANT)/$(MUTATED)
 	@$(SUBMAKE) -C $(MUTANT) all

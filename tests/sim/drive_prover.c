@@ -145,8 +145,8 @@ static void read_checkpoint(void *data G_GNUC_UNUSED)
     int64_t asked_at = g_array_index(prover.scopes, WaitScope, prover.scopes->len - 1).began;
     bool answers = broker_answers(BROKER_TABLES);
     prover.checkpoint = answers ? checkpoint_unpack(broker_get(CHECKPOINT_NAME)) : NULL;
-    if (answers &&
-        freshness_take_checkpoint(prover.freshness, asked_at, prover.end, prover.checkpoint, NULL))
+    if (answers && freshness_take_checkpoint(prover.freshness, asked_at, 0, prover.end,
+                                             prover.checkpoint, NULL))
         agenda_after(dice_span(100, 10 * MILLISECOND), read_history, NULL);
     else
         append_barriers();

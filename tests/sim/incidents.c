@@ -409,6 +409,7 @@ static void rebalance(void)
         return;
     promise_allow_rewinds();
     note_reconnection();
+    allow_recovery(); /* the other owner's watermark may look like one from before a restore */
     appliers_rebalance();
     incidents.has_rebalanced = true;
     weigh_rollbacks();

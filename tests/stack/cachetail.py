@@ -208,7 +208,7 @@ class Cachetail:
         assert done.returncode == 0 or done.stdout, f"`dlq list` failed:\n{done.stderr}"
         return [json.loads(line) for line in done.stdout.split("\n") if line]
 
-    def wait(self, timeout: int = 30, status: int = 0) -> subprocess.CompletedProcess[str]:
+    def wait(self, timeout: int = 30, status: int | None = 0) -> subprocess.CompletedProcess[str]:
         """Returns once everything committed so far has had both passes."""
         return self.run("wait", "--timeout", f"{timeout}s", status=status, timeout=timeout + 60)
 

@@ -69,6 +69,7 @@ static void check(const void *data)
     WatermarkVerdict verdict =
         watermark_judge(&(WatermarkEvidence){.journal = "j",
                                              .terms = &terms,
+                                             .resumed_end = NEVER,
                                              .repayments = c->repayments,
                                              .old_identity = c->old_identity,
                                              .old_watermark = c->old_watermark,
@@ -87,6 +88,7 @@ static void migrated_watermark_vouches_only_for_a_known_server(void)
 {
     WatermarkEvidence evidence = {.journal = "j",
                                   .terms = &terms,
+                                  .resumed_end = NEVER,
                                   .old_identity = "A",
                                   .old_watermark = "j 100 100 100 0",
                                   .acknowledged = 100,
@@ -102,6 +104,7 @@ static void mark_without_a_watermark_is_inherited(void)
 {
     WatermarkEvidence evidence = {.journal = "j",
                                   .terms = &terms,
+                                  .resumed_end = NEVER,
                                   .old_identity = "",
                                   .old_watermark = "",
                                   .is_new = true,

@@ -46,3 +46,6 @@ bool position_covers(const Position *have, const Position *wanted);
 /* Afterwards, whatever shows `into` shows both. Positions on different servers merge into one with
  * GTIDs and no file. False, with `into` unchanged, if nothing can stand for both. */
 bool position_merge(Position *into, const Position *other);
+
+/* Whether two files' names differ only in their numbers. */
+bool position_same_stem(const char *a, const char *b);

@@ -12,6 +12,9 @@ void definition_free(void *definition);
  * `is` would have. */
 bool definition_covers(const Pb__Definition *was, const Pb__Definition *is, size_t key);
 
+/* Whether that template, with the types that `was` had, gives only keys that `was` owned. */
+bool definition_owns_as(const Pb__Definition *was, const Pb__Definition *is, size_t key);
+
 /* Whether one of its keys differs from that one only in what the placeholders are. */
 bool definition_has_skeleton(const Pb__Definition *definition, const char *skeleton);
 

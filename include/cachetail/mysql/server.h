@@ -45,6 +45,9 @@ const char *server_variable(const Server *server, const char *name);
 /* Asks whether another connection has reached this very server. */
 bool server_is_reached_by(const Server *server, Sql *sql, bool *is_same, GError **error);
 
+/* Fails without PROCESS, which the process list itself would only hide others' sessions for. */
+bool server_try_process(Server *server, GError **error);
+
 /* Rows for sql_value_of(). `names` is a list of SQL strings. */
 SqlResult *server_status(Server *server, const char *names, GError **error);
 
@@ -101,6 +104,10 @@ bool server_takes_writes(Server *server, GError **error);
 /* Fails unless the writes that are being made reach its binlog: it takes them, or it logs what it
  * replicates, and its cluster has a quorum. */
 bool server_check_role(Server *server, GError **error);
+
+/* How long ago the oldest change that it has received, and not yet applied, was made. 0 unless it
+ * is a read-only replica. */
+bool server_measure_lag(Server *server, int64_t *lag, GError **error);
 
 /* An ERROR_CONFIG that names the fix, unless the binlog is on, in row format, and has the changes
  * that the server replicates from elsewhere. */

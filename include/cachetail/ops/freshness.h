@@ -38,10 +38,11 @@ typedef enum {
 
 EndWanted freshness_wants_end(const Freshness *freshness, int64_t now);
 
-/* `asked_at` is the time that freshness_wants_end() was given. `checkpoint` may be NULL. Whether
- * the tail has reached the end of some round. */
-bool freshness_take_checkpoint(Freshness *freshness, int64_t asked_at, const Position *end,
-                               const Checkpoint *checkpoint, GError **error);
+/* `asked_at` is the time that freshness_wants_end() was given, and `lag` is how far the source is
+ * behind, if it is a replica. `checkpoint` may be NULL. Whether the tail has reached the end of
+ * some round. */
+bool freshness_take_checkpoint(Freshness *freshness, int64_t asked_at, int64_t lag,
+                               const Position *end, const Checkpoint *checkpoint, GError **error);
 
 /* Straight after that was true. `catalog` was read after the checkpoint, and may be NULL. */
 bool freshness_take_history(Freshness *freshness, const Checkpoint *checkpoint,

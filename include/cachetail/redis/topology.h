@@ -39,6 +39,12 @@ Topology *topology_of_config(const RedisConfig *config);
  */
 char *topology_describe_ring(const RedisConfig *config);
 
+/* A digest of such a text that leaves out the addresses of nodes with an alias; "" for "". */
+char *topology_digest_ring(const char *text);
+
+/* The settings that say where Redis is, to be compared. */
+char *topology_describe_names(const RedisConfig *config);
+
 /* The ring of such a text, whose nodes have only their labels; or NULL. */
 Topology *topology_of_ring(const char *text);
 

@@ -51,3 +51,6 @@ bool proof_holds_for(const Proof *proof, const Mapping *mapping);
 /* Once it holds for some mapping: from each node's label to the identity of the server that was
  * found healthy, or to "" if there were several. */
 GHashTable *proof_servers(const Proof *proof);
+
+/* Whether the service finds those by other names, or uses another database, than the file says. */
+bool proof_has_other_names(const Proof *proof);

@@ -50,8 +50,7 @@ static bool check_grants(Checker *checker, Server *server)
     if (g_str_equal(server_variable(server, "log_bin"), "ON"))
         can_dump(&checker->config->mysql, server, &error);
     all &= check_grant(checker, server, "REPLICATION SLAVE", "read the binlog", &error);
-    /* Without PROCESS the process list only hides the sessions of others. This table refuses. */
-    sql_execute(server->sql, &error, "SELECT * FROM information_schema.INNODB_CMP");
+    server_try_process(server, &error);
     all &= check_grant(checker, server, "PROCESS", "see commits that are held up, and replicas",
                        &error);
     return all;

@@ -20,6 +20,7 @@ typedef struct {
     RoundState state;
     int64_t began_at;
     Position *end;
+    int64_t as_of; /* all that was committed before this is before `end` */
     /* Once the tail has arrived. */
     bool *is_vouched_for; /* by the tail, for each mapping */
     Proof *proof;
@@ -131,12 +132,13 @@ EndWanted freshness_wants_end(const Freshness *freshness, int64_t now)
 
 /* ---- The tail's half ---- */
 
-bool freshness_take_checkpoint(Freshness *freshness, int64_t asked_at, const Position *end,
-                               const Checkpoint *checkpoint, GError **error)
+bool freshness_take_checkpoint(Freshness *freshness, int64_t asked_at, int64_t lag,
+                               const Position *end, const Checkpoint *checkpoint, GError **error)
 {
     if (freshness_wants_end(freshness, asked_at) == END_AFRESH) {
         ProofRound *round = g_new(ProofRound, 1);
-        *round = (ProofRound){.began_at = asked_at, .end = position_copy(end)};
+        *round =
+            (ProofRound){.began_at = asked_at, .end = position_copy(end), .as_of = asked_at - lag};
         g_ptr_array_add(freshness->rounds, round);
         freshness->has_begun = true;
         freshness->began_at = asked_at;
@@ -215,7 +217,7 @@ static bool take_proof(Freshness *freshness, const ProofRound *round, bool *is_n
     for (size_t i = 0; i < mappings->len; i++) {
         MappingFreshness *known = &freshness->mappings[i];
         if (!round->is_vouched_for[i] ||
-            (known->servers != NULL && known->proved_at >= round->began_at))
+            (known->servers != NULL && known->proved_at >= round->as_of))
             continue;
         if (!proof_holds_for(round->proof, mappings->pdata[i])) {
             has_more = true;
@@ -223,7 +225,7 @@ static bool take_proof(Freshness *freshness, const ProofRound *round, bool *is_n
         }
         g_clear_pointer(&known->servers, g_hash_table_unref);
         known->servers = g_hash_table_ref(proof_servers(round->proof));
-        known->proved_at = round->began_at;
+        known->proved_at = round->as_of;
         *is_newer = true;
     }
     return has_more;

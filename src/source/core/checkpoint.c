@@ -143,6 +143,9 @@ bool checkpoint_has_reached(const Checkpoint *checkpoint, const Position *target
     if (!checkpoint->tentative &&
         (checkpoint_covers(checkpoint, target) || checkpoint_covers(checkpoint, end)))
         return true;
+    if (!g_str_equal(checkpoint->position->server, end->server))
+        return error_fail(error, "the tail is not on the server that mysql.host leads to; it must "
+                                 "be running, and only one candidate may take writes");
     g_autofree char *have = position_format(checkpoint->position), *want = position_format(target);
     return error_fail(error,
                       "the tail is at %s, and the binlog ends at %s; `cachetail status` shows "

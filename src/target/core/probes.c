@@ -44,6 +44,7 @@ typedef struct {
     ServerMark believed;
     int64_t acknowledged;
     bool is_new;
+    int64_t resumed_end; /* as in WatermarkEvidence */
 
     ServerMark found; /* while it is being repaired */
     char *swept_for;  /* as in WatermarkEvidence */
@@ -78,7 +79,7 @@ static void server_mark_set(ServerMark *mark, const char *identity, const char *
 static NodeWatermark *add_node(NodeWatermarks *marks, const char *label)
 {
     NodeWatermark *mark = g_new(NodeWatermark, 1);
-    *mark = (NodeWatermark){.label = g_strdup(label), .verified = UNVERIFIED};
+    *mark = (NodeWatermark){.label = g_strdup(label), .resumed_end = NEVER, .verified = UNVERIFIED};
     server_mark_set(&mark->believed, "", "");
     g_ptr_array_add(marks->list, mark);
     return mark;
@@ -166,6 +167,7 @@ void probes_take_up(Target *target, Partition *partition, const Pb__Progress *st
         mark->believed.routing = node->routing;
         mark->acknowledged = node->acknowledged;
         mark->is_new = node->is_new;
+        mark->resumed_end = partition->known_end;
         g_hash_table_insert(marks->healthy_identities, g_strdup(node->identity),
                             g_strdup(node->label));
     }
@@ -213,7 +215,9 @@ void probes_save(const Target *target, const Partition *partition, GString *prog
 {
     g_autofree char *ring = topology_describe_ring(&target->config->redis);
     Pb__Progress common = PB__PROGRESS__INIT;
+    g_autofree char *redis = topology_describe_names(&target->config->redis);
     common.ring = ring;
+    common.redis = redis;
     if (partition->source != NULL)
         common.source = partition->source;
     message_append(progress, &common.base);
@@ -252,6 +256,7 @@ static void believe(Partition *partition, NodeWatermark *mark, ServerMark server
     server_mark_set(&mark->believed, identity, server.watermark != NULL ? server.watermark : "");
     mark->believed.routing = server.routing;
     mark->is_new = false;
+    mark->resumed_end = NEVER;
     partition->has_changed = true;
 }
 
@@ -282,6 +287,9 @@ static void sweep_node(Target *target, Partition *partition, NodeWatermark *mark
     if (verdict == WATERMARK_FOREIGN) {
         finding = "has the watermark of another journal";
         replace_text(&mark->swept_for, mark->found.watermark);
+    } else if (verdict == WATERMARK_RESTORED) {
+        finding = "is ahead of the journal, which must have been restored from a backup";
+        scope = (NodeScope){0};
     } else if (verdict == WATERMARK_UNSWEPT) {
         finding = "awaits a sweep that was called for elsewhere, or before a restore";
     } else if (verdict == WATERMARK_INHERITED) {
@@ -327,6 +335,7 @@ static void judge(Target *target, Partition *partition, NodeWatermark *mark, con
         .journal = target->journal_id,
         .repayments = partition->repayments_begun,
         .recovery_end = partition->recovery_end,
+        .resumed_end = mark->resumed_end,
         .old_identity = mark->believed.identity,
         .old_watermark = mark->believed.watermark,
         .acknowledged = MIN(mark->acknowledged, partition->next[PASS_SETTLE]),
@@ -338,6 +347,8 @@ static void judge(Target *target, Partition *partition, NodeWatermark *mark, con
         .watermark = probe->found,
         .has_inherited_mark = probe->has_mark && mark->is_new && !node->joined_empty};
     WatermarkVerdict verdict = watermark_judge(&evidence);
+    if (verdict.kind != WATERMARK_RESTORED)
+        mark->resumed_end = NEVER;
     if (verdict.has_rival)
         actions_log(target, LOG_LEVEL_ERROR,
                     "Redis %s: another instance is also named \"%s\", so a failover or a restart "

@@ -33,6 +33,7 @@ struct Proof {
     char *last_pending;
     GHashTable *last_held_back;
     GHashTable *servers;
+    bool has_other_names;
 };
 
 static void begin_round(Proof *proof)
@@ -180,6 +181,21 @@ static bool check_delay(Proof *proof, const Pb__Progress *progress, int64_t end)
     return false;
 }
 
+/* An earlier release stores neither. */
+static bool check_routing(Proof *proof, const Pb__Progress *progress)
+{
+    if (progress->redis[0] == '\0')
+        return true;
+    g_autofree char *names = topology_describe_names(&proof->config->redis);
+    g_autofree char *ring = topology_describe_ring(&proof->config->redis);
+    g_autofree char *ours = topology_digest_ring(ring),
+                    *theirs = topology_digest_ring(progress->ring);
+    proof->has_other_names |= !g_str_equal(names, progress->redis);
+    if (!g_str_equal(ours, theirs))
+        note_pending(proof, "the service runs with another ring than the file's; reload it");
+    return g_str_equal(ours, theirs);
+}
+
 static bool check_sweeps(Proof *proof, const Pb__SweepSet *sweeps, int64_t end)
 {
     bool is_clear = true;
@@ -281,7 +297,8 @@ void proof_take(Proof *proof, const Pb__Progress *progress, Instant time)
         proof->is_done[0] = false;
     }
     int64_t end = MAX(proof->ends[partition], partition == 0 ? proof->sweeps_end : 0);
-    bool is_clear = check_passes(proof, progress, end) && check_delay(proof, progress, end);
+    bool is_clear = check_passes(proof, progress, end) && check_delay(proof, progress, end) &&
+                    check_routing(proof, progress);
     is_clear &= check_replicas(proof, progress, end);
     /* What is checked before here holds up every mapping. */
     if (is_clear)
@@ -335,4 +352,9 @@ bool proof_holds_for(const Proof *proof, const Mapping *mapping)
 GHashTable *proof_servers(const Proof *proof)
 {
     return proof->servers;
+}
+
+bool proof_has_other_names(const Proof *proof)
+{
+    return proof->has_other_names;
 }

@@ -89,6 +89,11 @@ WatermarkVerdict watermark_judge(const WatermarkEvidence *evidence)
     Watermark found;
     if (!watermark_parse(evidence->watermark, evidence->journal, &found))
         return judge_foreign(evidence);
+    /* MySQL may have been restored with it, which nothing else would show. */
+    Watermark limited = found;
+    if (evidence->resumed_end != NEVER && !evidence->is_new &&
+        (!terms_limit(evidence->terms, &limited) || found.settled > evidence->resumed_end))
+        return (WatermarkVerdict){.kind = WATERMARK_RESTORED};
     /* In a rebalance, our progress may replace that of the process which called for the sweep. And
      * a restore may have lost the sweep, and used its offset again. */
     if (!evidence->is_new && !g_str_equal(evidence->watermark, evidence->old_watermark) &&

@@ -27,6 +27,9 @@ typedef struct {
     const Terms *terms;
     int64_t repayments; /* those that have begun */
     int64_t recovery_end;
+    /* At the first look since the partition was taken up, where the journal ended then; or NEVER.
+     */
+    int64_t resumed_end;
 
     const char *old_identity;  /* "" if it has never been seen */
     const char *old_watermark; /* "" if it had none */
@@ -46,6 +49,7 @@ typedef enum {
     WATERMARK_REWIND,
     WATERMARK_FOREIGN,   /* sweep: the watermark is another journal's */
     WATERMARK_INHERITED, /* sweep all nodes: another journal has followed our source before */
+    WATERMARK_RESTORED,  /* sweep all nodes: the journal has gone back in time */
     WATERMARK_UNSWEPT,   /* sweep: the watermark relies on a sweep that we know nothing of */
     WATERMARK_VANISHED,  /* sweep: another server, and nothing says how far back it is */
 } WatermarkVerdictKind;

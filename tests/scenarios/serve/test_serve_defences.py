@@ -8,8 +8,8 @@ import redis as redis_py
 
 from stack import MySQL, Proxy, Redis, Sentinels, Serve, until
 from support.serve import (
-    attempt,
     add_users,
+    attempt,
     counting_selects,
     create_users,
     loads_held,

@@ -204,6 +204,26 @@ def test_each_node_gets_the_proof_even_if_it_hides_its_identity(mysql, new_cache
         assert redis.keys() == set(keys)
 
 
+def test_the_proof_reaches_a_redis_that_is_full(mysql, redis, cachetail, own):
+    create_users(mysql)
+    redis.client.config_set("maxmemory", 1)
+    own(Serve(cachetail.configure(users())))
+    assert redis.client.exists(f"cachetail/fresh/{cachetail.name}")
+
+
+def test_a_proof_for_another_ring_does_not_count(mysql, own, new_cachetail):
+    create_users(mysql)
+    nodes = [f"{own(Redis()).address}:1 {alias}" for alias in "ab"]
+    cachetail = new_cachetail(mysql=mysql, redis={"ring": nodes[:1]})
+    serve = own(Serve(cachetail.configure(users()), max_staleness="1s"))
+
+    cachetail.configure(redis={"ring": nodes})
+    serve.run.signal(signal.SIGHUP)
+    cachetail.wait()
+
+    await_lapse(serve)
+
+
 def test_status_shows_the_age_of_the_proof(mysql, cachetail):
     create_users(mysql)
     cachetail.start(users())

@@ -86,6 +86,18 @@ def test_a_mapping_that_returns_is_swept_in_the_shape_that_it_had(mysql, redis, 
     assert redis.keys() == CACHED
 
 
+def test_a_mapping_that_returns_beside_one_with_the_same_key_is_swept(edit):
+    sibling = user(name="sibling", key="user:{n}")
+    assert edit(USER, sibling) == edit(USER) == set()
+    assert edit(USER, sibling) == USERS
+
+
+def test_an_old_type_is_not_swept_with_a_new_template(mysql, edit):
+    mysql.sql("ALTER TABLE people MODIFY id VARCHAR(20)")
+    edit(user(table="app.people", spare=["user:*:session"]))
+    assert edit(USER) == USERS
+
+
 def test_a_prepared_transaction_reaches_a_mapping_that_is_new(mysql, redis, cachetail, edit):
     edit()
     with mysql.connect() as session:

@@ -163,8 +163,17 @@ SWAP = "RENAME TABLE t TO x, u TO t, x TO u"
         ),
         ([], ["CREATE TABLE u LIKE t", "ALTER TABLE u MODIFY id CHAR(3)", SWAP], "DROP TABLE t"),
         ([f"CREATE TABLE u {TEXT_KEYED}"], [SWAP], SWAP),
+        (
+            [],
+            [
+                "ALTER TABLE t ADD code CHAR(3)",
+                "ALTER TABLE t RENAME COLUMN id TO n",
+                "ALTER TABLE t RENAME COLUMN code TO id",
+            ],
+            "DROP TABLE t",
+        ),
     ],
-    ids=["created", "swapped-in", "like", "ghost-table", "older-than-the-first-start"],
+    ids=["created", "swapped-in", "like", "ghost-table", "older-than-the-first-start", "column"],
 )
 def test_a_key_type_that_came_and_went_with_its_table(
     mysql, redis, cachetail, earlier, arrival, departure

@@ -133,6 +133,11 @@ def test_a_replica_serves_as_the_source_only_while_it_replicates(
     tail = new_cachetail(mysql=replica, redis=redis)
     tail.start(USERS)
     tail.wait()
+    with replica.connect() as locker:
+        locker.query("LOCK TABLES users READ")
+        touch(source, 1)
+        until(lambda: "has yet to apply" in tail.wait(timeout=1, status=None).stderr)
+    tail.wait()
 
     source.kill()
     until(lambda: "is not replicating" in tail.run("check", status=None).stdout)

@@ -15,7 +15,7 @@ def restart_from_snapshot(redis):
 
 
 @pytest.mark.parametrize("backup", ["running", "stopped"])
-def test_a_snapshot_from_before_a_restore_is_not_believed(
+def test_a_restore_sweeps_and_a_snapshot_from_before_it_is_not_believed(
     mysql, redis, cachetail, tmp_path, backup
 ):
     service = cachetail.start(USERS)
@@ -34,11 +34,11 @@ def test_a_snapshot_from_before_a_restore_is_not_believed(
     service.start()
     change(mysql, [1])
     cachetail.wait()
-    assert redis.keys() == {"user:2", "session:1"}
+    assert redis.keys() == {"session:1"}
 
     restart_from_snapshot(redis)
     cachetail.wait()
-    assert redis.keys() == {"session:1"} | ({"user:2"} if backup == "running" else set())
+    assert redis.keys() == {"session:1"}
 
 
 def test_wait_does_not_wait_for_a_sweep_that_a_restore_has_forgotten(redis, cachetail, tmp_path):
@@ -119,6 +119,10 @@ def test_another_deployment_may_not_join_under_our_name(
         "MySQL has no history": new_cachetail(mysql=other_source, redis=redis, name=cachetail.name),
         "Redis has no server": new_cachetail(mysql=mysql, redis=other_redis, name=cachetail.name),
     }
+
+    strangers["this one; give"] = new_cachetail(
+        mysql=mysql, redis=redis.settings(db=1), name=cachetail.name
+    )
 
     runs = {cause: other.configure(USERS).spawn("run") for cause, other in strangers.items()}
     for cause, other in strangers.items():

@@ -4,7 +4,7 @@ import pytest
 
 from stack import Cluster, Proxy, Redis, Serve, mapping, until
 from support.serve import make_local, name_of
-from support.target import USERS, assert_quiet, change, keys_of, users_table  # noqa: F401
+from support.target import USERS, allow, assert_quiet, change, keys_of, users_table  # noqa: F401
 
 EVERYONE = range(300)
 
@@ -112,15 +112,27 @@ def test_a_seed_s_name_moves_to_another_cluster(mysql, own, new_cachetail):
 
     name.target = new.nodes[0].port
     change(mysql, [1])
+    cachetail.wait()
 
-    until(lambda: new.keys() == {"session:1"})
+    assert new.keys() == {"session:1"}
+
+
+def test_wait_fails_for_a_redis_that_run_has_not_loaded(mysql, redis, own, cachetail):
+    cachetail.start(USERS)
+    other = own(Redis())
+    for edit in redis.settings(db=1), other.settings(), ring((redis, 1, "a"), (other, 1, "b")):
+        cachetail.configure(redis=None).configure(redis=edit)
+        until(lambda: "reload it" in cachetail.wait(timeout=1, status=1).stderr)
+
+    cachetail.configure(redis=None).configure(redis={"host": own(Proxy(redis.port)).address})
+    cachetail.wait()
 
 
 @pytest.mark.parametrize("cause", ["row", "sweep"])
 def test_wait_covers_a_replica_of_redis(mysql, redis, own, cachetail, cause):
     replica = own(redis.replica())
     replica.await_sync()
-    cachetail.start(USERS)
+    cachetail.start(USERS, redis=allow(redis, "~*", "-role" if cause == "row" else "-info"))
     redis.plant("user:1", "other")
     until(lambda: replica.keys() == redis.keys())
     if cause == "sweep":  # its deletes come after the replica has had all the rest
@@ -233,5 +245,5 @@ def test_another_database_is_another_server(mysql, redis, cachetail):
     service.stop()
     cachetail.start(redis={"db": 0})
     cachetail.wait()
-    assert "user:1" not in redis.keys()
+    assert not redis.client.exists("user:1")
     assert_quiet(cachetail, redis)

@@ -1,5 +1,6 @@
 """Replicas that come and go: names with several addresses, networks, and those nobody listed."""
 
+import os
 import select
 import socket
 
@@ -95,6 +96,7 @@ def test_a_name_counts_for_all_of_its_addresses(source, redis, own, new_cachetai
     own(Proxy(second.port, at=("127.0.0.2", first.port)))
     hosts = tmp_path / "hosts"
     hosts.write_text(f"{HOST} readers.test\n")
+    os.utime(hosts, (1, 1))  # the library reads it again only if that second changes
     servers = source.settings(replicas=[f"readers.test:{first.port}"])
     cachetail = new_cachetail(mysql=servers, redis=redis, binary=PLAIN_BINARY)
     cachetail.environment |= {"LD_PRELOAD": "libnss_wrapper.so", "NSS_WRAPPER_HOSTS": str(hosts)}
