@@ -13,6 +13,7 @@ static struct {
     Freshness *freshness; /* NULL unless it runs */
     char journal_id[16];
     unsigned generation;
+    const Config *config;
     GArray *scopes; /* the WaitScope of each time that it asked for the binlog's end */
 
     /* Of the step in hand. */
@@ -38,15 +39,16 @@ static void start_afresh(void)
     freshness_free(prover.freshness);
     g_strlcpy(prover.journal_id, broker_id(), sizeof prover.journal_id);
     prover.generation = broker_generation();
+    prover.config = setup.config;
     prover.freshness = freshness_new(setup.config, prover.journal_id, setup.partitions);
 }
 
-/* The service starts again on a journal that has been lost or restored. */
+/* The service starts again on a journal that has been lost or restored, and with an edited file. */
 static bool goes_on(void)
 {
     if (prover.freshness == NULL)
         return false;
-    if (prover.generation == broker_generation())
+    if (prover.generation == broker_generation() && prover.config == setup.config)
         return true;
     start_afresh();
     agenda_after(SECOND, begin_step, NULL);

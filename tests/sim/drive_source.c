@@ -486,6 +486,8 @@ static void start_tailer(G_GNUC_UNUSED void *data)
 {
     tell("the tail starts");
     Tailer *tailer = tailers.life = agenda_new(Tailer);
+    if (tailers.lacks_cart)
+        promise_note_cart_left();
     tailer->random = g_rand_new_with_seed(dice_below(UINT32_MAX));
     tailer->source =
         source_new(&(SourceSetup){.config = tailers.lacks_cart ? setup.without_cart : setup.config,

@@ -10,6 +10,7 @@ static struct {
     uint32_t allowed_causes;
     bool allows_rewinds;
     int64_t last_work;
+    int64_t cart_left_at;
     GHashTable *to_undo; /* a set of ShopCommits */
     GHashTable *excused; /* from a ShopCommit to a NameSet */
 } promise;
@@ -126,9 +127,15 @@ char *promise_find_stale(WaitScope scope)
 {
     char *stale = setup.has_bloom ? find_stale_copy(scope, keyspace_bloom()) : NULL;
     for (unsigned i = 0; stale == NULL && i < keyspace_count_mapped(); i++)
-        if (!scope.only_users || keyspace_at(i)->table == SHOP_USERS)
+        if ((!scope.only_users || keyspace_at(i)->table == SHOP_USERS) &&
+            (keyspace_at(i)->table != SHOP_CART || scope.began > promise.cart_left_at))
             stale = find_stale_copy(scope, keyspace_at(i));
     return stale;
+}
+
+void promise_note_cart_left(void)
+{
+    promise.cart_left_at = agenda_now();
 }
 
 void promise_expect_undoing(void)

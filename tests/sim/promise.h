@@ -27,6 +27,9 @@ char *promise_find_stale(WaitScope scope);
  */
 void promise_note_dropped(const Pb__Record *record);
 
+/* A proof that began before a mapping left the file no longer covers it: recoveries pass it by. */
+void promise_note_cart_left(void);
+
 /* The tail had passed on some of the commits that have just been lost, so it must notice. */
 void promise_expect_undoing(void);
 
