@@ -73,7 +73,8 @@ static void list_member(ReplicaSet *set, const char *host, unsigned port, Member
     }
     if (set->members->len == MOST_ADDRESSES)
         return;
-    ReplicaMember member = {{g_strdup(host), port, .label = g_steal_pointer(&label)}, kind, .is_listed = true};
+    ReplicaMember member = {
+        {g_strdup(host), port, .label = g_steal_pointer(&label)}, kind, .is_listed = true};
     g_ptr_array_add(set->members, g_memdup2(&member, sizeof member));
 }
 

@@ -408,7 +408,8 @@ static char *describe_replicas(const MysqlConfig *config, Server *source)
     for (size_t i = 0; attached != NULL && i < attached->len; i++) {
         const AttachedReplica *replica = attached->pdata[i];
         for (char **host = replica->hosts; *host != NULL; host++) {
-            char *label = endpoint_label(*host, replica->port != 0 ? replica->port : source->endpoint->port);
+            char *label =
+                endpoint_label(*host, replica->port != 0 ? replica->port : source->endpoint->port);
             g_autofree char *quoted = config_quote(bytes_of_text(label));
             if (g_hash_table_add(seen, label))
                 g_string_append_printf(list, "%s%s", list->len > 0 ? ", " : "", quoted);
@@ -416,8 +417,10 @@ static char *describe_replicas(const MysqlConfig *config, Server *source)
     }
     if (list->len == 0)
         return g_strdup("");
-    return g_strdup_printf("  # These read the binlog now. Keep only replicas that applications read:\n"
-                           "  # cachetail logs in to each.\n  replicas = [%s];\n", list->str);
+    return g_strdup_printf(
+        "  # These read the binlog now. Keep only replicas that applications read:\n"
+        "  # cachetail logs in to each.\n  replicas = [%s];\n",
+        list->str);
 }
 
 static void write_head(GString *out, const Config *config, const char *servers, Server *source)

@@ -40,7 +40,7 @@ PURE = re.compile(
     | g_(array|ptr_array|byte_array|bytes|hash_table|queue|s?list|tree|sequence|string)_\w+
     | g_(ascii|utf8|unichar|checksum|base64|str|direct|int|int64|pattern|regex|match_info)_\w+
     | g_str(n?dup(v|_v?printf)?|nfill|concat|joinv?|split(_set)?|freev|v_\w+|cmp0|lcpy|r?str(_len)?)
-    | g_str(chug|chomp|delimit|canon|reverse) | g_v?snprintf | g_qsort_with_data
+    | g_str(chug|chomp|delimit|canon|reverse|escape|compress) | g_v?snprintf | g_qsort_with_data
     | g_compute_checksum_for_\w+ | g_private_[gs]et
     | g_(error_\w+|set_error(_literal)?|(clear|prefix|propagate(_prefixed)?)_error)
     | g_clear_(pointer|s?list) | g_assertion_message\w* | g_quark_\w+ | g_intern_\w+

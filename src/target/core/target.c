@@ -24,7 +24,7 @@ Target *target_new(const Config *config, const char *journal_id, unsigned partit
                        .left_out = g_new0(bool, config->mysql.replicas.count),
                        .logged_as_left_out = g_new0(bool, config->mysql.replicas.count)};
     target->visibility = visibility_new(1 + config->mysql.replicas.count, target->random);
-    /* A network's replica must be met while it is attached, which it may no longer be when it lags. */
+    /* A network's replica must be met while it is attached: once it lags, it may not be. */
     for (size_t i = 0; i < config->mysql.replicas.count; i++)
         if (config->mysql.replicas.items[i].prefix > 0)
             visibility_watch(target->visibility, i + 1);
