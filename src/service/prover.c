@@ -115,6 +115,7 @@ static bool follow_tail(Prover *prover, GError **error)
         prover->source = g_steal_pointer(&source);
         return false;
     }
+    g_assert(checkpoint != NULL); /* it has reached an end */
     bool compares = now >= prover->anchor_due_at;
     Anchor anchor = checkpoint->anchor;
     anchor.file = compares ? anchor.file : NULL;

@@ -27,7 +27,7 @@ typedef struct {
     }
 
 /* Term 8 had got as far as 60 when the present one began, and releases without terms to 100. */
-static const Terms terms = {.present = 9, .count = 2, .earlier = {{8, 60, 2}, {0, 100, 3}}};
+static const Terms terms = {.present = 9, .count = 2, .earlier = {{8, 60, 2, 0}, {0, 100, 3, 0}}};
 
 /* The node has acknowledged the records before 100. */
 static const Case cases[] = {
