@@ -107,7 +107,7 @@ def run_trial(
         say(f"seed {seed}: {faults} faults, limits {world.limits}, logs in {LOGS}/seed-{seed}")
         original = rows.truth(world.source)
         with Application(world, [READERS[name] for name in readers], seed) as application:
-            compare(world, original)
+            total = compare(world, original)
             for number, lanes in enumerate(plan(world, faults, rng), 1):
                 for lane in filter(None, lanes):
                     say(f"  {', then '.join(map(str, lane))}")
@@ -116,12 +116,13 @@ def run_trial(
                 say("  the faults are over")
                 right = compare(world, original, late=number % ROUNDS_PER_LATE_WAIT == 0)
                 say(f"  {right} cached keys of changed rows are right")
-        right = compare(world, original, late=True)
-        assert right > 0, "no changed row was cached, so nothing was tested"
+                total += right
+        total += compare(world, original, late=True)
+        assert total > 0, "no changed row was cached, so nothing was tested"
         rewinds = world.cachetail.log.count("gone back in time")
         losses = world.cachetail.log.count("history was lost")
         say(
             f"seed {seed}: no stale key after {faults} faults and {application.written} row writes;"
-            f" {right} cached keys of changed rows are right; {rewinds} rewinds;"
+            f" {total} cached keys of changed rows were right; {rewinds} rewinds;"
             f" {losses} log lines about lost history"
         )
