@@ -173,7 +173,9 @@ def test_loads_keep_no_connection_to_a_shard_that_has_ended(mysql, new_cachetail
     serve.run.stop()
 
     def connections():
-        return sum(len(node.client.client_list()) for node in cluster.nodes)
+        """But for the one that MIGRATE keeps for a while."""
+        clients = [client for node in cluster.nodes for client in node.client.client_list()]
+        return sum(client["cmd"] != "restore-asking" for client in clients)
 
     serve.client.mget([f"user:{n}" for n in range(1, 51)])
     before = connections()
