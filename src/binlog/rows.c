@@ -149,3 +149,19 @@ bool row_reader_next(RowReader *reader, Cell *before, Cell *after)
     reader->more = reader->rest.len > 0;
     return !reader->problem;
 }
+
+static bool lacks_a_column(Bytes bitmap, uint64_t count)
+{
+    for (size_t i = 0; i < bitmap.len; i++) {
+        unsigned wanted = count - 8 * i >= 8 ? 0xff : (1U << (count - 8 * i)) - 1;
+        if ((bitmap.data[i] & wanted) != wanted)
+            return true;
+    }
+    return false;
+}
+
+bool rows_are_partial(const RowsEvent *event)
+{
+    return lacks_a_column(event->before_columns, event->column_count) ||
+           lacks_a_column(event->after_columns, event->column_count);
+}

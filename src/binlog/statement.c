@@ -867,6 +867,7 @@ static StatementKind classify(Parser *parser)
         return STATEMENT_UNKNOWN;
     if (at_end(tokens)) /* MariaDB sends a comment in place of an event it holds back */
         return STATEMENT_HARMLESS;
+    parser->statement.undoes_rows = lexer_is(tokens, "ROLLBACK");
     if (lexer_is(tokens, "ALTER TABLE|ALTER IGNORE|ALTER ONLINE|ALTER OFFLINE"))
         return read_alter(parser);
     for (size_t i = 0; i < G_N_ELEMENTS(RULES); i++)

@@ -61,13 +61,13 @@ bool server_view_is_peer(const ServerView *view, const Position *wanted)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): members have none of their own */
-static bool view_shows(const ServerView *view, const Position *position, int64_t known_at)
+bool server_view_shows(const ServerView *view, const Position *position, int64_t known_at)
 {
     /* An older view may be of a history that has since been reset. */
     if (view == NULL || view->taken_at < known_at)
         return false;
     for (size_t i = 0; i < view->members->len; i++)
-        if (!view_shows(view->members->pdata[i], position, known_at))
+        if (!server_view_shows(view->members->pdata[i], position, known_at))
             return false;
     const Position *have = server_view_find(view, position);
     bool is_own =
@@ -101,7 +101,7 @@ bool visibility_shows(Visibility *visibility, size_t server, const Position *pos
                       int64_t known_at)
 {
     PolledServer *polled = &visibility->servers[server];
-    if (view_shows(polled->latest, position, known_at)) {
+    if (server_view_shows(polled->latest, position, known_at)) {
         polled->was_useful = true;
         return true;
     }

@@ -66,7 +66,7 @@ static bool read_columns(Server *server, const char *database, const char *name,
     g_autoptr(SqlResult) rows =
         sql_query(server->sql, error,
                   "SELECT COLUMN_NAME, COLUMN_TYPE, CHARACTER_SET_NAME, COLLATION_NAME, "
-                  "IS_NULLABLE, EXTRA FROM information_schema.COLUMNS "
+                  "IS_NULLABLE, EXTRA, COLUMN_KEY FROM information_schema.COLUMNS "
                   "WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s ORDER BY ORDINAL_POSITION",
                   schema, table);
     for (size_t i = 0; rows != NULL && i < rows->row_count; i++) {
@@ -77,6 +77,7 @@ static bool read_columns(Server *server, const char *database, const char *name,
         column->nullable = g_str_equal(sql_text(rows, i, 4), "YES");
         column->generated = strstr(extra, " GENERATED") != NULL; /* not DEFAULT_GENERATED */
         column->auto_increment = strstr(extra, "auto_increment") != NULL;
+        column->primary = g_str_equal(sql_text(rows, i, 6), "PRI");
     }
     return rows != NULL;
 }
@@ -96,6 +97,7 @@ CatalogTable *catalog_read(Server *server, const char *database, const char *tab
     if (read->access != TABLE_READABLE)
         return g_steal_pointer(&read);
     tables_read++;
+    read->is_innodb = strstr(text, "\n) ENGINE=InnoDB") != NULL;
     read->versioned = strstr(text, "WITH SYSTEM VERSIONING") != NULL;
     g_ptr_array_unref(read->foreign_keys);
     read->foreign_keys = foreign_keys_parse(bytes_of_text(text), database, error);

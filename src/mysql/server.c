@@ -90,6 +90,17 @@ Server *server_connect(const MysqlConfig *config, const Endpoint *endpoint, GErr
     return !is_galera || join_galera(server, error) ? g_steal_pointer(&server) : NULL;
 }
 
+Server *server_connect_again(const MysqlConfig *config, const Server *server, GError **error)
+{
+    for (int tries = 0; tries < SERVER_MOST_TRIES; tries++) {
+        g_autoptr(Server) other = server_connect(config, server->endpoint, error);
+        if (other == NULL || g_str_equal(other->instance, server->instance))
+            return g_steal_pointer(&other);
+    }
+    error_fail(error, "MySQL %s leads to another server now", sql_label(server->sql));
+    return NULL;
+}
+
 void server_close(Server *server)
 {
     if (server == NULL)

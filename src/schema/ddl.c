@@ -23,20 +23,13 @@ static void sweep_changed(Schema *schema, Table *table, const char *what, Batch 
     sweep_both_shapes(schema, table, SCHEMA_CHANGE(reason), sweeps);
 }
 
-static void sweep_with_descendants(Schema *schema, Table *table, Batch *sweeps)
-{
-    g_autofree char *reason = describe(table, "had foreign keys that are no longer known");
-    g_autoptr(GPtrArray) reached = schema_descendants(schema, table);
-    for (unsigned i = 0; i < reached->len; i++)
-        schema_sweep_table(schema, reached->pdata[i], SCHEMA_CHANGE(reason), sweeps);
-}
-
 /* For DDL that can change a table's foreign keys. If those were read ahead, cascades by the ones
  * that it had until now have been missed. */
 static void review_keys(Schema *schema, Table *table, Batch *sweeps)
 {
+    g_autofree char *reason = describe(table, "had foreign keys that are no longer known");
     if (table->keys_doubted)
-        sweep_with_descendants(schema, table, sweeps);
+        schema_sweep_descendants(schema, table, SCHEMA_CHANGE(reason), sweeps);
     schema_mark_due(schema, table, DUE_KEYS);
 }
 

@@ -208,8 +208,7 @@ void declared_follow(Schema *schema, const TableChange *change, Batch *sweeps)
 {
     if (change->effect == TABLE_ROWS)
         return;
-    /* The unmapped tables are stored too. */
-    schema->generation++;
+    schema->declarations++;
     if (change->table != NULL)
         follow(schema, find_keeper(schema, change->database, change->table), change, sweeps);
     trim_unmapped(schema, change->table == NULL ? change->database : NULL);

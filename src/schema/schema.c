@@ -81,6 +81,18 @@ bool schema_folds_names(const Schema *schema)
     return schema->folds_names;
 }
 
+unsigned schema_stored_version(const Schema *schema)
+{
+    return schema->generation + schema->declarations;
+}
+
+bool schema_needs_input(const Schema *schema, const Mapping *mapping, size_t input)
+{
+    const MappingInput *it = &mapping->inputs[input];
+    return it->in_lookup ||
+           (it->in_key && columns_find(schema_result(schema, mapping), it->name) == NULL);
+}
+
 unsigned schema_generation(const Schema *schema)
 {
     return schema->generation;

@@ -91,3 +91,12 @@ bool schema_fetch_all(Schema *schema, Server *server, GError **error)
     }
     return true;
 }
+
+LoggingHabits schema_fetch_habits(const Server *server)
+{
+    const char *image = server_variable(server, "binlog_row_image");
+    return (LoggingHabits){
+        .logs_cascades = server->flavor == FLAVOR_MYSQL && server->version >= 90600 &&
+                         !g_str_equal(server_variable(server, "innodb_native_foreign_keys"), "ON"),
+        .has_partial_images = g_str_equal(image, "MINIMAL") || g_str_equal(image, "NOBLOB")};
+}

@@ -35,6 +35,7 @@ struct Schema {
     Position *horizon;
 
     /* See declared.c. */
+    unsigned declarations;  /* how many statements it has followed */
     GPtrArray *key_columns; /* a TableColumn, with no type, for each name that a key uses */
     GPtrArray *unmapped;    /* Tables that are not in `tables`, the oldest first */
     Table *departed;        /* NULL, or the last that was dropped or renamed */
@@ -55,8 +56,6 @@ void table_adopt(Table *table, const CatalogTable *read);
 
 MappingSchema *schema_of_mapping(const Schema *schema, const Mapping *mapping);
 
-Table *schema_find(const Schema *schema, const char *database, const char *name);
-
 /* One with nothing known, which the schema does not hold. */
 Table *schema_build_table(const Schema *schema, const char *database, const char *name);
 void table_free(Table *table);
@@ -72,18 +71,6 @@ void schema_mark_result_due(Schema *schema, const Mapping *mapping);
 
 /* Takes the array. */
 void schema_set_foreign_keys(Schema *schema, Table *table, GPtrArray *keys);
-
-typedef struct {
-    Table *table;
-    const ForeignKey *key;
-} ChildTable;
-
-/* The foreign keys by which a change to `parent` changes other rows: a GArray of ChildTable, or
- * NULL. */
-const GArray *schema_children(Schema *schema, const Table *parent);
-
-/* The table, and all that a change to it can cascade to. The caller frees the array. */
-GPtrArray *schema_descendants(Schema *schema, Table *table);
 
 /* ---- declared.c ---- */
 

@@ -28,6 +28,7 @@ static Pb__Column **pack_columns(const GPtrArray *columns, GPtrArray *owned)
         message->nullable = column->nullable;
         message->generated = column->generated;
         message->auto_increment = column->auto_increment;
+        message->primary = column->primary;
         message->doubted = column->doubted;
         if (column->type != NULL) {
             message->type = column->type->column_type;
@@ -197,6 +198,7 @@ void columns_unpack(Pb__Column **messages, size_t count, bool mariadb, GPtrArray
         column->nullable = packed->nullable;
         column->generated = packed->generated;
         column->auto_increment = packed->auto_increment;
+        column->primary = packed->primary;
         column->doubted = packed->doubted;
     }
 }

@@ -122,3 +122,10 @@ void schema_sweep_all(const Schema *schema, SweepReason reason, Batch *sweeps)
     for (unsigned i = 0; i < schema->config->mappings->len; i++)
         sweep_mapping(schema, schema->config->mappings->pdata[i], reason, sweeps);
 }
+
+void schema_sweep_descendants(Schema *schema, Table *table, SweepReason reason, Batch *sweeps)
+{
+    g_autoptr(GPtrArray) reached = schema_descendants(schema, table);
+    for (unsigned i = 0; i < reached->len; i++)
+        schema_sweep_table(schema, reached->pdata[i], reason, sweeps);
+}

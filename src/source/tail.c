@@ -16,6 +16,7 @@
 #include "cachetail/schema/schema_fetch.h"
 #include "cachetail/source/checkpoint.h"
 #include "cachetail/source/core.h"
+#include "snapshot_io.h"
 
 #include <stdatomic.h>
 
@@ -25,7 +26,7 @@
  * silent doubles the time that the next one gets, up to this. */
 #define MOST_PATIENCE MINUTE
 /* How many records of a partition to look back through, for one with a position. */
-#define MOST_LOOK_BACK 4096
+#define MOST_RECORDS_BACK 4096
 /* Keys that Redis has not acknowledged by then get their first pass from the journal. */
 #define EARLY_DELETE_WAIT MILLISECOND
 /* These two bound each lookup. */
@@ -51,6 +52,7 @@ struct Tail {
     Worker *publisher;
     Server *server;
     Dump *dump;
+    Snapshots snapshots;
 
     Server *lookup_server; /* or NULL; it belongs to the thread that runs lookups */
 };
@@ -87,7 +89,7 @@ static GPtrArray *find_published(Journal *journal, GError **error)
     g_autofree Stretch *unread = g_new(Stretch, count), *stretches = g_new(Stretch, count);
     if (!journal_bounds(journal, 0, count, unread, error))
         return NULL;
-    for (int64_t window = 8; window <= MOST_LOOK_BACK; window *= 8) {
+    for (int64_t window = 8; window <= MOST_RECORDS_BACK; window *= 8) {
         for (unsigned i = 0; i < count; i++) {
             int64_t end = unread[i].to;
             unread[i].to = last->pdata[i] != NULL ? end : MAX(unread[i].from, end - window);
@@ -133,13 +135,18 @@ static bool connect_source(Tail *tail, const Position *followed, ServerFacts *fa
         position_free(unlogged.applied);
         return false;
     }
-    *facts = (ServerFacts){g_strdup(sql_label(server->sql)), server->folds_names, end,
-                           g_steal_pointer(&fault), unlogged};
+    *facts = (ServerFacts){g_strdup(sql_label(server->sql)),
+                           server->folds_names,
+                           end,
+                           g_steal_pointer(&fault),
+                           unlogged,
+                           schema_fetch_habits(server)};
     return true;
 }
 
 static void disconnect(Tail *tail)
 {
+    snapshots_close(&tail->snapshots);
     g_clear_pointer(&tail->dump, dump_close);
     g_clear_pointer(&tail->server, server_close);
 }
@@ -182,6 +189,10 @@ static bool carry_out(Tail *tail, const ReadAction *action, ReadResult *result, 
         return result->history != NULL;
     case READ_QUERY_SCHEMA:
         return schema_fetch(tail->server, &action->query, &result->schema, error);
+    case READ_SNAPSHOT:
+        result->snapshot =
+            snapshots_run(&tail->snapshots, &tail->config->mysql, tail->server, action->snapshot);
+        return true;
     case READ_OPEN_DUMP: {
         int64_t patience = MIN(SQL_TIMEOUT << MIN(action->dump.silences, 8), MOST_PATIENCE);
         tail->dump =

@@ -16,7 +16,7 @@ T = TypeVar("T", bound=Hashable)
 FORBIDDEN_HEADER = re.compile(
     r"""
       (.*/)?(\w*connections?|socket|tls|worker|pool|mailbox|waker|log|metrics)\.h
-    | .*/(journal/journal|mysql/(sql|server|dump|poller)|redis/router)\.h
+    | .*/(journal/journal|mysql/(sql|server|dump|poller|snapshot|view)|redis/router)\.h
     | (pthread|threads|poll|netdb|sqlite3|(mysql/)?mysql)\.h
     | (hiredis|librdkafka|event2|systemd)/.*
     """,

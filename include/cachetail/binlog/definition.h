@@ -34,6 +34,7 @@ typedef struct {
     bool nullable;
     bool generated;
     bool auto_increment;
+    bool primary; /* in the primary key when it was read; DDL is not followed for this */
     bool doubted; /* for this and `due`, see schema/table.h */
     bool due;     /* `type` is the one from before the DDL */
 } TableColumn;
@@ -60,6 +61,7 @@ typedef struct {
     GPtrArray *columns;      /* of TableColumn, in the order of a row image */
     GPtrArray *foreign_keys; /* of ForeignKey */
     bool versioned;          /* MariaDB's system versioning, which logs a DELETE as an UPDATE */
+    bool is_innodb;
 } CatalogTable;
 
 /* Readable, with no columns and no foreign keys. It owns those that are added. */

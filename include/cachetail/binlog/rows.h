@@ -24,6 +24,9 @@ static inline bool cell_changed(const Cell *before, const Cell *after)
     return before->state != after->state || !bytes_equal(before->raw, after->raw);
 }
 
+/* Whether an image of the event leaves out some column. */
+bool rows_are_partial(const RowsEvent *event);
+
 /* How to measure one table's cells. */
 typedef struct RowLayout RowLayout;
 

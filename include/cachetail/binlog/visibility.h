@@ -29,6 +29,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ServerView, server_view_free)
 /* The one of its positions that `wanted` can be compared with, or NULL. */
 const Position *server_view_find(const ServerView *view, const Position *wanted);
 
+/* `view` may be NULL. `known_at` is a time by which the position had been logged. */
+bool server_view_shows(const ServerView *view, const Position *position, int64_t known_at);
+
 /* Whether `wanted` is from a node of its `cluster`. */
 bool server_view_is_peer(const ServerView *view, const Position *wanted);
 

@@ -20,7 +20,3 @@ void poller_start(Poller *poller, Poll poll);
 /* A poll that has ended, if any. The caller takes *view, which is NULL if the poll failed; that has
  * been logged. */
 bool poller_take(Poller *poller, size_t *server, ServerView **view);
-
-/* Asks a replica whether it gives no sign of having reached a position such as `end`, so that its
- * lag has to be assumed. */
-bool replica_is_blind(Server *replica, const Position *end, bool *blind, GError **error);

@@ -36,6 +36,10 @@ typedef struct {
 } Server;
 
 Server *server_connect(const MysqlConfig *config, const Endpoint *endpoint, GError **error);
+
+/* Another connection to that very server, whose name may balance over several. */
+Server *server_connect_again(const MysqlConfig *config, const Server *server, GError **error);
+
 void server_close(Server *server);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Server, server_close)
 

@@ -23,14 +23,32 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Schema, schema_free)
 
 bool schema_folds_names(const Schema *schema);
 
-/* Never 0. It changes with what is stored, and when a pointer may have become invalid. */
+/* Never 0. It changes with what is known of a table, and when a pointer may have become invalid. */
 unsigned schema_generation(const Schema *schema);
+
+/* It changes with the generation, and with all else that is stored. */
+unsigned schema_stored_version(const Schema *schema);
+
+/* NULL unless it is tracked. */
+Table *schema_find(const Schema *schema, const char *database, const char *name);
 
 /* Finds the table, or adds it as due if a mapping names it. Otherwise NULL. */
 Table *schema_track(Schema *schema, const char *database, const char *name);
 
 /* The caller frees the list, but not the Tables. */
 GList *schema_tables(const Schema *schema);
+
+typedef struct {
+    Table *table;
+    const ForeignKey *key;
+} ChildTable;
+
+/* The foreign keys by which a change to `parent` changes other rows: a GArray of ChildTable, or
+ * NULL. */
+const GArray *schema_children(Schema *schema, const Table *parent);
+
+/* The table, and all that a change to it can cascade to. The caller frees the array. */
+GPtrArray *schema_descendants(Schema *schema, Table *table);
 
 /* The TableColumns of the mapping's `keys_from` result, or NULL. */
 const GPtrArray *schema_result(const Schema *schema, const Mapping *mapping);
@@ -39,6 +57,9 @@ const GPtrArray *schema_result(const Schema *schema, const Mapping *mapping);
  * can then be proved to be the mapping's. */
 bool schema_key_columns(const Schema *schema, const Table *table, const Mapping *mapping,
                         const Column **columns);
+
+/* Whether the mapping cannot find its keys without this value of the row. */
+bool schema_needs_input(const Schema *schema, const Mapping *mapping, size_t input);
 
 /* Notes that rows changed while a mapping could not be applied. The next checkpoint stores that. */
 void schema_mark_missed(Schema *schema, Table *table);
@@ -59,6 +80,9 @@ typedef struct {
  * keys if the values are too long for a record. */
 void sweep_template(Batch *sweeps, const Mapping *mapping, size_t key, const TableMatch *table,
                     const Value *values, const Column *const *columns, SweepReason reason);
+
+/* Of the table, and of all that a change to it can cascade to. */
+void schema_sweep_descendants(Schema *schema, Table *table, SweepReason reason, Batch *sweeps);
 
 void schema_sweep_all(const Schema *schema, SweepReason reason, Batch *sweeps);
 

@@ -2,9 +2,12 @@
 #pragma once
 
 #include "cachetail/mysql/server.h"
-#include "cachetail/schema/schema.h"
+#include "cachetail/schema/lookback_plan.h"
 
 bool schema_fetch(Server *server, const SchemaQuery *query, SchemaAnswer *answer, GError **error);
 
 /* Reads all that is due, for a command that only wants the present. It needs no binlog. */
 bool schema_fetch_all(Schema *schema, Server *server, GError **error);
+
+/* By the server's global settings. */
+LoggingHabits schema_fetch_habits(const Server *server);

@@ -27,8 +27,9 @@
 #include "cachetail/binlog/anchor.h"
 #include "cachetail/binlog/event.h"
 #include "cachetail/binlog/visibility.h"
-#include "cachetail/schema/schema.h"
+#include "cachetail/schema/lookback_plan.h"
 #include "cachetail/source/lookup_run.h"
+#include "cachetail/source/snapshot_job.h"
 
 typedef struct Source Source;
 
@@ -65,13 +66,15 @@ typedef enum {
     READ_FETCH_HISTORY,
     /* result.schema, for .query. May fail. */
     READ_QUERY_SCHEMA,
+    /* result.snapshot, for .snapshot. It has its own way to fail. */
+    READ_SNAPSHOT,
     /* Start a dump after .dump.from. May fail. */
     READ_OPEN_DUMP,
     /* Only shows .progress as the tail's lag. It is also how the core learns the time. */
     READ_SHOW_PROGRESS,
     /* Fails unless the server is still the source. Sets what .inspect wants of result.inspected. */
     READ_INSPECT,
-    /* Something has failed: close the dump and the connection, if they are open. */
+    /* Something has failed: close the dump and the connections, if they are open. */
     READ_DISCONNECT,
     /* Write .log. */
     READ_LOG,
@@ -98,6 +101,7 @@ typedef struct {
             const Anchor *anchor;
         };
         SchemaQuery query;
+        const SnapshotJob *snapshot;
         struct {
             const Position *from;
             unsigned silences; /* dumps in a row that brought nothing: give this one longer */
@@ -132,6 +136,7 @@ typedef struct {
     Position *end;        /* of its binlog, which also tells its flavor and identity */
     GError *binlog_fault; /* or NULL: why its settings cannot give every change */
     Unlogged unlogged;    /* read before `end` */
+    LoggingHabits habits;
 } ServerFacts;
 
 typedef struct {
@@ -145,6 +150,7 @@ typedef union {
     ServerFacts server;
     HistoryFacts *history;
     SchemaAnswer schema;
+    SnapshotResult snapshot;
     Inspection inspected;
 } ReadResult;
 

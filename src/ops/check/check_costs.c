@@ -1,14 +1,6 @@
 /* What in the user's schema and settings turns exact deletes into sweeps. */
-#include "cachetail/schema/cascade.h"
+#include "cachetail/schema/schema_fetch.h"
 #include "checker.h"
-
-/* Whether the mapping cannot find its keys without this value of the row. */
-static bool is_needed(const Checker *checker, const Mapping *mapping, const MappingInput *input)
-{
-    return input->in_lookup ||
-           (input->in_key &&
-            columns_find(schema_result(checker->schema, mapping), input->name) == NULL);
-}
 
 /* Whether the server finds rows by this column, and so always logs it. */
 static bool identifies_rows(const MappedTable *shard, const char *column)
@@ -22,8 +14,8 @@ static bool identifies_rows(const MappedTable *shard, const char *column)
     return !has_key || index_has_column(first, column);
 }
 
-static void check_input(Checker *checker, const CheckedMapping *checked, const MappedTable *shard,
-                        const Column *column)
+static void check_input(Checker *checker, GHashTable *plan, const CheckedMapping *checked,
+                        const MappedTable *shard, const Column *column)
 {
     const Table *table = shard->table;
     if (!column_is_spellable(column))
@@ -36,7 +28,8 @@ static void check_input(Checker *checker, const CheckedMapping *checked, const M
     const char *image = server_variable(checker->source, "binlog_row_image");
     bool is_blob = column->type == COLUMN_TEXT || column->type == COLUMN_BLOB;
     if ((g_str_equal(image, "MINIMAL") || (g_str_equal(image, "NOBLOB") && is_blob)) &&
-        !identifies_rows(shard, column->name))
+        !identifies_rows(shard, column->name) &&
+        !(g_hash_table_contains(plan, table) && shard->is_innodb))
         report_add(checker->report,
                    FINDING(LEVEL_WARNING, checked->subject, "row-image",
                            .fix = "SET GLOBAL binlog_row_image = 'FULL'; and the same in the "
@@ -47,36 +40,23 @@ static void check_input(Checker *checker, const CheckedMapping *checked, const M
                    image, table->database, table->name, column->name);
 }
 
-static void check_inputs(Checker *checker, const CheckedMapping *checked, const MappedTable *shard)
+static void check_inputs(Checker *checker, GHashTable *plan, const CheckedMapping *checked,
+                         const MappedTable *shard)
 {
     const Mapping *mapping = checked->mapping;
     for (size_t i = 0; i < mapping->input_count; i++)
-        if (is_needed(checker, mapping, &mapping->inputs[i]))
-            check_input(checker, checked, shard,
+        if (schema_needs_input(checker->schema, mapping, i))
+            check_input(checker, plan, checked, shard,
                         columns_find(shard->table->columns, mapping->inputs[i].name)->type);
 }
 
-/* A column that the keys need and the root's row does not give, or NULL. */
-static const char *find_unknown(const Checker *checker, const Mapping *mapping,
-                                const Cascade *cascade)
-{
-    for (size_t i = 0; i < mapping->input_count; i++) {
-        const CascadeLink *link = cascade_find_link(cascade, mapping->inputs[i].name);
-        bool known = link != NULL && link->root != NULL &&
-                     (cascade->deleted || link->becomes != BECOMES_UNKNOWN);
-        if (!known && is_needed(checker, mapping, &mapping->inputs[i]))
-            return mapping->inputs[i].name;
-    }
-    return NULL;
-}
-
-static void report_cascade(Checker *checker, const CheckedMapping *checked, const Table *root,
-                           const Cascade *cascade)
+static void report_cascade(Checker *checker, GHashTable *plan, const CheckedMapping *checked,
+                           const Table *root, const Cascade *cascade)
 {
     Report *report = checker->report;
     const Server *source = checker->source;
     const char *cause = cascade->cause == ROWS_DELETE ? "a DELETE from" : "an UPDATE of the key of";
-    const char *unknown = find_unknown(checker, checked->mapping, cascade);
+    const char *unknown = cascade_find_unknown(checker->schema, cascade, checked->mapping);
     /* The shards of a parent make one finding, so the topic leaves out their numbers. */
     g_autofree char *group = g_strdup(root->name);
     g_strstrip(g_strdelimit(group, G_CSET_DIGITS, ' '));
@@ -86,12 +66,13 @@ static void report_cascade(Checker *checker, const CheckedMapping *checked, cons
                                    root->database, root->name, cascade->table->database,
                                    cascade->table->name, cascade->links[0].column);
     CheckFinding finding = FINDING(LEVEL_OK, checked->subject, "cascade", .topic = topic);
-    if (source->flavor == FLAVOR_MYSQL && source->version >= 90600 &&
-        !g_str_equal(server_variable(source, "innodb_native_foreign_keys"), "ON")) {
+    if (schema_fetch_habits(source).logs_cascades) {
         report_add(report, finding, "%s; this server logs those rows, which gives exact keys",
                    path);
     } else if (unknown == NULL && root->access == TABLE_READABLE) {
         report_add(report, finding, "%s; the parent's row gives exact keys", path);
+    } else if (g_hash_table_contains(plan, cascade->table)) {
+        report_add(report, finding, "%s; a snapshot gives those rows, and so exact keys", path);
     } else {
         finding.level = LEVEL_WARNING;
         finding.fix =
@@ -105,7 +86,7 @@ static void report_cascade(Checker *checker, const CheckedMapping *checked, cons
     }
 }
 
-static void check_cascades_from(Checker *checker, const Table *root)
+static void check_cascades_from(Checker *checker, GHashTable *plan, const Table *root)
 {
     g_autoptr(GPtrArray) cascades = cascades_from(checker->schema, root);
     for (unsigned i = 0; i < cascades->len; i++) {
@@ -114,7 +95,7 @@ static void check_cascades_from(Checker *checker, const Table *root)
             const CheckedMapping *checked = &checker->mappings[j];
             if (g_ptr_array_find(checked->tables, cascade->table, NULL) &&
                 cascade_matters(cascade, checked->mapping))
-                report_cascade(checker, checked, root, cascade);
+                report_cascade(checker, plan, checked, root, cascade);
         }
     }
 }
@@ -128,10 +109,13 @@ static int compare_tables(const void *a, const void *b)
 
 void check_costs(Checker *checker)
 {
+    g_autoptr(GHashTable) plan =
+        lookback_plan(checker->schema, schema_fetch_habits(checker->source));
     for (size_t i = 0; i < checker->mapping_count; i++)
         for (unsigned j = 0; j < checker->mappings[i].shards->len; j++)
-            check_inputs(checker, &checker->mappings[i], checker->mappings[i].shards->pdata[j]);
+            check_inputs(checker, plan, &checker->mappings[i],
+                         checker->mappings[i].shards->pdata[j]);
     g_autoptr(GList) roots = g_list_sort(schema_tables(checker->schema), compare_tables);
     for (const GList *root = roots; root != NULL; root = root->next)
-        check_cascades_from(checker, root->data);
+        check_cascades_from(checker, plan, root->data);
 }

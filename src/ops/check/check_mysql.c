@@ -1,8 +1,8 @@
 /* The source, the other candidates for it, and the replicas. */
 #include "cachetail/base/error.h"
 #include "cachetail/mysql/dump.h"
-#include "cachetail/mysql/poller.h"
 #include "cachetail/mysql/replica_set.h"
+#include "cachetail/mysql/view.h"
 #include "checker.h"
 
 #define SHORT_RETENTION DAY

@@ -97,7 +97,8 @@ static void track_tables(Checker *checker, CheckedMapping *checked, const GPtrAr
     }
 }
 
-static void check_engine(Checker *checker, const CheckedMapping *checked, const Table *table)
+/* Returns whether it is InnoDB. */
+static bool check_engine(Checker *checker, const CheckedMapping *checked, const Table *table)
 {
     g_autofree char *database = sql_literal(table->database), *name = sql_literal(table->name);
     g_autoptr(SqlResult) row = sql_query(checker->source->sql, NULL,
@@ -105,12 +106,13 @@ static void check_engine(Checker *checker, const CheckedMapping *checked, const 
                                          "TABLE_SCHEMA = %s AND TABLE_NAME = %s",
                                          database, name);
     if (row == NULL || !g_str_equal(sql_text(row, 0, 0), "MEMORY"))
-        return;
+        return row != NULL && g_str_equal(sql_text(row, 0, 0), "InnoDB");
     g_autofree char *quoted = sql_table_name(table->database, table->name);
     const char *fix = report_text("ALTER TABLE %s ENGINE = InnoDB;", quoted);
     report_add(checker->report, FINDING(LEVEL_WARNING, checked->subject, "memory", fix, ""),
                "%s.%s is a MEMORY table: a restart empties it, and its keys can outlive that",
                table->database, table->name);
+    return false;
 }
 
 static void add_shard(Checker *checker, CheckedMapping *checked, const Table *table)
@@ -132,8 +134,8 @@ static void add_shard(Checker *checker, CheckedMapping *checked, const Table *ta
             mapping_sweep(mapping, key, &shard.match, NULL, shard.columns, "");
         g_ptr_array_add(shard.shapes, shape_compile(all->key, NULL));
     }
+    shard.is_innodb = check_engine(checker, checked, table);
     g_ptr_array_add(checked->shards, g_memdup2(&shard, sizeof shard));
-    check_engine(checker, checked, table);
 }
 
 static void check_mapping(Checker *checker, CheckedMapping *checked, const GPtrArray *names)

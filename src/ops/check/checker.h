@@ -17,6 +17,7 @@ typedef struct {
     const Column *columns[MAX_INPUTS]; /* the types that shape its keys */
     GPtrArray *indexes;                /* of TableIndex */
     GPtrArray *shapes;                 /* of Shape: one for each key */
+    bool is_innodb;
 } MappedTable;
 
 /* A mapping, and what has been learnt about it. */

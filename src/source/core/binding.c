@@ -86,22 +86,18 @@ static void set_triggers(Route *route, const LoggedTable *root)
 static void set_reason(Route *route, const LoggedTable *root)
 {
     const char *database = root->table->database, *name = root->table->name;
-    if (route->cascade != NULL) {
-        route->cause = PB__SWEEP__CAUSE__CASCADE;
-        route->reason = g_strdup_printf(
-            "a foreign key cascades from %s.%s to rows that are not logged", database, name);
-    } else if (root->fit == FIT_NONE) {
-        route->cause = PB__SWEEP__CAUSE__UNREADABLE;
-        route->reason = g_strdup_printf("rows of %s.%s do not fit its definition", database, name);
-    } else {
-        route->cause = PB__SWEEP__CAUSE__PARTIAL_KEY;
-        route->reason =
-            g_strdup_printf("a row of %s.%s does not give every part of the key", database, name);
-    }
+    if (route->cascade == NULL && root->fit != FIT_NONE)
+        return;
+    g_free(route->reason);
+    route->cause =
+        route->cascade != NULL ? PB__SWEEP__CAUSE__CASCADE : PB__SWEEP__CAUSE__UNREADABLE;
+    route->reason = g_strdup_printf(
+        route->cascade != NULL ? "a foreign key cascades from %s.%s to rows that are not logged"
+                               : "rows of %s.%s do not fit its definition",
+        database, name);
 }
 
-static Route *route_new(Schema *schema, const LoggedTable *root, Table *table, const Use *use,
-                        const Cascade *cascade)
+Route *route_new_unlogged(Schema *schema, Table *table, const Use *use)
 {
     const Mapping *mapping = use->mapping;
     size_t count = mapping->input_count;
@@ -112,29 +108,44 @@ static Route *route_new(Schema *schema, const LoggedTable *root, Table *table, c
     route->table = table;
     route->use = use;
     route->mapping_name = g_quark_from_string(mapping->name);
-    route->cascade = cascade;
     route->typed = schema_key_columns(schema, table, mapping, route->key_columns);
-    set_reason(route, root);
+    route->cause = PB__SWEEP__CAUSE__PARTIAL_KEY;
+    route->reason = g_strdup_printf("a row of %s.%s does not give every part of the key",
+                                    table->database, table->name);
     route->last_swept = g_string_new(NULL);
-    for (size_t i = 0; i < mapping->input_count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const char *name = mapping->inputs[i].name;
+        const TableColumn *column = columns_find(table->columns, name);
+        route->row_columns[i] = column != NULL ? column->type : NULL;
+        route->inputs[i] =
+            (RouteInput){.wire = -1,
+                         .column = route->row_columns[i],
+                         .from_result = columns_find(schema_result(schema, mapping), name) != NULL};
+    }
+    return route;
+}
+
+static Route *route_new(Schema *schema, const LoggedTable *root, Table *table, const Use *use,
+                        const Cascade *cascade)
+{
+    Route *route = route_new_unlogged(schema, table, use);
+    route->cascade = cascade;
+    set_reason(route, root);
+    for (size_t i = 0; i < use->mapping->input_count; i++) {
+        const char *name = use->mapping->inputs[i].name;
         const CascadeLink *link = cascade != NULL ? cascade_find_link(cascade, name) : NULL;
         const char *logged = link != NULL ? link->root : cascade == NULL ? name : NULL;
         int wire = logged != NULL ? find_wire(root, logged) : -1;
-        const Column *type = wire >= 0 ? root->columns[wire] : NULL;
-        route->inputs[i] =
-            (RouteInput){.wire = type != NULL ? wire : -1,
-                         .column = type,
-                         .becomes = link != NULL ? link->becomes : BECOMES_ROOT,
-                         .from_result = columns_find(schema_result(schema, mapping), name) != NULL};
-        const TableColumn *column = columns_find(table->columns, name);
-        route->row_columns[i] = column != NULL ? column->type : NULL;
+        RouteInput *input = &route->inputs[i];
+        input->column = wire >= 0 ? root->columns[wire] : NULL;
+        input->wire = input->column != NULL ? wire : -1;
+        input->becomes = link != NULL ? link->becomes : BECOMES_ROOT;
     }
     set_triggers(route, root);
     return route;
 }
 
-static void route_free(void *data)
+void route_free(void *data)
 {
     Route *route = data;
     g_clear_pointer(&route->triggers, g_array_unref);
@@ -160,7 +171,9 @@ static Binding *binding_new(Schema *schema, Table *table, TableMap *map)
     LoggedTable root = {table, map, binding_fit(table, map), columns};
     Binding *binding = g_new(Binding, 1);
     *binding =
-        (Binding){.map = map,
+        (Binding){.table = table,
+                  .columns = g_new(RouteInput, table->columns->len),
+                  .map = map,
                   .before = g_new0(Cell, map->count),
                   .after = g_new0(Cell, map->count),
                   .generated = g_array_new(FALSE, FALSE, sizeof(int)),
@@ -173,6 +186,8 @@ static Binding *binding_new(Schema *schema, Table *table, TableMap *map)
         if (wire >= 0 && column->type != NULL &&
             column_fits_wire(column->type, &map->columns[wire]))
             columns[wire] = column->type;
+        bool fits = wire >= 0 && columns[wire] != NULL;
+        binding->columns[i] = (RouteInput){fits ? wire : -1, .column = column->type};
         if (wire >= 0 && column->generated)
             g_array_append_val(binding->generated, wire);
         else if (wire >= 0 && table->versioned)
@@ -196,11 +211,19 @@ static void binding_free(Binding *binding)
     g_ptr_array_unref(binding->cascades);
     g_array_unref(binding->generated);
     g_clear_pointer(&binding->ordinary, g_array_unref);
+    g_free(binding->columns);
     g_free(binding->before);
     g_free(binding->after);
     row_layout_free(binding->layout);
     table_map_free(binding->map);
     g_free(binding);
+}
+
+const RouteInput *binding_find_column(const Binding *binding, const TableColumn *column)
+{
+    unsigned index = 0;
+    g_ptr_array_find(binding->table->columns, column, &index);
+    return &binding->columns[index];
 }
 
 /* ---- Table ids ---- */
@@ -300,7 +323,7 @@ static BindResult bind_entry(TableIdEntry *entry, Schema *schema, bool mariadb)
         return BOUND_DUE;
     }
     entry->binding = binding_new(schema, table, g_steal_pointer(&map));
-    return entry->binding->routes->len > 0 ? BOUND : BOUND_IGNORED;
+    return entry->binding->routes->len + entry->binding->cascades->len > 0 ? BOUND : BOUND_IGNORED;
 }
 
 BindResult table_ids_bind(TableIds *ids, uint64_t id, Schema *schema, bool mariadb,

@@ -22,6 +22,7 @@ typedef struct {
     GArray *triggers;       /* of int; an UPDATE counts if it changes one of them, or if NULL */
     char *reason;           /* for a sweep */
     Pb__Sweep__Cause cause;
+    bool is_skipped;     /* for the event in hand, whose keys a look back gives */
     GString *last_swept; /* spares rows that are alike from building the same sweep */
     /* These have an element for each of the mapping's inputs. */
     const Column **row_columns;
@@ -29,7 +30,13 @@ typedef struct {
     RouteInput inputs[];
 } Route;
 
+/* For rows that come from elsewhere than an event. Its inputs have no `wire`. */
+Route *route_new_unlogged(Schema *schema, Table *table, const Use *use);
+void route_free(void *route);
+
 typedef struct {
+    Table *table;
+    RouteInput *columns; /* for each of the table's */
     TableMap *map;
     RowLayout *layout;
     Cell *before;
@@ -37,8 +44,45 @@ typedef struct {
     GArray *generated; /* of int */
     GArray *ordinary;  /* of int: the other columns of a system-versioned table; otherwise NULL */
     GPtrArray *cascades;
-    GPtrArray *routes;
+    GPtrArray *routes; /* first the table's own, one for each of its uses */
 } Binding;
+
+/* `column` must be one of the table's. */
+const RouteInput *binding_find_column(const Binding *binding, const TableColumn *column);
+
+/* As row_reader_next(), into `before` and `after`. */
+static inline bool binding_read_row(Binding *binding, RowReader *reader)
+{
+    if (!row_reader_next(reader, binding->before, binding->after))
+        return false;
+    /* An image may leave out a generated column although what it follows from has changed. */
+    for (unsigned i = 0; i < binding->generated->len; i++) {
+        Cell *cell = &binding->after[g_array_index(binding->generated, int, i)];
+        if (cell->state == CELL_ABSENT)
+            cell->state = CELL_PARTIAL;
+    }
+    return true;
+}
+
+static inline Value binding_spell(const Binding *binding, const RouteInput *input,
+                                  const Cell *cells, GString *scratch)
+{
+    if (input->wire < 0)
+        return (Value){.state = VALUE_UNKNOWN};
+    return value_spell(&cells[input->wire], &binding->map->columns[input->wire], input->column,
+                       scratch);
+}
+
+/* Whether the UPDATE of the row that was read last counts for the route. */
+static inline bool route_is_triggered(const Binding *binding, const Route *route)
+{
+    for (unsigned i = 0; route->triggers != NULL && i < route->triggers->len; i++) {
+        int wire = g_array_index(route->triggers, int, i);
+        if (cell_changed(&binding->before[wire], &binding->after[wire]))
+            return true;
+    }
+    return route->triggers == NULL;
+}
 
 /* What each table id of the stream stands for. Servers reuse ids, so every table map is compared
  * with the last one of its id. */

@@ -193,3 +193,10 @@ void binlog_cursor_extend(const BinlogCursor *cursor, Position *position, bool i
     else
         position->has_gtids = false;
 }
+
+bool binlog_cursor_has_reached(const BinlogCursor *cursor, const Position *end)
+{
+    /* Until it has found its place, the dump may yet send commits from before the offset. */
+    return !cursor->in_transaction &&
+           (cursor->seeking ? position_covers(cursor->at, end) : position_reached(cursor->at, end));
+}

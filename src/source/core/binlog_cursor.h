@@ -45,3 +45,6 @@ void binlog_cursor_commit(BinlogCursor *cursor, Bytes raw);
 
 /* Extends `position` to the last transaction. `is_new` says that it stands for nothing yet. */
 void binlog_cursor_extend(const BinlogCursor *cursor, Position *position, bool is_new);
+
+/* Whether it is between transactions, and has read all up to an end of the binlog. */
+bool binlog_cursor_has_reached(const BinlogCursor *cursor, const Position *end);

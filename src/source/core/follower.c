@@ -6,19 +6,21 @@
 /* A checkpoint must fit the journal. Past this, transactions sweep their mappings. */
 #define MOST_PREPARED_BYTES (768 << 10)
 
-void follower_init(Follower *follower, const Config *config, Outbox *outbox)
+void follower_init(Follower *follower, const Config *config, Outbox *outbox, GRand *random)
 {
     *follower = (Follower){.config = config,
                            .outbox = outbox,
                            .xa.prepared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
                                                                 (GDestroyNotify)g_bytes_unref),
                            .staged = batch_new()};
+    follower->lookback = lookback_new(&follower->cursor, &follower->notices, random);
     table_ids_init(&follower->ids);
     change_set_init(&follower->xa.held, false);
 }
 
 void follower_clear(Follower *follower)
 {
+    lookback_free(follower->lookback);
     g_queue_clear_full(&follower->notices, notice_free);
     binlog_cursor_clear(&follower->cursor);
     table_ids_clear(&follower->ids);
@@ -98,17 +100,18 @@ static void store_schema(Follower *follower)
     follower->catalog_digest = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, catalog);
     if (g_strcmp0(former_digest, follower->catalog_digest) != 0)
         outbox_put(follower->outbox, CATALOG_NAME, catalog);
-    follower->packed_generation = schema_generation(follower->schema);
+    follower->packed_version = schema_stored_version(follower->schema);
 }
 
 void follower_checkpoint(Follower *follower)
 {
     SchemaQuery query;
     if (follower->cursor.at == NULL || follower->needs_review ||
+        lookback_holds_checkpoint(follower->lookback) ||
         schema_next_query(follower->schema, &query) || !batch_is_empty(follower->staged) ||
         follower->announcement != PB__RECORD__KIND__CHANGES)
         return;
-    if (follower->packed_generation != schema_generation(follower->schema))
+    if (follower->packed_version != schema_stored_version(follower->schema))
         store_schema(follower);
     else if (!follower->cursor.moved)
         return;
@@ -120,7 +123,12 @@ void follower_checkpoint(Follower *follower)
                                       .seeking = follower->cursor.seeking,
                                       .prepared = follower->xa.prepared,
                                       .catalog_digest = follower->catalog_digest});
-    outbox_put(follower->outbox, CHECKPOINT_NAME, packed);
+    if (!lookback_has_doubts(follower->lookback)) {
+        outbox_put(follower->outbox, CHECKPOINT_NAME, packed);
+        return;
+    }
+    lookback_hold_checkpoint(follower->lookback, packed);
+    follower->may_have_work = true;
 }
 
 /* ---- Connections ---- */
@@ -138,9 +146,11 @@ void follower_start_over(Follower *follower, const Position *end, const char *lo
     schema_distrust(follower->schema, HISTORY_LOST(reason), follower->staged);
 }
 
-void follower_resume(Follower *follower, const char *server)
+void follower_resume(Follower *follower, const char *server, LoggingHabits habits)
 {
     binlog_cursor_resume(&follower->cursor, server);
+    follower->cursor.moved |= lookback_holds_checkpoint(follower->lookback);
+    lookback_resume(follower->lookback, follower->schema, habits);
     follower->xa.is_open = false;
     follower->holds_rows = false;
     follower->may_have_work = true;
@@ -175,6 +185,7 @@ static ChangeSet *changes_of(Follower *follower)
 static void sweep_all(Follower *follower, SweepReason reason)
 {
     ChangeSet *changes = changes_of(follower);
+    lookback_void(follower->lookback);
     if (changes->swept_all_at == schema_generation(follower->schema))
         return;
     changes->swept_all_at = schema_generation(follower->schema);
@@ -198,8 +209,9 @@ static void take_rows(Follower *follower, const RowsEvent *rows)
         schema_note_cascading_rows(follower->schema);
     switch (table_ids_bind(&follower->ids, rows->table_id, follower->schema, mariadb, &binding)) {
     case BOUND:
-        change_set_add_rows(changes_of(follower), binding, rows);
-        follower->may_have_work |= outbox_is_large(follower->outbox);
+        lookback_take_rows(follower->lookback, binding, rows, changes_of(follower));
+        follower->may_have_work |=
+            outbox_is_large(follower->outbox) || lookback_is_busy(follower->lookback);
         break;
     case BOUND_IGNORED:
         break;
@@ -280,10 +292,12 @@ static void take_query(Follower *follower, const QueryEvent *query, Bytes raw)
         open_xa(follower);
         break;
     case STATEMENT_XA_COMMIT:
+        lookback_take_xa(follower->lookback, statement.xid, XA_COMMITTED);
         commit_xa(follower, statement.xid);
         cursor->needs_commit = false;
         break;
     case STATEMENT_XA_ROLLBACK:
+        lookback_take_xa(follower->lookback, statement.xid, XA_ROLLED_BACK);
         forget_prepared(&follower->xa, statement.xid);
         cursor->needs_commit = false;
         break;
@@ -302,13 +316,18 @@ static void take_query(Follower *follower, const QueryEvent *query, Bytes raw)
     case STATEMENT_HARMLESS:
         break;
     }
+    if (statement.undoes_rows)
+        lookback_void(follower->lookback);
     if (statement.defines_view)
         schema_mark_results_due(follower->schema);
     follower->may_have_work = true;
     /* The schema and the position move in one step, so no ALTER is ever followed twice. */
-    for (size_t i = 0; !follower->no_effect && i < statement.change_count; i++)
-        if (statement.kind == STATEMENT_DDL || statement.changes[i].effect == TABLE_REPLACED)
-            schema_apply(follower->schema, &statement.changes[i], follower->staged);
+    for (size_t i = 0; !follower->no_effect && i < statement.change_count; i++) {
+        if (statement.kind != STATEMENT_DDL && statement.changes[i].effect != TABLE_REPLACED)
+            continue;
+        lookback_take_ddl(follower->lookback, &statement.changes[i], follower->staged);
+        schema_apply(follower->schema, &statement.changes[i], follower->staged);
+    }
     cursor->needs_commit |= statement.starts_transaction;
     if (!cursor->in_transaction || !cursor->needs_commit)
         commit(follower, raw);
@@ -359,6 +378,7 @@ bool follower_take_event(Follower *follower, const Event *event, Bytes raw)
             follower->xa.is_open = false;
             g_autoptr(GBytes) keys = batch_pack(follower->xa.held.batch);
             keep_prepared((char *)event->xa_prepare.xid, keys, &follower->xa);
+            lookback_take_xa(follower->lookback, event->xa_prepare.xid, XA_PREPARED);
         }
         commit(follower, raw);
         break;
@@ -423,20 +443,35 @@ static void hand_over_staged(Follower *follower)
 
 static bool has_reached_horizon(const Follower *follower)
 {
-    const BinlogCursor *cursor = &follower->cursor;
     const Position *horizon = schema_horizon(follower->schema);
-    if (horizon == NULL || cursor->in_transaction)
-        return false;
-    /* Until it has found its place, the dump may yet send commits from before the offset. */
-    return cursor->seeking ? position_covers(cursor->at, horizon)
-                           : position_reached(cursor->at, horizon);
+    return horizon != NULL && binlog_cursor_has_reached(&follower->cursor, horizon);
 }
 
-FollowerNeed follower_advance(Follower *follower, SchemaQuery *query)
+static ChangeSet *changes_of_lookback(Follower *follower)
+{
+    return lookback_is_busy(follower->lookback) ? changes_of(follower) : NULL;
+}
+
+/* False if it asks for something. */
+static bool look_back(Follower *follower, ReadAction *action)
+{
+    Lookback *lookback = follower->lookback;
+    if (!follower->cursor.in_transaction)
+        outbox_flush(follower->outbox);
+    g_autoptr(GBytes) checkpoint = lookback_release_checkpoint(lookback);
+    if (checkpoint != NULL)
+        outbox_put(follower->outbox, CHECKPOINT_NAME, checkpoint);
+    LookbackNeed need = lookback_advance(lookback, changes_of_lookback(follower), action);
+    follower->may_have_work = need != LOOKBACK_IDLE;
+    return need != LOOKBACK_ASKS;
+}
+
+FollowerNeed follower_advance(Follower *follower, ReadAction *action)
 {
     while (follower->may_have_work) {
-        if (G_UNLIKELY(schema_next_query(follower->schema, query))) {
+        if (G_UNLIKELY(schema_next_query(follower->schema, &action->query))) {
             outbox_flush(follower->outbox); /* the answer may be long in coming */
+            action->kind = READ_QUERY_SCHEMA;
             return FOLLOWER_NEEDS_ANSWER;
         }
         if (!outbox_has_room(follower->outbox))
@@ -451,20 +486,25 @@ FollowerNeed follower_advance(Follower *follower, SchemaQuery *query)
             take_rows(follower, &follower->held_rows);
         } else if (has_reached_horizon(follower)) {
             schema_confirm(follower->schema, follower->staged);
-        } else {
-            if (!follower->cursor.in_transaction)
-                outbox_flush(follower->outbox);
-            follower->may_have_work = false;
+        } else if (!look_back(follower, action)) {
+            return FOLLOWER_NEEDS_ANSWER;
         }
     }
     return FOLLOWER_NEEDS_EVENT;
 }
 
+void follower_take_snapshot(Follower *follower, SnapshotResult *result)
+{
+    lookback_take_snapshot(follower->lookback, changes_of_lookback(follower), result);
+}
+
 void follower_take_answer(Follower *follower, SchemaAnswer *answer)
 {
     SchemaQuery query;
-    if (!schema_next_query(follower->schema, &query))
-        g_assert_not_reached();
+    if (!schema_next_query(follower->schema, &query)) {
+        lookback_take_schema(follower->lookback, answer);
+        return;
+    }
     schema_answer(follower->schema, answer, follower->staged);
     /* Tables that were made during the lost history are swept too. */
     if (query.kind == SCHEMA_LIST_TABLES &&

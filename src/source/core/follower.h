@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cachetail/source/checkpoint.h"
+#include "lookback.h"
 #include "notices.h"
 #include "outbox.h"
 
@@ -24,6 +25,7 @@ typedef struct {
     Schema *schema;      /* NULL until follower_restore() */
     TableIds ids;
     XaBuffer xa;
+    Lookback *lookback;
     bool no_effect; /* see GtidEvent */
     bool logs_faults;
 
@@ -39,10 +41,10 @@ typedef struct {
     /* The schema as it was last stored. */
     GBytes *shapes;
     char *catalog_digest;
-    unsigned packed_generation;
+    unsigned packed_version;
 } Follower;
 
-void follower_init(Follower *follower, const Config *config, Outbox *outbox);
+void follower_init(Follower *follower, const Config *config, Outbox *outbox, GRand *random);
 void follower_clear(Follower *follower);
 
 /* Once, on first meeting a server. `checkpoint` and `catalog` may be NULL. */
@@ -54,17 +56,18 @@ void follower_restore(Follower *follower, const Checkpoint *checkpoint, GBytes *
 void follower_start_over(Follower *follower, const Position *end, const char *lost);
 
 /* For a new connection to the server with this identity. */
-void follower_resume(Follower *follower, const char *server);
+void follower_resume(Follower *follower, const char *server, LoggingHabits habits);
 
 typedef enum {
     FOLLOWER_NEEDS_EVENT,
-    FOLLOWER_NEEDS_ANSWER, /* to *query: call follower_take_answer() */
+    FOLLOWER_NEEDS_ANSWER, /* to *action: call follower_take_answer() or follower_take_snapshot() */
     FOLLOWER_NEEDS_ROOM,   /* in the outbox */
 } FollowerNeed;
 
 /* Does what is left to do of the last event. Call it before each event, until it needs one. */
-FollowerNeed follower_advance(Follower *follower, SchemaQuery *query);
+FollowerNeed follower_advance(Follower *follower, ReadAction *action);
 void follower_take_answer(Follower *follower, SchemaAnswer *answer);
+void follower_take_snapshot(Follower *follower, SnapshotResult *result);
 
 /* False if the log has gone back to an earlier file. */
 bool follower_take_event(Follower *follower, const Event *event, Bytes raw);

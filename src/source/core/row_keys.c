@@ -269,15 +269,6 @@ static void add_keys(ChangeSet *changes, Route *route, const Value *values)
         sweep(changes, route, values, partial);
 }
 
-static Value spell(const Binding *binding, const RouteInput *input, const Cell *cells,
-                   GString *scratch)
-{
-    if (input->wire < 0)
-        return (Value){.state = VALUE_UNKNOWN};
-    return value_spell(&cells[input->wire], &binding->map->columns[input->wire], input->column,
-                       scratch);
-}
-
 /* Fills the image after a change from the one before it. False if the two are the same. */
 static bool spell_changes(const Binding *binding, const Route *route, RowBuffers *buffers)
 {
@@ -290,7 +281,8 @@ static bool spell_changes(const Binding *binding, const Route *route, RowBuffers
             changed = true;
         } else if (input->wire >= 0 &&
                    cell_changed(&binding->before[input->wire], &binding->after[input->wire])) {
-            *value = spell(binding, input, binding->after, buffers->scratch[MAX_INPUTS + i]);
+            *value =
+                binding_spell(binding, input, binding->after, buffers->scratch[MAX_INPUTS + i]);
             changed = true;
         } else {
             *value = buffers->before[i];
@@ -299,39 +291,41 @@ static bool spell_changes(const Binding *binding, const Route *route, RowBuffers
     return changed;
 }
 
-static bool is_triggered(const Binding *binding, const Route *route)
+static inline void add_images(ChangeSet *changes, Route *route, const Value *first,
+                              const Value *second)
 {
-    for (unsigned i = 0; route->triggers != NULL && i < route->triggers->len; i++) {
-        int wire = g_array_index(route->triggers, int, i);
-        if (cell_changed(&binding->before[wire], &binding->after[wire]))
-            return true;
-    }
-    return route->triggers == NULL;
-}
-
-static void follow(ChangeSet *changes, const Binding *binding, Route *route, RowsAction action)
-{
-    if (action == ROWS_UPDATE && !is_triggered(binding, route))
-        return;
     const Mapping *mapping = route->use->mapping;
-    RowBuffers *buffers = changes->buffers;
-    Value *first = buffers->before, *second = buffers->after;
-    const Cell *cells = action == ROWS_INSERT ? binding->after : binding->before;
-    for (size_t i = 0; i < mapping->input_count; i++)
-        first[i] = spell(binding, &route->inputs[i], cells, buffers->scratch[i]);
-    bool stays = route->cascade != NULL ? !route->cascade->deleted : action == ROWS_UPDATE;
-    bool both = stays && spell_changes(binding, route, buffers);
-
     if (mapping->when != NULL && !mapping_selects(mapping, first, route->row_columns) &&
-        !(both && mapping_selects(mapping, second, route->row_columns)))
+        !(second != NULL && mapping_selects(mapping, second, route->row_columns)))
         return;
     if (G_UNLIKELY(changes->coarse)) {
         sweep(changes, route, NULL, UINT64_MAX);
         return;
     }
     add_keys(changes, route, first);
-    if (both)
+    if (second != NULL)
         add_keys(changes, route, second);
+}
+
+void change_set_add_values(ChangeSet *changes, Route *route, const Value *before,
+                           const Value *after)
+{
+    add_images(changes, route, before, after);
+}
+
+static void follow(ChangeSet *changes, const Binding *binding, Route *route, RowsAction action)
+{
+    if (action == ROWS_UPDATE && !route_is_triggered(binding, route))
+        return;
+    const Mapping *mapping = route->use->mapping;
+    RowBuffers *buffers = changes->buffers;
+    Value *first = buffers->before, *second = buffers->after;
+    const Cell *cells = action == ROWS_INSERT ? binding->after : binding->before;
+    for (size_t i = 0; i < mapping->input_count; i++)
+        first[i] = binding_spell(binding, &route->inputs[i], cells, buffers->scratch[i]);
+    bool stays = route->cascade != NULL ? !route->cascade->deleted : action == ROWS_UPDATE;
+    bool both = stays && spell_changes(binding, route, buffers);
+    add_images(changes, route, first, both ? second : NULL);
 }
 
 /* A DELETE from a system-versioned table is logged as an UPDATE that only ends the row's period. */
@@ -348,21 +342,11 @@ static bool may_end_period(const Binding *binding)
 
 static bool applies(const Route *route, const RowsEvent *event, bool may_delete)
 {
-    if (route->cascade == NULL)
-        return true;
+    if (route->cascade == NULL || route->is_skipped)
+        return !route->is_skipped;
     RowsAction cause = route->cascade->cause;
     return (cause == event->action || (cause == ROWS_DELETE && may_delete)) &&
            !event->no_foreign_key_checks && !event->cascades_logged;
-}
-
-/* An image may leave out a generated column although what it follows from has changed. */
-static void doubt_generated(Binding *binding)
-{
-    for (unsigned i = 0; i < binding->generated->len; i++) {
-        Cell *cell = &binding->after[g_array_index(binding->generated, int, i)];
-        if (cell->state == CELL_ABSENT)
-            cell->state = CELL_PARTIAL;
-    }
 }
 
 void change_set_add_rows(ChangeSet *changes, Binding *binding, const RowsEvent *event)
@@ -371,8 +355,7 @@ void change_set_add_rows(ChangeSet *changes, Binding *binding, const RowsEvent *
     bool versions = event->action == ROWS_UPDATE && binding->ordinary != NULL;
     RowReader reader;
     row_reader_start(&reader, binding->layout, event);
-    while (row_reader_next(&reader, binding->before, binding->after)) {
-        doubt_generated(binding);
+    while (binding_read_row(binding, &reader)) {
         bool may_delete = versions && may_end_period(binding);
         for (Route **route = routes; route < end; route++)
             if (applies(*route, event, may_delete))

@@ -27,6 +27,10 @@ void batch_add_packed(Batch *batch, GBytes *packed);
 
 void change_set_add_rows(ChangeSet *changes, Binding *binding, const RowsEvent *event);
 
+/* Adds the keys of one row, by the mapping's inputs. `after` is NULL if the row is deleted. */
+void change_set_add_values(ChangeSet *changes, Route *route, const Value *before,
+                           const Value *after);
+
 /* A mapping's `keys_from`, for one row. It borrows nothing from the row or the schema. */
 typedef struct RowLookup RowLookup;
 

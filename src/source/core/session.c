@@ -76,7 +76,7 @@ Source *source_new(const SourceSetup *setup)
                        .has_been_ready = setup->has_been_ready,
                        .random = setup->random};
     source->outbox = outbox_new(setup, source->ahead);
-    follower_init(&source->follower, setup->config, source->outbox);
+    follower_init(&source->follower, setup->config, source->outbox, setup->random);
     return source;
 }
 
@@ -192,7 +192,7 @@ static void resume(Source *source, const char *lost)
         source->refusals = 0;
         source->start_is_durable = false;
     }
-    follower_resume(&source->follower, server->end->server);
+    follower_resume(&source->follower, server->end->server, server->habits);
     if (source->cursor->anchor.unlogged == 0 && server->unlogged.mark != 0) {
         source->cursor->anchor.unlogged = server->unlogged.mark;
         source->cursor->moved = true;
@@ -248,6 +248,7 @@ static void consider_inspection(Source *source, int64_t now)
 {
     SourceConnection *connection = &source->connection;
     source->state = SESSION_FOLLOWING;
+    source->follower.may_have_work = true;
     if (now < connection->inspect_at)
         return;
     source->state = SESSION_INSPECTING;
@@ -256,7 +257,6 @@ static void consider_inspection(Source *source, int64_t now)
     if (connection->is_reviewing) {
         connection->review_at = now + REVIEW_INTERVAL;
         schema_retry(source->follower.schema);
-        source->follower.may_have_work = true;
     }
 }
 
@@ -316,12 +316,10 @@ static const Position *last_position(const Source *source)
 /* True if the follower has nothing left to do. Otherwise it sets the action. */
 static bool advance_follower(Source *source, ReadAction *action)
 {
-    FollowerNeed need = follower_advance(&source->follower, &action->query);
+    FollowerNeed need = follower_advance(&source->follower, action);
     if (outbox_offer(source->outbox, action))
         return false;
-    if (need == FOLLOWER_NEEDS_ANSWER)
-        action->kind = READ_QUERY_SCHEMA;
-    else if (need == FOLLOWER_NEEDS_ROOM)
+    if (need == FOLLOWER_NEEDS_ROOM)
         *action = (ReadAction){READ_WAIT, .until = NEVER};
     return need == FOLLOWER_NEEDS_EVENT;
 }
@@ -463,6 +461,7 @@ void source_early_taken(Source *source, bool taken, uint64_t first)
 
 void source_read_done(Source *source, Instant at, ReadResult *result)
 {
+    lookback_set_time(source->follower.lookback, at.now);
     switch (take_answer(source)) {
     case READ_WAIT:
         if (source->state == SESSION_BACKING_OFF && at.now >= source->reconnect_at)
@@ -480,6 +479,9 @@ void source_read_done(Source *source, Instant at, ReadResult *result)
         break;
     case READ_QUERY_SCHEMA:
         follower_take_answer(&source->follower, &result->schema);
+        break;
+    case READ_SNAPSHOT:
+        follower_take_snapshot(&source->follower, &result->snapshot);
         break;
     case READ_OPEN_DUMP:
         begin_dump(source, at.now);
