@@ -371,6 +371,21 @@ static uint64_t capacity(const Column *column)
     return (UINT64_C(1) << 8 * MIN(column->length, 4)) - 1 - column->compressed;
 }
 
+static bool is_utf8(const Column *column)
+{
+    return g_str_has_prefix(column->charset, "utf8");
+}
+
+/* Whether it has every character of the other. Those of one byte are all in utf8mb3. */
+static bool holds_all_of(const Column *wider, const Column *other)
+{
+    return is_utf8(wider) &&
+           (charset_max_bytes(wider->encoding) == 4 || charset_max_bytes(other->encoding) == 1);
+}
+
+/* No value is longer than max_allowed_packet can be. */
+#define LARGEST_PACKET (UINT64_C(1) << 30)
+
 /* A CHAR drops trailing spaces on the way in, and one sql_mode adds them on the way out. */
 static bool keeps_text(const Column *before, const Column *after)
 {
@@ -380,10 +395,13 @@ static bool keeps_text(const Column *before, const Column *after)
     if (same_bytes && before->type == after->type)
         return capacity(before) <= capacity(after);
     /* SELECT was converting to utf8mb4 already. */
-    if (!after->encoding || (!same_bytes && after->encoding != charset_find("utf8mb4")))
+    if (!before->encoding || !after->encoding || !(same_bytes || holds_all_of(after, before)))
         return false;
-    unsigned unit = has_length_in_prefix(after) ? charset_max_bytes(after->encoding) : 1;
-    return capacity(before) * unit <= capacity(after);
+    bool keeps_size = has_length_in_prefix(before) &&
+                      (is_utf8(before) || before->encoding == charset_find("ascii"));
+    unsigned unit =
+        has_length_in_prefix(after) && !keeps_size ? charset_max_bytes(after->encoding) : 1;
+    return MIN(capacity(before), LARGEST_PACKET - 1) * unit <= capacity(after);
 }
 
 static bool keeps_sign(const Column *before, const Column *after)

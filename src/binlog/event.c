@@ -156,6 +156,7 @@ static void read_status(ByteCursor in, QueryEvent *query)
             break;
         case STATUS_CHARSET:
             query->charset = charset_of_collation(cursor_le(&in, 2));
+            query->lists_no_writes = in.rest.len == 4;
             return;
         default:
             return;

@@ -5,6 +5,7 @@
 typedef struct {
     Lexer tokens;
     const QueryEvent *query;
+    Flavor flavor;
     Statement statement;
     GArray *changes;     /* of TableChange; they go into `statement` at the end */
     bool unusual_engine; /* it names an engine that does not simply store rows */
@@ -131,8 +132,13 @@ static StatementKind read_delete(Parser *parser)
 {
     while (lexer_accept(&parser->tokens, "LOW_PRIORITY|QUICK|IGNORE"))
         continue;
-    return finish_write(parser, lexer_is(&parser->tokens, "FROM") && take_target(parser, "FROM") &&
-                                    stands_alone(&parser->tokens, "WHERE|ORDER|LIMIT|RETURNING"));
+    bool has_target = lexer_is(&parser->tokens, "FROM") && take_target(parser, "FROM");
+    /* MySQL 5.7's own word that a restart has emptied a MEMORY table. No trigger has run. */
+    if (has_target && at_end(&parser->tokens) && parser->flavor == FLAVOR_MYSQL &&
+        parser->query->lists_no_writes)
+        return STATEMENT_DDL;
+    return finish_write(parser,
+                        has_target && stands_alone(&parser->tokens, "WHERE|ORDER|LIMIT|RETURNING"));
 }
 
 static StatementKind read_load(Parser *parser)
@@ -237,12 +243,33 @@ static bool pass_clause(Parser *parser)
     return true;
 }
 
+/* The names in the next parentheses, or NULL. */
+static char **read_key_columns(Lexer key)
+{
+    while (!at_clause_end(&key) && !lexer_is(&key, "("))
+        lexer_next(&key);
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+    while (lexer_accept(&key, "(|,")) {
+        g_autofree char *name = identifier_take(&key);
+        if (name == NULL)
+            return NULL;
+        g_strv_builder_add(names, name);
+        while (!at_clause_end(&key))
+            lexer_skip(&key);
+    }
+    return lexer_is(&key, ")") ? g_strv_builder_end(names) : NULL;
+}
+
 static bool add_key(Parser *parser)
 {
     /* These make their columns NOT NULL, which outside strict mode turns NULL into 0 or ''. */
-    for (Lexer key = parser->tokens; !at_clause_end(&key); lexer_skip(&key))
-        if (lexer_is(&key, "PRIMARY|PERIOD FOR|PERIOD IF") && !parser->query->strict)
+    for (Lexer key = parser->tokens; !at_clause_end(&key); lexer_skip(&key)) {
+        if (parser->query->strict || !lexer_is(&key, "PRIMARY|PERIOD FOR|PERIOD IF"))
+            continue;
+        char ***keyed = &g_array_index(parser->changes, TableChange, 0).keyed;
+        if (*keyed != NULL || (*keyed = read_key_columns(key)) == NULL)
             parser->flags |= ALTER_CHANGES_ROWS;
+    }
     return pass_clause(parser);
 }
 
@@ -689,7 +716,7 @@ static bool may_name_another_table(Lexer clauses)
 static void record_clauses(Parser *parser)
 {
     TableChange *change = first_change(parser);
-    bool redefined = parser->flags != 0 || parser->columns->len > 0;
+    bool redefined = parser->flags != 0 || parser->columns->len > 0 || change->keyed != NULL;
     if (change->effect == TABLE_ROWS && redefined) {
         change->effect = TABLE_ALTERED;
         parser->flags |= ALTER_CHANGES_ROWS;
@@ -883,6 +910,7 @@ static void clear_change(void *table_change)
     g_free(change->table);
     g_free(change->like_database);
     g_free(change->like_table);
+    g_strfreev(change->keyed);
     for (size_t i = 0; i < change->column_count; i++)
         column_op_clear(&change->columns[i]);
     g_free(change->columns);
@@ -897,7 +925,7 @@ Statement statement_classify(const QueryEvent *query, Flavor flavor)
 
     g_autoptr(GArray) changes = g_array_new(false, false, sizeof(TableChange));
     g_array_set_clear_func(changes, clear_change);
-    Parser parser = {.tokens = query_lexer(query, flavor), .query = query, .changes = changes};
+    Parser parser = {query_lexer(query, flavor), query, flavor, .changes = changes};
     Statement *statement = &parser.statement;
     statement->kind = classify(&parser);
     if (statement->kind == STATEMENT_DDL || statement->kind == STATEMENT_WRITE)

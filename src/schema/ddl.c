@@ -173,12 +173,23 @@ static void convert_charsets(Schema *schema, Table *table, Batch *sweeps)
     }
 }
 
+static bool may_key_nulls(const Table *table, const TableChange *change)
+{
+    for (char **name = change->keyed; name != NULL && *name != NULL; name++) {
+        const TableColumn *column = columns_find(table->columns, *name);
+        if (column == NULL || column->nullable || column->doubted || column->due ||
+            table->due != 0 || change->column_count > 0)
+            return true;
+    }
+    return false;
+}
+
 static void alter(Schema *schema, Table *table, const TableChange *change, Batch *sweeps)
 {
     bool converts = change->flags & ALTER_CONVERTS_CHARSET;
     bool only_appends = !converts;
     bool renames = false;
-    bool changes_rows = change->flags & ALTER_CHANGES_ROWS;
+    bool changes_rows = change->flags & ALTER_CHANGES_ROWS || may_key_nulls(table, change);
     for (size_t i = 0; i < change->column_count; i++) {
         const ColumnOp *op = &change->columns[i];
         only_appends &= op->kind == COLUMN_OP_ADD && op->place == COLUMN_IN_PLACE;

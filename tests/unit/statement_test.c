@@ -27,6 +27,8 @@ static void describe_change(GString *out, const TableChange *change)
             g_string_append_printf(out, " %s", flags[i]);
     for (size_t i = 0; i < change->column_count; i++)
         describe_column(out, &change->columns[i]);
+    for (char **name = change->keyed; name != NULL && *name != NULL; name++)
+        g_string_append_printf(out, " !%s", *name);
 }
 
 static char *describe(QueryEvent query, Flavor flavor, const char *text)
@@ -251,7 +253,12 @@ static void test_sessions(void)
     expect_in(query, FLAVOR_MYSQL, add_list, "altered d.t");
     expect_in(query, FLAVOR_MARIADB, add_list, "rows d.t");
     query.strict = false;
-    expect_in(query, FLAVOR_MYSQL, "ALTER TABLE t ADD PRIMARY KEY (a)", "altered d.t ROWS");
+    expect_in(query, FLAVOR_MYSQL, "ALTER TABLE t ADD PRIMARY KEY USING BTREE (a(3) DESC, `b`)",
+              "altered d.t !a !b");
+    expect_in(query, FLAVOR_MYSQL, "ALTER TABLE t ADD PRIMARY KEY ((a))", "altered d.t ROWS");
+    query.lists_no_writes = true;
+    expect_in(query, FLAVOR_MYSQL, "DELETE FROM `d`.`t`", "rows d.t");
+    expect_in(query, FLAVOR_MARIADB, "DELETE FROM `d`.`t`", "write, rows d.t");
     query.charset = "latin1";
     expect_in(query, FLAVOR_MYSQL, "TRUNCATE caf\xe9", "rows d.café");
     expect_in(query, FLAVOR_MYSQL, "ALTER TABLE t ADD a INT AFTER café", "altered d.t UNCLEAR");

@@ -58,6 +58,8 @@ typedef struct {
     bool ansi_quotes;
     bool no_backslash_escapes;
     bool strict; /* either of the strict modes */
+    /* Nothing follows the character set, where MySQL lists the databases that a client wrote. */
+    bool lists_no_writes;
 } QueryEvent;
 
 typedef struct {

@@ -77,6 +77,7 @@ typedef struct {
      */
     ColumnOp *columns;
     size_t column_count;
+    char **keyed;        /* ALTERED: NULL, or columns in which a new key turns NULL into 0 or '' */
     bool is_new_name;    /* REPLACED: by the table of the change before this one, as that was */
     char *like_database; /* these two are NULL but for CREATE TABLE ... LIKE */
     char *like_table;
@@ -86,8 +87,7 @@ typedef struct {
     StatementKind kind;
     char *xid;               /* XA: "X'6162',X'',1", with the digits in lower case */
     bool starts_transaction; /* CREATE TABLE ... START TRANSACTION: rows and a commit follow */
-    bool
-        undoes_rows; /* a ROLLBACK, perhaps to a savepoint: it is logged after rows that it undid */
+    bool undoes_rows;  /* a ROLLBACK, perhaps to a savepoint, logged after rows that it undid */
     bool defines_view; /* HARMLESS: what a SELECT returns may have changed */
     /* DDL: at least one, in the order written; a table may come more than once.
      * WRITE: the tables that the text writes, as TABLE_ROWS; none if the text does not prove which.

@@ -525,7 +525,7 @@ void walk_begin(Walk *walk, Past *past, PastTable *table, Binding *binding, cons
     walk->failure = NULL;
     walk->overflowed_at = NULL;
     walk->next_row = 0;
-    const RouteInput *inputs[MOST_PAST_COLUMNS];
+    const RouteInput *inputs[MOST_PAST_COLUMNS] = {0};
     for (size_t i = 0; i < table->columns->len; i++) {
         inputs[i] = binding_find_column(binding, column_at(table, i));
         if (inputs[i]->wire < 0) {

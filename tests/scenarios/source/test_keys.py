@@ -7,7 +7,7 @@ import threading
 import pytest
 from confluent_kafka.admin import AdminClient
 
-from stack import mapping, until
+from stack import MySQL, mapping, until
 from support import on_servers
 
 USERS = mapping("users", "user:{id}")
@@ -421,3 +421,18 @@ def test_statements_on_ignored_tables_evict_nothing(request, mysql, cachetail, u
 
     expect(HEARTBEAT, *CHECKSUM, kept=["user:1", "user:2"])
     expect("UPDATE users SET visits = 1 WHERE id = 1", gone=["user:1", "user:2"])
+
+
+@pytest.mark.parametrize("version", ["mysql-5.7", "mariadb"])
+def test_a_restart_that_empties_a_memory_table_sweeps_only_that(version, redis, own, new_cachetail):
+    source = own(MySQL(version))
+    source.sql(
+        "CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE m (id INT PRIMARY KEY) ENGINE = MEMORY"
+    )
+    cachetail = new_cachetail(mysql=source, redis=redis)
+    cachetail.start(mapping("t", "t:{id}"), mapping("m", "m:{id}"))
+    redis.plant("t:1", "m:1")
+    source.restart()
+    source.sql("SELECT * FROM m")
+    cachetail.wait()
+    assert redis.keys() == {"t:1"}

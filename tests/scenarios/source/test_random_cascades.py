@@ -39,9 +39,8 @@ class Family:
         sql = self.mysql.sql
         for table, parents in enumerate(self.parents):
             links = "".join(f"{name} {self.type_of(to)}, " for name, to in parents.items())
-            sql(
-                f"CREATE TABLE t{table} (id {self.type_of(table)} PRIMARY KEY, {links} tag INT, n INT, serial INT)"
-            )
+            columns = f"id {self.type_of(table)} PRIMARY KEY, {links} tag INT, n INT, serial INT"
+            sql(f"CREATE TABLE t{table} ({columns})")
             for number in range(ROWS):
                 sql(self.insert(table, number))
         for table, parents in enumerate(self.parents):
