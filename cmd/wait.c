@@ -3,7 +3,6 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/ops/wait.h"
-#include "cachetail/source/tail.h"
 
 #define OPEN_INTERVAL (200 * MILLISECOND)
 
@@ -49,8 +48,8 @@ int command_wait(int argc, char **argv)
 
     int64_t deadline = clock_now() + patience;
     g_autoptr(Journal) journal = open_journal(config, deadline, &error);
-    if (journal == NULL || !tail_wait(config, journal, mapping, deadline, &error) ||
-        !apply_wait(config, journal, (ProofScope){mapping, all}, deadline, &error))
+    if (journal == NULL || !wait_for_passes(config, journal, (ProofScope){mapping, all}, deadline,
+                                            timeout == NULL ? patience : 0, &error))
         return command_fail(error);
     return EXIT_DONE;
 }

@@ -380,8 +380,22 @@ static bool take_add(Parser *parser)
     return lexer_accept(&parser->tokens, ")");
 }
 
+/* The key may also be dropped by its name. */
+static bool names_primary_key(Lexer clause)
+{
+    for (; !at_clause_end(&clause) && !lexer_is(&clause, "ON"); lexer_next(&clause)) {
+        Lexer word = clause;
+        g_autofree char *name = identifier_take(&word);
+        if (name != NULL && g_ascii_strcasecmp(name, "PRIMARY") == 0)
+            return true;
+    }
+    return false;
+}
+
 static bool take_drop(Parser *parser)
 {
+    if (lexer_is(&parser->tokens, KEYS) && names_primary_key(parser->tokens))
+        parser->flags |= ALTER_DROPS_PRIMARY_KEY;
     if (lexer_is(&parser->tokens, "FOREIGN|CONSTRAINT"))
         parser->flags |= ALTER_DROPS_CONSTRAINT;
     if (lexer_is(&parser->tokens, KEYS))
@@ -823,6 +837,18 @@ static StatementKind read_object(Parser *parser)
     return lexer_is(&parser->tokens, harmless) ? STATEMENT_HARMLESS : STATEMENT_UNKNOWN;
 }
 
+static StatementKind read_drop_index(Parser *parser)
+{
+    if (!names_primary_key(parser->tokens))
+        return STATEMENT_HARMLESS;
+    TableChange *change =
+        lexer_find(&parser->tokens, "ON") ? take_change(parser, TABLE_ALTERED) : NULL;
+    if (change == NULL)
+        return STATEMENT_UNKNOWN;
+    change->flags = ALTER_DROPS_PRIMARY_KEY;
+    return STATEMENT_DDL;
+}
+
 /* MySQL 5.7's UPGRADE DATA DIRECTORY NAME renames the database. */
 static StatementKind read_alter_database(Parser *parser)
 {
@@ -859,6 +885,7 @@ static const struct {
     {"DROP TABLE|DROP TABLES", .read = read_drop_tables},
     {"DROP DATABASE|DROP SCHEMA|CREATE OR REPLACE DATABASE|CREATE OR REPLACE SCHEMA",
      .read = read_drop_database},
+    {"DROP INDEX", .read = read_drop_index},
     {"RENAME TABLE|RENAME TABLES", .read = read_rename_tables},
     {"TRUNCATE TABLE|TRUNCATE", .read = read_truncate},
     {"REPAIR NO_WRITE_TO_BINLOG|REPAIR LOCAL|REPAIR", .read = read_repair},

@@ -270,12 +270,20 @@ static bool shapes_equal(const Pb__Shape *a, const Pb__Shape *b)
     return equal && spares_no_more(a, b);
 }
 
+static bool checks_equal(const Pb__RowCheck *a, const Pb__RowCheck *b)
+{
+    if (!a || !b)
+        return a == b;
+    g_autoptr(GBytes) first = message_pack(&a->base), second = message_pack(&b->base);
+    return g_bytes_equal(first, second);
+}
+
 gboolean sweep_equal(gconstpointer a, gconstpointer b)
 {
     const Pb__Sweep *first = a;
     const Pb__Sweep *second = b;
     return g_str_equal(first->mapping, second->mapping) && shapes_equal(first->key, second->key) &&
-           shapes_equal(first->field, second->field);
+           shapes_equal(first->field, second->field) && checks_equal(first->check, second->check);
 }
 
 static guint hash_shape(guint hash, const Pb__Shape *shape)

@@ -274,6 +274,14 @@ bool template_has_wildcard(const Template *template)
     return has_segment(template, SEGMENT_WILDCARD);
 }
 
+bool template_has_filter(const Template *template)
+{
+    for (size_t i = 0; i < template->count; i++)
+        if (template->segments[i].kind == SEGMENT_COLUMN && template->segments[i].filter_count > 0)
+            return true;
+    return false;
+}
+
 bool template_names_table(const Template *template)
 {
     return has_segment(template, SEGMENT_DATABASE) || has_segment(template, SEGMENT_TABLE) ||

@@ -97,6 +97,12 @@ CatalogTable *catalog_read(Server *server, const char *database, const char *tab
     if (read->access != TABLE_READABLE)
         return g_steal_pointer(&read);
     tables_read++;
+    for (unsigned i = 0; i < read->columns->len; i++) {
+        TableColumn *column = read->columns->pdata[i];
+        g_autofree char *quoted = column->primary ? sql_name(column->name) : NULL;
+        g_autofree char *key = g_strconcat("\n  PRIMARY KEY (", quoted, ")", NULL);
+        column->is_sole_key = column->primary && strstr(text, key) != NULL;
+    }
     read->is_innodb = strstr(text, "\n) ENGINE=InnoDB") != NULL;
     read->versioned = strstr(text, "WITH SYSTEM VERSIONING") != NULL;
     g_ptr_array_unref(read->foreign_keys);

@@ -12,7 +12,6 @@
 #include "cachetail/redis/guard.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/redis/scan.h"
-#include "cachetail/source/tail.h"
 #include "cachetail/value/lease.h"
 
 #define NO_TTL (-1)
@@ -101,9 +100,8 @@ static bool await_changes(Audit *audit, GError **error)
     int64_t start = clock_now(), deadline = start + audit->setup->patience;
     if (*doubt == NULL) {
         if (open_journal(audit, doubt) &&
-            tail_wait(audit->config, audit->journal, audit->mapping->name, deadline, doubt) &&
-            apply_wait(audit->config, audit->journal, (ProofScope){.mapping = audit->mapping->name},
-                       deadline, doubt))
+            wait_for_passes(audit->config, audit->journal,
+                            (ProofScope){.mapping = audit->mapping->name}, deadline, 0, doubt))
             return true;
         g_prefix_error(doubt, "the service has not caught up, and may yet fix some stale keys: ");
     }

@@ -2,6 +2,8 @@
 
 #include "cachetail/base/error.h"
 #include "cachetail/ops/deployment.h"
+#include "cachetail/source/tail.h"
+#include "cachetail/target/last_checks.h"
 #include "cachetail/target/stored_io.h"
 
 #define SHORTEST_POLL (5 * MILLISECOND)
@@ -24,8 +26,8 @@ static bool run_round(Proof *proof, Journal *journal, GError **error)
     return true;
 }
 
-bool apply_wait(const Config *config, Journal *journal, ProofScope scope, int64_t deadline,
-                GError **error)
+static bool apply_wait(const Config *config, Journal *journal, ProofScope scope, int64_t deadline,
+                       GError **error)
 {
     if (scope.mapping != NULL && config_find_mapping(config, scope.mapping, error) == NULL)
         return false;
@@ -55,4 +57,34 @@ bool apply_wait(const Config *config, Journal *journal, ProofScope scope, int64_
             return error_fail(error, "timed out: %s", trouble != NULL ? trouble->message : pending);
         g_usleep(MIN(pause, left));
     }
+}
+
+/* NULL if they cannot be read. */
+static GHashTable *read_last_checks(Journal *journal)
+{
+    g_autoptr(Pb__Progress) progress = NULL;
+    if (!progress_load(journal, 0, &progress, NULL))
+        return NULL;
+    return last_checks_read(progress != NULL ? progress->sweeps : NULL);
+}
+
+static bool wait_once(const Config *config, Journal *journal, ProofScope scope, int64_t deadline,
+                      GError **error)
+{
+    return tail_wait(config, journal, scope.mapping, deadline, error) &&
+           apply_wait(config, journal, scope, deadline, error);
+}
+
+bool wait_for_passes(const Config *config, Journal *journal, ProofScope scope, int64_t deadline,
+                     int64_t extension, GError **error)
+{
+    g_autoptr(GHashTable) before = read_last_checks(journal);
+    if (!wait_once(config, journal, scope, deadline, error))
+        return false;
+    g_autoptr(GHashTable) now = read_last_checks(journal);
+    const Mapping *mapping =
+        scope.mapping != NULL ? config_find_mapping(config, scope.mapping, NULL) : NULL;
+    if (before != NULL && now != NULL && !last_checks_have_changed(before, now, config, mapping))
+        return true;
+    return wait_once(config, journal, scope, deadline + extension, error);
 }

@@ -203,6 +203,8 @@ static void alter(Schema *schema, Table *table, const TableChange *change, Batch
     if (change->flags & (ALTER_DROPS_CONSTRAINT | ALTER_NOT_UNDERSTOOD) ||
         (renames && table->foreign_keys->len > 0))
         review_keys(schema, table, sweeps);
+    for (unsigned i = 0; change->flags & ALTER_DROPS_PRIMARY_KEY && i < table->columns->len; i++)
+        ((TableColumn *)table->columns->pdata[i])->is_sole_key = false;
     if (change->flags & ALTER_ADDS_FOREIGN_KEY)
         schema_mark_due(schema, table, DUE_KEYS);
 

@@ -115,3 +115,43 @@ GHashTable *lookback_plan(Schema *schema, LoggingHabits habits)
     }
     return plan;
 }
+
+/* A row that is put back outside `when` would delete nothing, and neither would a period's end. */
+static const TableColumn *find_sole_key(const Table *table, const Mapping *mapping, size_t key)
+{
+    if (mapping->input_count != 1 || mapping->when != NULL || mapping->keys_from != NULL ||
+        mapping->field != NULL || template_has_filter(mapping->keys[key]) ||
+        template_has_wildcard(mapping->keys[key]) || table->versioned || table->keys_doubted)
+        return NULL;
+    const TableColumn *column = columns_find(table->columns, mapping->inputs[0].name);
+    if (column == NULL || !column->is_sole_key || column->doubted || column->type == NULL)
+        return NULL;
+    ColumnType type = column->type->type;
+    bool is_plain = type == COLUMN_INTEGER || type == COLUMN_CHAR || type == COLUMN_VARCHAR ||
+                    type == COLUMN_VARBINARY;
+    return is_plain ? column : NULL;
+}
+
+Pb__RowCheck *cascade_plan_check(const Cascade *cascade, const Mapping *mapping, size_t key,
+                                 const char *server)
+{
+    const TableColumn *column = find_sole_key(cascade->table, mapping, key);
+    size_t nulled = cascade->deleted ? 0 : cascade->link_count;
+    for (size_t i = 0; i < nulled; i++)
+        if (cascade->links[i].becomes != BECOMES_NULL)
+            return NULL;
+    if (column == NULL || server == NULL)
+        return NULL;
+    Pb__RowCheck *check = g_malloc(sizeof *check + nulled * sizeof(char *));
+    pb__row_check__init(check);
+    check->server = (char *)server;
+    check->database = cascade->table->database;
+    check->table = cascade->table->name;
+    check->column = (char *)column->name;
+    check->is_number = column->type->type == COLUMN_INTEGER;
+    check->nulled = (char **)(check + 1);
+    check->n_nulled = nulled;
+    for (size_t i = 0; i < nulled; i++)
+        check->nulled[i] = (char *)cascade->links[i].column;
+    return check;
+}

@@ -136,6 +136,12 @@ static void take_types(Schema *schema, Table *table, const CatalogTable *read, B
 
 static void take_keys(Schema *schema, Table *table, CatalogTable *read)
 {
+    for (unsigned i = 0; i < table->columns->len; i++) {
+        TableColumn *column = table->columns->pdata[i];
+        const TableColumn *now = columns_find(read->columns, column->name);
+        column->primary = now != NULL && now->primary;
+        column->is_sole_key = now != NULL && now->is_sole_key;
+    }
     schema_set_foreign_keys(schema, table, g_steal_pointer(&read->foreign_keys));
     for (unsigned i = table->foreign_keys->len; i-- > 0;) {
         const ForeignKey *key = table->foreign_keys->pdata[i];

@@ -29,6 +29,7 @@ static Pb__Column **pack_columns(const GPtrArray *columns, GPtrArray *owned)
         message->generated = column->generated;
         message->auto_increment = column->auto_increment;
         message->primary = column->primary;
+        message->is_sole_key = column->is_sole_key;
         message->doubted = column->doubted;
         if (column->type != NULL) {
             message->type = column->type->column_type;
@@ -176,6 +177,7 @@ GBytes *schema_pack(const Schema *schema, bool mariadb, GHashTable *broken)
     }
     Pb__Catalog rest = PB__CATALOG__INIT;
     rest.mariadb = mariadb;
+    rest.has_primary_keys = true;
     rest.n_unmapped = schema->unmapped->len;
     rest.unmapped = ALLOCATE(owned, Pb__Table *, rest.n_unmapped);
     for (size_t i = 0; i < rest.n_unmapped; i++)
@@ -199,6 +201,7 @@ void columns_unpack(Pb__Column **messages, size_t count, bool mariadb, GPtrArray
         column->generated = packed->generated;
         column->auto_increment = packed->auto_increment;
         column->primary = packed->primary;
+        column->is_sole_key = packed->is_sole_key;
         column->doubted = packed->doubted;
     }
 }
@@ -288,13 +291,14 @@ static void unpack_result(Schema *schema, const Pb__Table *packed, bool mariadb)
     columns_unpack(packed->columns, packed->n_columns, mariadb, known->result);
 }
 
-/* A part that names the flavor sets *mariadb. */
-static bool unpack_part(Schema *schema, Bytes part, bool *mariadb)
+/* A part that has either flag sets it. */
+static bool unpack_part(Schema *schema, Bytes part, bool *mariadb, bool *has_primary_keys)
 {
     Pb__Catalog *catalog = pb__catalog__unpack(NULL, part.len, part.data);
     if (catalog == NULL)
         return false;
     *mariadb |= catalog->mariadb;
+    *has_primary_keys |= catalog->has_primary_keys;
     for (size_t i = 0; i < catalog->n_tables; i++)
         unpack_table(schema, catalog->tables[i], *mariadb);
     for (size_t i = 0; i < catalog->n_results; i++)
@@ -317,8 +321,11 @@ static bool unpack_part(Schema *schema, Bytes part, bool *mariadb)
 
 bool schema_unpack(Schema *schema, GBytes *packed)
 {
-    bool mariadb = false, intact = unpack_part(schema, schema_skip_tables(packed), &mariadb);
+    bool mariadb = false, has_keys = false;
+    bool intact = unpack_part(schema, schema_skip_tables(packed), &mariadb, &has_keys);
     for (Bytes rest = bytes_of_block(packed), table; intact && (table = take_table(&rest)).len > 0;)
-        intact = unpack_part(schema, table, &mariadb);
+        intact = unpack_part(schema, table, &mariadb, &has_keys);
+    if (!has_keys)
+        schema_mark_all_due(schema, DUE_KEYS);
     return intact;
 }

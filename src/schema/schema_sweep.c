@@ -40,14 +40,23 @@ bool schema_key_columns(const Schema *schema, const Table *table, const Mapping 
 void sweep_template(Batch *sweeps, const Mapping *mapping, size_t key, const TableMatch *table,
                     const Value *values, const Column *const *columns, SweepReason reason)
 {
+    sweep_template_checked(sweeps, mapping, key, table, values, columns, reason, NULL);
+}
+
+void sweep_template_checked(Batch *sweeps, const Mapping *mapping, size_t key,
+                            const TableMatch *table, const Value *values,
+                            const Column *const *columns, SweepReason reason, Pb__RowCheck *check)
+{
     g_autoptr(Pb__Sweep) sweep = mapping_sweep(mapping, key, table, values, columns, reason.text);
     if (sweep == NULL)
         return;
-    sweep->cause = reason.cause;
-    if (values != NULL && pb__sweep__get_packed_size(sweep) > RECORD_KEY_LIMIT)
+    Pb__Sweep whole = *sweep;
+    whole.cause = reason.cause;
+    whole.check = check;
+    if (values != NULL && pb__sweep__get_packed_size(&whole) > RECORD_KEY_LIMIT)
         sweep_template(sweeps, mapping, key, table, NULL, columns, reason);
     else
-        batch_add_sweep(sweeps, sweep);
+        batch_add_sweep(sweeps, &whole);
 }
 
 void schema_sweep_as(const Schema *schema, const Table *table, const Mapping *mapping, size_t key,

@@ -52,7 +52,11 @@ static void run_journal_task(Task *task, G_GNUC_UNUSED Worker *worker, void *dat
 
 static void run_refresh_task(Task *task, Worker *worker, void *refresher)
 {
-    refresh_job_run(refresher, worker, (RefreshJob *)((JobTask *)task)->job);
+    Job *job = ((JobTask *)task)->job;
+    if (job->kind == JOB_REFRESH)
+        refresh_job_run(refresher, worker, (RefreshJob *)job);
+    else
+        row_check_job_run(refresher, (RowCheckJob *)job);
 }
 
 static NodeIo *find_node(const Apply *apply, unsigned id)

@@ -4,6 +4,7 @@
 #include "cachetail/base/key_set.h"
 #include "cachetail/base/metrics.h"
 #include "cachetail/value/fill.h"
+#include "cachetail/value/row_check.h"
 
 /* Whose key a fill of the batch is. Several parts may share a fill. */
 typedef struct {
@@ -128,4 +129,11 @@ void refresh_job_run(Refresher *refresher, Worker *worker, RefreshJob *job)
     }
     if (refresher->keys.count > 0)
         send_batch(refresher, worker, job);
+}
+
+void row_check_job_run(Refresher *refresher, RowCheckJob *job)
+{
+    g_autoptr(GError) error = NULL;
+    if (!row_check_run(refresher->loader, job->check, job->values, job->count, job->stays, &error))
+        job->job.error = g_strdup(error->message);
 }

@@ -10,3 +10,4 @@ Pool *refresh_pool_new(const Config *config);
 typedef struct Refresher Refresher;
 
 void refresh_job_run(Refresher *refresher, Worker *worker, RefreshJob *job);
+void row_check_job_run(Refresher *refresher, RowCheckJob *job);

@@ -406,7 +406,7 @@ static bool is_connected(Loader *loader)
     return is_replica || server_confirm_source(server, &loader->config->mysql, NULL);
 }
 
-static bool connect_server(Loader *loader, GError **error)
+Server *loader_connect(Loader *loader, GError **error)
 {
     if (!is_connected(loader)) {
         const MysqlConfig *config = &loader->config->mysql;
@@ -422,12 +422,17 @@ static bool connect_server(Loader *loader, GError **error)
             !sql_execute(server->sql, error, "SET group_concat_max_len = %zu",
                          2 * LOAD_VALUE_LIMIT) ||
             !sql_allow_pipelines(server->sql, error))
-            return false;
+            return NULL;
         sql_blame_config(server->sql);
         loader->server = g_steal_pointer(&server);
     }
     loader->used_at = clock_now();
-    return true;
+    return loader->server;
+}
+
+void loader_disconnect(Loader *loader)
+{
+    g_clear_pointer(&loader->server, server_close);
 }
 
 static LoaderMapping *find_known(Loader *loader, const Mapping *mapping)
@@ -451,7 +456,7 @@ static void start_afresh(Loader *loader, const Mapping *mapping)
     LoaderMapping *known = find_known(loader, mapping);
     g_clear_pointer(&known->plan, plan_free);
     known->round = CLAMP(known->round / 8, 1, FIRST_ROUND); /* it may have taken too long */
-    g_clear_pointer(&loader->server, server_close);
+    loader_disconnect(loader);
 }
 
 bool loader_fail(Loader *loader, const Mapping *mapping, GError **error)
@@ -470,7 +475,7 @@ static bool is_fresh(const Plan *plan)
 static const Plan *update_plan(Loader *loader, const Mapping *mapping, GError **error)
 {
     LoaderMapping *known = find_known(loader, mapping);
-    bool connected = connect_server(loader, error);
+    bool connected = loader_connect(loader, error) != NULL;
     if (connected && is_fresh(known->plan) && plan_has_every_shard(known->plan, loader->server))
         return known->plan;
     plan_free(known->plan);

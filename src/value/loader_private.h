@@ -4,6 +4,10 @@
 #include "cachetail/value/loader.h"
 #include "plan.h"
 
+/* NULL if it cannot connect. */
+Server *loader_connect(Loader *loader, GError **error);
+void loader_disconnect(Loader *loader);
+
 /* Connects if need be, and gives the mapping's plan, which lasts until the next call. */
 const Plan *loader_plan(Loader *loader, const Mapping *mapping, GError **error);
 

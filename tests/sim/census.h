@@ -12,6 +12,9 @@
     X(ALTER, "ALTERs")                                                        \
     X(LOOKUP, "lookups")                                                      \
     X(FAILED_LOOKUP, "lookups that failed")                                   \
+    X(SNAPSHOT_READ, "reads of a snapshot")                                   \
+    X(ROW_CHECK, "keys that a sweep left, on MySQL's word")                   \
+    X(SECOND_PROOF, "waits that needed a second proof")                       \
     X(STALE_WRITE, "old values that readers cached")                          \
     X(SLOW_WRITE, "old values from readers that only a late pass covers")     \
     X(LEASE_LOST, "leases that were ended")                                   \

@@ -2,6 +2,7 @@
 
 #include "agenda.h"
 #include "cachetail/source/checkpoint.h"
+#include "cachetail/target/last_checks.h"
 #include "cachetail/target/proof.h"
 #include "census.h"
 #include "model_binlog.h"
@@ -26,6 +27,7 @@ typedef struct {
 
     Proof *proof;
     bool has_barriers;
+    GHashTable *last_checks; /* as it began; NULL in its second proof */
 } SimWait;
 
 static const char *mapping_of(const SimWait *wait)
@@ -64,8 +66,28 @@ static bool has_lost_journal(SimWait *wait)
 
 static void begin_round(void *data);
 
+static void read_end(void *data);
+
+static GHashTable *read_last_checks(const SimWait *wait)
+{
+    g_autofree char *name = progress_name(0);
+    g_autoptr(Pb__Progress) progress = progress_unpack(broker_get(name), wait->journal_id);
+    return last_checks_read(progress != NULL ? progress->sweeps : NULL);
+}
+
 static void succeed(SimWait *wait)
 {
+    g_autoptr(GHashTable) before = g_steal_pointer(&wait->last_checks);
+    g_autoptr(GHashTable) now = read_last_checks(wait);
+    if (before != NULL && last_checks_have_changed(before, now, setup.config, NULL)) {
+        tell("wait %u needs a second proof", wait->number);
+        census_count(SAW_SECOND_PROOF);
+        g_clear_pointer(&wait->target, position_free);
+        g_clear_pointer(&wait->proof, proof_free);
+        wait->has_barriers = false;
+        agenda_after(dice_span(100, 10 * MILLISECOND), read_end, wait);
+        return;
+    }
     tell("wait %u SUCCEEDS", wait->number);
     g_autofree char *stale = promise_find_stale(wait->scope);
     if (stale != NULL)
@@ -120,8 +142,6 @@ static void begin_round(void *data)
 }
 
 /* ---- The tail's half ---- */
-
-static void read_end(void *data);
 
 static void read_history(void *data)
 {
@@ -182,6 +202,7 @@ static void sim_wait_free(void *data)
     position_free(wait->end);
     g_clear_pointer(&wait->checkpoint, checkpoint_free);
     g_clear_pointer(&wait->proof, proof_free);
+    g_clear_pointer(&wait->last_checks, g_hash_table_unref);
     g_free(wait);
 }
 
@@ -194,6 +215,7 @@ const WaitReport *command_wait(int64_t timeout, bool only_users)
     wait->number = dice_between(100, 999);
     g_strlcpy(wait->journal_id, broker_id(), sizeof wait->journal_id);
     wait->generation = broker_generation();
+    wait->last_checks = read_last_checks(wait);
     wait->deadline = agenda_now() + timeout;
     wait->pause = 20 * MILLISECOND;
     tell("wait %u begins%s%s, after commit %u", wait->number,

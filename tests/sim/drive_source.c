@@ -9,6 +9,7 @@
 #include "model_journal.h"
 #include "model_mysql.h"
 #include "model_redis.h"
+#include "model_snapshot.h"
 #include "promise.h"
 #include "story.h"
 
@@ -35,6 +36,7 @@ typedef struct {
     Position *left_at;   /* NULL, or the end of a source whose name has moved on */
     int64_t left_until;
     ShopDump *dump;
+    ShopSnapshots snapshots;
     int64_t heartbeat_at;
     bool awaits_commit;
 
@@ -205,7 +207,11 @@ static bool ask_mysql(Tailer *tailer)
     }
     if (!shop_answers(VISIBILITY_SOURCE) || tailer->connection != shop_source_connections()) {
         tailer->awaits_commit = false;
-        fail_read(tailer, "MySQL does not answer");
+        if (action->kind == READ_SNAPSHOT)
+            source_read_done(tailer->source, agenda_instant(),
+                             &(ReadResult){.snapshot.error = g_strdup("MySQL does not answer")});
+        else
+            fail_read(tailer, "MySQL does not answer");
         return true;
     }
     ReadResult result = {0};
@@ -221,6 +227,9 @@ static bool ask_mysql(Tailer *tailer)
         break;
     case READ_QUERY_SCHEMA:
         result.schema = shop_answer_schema(&action->query);
+        break;
+    case READ_SNAPSHOT:
+        result.snapshot = shop_run_snapshot(&tailer->snapshots, action->snapshot);
         break;
     case READ_OPEN_DUMP:
         tailer->dump = shop_dump_new(action->dump.from);
@@ -284,6 +293,7 @@ static int64_t time_read(const ReadAction *action)
     case READ_CONNECT:
     case READ_FETCH_HISTORY:
     case READ_QUERY_SCHEMA:
+    case READ_SNAPSHOT:
     case READ_OPEN_DUMP:
     case READ_INSPECT:
         return now + dice_span(100, 20 * MILLISECOND);

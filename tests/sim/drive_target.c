@@ -126,7 +126,7 @@ static void run_target_job(Applier *applier, Job *job, unsigned node_id)
     if (job->kind < JOB_REFRESH)
         executor_submit(applier->nodes->pdata[node_id], job);
     else
-        executor_submit(job->kind == JOB_REFRESH ? find_idle_refresher(applier) : applier->journal,
+        executor_submit(job_is_for_journal(job) ? applier->journal : find_idle_refresher(applier),
                         job);
 }
 

@@ -1,5 +1,5 @@
 /* A refresh: it leases the keys that are cached, reads the source, and writes those whose leases
- * have lasted. */
+ * have lasted. The same threads ask MySQL about a sweep's rows. */
 #include "executor.h"
 
 #include "agenda.h"
@@ -8,6 +8,7 @@
 #include "census.h"
 #include "model_mysql.h"
 #include "model_readers.h"
+#include "model_snapshot.h"
 #include "story.h"
 
 typedef struct {
@@ -117,10 +118,17 @@ static void lease_keys(SimExecutor *executor)
         executor_then(executor, dice_span(100, 5 * MILLISECOND), load_rows);
 }
 
+static void check_rows(SimExecutor *executor)
+{
+    job_set_error(executor->job, shop_check_rows((RowCheckJob *)executor->job));
+    executor_then(executor, dice_span(50, 20 * MILLISECOND), executor_finish);
+}
+
 static void begin_refresh(SimExecutor *executor)
 {
     ((RefreshExecutor *)executor)->began = agenda_now();
-    executor_then(executor, dice_span(50, 3 * MILLISECOND), lease_keys);
+    executor_then(executor, dice_span(50, 3 * MILLISECOND),
+                  executor->job->kind == JOB_REFRESH ? lease_keys : check_rows);
 }
 
 SimExecutor *refresh_executor_new(ExecutorOwner owner)

@@ -309,6 +309,13 @@ static CatalogTable *read_table(const char *name)
     for (size_t i = 0; i < SHOP_COLUMNS; i++)
         columns_add(definition->columns, shop_column_names[table][i],
                     integer_column(shop_column_names[table][i]));
+    TableColumn *id = columns_find(definition->columns, "id");
+    definition->is_innodb = id->primary = id->is_sole_key = true;
+    if (setup.has_cascades && table == SHOP_USERS) {
+        ForeignKey key = {g_strsplit("product_id", ",", 0), g_strdup("shop"), g_strdup("products"),
+                          g_strsplit("id", ",", 0), .on_delete = FOREIGN_KEY_CASCADE};
+        g_ptr_array_add(definition->foreign_keys, g_memdup2(&key, sizeof key));
+    }
     return definition;
 }
 

@@ -10,7 +10,7 @@
 const char *const shop_table_names[] = {"users", "products", "cart", "rights", "members"};
 
 const char *const shop_column_names[][SHOP_COLUMNS] = {
-    [SHOP_USERS] = {"id", "age", "rank", "v"},
+    [SHOP_USERS] = {"id", "product_id", "rank", "v"},
     [SHOP_PRODUCTS] = {"id", "category", "price", "v"},
     [SHOP_CART] = {"id", "user_id", "product_id", "v"},
     [SHOP_RIGHTS] = {"id", "role_id", "level", "v"},
@@ -19,7 +19,7 @@ const char *const shop_column_names[][SHOP_COLUMNS] = {
 
 /* How many values each of a table's `parts` takes. */
 static const int part_ranges[][2] = {
-    [SHOP_USERS] = {1, 1},
+    [SHOP_USERS] = {3, 1},
     [SHOP_PRODUCTS] = {CATEGORY_COUNT, 1},
     [SHOP_CART] = {CART_COUNT, PRODUCT_COUNT},
     [SHOP_RIGHTS] = {ROLE_COUNT, 1},
@@ -159,6 +159,23 @@ static void apply_change(ShopCommit *commit, const RowChange *change)
     commit->state.rows[change->table][change->before.id - 1] = change->after;
 }
 
+static bool cascades(const RowChange *change)
+{
+    return setup.has_cascades && change->table == SHOP_PRODUCTS && !change->after.exists;
+}
+
+static void apply_with_cascade(ShopCommit *commit, const RowChange *change)
+{
+    apply_change(commit, change);
+    for (size_t i = 0; cascades(change) && i < ROWS_OF_TABLE; i++) {
+        RowChange child = {SHOP_USERS, commit->state.rows[SHOP_USERS][i],
+                           commit->state.rows[SHOP_USERS][i]};
+        child.after.exists = false;
+        if (child.before.exists && child.before.parts[0] == change->before.id)
+            apply_change(commit, &child);
+    }
+}
+
 /* ---- Commits ---- */
 
 static void commit_free(void *data)
@@ -260,11 +277,14 @@ static bool draw_change(const ShopState *state, RowChange *change)
     ShopRow before = state->rows[table][id - 1];
     before.id = id;
     *change = (RowChange){table, before, draw_row(table, id, before.v + 1)};
-    if (before.exists && dice_percent(15))
+    if (before.exists && dice_percent(setup.has_cascades && table == SHOP_PRODUCTS ? 50 : 15))
         change->after.exists = false;
     else if (before.exists && dice_percent(60))
         memcpy(change->after.parts, before.parts, sizeof before.parts);
-    return state->xid == 0 || state->prepared.table != table || state->prepared.before.id != id;
+    const RowChange *held = &state->prepared;
+    return state->xid == 0 || !((held->table == table && held->before.id == id) ||
+                                (held->table == SHOP_USERS && cascades(change)) ||
+                                (table == SHOP_USERS && cascades(held)));
 }
 
 static void add_change(ShopCommit *commit)
@@ -272,7 +292,7 @@ static void add_change(ShopCommit *commit)
     RowChange change;
     while (!draw_change(&commit->state, &change))
         continue;
-    apply_change(commit, &change);
+    apply_with_cascade(commit, &change);
     g_array_append_val(commit->changes, change);
 }
 
@@ -321,7 +341,7 @@ void shop_run_xa(void)
     commit->xid = is_prepared ? state->xid : commit->serial;
     state->xid = is_prepared ? 0 : commit->xid;
     if (commit->kind == COMMIT_XA_COMMIT) {
-        apply_change(commit, &state->prepared);
+        apply_with_cascade(commit, &state->prepared);
         commit->looked_up = 0; /* it sweeps instead */
         census_count(SAW_XA_COMMIT);
     }
@@ -332,7 +352,8 @@ void shop_run_statement(CommitKind kind)
 {
     ShopTable table = draw_table();
     const ShopState *present = &shop_last_logged()->state;
-    if (!shop_answers(VISIBILITY_SOURCE) || (present->xid != 0 && present->prepared.table == table))
+    if (!shop_answers(VISIBILITY_SOURCE) ||
+        (present->xid != 0 && (present->prepared.table == table || cascades(&present->prepared))))
         return;
     ShopCommit *commit = commit_new(kind);
     commit->table = table;

@@ -91,6 +91,7 @@ static void draw_mappings(GString *text, RedisMode mode)
 {
     setup.has_table[SHOP_USERS] = true;
     setup.has_table[SHOP_PRODUCTS] = dice_percent(35) || setup.bulk == BULK_SWEEPS;
+    setup.has_cascades = setup.has_table[SHOP_PRODUCTS] && dice_percent(70);
     setup.has_table[SHOP_CART] = dice_percent(40);
     setup.has_table[SHOP_RIGHTS] = setup.has_table[SHOP_MEMBERS] = dice_percent(40);
     g_string_append(text, "mappings = (\n");

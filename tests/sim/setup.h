@@ -36,6 +36,7 @@ typedef struct {
     unsigned appliers;
     bool is_one_process; /* with both roles, and so with the shortcut */
     bool has_table[SHOP_TABLE_COUNT];
+    bool has_cascades; /* a product's users are deleted with it */
     bool has_bloom;
     bool hides_identity;     /* Redis's ACL denies INFO */
     bool denies_own_keys;    /* or it denies cachetail* */

@@ -19,7 +19,8 @@ static void describe_column(GString *out, const ColumnOp *column)
 static void describe_change(GString *out, const TableChange *change)
 {
     static const char *const effects[] = {"created", "rows", "replaced", "altered"};
-    static const char *const flags[] = {"ROWS", "CHARSET", "+FK", "-FK", "VERSIONING", "UNCLEAR"};
+    static const char *const flags[] = {"ROWS",       "CHARSET", "+FK", "-FK",
+                                        "VERSIONING", "UNCLEAR", "-PK"};
     g_string_append_printf(out, "%s %s.%s%s", effects[change->effect], change->database,
                            change->table ? change->table : "*", change->if_not_exists ? "?" : "");
     for (size_t i = 0; i < G_N_ELEMENTS(flags); i++)
@@ -194,7 +195,8 @@ static const Case TABLES[] = {
 /* The clauses of an ALTER TABLE, and what follows "altered d.t". */
 static const Case CLAUSES[] = {
     {"ADD INDEX i (a, b), DROP KEY j, RENAME INDEX a TO b, ALGORITHM=INPLACE, LOCK NONE", ""},
-    {"DROP PRIMARY KEY, ADD CONSTRAINT p PRIMARY KEY (a), ADD CHECK (a > 0), DROP CHECK c", ""},
+    {"DROP PRIMARY KEY, ADD CONSTRAINT p PRIMARY KEY (a), ADD CHECK (a > 0), DROP CHECK c", "-PK"},
+    {"DROP INDEX `primary`", "-PK"},
     {"ENGINE='InnoDB' DEFAULT CHARSET=utf8mb4 COLLATE x COMMENT 'DROP a' AUTO_INCREMENT=7", ""},
     {"ALTER COLUMN a SET DEFAULT 1, ALTER INDEX i INVISIBLE, FORCE, ORDER BY a, b", ""},
     {"/*!40000 DISABLE KEYS */", ""},
@@ -256,6 +258,7 @@ static void test_sessions(void)
     expect_in(query, FLAVOR_MYSQL, "ALTER TABLE t ADD PRIMARY KEY USING BTREE (a(3) DESC, `b`)",
               "altered d.t !a !b");
     expect_in(query, FLAVOR_MYSQL, "ALTER TABLE t ADD PRIMARY KEY ((a))", "altered d.t ROWS");
+    expect_in(query, FLAVOR_MYSQL, "DROP INDEX `PRIMARY` ON t", "altered d.t -PK");
     query.lists_no_writes = true;
     expect_in(query, FLAVOR_MYSQL, "DELETE FROM `d`.`t`", "rows d.t");
     expect_in(query, FLAVOR_MARIADB, "DELETE FROM `d`.`t`", "write, rows d.t");

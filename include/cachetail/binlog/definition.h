@@ -34,9 +34,10 @@ typedef struct {
     bool nullable;
     bool generated;
     bool auto_increment;
-    bool primary; /* in the primary key when it was read; DDL is not followed for this */
-    bool doubted; /* for this and `due`, see schema/table.h */
-    bool due;     /* `type` is the one from before the DDL */
+    bool primary;     /* in the primary key when it was read; DDL is not followed for this */
+    bool is_sole_key; /* it is the whole PRIMARY KEY; false where that is not known */
+    bool doubted;     /* for this and `due`, see schema/table.h */
+    bool due;         /* `type` is the one from before the DDL */
 } TableColumn;
 
 /* An array that owns its TableColumns. */

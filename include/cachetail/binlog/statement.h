@@ -33,6 +33,7 @@ typedef enum {
     ALTER_DROPS_CONSTRAINT = 1 << 3, /* a foreign key, or a constraint that may be one */
     ALTER_VERSIONING = 1 << 4,       /* adds or drops system versioning, and so hidden columns */
     ALTER_NOT_UNDERSTOOD = 1 << 5,   /* anything may have happened to this table */
+    ALTER_DROPS_PRIMARY_KEY = 1 << 6,
 } AlterFlag;
 
 typedef enum {

@@ -25,6 +25,9 @@ const char *template_text(const Template *template);
 /* Whether it has a {*}, so that it never gives an exact key. */
 bool template_has_wildcard(const Template *template);
 
+/* Whether a placeholder has a filter, so that two values may give one key. */
+bool template_has_filter(const Template *template);
+
 /* Whether it has {@database}, {@table} or {@N}. */
 bool template_names_table(const Template *template);
 

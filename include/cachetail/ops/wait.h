@@ -1,13 +1,13 @@
-/* The apply role's half of `cachetail wait`. */
+/* `cachetail wait`. */
 #pragma once
 
 #include "cachetail/journal/journal.h"
 #include "cachetail/target/proof.h"
 
-/* Succeeds once every record that the journal holds now has had its passes, every node's watermark
- * has been found healthy since the call, and no sweep, dead letter or replica is still pending for
- * them. `deadline` is a clock_now().
+/* Succeeds once all that was committed before the call has had its passes, every node's watermark
+ * has been found healthy since, and no sweep, dead letter or replica is still pending for that.
+ * `deadline` is a clock_now(). It moves by `extension` if last_checks.h calls for a second proof.
  * It fails sooner on dead letters that nothing will replay by then. The error says what is pending.
  */
-bool apply_wait(const Config *config, Journal *journal, ProofScope scope, int64_t deadline,
-                GError **error);
+bool wait_for_passes(const Config *config, Journal *journal, ProofScope scope, int64_t deadline,
+                     int64_t extension, GError **error);

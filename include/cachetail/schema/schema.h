@@ -80,6 +80,9 @@ typedef struct {
  * keys if the values are too long for a record. */
 void sweep_template(Batch *sweeps, const Mapping *mapping, size_t key, const TableMatch *table,
                     const Value *values, const Column *const *columns, SweepReason reason);
+void sweep_template_checked(Batch *sweeps, const Mapping *mapping, size_t key,
+                            const TableMatch *table, const Value *values,
+                            const Column *const *columns, SweepReason reason, Pb__RowCheck *check);
 
 /* Of the table, and of all that a change to it can cascade to. */
 void schema_sweep_descendants(Schema *schema, Table *table, SweepReason reason, Batch *sweeps);

@@ -20,6 +20,7 @@ typedef enum {
     JOB_REMOVE,
     /* For any thread. */
     JOB_REFRESH,
+    JOB_CHECK_ROWS,
     /* For the journal. One that failed may or may not have taken effect. */
     JOB_LOAD,
     JOB_SAVE,
@@ -165,6 +166,15 @@ typedef struct {
     char run_id[41];      /* of the one server on which keys are done; "" if it hides that */
     int64_t failed_after; /* how long the attempt that failed took */
 } RefreshJob;
+
+/* Asks the source which rows a cascade has left alone. */
+typedef struct {
+    Job job;
+    const Pb__RowCheck *check;
+    const Bytes *values;
+    size_t count;
+    bool *stays; /* filled in, for each value */
+} RowCheckJob;
 
 /* ---- The journal ---- */
 

@@ -1,6 +1,7 @@
 #include "cachetail/ops/freshness.h"
 
 #include "cachetail/mapping/content.h"
+#include "cachetail/target/last_checks.h"
 
 #define LONGEST_INTERVAL (5 * SECOND)
 #define SHORTEST_PAUSE (100 * MILLISECOND)
@@ -20,7 +21,8 @@ typedef struct {
     RoundState state;
     int64_t began_at;
     Position *end;
-    int64_t as_of; /* all that was committed before this is before `end` */
+    int64_t as_of;           /* all that was committed before this is before `end` */
+    GHashTable *last_checks; /* from before it began */
     /* Once the tail has arrived. */
     bool *is_vouched_for; /* by the tail, for each mapping */
     Proof *proof;
@@ -35,6 +37,7 @@ struct Freshness {
     int64_t began_at;    /* the last round */
     ProofRound *reached; /* between freshness_take_checkpoint() and freshness_take_history() */
     MappingFreshness *mappings;
+    GHashTable *last_checks; /* as last read */
     char *pending;
 };
 
@@ -42,6 +45,7 @@ static void round_free(void *data)
 {
     ProofRound *round = data;
     position_free(round->end);
+    g_hash_table_unref(round->last_checks);
     g_free(round->is_vouched_for);
     proof_free(round->proof);
     g_free(round);
@@ -54,6 +58,7 @@ Freshness *freshness_new(const Config *config, const char *journal_id, unsigned 
                              .journal_id = g_strdup(journal_id),
                              .partitions = partitions,
                              .rounds = g_ptr_array_new_with_free_func(round_free),
+                             .last_checks = last_checks_read(NULL),
                              .mappings = g_new0(MappingFreshness, config->mappings->len)};
     return freshness;
 }
@@ -68,6 +73,7 @@ void freshness_free(Freshness *freshness)
         g_free(freshness->mappings[i].fault);
     }
     g_free(freshness->mappings);
+    g_hash_table_unref(freshness->last_checks);
     g_free(freshness->journal_id);
     g_free(freshness->pending);
     g_free(freshness);
@@ -137,8 +143,10 @@ bool freshness_take_checkpoint(Freshness *freshness, int64_t asked_at, int64_t l
 {
     if (freshness_wants_end(freshness, asked_at) == END_AFRESH) {
         ProofRound *round = g_new(ProofRound, 1);
-        *round =
-            (ProofRound){.began_at = asked_at, .end = position_copy(end), .as_of = asked_at - lag};
+        *round = (ProofRound){.began_at = asked_at,
+                              .end = position_copy(end),
+                              .as_of = asked_at - lag,
+                              .last_checks = g_hash_table_ref(freshness->last_checks)};
         g_ptr_array_add(freshness->rounds, round);
         freshness->has_begun = true;
         freshness->began_at = asked_at;
@@ -223,6 +231,9 @@ static bool take_proof(Freshness *freshness, const ProofRound *round, bool *is_n
             has_more = true;
             continue;
         }
+        if (last_checks_have_changed(round->last_checks, freshness->last_checks, freshness->config,
+                                     mappings->pdata[i]))
+            continue;
         g_clear_pointer(&known->servers, g_hash_table_unref);
         known->servers = g_hash_table_ref(proof_servers(round->proof));
         known->proved_at = round->as_of;
@@ -236,6 +247,8 @@ bool freshness_take_progress(Freshness *freshness, Pb__Progress *const *progress
     bool is_newer = false, is_overtaken = false;
     size_t partly_proved = 0;
     g_clear_pointer(&freshness->pending, g_free);
+    g_hash_table_unref(freshness->last_checks);
+    freshness->last_checks = last_checks_read(progress[0] != NULL ? progress[0]->sweeps : NULL);
     for (size_t i = freshness->rounds->len; i-- > 0;) {
         ProofRound *round = freshness->rounds->pdata[i];
         if (round->state < ROUND_AWAITS_PASSES)

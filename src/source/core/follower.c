@@ -176,10 +176,13 @@ void follower_log_faults(Follower *follower)
 static ChangeSet *changes_of(Follower *follower)
 {
     XaBuffer *xa = &follower->xa;
+    ChangeSet *changes = &xa->held;
     if (G_LIKELY(!xa->is_open))
-        return outbox_changes(follower->outbox, &follower->cursor);
-    xa->held.coarse = xa->prepared_size + batch_size(xa->held.batch) > MOST_PREPARED_BYTES;
-    return &xa->held;
+        changes = outbox_changes(follower->outbox, &follower->cursor);
+    else
+        changes->coarse = xa->prepared_size + batch_size(changes->batch) > MOST_PREPARED_BYTES;
+    changes->server = follower->cursor.at->server;
+    return changes;
 }
 
 static void sweep_all(Follower *follower, SweepReason reason)

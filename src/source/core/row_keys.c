@@ -1,6 +1,7 @@
 #include "row_keys.h"
 
 #include "cachetail/mysql/literal.h"
+#include "cachetail/schema/lookback_plan.h"
 
 struct RowBuffers {
     Value before[MAX_INPUTS];
@@ -234,10 +235,17 @@ static void sweep(ChangeSet *changes, Route *route, const Value *values, uint64_
     if (was_just_swept(changes, route, values))
         return;
     const Use *use = route->use;
-    for (size_t key = 0; key < use->mapping->key_count; key++)
-        if (keys & template_bit(key))
-            sweep_template(changes->batch, use->mapping, key, &use->match, values,
-                           route->key_columns, (SweepReason){route->cause, route->reason});
+    for (size_t key = 0; key < use->mapping->key_count; key++) {
+        if ((keys & template_bit(key)) == 0)
+            continue;
+        g_autofree Pb__RowCheck *check =
+            route->cascade != NULL
+                ? cascade_plan_check(route->cascade, use->mapping, key, changes->server)
+                : NULL;
+        sweep_template_checked(changes->batch, use->mapping, key, &use->match, values,
+                               route->key_columns, (SweepReason){route->cause, route->reason},
+                               check);
+    }
 }
 
 static void add_lookup(ChangeSet *changes, Route *route, const Value *values)

@@ -10,6 +10,7 @@ typedef struct RowBuffers RowBuffers;
 /* What some transactions have made stale. */
 typedef struct {
     Batch *batch;
+    const char *server; /* whose binlog is being read */
     RowBuffers *buffers;
     GHashTable *lookups;   /* a set of RowLookup; NULL where they must become sweeps */
     uint64_t resets;       /* how often it has been emptied */

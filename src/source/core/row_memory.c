@@ -116,8 +116,8 @@ RowMemory *row_memory_new(const GPtrArray *columns, const ColumnSet *key, size_t
                           .key = key,
                           .rows = g_hash_table_new_full(hash_id, equal_ids, row_free, NULL),
                           .indexes = g_ptr_array_new_with_free_func(index_free),
-                          .scratch = g_string_new(NULL),
-                          .bytes = bytes};
+                          .scratch = g_string_new(NULL)};
+    memory->bytes = bytes;
     return memory;
 }
 

@@ -17,6 +17,7 @@
 #include "cachetail/mapping/glob.h"
 #include "cachetail/redis/guard.h"
 #include "dead_letters.h"
+#include "row_checks.h"
 
 #define BATCHES_PER_SECOND 20
 #define LARGEST_BATCH 1000
@@ -72,6 +73,7 @@ typedef struct {
     ScanPage *field_page;
     GArray *hashes; /* these two are of ScanMatch */
     GArray *doomed;
+    RowChecks *checks;
 
     /* On a cluster */
     int leaving_slot; /* the only one that is looked at, or NO_SLOT */
@@ -178,6 +180,11 @@ static void match_hash(Scan *scan, PendingSweep *sweep, Bytes hash)
         add_match(scan->doomed, sweep, (Invalidation){.key = hash, .field = shape_prefix(field)});
 }
 
+static void doom_key(void *scan, PendingSweep *sweep, Bytes key)
+{
+    add_match(((Scan *)scan)->doomed, sweep, (Invalidation){.key = key, .alone = true});
+}
+
 static void match_key(Scan *scan, Bytes key)
 {
     for (PrefixSearch search = {.index = scan->index, .key = key}; prefix_index_next(&search);) {
@@ -187,11 +194,12 @@ static void match_key(Scan *scan, Bytes key)
         sweep->scanned++;
         if (!takes(scan, sweep, key))
             continue;
-        if (sweep->keys->field == NULL) {
-            add_match(scan->doomed, sweep, (Invalidation){.key = key, .alone = true});
+        if (sweep->keys->field != NULL) {
+            match_hash(scan, sweep, key);
+        } else if (!row_checks_add(scan->checks, sweep, key)) {
+            doom_key(scan, sweep, key);
             return;
         }
-        match_hash(scan, sweep, key);
     }
 }
 
@@ -286,6 +294,7 @@ static void finish_scan(Target *target, Work *work)
     g_free(scan->field_page);
     g_array_unref(scan->hashes);
     g_array_unref(scan->doomed);
+    row_checks_free(scan->checks);
 }
 
 static bool is_over(const Scan *scan)
@@ -314,7 +323,7 @@ void scans_abandon(Target *target, Node *node)
 static Scan *take_back(Target *target, const Job *job)
 {
     Scan *scan = job->owner;
-    if (job->kind == JOB_LIST && job->error == NULL)
+    if ((job->kind == JOB_LIST || job->kind == JOB_CHECK_ROWS) && job->error == NULL)
         scan->busy += target->time.now - scan->sent_at;
     scan->sent_at = NEVER;
     if (scan->identity != NULL && job->identity != NULL &&
@@ -328,7 +337,10 @@ static void run_job(Target *target, Scan *scan, Job *job)
 {
     work_add_part(&scan->work);
     scan->sent_at = target->time.now;
-    nodes_run(target, scan->node, job);
+    if (job->kind == JOB_CHECK_ROWS)
+        actions_run(target, job);
+    else
+        nodes_run(target, scan->node, job);
 }
 
 /* ---- Opening and closing ---- */
@@ -507,6 +519,29 @@ static void list(Target *target, Scan *scan)
     run_job(target, scan, &job->job);
 }
 
+/* ---- Asking MySQL ---- */
+
+static void finish_check(Target *target, Job *job)
+{
+    Scan *scan = take_back(target, job);
+    if (scan == NULL)
+        return;
+    if (job->error != NULL)
+        actions_log(target, LOG_LEVEL_WARNING,
+                    "cannot ask which rows a cascade has left alone, so all their keys go: %s",
+                    job->error);
+    const char *mapping = row_checks_take(scan->checks, (RowCheckJob *)job, doom_key, scan);
+    if (mapping != NULL)
+        last_checks_put(scan->common->last_checks, mapping, target->time.wall);
+}
+
+static void check_rows(Target *target, Scan *scan)
+{
+    RowCheckJob *job = job_new(sizeof *job, JOB_CHECK_ROWS, finish_check, scan);
+    row_checks_ask(scan->checks, job);
+    run_job(target, scan, &job->job);
+}
+
 /* ---- Deleting ---- */
 
 /* The keys become a record of their own, which fails as a whole. Past the cap on letters, the range
@@ -633,6 +668,8 @@ static void step(Target *target, Scan *scan)
         end_scan(target, scan, SCAN_ABANDONED);
     else if (scan->doomed->len > 0)
         remove_batch(target, scan);
+    else if (row_checks_are_due(scan->checks))
+        check_rows(target, scan);
     else if (scan->hashes->len > 0 || scan->phase == SCAN_GUARDS || scan->phase == SCAN_KEYS)
         list(target, scan);
     else
@@ -650,6 +687,7 @@ static Scan *scan_new(Target *target, ScanCommon *common, Node *node)
                    .pattern = g_string_new(NULL),
                    .former_rings = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
                                                          (GDestroyNotify)topology_unref),
+                   .checks = row_checks_new(),
                    .hashes = g_array_new(false, false, sizeof(ScanMatch)),
                    .doomed = g_array_new(false, false, sizeof(ScanMatch))};
     work_begin(&scan->work, common->partition, NULL, finish_scan);

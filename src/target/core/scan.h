@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "cachetail/target/last_checks.h"
 #include "nodes.h"
 #include "partition.h"
 #include "sweep_queue.h"
@@ -10,6 +11,7 @@
 typedef struct {
     Partition *partition; /* 0 */
     SweepQueue *queue;
+    GHashTable *last_checks;
     bool is_paused;
     /* The operator's controls are read only while there are sweeps. No scan begins before that, so
      * that a pause or a cancellation spares even its first key. */

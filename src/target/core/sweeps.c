@@ -82,6 +82,7 @@ void sweeps_start(Target *target, Partition *partition, const Pb__SweepSet *save
         .partition = partition,
         .queue = sweep_queue_new(count_units(target), saved->last_id, log_sweep, target),
         .is_paused = saved->paused};
+    target->sweeps->common.last_checks = last_checks_read(saved);
     for (size_t i = 0; i < saved->n_pending; i++) {
         g_autoptr(GError) error = NULL;
         if (saved->pending[i]->sweep != NULL && !add_request(target, *saved->pending[i], &error))
@@ -99,6 +100,7 @@ void sweeps_stop(Target *target)
         scans_abandon(target, nodes_at(target, (int)i));
     sweep_queue_free(sweeps->common.queue);
     g_hash_table_unref(sweeps->controls);
+    g_hash_table_unref(sweeps->common.last_checks);
     g_free(sweeps);
 }
 
@@ -234,6 +236,7 @@ void sweeps_save(const Target *target, GString *progress)
 {
     const ScanCommon *common = &target->sweeps->common;
     sweep_queue_save(common->queue, common->is_paused, find_problem(target, common), progress);
+    last_checks_save(common->last_checks, progress);
 }
 
 void sweeps_measure(const Target *target, int64_t gauges[GAUGE_COUNT])
