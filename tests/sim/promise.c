@@ -24,8 +24,10 @@ void promise_begin(void)
         agenda_adopt(g_hash_table_new(NULL, NULL), (GDestroyNotify)g_hash_table_unref);
     if (setup.has_table[SHOP_PRODUCTS])
         promise_allow_sweeps(PB__SWEEP__CAUSE__PARTIAL_KEY);
-    if (setup.has_cascades)
+    if (setup.has_cascades) {
         promise_allow_sweeps(PB__SWEEP__CAUSE__CASCADE);
+        promise_allow_sweeps(PB__SWEEP__CAUSE__SCHEMA_CHANGE); /* a TRUNCATE under a snapshot */
+    }
 }
 
 WaitScope promise_scope_now(void)
