@@ -88,6 +88,10 @@ def test_what_costs_a_sweep_is_named(mysql, cachetail):
         " FOREIGN KEY (user_id) REFERENCES users (id) ON DELETE CASCADE)",
         "CREATE TABLE lines_ (id INT PRIMARY KEY, order_id INT,"
         " FOREIGN KEY (order_id) REFERENCES orders (id) ON DELETE CASCADE)",
+        "CREATE TABLE towns (name VARCHAR(9) CHARSET gbk PRIMARY KEY)",
+        "CREATE TABLE streets (id INT PRIMARY KEY, town VARCHAR(9) CHARSET gbk,"
+        " FOREIGN KEY (town) REFERENCES towns (name) ON DELETE CASCADE)",
+        "CREATE TABLE notes (id INT PRIMARY KEY, tag INT) ENGINE = MyISAM",
         "CREATE TABLE hot (id INT PRIMARY KEY) ENGINE = MEMORY",
         "CREATE TABLE places (id INT PRIMARY KEY, spot POINT)",
     )
@@ -95,6 +99,8 @@ def test_what_costs_a_sweep_is_named(mysql, cachetail):
     cachetail.configure(
         mapping("orders", "user:{user_id}:orders", "list"),
         mapping("lines_", "order:{order_id}:lines", "lines"),
+        mapping("streets", "street:{id}"),
+        mapping("notes", "note:{tag}"),
         mapping("hot", "hot:{id}"),
         mapping("places", "at:{spot}"),
     )
@@ -103,8 +109,10 @@ def test_what_costs_a_sweep_is_named(mysql, cachetail):
 
     assert says(report, "cascade", '"list"', "from app.users", "exact keys", level="ok")
     assert says(report, "cascade", '"lines"', "from app.orders", "exact keys", level="ok")
-    assert says(report, "cascade", '"lines"', "from app.users", "sweep", level="warning")
-    assert says(report, "row-image", "app.orders.user_id")
+    assert says(report, "cascade", '"lines"', "from app.users", "snapshot", level="ok")
+    assert says(report, "cascade", "from app.towns", "sweep", level="warning")
+    assert says(report, "row-image", "app.notes.tag")
+    assert not says(report, "row-image", "app.orders.user_id")
     assert not says(report, "row-image", '"hot"')
     assert says(report, "memory", "ALTER TABLE `app`.`hot` ENGINE = InnoDB")
     assert says(report, "unspellable", "spot")

@@ -48,10 +48,13 @@ def test_sweeps_are_counted_by_a_few_reasons(mysql, redis, cachetail, metrics):
         " FOREIGN KEY (user) REFERENCES users (id) ON DELETE CASCADE)"
     )
     post, pages = mapping("posts", "post:{id}", "post"), mapping("users", "page:{*}", "pages")
-    cachetail.start(USER, post, pages, mapping("missing", "gone:{id}"))
+    service = cachetail.start(USER, post, pages, mapping("missing", "gone:{id}"))
     redis.plant("post:1", "post:2")
+    service.pause()  # so that no snapshot lies between these two
+    mysql.sql("ALTER TABLE posts ADD n INT", "DELETE FROM users WHERE id = 1")
+    service.resume()
+    cachetail.wait()
     for statements in [
-        ["DELETE FROM users WHERE id = 1"],
         ["TRUNCATE posts"],
         ["ALTER TABLE posts MODIFY id CHAR(9)"],
         ["SET binlog_format = STATEMENT", "DELETE FROM users", "SET binlog_format = ROW"],

@@ -185,3 +185,71 @@ def test_ddl_is_not_held_up(mysql, redis, cachetail, shop, is_stalled):
     mysql.sql("DELETE FROM users WHERE id = 2")
     cachetail.wait()
     assert not redis.client.exists("order:20")
+
+
+def in_backlog(mysql, cachetail, *statements):
+    """No snapshot is older than these."""
+    cachetail.wait()
+    cachetail.stop()
+    mysql.sql(*statements)
+    cachetail.start()
+    cachetail.wait()
+
+
+@SERVERS
+@pytest.mark.parametrize("action", ["CASCADE", "SET NULL"])
+def test_a_cascade_in_the_backlog_takes_only_its_own_rows(mysql, redis, cachetail, action):
+    mysql.sql(*(statement.replace("DELETE CASCADE", f"DELETE {action}") for statement in TABLES))
+    cachetail.start(ORDERS)
+    redis.plant(*CACHED)
+    in_backlog(mysql, cachetail, "DELETE FROM users WHERE id = 1")
+    assert redis.keys() == {"order:20"}
+
+
+def test_only_the_spelling_that_a_row_has_stays(mysql, redis, cachetail):
+    mysql.sql(
+        TABLES[0],
+        TABLES[1].replace("id INT", "id VARCHAR(9)", 1),
+        TABLES[2],
+        "INSERT INTO orders VALUES ('a', 1), ('7''', 2), ('é', 2)",
+    )
+    cachetail.start(mapping("orders", "order:{id}:x"))
+    redis.plant("order:a:x", "order:7':x", "order:7:x", "order:é:x", "order:E:x")
+    in_backlog(mysql, cachetail, "DELETE FROM users WHERE id = 1")
+    assert redis.keys() == {"order:7':x", "order:é:x"}
+
+
+@pytest.mark.parametrize(
+    "drop", ["ALTER TABLE orders DROP PRIMARY KEY", "DROP INDEX `PRIMARY` ON orders"]
+)
+def test_a_key_that_names_several_rows_is_not_asked_about(mysql, redis, cachetail, shop, drop):
+    mysql.sql(drop, "INSERT INTO orders VALUES (10, 2)")
+    cachetail.wait()
+    redis.plant(*CACHED)
+    in_backlog(
+        mysql,
+        cachetail,
+        "DELETE FROM users WHERE id = 1",
+        "ALTER TABLE orders ADD PRIMARY KEY (id)",
+    )
+    assert not redis.client.exists("order:10")
+
+
+def test_a_row_that_is_put_back_outside_the_mapping(mysql, redis, cachetail):
+    mysql.sql(*TABLES)
+    cachetail.start(mapping("orders", "order:{id}", when={"user": 1}))
+    redis.plant("order:10")
+    in_backlog(
+        mysql, cachetail, "DELETE FROM users WHERE id = 1", "INSERT INTO orders VALUES (10, 2)"
+    )
+    assert not redis.keys()
+
+
+def test_rows_that_cannot_be_asked_about_are_swept(mysql, redis, cachetail, shop):
+    cachetail.stop()
+    mysql.sql("DELETE FROM users WHERE id = 1")
+    with mysql.connect() as session:
+        session.query("LOCK TABLES orders WRITE")
+        cachetail.start(ORDERS, load_timeout="200ms")
+        until(lambda: not redis.keys())
+    assert "cannot ask which rows" in cachetail.log
