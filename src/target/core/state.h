@@ -12,7 +12,7 @@
  * replicas.c     applies records again for MySQL replicas that were left out
  * late_passes.c  applies them again after each further delay of `settle`
  * sweeps.c       keeps the pending sweeps, in sweep_queue.c, and obeys the operator
- * scan.c         scans one node for them
+ * scan.c         scans one node for them; row_checks.c asks MySQL about what it finds
  * recoveries.c   calls for a sweep where records or deletes are lost
  * rereads.c      the ranges of the journal that are to be read again
  * record_pass.c  one pass over one record
