@@ -63,6 +63,29 @@ static bool take_key(Lexer *tokens, const char *database, ForeignKey *key)
     return taken;
 }
 
+/* Of the indexes that begin with the key's columns, the shortest. `tokens` are the whole text. */
+static const char *find_index(Lexer tokens, const ForeignKey *key)
+{
+    const char *best = NULL;
+    unsigned fewest = UINT_MAX, wanted = g_strv_length(key->columns);
+    while (lexer_find(&tokens, "(|,")) {
+        Lexer index = tokens;
+        g_autofree char *name = lexer_accept(&index, "PRIMARY KEY")      ? g_strdup("PRIMARY")
+                                : lexer_accept(&index, "UNIQUE KEY|KEY") ? identifier_take(&index)
+                                                                         : NULL;
+        g_auto(GStrv) columns = NULL;
+        bool fits = name != NULL && take_columns(&index, &columns) && lexer_is(&index, ",|)") &&
+                    g_strv_length(columns) >= wanted && g_strv_length(columns) < fewest;
+        for (unsigned i = 0; fits && i < wanted; i++)
+            fits = g_str_equal(columns[i], key->columns[i]);
+        if (fits) {
+            best = g_intern_string(name);
+            fewest = g_strv_length(columns);
+        }
+    }
+    return best;
+}
+
 GPtrArray *foreign_keys_parse(Bytes create_table, const char *database, GError **error)
 {
     /* Whatever the sql_mode, servers print strings in single quotes and with backslash escapes. */
@@ -79,6 +102,7 @@ GPtrArray *foreign_keys_parse(Bytes create_table, const char *database, GError *
                        keys->len);
             return NULL;
         }
+        key->index = find_index(query_lexer(&query, FLAVOR_MYSQL), key);
     }
     if (tokens.token.kind == TOKEN_BROKEN) {
         error_fail(error, "SHOW CREATE TABLE gave a quote or comment that never ends");

@@ -130,8 +130,12 @@ static GString *spell_read(const SnapshotRead *read)
             g_string_append(out, "NULL");
     }
     g_autofree char *table = sql_table_name(read->database, read->table);
-    g_string_append_printf(out, " FROM %s WHERE (", table);
-    append_match(out, read);
+    g_string_append_printf(out, " FROM %s", table);
+    if (read->index != NULL) {
+        sql_append_name(g_string_append(out, " FORCE INDEX ("), read->index);
+        g_string_append_c(out, ')');
+    }
+    append_match(g_string_append(out, " WHERE ("), read);
     if (read->after != NULL)
         append_after(g_string_append(out, ") AND ("), read);
     g_string_append_c(out, ')');

@@ -17,6 +17,8 @@ static char *describe(const char *definitions)
         g_string_append_printf(out, "%s>%s.%s:%s %s %s;", columns, key->parent_database,
                                key->parent_table, parents, actions[key->on_delete],
                                actions[key->on_update]);
+        if (key->index != NULL)
+            g_string_append_printf(out, " by %s;", key->index);
     }
     return g_string_free(out, false);
 }
@@ -34,6 +36,11 @@ static void test_parse(void)
          "UPDATE "
          "NO ACTION",
          "a>d.p:id cascade none;"},
+        {"PRIMARY KEY (a, b), KEY hidden (a) INVISIBLE, KEY cut (a(3)), KEY other (b, a),\n"
+         "FOREIGN KEY (a) REFERENCES p (id)",
+         "a>d.p:id none none; by PRIMARY;"},
+        {"KEY wide (a, b), UNIQUE KEY `i``` (a), FOREIGN KEY (a) REFERENCES p (id)",
+         "a>d.p:id none none; by i`;"},
         {"FOREIGN KEY (a, b) REFERENCES p (id)", NULL},
         {"FOREIGN KEY (a) REFERENCES p (id) ON DELETE EXPLODE", NULL},
         {"`a int", NULL},

@@ -195,8 +195,8 @@ static const Case TABLES[] = {
 /* The clauses of an ALTER TABLE, and what follows "altered d.t". */
 static const Case CLAUSES[] = {
     {"ADD INDEX i (a, b), DROP KEY j, RENAME INDEX a TO b, ALGORITHM=INPLACE, LOCK NONE", ""},
-    {"DROP PRIMARY KEY, ADD CONSTRAINT p PRIMARY KEY (a), ADD CHECK (a > 0), DROP CHECK c", "-PK"},
-    {"DROP INDEX `primary`", "-PK"},
+    {"DROP PRIMARY KEY, ADD CONSTRAINT p PRIMARY KEY (a), ADD CHECK (a > 0), DROP CHECK c", " -PK"},
+    {"DROP INDEX `primary`", " -PK"},
     {"ENGINE='InnoDB' DEFAULT CHARSET=utf8mb4 COLLATE x COMMENT 'DROP a' AUTO_INCREMENT=7", ""},
     {"ALTER COLUMN a SET DEFAULT 1, ALTER INDEX i INVISIBLE, FORCE, ORDER BY a, b", ""},
     {"/*!40000 DISABLE KEYS */", ""},

@@ -18,6 +18,7 @@ typedef struct {
     char **parent_columns; /* as many as `columns` */
     ForeignKeyAction on_delete;
     ForeignKeyAction on_update;
+    const char *index; /* interned; NULL unless the catalog has just named one for `columns` */
 } ForeignKey;
 
 void foreign_key_free(void *foreign_key);

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     const char *database;
     const char *table;
+    const char *index; /* or NULL. After a large cascade, the statistics would mislead. */
     const TableColumn *const *columns; /* to return; one that cannot be spelled comes as NULL */
     size_t column_count;
     /* The rows in which these columns equal one of the tuples, whose values are all known. */

@@ -6,6 +6,7 @@ static void past_table_free(void *data)
     g_clear_pointer(&table->memory, row_memory_free);
     g_ptr_array_unref(table->columns);
     g_ptr_array_unref(table->routes);
+    g_hash_table_unref(table->indexes);
     g_clear_pointer(&table->links, g_ptr_array_unref);
     g_free(table);
 }
@@ -57,6 +58,7 @@ static PastTable *past_table_new(Past *past, Table *source)
     *table = (PastTable){.table = source,
                          .columns = g_ptr_array_new(),
                          .routes = g_ptr_array_new_with_free_func(route_free),
+                         .indexes = g_hash_table_new(NULL, NULL),
                          .is_usable = true};
     for (unsigned i = 0; i < source->foreign_keys->len; i++)
         add_columns(table, ((const ForeignKey *)source->foreign_keys->pdata[i])->columns);
@@ -110,11 +112,25 @@ static bool can_be_key(const Column *type)
     return column_is_spellable(type) && type->type != COLUMN_FLOAT && type->type != COLUMN_DOUBLE;
 }
 
+static void note_indexes(PastTable *table, const GPtrArray *present)
+{
+    for (unsigned i = 0; i < table->table->foreign_keys->len; i++) {
+        ForeignKey *key = table->table->foreign_keys->pdata[i];
+        for (unsigned j = 0; j < present->len; j++) {
+            const ForeignKey *now = present->pdata[j];
+            if (g_strv_equal((const char **)key->columns, (const char **)now->columns))
+                g_hash_table_insert(table->indexes, key, (char *)now->index);
+        }
+    }
+}
+
 void past_describe(Past *past, PastTable *table, const CatalogTable *read)
 {
     table->is_described = true;
     /* Other engines have no snapshots. */
     table->is_usable &= read->access == TABLE_READABLE && read->is_innodb;
+    if (table->is_usable)
+        note_indexes(table, read->foreign_keys);
     bool has_key = true;
     for (unsigned i = 0; table->is_usable && i < read->columns->len; i++) {
         const TableColumn *column = read->columns->pdata[i];

@@ -29,7 +29,8 @@ struct PastTable {
     bool is_usable; /* so far as is known */
     /* Once it is described. */
     ColumnSet key;
-    RowMemory *memory; /* NULL if it needs none */
+    GHashTable *indexes; /* from a ForeignKey of `table` to its index's name */
+    RowMemory *memory;   /* NULL if it needs none */
 };
 
 typedef struct {

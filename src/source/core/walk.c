@@ -325,6 +325,7 @@ static SnapshotRead describe_read(const WalkStep *step)
     return (SnapshotRead){
         .database = table->table->database,
         .table = table->table->name,
+        .index = step->link != NULL ? g_hash_table_lookup(table->indexes, step->link->key) : NULL,
         .columns = (const TableColumn *const *)table->columns->pdata,
         .column_count = table->columns->len,
         .match = columns_of(step),
