@@ -489,6 +489,63 @@ static void start_wait(void)
     *place = command_wait(timeout, dice_percent(15));
 }
 
+static void wait_later(G_GNUC_UNUSED void *data)
+{
+    if (incidents.is_running)
+        start_wait();
+}
+
+/* No other change hides what the cascade leaves stale. */
+static void delete_products(G_GNUC_UNUSED void *data)
+{
+    if (!incidents.is_running)
+        return;
+    shop_set_rows(SHOP_PRODUCTS, false);
+    incidents.lull_until = MAX(incidents.lull_until, agenda_now() + 3 * SECOND);
+    agenda_after(50 * MILLISECOND, wait_later, NULL);
+}
+
+static void end_long_xa(G_GNUC_UNUSED void *data)
+{
+    if (!incidents.is_running)
+        return;
+    if (shop_last_logged()->state.xid != 0)
+        run_xa();
+    incidents.lull_until = MAX(incidents.lull_until, agenda_now() + SECOND);
+    agenda_after(dice_between(100 * MILLISECOND, SECOND), delete_products, NULL);
+}
+
+/* It stays prepared while snapshots come and go, and then its rows may be a cascade's. */
+static void begin_long_xa(void)
+{
+    if (!setup.has_cascades || shop_last_logged()->state.xid != 0)
+        return;
+    shop_set_rows(SHOP_PRODUCTS, true);
+    shop_set_rows(SHOP_USERS, false);
+    run_xa();
+    agenda_after(5 * SECOND, end_long_xa, NULL);
+}
+
+static void put_users_back(G_GNUC_UNUSED void *data)
+{
+    if (!incidents.is_running)
+        return;
+    tailer_restart(false, 5 * SECOND);
+    shop_set_rows(SHOP_USERS, true);
+    resume_sweeps(NULL);
+}
+
+/* A cascade's rows return while the tail is away, and before a sweep has asked about them. */
+static void outrun_row_check(void)
+{
+    if (!setup.has_cascades || setup.is_one_process)
+        return;
+    pause_sweeps();
+    tailer_restart(false, 100 * MILLISECOND);
+    delete_products(NULL);
+    agenda_after(SECOND, put_users_back, NULL);
+}
+
 /* ---- When they happen ---- */
 
 static const IncidentKind harmless_kinds[] = {
@@ -496,20 +553,44 @@ static const IncidentKind harmless_kinds[] = {
     {truncate_table, 25},     {add_column, 10},
     {write_by_statement, 5},  {pause_sweeps, 15},
     {command_start_sweep, 5}, {command_replay_letters, 25},
+    {begin_long_xa, 30},
 };
 
 static const IncidentKind fault_kinds[] = {
-    {cut_off_node, 25},       {hang_node, 15},        {slow_node, 10},
-    {occupy_node, 8},         {drop_connections, 10}, {deny_keys, 25},
-    {evict_watermarks, 15},   {roll_back_node, 60},   {load_old_data, 25},
-    {migrate_slot, 60},       {blind_appliers, 10},   {take_down_database, 12},
-    {delay_source, 25},       {delay_replica, 50},    {fail_over_database, 20},
-    {slow_dump, 8},           {spoil_lookups, 10},    {take_down_journal, 15},
-    {spoil_journal, 20},      {slow_journal, 12},     {drop_records, 8},
-    {lose_checkpoint, 2},     {lose_journal, 3},      {restart_applier, 40},
-    {restart_tail, 15},       {rebalance, 50},        {move_name, 25},
-    {hold_cache_replica, 60}, {use_backup, 15},       {switch_over_database, 20},
-    {apply_unlogged, 6},      {drop_mapping, 30},     {change_ring, 30},
+    {outrun_row_check, 20},
+    {cut_off_node, 25},
+    {hang_node, 15},
+    {slow_node, 10},
+    {occupy_node, 8},
+    {drop_connections, 10},
+    {deny_keys, 25},
+    {evict_watermarks, 15},
+    {roll_back_node, 60},
+    {load_old_data, 25},
+    {migrate_slot, 60},
+    {blind_appliers, 10},
+    {take_down_database, 12},
+    {delay_source, 25},
+    {delay_replica, 50},
+    {fail_over_database, 20},
+    {slow_dump, 8},
+    {spoil_lookups, 10},
+    {take_down_journal, 15},
+    {spoil_journal, 20},
+    {slow_journal, 12},
+    {drop_records, 8},
+    {lose_checkpoint, 2},
+    {lose_journal, 3},
+    {restart_applier, 40},
+    {restart_tail, 15},
+    {rebalance, 50},
+    {move_name, 25},
+    {hold_cache_replica, 60},
+    {use_backup, 15},
+    {switch_over_database, 20},
+    {apply_unlogged, 6},
+    {drop_mapping, 30},
+    {change_ring, 30},
 };
 
 static void draw_kinds(const IncidentKind *kinds, size_t count)

@@ -325,6 +325,23 @@ void shop_change_in_bulk(void)
     log_commit(commit);
 }
 
+void shop_set_rows(ShopTable table, bool exist)
+{
+    if (!shop_answers(VISIBILITY_SOURCE) || shop_last_logged()->state.xid != 0)
+        return;
+    ShopCommit *commit = commit_new(COMMIT_ROWS);
+    for (int id = 1; id <= ROWS_OF_TABLE; id++) {
+        RowChange change = {table, commit->state.rows[table][id - 1], draw_row(table, id, 0)};
+        change.before.id = id;
+        change.after.exists = exist;
+        if (change.before.exists == exist)
+            continue;
+        apply_with_cascade(commit, &change);
+        g_array_append_val(commit->changes, change);
+    }
+    log_commit(commit);
+}
+
 void shop_run_xa(void)
 {
     if (!shop_answers(VISIBILITY_SOURCE))

@@ -105,6 +105,7 @@ NameSet shop_users_of(const ShopState *state);
 void shop_change_rows(void);
 void shop_change_in_bulk(void);
 void shop_run_xa(void);
+void shop_set_rows(ShopTable table, bool exist); /* inserts or deletes all that it can */
 void shop_run_statement(CommitKind kind);
 
 /* ---- Faults ---- */
