@@ -26,6 +26,10 @@ Snapshot *snapshot_connect(const MysqlConfig *config, const Server *source, GErr
                      "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ") ||
         !sql_execute(server->sql, error, "SET lock_wait_timeout = 1, wait_timeout = 25"))
         return NULL;
+    /* A foreign key's index may have been made invisible. */
+    if (server->flavor == FLAVOR_MYSQL && server->version >= 80000 &&
+        !sql_execute(server->sql, error, "SET optimizer_switch = 'use_invisible_indexes=on'"))
+        return NULL;
     Snapshot *snapshot = g_new(Snapshot, 1);
     *snapshot = (Snapshot){.server = g_steal_pointer(&server)};
     return snapshot;

@@ -29,6 +29,11 @@ static bool add_snapshot(Position *position, Server *server, GError **error)
     return rows != NULL;
 }
 
+/* MySQL 5.7 has no state for a commit, which may be implied by the start of any statement. */
+#define EARLY_STATES                                                                          \
+    " OR COMMAND IN ('Query', 'Execute') AND ID <> CONNECTION_ID() AND IFNULL(STATE, '') IN " \
+    "('', 'starting', 'init', 'checking permissions', 'Opening tables', 'closing tables')"
+
 /* MySQL without GTIDs has no sign of visibility, but the process list shows the commits that are
  * under way. What was logged before the oldest of them began is visible. Ages there are whole
  * seconds, so sessions are also followed from look to look; except those that wait for semi-sync,
@@ -39,7 +44,8 @@ static bool watch_commits(ServerView *view, Commits *last, Server *server, GErro
         server->sql, error,
         "SELECT ID, GREATEST(TIME, 0) + 1, STATE LIKE '%%semi-sync%%' "
         "FROM information_schema.PROCESSLIST WHERE STATE LIKE 'Waiting for semi-sync ACK%%' "
-        "OR STATE IN ('waiting for handler commit', 'query end') OR INFO LIKE 'commit%%'");
+        "OR STATE IN ('waiting for handler commit', 'query end') OR INFO LIKE 'commit%%'%s",
+        server->version >= 80000 ? "" : EARLY_STATES);
     if (rows == NULL)
         return false;
     GHashTable *committing = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);

@@ -36,10 +36,12 @@ static bool run(Snapshot *snapshot, Server *source, const SnapshotJob *job, Snap
     case SNAPSHOT_BEGIN:
         return begin(snapshot, source, job, result, error);
     case SNAPSHOT_READ: {
+        int64_t began_at = clock_now();
         const SqlResult *rows = snapshot_read(snapshot, &job->read, error);
         if (rows != NULL)
             *result = (SnapshotResult){.cells = rows->cells,
                                        .row_count = rows->row_count,
+                                       .duration = clock_now() - began_at,
                                        .holds_locks = snapshot_holds_locks(snapshot)};
         return rows != NULL;
     }

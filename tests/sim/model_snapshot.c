@@ -40,7 +40,7 @@ static SnapshotResult read_users(ShopSnapshots *snapshots, const ShopCommit *sna
                                  const SnapshotRead *read)
 {
     g_assert(g_str_equal(read->table, "users"));
-    SnapshotResult result = {.cells = snapshots->cells};
+    SnapshotResult result = {.cells = snapshots->cells, .duration = dice_span(100, 4 * SECOND)};
     Bytes *cell = snapshots->cells;
     for (size_t i = 0; i < ROWS_OF_TABLE; i++) {
         const ShopRow *user = &snapshot->state.rows[SHOP_USERS][i];

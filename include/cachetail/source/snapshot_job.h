@@ -32,5 +32,6 @@ typedef struct {
     Position *end;      /* NULL if the source does not show what it must, so that none has begun */
     const Bytes *cells; /* row after row; .data is NULL for NULL */
     size_t row_count;
+    int64_t duration; /* of a read */
     bool holds_locks;
 } SnapshotResult;

@@ -8,6 +8,8 @@
 /* Of a snapshot of a server on which nothing changes. */
 #define IDLE_RENEW_INTERVAL (10 * SECOND)
 #define LONGEST_LIFE (30 * SECOND)
+/* No key is deleted during a read. A tail that keeps up spends less on one snapshot. */
+#define MOST_READING_TIME (3 * SECOND)
 #define RETRY_INTERVAL (250 * MILLISECOND)
 #define LOCK_CHECK_INTERVAL (200 * MILLISECOND)
 
@@ -49,8 +51,9 @@ struct Lookback {
 
     LookbackState state;
     SnapshotSlot slots[SNAPSHOT_SLOTS];
-    unsigned current; /* the other slot has the next snapshot, if any */
-    SnapshotJob job;  /* the last */
+    unsigned current;     /* the other slot has the next snapshot, if any */
+    SnapshotJob job;      /* the last */
+    int64_t reading_time; /* of the current one */
     int64_t begin_at;
     Backoff backoff;
     /* The first snapshot has all up to here, so that need not be remembered. */
@@ -98,6 +101,8 @@ void lookback_void(Lookback *lookback)
 {
     walk_end(lookback->walk);
     lookback->in_hand = EVENT_IN_HAND_NONE;
+    lookback->describing = NULL;
+    lookback->reading_time = 0;
     lookback->state = LOOKBACK_OFF;
     lookback->planned_in = 0;
     g_clear_pointer(&lookback->past, past_free);
@@ -134,7 +139,6 @@ void lookback_resume(Lookback *lookback, Schema *schema, LoggingHabits habits)
         lookback->slots[i].state = SLOT_FREE;
     lookback->schema = schema;
     lookback->habits = habits;
-    lookback->describing = NULL;
     lookback->begin_at = 0;
 }
 
@@ -199,7 +203,9 @@ static void give_up(Lookback *lookback, ChangeSet *changes, const char *why)
 
 static void begin_walk(Lookback *lookback, PastTable *table, ChangeSet *changes)
 {
-    if (table->is_usable) {
+    if (lookback->reading_time > MOST_READING_TIME) {
+        give_up(lookback, changes, "they come faster than MySQL can be asked about them");
+    } else if (table->is_usable) {
         walk_begin(lookback->walk, lookback->past, table, lookback->binding, &lookback->event,
                    lookback->state == LOOKBACK_EXACT);
         lookback->in_hand = EVENT_IN_HAND_WALKED;
@@ -318,6 +324,7 @@ static void adopt(Lookback *lookback)
         lookback->backoff = (Backoff){0};
     }
     lookback->current = next;
+    lookback->reading_time = 0;
     lookback->state = LOOKBACK_EXACT;
     begin_generation(lookback);
 }
@@ -454,6 +461,7 @@ void lookback_take_snapshot(Lookback *lookback, ChangeSet *changes, SnapshotResu
     } else if (kind == SNAPSHOT_CHECK_LOCKS) {
         slot->check_at = lookback->now + LOCK_CHECK_INTERVAL;
     } else if (kind == SNAPSHOT_READ) {
+        lookback->reading_time += result->duration;
         if (result->holds_locks && slot->check_at == NEVER)
             slot->check_at = lookback->now + LOCK_CHECK_INTERVAL;
         g_hash_table_insert(lookback->doubted, walk_table(lookback->walk)->table,

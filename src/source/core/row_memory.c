@@ -138,11 +138,22 @@ typedef enum {
     FOLD_UNSURE, /* it may equal anything */
 } FoldOutcome;
 
-/* Printable ASCII texts are equal only if they differ in case or trailing spaces, but for the
- * collations that take I for J or Y. */
+/* Some languages' collations take I for J or Y. */
+static bool keeps_letters_apart(const char *collation)
+{
+    static const char *const usual[] = {"_bin",   "_general_",  "_unicode_",      "_swedish_ci",
+                                        "_0900_", "_uca1400_a", "_uca1400_nopad_"};
+    const char *rest = strchr(collation, '_');
+    bool is_usual = false;
+    for (size_t i = 0; rest != NULL && i < G_N_ELEMENTS(usual); i++)
+        is_usual |= g_str_has_prefix(rest, usual[i]);
+    return is_usual;
+}
+
+/* Then printable ASCII texts are equal only if they differ in case or trailing spaces. */
 static bool append_loosely(GString *out, Bytes text, const Column *column)
 {
-    if (strstr(column->collation, "roman") != NULL || strstr(column->collation, "lithuan") != NULL)
+    if (!keeps_letters_apart(column->collation))
         return false;
     while (text.len > 0 && text.data[text.len - 1] == ' ')
         text.len--;
@@ -288,16 +299,17 @@ static RememberedRow *touch_row(RowMemory *memory, const Value *values, unsigned
     return row;
 }
 
-static bool has_version(const RowMemory *memory, const RememberedRow *row, const Value *values)
+static RowVersion *find_version(const RowMemory *memory, const RememberedRow *row,
+                                const Value *values)
 {
-    for (const RowVersion *version = row->versions; version != NULL; version = version->next) {
+    for (RowVersion *version = row->versions; version != NULL; version = version->next) {
         size_t same = 0;
         while (same < memory->columns->len && values_alike(&version->values[same], &values[same]))
             same++;
         if (same == memory->columns->len)
-            return true;
+            return version;
     }
-    return false;
+    return NULL;
 }
 
 void row_memory_put(RowMemory *memory, RowVersion *version, bool is_only, unsigned generation)
@@ -307,7 +319,9 @@ void row_memory_put(RowMemory *memory, RowVersion *version, bool is_only, unsign
         forget_versions(row);
         row->is_whole = true;
     }
-    if (has_version(memory, row, version->values))
+    RowVersion *known = find_version(memory, row, version->values);
+    (known != NULL ? known : version)->generation = generation;
+    if (known != NULL)
         return;
     version->next = row->versions;
     row->versions = row_version_ref(version);
@@ -335,6 +349,21 @@ void row_memory_find(RowMemory *memory, const Value *row, GPtrArray *found)
         g_ptr_array_add(found, row_version_ref(version));
 }
 
+/* The snapshot has those that go, so it counts again for the row. */
+static void trim_versions(RowMemory *memory, RememberedRow *row, unsigned generation)
+{
+    for (RowVersion **link = &row->versions, *version; (version = *link) != NULL;) {
+        if (version->generation >= generation) {
+            grow(memory, version->size);
+            link = &version->next;
+            continue;
+        }
+        *link = version->next;
+        row->is_whole = false;
+        row_version_unref(version);
+    }
+}
+
 void row_memory_trim(RowMemory *memory, unsigned generation)
 {
     g_ptr_array_set_size(memory->indexes, 0);
@@ -348,7 +377,6 @@ void row_memory_trim(RowMemory *memory, unsigned generation)
             continue;
         }
         grow(memory, size_of_row(row));
-        for (const RowVersion *version = row->versions; version != NULL; version = version->next)
-            grow(memory, version->size);
+        trim_versions(memory, row, generation);
     }
 }

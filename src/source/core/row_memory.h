@@ -6,7 +6,8 @@
 
 /* The values of a row in the columns that matter. It is counted, and its values never change. */
 typedef struct RowVersion {
-    struct RowVersion *next; /* these three are private */
+    struct RowVersion *next; /* these four are private */
+    unsigned generation;
     bool is_forgotten;
     unsigned size;
     Value values[];
@@ -46,5 +47,5 @@ void row_memory_find(RowMemory *memory, const Value *row, GPtrArray *found);
 void row_memory_match(RowMemory *memory, const ColumnSet *columns, const Value *tuples,
                       size_t tuple_count, GPtrArray *found);
 
-/* Forgets the rows that were last touched in an earlier generation. */
+/* Forgets the versions that were last put in an earlier generation. */
 void row_memory_trim(RowMemory *memory, unsigned generation);

@@ -253,3 +253,63 @@ def test_rows_that_cannot_be_asked_about_are_swept(mysql, redis, cachetail, shop
         cachetail.start(ORDERS, load_timeout="200ms")
         until(lambda: not redis.keys())
     assert "cannot ask which rows" in cachetail.log
+
+
+@pytest.mark.parametrize("commit", ["/* app */ COMMIT", "SET autocommit = 1"])
+def test_a_child_whose_commit_shows_no_state(own, redis, new_cachetail, commit):
+    mysql = own(MySQL("mysql-5.7"))
+    mysql.sql(*TABLES)
+    mysql.sql("SET GLOBAL binlog_group_commit_sync_delay = 1000000")
+    cachetail = new_cachetail(mysql=mysql, redis=redis)
+    with mysql.connect() as session:
+        session.query("SET autocommit = 0")
+        session.query("INSERT INTO orders VALUES (30, 3)")
+        end = mysql.sql("SHOW MASTER STATUS")
+        committer = threading.Thread(target=session.query, args=[commit])
+        committer.start()
+        until(lambda: mysql.sql("SHOW MASTER STATUS") != end)
+        cachetail.start(ORDERS)
+        committer.join()
+    mysql.sql("SET GLOBAL binlog_group_commit_sync_delay = 0")
+    redis.plant(*CACHED)
+
+    mysql.sql("DELETE FROM users WHERE id = 3")
+    cachetail.wait()
+
+    assert not redis.client.exists("order:30")
+
+
+def create_towns(mysql, collation, action):
+    text = f"VARCHAR(9) COLLATE {collation}"
+    mysql.sql(
+        f"CREATE TABLE towns (name {text} PRIMARY KEY)",
+        f"CREATE TABLE orders (id INT PRIMARY KEY, town {text},"
+        f" FOREIGN KEY (town) REFERENCES towns (name) ON DELETE {action})",
+        "INSERT INTO towns VALUES ('jena'), ('zürich')",
+    )
+
+
+def test_a_collation_that_takes_one_letter_for_another(mysql, redis, cachetail):
+    create_towns(mysql, "utf8mb4_la_0900_ai_ci", "CASCADE")
+    cachetail.start(ORDERS)
+    mysql.sql("INSERT INTO orders VALUES (10, 'iena')")
+    cachetail.wait()
+    redis.plant("order:10")
+    mysql.sql("DELETE FROM towns WHERE name = 'jena'")
+    cachetail.wait()
+    assert not redis.keys()
+
+
+def test_a_row_that_may_match_any_parent_is_forgotten(mysql, redis, cachetail):
+    create_towns(mysql, "utf8mb4_0900_ai_ci", "SET NULL")
+    cachetail.start(ORDERS)
+    mysql.sql("INSERT INTO orders VALUES (10, 'zürich')")
+
+    def outlasts_a_delete():
+        cachetail.wait()
+        redis.plant("order:10")
+        mysql.sql("INSERT INTO towns VALUES ('ulm')", "DELETE FROM towns WHERE name = 'ulm'")
+        cachetail.wait()
+        return redis.client.exists("order:10")
+
+    until(outlasts_a_delete)
