@@ -85,6 +85,27 @@ static void print_backlog(const json_t *status)
     print_count("bad mappings", json_object_get(status, "broken_mappings"), TINT_BAD, "");
 }
 
+static void print_indexes(const json_t *indexes)
+{
+    size_t i = 0;
+    const json_t *index = NULL;
+    json_array_foreach (indexes, i, index) {
+        if (i == 0)
+            terminal_print(TINT_BOLD, "\nIndex of keys\n");
+        const char *state = terminal_text(index, "state", "");
+        printf("  %-13s %s  ", terminal_text(index, "mapping", ""),
+               terminal_text(index, "key", ""));
+        if (g_str_equal(state, "indexed"))
+            printf("%lld indexed", json_integer_value(json_object_get(index, "keys")));
+        else
+            terminal_print(TINT_WARN, "%s: %s",
+                           g_str_equal(state, "uncovered") ? "other spellings are not covered"
+                                                           : state,
+                           terminal_text(index, "reason", ""));
+        putchar('\n');
+    }
+}
+
 static void print_servers(const json_t *servers)
 {
     size_t i = 0, width = 0;
@@ -129,6 +150,7 @@ static void print_status(const json_t *status)
     print_stage(status, "settle pass", "settle", "apply");
     print_staleness(json_object_get(status, "staleness"));
     print_backlog(status);
+    print_indexes(json_object_get(status, "indexes"));
     print_servers(json_object_get(status, "servers"));
     const json_t *replica = NULL;
     json_array_foreach (json_object_get(status, "unlisted_replicas"), i, replica) {

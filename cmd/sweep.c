@@ -99,7 +99,9 @@ static bool list(const SweepCommand *request, GError **error)
         return false;
     for (unsigned i = 0; i < view.sweeps->len; i++)
         print_sweep(&view, view.sweeps->pdata[i], request->json);
-    if (!request->json && view.sweeps->len == 0)
+    if (!request->json && view.unlisted > 0)
+        printf("%" G_GUINT64_FORMAT " later sweeps are not listed.\n", view.unlisted);
+    else if (!request->json && view.sweeps->len == 0)
         puts("No sweeps are pending.");
     if (!request->json && view.paused)
         puts(PAUSED_NOTE);

@@ -226,6 +226,7 @@ Column *column_copy(const Column *column)
                            .encoding = charset_find(column->charset)};
         if (!read_column_type(shared))
             shared->type = COLUMN_OTHER;
+        shared->folding = column_is_text(shared) ? folding_of_collation(shared->collation) : 0;
         g_hash_table_add(columns, shared);
     }
     shared->references++;

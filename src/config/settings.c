@@ -165,6 +165,13 @@ static void read_port(SettingValue value, G_GNUC_UNUSED void *target)
     read_integer(value, &port);
 }
 
+static void read_megabytes(SettingValue value, void *target)
+{
+    int64_t megabytes = 0;
+    read_integer(value, &megabytes);
+    *(int64_t *)target = megabytes << 20;
+}
+
 static void read_delays(SettingValue value, void *target)
 {
     Config *config = target;
@@ -499,6 +506,8 @@ const Setting file_settings[] = {
      .fallback = "(\"1s\", \"30s\")"},
     {"sweep_rate", read_integer, offsetof(Config, sweep_rate),
      "keys a second that sweeps may delete", .fallback = "20000L", .least = 1, .most = MOST_RATE},
+    {"index_megabytes", read_megabytes, offsetof(Config, index_bytes),
+     "the memory for the index of keys, or 0 for no index", .fallback = "64L", .most = 65536},
     {"delete_rate", read_integer, offsetof(Config, delete_rate),
      "exact keys a second that may be deleted, or 0 for no limit", .most = MOST_RATE},
     {"load_rate", read_integer, offsetof(Config, load_rate),

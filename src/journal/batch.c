@@ -2,13 +2,15 @@
 
 #include "cachetail/base/key_set.h"
 #include "cachetail/base/message.h"
+#include "cachetail/binlog/folding.h"
 
-/* A key's tag is its mapping's quark times TAGS_PER_MAPPING, plus these flags. Keys with the same
- * tag are packed together. */
+/* A key's tag is its mapping's quark times TAGS_PER_MAPPING, plus these flags and its folding. Keys
+ * with the same tag are packed together. */
 enum {
     TAG_HAS_FIELD = 1,
     TAG_DELETED = 2,
-    TAGS_PER_MAPPING = 4,
+    TAGS_PER_FOLDING = 4,
+    TAGS_PER_MAPPING = TAGS_PER_FOLDING * FOLDING_LIMIT,
 };
 
 struct Batch {
@@ -55,8 +57,14 @@ void batch_reset(Batch *batch)
 
 void batch_add_key(Batch *batch, GQuark mapping, Bytes key, Bytes field)
 {
+    batch_add_spellings(batch, mapping, key, field, 0);
+}
+
+void batch_add_spellings(Batch *batch, GQuark mapping, Bytes key, Bytes field, unsigned folding)
+{
     g_assert(key.len <= RECORD_KEY_LIMIT && field.len <= RECORD_KEY_LIMIT);
-    uint32_t tag = TAGS_PER_MAPPING * mapping + (field.data != NULL ? TAG_HAS_FIELD : 0);
+    uint32_t tag = TAGS_PER_MAPPING * mapping + TAGS_PER_FOLDING * (folding % FOLDING_LIMIT) +
+                   (field.data != NULL ? TAG_HAS_FIELD : 0);
     key_set_add_member(&batch->keys, &(KeyMember){key, field, tag});
 }
 
@@ -95,7 +103,8 @@ void batch_add_record(Batch *batch, const Pb__Record *record)
     for (RecordKeys keys = {.record = record}; record_next_key(&keys);) {
         if (keys.mapping != name)
             mapping = g_quark_from_string(name = keys.mapping);
-        batch_add_key(batch, mapping, keys.key, keys.field);
+        batch_add_spellings(batch, mapping, keys.key, keys.field,
+                            record->keys[keys.group]->folding);
     }
     for (size_t i = 0; i < record->n_sweeps; i++)
         batch_add_sweep(batch, record->sweeps[i]);
@@ -170,6 +179,7 @@ static void pack_chain(Packer *packer, const KeySet *set, const KeyChain *chain,
     Pb__Keys keys = PB__KEYS__INIT;
     keys.mapping = (char *)g_quark_to_string(tag / TAGS_PER_MAPPING);
     keys.deleted = (tag & TAG_DELETED) != 0;
+    keys.folding = tag % TAGS_PER_MAPPING / TAGS_PER_FOLDING;
     keys.key_lengths = key_lengths;
     keys.field_lengths = field_lengths;
     Pb__Record piece = PB__RECORD__INIT;

@@ -312,7 +312,9 @@ static int compare_choices(const void *a, const void *b)
 
 bool matcher_init(Matcher *matcher, Pb__Part *part, GError **error)
 {
-    if ((unsigned)part->kind > PB__PART__KIND__CHOICE || part->base.n_unknown_fields > 0)
+    bool is_known =
+        (unsigned)part->kind <= PB__PART__KIND__CHOICE || part->kind == PB__PART__KIND__SPELLING;
+    if (!is_known || part->base.n_unknown_fields > 0)
         return error_fail(error, "the shape has a part that this release does not know; upgrade");
     bool has_digits = part->kind == PB__PART__KIND__NUMBER || part->kind == PB__PART__KIND__PICTURE;
     if (part->scale > MAX_DIGITS || (has_digits && part->length > MAX_DIGITS))
@@ -438,6 +440,8 @@ static void mark(const Pb__Part *part, Bytes text, bool *ends)
         mark_float(part, text, ends);
     else if (part->kind == PB__PART__KIND__PICTURE)
         mark_picture(part, text, ends);
+    else if (part->kind == PB__PART__KIND__SPELLING)
+        fold_mark_spellings(part->folding, literal, text, ends);
     mark_choices(part, text, ends);
 }
 
@@ -457,7 +461,7 @@ void matcher_step(const Matcher *matcher, Bytes text, const bool *starts, bool *
 bool parts_equal(const Pb__Part *a, const Pb__Part *b)
 {
     bool equal = a->kind == b->kind && a->length == b->length && a->width == b->width &&
-                 a->scale == b->scale && a->negative == b->negative &&
+                 a->scale == b->scale && a->folding == b->folding && a->negative == b->negative &&
                  a->n_choices == b->n_choices && compare_choices(&a->literal, &b->literal) == 0;
     for (size_t i = 0; equal && i < a->n_choices; i++)
         equal = compare_choices(&a->choices[i], &b->choices[i]) == 0;

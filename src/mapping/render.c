@@ -41,8 +41,67 @@ Value segment_spell(const Segment *segment, const TableMatch *table, const Value
     return value.state == VALUE_KNOWN && value.text.len > room ? unknown : value;
 }
 
-static Rendered render(const Template *template, const TableMatch *table, const Value *values,
-                       GString *out)
+/* ---- Spellings ---- */
+
+static bool hides_spelling(const Segment *segment)
+{
+    for (size_t i = 0; i < segment->filter_count; i++) {
+        FilterKind kind = segment->filters[i].kind;
+        if (kind == FILTER_HEX || kind == FILTER_MD5 || kind == FILTER_SHA1)
+            return true;
+    }
+    return false;
+}
+
+bool template_hides_spelling(const Template *template, size_t input)
+{
+    for (const Segment *at = template->segments; at < template->segments + template->count; at++)
+        if (at->kind == SEGMENT_COLUMN && at->index == input && hides_spelling(at))
+            return true;
+    return false;
+}
+
+bool template_folds_case(const Template *template, size_t input)
+{
+    for (const Segment *at = template->segments; at < template->segments + template->count; at++) {
+        bool folds = at->filter_count > 0 &&
+                     (at->filters[0].kind == FILTER_LOWER || at->filters[0].kind == FILTER_UPPER);
+        if (at->kind == SEGMENT_COLUMN && at->index == input && !folds)
+            return false;
+    }
+    return true;
+}
+
+static Folding segment_folding(const Segment *segment, const Column *const *columns)
+{
+    const Column *column =
+        segment->kind == SEGMENT_COLUMN && columns ? columns[segment->index] : NULL;
+    return column && column->folding != 0 && !hides_spelling(segment) ? column->folding : 0;
+}
+
+/* Whether spaces before the segment can only be the end of a value. */
+static bool is_divider(const Segment *segment)
+{
+    return segment->kind == SEGMENT_LITERAL && g_ascii_ispunct(segment->literal->str[0]);
+}
+
+Folding template_folding(const Template *template, const Column *const *columns)
+{
+    Folding all = 0;
+    for (size_t i = 0; i < template->count; i++) {
+        Folding own = segment_folding(&template->segments[i], columns);
+        bool runs_on = (own & FOLD_PADDING) != 0 && i + 1 < template->count &&
+                       !is_divider(&template->segments[i + 1]);
+        all |= runs_on ? own | FOLD_SPACES : own;
+    }
+    return all;
+}
+
+/* ---- Exact keys ---- */
+
+/* With `columns`, it folds those that are text. */
+static inline Rendered render(const Template *template, const TableMatch *table,
+                              const Value *values, const Column *const *columns, GString *out)
 {
     Rendered rendered = RENDERED_KEY;
     size_t room = MAX_KEY_BYTES;
@@ -54,7 +113,10 @@ static Rendered render(const Template *template, const TableMatch *table, const 
             rendered = RENDERED_PARTIAL;
             continue;
         }
-        bytes_append(out, value.text);
+        if (segment_folding(&template->segments[i], columns) != 0)
+            fold_text(template_folding(template, columns), value.text, out);
+        else
+            bytes_append(out, value.text);
         room -= MIN(room, value.text.len);
     }
     return rendered;
@@ -63,13 +125,20 @@ static Rendered render(const Template *template, const TableMatch *table, const 
 Rendered mapping_render(const Mapping *mapping, size_t key, const TableMatch *table,
                         const Value *values, GString *out, size_t *key_len)
 {
+    return mapping_render_folded(mapping, key, table, values, NULL, out, key_len);
+}
+
+Rendered mapping_render_folded(const Mapping *mapping, size_t key, const TableMatch *table,
+                               const Value *values, const Column *const *columns, GString *out,
+                               size_t *key_len)
+{
     size_t start = out->len;
-    Rendered rendered = render(mapping->keys[key], table, values, out);
+    Rendered rendered = render(mapping->keys[key], table, values, columns, out);
     size_t len = out->len - start;
     if (rendered == RENDERED_KEY && mapping_spares(mapping, bytes_of(out->str + start, len)))
         rendered = RENDERED_NONE;
     if (rendered != RENDERED_NONE && mapping->field) {
-        Rendered field = render(mapping->field, table, values, out);
+        Rendered field = render(mapping->field, table, values, columns, out);
         rendered = field == RENDERED_KEY ? rendered : field;
     }
     if (rendered == RENDERED_KEY)
@@ -159,8 +228,28 @@ static void add_segment(Pb__Shape *shape, const Segment *segment, const PartialR
                          segment->kind == SEGMENT_DATABASE ? pattern->database : pattern->table);
 }
 
+static void add_spelling(Pb__Shape *shape, Bytes text, Folding folding)
+{
+    g_autoptr(GString) folded = g_string_new(NULL);
+    fold_text(folding, text, folded);
+    Pb__Part *part = form_new(PB__PART__KIND__SPELLING);
+    part->folding = folding;
+    form_append_literal(part, bytes_of_string(folded));
+    add_part(shape, part);
+}
+
+static bool has_unknown_part(const Template *template, const PartialRow *row)
+{
+    for (size_t i = 0; i < template->count; i++)
+        if (source_of(&template->segments[i], row->table, row->values).state == VALUE_UNKNOWN &&
+            template->segments[i].kind != SEGMENT_LITERAL)
+            return true;
+    return false;
+}
+
 /* False if a NULL leaves the row with no key. */
-static bool build_shape(Pb__Shape **out, const Template *template, const PartialRow *row)
+static bool build_shape(Pb__Shape **out, const Template *template, const PartialRow *row,
+                        Folding folding)
 {
     Pb__Shape *shape = *out = g_new(Pb__Shape, 1);
     pb__shape__init(shape);
@@ -173,7 +262,10 @@ static bool build_shape(Pb__Shape **out, const Template *template, const Partial
             add_segment(shape, &template->segments[i], row);
             continue;
         }
-        add_literal(shape, value.text);
+        if (folding != 0 && segment_folding(&template->segments[i], row->columns) != 0)
+            add_spelling(shape, value.text, folding);
+        else
+            add_literal(shape, value.text);
         room -= MIN(room, value.text.len);
     }
     return true;
@@ -187,8 +279,11 @@ Pb__Sweep *mapping_sweep(const Mapping *mapping, size_t key, const TableMatch *t
     pb__sweep__init(sweep);
     sweep->mapping = g_strdup(mapping->name);
     sweep->reason = g_utf8_make_valid(reason, -1);
-    if (!build_shape(&sweep->key, mapping->keys[key], &row) ||
-        (mapping->field && !build_shape(&sweep->field, mapping->field, &row)))
+    sweep->folding = template_folding(mapping->keys[key], columns);
+    /* Spellings alone are no reason for a scan. */
+    Folding folding = has_unknown_part(mapping->keys[key], &row) ? sweep->folding : 0;
+    if (!build_shape(&sweep->key, mapping->keys[key], &row, folding) ||
+        (mapping->field && !build_shape(&sweep->field, mapping->field, &row, 0)))
         return NULL;
     Pb__Shape *shape = sweep->key;
     shape->n_spare = mapping->spare ? g_strv_length(mapping->spare) : 0;

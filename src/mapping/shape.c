@@ -44,9 +44,13 @@ static void describe_bytes(GString *out, ProtobufCBinaryData bytes)
 static const char *kind_name(const Pb__Part *part)
 {
     static const char *const names[] = {
-        [PB__PART__KIND__ANY] = "any",        [PB__PART__KIND__BYTES] = "bytes",
-        [PB__PART__KIND__NUMBER] = "integer", [PB__PART__KIND__FLOAT] = "float",
-        [PB__PART__KIND__PICTURE] = "",       [PB__PART__KIND__CHOICE] = "",
+        [PB__PART__KIND__ANY] = "any",
+        [PB__PART__KIND__BYTES] = "bytes",
+        [PB__PART__KIND__NUMBER] = "integer",
+        [PB__PART__KIND__FLOAT] = "float",
+        [PB__PART__KIND__SPELLING] = "any spelling of ",
+        [PB__PART__KIND__PICTURE] = "",
+        [PB__PART__KIND__CHOICE] = "",
     };
     if (part->kind == PB__PART__KIND__NUMBER && part->scale > 0)
         return "decimal";
@@ -60,7 +64,7 @@ static const char *kind_name(const Pb__Part *part)
 static void describe_unknown(GString *out, const Pb__Part *part)
 {
     g_string_append_printf(out, "<%s", kind_name(part));
-    if (part->kind == PB__PART__KIND__PICTURE)
+    if (part->kind == PB__PART__KIND__PICTURE || part->kind == PB__PART__KIND__SPELLING)
         describe_bytes(out, part->literal);
     for (size_t i = 0; i < MIN(part->n_choices, MOST_SHOWN_CHOICES); i++) {
         if (i > 0 || part->kind != PB__PART__KIND__CHOICE)
@@ -186,6 +190,14 @@ static size_t width_as_text(const Pb__Part *part)
     return is_literal(part) ? part->literal.len : 1;
 }
 
+/* A spelling that is too long for its column is not taken for a key of the mapping. */
+static bool takes_part(const Pb__Part *broad, const Pb__Part *narrow)
+{
+    return parts_equal(broad, narrow) ||
+           (broad->kind == PB__PART__KIND__TEXT && narrow->kind == PB__PART__KIND__SPELLING &&
+            narrow->literal.len <= (uint64_t)broad->length * 4);
+}
+
 static void step_over_shape(const Matcher *matcher, const Shape *narrow, size_t places,
                             const bool *starts, bool *ends)
 {
@@ -202,7 +214,7 @@ static void step_over_shape(const Matcher *matcher, const Shape *narrow, size_t 
     for (size_t i = 0, at = 0; i < narrow->count; i++) {
         const Pb__Part *other = narrow->matchers[i].part;
         if (!is_literal(other))
-            ends[at + 1] |= starts[at] && parts_equal(part, other);
+            ends[at + 1] |= starts[at] && takes_part(part, other);
         else if (other->literal.len > 0)
             matcher_step(matcher, bytes_of_binary(other->literal), starts + at, ends + at);
         at += width_as_text(other);

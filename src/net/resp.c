@@ -111,6 +111,8 @@ static RespStatus take_item(Bytes *input, RespItem *item)
         const uint8_t *end = memchr(input->data, '\r', input->len);
         return end != NULL ? take_text(input, end - input->data, &item->text) : RESP_PARTIAL;
     }
+    if (item->type == '=') /* a string that starts with its format, such as "txt:" */
+        item->type = '$';
     if (item->type != '$' && (item->type == '\0' || strchr(":*%>", item->type) == NULL))
         return RESP_BROKEN;
     int64_t number = 0;

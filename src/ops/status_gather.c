@@ -211,9 +211,10 @@ static bool post_sweeps(StatusProbe *probe, Journal *journal, GError **error)
         oldest = CLAMP(pending->since, 0, oldest);
         held_up = *pending->error != '\0' ? pending->error : held_up;
     }
-    probe_post(probe, json_pack("{s{si so sb so}}", "sweeps", "pending", (int)view.sweeps->len,
-                                "oldest", jsonify_seconds(now - oldest), "paused", view.paused,
-                                "error", jsonify_text(held_up)));
+    probe_post(probe, json_pack("{s{si so sb so}}", "sweeps", "pending",
+                                (int)(view.sweeps->len + view.unlisted), "oldest",
+                                jsonify_seconds(now - oldest), "paused", view.paused, "error",
+                                jsonify_text(held_up)));
     return true;
 }
 
@@ -247,13 +248,41 @@ static bool post_lag(StatusProbe *probe, Journal *journal, const char *stage, co
     return true;
 }
 
+/* Each process keeps its own indexes, and the worst counts. */
+static void note_index(json_t *indexes, const Pb__IndexProgress *index)
+{
+    const ProtobufCEnumDescriptor *states = &pb__index_progress__state__descriptor;
+    const ProtobufCEnumValue *state = protobuf_c_enum_descriptor_get_value(states, index->state);
+    g_autofree char *name = g_ascii_strdown(state != NULL ? state->name : "unknown", -1);
+    json_auto_t *line =
+        json_pack("{so so ss so sI sI}", "mapping", jsonify_text(index->mapping), "key",
+                  jsonify_text(index->key), "state", name, "reason",
+                  jsonify_text(*index->reason != '\0' ? index->reason : NULL), "keys",
+                  (json_int_t)index->keys, "bytes", (json_int_t)index->bytes);
+    size_t i = 0;
+    json_t *other = NULL;
+    json_array_foreach (indexes, i, other) {
+        if (!json_equal(json_object_get(other, "mapping"), json_object_get(line, "mapping")) ||
+            !json_equal(json_object_get(other, "key"), json_object_get(line, "key")))
+            continue;
+        g_autofree char *known =
+            g_ascii_strup(json_string_value(json_object_get(other, "state")), -1);
+        const ProtobufCEnumValue *worst =
+            protobuf_c_enum_descriptor_get_value_by_name(states, known);
+        if (worst != NULL && (int)index->state > worst->value)
+            json_object_update(other, line);
+        return;
+    }
+    json_array_append(indexes, line);
+}
+
 static bool post_apply(StatusProbe *probe, Journal *journal, GError **error)
 {
     static const Pb__Progress none = PB__PROGRESS__INIT;
     unsigned count = journal_partitions(journal);
     /* The next record of each pass, in each partition, if there is one. */
     g_autofree Stretch *first = g_new(Stretch, count), *settle = g_new(Stretch, count);
-    json_auto_t *lagging = json_object(), *node_errors = json_object();
+    json_auto_t *lagging = json_object(), *node_errors = json_object(), *indexes = json_array();
     json_int_t letters = 0;
     int64_t read_at = clock_wall();
     g_autofree Stretch *kept = g_new(Stretch, count);
@@ -268,6 +297,8 @@ static bool post_apply(StatusProbe *probe, Journal *journal, GError **error)
         settle[partition] = next_record(progress->settled, kept[partition]);
         for (size_t i = 0; i < progress->n_letters; i++)
             letters += (json_int_t)progress->letters[i]->count;
+        for (size_t i = 0; i < progress->n_indexes; i++)
+            note_index(indexes, progress->indexes[i]);
         for (size_t i = 0; i < progress->n_owed; i++)
             set_by_name(lagging, progress->owed[i]->replica,
                         jsonify_time(progress->owed[i]->since));
@@ -276,9 +307,9 @@ static bool post_apply(StatusProbe *probe, Journal *journal, GError **error)
                 set_by_name(node_errors, progress->nodes[i]->label,
                             jsonify_text(progress->nodes[i]->error));
     }
-    probe_post(probe,
-               json_pack("{sI so so}", "dead_letters", letters, "owed_replicas",
-                         json_deep_copy(lagging), "redis_errors", json_deep_copy(node_errors)));
+    probe_post(probe, json_pack("{so sI so so}", "indexes", json_deep_copy(indexes), "dead_letters",
+                                letters, "owed_replicas", json_deep_copy(lagging), "redis_errors",
+                                json_deep_copy(node_errors)));
     return post_lag(probe, journal, "first", first, read_at, error) &&
            post_lag(probe, journal, "settle", settle, read_at, error);
 }
@@ -498,11 +529,11 @@ json_t *status_gather(const Config *config, int64_t patience)
     Gathering *gathering = g_rc_box_new0(Gathering);
     gathering->config = config;
     gathering->facts =
-        json_pack("{ss so sn s[] s{snsn} sn sn sn s{snsnsn} sn sn sn sn sn sn sn s[]}", "name",
+        json_pack("{ss so sn s[] s{snsn} sn sn sn s{snsnsn} sn sn sn sn sn sn sn sn s[]}", "name",
                   config->name, "time", jsonify_time(clock_wall()), "ok", "problems", "processes",
                   "tail", "apply", "position", "binlog_end", "tail_error", "lag", "tail", "first",
-                  "settle", "staleness", "sweeps", "dead_letters", "owed_replicas", "redis_errors",
-                  "broken_mappings", "unlisted_replicas", "servers");
+                  "settle", "staleness", "sweeps", "indexes", "dead_letters", "owed_replicas",
+                  "redis_errors", "broken_mappings", "unlisted_replicas", "servers");
     start_probes(gathering, config);
     g_mutex_lock(&lock);
     await_zero(&gathering->unfinished, deadline);

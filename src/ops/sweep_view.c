@@ -25,6 +25,7 @@ bool sweep_view_load(SweepView *view, Journal *journal, const char *mapping, GEr
     view->paused = sweep_controls_paused(controls);
     view->is_obeyed = true;
     const Pb__SweepSet *set = view->progress != NULL ? view->progress->sweeps : NULL;
+    view->unlisted = set != NULL ? set->unlisted : 0;
     for (size_t i = 0; set != NULL && i < set->n_pending; i++) {
         Pb__PendingSweep *pending = set->pending[i];
         bool is_live = pending->sweep != NULL &&

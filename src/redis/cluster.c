@@ -92,13 +92,28 @@ static void read_slot_word(const char *word, ClusterHolding *holding)
         slot_set_put(&holding->owned, slot, true);
 }
 
+/* The words of a line of CLUSTER NODES. */
+enum {
+    FLAGS = 2,
+    EPOCH = 6,
+    FIRST_SLOT = 8
+};
+
+/* Whether the word is a slot that is leaving for a node which `lines` show with no slot. */
+static bool leaves_for_newcomer(const char *word, char **lines)
+{
+    const char *arrow = strstr(word, "->-");
+    if (arrow == NULL)
+        return false;
+    g_autofree char *id = g_strndup(arrow + 3, strcspn(arrow + 3, "]"));
+    while (*lines != NULL && !g_str_has_prefix(*lines, id))
+        lines++;
+    g_auto(GStrv) words = g_strsplit(*lines != NULL ? *lines : "", " ", 0);
+    return g_strv_length(words) <= FIRST_SLOT;
+}
+
 bool cluster_holding(RedisConnection *connection, ClusterHolding *holding, GError **error)
 {
-    enum {
-        FLAGS = 2,
-        EPOCH = 6,
-        FIRST_SLOT = 8
-    };
     g_autoptr(redisReply) reply = redis_call(connection, error, "CLUSTER NODES");
     if (reply == NULL)
         return false;
@@ -108,8 +123,10 @@ bool cluster_holding(RedisConnection *connection, ClusterHolding *holding, GErro
         if (g_strv_length(words) < FIRST_SLOT || strstr(words[FLAGS], "myself") == NULL)
             continue;
         *holding = (ClusterHolding){.epoch = g_ascii_strtoull(words[EPOCH], NULL, 10)};
-        for (char **word = words + FIRST_SLOT; *word != NULL; word++)
+        for (char **word = words + FIRST_SLOT; *word != NULL; word++) {
             read_slot_word(*word, holding);
+            holding->feeds_newcomer |= leaves_for_newcomer(*word, lines);
+        }
         return true;
     }
     return error_fail(error, "Redis %s: CLUSTER NODES does not list the node itself",

@@ -370,6 +370,9 @@ bool redis_identify(RedisConnection *connection, GError **error)
         return refuse(connection, "it is a node of a cluster", "; list it in redis.cluster", error);
     copy_id(find_in_info(server, "\nrun_id:"), connection->identity.run_id);
     copy_id(find_in_info(replication, "\nmaster_replid:"), connection->identity.replication_id);
+    const char *former = find_in_info(replication, "\nmaster_replid2:");
+    connection->identity.was_promoted =
+        former == NULL || g_ascii_isxdigit(former[strspn(former, "0")]);
     if (find_in_info(replication, "\nmaster_repl_offset:") != NULL)
         connection->identity.replication = read_info(replication);
     return true;

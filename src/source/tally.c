@@ -1,12 +1,15 @@
 #include "cachetail/source/tally.h"
 
-#include "cachetail/mapping/mapping.h"
+#include "cachetail/mapping/filing.h"
+#include "cachetail/mapping/sweep.h"
 
 struct Tally {
     GMutex lock;
     size_t count;
     TallyLine *lines;
     GHashTable *by_name;
+    const Config *config;
+    GPtrArray *filings;
     uint64_t total;
 };
 
@@ -19,6 +22,8 @@ Tally *tally_new(const Config *config)
 {
     Tally *tally = g_new0(Tally, 1);
     g_mutex_init(&tally->lock);
+    tally->config = config;
+    tally->filings = filings_new(config->mappings);
     tally->count = config->mappings->len;
     tally->lines = g_new0(TallyLine, tally->count);
     tally->by_name = g_hash_table_new(g_str_hash, g_str_equal);
@@ -40,9 +45,21 @@ void tally_free(Tally *tally)
         g_tree_unref(tally->lines[i].reasons);
     }
     g_free(tally->lines);
+    g_ptr_array_unref(tally->filings);
     g_hash_table_unref(tally->by_name);
     g_mutex_clear(&tally->lock);
     g_free(tally);
+}
+
+static bool goes_by_index(const Tally *tally, const Pb__Sweep *sweep)
+{
+    if (tally->config->index_bytes == 0 || !sweep_lacks_only_wildcards(sweep))
+        return false;
+    g_autoptr(KeyOwner) keys = key_owner_new(sweep, tally->config->mappings, NULL);
+    int found = keys != NULL ? filings_find(tally->filings, keys) : -1;
+    const Filing *filing = found >= 0 ? tally->filings->pdata[found] : NULL;
+    return filing != NULL && template_has_wildcard(filing->template) &&
+           filing_obstacle(filing) == NULL;
 }
 
 void tally_add(Tally *tally, Batch *batch)
@@ -60,6 +77,12 @@ void tally_add(Tally *tally, Batch *batch)
     for (size_t i = 0; i < record->n_sweeps; i++) {
         const Pb__Sweep *sweep = record->sweeps[i];
         TallyLine *line = g_hash_table_lookup(tally->by_name, sweep->mapping);
+        if (goes_by_index(tally, sweep)) {
+            line->keys++;
+            g_free(line->example);
+            line->example = sweep_text(sweep);
+            continue;
+        }
         size_t count = GPOINTER_TO_SIZE(g_tree_lookup(line->reasons, sweep->reason));
         g_tree_insert(line->reasons, g_strdup(sweep->reason), GSIZE_TO_POINTER(count + 1));
         line->sweeps++;

@@ -22,10 +22,8 @@ static bool save(Journal *journal, JournalClaim *claim, SaveJob *job, GError **e
         return error_fail(error, "partition %u is being handed over", job->partition);
     g_autofree char *name = progress_name(job->partition);
     KvItem item = {bytes_of_text(name), bytes_of_block(job->progress)};
-    if (!journal_put(journal, KV_STATE, &item, 1, error)) {
-        job->is_too_large = error_is(*error, ERROR_TOO_LARGE);
+    if (!journal_put(journal, KV_STATE, &item, 1, error))
         return false;
-    }
     journal_release(journal, job->partition, job->release);
     return true;
 }

@@ -19,6 +19,8 @@ Meter meter_start(const Config *config)
                    [GAUGE_OLDEST_SWEEP] = metric_series(METRIC_SWEEP_AGE, NULL, NULL),
                    [GAUGE_SWEEPS] = metric_series(METRIC_SWEEPS_PENDING, NULL, NULL),
                    [GAUGE_LETTERS] = metric_series(METRIC_DEAD_LETTERS, NULL, NULL),
+                   [GAUGE_INDEX_BYTES] = metric_series(METRIC_INDEX_BYTES, NULL, NULL),
+                   [GAUGE_UNINDEXED] = metric_series(METRIC_UNINDEXED, NULL, NULL),
                    [GAUGE_NODES_DOWN] = metric_series(METRIC_NODES_DOWN, NULL, NULL),
                    [GAUGE_REPLICAS_BEHIND] = metric_series(METRIC_REPLICAS_OWED, NULL, NULL)},
         .latency = {[PASS_FIRST] = metric_series(METRIC_LATENCY, "first", NULL),

@@ -219,6 +219,7 @@ static void sort_inbox(NodeIo *io)
 static void fail_all(NodeIo *io)
 {
     sort_inbox(io);
+    g_clear_pointer(&io->link.tracker, tracker_free);
     GQueue *queues[] = {&io->firsts.jobs, &io->repeats.jobs, &io->scans, &io->urgent};
     for (size_t i = 0; i < G_N_ELEMENTS(queues); i++)
         for (Job *job; (job = g_queue_pop_head(queues[i])) != NULL;)

@@ -1,7 +1,7 @@
 /* The executor of one Redis node: a thread and a connection. Any thread may give it work.
  *
  * It takes probes and pings first, then early deletes, and then by turns some thousands of keys and
- * one step of a scan. Among those keys, the first pass's mostly go ahead. */
+ * one step of a scan or of the index. Among those keys, the first pass's mostly go ahead. */
 #pragma once
 
 #include "cachetail/base/mailbox.h"

@@ -26,6 +26,7 @@ void node_link_open(NodeLink *link, const Config *config, const char *address)
 
 void node_link_close(NodeLink *link)
 {
+    tracker_free(link->tracker);
     redis_connection_free(link->importer);
     invalidator_free(link->invalidator);
     redis_connection_free(link->connection);
@@ -124,6 +125,7 @@ static bool confirm_name(NodeLink *link, ProbeJob *probe, GError **error)
 static bool run_probe(NodeLink *link, ProbeJob *probe, GError **error)
 {
     probe->replication = redis_identity(link->connection)->replication;
+    probe->was_promoted = redis_identity(link->connection)->was_promoted;
     if (!read_watermark(link, probe, error))
         return false;
     probe->may_be_resharding =
@@ -203,12 +205,69 @@ static bool run_remove(NodeLink *link, RemoveJob *job, GError **error)
     return problem == NULL || error_fail(error, "%s", problem);
 }
 
+/* ---- Tracking ---- */
+
+static bool find_absent(RedisConnection *connection, HearJob *job, GError **error)
+{
+    bool is_cluster = redis_is_cluster(connection);
+    for (size_t i = 0; i < job->doubted->count; i++) {
+        if (is_cluster) /* its slot may be on its way here */
+            redis_queue(connection, "ASKING");
+        redis_queue_command(connection, 2);
+        redis_queue_word(connection, bytes_of_text("EXISTS"));
+        redis_queue_word(connection, job->doubted->names[i]);
+    }
+    for (size_t i = 0; i < job->doubted->count; i++) {
+        g_autoptr(redisReply) asked = is_cluster ? redis_read(connection, error) : NULL;
+        g_autoptr(redisReply) reply =
+            !is_cluster || asked != NULL ? redis_read(connection, error) : NULL;
+        if (reply == NULL)
+            return false;
+        if (reply->type == REDIS_REPLY_ERROR ? redis_classify(reply->str) == REDIS_FAULT_MOVED
+                                             : reply->integer == 0)
+            key_mask_add(job->absent, i);
+    }
+    return true;
+}
+
+/* Redis sends its reports once it has run all the commands of a turn, and so after a reply to one
+ * of them. A thorough job's first round trip ends that turn, and the tracker's is then a later one.
+ */
+static bool run_hear(NodeLink *link, HearJob *job, GError **error)
+{
+    RedisConnection *connection = link->connection;
+    g_autoptr(Tracker) tracker = g_steal_pointer(&link->tracker);
+    if (job->closes)
+        return true;
+    if (job->is_thorough && !redis_identify(connection, error))
+        return false;
+    job->job.identity = describe_identity(link);
+    if (job->prefixes != NULL) {
+        g_clear_pointer(&tracker, tracker_free);
+        tracker = tracker_open(connection, job->prefixes, &job->is_refused, error);
+        if (tracker == NULL)
+            return false;
+    }
+    if (tracker == NULL || !tracker_is_beside(tracker, connection))
+        return error_fail(error, "Redis %s: the connection broke", link->address);
+    if (job->is_thorough &&
+        (!tracker_count_commands(connection, &job->counts, &job->is_refused, error) ||
+         (redis_is_cluster(connection) && !cluster_holding(connection, &job->holding, error))))
+        return false;
+    if (!find_absent(connection, job, error) || !tracker_hear(tracker, &job->news, error))
+        return false;
+    link->tracker = g_steal_pointer(&tracker);
+    return true;
+}
+
 static bool run_job(NodeLink *link, Job *job, GError **error)
 {
     if (job->kind == JOB_PING)
         return true;
     if (job->kind == JOB_BLOOM)
         return run_bloom(link, (DeleteJob *)job, error);
+    if (job->kind == JOB_HEAR)
+        return run_hear(link, (HearJob *)job, error);
     bool asks_afresh = job->kind == JOB_PROBE || job->kind == JOB_INSPECT;
     if (asks_afresh && !redis_identify(link->connection, error))
         return false;

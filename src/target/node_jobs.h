@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cachetail/redis/invalidate.h"
+#include "cachetail/redis/tracker.h"
 #include "cachetail/target/jobs.h"
 
 /* An executor's connections. redis_interrupt() on the first ends the others too. */
@@ -11,6 +12,7 @@ typedef struct {
     RedisConnection *connection;
     Invalidator *invalidator;
     RedisConnection *importer; /* for listing a slot that is leaving */
+    Tracker *tracker;          /* or NULL */
     char *nonce;               /* in the identity of a server that hides its own */
     /* The last look at where the name leads, which serves the probes of all partitions. */
     int64_t name_seen_at;

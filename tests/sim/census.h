@@ -29,6 +29,9 @@
     X(SWEEP, "sweeps")                                                        \
     X(SWEPT_KEY, "keys swept")                                                \
     X(MERGE, "histories in which too many sweeps were merged")                \
+    X(REPORT, "writes that Redis reported")                                   \
+    X(DEFERRAL, "saves with changes that waited for an index")                \
+    X(SILENT_LOAD, "loads of data that Redis did not report")                 \
     X(PAUSE, "pauses of sweeps")                                              \
     X(IMPORTER_SCAN, "pages scanned on the target of a migration")            \
     X(ASK, "ASK redirects")                                                   \

@@ -2,6 +2,7 @@
 
 #include "agenda.h"
 #include "cachetail/target/core.h"
+#include "cachetail/target/stored.h"
 #include "census.h"
 #include "executor.h"
 #include "model_binlog.h"
@@ -113,6 +114,13 @@ static SimExecutor *find_idle_refresher(Applier *applier)
     return executor;
 }
 
+static bool has_deferrals(const SaveJob *job)
+{
+    g_autoptr(Pb__Progress) progress =
+        setup.has_table[SHOP_PRODUCTS] ? progress_unpack(job->progress, broker_id()) : NULL;
+    return progress != NULL && progress->n_deferrals > 0;
+}
+
 static void run_target_job(Applier *applier, Job *job, unsigned node_id)
 {
     if (applier->state == APPLIER_CRASHING) {
@@ -120,7 +128,12 @@ static void run_target_job(Applier *applier, Job *job, unsigned node_id)
         executor_break(&nobody, "the process has crashed");
         return;
     }
-    if (job->kind == JOB_DELETE || job->kind == JOB_BLOOM || job->kind == JOB_LIST ||
+    /* A build's pattern starts with a list of characters. */
+    bool is_sweeping = job->kind == JOB_LIST &&
+                       !bytes_start_with(((ListJob *)job)->scan.pattern, bytes_of_text("["));
+    if (job->kind == JOB_SAVE && has_deferrals((SaveJob *)job))
+        census_count(SAW_DEFERRAL);
+    if (job->kind == JOB_DELETE || job->kind == JOB_BLOOM || is_sweeping ||
         job->kind == JOB_REMOVE || job->kind == JOB_REFRESH)
         promise_note_work();
     if (job->kind < JOB_REFRESH)

@@ -15,6 +15,10 @@ typedef struct {
     uint32_t session;
     int64_t gives_up_at;
     int64_t name_seen_at;
+    /* Its tracker, which lasts as long as the connection. */
+    char **prefixes; /* or NULL */
+    unsigned heard;  /* the server's count of writes */
+    unsigned flushes;
 } NodeExecutor;
 
 static int64_t latency(const NodeExecutor *node)
@@ -40,6 +44,7 @@ static void disconnect(NodeExecutor *node, const char *error)
 {
     tell("%s: Redis on port %u: %s", node->executor.owner.name, node->endpoint.port, error);
     node->server = NULL;
+    node->prefixes = NULL;
     executor_break(&node->executor, error);
 }
 
@@ -60,7 +65,7 @@ static char *identify(const NodeExecutor *node)
 {
     if (setup.hides_identity)
         return g_strdup_printf(HIDDEN_IDENTITY "%08x", node->session);
-    return g_strdup_printf("run%u/replid", node->server->run);
+    return g_strdup_printf("run%u/replid%u", node->server->run, node->server->replid);
 }
 
 static void reply(NodeExecutor *node)
@@ -159,6 +164,7 @@ static void run_probe(NodeExecutor *node, ProbeJob *probe)
         node->server->lagging_replica != NULL ? node->server->lagging_replica : node->server;
     if (setup.has_cache_replicas)
         probe->replication = (RedisReplication){node->server->offset, replica->offset, "replica:1"};
+    probe->was_promoted = node->server->was_promoted;
     probe->may_be_resharding = probe->cluster != NULL && !cache_is_at_rest(probe->cluster);
     if (g_strcmp0(probe->found, probe->expected) != 0 ||
         !g_str_equal(probe->job.identity, probe->expected_identity))
@@ -233,6 +239,17 @@ static void run_bloom(NodeExecutor *node, DeleteJob *job)
 
 /* ---- Sweeps ---- */
 
+static ClusterHolding holding_of(const CacheServer *server)
+{
+    ClusterHolding holding = server->holding;
+    for (unsigned slot = slot_set_is_empty(&holding.leaving) ? SLOT_COUNT : 0; slot < SLOT_COUNT;
+         slot++)
+        if (slot_set_has(&holding.leaving, slot) && cache_importer(server, slot) != NULL)
+            holding.feeds_newcomer |=
+                slot_set_is_empty(&cache_importer(server, slot)->holding.owned);
+    return holding;
+}
+
 static void run_list(NodeExecutor *node, ListJob *job)
 {
     promise_check_scan();
@@ -279,6 +296,79 @@ static void run_remove(NodeExecutor *node, RemoveJob *job)
     }
 }
 
+/* ---- Tracking ---- */
+
+static bool is_tracked(const NodeExecutor *node, const CacheName *name)
+{
+    for (char **prefix = node->prefixes; *prefix != NULL; prefix++)
+        if (g_str_has_prefix(name->key, *prefix))
+            return true;
+    return false;
+}
+
+static void take_reports(SimExecutor *executor)
+{
+    NodeExecutor *node = (NodeExecutor *)executor;
+    HearJob *job = (HearJob *)executor->job;
+    if (!is_connected(node)) {
+        disconnect(node, "connection lost");
+        return;
+    }
+    const CacheServer *server = node->server;
+    unsigned last = server->writes;
+    if (last > node->heard && dice_percent(10))
+        last = dice_between(node->heard, last);
+    Bytes names[MOST_NAMES];
+    size_t count = 0;
+    for (unsigned i = 0; last > node->heard && i < keyspace_count(); i++) {
+        if (server->written[i] > node->heard && server->written[i] <= last &&
+            is_tracked(node, keyspace_at(i))) {
+            names[count++] = bytes_of_text(keyspace_at(i)->key);
+            census_count(SAW_REPORT);
+        }
+    }
+    job->news = (TrackerNews){scan_page_new(names, count), server->flushes != node->flushes,
+                              last == server->writes};
+    if (count > 0 || job->news.was_flushed)
+        tell("%s hears of %zu writes on Redis %u", executor->owner.name, count, server->number);
+    node->heard = last;
+    node->flushes = server->flushes;
+    reply(node);
+}
+
+static void run_hear(NodeExecutor *node, HearJob *job)
+{
+    CacheServer *server = node->server;
+    if (job->prefixes != NULL) {
+        job->is_refused = setup.refuses_tracking && !job->closes;
+        node->prefixes = job->closes || job->is_refused
+                             ? NULL
+                             : agenda_adopt(g_strdupv(job->prefixes), (GDestroyNotify)g_strfreev);
+        node->heard = server->writes;
+        node->flushes = server->flushes;
+    }
+    if (agenda_now() < server->busy_until)
+        node->prefixes = NULL;
+    if (node->prefixes == NULL) {
+        job_set_error(&job->job, "there is no tracker");
+        reply(node);
+        return;
+    }
+    if (job->is_thorough) {
+        server->counts.infos++;
+        job->counts = server->counts;
+        job->holding = holding_of(server);
+    }
+    for (size_t i = 0; i < job->doubted->count; i++) {
+        const char *objection = cache_objection(server, job->doubted->names[i], true);
+        if (objection != NULL
+                ? redis_classify(objection) == REDIS_FAULT_MOVED
+                : !server->values[keyspace_find(job->doubted->names[i])->index].exists)
+            key_mask_add(job->absent, i);
+    }
+    executor_then(&node->executor, latency(node), take_reports);
+}
+
 /* ---- Every job ---- */
 
 static bool connect_again(NodeExecutor *node, CacheServer *server)
@@ -288,6 +378,7 @@ static bool connect_again(NodeExecutor *node, CacheServer *server)
         disconnect(node, "connection lost");
         return false;
     }
+    node->prefixes = NULL;
     node->server = server;
     node->connection = server->connections;
     node->session = dice_below(UINT32_MAX);
@@ -310,6 +401,9 @@ static void run_job(SimExecutor *executor)
     switch (job->kind) {
     case JOB_PROBE:
         run_probe(node, (ProbeJob *)job);
+        return;
+    case JOB_HEAR:
+        run_hear(node, (HearJob *)job);
         return;
     case JOB_DELETE:
         run_delete(node, (DeleteJob *)job);

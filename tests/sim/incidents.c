@@ -187,6 +187,20 @@ static void move_name(void)
         note_rollback();
 }
 
+static void load_silently(void)
+{
+    CacheServer *server = draw_server();
+    if (cache_answers(server))
+        cache_load_silently(server);
+}
+
+static void change_replid(void)
+{
+    CacheServer *server = draw_server();
+    if (!incidents.needs_watermarks && cache_change_replid(server, dice_percent(50)))
+        note_rollback();
+}
+
 static void hold_cache_replica(void)
 {
     CacheServer *server = draw_server();
@@ -384,7 +398,8 @@ static void restart_applier(void)
     bool is_orderly = dice_percent(20);
     int64_t downtime = draw_downtime();
     /* A run begins its pending sweeps again, and its watermarks say so before its progress does. */
-    if (incidents.has_restarted && !is_orderly && census_has_seen(SAW_SWEEP))
+    if (incidents.has_restarted && !is_orderly &&
+        (census_has_seen(SAW_SWEEP) || setup.has_table[SHOP_PRODUCTS]))
         promise_allow_rewinds();
     incidents.has_restarted = true;
     applier_restart(dice_below(setup.appliers), is_orderly, downtime);
@@ -510,6 +525,7 @@ static const IncidentKind fault_kinds[] = {
     {restart_tail, 15},       {rebalance, 50},        {move_name, 25},
     {hold_cache_replica, 60}, {use_backup, 15},       {switch_over_database, 20},
     {apply_unlogged, 6},      {drop_mapping, 30},     {change_ring, 30},
+    {load_silently, 30},      {change_replid, 15},
 };
 
 static void draw_kinds(const IncidentKind *kinds, size_t count)

@@ -18,6 +18,7 @@ static const char *const foreign_keys[] = {
     "cat:x:page:1",
     "cat:1:pages",
     "cat:1:page:pinned",
+    "Brand:Bo1",
     "cart:9",
     "admin:1:rights:old",
     "cachetail:{user:1:session}",
@@ -89,6 +90,10 @@ void keyspace_begin(void)
     add_mapped(SHOP_PRODUCTS, "cat:%d:page:%d", CATEGORY_COUNT, PAGES_OF_CATEGORY);
     add_mapped(SHOP_CART, "cart:%d", CART_COUNT, PRODUCT_COUNT);
     add_mapped(SHOP_RIGHTS, "admin:%d:rights", ADMIN_COUNT, 1);
+    if (setup.has_spellings) {
+        add_mapped(SHOP_PRODUCTS, "brand:BO%d", CATEGORY_COUNT, 1);
+        add_mapped(SHOP_PRODUCTS, "brand:bo%d", CATEGORY_COUNT, 1);
+    }
     keyspace.mapped = keyspace.count;
 
     g_autoptr(GString) guard = g_string_new(NULL);

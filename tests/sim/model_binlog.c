@@ -73,7 +73,12 @@ static size_t bitmap_size(size_t columns)
     return (columns + 7) / 8;
 }
 
-static void append_image(GString *out, const ShopRow *row, size_t columns)
+static bool has_text(ShopTable table)
+{
+    return table == SHOP_PRODUCTS && setup.has_spellings;
+}
+
+static void append_image(GString *out, const ShopRow *row, size_t columns, ShopTable table)
 {
     if (!row->exists)
         return;
@@ -81,6 +86,8 @@ static void append_image(GString *out, const ShopRow *row, size_t columns)
     append_repeated(out, 0, (columns - SHOP_COLUMNS) * sizeof(int32_t));
     int32_t cells[] = {GINT32_TO_LE(row->id), GINT32_TO_LE(row->parts[0]),
                        GINT32_TO_LE(row->parts[1]), GINT32_TO_LE(row->v)};
+    if (has_text(table))
+        memcpy(&cells[2], (char[]){3, 'B', 'o', (char)('0' + row->parts[0])}, sizeof cells[2]);
     g_string_append_len(out, (const char *)cells, sizeof cells);
 }
 
@@ -96,7 +103,13 @@ static void add_table_map(ShopDump *dump, ShopTable table, uint64_t id, size_t c
     g_autoptr(GString) body = g_string_new(NULL);
     g_string_append_c(body, (char)columns);
     append_repeated(body, WIRE_LONG, columns);
-    append_repeated(body, 0, 1 + bitmap_size(columns)); /* no metadata, and none may be NULL */
+    if (has_text(table)) {
+        body->str[body->len - 2] = WIRE_VARCHAR;
+        g_string_append_len(body, "\2\3\0", 3);
+    } else {
+        g_string_append_c(body, 0); /* no metadata */
+    }
+    append_repeated(body, 0, bitmap_size(columns)); /* none may be NULL */
     add_event(dump, (Event){.kind = EVENT_TABLE_MAP,
                             .table_map = {id, bytes_of_text("shop"),
                                           bytes_of_text(shop_table_names[table]),
@@ -118,8 +131,8 @@ static size_t add_rows(ShopDump *dump, const ShopCommit *commit, const RowChange
     for (; taken < MIN(count, ROWS_OF_EVENT) && changes[taken].table == table &&
            action_of(&changes[taken]) == action;
          taken++) {
-        append_image(data, &changes[taken].before, columns);
-        append_image(data, &changes[taken].after, columns);
+        append_image(data, &changes[taken].before, columns, table);
+        append_image(data, &changes[taken].after, columns, table);
     }
     g_autoptr(GString) bitmap = g_string_new(NULL);
     append_repeated(bitmap, 0xff, bitmap_size(columns));
@@ -308,7 +321,9 @@ static CatalogTable *read_table(const char *name)
     }
     for (size_t i = 0; i < SHOP_COLUMNS; i++)
         columns_add(definition->columns, shop_column_names[table][i],
-                    integer_column(shop_column_names[table][i]));
+                    i == 2 && has_text(table)
+                        ? column_new("price", "varchar(3)", "latin1", "latin1_swedish_ci", false)
+                        : integer_column(shop_column_names[table][i]));
     return definition;
 }
 

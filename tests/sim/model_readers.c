@@ -38,6 +38,7 @@ bool lease_fill(CacheServer *server, const CacheName *name, unsigned token, unsi
     /* If a rollback has brought the lease back, what it lets in is that rollback's doing. */
     cache_set(server, name, (CacheValue){.version = version, .restored_at = guard->restored_at});
     *guard = (CacheValue){0};
+    cache_report(server, name->guard);
     return true;
 }
 

@@ -230,6 +230,11 @@ static void perhaps_take_snapshot(const CacheServer *server)
                                               : dice_between(SNAPSHOT_RECENT, SNAPSHOTS - 1));
 }
 
+void cache_report(CacheServer *server, const CacheName *name)
+{
+    server->written[name->first_field->index] = ++server->writes;
+}
+
 void cache_set(CacheServer *server, const CacheName *name, CacheValue value)
 {
     CacheValue *old = &server->values[name->index];
@@ -238,6 +243,7 @@ void cache_set(CacheServer *server, const CacheName *name, CacheValue value)
     if (name->kind == NAME_BLOOM)
         perhaps_take_snapshot(server);
     *old = value;
+    cache_report(server, name);
     server->offset++;
 }
 
@@ -254,6 +260,7 @@ static unsigned remove_name(CacheServer *server, const CacheName *name)
     }
     tell("Redis %u deletes %s", server->number, name->text);
     server->values[name->index] = (CacheValue){0};
+    cache_report(server, name);
     server->offset++;
     return 1;
 }
@@ -423,6 +430,7 @@ static bool move_one_key(Migration *migration)
             if (value->exists)
                 cache_set(migration->to, name, *value);
             *value = (CacheValue){0};
+            cache_report(migration->from, name);
         }
         migration->from->offset++;
         return true;
@@ -575,7 +583,7 @@ bool cache_roll_back(CacheServer *server, bool is_failover)
     server->run = ++cache.runs;
     server->connections++;
     server->hung_until = 0;
-    server->has_source_mark = false;
+    server->has_source_mark = server->was_promoted = false;
     server->lagging_replica = NULL;
     server->offset = dice_below(1000);
     if (is_failover && (mode == REDIS_SENTINEL || mode == REDIS_CLUSTER)) {
@@ -672,6 +680,7 @@ bool cache_load_old_data(CacheServer *server, WatermarkTest is_older)
         if (is_older_snapshot(server, snapshot, names, is_older)) {
             tell("FAULT: old data is loaded into Redis %u while it runs", server->number);
             restore(server, snapshot);
+            server->flushes++;
             cache.loaded_at[server->number] = agenda_now();
             return true;
         }
@@ -679,8 +688,43 @@ bool cache_load_old_data(CacheServer *server, WatermarkTest is_older)
     return false;
 }
 
+void cache_load_silently(CacheServer *server)
+{
+    bool swaps = !is_cluster() && dice_percent(50);
+    tell("FAULT: Redis %u gains keys after a %s", server->number, swaps ? "SWAPDB" : "flush");
+    server->counts.swaps += swaps;
+    server->flushes += !swaps;
+    /* A reset shows only while fewer INFOs have run since than before it. */
+    if (swaps && setup.appliers == 1 && dice_percent(30))
+        server->counts = (CommandCounts){0};
+    for (unsigned i = 0; i < keyspace_count_mapped(); i++) {
+        const CacheName *name = keyspace_at(i);
+        if (name->table == SHOP_PRODUCTS && cache_locate(name) == server &&
+            !server->values[i].exists && shop_last_shown(0) == shop_last_logged())
+            server->values[i] = (CacheValue){.exists = true, .version = shop_last_logged()->serial};
+    }
+    census_count(SAW_SILENT_LOAD);
+}
+
+bool cache_change_replid(CacheServer *server, bool was_replica)
+{
+    if (was_replica && (is_cluster() || setup.hides_identity || !has_watermarks(server)))
+        return false;
+    tell("FAULT: Redis %u has a new replid%s", server->number,
+         was_replica ? ", and older data" : "");
+    server->replid++;
+    server->was_promoted |= was_replica;
+    if (was_replica) {
+        server->connections++;
+        server->lagging_replica = NULL;
+        restore(server, choose_snapshot(server));
+    }
+    return true;
+}
+
 void cache_evict(CacheServer *server, bool everything)
 {
+    server->flushes += everything;
     tell("FAULT: Redis %u %s", server->number, everything ? "is flushed" : "evicts some keys");
     for (unsigned i = 0; i < keyspace_count(); i++) {
         const CacheName *name = keyspace_at(i);

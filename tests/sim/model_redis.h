@@ -34,6 +34,13 @@ typedef struct CacheServer {
     struct CacheServer *left; /* the server that its name last moved away from, or NULL */
     int64_t moved_at;
     struct CacheServer *lagging_replica; /* what its replica has, while that is cut off; or NULL */
+    unsigned replid;
+    bool was_promoted;
+    /* For trackers: these count, and `written` has the count of writes at each name's last. */
+    unsigned writes;
+    unsigned flushes;
+    CommandCounts counts;
+    unsigned written[MOST_NAMES];
     CacheValue values[MOST_NAMES];
 } CacheServer;
 
@@ -64,6 +71,9 @@ CacheServer *cache_importer(const CacheServer *server, unsigned slot);
 
 /* The error reply to a command on one key, or NULL if the server would run it. */
 const char *cache_objection(const CacheServer *server, Bytes key, bool is_asking);
+
+/* The name has been written, deleted or evicted. */
+void cache_report(CacheServer *server, const CacheName *name);
 
 void cache_set(CacheServer *server, const CacheName *name, CacheValue value);
 
@@ -101,6 +111,13 @@ typedef bool (*WatermarkTest)(unsigned partition, const char *loaded, const char
 
 /* Loads a snapshot into the running server, if `is_older` holds for each of its watermarks. */
 bool cache_load_old_data(CacheServer *server, WatermarkTest is_older);
+
+/* Its keys come back from a snapshot, with no report: by a SWAPDB, or else after a flush. Only keys
+ * that are not stale do. */
+void cache_load_silently(CacheServer *server);
+
+/* It draws another master_replid: by itself, or since it was a replica of an older copy. */
+bool cache_change_replid(CacheServer *server, bool was_replica);
 
 void cache_evict(CacheServer *server, bool everything);
 

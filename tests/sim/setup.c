@@ -90,9 +90,12 @@ static void draw_user_mapping(GString *text, RedisMode mode)
 static void draw_mappings(GString *text, RedisMode mode)
 {
     setup.has_table[SHOP_USERS] = true;
-    setup.has_table[SHOP_PRODUCTS] = dice_percent(35) || setup.bulk == BULK_SWEEPS;
+    setup.has_table[SHOP_PRODUCTS] = dice_percent(45) || setup.bulk == BULK_SWEEPS;
     setup.has_table[SHOP_CART] = dice_percent(40);
     setup.has_table[SHOP_RIGHTS] = setup.has_table[SHOP_MEMBERS] = dice_percent(40);
+    setup.refuses_tracking = setup.hides_identity || setup.bulk == BULK_SWEEPS || dice_percent(15);
+    setup.has_spellings =
+        setup.has_table[SHOP_PRODUCTS] && !setup.refuses_tracking && dice_percent(60);
     g_string_append(text, "mappings = (\n");
     draw_user_mapping(text, mode);
     if (setup.bulk == BULK_KEYS)
@@ -103,6 +106,9 @@ static void draw_mappings(GString *text, RedisMode mode)
         g_string_append(text,
                         ",\n  { name = \"pages\"; table = \"shop.products\"; "
                         "key = \"cat:{category}:page:{*}\"; spare = [\"cat:*:page:pinned\"]; }");
+    if (setup.has_spellings)
+        g_string_append(
+            text, ",\n  { name = \"brand\"; table = \"shop.products\"; key = \"brand:{price}\"; }");
     if (setup.has_table[SHOP_CART])
         g_string_append(text, CART_MAPPING);
     if (setup.has_table[SHOP_RIGHTS])
@@ -147,6 +153,7 @@ static Config *load_config(const GString *text)
     if (config == NULL)
         g_error("%s", error->message);
     close(file);
+    config->most_sweeps = 4096;
     return agenda_adopt(config, (GDestroyNotify)config_free);
 }
 

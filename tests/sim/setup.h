@@ -37,6 +37,8 @@ typedef struct {
     bool is_one_process; /* with both roles, and so with the shortcut */
     bool has_table[SHOP_TABLE_COUNT];
     bool has_bloom;
+    bool has_spellings; /* products also feed brand:{price}, which is text: "Bo" and the category */
+    bool refuses_tracking;
     bool hides_identity;     /* Redis's ACL denies INFO */
     bool denies_own_keys;    /* or it denies cachetail* */
     bool has_cache_replicas; /* one for each Redis master */

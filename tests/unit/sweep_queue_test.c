@@ -4,6 +4,7 @@
 #define UNITS 4
 
 static GPtrArray *mappings;
+static GHashTable *lanes; /* of the last scan to begin */
 static const SlotSet every_unit = {{(1 << UNITS) - 1}};
 
 /* Every key that starts with `prefix`. */
@@ -25,6 +26,15 @@ static KeyOwner *keys_of(const char *prefix, GError **error)
 static void ignore(G_GNUC_UNUSED void *data, G_GNUC_UNUSED const PendingSweep *sweep,
                    G_GNUC_UNUSED const char *event)
 {
+}
+
+static GPtrArray *begin_scan(SweepQueue *queue, const SlotSet *units, uint64_t *scan)
+{
+    GPtrArray *sweeps = sweep_queue_begin_scan(queue, units, NULL, scan);
+    g_hash_table_remove_all(lanes);
+    for (unsigned i = 0; i < sweeps->len; i++)
+        g_hash_table_add(lanes, ((PendingSweep *)sweeps->pdata[i])->lane);
+    return sweeps;
 }
 
 static void add(SweepQueue *queue, const char *prefix, int64_t offset)
@@ -52,14 +62,14 @@ static void test_a_sweep_of_everything_is_refused(void)
 
 static void test_a_stream_of_one_shape_does_not_hold_back_the_first(void)
 {
-    SweepQueue *queue = sweep_queue_new(UNITS, 0, ignore, NULL);
+    SweepQueue *queue = sweep_queue_new(UNITS, 4096, 0, ignore, NULL);
     add(queue, "a:", 0);
     for (int64_t offset = 1; offset < 4; offset++) {
         uint64_t scan = 0;
-        g_ptr_array_unref(sweep_queue_begin_scan(queue, &every_unit, &scan));
+        g_ptr_array_unref(begin_scan(queue, &every_unit, &scan));
         add(queue, "a:", offset);
         g_assert_cmpint(sweep_queue_lowest_offset(queue, NULL), ==, offset - 1);
-        sweep_queue_end_scan(queue, &every_unit, scan);
+        sweep_queue_end_scan(queue, &every_unit, lanes, scan);
         g_assert_cmpint(sweep_queue_lowest_offset(queue, NULL), ==, offset);
     }
     sweep_queue_free(queue);
@@ -67,7 +77,7 @@ static void test_a_stream_of_one_shape_does_not_hold_back_the_first(void)
 
 static void test_too_many_merge_into_the_broad_one(void)
 {
-    SweepQueue *queue = sweep_queue_new(UNITS, 0, ignore, NULL);
+    SweepQueue *queue = sweep_queue_new(UNITS, 4096, 0, ignore, NULL);
     add(queue, "b:1:", 6);
     unsigned unmerged = 0;
     for (int number = 0; number < 10000; number++) {
@@ -82,7 +92,7 @@ static void test_too_many_merge_into_the_broad_one(void)
         sweep_queue_merge(queue, broad);
     }
     uint64_t scan = 0;
-    g_autoptr(GPtrArray) sweeps = sweep_queue_begin_scan(queue, &every_unit, &scan);
+    g_autoptr(GPtrArray) sweeps = begin_scan(queue, &every_unit, &scan);
     g_assert_cmpuint(sweeps->len, ==, 2 + unmerged);
     g_assert_true(any_owns(sweeps, "a:0:x"));
     g_assert_true(any_owns(sweeps, "a:9999:x") && any_owns(sweeps, "b:1:x"));
@@ -112,7 +122,7 @@ static void step_node(SweepQueue *queue, Model *model, int node, int step, GRand
     __typeof__(model->scans[0]) *scan = &model->scans[node];
     if (scan->sweeps == NULL) {
         scan->units = (SlotSet){{g_rand_int_range(chance, 1, 1 << UNITS)}};
-        scan->sweeps = sweep_queue_begin_scan(queue, &scan->units, &scan->number);
+        scan->sweeps = begin_scan(queue, &scan->units, &scan->number);
         scan->began_at = step;
         return;
     }
@@ -122,7 +132,7 @@ static void step_node(SweepQueue *queue, Model *model, int node, int step, GRand
     for (int offset = 0; offset < scan->began_at; offset++)
         if (model->owed[offset] != 0 && any_owns(scan->sweeps, model->prefixes[offset]))
             model->owed[offset] &= ~scan->units.bits[0];
-    sweep_queue_end_scan(queue, &scan->units, scan->number);
+    sweep_queue_end_scan(queue, &scan->units, lanes, scan->number);
     g_clear_pointer(&scan->sweeps, g_ptr_array_unref);
 }
 
@@ -130,7 +140,7 @@ static void run_model(uint32_t seed)
 {
     static const char *const prefixes[] = {"a:", "a:1:", "a:1:2:", "a:2:", "b:"};
     g_autoptr(GRand) chance = g_rand_new_with_seed(seed);
-    SweepQueue *queue = sweep_queue_new(UNITS, 0, ignore, NULL);
+    SweepQueue *queue = sweep_queue_new(UNITS, 4096, 0, ignore, NULL);
     Model model = {0};
     for (int step = 0; step < STEPS; step++) {
         int node = g_rand_int_range(chance, 0, NODES + 1);
@@ -149,8 +159,8 @@ static void run_model(uint32_t seed)
     for (int node = 0; node < NODES; node++)
         g_clear_pointer(&model.scans[node].sweeps, g_ptr_array_unref);
     uint64_t scan = 0;
-    g_ptr_array_unref(sweep_queue_begin_scan(queue, &every_unit, &scan));
-    sweep_queue_end_scan(queue, &every_unit, scan);
+    g_ptr_array_unref(begin_scan(queue, &every_unit, &scan));
+    sweep_queue_end_scan(queue, &every_unit, lanes, scan);
     g_assert_cmpuint(sweep_queue_count(queue), ==, 0);
     sweep_queue_free(queue);
 }
@@ -165,6 +175,7 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     mappings = g_ptr_array_new();
+    lanes = g_hash_table_new(NULL, NULL);
     g_test_add_func("/sweep-queue/everything", test_a_sweep_of_everything_is_refused);
     g_test_add_func("/sweep-queue/stream", test_a_stream_of_one_shape_does_not_hold_back_the_first);
     g_test_add_func("/sweep-queue/merge", test_too_many_merge_into_the_broad_one);

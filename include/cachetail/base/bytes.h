@@ -36,6 +36,11 @@ static inline bool bytes_equal(Bytes a, Bytes b)
     return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
 }
 
+static inline bool bytes_start_with(Bytes text, Bytes prefix)
+{
+    return text.len >= prefix.len && bytes_equal(bytes_of(text.data, prefix.len), prefix);
+}
+
 /* For hot paths: lengthens `out` by `count` bytes for the caller to write, with no NUL after them.
  */
 static inline char *bytes_extend(GString *out, size_t count)

@@ -17,6 +17,9 @@ METRIC(SWEPT_KEYS, COUNTER, "swept_keys_total", "mapping", "Cached keys that swe
 METRIC(SWEEPS_PENDING, GAUGE, "sweeps_pending", "", "Sweeps that have not ended.")
 METRIC(SWEEP_AGE, AGE, "oldest_sweep_seconds", "",
        "The age of the oldest sweep that has not ended.")
+METRIC(INDEX_BYTES, GAUGE, "index_bytes", "", "The memory that the index of keys takes.")
+METRIC(UNINDEXED, GAUGE, "unindexed_templates", "",
+       "Templates that need an index of keys, and have no whole one.")
 METRIC(RETRIES, COUNTER, "retries_total", "server", "Failures that led to another attempt.")
 METRIC(DEAD_LETTERS, GAUGE, "dead_letters", "", "Dead letters that wait to be replayed.")
 METRIC(NODES_DOWN, GAUGE, "redis_nodes_down", "", "Redis nodes that cannot be reached.")

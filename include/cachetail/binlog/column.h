@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cachetail/binlog/charset.h"
+#include "cachetail/binlog/folding.h"
 #include "cachetail/binlog/table_map.h"
 
 typedef enum {
@@ -53,6 +54,7 @@ typedef struct {
     size_t label_count;
     Bytes *labels; /* ENUM, SET: in UTF-8; .data is NULL if the catalog may have mangled it */
     const Charset *encoding; /* NULL if `charset` is NULL or not known */
+    Folding folding;         /* 0 unless it is text */
     unsigned references;     /* private */
 } Column;
 

@@ -18,6 +18,9 @@ void batch_reset(Batch *batch);
  * RECORD_KEY_LIMIT. Allocates only when the batch outgrows its largest size so far. */
 void batch_add_key(Batch *batch, GQuark mapping, Bytes key, Bytes field);
 
+/* The same for a key whose other spellings under this Folding go too. */
+void batch_add_spellings(Batch *batch, GQuark mapping, Bytes key, Bytes field, unsigned folding);
+
 typedef struct {
     GQuark mapping;
     Bytes key; /* these two last until the batch changes */

@@ -98,8 +98,25 @@ typedef enum {
 Rendered mapping_render(const Mapping *mapping, size_t key, const TableMatch *table,
                         const Value *values, GString *out, size_t *key_len);
 
+/* What makes the spellings of a template's text columns alike, or 0. `columns`, or any of its
+ * elements, may be NULL. */
+Folding template_folding(const Template *template, const Column *const *columns);
+
+/* Whether input number `input` is in the template as a digest or in hex, which hides its spelling.
+ */
+bool template_hides_spelling(const Template *template, size_t input);
+
+/* Whether it is there only after `lower` or `upper`. */
+bool template_folds_case(const Template *template, size_t input);
+
+/* As mapping_render(), with the text columns in their folded form. */
+Rendered mapping_render_folded(const Mapping *mapping, size_t key, const TableMatch *table,
+                               const Value *values, const Column *const *columns, GString *out,
+                               size_t *key_len);
+
 /* The sweep of every key that template number `key` could give, as narrow as the known values and
- * the unknown ones' types allow. Free it with sweep_free(). NULL if the row has no key.
+ * the unknown ones' types allow. Free it with sweep_free(). NULL if the row has no key. A key with
+ * unknown parts takes every spelling of its known ones.
  *
  * A NULL `values` is all unknown. A NULL `table` is any table of the pattern. A NULL `columns`, or
  * element of it, is a column of any type, which matches any text: avoid that. */

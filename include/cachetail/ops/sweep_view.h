@@ -6,6 +6,7 @@
 
 typedef struct {
     GPtrArray *sweeps; /* of Pb__PendingSweep, each with its sweep; none that is cancelled */
+    uint64_t unlisted; /* how many more there are, of any mapping */
     bool paused;
     bool is_obeyed; /* the service has taken up the controls, or has no sweep to apply them to */
     Pb__Progress *progress;

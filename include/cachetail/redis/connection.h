@@ -51,6 +51,7 @@ uint64_t redis_session(const RedisConnection *connection);
 typedef struct {
     char run_id[41];
     char replication_id[41]; /* master_replid */
+    bool was_promoted;       /* it has a master_replid2 */
     RedisReplication replication;
 } RedisIdentity;
 

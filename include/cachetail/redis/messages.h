@@ -54,6 +54,20 @@ typedef struct {
 /* Copies the names into one block, for g_free(). */
 ScanPage *scan_page_new(const Bytes *names, size_t count);
 
+/* ---- Tracking: see tracker.h ---- */
+
+typedef struct {
+    ScanPage *names;  /* keys, of any database, that were written, deleted or expired */
+    bool was_flushed; /* some database */
+    bool is_complete; /* nothing that came before the question is still to be reported */
+} TrackerNews;
+
+/* How often a server has run two commands, since its statistics were last reset. */
+typedef struct {
+    uint64_t swaps; /* SWAPDB, which tracking does not report */
+    uint64_t infos; /* INFO, so this rises with each look */
+} CommandCounts;
+
 /* ---- What a master says of the replicas that are connected to it ---- */
 
 typedef struct {
@@ -66,6 +80,7 @@ typedef struct {
 
 typedef struct {
     SlotSet owned;
-    SlotSet leaving; /* owned, but some of their keys may be on another node already */
-    uint64_t epoch;  /* rises when a slot that was elsewhere becomes this node's */
+    SlotSet leaving;     /* owned, but some of their keys may be on another node already */
+    uint64_t epoch;      /* rises when a slot that was elsewhere becomes this node's */
+    bool feeds_newcomer; /* a slot is leaving for a node that owns none */
 } ClusterHolding;

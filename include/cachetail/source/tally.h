@@ -14,7 +14,7 @@ void tally_add(Tally *tally, Batch *batch);
 
 typedef struct {
     const char *mapping;
-    uint64_t keys;
+    uint64_t keys; /* a change under {*} that an index can answer counts as one */
     uint64_t sweeps;
     char *example;  /* the latest key, safe to print; or NULL */
     GTree *reasons; /* a reason to its count of sweeps, as GPOINTER_TO_SIZE */

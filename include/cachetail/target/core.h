@@ -120,6 +120,8 @@ typedef enum {
     GAUGE_LETTERS,
     GAUGE_NODES_DOWN,
     GAUGE_REPLICAS_BEHIND,
+    GAUGE_INDEX_BYTES,
+    GAUGE_UNINDEXED,
     GAUGE_COUNT,
 } TargetGauge;
 

@@ -18,6 +18,7 @@ typedef enum {
     JOB_INSPECT,
     JOB_LIST,
     JOB_REMOVE,
+    JOB_HEAR,
     /* For any thread. */
     JOB_REFRESH,
     /* For the journal. One that failed may or may not have taken effect. */
@@ -38,7 +39,7 @@ struct Job {
     /* Filled in. */
     char *error;       /* NULL, or why some or all of it is not done */
     bool disconnected; /* the node could not be reached, or the connection broke; with an error */
-    /* For a probe, an inspection, a listing or a removal: which server ran it, as from
+    /* For a probe, an inspection, a listing, a removal or a hearing: which server ran it, as from
      * redis_describe_identity(). One that hides those is HIDDEN_IDENTITY and then a text that is
      * new for each connection. */
     char *identity;
@@ -80,8 +81,9 @@ typedef struct {
      * the replacement for its watermark. */
     char **marks;
     /* Filled in. */
-    char *doubt;   /* why no new connection could be made */
-    bool has_mark; /* some of them was there */
+    char *doubt;       /* why no new connection could be made */
+    bool has_mark;     /* some of them was there */
+    bool was_promoted; /* as in RedisIdentity */
     RedisReplication replication;
     char *found;  /* "" for none; NULL if it may not be read, or its slot is migrating away */
     char *denial; /* why it could not be read, or replaced */
@@ -142,6 +144,22 @@ typedef struct {
     char *refusal;
 } RemoveJob;
 
+/* Asks which of some names exist, and then takes what the node's tracker has been told. That is a
+ * second connection, to the same server. After an error it is closed. */
+typedef struct {
+    Job job;
+    char **prefixes;  /* for a new tracker, in place of any that there is; or NULL */
+    bool closes;      /* it does nothing but close the tracker */
+    bool is_thorough; /* it first reads the server's identity afresh, its counts and its slots */
+    ScanPage *doubted;
+    /* Filled in. */
+    KeyMask *absent; /* of `doubted`; it starts empty. A key that may be migrating is not. */
+    CommandCounts counts;
+    ClusterHolding holding;
+    TrackerNews news;
+    bool is_refused; /* with an error: the server or its ACL does not allow tracking */
+} HearJob;
+
 /* Some keys of one record. */
 typedef struct {
     const Pb__Record *record;
@@ -185,7 +203,6 @@ typedef struct {
     unsigned partition;
     GBytes *progress;
     int64_t release;
-    bool is_too_large; /* filled in, with an error */
 } SaveJob;
 
 /* Reads the values of the journal's state whose names start with a prefix. */

@@ -53,18 +53,6 @@ static void check_journal(Checker *checker)
         check_deployment(checker);
 }
 
-static void check_wildcard(Checker *checker, const CheckedMapping *checked,
-                           const Template *template)
-{
-    if (template != NULL && template_has_wildcard(template))
-        report_add(checker->report,
-                   FINDING(LEVEL_WARNING, checked->subject, "wildcard",
-                           .fix = "if the application has a generation key for these, map that "
-                                  "instead; `watch` and `when` make the sweeps rarer"),
-                   "%s has {*}, so every change is a sweep that scans %s", template_text(template),
-                   template == checked->mapping->field ? "the hash" : "all of Redis");
-}
-
 static void check_servers(Checker *checker)
 {
     check_mysql(checker);
@@ -96,11 +84,9 @@ void check_config(const Config *config, bool offline, Report *report)
                checker.mapping_count, checker.mapping_count == 1 ? "" : "s");
     if (!offline)
         check_servers(&checker);
+    check_indexes(&checker);
     for (size_t i = 0; i < checker.mapping_count; i++) {
         const CheckedMapping *checked = &checker.mappings[i];
-        for (size_t key = 0; key < checked->mapping->key_count; key++)
-            check_wildcard(&checker, checked, checked->mapping->keys[key]);
-        check_wildcard(&checker, checked, checked->mapping->field);
         g_ptr_array_unref(checked->tables);
         g_ptr_array_unref(checked->shards);
         g_ptr_array_unref(checked->examples);

@@ -2,35 +2,6 @@
 #include "cachetail/mapping/sweep.h"
 #include "checker.h"
 
-static Pb__Sweep *spell_with(const Mapping *mapping, size_t key, size_t input, const char *text)
-{
-    Value values[MAX_INPUTS];
-    for (size_t i = 0; i < mapping->input_count; i++)
-        values[i] = (Value){i == input ? VALUE_KNOWN : VALUE_UNKNOWN, bytes_of_text(text)};
-    return mapping_sweep(mapping, key, NULL, values, NULL, "");
-}
-
-static void check_case(Checker *checker, const CheckedMapping *checked, const MappedTable *shard,
-                       size_t key)
-{
-    const Mapping *mapping = checked->mapping;
-    for (size_t i = 0; i < mapping->input_count; i++) {
-        const Column *column = shard->columns[i];
-        if (column == NULL || !is_caseless_text(column))
-            continue;
-        g_autoptr(Pb__Sweep) lower = spell_with(mapping, key, i, "a");
-        g_autoptr(Pb__Sweep) upper = spell_with(mapping, key, i, "A");
-        if (sweep_equal(lower, upper))
-            continue;
-        const char *fix = report_text(
-            "have the application lower-case it in the key, and write {%s|lower}", column->name);
-        report_add(checker->report, FINDING(LEVEL_WARNING, checked->subject, "case", fix),
-                   "%s is case-insensitive (%s): a key that is cached under the caller's spelling, "
-                   "and not the row's, is never invalidated",
-                   column->name, column->collation);
-    }
-}
-
 /* Whether the shape takes free text, and has no fixed word that sets its keys apart. */
 static bool is_loose(const Pb__Shape *shape)
 {
@@ -81,7 +52,6 @@ static void check_key(Checker *checker, const CheckedMapping *checked, const Map
                       size_t key)
 {
     const Mapping *mapping = checked->mapping;
-    check_case(checker, checked, shard, key);
     const Shape *shape = shard->shapes->pdata[key];
     g_autoptr(Pb__Sweep) all = mapping_sweep(mapping, key, &shard->match, NULL, shard->columns, "");
     if (is_loose(all->key))

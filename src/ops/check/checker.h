@@ -58,3 +58,6 @@ void check_values(Checker *checker);
 
 void check_rows(Checker *checker, const CheckedMapping *checked);
 void check_strays(Checker *checker);
+
+/* It makes do with the servers that have answered. */
+void check_indexes(Checker *checker);

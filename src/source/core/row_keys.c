@@ -9,18 +9,33 @@ struct RowBuffers {
     GString *text;
 };
 
-/* Adds the exact key of one template, if the row has one. False if it takes a sweep. `name` is the
- * mapping's, and `text` is scratch. */
+static inline Bytes field_in(const Mapping *mapping, const GString *text, size_t key_len)
+{
+    return mapping->field != NULL ? bytes_of(text->str + key_len, text->len - key_len) : NO_FIELD;
+}
+
+/* Adds the exact key of one template, if the row has one, and its folded form, which no index
+ * holds. False if it takes a sweep. `name` is the mapping's, and `text` is scratch. */
 static inline bool batch_add_rendered(Batch *batch, GQuark name, const Mapping *mapping, size_t key,
-                                      const TableMatch *table, const Value *values, GString *text)
+                                      const TableMatch *table, const Value *values,
+                                      const Column *const *columns, GString *text)
 {
     size_t len = 0;
     text->len = 0;
     Rendered rendered = mapping_render(mapping, key, table, values, text, &len);
     if (rendered != RENDERED_KEY || text->len > RECORD_KEY_LIMIT)
         return rendered == RENDERED_NONE;
-    batch_add_key(batch, name, bytes_of(text->str, len),
-                  mapping->field != NULL ? bytes_of(text->str + len, text->len - len) : NO_FIELD);
+    Folding folding = template_folding(mapping->keys[key], columns);
+    batch_add_spellings(batch, name, bytes_of(text->str, len), field_in(mapping, text, len),
+                        folding);
+    if (folding == 0 && (mapping->field == NULL || template_folding(mapping->field, columns) == 0))
+        return true;
+    size_t own = text->len;
+    rendered = mapping_render_folded(mapping, key, table, values, columns, text, &len);
+    Bytes folded = bytes_of(text->str + own, text->len - own);
+    if (rendered == RENDERED_KEY && folded.len <= RECORD_KEY_LIMIT &&
+        !bytes_equal(folded, bytes_of(text->str, own)))
+        batch_add_key(batch, name, bytes_of(folded.data, len), field_in(mapping, text, own + len));
     return true;
 }
 
@@ -135,7 +150,8 @@ void row_lookup_add_keys(const RowLookup *lookup, const LookupRows *rows, Batch 
             values[i] = (Value){cell.data != NULL ? VALUE_KNOWN : VALUE_NULL, cell};
         }
         for (size_t key = 0; key < mapping->key_count; key++)
-            if (!batch_add_rendered(batch, name, mapping, key, &lookup->match, values, text))
+            if (!batch_add_rendered(batch, name, mapping, key, &lookup->match, values,
+                                    (const Column *const *)lookup->columns, text))
                 sweep_template(batch, mapping, key, &lookup->match, values,
                                (const Column *const *)lookup->columns,
                                (SweepReason){PB__SWEEP__CAUSE__PARTIAL_KEY,
@@ -263,7 +279,8 @@ static void add_keys(ChangeSet *changes, Route *route, const Value *values)
     uint64_t partial = 0;
     for (size_t key = 0; key < mapping->key_count; key++)
         if (!batch_add_rendered(changes->batch, route->mapping_name, mapping, key,
-                                &route->use->match, values, changes->buffers->text))
+                                &route->use->match, values, route->key_columns,
+                                changes->buffers->text))
             partial |= template_bit(key);
     if (G_UNLIKELY(partial != 0))
         sweep(changes, route, values, partial);

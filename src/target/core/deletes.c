@@ -7,9 +7,6 @@
 #include "probes.h"
 #include "rereads.h"
 
-/* How long a node with a full queue may be silent before the passes go on without it. */
-#define STALL (300 * MILLISECOND)
-
 /* A record's keys for one node, or its news for one Bloom filter. It is a part of its pass. */
 typedef struct {
     RecordPass *pass;

@@ -38,6 +38,7 @@ static void node_clear(void *data)
     g_free(node->error);
     g_free(node->queue);
     g_free(node->scans);
+    g_free(node->searches);
 }
 
 void node_unref(Node *node)

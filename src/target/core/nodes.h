@@ -47,6 +47,8 @@ struct Node {
     /* Made by their owners when first needed, and freed with g_free(). */
     struct NodeQueue *queue;
     struct NodeScans *scans;
+    struct NodeSearches *searches;
+    struct NodeIndexes *indexes; /* gone once it is retired */
 };
 
 /* One node and no other, for as long as no key has moved between nodes. */

@@ -4,6 +4,8 @@
 #include "cachetail/base/message.h"
 #include "cachetail/target/stored.h"
 #include "dead_letters.h"
+#include "deferrals.h"
+#include "indexes.h"
 #include "late_passes.h"
 #include "passes.h"
 #include "probes.h"
@@ -76,6 +78,7 @@ static void take_up(Target *target, Partition *partition, const LoadJob *job)
     dead_letters_reset(target, partition->number);
     replicas_take_up(target, partition, stored);
     late_passes_take_up(target, partition, stored);
+    deferrals_take_up(partition, stored);
     probes_take_up(target, partition, stored);
     if (partition->number == 0)
         sweeps_start(target, partition, stored->sweeps);
@@ -131,6 +134,7 @@ static void drop(Target *target, unsigned number)
         if (number == 0)
             sweeps_stop(target);
         probes_drop(partition);
+        deferrals_drop(partition);
         late_passes_drop(partition);
         replicas_drop(partition);
         dead_letters_reset(target, number);
@@ -184,10 +188,12 @@ static GBytes *pack_progress(Target *target, Partition *partition)
     message_append(packed, &progress.base);
     if (partition->number == 0)
         sweeps_save(target, packed);
+    deferrals_save(partition, packed);
     replicas_save(target, partition, packed);
     dead_letters_save(target, partition->number, packed);
     redis_replicas_save(target, partition, packed);
     probes_save(target, partition, packed);
+    indexes_save(target, packed);
     return g_string_free_to_bytes(packed);
 }
 
@@ -195,19 +201,11 @@ static void finish_save(Target *target, Job *base)
 {
     SaveJob *job = (SaveJob *)base;
     Partition *partition = base->owner;
-    /* Sweeps that cannot be merged may outgrow the journal's limit. Waiting for that to pass would
-     * hold up the watermarks. Until it does, a restart reads them from the journal again. */
-    if (job->is_too_large) {
-        actions_log(
-            target, LOG_LEVEL_WARNING,
-            "too many sweeps are pending to store the progress; it is stored once they end");
-        g_clear_pointer(&base->error, g_free);
-    }
     if (take_back(target, base)) {
         partition->is_saved = true;
         partition->saved_recovery_end = partition->saving->recovery_end;
-        partition->has_saved |= !job->is_too_large;
-        partition->saving->stored = job->is_too_large ? NULL : g_bytes_ref(job->progress);
+        partition->has_saved = true;
+        partition->saving->stored = g_bytes_ref(job->progress);
     } else {
         partition->has_changed = true;
     }
@@ -231,6 +229,9 @@ static void save(Target *target, Partition *partition)
     job->progress = g_steal_pointer(&progress);
     int64_t needed = MIN(replicas_lowest(target, partition, LONGEST_STANDSTILL),
                          rereads_lowest(target, partition));
+    needed = MIN(needed, deferrals_lowest(partition));
+    if (partition->number == 0)
+        needed = MIN(needed, sweeps_lowest_unsaved(target));
     job->release = MIN(late_passes_done(partition), needed);
     saving->jobs++;
     actions_run(target, &job->job);
@@ -238,8 +239,7 @@ static void save(Target *target, Partition *partition)
 
 static bool may_save(const Target *target, const Partition *partition)
 {
-    return partition->recoveries == 0 && dead_letters_are_known(target, partition->number) &&
-           (partition->number != 0 || sweeps_can_be_saved(target));
+    return partition->recoveries == 0 && dead_letters_are_known(target, partition->number);
 }
 
 /* What no one waits for is saved a few times a second. Nodes' errors change unannounced. */

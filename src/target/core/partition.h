@@ -52,10 +52,11 @@ struct Partition {
     int64_t repayments_begun;
     int64_t repayments_ended;
 
-    /* These five are gone once it is dropped, and the first four come when it begins to run. */
+    /* These six are gone once it is dropped, and the first five come when it begins to run. */
     SettleGate *gate;
     struct CatchUp *catch_ups; /* for each replica */
     struct LatePasses *late;
+    struct Deferrals *deferrals;
     struct NodeWatermarks *watermarks;
     struct Saving *saving;
 };

@@ -2,11 +2,13 @@
 
 #include "actions.h"
 #include "deletes.h"
+#include "indexes.h"
 #include "late_passes.h"
 #include "probes.h"
 #include "recoveries.h"
 #include "refreshes.h"
 #include "rereads.h"
+#include "searches.h"
 #include "source_marks.h"
 #include "sweeps.h"
 
@@ -36,6 +38,11 @@ static void set_aside(Target *target, RecordPass *pass, const char *why)
     Letter letter = {
         .kind = LETTER_MALFORMED, .error = why, .attempts = 1, .first_failed = target->time.wall};
     record_pass_fail(target, pass, letter, NULL);
+}
+
+static bool has_room(const Target *target, Pass pass, int only)
+{
+    return deletes_have_room(target, pass, only) && searches_have_room(target);
 }
 
 /* ---- What a record asks for ---- */
@@ -69,22 +76,47 @@ static Pb__Sweep__Cause cause_of(const Pb__Record *record, const Pb__Sweep *swee
                                                      : sweep->cause;
 }
 
-static void settle_sweep(Target *target, RecordPass *pass, const Pb__Sweep *sweep, int node)
+static void refuse_sweep(Target *target, RecordPass *pass, bool is_ours, const char *why)
 {
-    actions_add(target, (TargetAction){.kind = TARGET_COUNT,
-                                       .metric = METRIC_SWEEPS,
-                                       .text = sweep->mapping,
-                                       .amount = 1,
-                                       .cause = cause_of(pass->record, sweep)});
-    g_autoptr(GError) error = NULL;
-    if (sweeps_add(target, sweep, (SweepOrigin){PASS_SETTLE, pass->offset, pass->offset}, node,
-                   &error))
-        return;
-    set_aside(target, pass, error->message);
-    if (pass->record->recovery == NULL &&
-        config_find_mapping(target->config, sweep->mapping, NULL) != NULL)
+    set_aside(target, pass, why);
+    if (pass->record->recovery == NULL && is_ours)
         recoveries_add(target, pass->work.partition, all_nodes,
                        "a sweep in the journal could not be read");
+}
+
+static void settle_sweep(Target *target, RecordPass *pass, const Pb__Sweep *sweep, int node)
+{
+    sweeps_count(target, sweep, cause_of(pass->record, sweep));
+    g_autoptr(GError) error = NULL;
+    if (!sweeps_add(target, sweep, (SweepOrigin){PASS_SETTLE, pass->offset, pass->offset}, node,
+                    &error))
+        refuse_sweep(target, pass,
+                     config_find_mapping(target->config, sweep->mapping, NULL) != NULL,
+                     error->message);
+}
+
+/* The sweeps of a replayed range are asked for anew, so no earlier cancellation reaches them. */
+static SweepOrigin origin_of(const RecordPass *pass, const Reread *reread)
+{
+    bool is_replayed = reread != NULL && reread->plan.kind == REREAD_REFUSED;
+    return (SweepOrigin){pass->pass, pass->offset,
+                         is_replayed ? ((RecordPass *)reread->work.parent)->offset : pass->offset};
+}
+
+static void search(Target *target, RecordPass *pass, const Reread *reread)
+{
+    SearchPlan plan = {origin_of(pass, reread), TOPOLOGY_NO_NODE, NULL, true, true};
+    if (reread != NULL) {
+        plan.node = nodes_find_scope(target, reread->plan.scope);
+        plan.mapping = reread->plan.mapping;
+    }
+    if (reread != NULL && reread->plan.kind == REREAD_DEFERRED) {
+        plan.of_spellings = reread->plan.deferred == PB__DEFERRAL__KIND__SPELLINGS;
+        plan.of_wildcards = !plan.of_spellings;
+    }
+    g_autoptr(GError) error = NULL;
+    if (!searches_begin(target, pass, plan, &error) && pass->pass == PASS_SETTLE)
+        refuse_sweep(target, pass, true, error->message);
 }
 
 /* `reread` is NULL in the first two passes. */
@@ -102,19 +134,16 @@ static void send_sweeps(Target *target, RecordPass *pass, const Reread *reread)
         else if (meant != TOPOLOGY_NO_NODE && meant != node)
             return;
     }
-    /* The sweeps of a replayed range are asked for anew, so no earlier cancellation reaches them.
-     */
     const char *mapping = reread != NULL ? reread->plan.mapping : NULL;
-    SweepOrigin origin = {pass->pass, pass->offset,
-                          mapping != NULL ? ((RecordPass *)reread->work.parent)->offset
-                                          : pass->offset};
     if (pass->pass != PASS_FIRST)
         probes_acknowledge(target, pass->work.partition, NULL, pass->offset + 1);
     for (size_t i = 0; i < record->n_sweeps; i++) {
+        if (searches_take(record, record->sweeps[i]))
+            continue;
         if (pass->pass == PASS_SETTLE)
             settle_sweep(target, pass, record->sweeps[i], node);
         else if (mapping == NULL || g_str_equal(mapping, record->sweeps[i]->mapping))
-            sweeps_add(target, record->sweeps[i], origin, node, NULL);
+            sweeps_add(target, record->sweeps[i], origin_of(pass, reread), node, NULL);
     }
 }
 
@@ -143,6 +172,10 @@ static void take_first(Target *target, Partition *partition, int64_t offset, Byt
     for (size_t i = 0; record != NULL && i < record->n_keys; i++)
         actions_count(target, METRIC_KEYS, record->keys[i]->mapping,
                       record->keys[i]->n_key_lengths);
+    for (size_t i = 0; record != NULL && i < record->n_sweeps; i++)
+        if (!searches_take(record, record->sweeps[i]))
+            indexes_learn_from(target, record->sweeps[i]);
+    bool has_spellings = record != NULL && record_has_spellings(record);
     if (record != NULL)
         record_drop_deleted(record);
     partition->next[PASS_FIRST] = offset + 1;
@@ -151,6 +184,15 @@ static void take_first(Target *target, Partition *partition, int64_t offset, Byt
     if (record != NULL) {
         send_keys(target, pass);
         send_sweeps(target, pass, NULL);
+    }
+    /* The shortcut has deleted only the row's own spelling. */
+    if (has_spellings) {
+        RecordPass *whole = record_pass_new(partition, &pass->work, PASS_FIRST, offset,
+                                            record_unpack(bytes, NULL), bytes.len);
+        search(target, whole, NULL);
+        work_end_part(target, &whole->work);
+    } else if (record != NULL) {
+        search(target, pass, NULL);
     }
     Pb__Record__Kind kind = record != NULL ? record->kind : PB__RECORD__KIND__CHANGES;
     /* A tail without a checkpoint cannot know whether history was lost, and sweeps in any case. */
@@ -191,7 +233,7 @@ static void settle_if_ripe(Target *target)
 {
     RecordPass *pass = target->unripe;
     if (pass == NULL || pass->offset >= settle_gate_open(pass->work.partition->gate) ||
-        !deletes_have_room(target, PASS_SETTLE, TOPOLOGY_NO_NODE))
+        !has_room(target, PASS_SETTLE, TOPOLOGY_NO_NODE))
         return;
     Partition *partition = pass->work.partition;
     target->unripe = NULL;
@@ -202,6 +244,7 @@ static void settle_if_ripe(Target *target)
         note_kind(partition, pass->record);
         send_keys(target, pass);
         send_sweeps(target, pass, NULL);
+        search(target, pass, NULL);
         follow_redo(target, pass, NULL);
         if (needs_late_pass(pass))
             late_passes_add_record(target, partition, pass->offset);
@@ -242,19 +285,22 @@ static void send_late(Target *target, RecordPass *pass, const Reread *reread)
     refreshes_take(target, pass, keys);
     deletes_send(target, pass, keys, TOPOLOGY_NO_NODE, false);
     send_sweeps(target, pass, reread);
+    search(target, pass, reread);
 }
 
 static void send_again(Target *target, RecordPass *pass, const Reread *reread)
 {
     const RereadPlan *plan = &reread->plan;
-    if (pass->offset >= plan->keys_from) {
+    bool is_deferred = plan->kind == REREAD_DEFERRED;
+    if (pass->offset >= plan->keys_from && !is_deferred) {
         g_autofree KeyMask *keys = plan->mapping != NULL ? keys_of_mapping(pass, plan->mapping)
                                                          : key_mask_new_full(pass->key_count);
         deletes_feed_blooms(target, pass);
         deletes_send(target, pass, keys, nodes_find_scope(target, plan->scope), false);
     }
-    if (plan->kind != REREAD_MISSED)
+    if (is_deferred ? plan->deferred == PB__DEFERRAL__KIND__SWEEPS : plan->kind != REREAD_MISSED)
         send_sweeps(target, pass, reread);
+    search(target, pass, reread);
     if (plan->kind == REREAD_REWIND && pass->offset >= plan->keys_from)
         follow_redo(target, pass, &plan->scope);
 }
@@ -301,7 +347,7 @@ static void take_reread(Target *target, Reread *reread, int64_t offset, Bytes by
 static bool reread_has_room(const Target *target, const Reread *reread)
 {
     return reread->plan.kind == REREAD_POSITIONS ||
-           deletes_have_room(target, PASS_REREAD, nodes_find_scope(target, reread->plan.scope));
+           has_room(target, PASS_REREAD, nodes_find_scope(target, reread->plan.scope));
 }
 
 void passes_choose_reread(Target *target)
@@ -315,7 +361,7 @@ bool passes_want_record(const Target *target, Pass cursor)
 {
     if (cursor == PASS_REREAD)
         return rereads_current(target) != NULL && reread_has_room(target, rereads_current(target));
-    return cursor == PASS_FIRST ? deletes_have_room(target, PASS_FIRST, TOPOLOGY_NO_NODE)
+    return cursor == PASS_FIRST ? has_room(target, PASS_FIRST, TOPOLOGY_NO_NODE)
                                 : target->unripe == NULL;
 }
 

@@ -6,6 +6,7 @@
 #include "actions.h"
 #include "cachetail/base/message.h"
 #include "cachetail/target/stored.h"
+#include "deferrals.h"
 #include "late_passes.h"
 #include "recoveries.h"
 #include "redis_replicas.h"
@@ -14,6 +15,9 @@
 #include "source_marks.h"
 #include "sweeps.h"
 #include "terms.h"
+
+/* Far less than the hour for which a promoted server keeps its master_replid2 by default. */
+#define SIGHTING_LIFE MINUTE
 
 #define UNVERIFIED (-1)
 /* In place of a routing: since then, some label of the cluster has begun or ended. */
@@ -61,9 +65,16 @@ typedef struct {
     uint64_t probed_arrival; /* the node's; 0 has it probed again at once */
 } NodeWatermark;
 
+/* When a server was last found healthy, in one block. */
+typedef struct {
+    int64_t time;
+    char identity[];
+} ServerSighting;
+
 typedef struct NodeWatermarks {
     GPtrArray *list;
     GHashTable *healthy_identities; /* to the label under which each last was */
+    GHashTable *sightings;          /* from a run_id to its ServerSighting */
     Terms terms;
     bool has_met_redis; /* false only until the very first start has learnt its nodes */
     int64_t verified;
@@ -153,13 +164,14 @@ void probes_follow_topology(Target *target, Partition *partition)
 void probes_take_up(Target *target, Partition *partition, const Pb__Progress *stored)
 {
     NodeWatermarks *marks = partition->watermarks = g_new(NodeWatermarks, 1);
-    *marks = (NodeWatermarks){.list = g_ptr_array_new_with_free_func(node_watermark_free),
-                              .healthy_identities =
-                                  g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-                              .terms = terms_begin(stored, target->random),
-                              .has_met_redis = stored->n_nodes > 0,
-                              .verified = stored->verified,
-                              .late_verified = stored->late_verified};
+    *marks = (NodeWatermarks){
+        .list = g_ptr_array_new_with_free_func(node_watermark_free),
+        .healthy_identities = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+        .sightings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+        .terms = terms_begin(stored, target->random),
+        .has_met_redis = stored->n_nodes > 0,
+        .verified = stored->verified,
+        .late_verified = stored->late_verified};
     for (size_t i = 0; i < stored->n_nodes; i++) {
         const Pb__NodeProgress *node = stored->nodes[i];
         NodeWatermark *mark = add_node(marks, node->label);
@@ -178,6 +190,7 @@ void probes_drop(Partition *partition)
 {
     g_ptr_array_unref(partition->watermarks->list);
     g_hash_table_unref(partition->watermarks->healthy_identities);
+    g_hash_table_unref(partition->watermarks->sightings);
     g_clear_pointer(&partition->watermarks, g_free);
 }
 
@@ -303,6 +316,40 @@ static void sweep_node(Target *target, Partition *partition, NodeWatermark *mark
     recoveries_add(target, partition, scope, reason);
 }
 
+static char *run_of(const char *identity)
+{
+    return g_strndup(identity, strcspn(identity, "/"));
+}
+
+static void note_sighting(const Target *target, Partition *partition, const char *identity)
+{
+    if (g_str_has_prefix(identity, HIDDEN_IDENTITY))
+        return;
+    ServerSighting *sighting = g_malloc(sizeof *sighting + strlen(identity) + 1);
+    sighting->time = target->time.now;
+    memcpy(sighting->identity, identity, strlen(identity) + 1);
+    g_hash_table_insert(partition->watermarks->sightings, run_of(identity), sighting);
+}
+
+/* A master draws a new master_replid when it first feeds a replica or an atomic slot migration. It
+ * has the same data, unless it has been a replica since it was last seen. */
+static void follow_replid(const Target *target, Partition *partition, NodeWatermark *mark,
+                          const ProbeJob *probe)
+{
+    NodeWatermarks *marks = partition->watermarks;
+    const char *identity = probe->job.identity;
+    g_autofree char *run = run_of(identity);
+    const ServerSighting *last = g_hash_table_lookup(marks->sightings, run);
+    if (last == NULL || probe->was_promoted || g_str_equal(last->identity, identity) ||
+        target->time.now > last->time + SIGHTING_LIFE)
+        return;
+    const char *label = g_hash_table_lookup(marks->healthy_identities, last->identity);
+    if (label != NULL)
+        g_hash_table_insert(marks->healthy_identities, g_strdup(identity), g_strdup(label));
+    if (g_str_equal(mark->believed.identity, last->identity))
+        replace_text(&mark->believed.identity, identity);
+}
+
 static void take_healthy(Target *target, Partition *partition, NodeWatermark *mark,
                          const ProbeJob *probe)
 {
@@ -310,6 +357,7 @@ static void take_healthy(Target *target, Partition *partition, NodeWatermark *ma
                           g_str_equal(probe->found != NULL ? probe->found : "", probe->expected);
     char *watermark = probe->replaced ? probe->replacement : probe->found;
     believe(partition, mark, (ServerMark){probe->job.identity, watermark, nodes_routing(target)});
+    note_sighting(target, partition, probe->job.identity);
     /* After a surprise nothing was written, so that is still to do. */
     if (!is_as_expected) {
         mark->probed_arrival = 0;
@@ -400,6 +448,7 @@ static void finish_probe(Target *target, Job *job)
                                                        : job->error);
         if (job->error == NULL && job->node->state != NODE_RETIRED) {
             redis_replicas_take(target, job->node, mark->probed_mark, &probe->replication);
+            follow_replid(target, partition, mark, probe);
             judge(target, partition, mark, probe);
         }
     }
@@ -421,6 +470,7 @@ static char *next_watermark(const Target *target, const Partition *partition, co
 {
     int64_t settled = partition_settled(partition);
     int64_t sweeps_from = partition->number == 0 ? sweeps_lowest_offset(target, node) : NEVER;
+    sweeps_from = MIN(sweeps_from, deferrals_lowest(partition));
     int64_t owed_from = replicas_lowest(target, partition, NEVER);
     /* A term that is not stored yet would be unknown after a crash. */
     const Terms *terms = &partition->watermarks->terms;
@@ -436,7 +486,7 @@ static char *next_watermark(const Target *target, const Partition *partition, co
 /* Rises when a watermark may have more to say though the settled offset has not moved. */
 static int64_t other_words_version(const Target *target, const Partition *partition)
 {
-    return partition->repayments_ended +
+    return partition->repayments_ended + deferrals_version(partition) +
            (partition->number == 0 ? (int64_t)sweeps_version(target) : 0);
 }
 

@@ -217,6 +217,24 @@ static bool check_sweeps(Proof *proof, const Pb__SweepSet *sweeps, int64_t end)
     return is_clear;
 }
 
+static bool check_deferrals(Proof *proof, const Pb__Progress *progress, int64_t end)
+{
+    bool is_clear = true;
+    for (size_t i = 0; i < progress->n_deferrals; i++) {
+        const Pb__Deferral *deferral = progress->deferrals[i];
+        if (deferral->from >= end || !counts(proof, deferral->mapping))
+            continue;
+        is_clear = false;
+        hold_back(proof, deferral->mapping);
+        if (deferral->kind == PB__DEFERRAL__KIND__SWEEPS)
+            note_pending(proof, "a sweep of \"%s\" is still running", deferral->mapping);
+        else
+            note_pending(proof, "changes of \"%s\" wait for its index (see `cachetail status`)",
+                         deferral->mapping);
+    }
+    return is_clear;
+}
+
 static bool check_replicas(Proof *proof, const Pb__Progress *progress, int64_t end)
 {
     bool is_clear = true;
@@ -264,7 +282,8 @@ static bool check_redis_replicas(Proof *proof, const Pb__Replicated *replicated,
     size_t said = proof->pending->len;
     bool is_clear = theirs != NULL && check_passes(proof, theirs, end) &&
                     check_delay(proof, theirs, end) && check_sweeps(proof, theirs->sweeps, end) &&
-                    check_replicas(proof, theirs, end) && count_letters(proof, theirs) == 0;
+                    check_deferrals(proof, theirs, end) && check_replicas(proof, theirs, end) &&
+                    count_letters(proof, theirs) == 0;
     g_string_truncate(proof->pending, said);
     if (!is_clear && replicated->slowest[0] == '\0')
         note_pending(proof, "a Redis node has yet to say whether it has replicas");
@@ -306,6 +325,7 @@ void proof_take(Proof *proof, const Pb__Progress *progress, Instant time)
     else
         hold_back(proof, "");
     is_clear &= check_sweeps(proof, progress->sweeps, end);
+    is_clear &= check_deferrals(proof, progress, end);
     uint64_t letters = count_letters(proof, progress);
     proof->letters += letters;
     proof->is_done[partition] =

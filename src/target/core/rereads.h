@@ -5,12 +5,15 @@
 #include "nodes.h"
 #include "work.h"
 
+#include "progress.pb-c.h"
+
 typedef enum {
     REREAD_MISSED,    /* the keys that a node did not get */
     REREAD_REFUSED,   /* one mapping's keys and sweeps, which Redis refused */
     REREAD_REWIND,    /* the keys and sweeps that a node has lost */
     REREAD_CATCH_UP,  /* keys and sweeps, for a replica that was left out */
     REREAD_LATE,      /* keys and sweeps, for a late pass */
+    REREAD_DEFERRED,  /* what was deferred of one mapping */
     REREAD_POSITIONS, /* only the positions, for such a replica */
 } RereadKind;
 
@@ -22,7 +25,8 @@ typedef struct {
     int64_t to;
     int64_t keys_from; /* the keys of earlier records are left out */
     NodeScope scope;
-    char *mapping;  /* REREAD_REFUSED */
+    char *mapping; /* REREAD_REFUSED and REREAD_DEFERRED */
+    Pb__Deferral__Kind deferred;
     size_t replica; /* REREAD_CATCH_UP and REREAD_POSITIONS */
     /* Or NULL. Called once all its records have had their pass, unless its partition is dropped. */
     void (*on_end)(Target *target, const Reread *reread);

@@ -8,15 +8,18 @@
  *
  * A migration may stay open for days. Its keys move only one way, so for such a slot the guards and
  * keys are then listed again on the node that it is leaving for, and the scan closes once more.
- * Keys are always deleted through the node itself, which redirects. */
+ * Keys are always deleted through the node itself, which redirects.
+ *
+ * A node has one scan at a time, until sweep_rate slows that down. It then keeps only the mappings
+ * that have many keys, and another scan may begin for the rest. */
 #include "scan.h"
 
 #include "actions.h"
 #include "cachetail/base/pacer.h"
-#include "cachetail/base/prefix_index.h"
 #include "cachetail/mapping/glob.h"
 #include "cachetail/redis/guard.h"
 #include "dead_letters.h"
+#include "sweep_finder.h"
 
 #define BATCHES_PER_SECOND 20
 #define LARGEST_BATCH 1000
@@ -27,6 +30,10 @@
 #define ALLOWANCE (4 * SECOND)
 #define LEAST_REST (20 * MILLISECOND)
 #define LONGEST_REST (10 * SECOND)
+/* A scan is slow once it has waited this long for sweep_rate. */
+#define SLOW_AFTER (250 * MILLISECOND)
+/* It then lets go of a mapping whose keys are under this share of another's. */
+#define FEW_ONE_IN 10
 #define LONGEST_PROBLEM 300
 
 typedef enum {
@@ -52,17 +59,21 @@ typedef struct {
     ScanPhase phase;
     int64_t sent_at; /* of the job that is out, or NEVER */
     int64_t began_at;
-    int64_t busy;    /* how long it has waited for pages */
-    bool is_partial; /* it does not count for some sweep */
-    bool is_paced;   /* the next batch has been counted against sweep_rate */
+    int64_t busy;     /* how long it has waited for pages */
+    bool is_partial;  /* it does not count for some sweep */
+    bool is_paced;    /* the next batch has been counted against sweep_rate */
+    int64_t due_at;   /* for its next step */
+    int64_t own_pace; /* as ScanCommon's, for its share of sweep_rate */
+    int64_t waited;   /* for sweep_rate */
 
     /* From its opening */
     uint64_t number;
     char *identity;
     ClusterHolding holding;
     GPtrArray *sweeps;
-    PrefixIndex *index; /* of those whose keys have to be listed */
-    GString *pattern;   /* for them all; empty if there are none */
+    GHashTable *lanes;   /* from the SweepLanes that it serves to how many keys it has found */
+    SweepFinder *finder; /* of those whose keys have to be listed */
+    GString *pattern;    /* for them all; empty if there are none */
     bool has_guards;
     GHashTable *former_rings; /* from their texts to a Topology, or NULL */
 
@@ -82,11 +93,11 @@ typedef struct {
 } Scan;
 
 typedef struct NodeScans {
-    Scan *scan; /* or NULL */
+    GQueue running; /* of Scan; all but the last are slow */
     /* The queue's version and the routing with which it last needed no scan */
     uint64_t idle_version;
     uint64_t idle_routing;
-    int64_t due_at;
+    int64_t due_at;    /* for the next to begin */
     int64_t rested_at; /* when the scans so far will have been paid for */
     Backoff backoff;
     char problem[LONGEST_PROBLEM * 2];
@@ -111,7 +122,7 @@ static void retry_later(Target *target, Scan *scan, const char *problem)
 {
     NodeScans *scans = scan->node->scans;
     show_problem(target, scan, problem);
-    scans->due_at = target->time.now + backoff_draw(&scans->backoff, target->random);
+    scan->due_at = target->time.now + backoff_draw(&scans->backoff, target->random);
 }
 
 /* For what Redis refuses and no letter can name. The scan goes on for the other sweeps. */
@@ -132,7 +143,7 @@ static void note_success(Scan *scan)
 
 const char *scans_problem(const ScanCommon *common, const Node *node)
 {
-    if (!sweep_queue_needs_scan(common->queue, &node->units))
+    if (!sweep_queue_needs_scan(common->queue, &node->units, NULL))
         return NULL;
     if (node->scans != NULL && node->scans->problem[0] != '\0')
         return node->scans->problem;
@@ -149,9 +160,25 @@ static bool is_in_scope(const Target *target, const Scan *scan, Bytes key)
                                          : slot_set_has(&scan->holding.owned, slot_of(key));
 }
 
+static bool serves(const Scan *scan, const PendingSweep *sweep)
+{
+    return !sweep->has_left && g_hash_table_contains(scan->lanes, sweep->lane);
+}
+
+static size_t count_found(const Scan *scan, const SweepLane *lane)
+{
+    return GPOINTER_TO_SIZE(g_hash_table_lookup(scan->lanes, lane));
+}
+
+static void note_found(Scan *scan, const PendingSweep *sweep, size_t count)
+{
+    g_hash_table_insert(scan->lanes, sweep->lane,
+                        GSIZE_TO_POINTER(count_found(scan, sweep->lane) + count));
+}
+
 static bool takes(Scan *scan, const PendingSweep *sweep, Bytes key)
 {
-    if (!key_owner_owns(sweep->keys, key))
+    if (!serves(scan, sweep) || !key_owner_owns(sweep->keys, key))
         return false;
     const char *text = sweep->keys->sweep->former_ring;
     if (text[0] == '\0')
@@ -180,13 +207,13 @@ static void match_hash(Scan *scan, PendingSweep *sweep, Bytes hash)
 
 static void match_key(Scan *scan, Bytes key)
 {
-    for (PrefixSearch search = {.index = scan->index, .key = key}; prefix_index_next(&search);) {
-        PendingSweep *sweep = search.value;
-        if (sweep->has_left)
-            continue;
-        sweep->scanned++;
+    const GPtrArray *candidates = sweep_finder_find(scan->finder, key);
+    for (size_t i = 0; i < candidates->len; i++) {
+        PendingSweep *sweep = candidates->pdata[i];
+        sweep->scanned += serves(scan, sweep);
         if (!takes(scan, sweep, key))
             continue;
+        note_found(scan, sweep, 1);
         if (sweep->keys->field == NULL) {
             add_match(scan->doomed, sweep, (Invalidation){.key = key, .alone = true});
             return;
@@ -199,11 +226,12 @@ static void match_guard(Scan *scan, Bytes guard)
 {
     Bytes keys[2];
     for (size_t i = guard_keys(guard, keys); i-- > 0;) {
-        PrefixSearch search = {.index = scan->index, .key = keys[i]};
-        while (prefix_index_next(&search)) {
-            const PendingSweep *sweep = search.value;
-            if (sweep->has_left || sweep->keys->field != NULL || !takes(scan, sweep, keys[i]))
+        const GPtrArray *candidates = sweep_finder_find(scan->finder, keys[i]);
+        for (size_t j = 0; j < candidates->len; j++) {
+            const PendingSweep *sweep = candidates->pdata[j];
+            if (sweep->keys->field != NULL || !takes(scan, sweep, keys[i]))
                 continue;
+            note_found(scan, sweep, 1);
             add_match(scan->doomed, NULL, (Invalidation){.key = guard, .alone = true});
             return;
         }
@@ -218,11 +246,12 @@ static void plan_pattern(Scan *scan)
     Bytes common = {0};
     for (size_t i = 0; i < scan->sweeps->len; i++) {
         PendingSweep *sweep = scan->sweeps->pdata[i];
+        note_found(scan, sweep, 0);
         if (shape_is_exact(sweep->keys->key))
             continue;
         last = sweep->keys;
         Bytes prefix = shape_prefix(last->key);
-        prefix_index_add(scan->index, prefix, sweep);
+        sweep_finder_add(scan->finder, sweep);
         scan->has_guards |= last->field == NULL;
         size_t shared = count++ == 0 ? prefix.len : 0;
         while (shared < MIN(common.len, prefix.len) && common.data[shared] == prefix.data[shared])
@@ -266,21 +295,22 @@ static void finish_scan(Target *target, Work *work)
 {
     Scan *scan = (Scan *)work;
     NodeScans *scans = scan->node->scans;
-    if (scans->scan == scan) {
+    if (g_queue_remove(&scans->running, scan)) {
         int64_t now = target->time.now;
         if (scan->phase == SCAN_COMPLETE)
-            sweep_queue_end_scan(scan->common->queue, &scan->whole, scan->number);
+            sweep_queue_end_scan(scan->common->queue, &scan->whole, scan->lanes, scan->number);
         scans->rested_at =
             MAX(scans->rested_at, scan->began_at - ALLOWANCE) + scan->busy * BUSY_ONE_IN;
         scans->rested_at = MIN(scans->rested_at, now + LONGEST_REST);
         scans->due_at = MAX(scans->rested_at, now + (scan->is_partial ? SECOND : LEAST_REST));
-        scans->scan = NULL;
+        scans->idle_version = 0;
     }
     node_unref(scan->node);
     g_free(scan->identity);
     g_hash_table_unref(scan->former_rings);
     g_clear_pointer(&scan->sweeps, g_ptr_array_unref);
-    prefix_index_free(scan->index);
+    g_hash_table_unref(scan->lanes);
+    sweep_finder_free(scan->finder);
     g_string_free(scan->pattern, true);
     g_free(scan->page);
     g_free(scan->field_page);
@@ -304,8 +334,8 @@ void scans_abandon(Target *target, Node *node)
 {
     if (node->scans == NULL)
         return;
-    if (node->scans->scan != NULL)
-        end_scan(target, node->scans->scan, SCAN_ABANDONED);
+    for (Scan *scan; (scan = g_queue_pop_head(&node->scans->running)) != NULL;)
+        end_scan(target, scan, SCAN_ABANDONED);
     *node->scans = (NodeScans){0};
 }
 
@@ -333,6 +363,19 @@ static void run_job(Target *target, Scan *scan, Job *job)
 
 /* ---- Opening and closing ---- */
 
+/* The SweepLanes that the node's scans serve, as keys. */
+static GHashTable *find_busy_lanes(const Node *node)
+{
+    GHashTable *busy = g_hash_table_new(NULL, NULL);
+    for (const GList *link = node->scans->running.head; link != NULL; link = link->next) {
+        GHashTableIter each;
+        g_hash_table_iter_init(&each, ((Scan *)link->data)->lanes);
+        for (void *lane; g_hash_table_iter_next(&each, &lane, NULL);)
+            g_hash_table_add(busy, lane);
+    }
+    return busy;
+}
+
 static void open_scan(Target *target, Scan *scan, InspectJob *job)
 {
     scan->identity = g_steal_pointer(&job->job.identity);
@@ -341,7 +384,9 @@ static void open_scan(Target *target, Scan *scan, InspectJob *job)
         scan->holding = (ClusterHolding){.owned = scan->node->units};
     else if (memcmp(&scan->holding.owned, &scan->node->units, sizeof(SlotSet)) != 0)
         nodes_look_again(target);
-    scan->sweeps = sweep_queue_begin_scan(scan->common->queue, &scan->holding.owned, &scan->number);
+    g_autoptr(GHashTable) busy = find_busy_lanes(scan->node);
+    scan->sweeps =
+        sweep_queue_begin_scan(scan->common->queue, &scan->holding.owned, busy, &scan->number);
     plan_pattern(scan);
     begin_listing(target, scan, NO_SLOT);
 }
@@ -417,6 +462,8 @@ static void take_fields(Scan *scan, ListJob *job)
     g_free(scan->field_page);
     const ScanPage *page = scan->field_page = g_steal_pointer(&job->page);
     hash.sweep->scanned += page->count;
+    if (serves(scan, hash.sweep))
+        note_found(scan, hash.sweep, page->count);
     for (size_t i = 0; i < page->count; i++)
         if (shape_fits(hash.sweep->keys->field, page->names[i]))
             add_match(scan->doomed, hash.sweep,
@@ -586,15 +633,45 @@ static void finish_removal(Target *target, Job *base)
     g_free(job->refusal);
 }
 
+static void let_go_of_the_few(Scan *scan)
+{
+    size_t most = 0;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, scan->lanes);
+    for (void *found; g_hash_table_iter_next(&each, NULL, &found);)
+        most = MAX(most, GPOINTER_TO_SIZE(found));
+    g_hash_table_iter_init(&each, scan->lanes);
+    for (void *found; g_hash_table_iter_next(&each, NULL, &found);) {
+        if (GPOINTER_TO_SIZE(found) * FEW_ONE_IN < most) {
+            g_hash_table_iter_remove(&each);
+            scan->node->scans->idle_version = 0;
+        }
+    }
+}
+
+/* One that has used less than its share goes ahead of the batches that others have reserved. */
+static void pace(Target *target, Scan *scan, size_t count)
+{
+    int64_t rate = target->config->sweep_rate, now = target->time.now;
+    size_t sharers = nodes_count(target) * scan->node->scans->running.length;
+    scan->own_pace =
+        MAX(scan->own_pace, now - SLOW_AFTER) + (int64_t)(count * sharers) * SECOND / rate;
+    scan->due_at = pace_reserve(&scan->common->pace, now, rate, count);
+    if (scan->node->scans->running.length > 1)
+        scan->due_at = MIN(scan->due_at, scan->own_pace);
+    scan->waited += MAX(scan->due_at - now, 0);
+    if (scan->waited >= SLOW_AFTER)
+        let_go_of_the_few(scan);
+}
+
 /* Sends the last of the doomed, which stay there until the job is back. */
 static void remove_batch(Target *target, Scan *scan)
 {
     int64_t rate = target->config->sweep_rate;
     size_t count = MIN(scan->doomed->len, CLAMP(rate / BATCHES_PER_SECOND, 1, LARGEST_BATCH));
     if (!scan->is_paced)
-        scan->node->scans->due_at =
-            pace_reserve(&scan->common->pace, target->time.now, rate, count);
-    scan->is_paced = !is_due(target, scan->node->scans->due_at);
+        pace(target, scan, count);
+    scan->is_paced = !is_due(target, scan->due_at);
     if (scan->is_paced)
         return;
     RemoveJob *job = job_new(sizeof *job, JOB_REMOVE, finish_removal, scan);
@@ -609,20 +686,20 @@ static void remove_batch(Target *target, Scan *scan)
 
 /* ---- The next step ---- */
 
-/* Forgets what was found for sweeps that have left since. False if they all have. */
+/* Forgets what was found for sweeps that it no longer serves. False if it serves none. */
 static bool has_sweeps_left(Scan *scan)
 {
     unsigned kept = 0;
     for (size_t i = 0; i < scan->doomed->len; i++) {
         ScanMatch match = g_array_index(scan->doomed, ScanMatch, i);
-        if (match.sweep == NULL || !match.sweep->has_left)
+        if (match.sweep == NULL || serves(scan, match.sweep))
             g_array_index(scan->doomed, ScanMatch, kept++) = match;
     }
     g_array_set_size(scan->doomed, kept);
-    while (scan->hashes->len > 0 && last_of(scan->hashes)->sweep->has_left)
+    while (scan->hashes->len > 0 && !serves(scan, last_of(scan->hashes)->sweep))
         end_hash(scan);
     for (size_t i = 0; i < scan->sweeps->len; i++)
-        if (!((const PendingSweep *)scan->sweeps->pdata[i])->has_left)
+        if (serves(scan, scan->sweeps->pdata[i]))
             return true;
     return false;
 }
@@ -646,7 +723,9 @@ static Scan *scan_new(Target *target, ScanCommon *common, Node *node)
                    .node = node_ref(node),
                    .sent_at = NEVER,
                    .began_at = target->time.now,
-                   .index = prefix_index_new(),
+                   .own_pace = target->time.now,
+                   .lanes = g_hash_table_new(NULL, NULL),
+                   .finder = sweep_finder_new(target->filings),
                    .pattern = g_string_new(NULL),
                    .former_rings = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
                                                          (GDestroyNotify)topology_unref),
@@ -663,11 +742,13 @@ static bool needs_scan(const Target *target, const ScanCommon *common, const Nod
     uint64_t version = sweep_queue_version(common->queue);
     if (scans->idle_version == version && scans->idle_routing == nodes_routing(target))
         return false;
-    if (sweep_queue_needs_scan(common->queue, &node->units))
+    g_autoptr(GHashTable) busy = find_busy_lanes(node);
+    if (sweep_queue_needs_scan(common->queue, &node->units, busy))
         return true;
     scans->idle_version = version;
     scans->idle_routing = nodes_routing(target);
-    scans->problem[0] = '\0';
+    if (scans->running.length == 0)
+        scans->problem[0] = '\0';
     return false;
 }
 
@@ -677,12 +758,15 @@ void scans_tend(Target *target, ScanCommon *common, Node *node)
         node->scans = g_new0(NodeScans, 1);
     NodeScans *scans = node->scans;
     bool may_work = !common->is_paused && node_is_up(node) && dead_letters_have_room(target);
-    bool has_work =
-        scans->scan != NULL || (needs_scan(target, common, node) && common->knows_controls);
-    if (!may_work || !has_work || !is_due(target, scans->due_at))
-        return;
-    if (scans->scan == NULL)
-        scans->scan = scan_new(target, common, node);
-    if (!is_over(scans->scan) && scans->scan->sent_at == NEVER)
-        step(target, scans->scan);
+    for (const GList *link = scans->running.head; may_work && link != NULL; link = link->next) {
+        Scan *scan = link->data;
+        if (!is_over(scan) && scan->sent_at == NEVER && is_due(target, scan->due_at))
+            step(target, scan);
+    }
+    const Scan *last = g_queue_peek_tail(&scans->running);
+    if ((last == NULL || last->waited >= SLOW_AFTER) && needs_scan(target, common, node) &&
+        common->knows_controls && may_work && is_due(target, scans->due_at)) {
+        g_queue_push_tail(&scans->running, scan_new(target, common, node));
+        step(target, scans->running.tail->data);
+    }
 }

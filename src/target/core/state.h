@@ -5,6 +5,8 @@
  * ownership.c    takes partitions up, saves their progress, and drops them
  * passes.c       reads records for the first pass, the settle pass and rereads
  * replays.c      replays dead letters
+ * searches.c     turns changes into exact deletes, by the indexes
+ * indexes.c      keeps those whole; key_index.c holds one
  * refreshes.c    has keys refreshed, and deletes those that were not
  * deletes.c      sends keys to their nodes, retries, and gives up
  * probes.c       checks and advances the watermarks; watermark.c judges what it finds
@@ -12,7 +14,8 @@
  * replicas.c     applies records again for MySQL replicas that were left out
  * late_passes.c  applies them again after each further delay of `settle`
  * sweeps.c       keeps the pending sweeps, in sweep_queue.c, and obeys the operator
- * scan.c         scans one node for them
+ * scan.c         scans one node for them; sweep_finder.c says which a key may be for
+ * deferrals.c    the ranges of the journal that wait for an index
  * recoveries.c   calls for a sweep where records or deletes are lost
  * rereads.c      the ranges of the journal that are to be read again
  * record_pass.c  one pass over one record
@@ -34,6 +37,9 @@
 /* The bytes of records that may wait for one node in one pass, and for their dead letters. */
 #define QUEUE_LIMIT (1 << 20)
 
+/* How long a node with a full queue may be silent before the passes go on without it. */
+#define STALL (300 * MILLISECOND)
+
 typedef struct Partition Partition;
 
 struct Target {
@@ -46,6 +52,7 @@ struct Target {
     unsigned partition_count;
     Partition **partitions; /* NULL where it is not ours */
     Visibility *visibility;
+    GPtrArray *filings; /* of every template */
     GQueue finished_work;
     uint64_t progresses_set_aside; /* by redis_replicas.c */
 
@@ -57,6 +64,7 @@ struct Target {
     struct Sweeps *sweeps; /* while partition 0 is running */
     bool *left_out;        /* replicas.c: for each MySQL replica */
     bool *logged_as_left_out;
+    struct Indexes *indexes;
     struct Refreshes *refreshes;
     struct Replays *replays;
     struct RecordPass *unripe; /* passes.c: read for the settle pass, and waiting for its gate */

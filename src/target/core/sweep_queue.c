@@ -5,9 +5,10 @@
 #include "cachetail/base/prefix_index.h"
 #include "cachetail/mapping/sweep.h"
 
-/* Both keep what is saved well under the journal's limit, and the memory to a few megabytes. */
-#define SWEEP_LIMIT 4096
-#define BYTE_LIMIT 700000
+/* A sweep that is larger when packed counts as several. */
+#define USUAL_SIZE 256
+/* A progress may hold an earlier one, and both must be well under the journal's limit. */
+#define BYTES_SAVED 300000
 #define SWEEP_OVERHEAD 64
 #define ERRORS_SAVED 100
 
@@ -17,15 +18,23 @@ typedef struct {
     SlotSet units;
 } ScannedUnits;
 
+struct SweepLane {
+    GArray *scanned; /* of ScannedUnits; each unit is in one */
+    uint64_t oldest; /* as ask_lanes() has left it */
+};
+
 struct SweepQueue {
     GPtrArray *sweeps;    /* oldest first */
     GHashTable *by_shape; /* the same, by shape and node */
     size_t size;
+    size_t limit;
+    int64_t oldest;
     size_t slack; /* by how much the limits are stretched, since merging did not help */
     uint64_t last_id;
     uint64_t version;
     uint64_t next_scan;
-    GArray *scanned; /* of ScannedUnits; each unit is in one */
+    unsigned unit_count;
+    GHashTable *lanes; /* by the mapping's name */
     SweepObserver *observer;
     void *observer_data;
 };
@@ -61,8 +70,27 @@ int64_t pending_sweep_offset(const PendingSweep *sweep)
     return MIN(sweep->first.settle_offset, sweep->later.settle_offset);
 }
 
-SweepQueue *sweep_queue_new(unsigned unit_count, uint64_t last_id, SweepObserver *observer,
-                            void *data)
+static void lane_free(void *lane)
+{
+    g_array_unref(((SweepLane *)lane)->scanned);
+    g_free(lane);
+}
+
+static SweepLane *lane_of(SweepQueue *queue, const char *mapping)
+{
+    SweepLane *lane = g_hash_table_lookup(queue->lanes, mapping);
+    if (lane != NULL)
+        return lane;
+    lane = g_new0(SweepLane, 1);
+    lane->scanned = g_array_new(false, false, sizeof(ScannedUnits));
+    ScannedUnits never = {.units = slot_set_first(queue->unit_count)};
+    g_array_append_val(lane->scanned, never);
+    g_hash_table_insert(queue->lanes, g_strdup(mapping), lane);
+    return lane;
+}
+
+SweepQueue *sweep_queue_new(unsigned unit_count, size_t limit, uint64_t last_id,
+                            SweepObserver *observer, void *data)
 {
     SweepQueue *queue = g_new(SweepQueue, 1);
     *queue = (SweepQueue){
@@ -70,12 +98,13 @@ SweepQueue *sweep_queue_new(unsigned unit_count, uint64_t last_id, SweepObserver
         .by_shape = g_hash_table_new_full(hash_shape, have_same_shape, pending_sweep_unref, NULL),
         .last_id = last_id,
         .next_scan = 1,
-        .scanned = g_array_new(false, false, sizeof(ScannedUnits)),
+        .limit = limit,
+        .oldest = NEVER,
+        .unit_count = unit_count,
+        .lanes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, lane_free),
         .observer = observer,
         .observer_data = data,
     };
-    ScannedUnits never = {.units = slot_set_first(unit_count)};
-    g_array_append_val(queue->scanned, never);
     return queue;
 }
 
@@ -83,7 +112,7 @@ void sweep_queue_free(SweepQueue *queue)
 {
     g_ptr_array_unref(queue->sweeps);
     g_hash_table_unref(queue->by_shape);
-    g_array_unref(queue->scanned);
+    g_hash_table_unref(queue->lanes);
     g_free(queue);
 }
 
@@ -99,10 +128,7 @@ static PendingSweep *sweep_at(const SweepQueue *queue, size_t index)
 
 int64_t sweep_queue_oldest(const SweepQueue *queue)
 {
-    int64_t oldest = queue->sweeps->len > 0 ? NEVER : 0;
-    for (size_t i = 0; i < queue->sweeps->len; i++)
-        oldest = MIN(oldest, sweep_at(queue, i)->since);
-    return oldest;
+    return queue->sweeps->len > 0 ? queue->oldest : 0;
 }
 
 uint64_t sweep_queue_version(const SweepQueue *queue)
@@ -116,6 +142,7 @@ uint64_t sweep_queue_version(const SweepQueue *queue)
 static void tidy(SweepQueue *queue)
 {
     unsigned kept = 0;
+    queue->oldest = NEVER;
     for (size_t i = 0; i < queue->sweeps->len; i++) {
         PendingSweep *sweep = sweep_at(queue, i);
         if (sweep->has_left) {
@@ -124,6 +151,7 @@ static void tidy(SweepQueue *queue)
             g_hash_table_remove(queue->by_shape, sweep);
         } else {
             queue->sweeps->pdata[kept++] = sweep;
+            queue->oldest = MIN(queue->oldest, sweep->since);
         }
     }
     g_ptr_array_set_size(queue->sweeps, (int)kept);
@@ -155,6 +183,7 @@ static PendingSweep *insert(SweepQueue *queue, KeyOwner *keys, const Pb__Pending
     PendingSweep *sweep = g_rc_box_new(PendingSweep);
     *sweep = (PendingSweep){
         .keys = keys,
+        .lane = lane_of(queue, keys->sweep->mapping),
         .node = request->node[0] != '\0' ? g_strdup(request->node) : NULL,
         .units = g_memdup2(request->slots.data, request->slots.len),
         .id = request->id != 0 ? request->id : ++queue->last_id,
@@ -167,6 +196,7 @@ static PendingSweep *insert(SweepQueue *queue, KeyOwner *keys, const Pb__Pending
         .deleted = request->deleted,
     };
     queue->size += sweep->size;
+    queue->oldest = MIN(queue->oldest, sweep->since);
     g_ptr_array_add(queue->sweeps, sweep);
     g_hash_table_add(queue->by_shape, sweep);
     queue->observer(queue->observer_data, sweep, request->id != 0 ? "goes on" : "begins");
@@ -217,7 +247,7 @@ static Pb__PendingSweep describe(const PendingSweep *sweep)
 void sweep_queue_cancel(SweepQueue *queue, GHashTable *controls, const char *journal_id)
 {
     bool any = false;
-    for (size_t i = 0; i < queue->sweeps->len; i++) {
+    for (size_t i = 0; g_hash_table_size(controls) > 0 && i < queue->sweeps->len; i++) {
         Pb__PendingSweep message = describe(sweep_at(queue, i));
         if (sweep_controls_cancelled(controls, journal_id, &message)) {
             end_sweep(queue, sweep_at(queue, i), "is cancelled");
@@ -228,12 +258,57 @@ void sweep_queue_cancel(SweepQueue *queue, GHashTable *controls, const char *jou
         tidy(queue);
 }
 
+/* They are the oldest, so one that has been saved stays so, and its record may go. */
+static size_t count_saved(const SweepQueue *queue)
+{
+    size_t count = 0;
+    for (size_t size = 0;
+         count < queue->sweeps->len && (size += sweep_at(queue, count)->size) <= BYTES_SAVED;)
+        count++;
+    return count;
+}
+
+int64_t sweep_queue_lowest_unsaved(const SweepQueue *queue)
+{
+    int64_t lowest = NEVER;
+    for (size_t i = count_saved(queue); i < queue->sweeps->len; i++)
+        lowest = MIN(lowest, pending_sweep_offset(sweep_at(queue, i)));
+    return lowest;
+}
+
+static void save_deferrals(const SweepQueue *queue, size_t first, GString *progress)
+{
+    g_autoptr(GHashTable) by_lane = g_hash_table_new(NULL, NULL);
+    g_autoptr(GPtrArray) ranges = g_ptr_array_new_with_free_func(g_free);
+    for (size_t i = first; i < queue->sweeps->len; i++) {
+        const PendingSweep *sweep = sweep_at(queue, i);
+        if (pending_sweep_offset(sweep) == NEVER)
+            continue;
+        Pb__Deferral *range = g_hash_table_lookup(by_lane, sweep->lane);
+        if (range == NULL) {
+            pb__deferral__init(range = g_new(Pb__Deferral, 1));
+            range->mapping = sweep->keys->sweep->mapping;
+            range->from = NEVER;
+            g_hash_table_insert(by_lane, sweep->lane, range);
+            g_ptr_array_add(ranges, range);
+        }
+        range->from = MIN(range->from, pending_sweep_offset(sweep));
+        range->to = MAX(range->to, sweep->last_offset + 1);
+    }
+    Pb__Progress piece = PB__PROGRESS__INIT;
+    piece.deferrals = (Pb__Deferral **)ranges->pdata;
+    piece.n_deferrals = ranges->len;
+    message_append(progress, &piece.base);
+}
+
 void sweep_queue_save(const SweepQueue *queue, bool paused, const char *error, GString *progress)
 {
     Pb__SweepSet set = PB__SWEEP_SET__INIT;
     set.last_id = queue->last_id;
     set.paused = paused;
-    set.n_pending = queue->sweeps->len;
+    set.n_pending = count_saved(queue);
+    set.unlisted = queue->sweeps->len - set.n_pending;
+    save_deferrals(queue, set.n_pending, progress);
     g_autofree Pb__PendingSweep *messages = g_new(Pb__PendingSweep, set.n_pending);
     g_autofree Pb__PendingSweep **pointers = g_new(Pb__PendingSweep *, set.n_pending);
     set.pending = pointers;
@@ -250,15 +325,14 @@ void sweep_queue_save(const SweepQueue *queue, bool paused, const char *error, G
 
 /* ---- Merging ---- */
 
-/* How full it is, where SWEEP_LIMIT is full by either measure. */
 static size_t fullness(const SweepQueue *queue)
 {
-    return MAX(queue->sweeps->len, queue->size * SWEEP_LIMIT / BYTE_LIMIT);
+    return MAX(queue->sweeps->len, queue->size / USUAL_SIZE);
 }
 
 bool sweep_queue_overflows(const SweepQueue *queue)
 {
-    return fullness(queue) > SWEEP_LIMIT + queue->slack;
+    return fullness(queue) > queue->limit + queue->slack;
 }
 
 /* A broad sweep, and those that it could replace. */
@@ -315,7 +389,7 @@ void sweep_queue_merge(SweepQueue *queue, GPtrArray *broad)
         offer(index, sweep_at(queue, i));
     if (broad->len > 1)
         qsort(candidates, broad->len, sizeof *candidates, most_covering_first);
-    const size_t comfortable = SWEEP_LIMIT * 3 / 4;
+    const size_t comfortable = queue->limit * 3 / 4;
     for (size_t i = 0; i < broad->len; i++) {
         if (fullness(queue) > comfortable && candidates[i].covered.length > 1)
             replace_covered(queue, &candidates[i]);
@@ -327,42 +401,59 @@ void sweep_queue_merge(SweepQueue *queue, GPtrArray *broad)
 /* ---- Scans ---- */
 
 /* The oldest of the latest scans that the sweep's units among these have had. */
-static uint64_t oldest_scan(const SweepQueue *queue, const SlotSet *own, const SlotSet *units)
+static uint64_t oldest_scan(const SweepLane *lane, const SlotSet *own, const SlotSet *units)
 {
     SlotSet both = *units;
     if (own != NULL)
         slot_set_intersect(&both, own);
     uint64_t oldest = UINT64_MAX;
-    for (size_t i = slot_set_is_empty(&both) ? 0 : queue->scanned->len; i-- > 0;) {
-        const ScannedUnits *group = &g_array_index(queue->scanned, ScannedUnits, i);
+    for (size_t i = slot_set_is_empty(&both) ? 0 : lane->scanned->len; i-- > 0;) {
+        const ScannedUnits *group = &g_array_index(lane->scanned, ScannedUnits, i);
         if (group->scan < oldest && slot_set_overlaps(&group->units, &both))
             oldest = group->scan;
     }
     return oldest;
 }
 
-/* The same for each sweep in turn. Most are for all units, and share the answer `common`. */
-static uint64_t scan_had(const SweepQueue *queue, const PendingSweep *sweep, const SlotSet *units,
-                         uint64_t common)
+/* Most sweeps are for all units, and share their lane's answer. */
+static void ask_lanes(const SweepQueue *queue, const SlotSet *units)
 {
-    return sweep->units != NULL ? oldest_scan(queue, sweep->units, units) : common;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, queue->lanes);
+    for (void *lane; g_hash_table_iter_next(&each, NULL, &lane);)
+        ((SweepLane *)lane)->oldest = oldest_scan(lane, NULL, units);
 }
 
-bool sweep_queue_needs_scan(const SweepQueue *queue, const SlotSet *units)
+/* After ask_lanes(). */
+static uint64_t scan_had(const PendingSweep *sweep, const SlotSet *units)
 {
-    uint64_t common = oldest_scan(queue, NULL, units);
-    for (size_t i = 0; i < queue->sweeps->len; i++)
-        if (scan_had(queue, sweep_at(queue, i), units, common) < sweep_at(queue, i)->later.scan)
+    return sweep->units != NULL ? oldest_scan(sweep->lane, sweep->units, units)
+                                : sweep->lane->oldest;
+}
+
+static bool awaits_scan(const PendingSweep *sweep, const SlotSet *units, GHashTable *busy)
+{
+    return (busy == NULL || !g_hash_table_contains(busy, sweep->lane)) &&
+           scan_had(sweep, units) < sweep->later.scan;
+}
+
+/* The newest are the likeliest to need one. */
+bool sweep_queue_needs_scan(const SweepQueue *queue, const SlotSet *units, GHashTable *busy)
+{
+    ask_lanes(queue, units);
+    for (size_t i = queue->sweeps->len; i-- > 0;)
+        if (awaits_scan(sweep_at(queue, i), units, busy))
             return true;
     return false;
 }
 
-GPtrArray *sweep_queue_begin_scan(SweepQueue *queue, const SlotSet *units, uint64_t *scan)
+GPtrArray *sweep_queue_begin_scan(SweepQueue *queue, const SlotSet *units, GHashTable *busy,
+                                  uint64_t *scan)
 {
     GPtrArray *sweeps = g_ptr_array_new_with_free_func(pending_sweep_unref);
-    uint64_t common = oldest_scan(queue, NULL, units);
+    ask_lanes(queue, units);
     for (size_t i = 0; i < queue->sweeps->len; i++)
-        if (scan_had(queue, sweep_at(queue, i), units, common) < sweep_at(queue, i)->later.scan)
+        if (awaits_scan(sweep_at(queue, i), units, busy))
             g_ptr_array_add(sweeps, g_rc_box_acquire(sweep_at(queue, i)));
     *scan = queue->next_scan++;
     return sweeps;
@@ -375,29 +466,32 @@ void sweep_queue_repeat(SweepQueue *queue, PendingSweep *sweep)
     sweep->later = (SweepRound){queue->next_scan, NEVER};
 }
 
-static void note_scanned(SweepQueue *queue, const SlotSet *units, uint64_t scan)
+static void note_scanned(SweepLane *lane, const SlotSet *units, uint64_t scan)
 {
     ScannedUnits latest = {scan, *units};
-    for (size_t i = queue->scanned->len; i-- > 0;) {
-        ScannedUnits *group = &g_array_index(queue->scanned, ScannedUnits, i);
+    for (size_t i = lane->scanned->len; i-- > 0;) {
+        ScannedUnits *group = &g_array_index(lane->scanned, ScannedUnits, i);
         if (group->scan > scan)
             slot_set_subtract(&latest.units, &group->units);
         else
             slot_set_subtract(&group->units, units);
         if (slot_set_is_empty(&group->units))
-            g_array_remove_index_fast(queue->scanned, i);
+            g_array_remove_index_fast(lane->scanned, i);
     }
-    g_array_append_val(queue->scanned, latest);
+    g_array_append_val(lane->scanned, latest);
 }
 
-void sweep_queue_end_scan(SweepQueue *queue, const SlotSet *units, uint64_t scan)
+void sweep_queue_end_scan(SweepQueue *queue, const SlotSet *units, GHashTable *lanes, uint64_t scan)
 {
-    note_scanned(queue, units, scan);
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, lanes);
+    for (void *lane; g_hash_table_iter_next(&each, &lane, NULL);)
+        note_scanned(lane, units, scan);
     SlotSet all = slot_set_first(SLOT_COUNT);
-    uint64_t common = oldest_scan(queue, NULL, &all);
+    ask_lanes(queue, &all);
     for (size_t i = 0; i < queue->sweeps->len; i++) {
         PendingSweep *sweep = sweep_at(queue, i);
-        uint64_t had = scan_had(queue, sweep, &all, common);
+        uint64_t had = scan_had(sweep, &all);
         if (had >= sweep->later.scan) {
             end_sweep(queue, sweep, "has ended");
         } else if (had >= sweep->first.scan) {
@@ -412,11 +506,12 @@ void sweep_queue_end_scan(SweepQueue *queue, const SlotSet *units, uint64_t scan
 int64_t sweep_queue_lowest_offset(const SweepQueue *queue, const SlotSet *units)
 {
     int64_t lowest = NEVER;
-    uint64_t common = units != NULL ? oldest_scan(queue, NULL, units) : 0;
+    if (units != NULL)
+        ask_lanes(queue, units);
     for (size_t i = 0; i < queue->sweeps->len; i++) {
         const PendingSweep *sweep = sweep_at(queue, i);
         /* A round that has ended on all units is no longer in the queue. */
-        uint64_t had = units != NULL ? scan_had(queue, sweep, units, common) : 0;
+        uint64_t had = units != NULL ? scan_had(sweep, units) : 0;
         if (had < sweep->first.scan)
             lowest = MIN(lowest, sweep->first.settle_offset);
         if (had < sweep->later.scan)

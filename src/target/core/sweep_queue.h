@@ -2,7 +2,8 @@
  *
  * Keys lie in units: the slots of a cluster, or else the nodes by their index. Scans are numbered
  * as they begin. A sweep has ended once every unit has had a whole scan that began after it came,
- * on whichever node, so a slot that moves in between cannot slip through. */
+ * on whichever node, so a slot that moves in between cannot slip through. A scan counts only for
+ * the mappings that it has looked for to its end. */
 #pragma once
 
 #include "cachetail/mapping/owner.h"
@@ -14,9 +15,13 @@ typedef struct {
     int64_t settle_offset; /* the lowest, or NEVER */
 } SweepRound;
 
+/* How far the scans have come for one mapping. It lasts as long as the queue. */
+typedef struct SweepLane SweepLane;
+
 /* One sweep, or several that were merged. Scans keep references to it. */
 typedef struct {
     KeyOwner *keys;
+    SweepLane *lane;
     char *node;     /* a label, or NULL */
     SlotSet *units; /* NULL: all */
     uint64_t id;
@@ -41,9 +46,9 @@ typedef void SweepObserver(void *data, const PendingSweep *sweep, const char *ev
 
 typedef struct SweepQueue SweepQueue;
 
-/* Later ids will be higher than `last_id`. */
-SweepQueue *sweep_queue_new(unsigned unit_count, uint64_t last_id, SweepObserver *observer,
-                            void *data);
+/* It overflows past `limit` sweeps. Later ids will be higher than `last_id`. */
+SweepQueue *sweep_queue_new(unsigned unit_count, size_t limit, uint64_t last_id,
+                            SweepObserver *observer, void *data);
 void sweep_queue_free(SweepQueue *queue);
 
 size_t sweep_queue_count(const SweepQueue *queue);
@@ -67,20 +72,27 @@ void sweep_queue_merge(SweepQueue *queue, GPtrArray *broad);
 
 void sweep_queue_cancel(SweepQueue *queue, GHashTable *controls, const char *journal_id);
 
-bool sweep_queue_needs_scan(const SweepQueue *queue, const SlotSet *units);
+/* In both, `busy` is NULL or has the SweepLanes to leave out, as its keys. */
+bool sweep_queue_needs_scan(const SweepQueue *queue, const SlotSet *units, GHashTable *busy);
 
 /* Numbers a scan of these units, and returns the PendingSweeps that it must look for. */
-GPtrArray *sweep_queue_begin_scan(SweepQueue *queue, const SlotSet *units, uint64_t *scan);
+GPtrArray *sweep_queue_begin_scan(SweepQueue *queue, const SlotSet *units, GHashTable *busy,
+                                  uint64_t *scan);
 
 /* The scans that have begun do not count for this sweep. */
 void sweep_queue_repeat(SweepQueue *queue, PendingSweep *sweep);
 
-/* `units` are those of which the scan saw every key. */
-void sweep_queue_end_scan(SweepQueue *queue, const SlotSet *units, uint64_t scan);
+/* `units` are those of which the scan saw every key, for the SweepLanes that are keys of `lanes`.
+ */
+void sweep_queue_end_scan(SweepQueue *queue, const SlotSet *units, GHashTable *lanes,
+                          uint64_t scan);
 
 /* Of the settle sweeps that have not ended on these units (NULL: on all), or NEVER. */
 int64_t sweep_queue_lowest_offset(const SweepQueue *queue, const SlotSet *units);
 
-/* Adds `sweeps` to a packed pb.Progress: well under 1 MB unless it overflows. `error` may be NULL.
- */
+/* The same, of those that are too many to be saved. */
+int64_t sweep_queue_lowest_unsaved(const SweepQueue *queue);
+
+/* Adds `sweeps` to a packed pb.Progress: the oldest, and deferrals for the rest. `error` may be
+ * NULL. */
 void sweep_queue_save(const SweepQueue *queue, bool paused, const char *error, GString *progress);

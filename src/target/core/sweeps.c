@@ -63,6 +63,15 @@ bool sweeps_add(Target *target, const Pb__Sweep *sweep, SweepOrigin origin, int 
     return add_request(target, request, error);
 }
 
+void sweeps_count(Target *target, const Pb__Sweep *sweep, Pb__Sweep__Cause cause)
+{
+    actions_add(target, (TargetAction){.kind = TARGET_COUNT,
+                                       .metric = METRIC_SWEEPS,
+                                       .text = sweep->mapping,
+                                       .amount = 1,
+                                       .cause = cause});
+}
+
 static unsigned count_units(const Target *target)
 {
     const RedisConfig *redis = &target->config->redis;
@@ -78,10 +87,11 @@ void sweeps_start(Target *target, Partition *partition, const Pb__SweepSet *save
     saved = saved != NULL ? saved : &none;
     target->sweeps = g_new0(Sweeps, 1);
     target->sweeps->controls = state_values_new();
-    target->sweeps->common = (ScanCommon){
-        .partition = partition,
-        .queue = sweep_queue_new(count_units(target), saved->last_id, log_sweep, target),
-        .is_paused = saved->paused};
+    target->sweeps->common =
+        (ScanCommon){.partition = partition,
+                     .queue = sweep_queue_new(count_units(target), target->config->most_sweeps,
+                                              saved->last_id, log_sweep, target),
+                     .is_paused = saved->paused};
     for (size_t i = 0; i < saved->n_pending; i++) {
         g_autoptr(GError) error = NULL;
         if (saved->pending[i]->sweep != NULL && !add_request(target, *saved->pending[i], &error))
@@ -211,9 +221,9 @@ uint64_t sweeps_version(const Target *target)
     return sweep_queue_version(target->sweeps->common.queue);
 }
 
-bool sweeps_can_be_saved(const Target *target)
+int64_t sweeps_lowest_unsaved(const Target *target)
 {
-    return !sweep_queue_overflows(target->sweeps->common.queue);
+    return sweep_queue_lowest_unsaved(target->sweeps->common.queue);
 }
 
 static const char *find_problem(const Target *target, const ScanCommon *common)
@@ -222,7 +232,7 @@ static const char *find_problem(const Target *target, const ScanCommon *common)
     if (nodes_topology(target) == NULL)
         return nowhere->error;
     /* Such a slot's keys may come back with its node, so a sweep cannot end without it. */
-    if (sweep_queue_needs_scan(common->queue, &nowhere->units))
+    if (sweep_queue_needs_scan(common->queue, &nowhere->units, NULL))
         return "no node serves some slots; see `redis-cli --cluster check`";
     const char *problem = NULL;
     for (size_t i = 0; problem == NULL && i < nodes_count(target); i++)

@@ -22,6 +22,9 @@ typedef struct {
 bool sweeps_add(Target *target, const Pb__Sweep *sweep, SweepOrigin origin, int node,
                 GError **error);
 
+/* For the metrics. */
+void sweeps_count(Target *target, const Pb__Sweep *sweep, Pb__Sweep__Cause cause);
+
 void sweeps_tend(Target *target);
 
 /* The lowest offset of a settle sweep that may yet delete on this node, or NEVER. */
@@ -30,8 +33,8 @@ int64_t sweeps_lowest_offset(const Target *target, const Node *node);
 /* Rises when that may have changed. */
 uint64_t sweeps_version(const Target *target);
 
-/* False while there are too many to be saved, and they are about to be merged. */
-bool sweeps_can_be_saved(const Target *target);
+/* The first offset whose record sweeps_save() relies on, or NEVER. */
+int64_t sweeps_lowest_unsaved(const Target *target);
 
 /* Adds `sweeps` to a packed pb.Progress. */
 void sweeps_save(const Target *target, GString *progress);

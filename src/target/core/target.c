@@ -1,6 +1,7 @@
 #include "actions.h"
 #include "dead_letters.h"
 #include "deletes.h"
+#include "indexes.h"
 #include "late_passes.h"
 #include "ownership.h"
 #include "passes.h"
@@ -11,6 +12,7 @@
 #include "replicas.h"
 #include "rereads.h"
 #include "scan.h"
+#include "searches.h"
 #include "sweeps.h"
 
 Target *target_new(const Config *config, const char *journal_id, unsigned partitions, uint32_t seed)
@@ -19,6 +21,7 @@ Target *target_new(const Config *config, const char *journal_id, unsigned partit
     *target = (Target){.config = config,
                        .journal_id = g_strdup(journal_id),
                        .random = g_rand_new_with_seed(seed),
+                       .filings = filings_new(config->mappings),
                        .partition_count = partitions,
                        .partitions = g_new0(Partition *, partitions),
                        .left_out = g_new0(bool, config->mysql.replicas.count),
@@ -33,6 +36,7 @@ Target *target_new(const Config *config, const char *journal_id, unsigned partit
     dead_letters_start(target);
     rereads_start(target);
     recoveries_start(target);
+    indexes_start(target);
     refreshes_start(target);
     replays_start(target);
     return target;
@@ -43,12 +47,14 @@ void target_free(Target *target)
     g_assert(target_has_stopped(target));
     replays_free(target);
     refreshes_free(target);
+    indexes_free(target);
     recoveries_free(target);
     rereads_free(target);
     dead_letters_free(target);
     nodes_free(target);
     actions_free(target);
     visibility_free(target->visibility);
+    g_ptr_array_unref(target->filings);
     g_free(target->left_out);
     g_free(target->logged_as_left_out);
     g_free(target->partitions);
@@ -65,6 +71,7 @@ static void adopt_topology(Target *target, Topology *topology)
         probes_follow_topology(target, each);
     for (size_t i = 0; i < retired->len; i++) {
         scans_abandon(target, retired->pdata[i]);
+        searches_abandon(target, retired->pdata[i]);
         deletes_move_on(target, retired->pdata[i]);
     }
     deletes_move_on(target, nodes_at(target, TOPOLOGY_NO_NODE));
@@ -138,6 +145,8 @@ static void tend_all(Target *target)
     for (Partition *each = NULL; partition_next(target, &each);)
         late_passes_tend(target, each);
     refreshes_tend(target);
+    searches_tend(target);
+    indexes_tend(target);
     sweeps_tend(target);
     for (Partition *each = NULL; partition_next(target, &each);)
         probes_tend(target, each);
@@ -190,4 +199,5 @@ void target_measure(const Target *target, int64_t gauges[GAUGE_COUNT])
     for (size_t i = 0; i < nodes_count(target); i++)
         gauges[GAUGE_NODES_DOWN] += !node_is_up(nodes_at(target, (int)i));
     sweeps_measure(target, gauges);
+    indexes_measure(target, gauges);
 }
