@@ -1,8 +1,10 @@
 """What the scenarios of the apply role share: one table of users, and their keys."""
 
+import json
+
 import pytest
 
-from stack import mapping
+from stack import mapping, until
 
 USERS = mapping("users", "user:{id}")
 
@@ -30,6 +32,17 @@ def allow(redis, *rules):
 
 def calls(redis, command):
     return redis.client.info("commandstats").get(f"cmdstat_{command}", {"calls": 0})["calls"]
+
+
+def await_index(cachetail, state="indexed", **facts):
+    """Waits until `status` says this of every index, and returns the first."""
+
+    def find():
+        indexes = json.loads(cachetail.run("status", "--json", status=None).stdout)["indexes"]
+        wanted = {"state": state} | facts
+        return indexes and all(index | wanted == index for index in indexes) and indexes[0]
+
+    return until(find, what=f"the index to be {state} with {facts}")
 
 
 def assert_quiet(cachetail, redis, *statuses):

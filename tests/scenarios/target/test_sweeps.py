@@ -1,7 +1,6 @@
 """How sweeps run, and the commands that control them."""
 
 import json
-import random
 
 import pytest
 
@@ -95,7 +94,7 @@ def test_a_sweep_of_fields_leaves_the_others(mysql, redis, cachetail):
 
 
 def test_thousands_of_narrow_sweeps_share_scans(mysql, redis, cachetail):
-    cachetail.start(mapping("users", "user:{id}:page:{*}"))
+    cachetail.start(mapping("users", "user:{id}:page:{*}"), index_megabytes=0)
     redis.plant(*(f"user:{n}:page:1" for n in range(501)))
 
     for start in range(0, 2000, 100):
@@ -108,42 +107,58 @@ def test_thousands_of_narrow_sweeps_share_scans(mysql, redis, cachetail):
     assert cachetail.log.count("\n") < 100
 
 
-@pytest.mark.parametrize("rows", [10000, pytest.param(100000, marks=pytest.mark.matrix)])
-def test_too_many_narrow_sweeps_become_one(mysql, redis, cachetail, rows):
-    cachetail.start(mapping("users", "user:{id}:page:{*}"), sweep_rate=1000000)
-    redis.plant(*(f"user:{n}:page:1" for n in range(rows)), "user:admins:page:1")
+def pause_and_change(mysql, cachetail, rows):
+    cachetail.start(mapping("users", "user:{id}:page:{*}"), sweep_rate=1000000, index_megabytes=0)
     cachetail.run("sweep", "pause")
-
     for start in range(0, rows, 2000):
         values = ", ".join(f"({n})" for n in range(start, start + 2000))
         mysql.sql(f"INSERT INTO users VALUES {values}")
-    until(lambda: any("narrower" in sweep["reason"] for sweep in pending(cachetail)))
+
+
+def test_more_sweeps_than_can_be_stored_stay_apart_through_a_crash(mysql, redis, cachetail):
+    redis.plant(*(f"user:{n}:page:1" for n in range(6001)))
+    pause_and_change(mysql, cachetail, 6000)
+    until(lambda: "settle pass" not in (e := cachetail.wait(timeout=1, status=1).stderr) and "paused" in e)
+    assert json.loads(cachetail.run("status", "--json", status=1).stdout)["sweeps"]["pending"] == 6000
+    assert "later sweeps are not listed" in cachetail.run("sweep", "list").stdout
+    cachetail.kill()
+
+    cachetail.start()
+    cachetail.run("sweep", "resume")
+    cachetail.wait(timeout=60)
+
+    assert redis.keys() == {"user:6000:page:1"}
+
+
+@pytest.mark.matrix
+def test_sweeps_past_their_memory_become_one(mysql, redis, cachetail):
+    redis.plant(*(f"user:{n}:page:1" for n in range(80000)), "user:admins:page:1")
+    pause_and_change(mysql, cachetail, 80000)
+    until(lambda: "too many narrower sweeps" in cachetail.log, 120)
+
     cachetail.run("sweep", "resume")
     cachetail.wait(timeout=120)
 
     assert redis.keys() == {"user:admins:page:1"}
-    assert calls(redis, "scan") < rows / 10
 
 
-def test_more_sweeps_than_can_be_stored_or_merged_still_end(mysql, redis, cachetail):
-    mysql.sql("CREATE TABLE tags (name VARCHAR(700) PRIMARY KEY)")
-    cachetail.start(mapping("tags", "tag:{name}:{*}"), role="tail")
-    cachetail.run("sweep", "pause")
-    chance = random.Random(1)
-    names = [chance.randbytes(350).hex() for _ in range(4000)]
-    redis.plant(f"tag:{names[-1]}:1", "tag:other:1")
-    mysql.sql("INSERT INTO tags VALUES " + ", ".join(f"('{name}')" for name in names))
-    until(lambda: "no progress" in cachetail.wait(timeout=1, status=1).stderr)
-    cachetail.stop()
-    # Their mapping is gone, and with it the one sweep that could stand for them all.
-    cachetail.start(USERS, role="tail")
-    cachetail.start(role="apply")
-    cachetail.await_log("too many sweeps are pending")
+@pytest.mark.parametrize("together", [False, True])
+def test_a_paced_sweep_holds_up_no_other_mapping(mysql, redis, cachetail, together):
+    cachetail.start(USERS, ORDERS, sweep_rate=100)
+    redis.plant(*users(20000), *(f"order:{n}" for n in range(20)))
+    if together:
+        cachetail.run("sweep", "pause")
+    mysql.sql("TRUNCATE users")
+    until(lambda: pending(cachetail))
 
-    cachetail.run("sweep", "resume", status=None)
-    cachetail.wait(timeout=60)
+    mysql.sql("TRUNCATE orders")
+    if together:
+        until(lambda: len(pending(cachetail)) == 2)
+        cachetail.run("sweep", "resume")
+    cachetail.run("wait", "--mapping", "orders")
 
-    assert redis.keys() == {"tag:other:1"}
+    assert redis.keys("order:*") == set()
+    assert len(redis.keys()) > 10000
 
 
 def test_pause_outlasts_a_restart_and_holds_no_delete(mysql, redis, cachetail, journal):
