@@ -43,14 +43,18 @@ Value segment_spell(const Segment *segment, const TableMatch *table, const Value
 
 /* ---- Spellings ---- */
 
+static bool has_filter(const Segment *segment, FilterKind kind)
+{
+    for (size_t i = 0; i < segment->filter_count; i++)
+        if (segment->filters[i].kind == kind)
+            return true;
+    return false;
+}
+
 static bool hides_spelling(const Segment *segment)
 {
-    for (size_t i = 0; i < segment->filter_count; i++) {
-        FilterKind kind = segment->filters[i].kind;
-        if (kind == FILTER_HEX || kind == FILTER_MD5 || kind == FILTER_SHA1)
-            return true;
-    }
-    return false;
+    return has_filter(segment, FILTER_HEX) || has_filter(segment, FILTER_MD5) ||
+           has_filter(segment, FILTER_SHA1);
 }
 
 bool template_hides_spelling(const Template *template, size_t input)
@@ -76,7 +80,17 @@ static Folding segment_folding(const Segment *segment, const Column *const *colu
 {
     const Column *column =
         segment->kind == SEGMENT_COLUMN && columns ? columns[segment->index] : NULL;
-    return column && column->folding != 0 && !hides_spelling(segment) ? column->folding : 0;
+    if (!column || column->folding == 0 || hides_spelling(segment))
+        return 0;
+    /* These two give one spelling. */
+    return has_filter(segment, FILTER_UUID) || has_filter(segment, FILTER_DATE) ? 0
+                                                                                : column->folding;
+}
+
+/* What stands for NULL has one spelling. */
+static bool is_folded(const Segment *segment, const Value *values, const Column *const *columns)
+{
+    return segment_folding(segment, columns) != 0 && values[segment->index].state == VALUE_KNOWN;
 }
 
 /* Whether spaces before the segment can only be the end of a value. */
@@ -113,7 +127,7 @@ static inline Rendered render(const Template *template, const TableMatch *table,
             rendered = RENDERED_PARTIAL;
             continue;
         }
-        if (segment_folding(&template->segments[i], columns) != 0)
+        if (is_folded(&template->segments[i], values, columns))
             fold_text(template_folding(template, columns), value.text, out);
         else
             bytes_append(out, value.text);
@@ -262,7 +276,7 @@ static bool build_shape(Pb__Shape **out, const Template *template, const Partial
             add_segment(shape, &template->segments[i], row);
             continue;
         }
-        if (folding != 0 && segment_folding(&template->segments[i], row->columns) != 0)
+        if (folding != 0 && is_folded(&template->segments[i], row->values, row->columns))
             add_spelling(shape, value.text, folding);
         else
             add_literal(shape, value.text);

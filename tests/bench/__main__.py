@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stack import Kafka, MySQL, Redis
 
-from . import drains, fills, latency, letters, reads, shapes, stalls, sweeps, topologies
+from . import drains, fills, latency, letters, reads, shapes, stalls, sweeps, topologies, wildcards
 from .contestants import OnSqlite, on_other_build
 from .drains import CONTESTANTS
 from .setting import Setting
@@ -18,6 +18,7 @@ SUITES = {
     **reads.SUITES,
     **topologies.SUITES,
     **sweeps.SUITES,
+    **wildcards.SUITES,
     **letters.SUITES,
     **shapes.SUITES,
 }

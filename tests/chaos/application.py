@@ -115,7 +115,7 @@ class Application:
             statements.append(
                 f"DELETE FROM {rows.table(row)} WHERE id = {row}"
                 if rng.random() < 0.15
-                else f"INSERT INTO {rows.table(row)} VALUES ({row}, {value})"
+                else f"INSERT INTO {rows.table(row)} (id, value) VALUES ({row}, {value})"
                 f" ON DUPLICATE KEY UPDATE value = {value}"
             )
         database.run("BEGIN", *statements)

@@ -62,6 +62,17 @@ def restore_snapshot(node: Redis, seconds: float) -> None:
     kill([node], 0)
 
 
+def flush(node: Redis) -> None:
+    """The bystanders stay, in the same script, so that no replica or snapshot lacks them."""
+    script = "redis.call('FLUSHALL') for _, key in ipairs(ARGV) do redis.call('SET', key, 'x') end"
+    with contextlib.suppress(redis.ReadOnlyError):  # a busy machine can cause a failover
+        node.client.eval(script, 0, *node.keys() & rows.BYSTANDERS)
+
+
+def cut_trackers(node: Redis) -> None:
+    node.client.execute_command("CLIENT", "KILL", "TYPE", "pubsub")
+
+
 @contextlib.contextmanager
 def stale_replica(world: World, master: Redis, seconds: float) -> Iterator[Redis]:
     """Yields a replica of `master` that has missed what was acknowledged lately."""
@@ -228,6 +239,8 @@ def redis_faults(world: World) -> dict[str, Action]:
     return server_faults(world, master) | {
         "restart from an old snapshot": lambda n, t: restore_snapshot(master(n), t),
         "crash, and elect a stale replica": lambda n, t: crash_and_elect(world, master(n), t),
+        "flush": lambda n, _: flush(master(n)),
+        "cut of the trackers": lambda n, _: cut_trackers(master(n)),
         "takeover by a stale replica": lambda n, t: take_over(world, master(n), t),
     }
 

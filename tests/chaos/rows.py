@@ -1,7 +1,7 @@
 """The data: numbered rows, each with one key.
 
-A few keys are known only to a sweep. Those of profiles are named for an owner, whom cachetail has
-to look up.
+Only the index knows the keys of lists, and those of logins, which readers spell in capitals. Those
+of profiles are named for an owner, whom cachetail has to look up.
 """
 
 from stack import MySQL, mapping
@@ -11,19 +11,20 @@ ABSENT = "no such row"
 MAPPINGS = (
     mapping("items", "item:{id}"),
     mapping("lists", "list:{id}:page:{*}"),
+    mapping("logins", "login:{name}"),
     mapping(
         "profiles", "profile:{owner}", keys_from="SELECT owner FROM app.owners WHERE profile = {id}"
     ),
 )
-TABLES = ("items", "lists", "profiles")
+TABLES = ("items", "lists", "logins", "profiles")
 BYSTANDERS = {f"item:{number}:session" for number in range(100)}
 # A profile that the application neither reads nor writes.
 SPARE_PROFILE = 5 * COUNT
 
 
 def table(row: int) -> str:
-    if row % 51 == 0:
-        return "lists"
+    if row % 11 < 3:
+        return "lists" if row % 11 else "logins"
     return "profiles" if row % 5 == 0 else "items"
 
 
@@ -39,6 +40,7 @@ def key(row: int) -> str:
     keys = {
         "items": f"item:{row}",
         "lists": f"list:{row}:page:1",
+        "logins": f"login:BOB{row}",
         "profiles": f"profile:{owner(row)}",
     }
     return keys[table(row)]
@@ -51,6 +53,7 @@ def create(mysql: MySQL) -> None:
             f"CREATE TABLE {name} (id INT PRIMARY KEY, value VARCHAR(40) DEFAULT 'first')",
             f"INSERT INTO {name} (id) VALUES {', '.join(f'({row})' for row in present)}",
         )
+    mysql.sql("ALTER TABLE logins ADD name VARCHAR(20) AS (CONCAT('Bob', id)) STORED")
     profiles = [row for row in (*range(COUNT), SPARE_PROFILE) if table(row) == "profiles"]
     mysql.sql(
         "CREATE TABLE owners (profile INT PRIMARY KEY, owner INT NOT NULL)",

@@ -32,10 +32,12 @@ static void test_it_agrees_with_a_tree(void)
     for (int step = 0; step < 20000 || set.count > 0; step++) {
         g_autofree char *text = draw_text(chance);
         if (g_rand_int_range(chance, 0, 20000) > step) {
-            g_assert_true(sorted_set_add(&set, bytes_of_text(text)) != (g_tree_lookup_node(model, text) != NULL));
+            g_assert_true(sorted_set_add(&set, bytes_of_text(text)) !=
+                          (g_tree_lookup_node(model, text) != NULL));
             g_tree_insert(model, g_strdup(text), NULL);
         } else {
-            g_assert_true(sorted_set_remove(&set, bytes_of_text(text)) == g_tree_remove(model, text));
+            g_assert_true(sorted_set_remove(&set, bytes_of_text(text)) ==
+                          g_tree_remove(model, text));
         }
         text[MIN(strlen(text), 2)] = '\0';
         assert_same(&set, model, text);

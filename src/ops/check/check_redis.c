@@ -446,6 +446,17 @@ static SqlResult *find_rows(Checker *checker, const CheckedMapping *checked,
     return sql_query_bounded(checker->source->sql, bytes_of_string(select), MOST_ROWS, NULL);
 }
 
+/* Whether the index finds the one for the other. check_indexes() says if Redis does not allow that.
+ */
+static bool are_alike(const Checker *checker, Folding folding, Bytes a, Bytes b)
+{
+    g_autoptr(GString) first = g_string_new(NULL);
+    g_autoptr(GString) second = g_string_new(NULL);
+    fold_text(checker->config->index_bytes > 0 ? folding : 0, a, first);
+    fold_text(checker->config->index_bytes > 0 ? folding : 0, b, second);
+    return g_string_equal(first, second);
+}
+
 static StrayVerdict judge_in(Checker *checker, const ScannedKeys *scanned, const MappedTable *shard,
                              const KeySplitter *splitter, Bytes text)
 {
@@ -456,12 +467,14 @@ static StrayVerdict judge_in(Checker *checker, const ScannedKeys *scanned, const
                                     : NULL;
     if (rows == NULL)
         return VERDICT_UNKNOWN;
+    Folding folding =
+        template_folding(scanned->checked->mapping->keys[scanned->key], shard->columns);
     for (size_t row = 0; row < rows->row_count; row++) {
         row_query_read(scanned->checked->mapping, rows, row, values);
         size_t len = 0;
         if (mapping_render(scanned->checked->mapping, scanned->key, &shard->match, values,
                            g_string_truncate(scratch, 0), &len) != RENDERED_KEY ||
-            bytes_equal(text, bytes_of(scratch->str, len)))
+            are_alike(checker, folding, text, bytes_of(scratch->str, len)))
             return VERDICT_OWNED;
     }
     if (rows->row_count == MOST_ROWS)

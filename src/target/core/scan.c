@@ -764,8 +764,13 @@ void scans_tend(Target *target, ScanCommon *common, Node *node)
             step(target, scan);
     }
     const Scan *last = g_queue_peek_tail(&scans->running);
-    if ((last == NULL || last->waited >= SLOW_AFTER) && needs_scan(target, common, node) &&
-        common->knows_controls && may_work && is_due(target, scans->due_at)) {
+    if (last != NULL && (last->waited < SLOW_AFTER || !may_work || !is_due(target, scans->due_at)))
+        return;
+    /* The answer may take a look at every sweep of the slow scans. */
+    if (last != NULL && scans->idle_version != sweep_queue_version(common->queue))
+        scans->due_at = target->time.now + LEAST_REST;
+    if (needs_scan(target, common, node) && common->knows_controls && may_work &&
+        (last != NULL || is_due(target, scans->due_at))) {
         g_queue_push_tail(&scans->running, scan_new(target, common, node));
         step(target, scans->running.tail->data);
     }

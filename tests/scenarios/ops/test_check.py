@@ -44,7 +44,7 @@ def test_a_sound_setup_passes_and_nothing_is_written(mysql, redis, cachetail):
 def test_exit_statuses_without_servers(redis, new_cachetail):
     redis.stop()
     dead = {"host": redis.host, "port": redis.port}
-    cachetail = new_cachetail(mysql=dead, redis=dead).configure(mapping("users", "u:{id}:{*}"))
+    cachetail = new_cachetail(mysql=dead, redis=dead).configure(mapping("users", "{id}:u:{*}"))
 
     assert says(cachetail.json("check", "--offline"), "wildcard", level="warning")
     report = cachetail.json("check", status=1)
@@ -116,6 +116,7 @@ def test_keys_that_could_be_missed_or_taken(mysql, redis, cachetail):
     redis.plant("user:ann@x", "user:bob@x", "user:\x1b[2J", "user:kept")
     cachetail.configure(
         mapping("users", "user:{email}", "raw", spare=["user:kept"]),
+        mapping("users", "sum:{email|md5}", "digest"),
         mapping("users", "mail:{email|lower}", "folded"),
         mapping("users", "mail:{id}:count", "count"),
         mapping("users", "{email|lower}:{team}", "loose"),
@@ -123,12 +124,14 @@ def test_keys_that_could_be_missed_or_taken(mysql, redis, cachetail):
 
     report = cachetail.json("check")
 
-    assert len(found(report, "case")) == 1 and says(report, "case", '"raw"', "{email|lower}")
-    assert says(report, "misspelt-keys", "user:ann@x")
+    assert len(found(report, "case")) == 1 and says(report, "case", '"digest"', "{email|lower}")
+    assert not found(report, "misspelt-keys")
     assert says(report, "stray-keys", "1 of 3", r"user:\x1b[2J")
     assert says(report, "overlap", '"folded"', '"count"', 'spare = ["mail:*:count"]')
     assert len(found(report, "loose")) == 1 and says(report, "loose", '"loose"')
     assert says(report, "nothing-cached", "mail:ann@x")
+    report = cachetail.configure(index_megabytes=0).json("check")
+    assert says(report, "misspelt-keys", "user:ann@x") and says(report, "case", '"raw"')
 
 
 def test_samples_reach_both_ends_and_the_right_node(mysql, own, new_cachetail):

@@ -68,7 +68,6 @@ def test_sweeps_are_counted_by_a_few_reasons(mysql, redis, cachetail, metrics):
         if value and (found := re.fullmatch(r'sweeps_total{mapping="(.*)",reason="(.*)"}', name))
     }
     assert counted == {
-        ("pages", "partial_key"),
         ("post", "cascade"),
         ("post", "truncate"),
         ("post", "schema_change"),

@@ -1,5 +1,7 @@
 """The index of keys, which turns a change under {*} into exact deletes."""
 
+import json
+
 import pytest
 
 from stack import Cluster, Redis, Sentinels, mapping, until
@@ -17,7 +19,14 @@ def fill(redis, first, last, options=""):
         redis.client.eval(script, 0, start, min(start + 19999, last))
 
 
-@pytest.mark.parametrize("version", ["redis-6.2", "redis", "redis-8", "valkey"])
+@pytest.mark.parametrize(
+    "version",
+    [
+        "redis-6.2",
+        "redis",
+        *(pytest.param(v, marks=pytest.mark.matrix) for v in ("redis-8", "valkey")),
+    ],
+)
 def test_a_change_takes_its_keys_and_leases_with_no_scan(mysql, own, new_cachetail, version):
     redis = own(Redis(version))
     kept = {"u:11:page:1", "u:1:pages", "u:1:page:pinned", "l:7:of:11:x", "l:of:2:1"}
@@ -92,6 +101,7 @@ def test_a_key_that_comes_unreported_is_found(mysql, own, new_cachetail, prepare
     await_index(cachetail)
 
 
+@pytest.mark.matrix
 def test_the_index_follows_a_failover(mysql, own, new_cachetail):
     group = own(Sentinels())
     cachetail = new_cachetail(mysql=mysql, redis=group)
@@ -214,6 +224,7 @@ def test_a_stalled_service_costs_redis_no_key(mysql, own, new_cachetail):
     assert redis.keys() == {"u:2:page:1"}
 
 
+@pytest.mark.matrix
 def test_an_atomic_slot_migration_evicts_nothing(mysql, own, new_cachetail):
     cluster = own(Cluster(2, version="redis-8"))
     first, second = cluster.nodes
@@ -227,12 +238,30 @@ def test_an_atomic_slot_migration_evicts_nothing(mysql, own, new_cachetail):
     before = second.client.info("replication")["master_replid"]
 
     first.client.execute_command("CLUSTER", "MIGRATION", "IMPORT", 8192, 12000)
-    until(lambda: all("0-12000" in n.client.execute_command("CLUSTER", "NODES") for n in cluster.nodes))
+    until(
+        lambda: all(
+            "0-12000" in n.client.execute_command("CLUSTER", "NODES") for n in cluster.nodes
+        )
+    )
     change(mysql, range(50))
     cachetail.wait()
 
     assert second.client.info("replication")["master_replid"] != before
     assert cluster.keys() == {f"u:{n}:page:1" for n in range(50, 100)}
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize(("megabytes", "keys", "sweeps"), [(64, 1, 0), (0, 0, 1)])
+def test_a_dry_run_counts_a_sweep_only_without_an_index(mysql, cachetail, megabytes, keys, sweeps):
+    cachetail.configure(PAGES, index_megabytes=megabytes)
+    dry = cachetail.spawn("run", "--dry-run", "--json")
+
+    def counted():
+        change(mysql, [1])
+        return [json.loads(line) for line in dry.log.splitlines() if line.startswith("{")]
+
+    counts = until(counted)[0]["mappings"]["users"]
+    assert (min(counts["keys"], 1), min(counts["sweeps"], 1)) == (keys, sweeps)
 
 
 def test_check_warns_only_where_there_can_be_no_index(mysql, cachetail):

@@ -119,7 +119,9 @@ def test_what_the_server_calls_equal_has_one_folded_form(mysql, driver, collatio
     """For letters and digits. `Ŀ` is the one that is known to differ."""
     charset = collation.partition("_")[0]
     last = 0xFF if charset == "latin1" else 0xD7FF
-    letters = [c for c in map(chr, range(last + 1)) if unicodedata.category(c) in ("Lu", "Ll", "Nd")]
+    letters = [
+        c for c in map(chr, range(last + 1)) if unicodedata.category(c) in ("Lu", "Ll", "Nd")
+    ]
     letters = [c for c in letters if c not in "Ŀŀ" and (last > 0xFF or c < "\x80" or c > "\xbf")]
     mysql.sql(
         f"CREATE TABLE letters (c VARCHAR(1) COLLATE {collation})",

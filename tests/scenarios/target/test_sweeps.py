@@ -5,7 +5,7 @@ import json
 import pytest
 
 from stack import Cluster, Redis, Sentinels, mapping, until
-from support.target import calls
+from support.target import await_index, calls
 
 USERS = mapping("users", "user:{id}")
 ORDERS = mapping("orders", "order:{id}")
@@ -78,6 +78,8 @@ def test_a_sweep_of_fields_leaves_the_others(mysql, redis, cachetail):
     cachetail.start(
         mapping("users", "users", field="{id}"), mapping("orders", "orders:{*}", field="o{id}")
     )
+    await_index(cachetail)
+    scans = calls(redis, "scan")
     redis.client.hset("users", mapping=dict.fromkeys([*range(3000), "count"], "x"))
     redis.client.hset("orders:a", mapping={"o1": "x", "1": "x"})
     redis.plant("orders:text")
@@ -85,7 +87,7 @@ def test_a_sweep_of_fields_leaves_the_others(mysql, redis, cachetail):
     mysql.sql("TRUNCATE users")
     cachetail.wait()
     assert redis.client.hkeys("users") == ["count"]
-    assert calls(redis, "scan") == 0
+    assert calls(redis, "scan") == scans
 
     mysql.sql("TRUNCATE orders")
     cachetail.wait()
@@ -118,8 +120,14 @@ def pause_and_change(mysql, cachetail, rows):
 def test_more_sweeps_than_can_be_stored_stay_apart_through_a_crash(mysql, redis, cachetail):
     redis.plant(*(f"user:{n}:page:1" for n in range(6001)))
     pause_and_change(mysql, cachetail, 6000)
-    until(lambda: "settle pass" not in (e := cachetail.wait(timeout=1, status=1).stderr) and "paused" in e)
-    assert json.loads(cachetail.run("status", "--json", status=1).stdout)["sweeps"]["pending"] == 6000
+    until(
+        lambda: (
+            "settle pass" not in (e := cachetail.wait(timeout=1, status=1).stderr) and "paused" in e
+        )
+    )
+    assert (
+        json.loads(cachetail.run("status", "--json", status=1).stdout)["sweeps"]["pending"] == 6000
+    )
     assert "later sweeps are not listed" in cachetail.run("sweep", "list").stdout
     cachetail.kill()
 
