@@ -174,17 +174,26 @@ static uint64_t count_calls(const char *statistics, const char *line)
     return found != NULL ? g_ascii_strtoull(found + strlen(line), NULL, 10) : 0;
 }
 
+/* Just after a reset nothing is counted, so it then asks again, which counts the first question. */
 bool tracker_count_commands(RedisConnection *connection, CommandCounts *counts, bool *is_refused,
                             GError **error)
 {
-    redis_queue(connection, "INFO commandstats");
-    g_autoptr(redisReply) reply = redis_read(connection, error);
-    if (reply == NULL)
-        return false;
-    *counts = (CommandCounts){count_calls(reply->str, "\ncmdstat_swapdb:calls="),
-                              count_calls(reply->str, "\ncmdstat_info:calls=")};
-    *is_refused = counts->infos == 0;
-    return !*is_refused ||
-           error_fail(error, "Redis %s: INFO does not count commands, so a SWAPDB would not show",
-                      redis_endpoint(connection)->label);
+    const char *label = redis_endpoint(connection)->label;
+    for (int tries = 0; tries < 2; tries++) {
+        redis_queue(connection, "INFO commandstats");
+        g_autoptr(redisReply) reply = redis_read(connection, error);
+        if (reply == NULL)
+            return false;
+        if (reply->type == REDIS_REPLY_ERROR) {
+            *is_refused = is_lasting(bytes_of(reply->str, reply->len));
+            return error_fail(error, "Redis %s: INFO is refused: %s", label, reply->str);
+        }
+        *counts = (CommandCounts){count_calls(reply->str, "\ncmdstat_swapdb:calls="),
+                                  count_calls(reply->str, "\ncmdstat_info:calls=")};
+        if (counts->infos > 0)
+            return true;
+    }
+    *is_refused = true;
+    return error_fail(error, "Redis %s: INFO does not count commands, so a SWAPDB would not show",
+                      label);
 }

@@ -112,8 +112,14 @@ def test_a_scan_finds_every_spelling_under_a_wildcard(mysql, redis, cachetail):
 
 @pytest.mark.parametrize(
     "collation",
-    ["utf8mb4_0900_ai_ci", "utf8mb4_general_ci", "utf8mb4_unicode_ci", "utf8mb4_german2_ci"]
-    + ["latin1_swedish_ci", "latin1_german2_ci"],
+    [
+        "utf8mb4_0900_ai_ci",
+        "utf8mb4_general_ci",
+        "utf8mb4_unicode_ci",
+        "utf8mb4_german2_ci",
+        "latin1_swedish_ci",
+        "latin1_german2_ci",
+    ],
 )
 def test_what_the_server_calls_equal_has_one_folded_form(mysql, driver, collation):
     """For letters and digits. `Ŀ` is the one that is known to differ."""
