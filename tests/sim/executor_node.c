@@ -316,7 +316,7 @@ static void take_reports(SimExecutor *executor)
     }
     const CacheServer *server = node->server;
     unsigned last = server->writes;
-    if (last > node->heard && dice_percent(10))
+    if (last > node->heard && dice_percent(40))
         last = dice_between(node->heard, last);
     Bytes names[MOST_NAMES];
     size_t count = 0;
@@ -347,7 +347,7 @@ static void run_hear(NodeExecutor *node, HearJob *job)
         node->heard = server->writes;
         node->flushes = server->flushes;
     }
-    if (agenda_now() < server->busy_until)
+    if (agenda_now() < MAX(server->busy_until, server->full_until))
         node->prefixes = NULL;
     if (node->prefixes == NULL) {
         job_set_error(&job->job, "there is no tracker");

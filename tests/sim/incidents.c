@@ -102,6 +102,11 @@ static void occupy_node(void)
     afflict("is busy", offsetof(CacheServer, busy_until));
 }
 
+static void drop_trackers(void)
+{
+    afflict("drops its trackers", offsetof(CacheServer, full_until));
+}
+
 static void drop_connections(void)
 {
     CacheServer *server = draw_server();
@@ -525,7 +530,7 @@ static const IncidentKind fault_kinds[] = {
     {restart_tail, 15},       {rebalance, 50},        {move_name, 25},
     {hold_cache_replica, 60}, {use_backup, 15},       {switch_over_database, 20},
     {apply_unlogged, 6},      {drop_mapping, 30},     {change_ring, 30},
-    {load_silently, 30},      {change_replid, 15},
+    {load_silently, 30},      {change_replid, 15},    {drop_trackers, 50},
 };
 
 static void draw_kinds(const IncidentKind *kinds, size_t count)

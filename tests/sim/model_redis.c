@@ -746,6 +746,7 @@ void cache_heal(void)
     for (CacheServer *server = cache.servers; server < cache.servers + setup.cache_servers;
          server++) {
         server->down_until = server->hung_until = server->slow_until = server->busy_until = 0;
+        server->full_until = 0;
         server->denied = 0;
         server->lagging_replica = NULL;
         server->denies_ballast = false;

@@ -26,6 +26,7 @@ typedef struct CacheServer {
     int64_t hung_until;
     int64_t slow_until;
     int64_t busy_until; /* it answers with an error that will pass */
+    int64_t full_until; /* it drops its trackers, and takes no new one */
     NameSet denied;     /* by its ACL */
     bool denies_ballast;
     ClusterHolding holding;
