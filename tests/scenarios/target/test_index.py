@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from stack import Cluster, Redis, Sentinels, mapping, until
+from stack import Authority, Cluster, Redis, Sentinels, mapping, until
 from stack.cachetail import PLAIN_BINARY
+from stack.redis import Migration
 from support.target import allow, await_index, calls, change, users_table  # noqa: F401
 
 PAGES = mapping("users", "u:{id}:page:{*}")
@@ -44,6 +45,32 @@ def test_a_change_takes_its_keys_and_leases_with_no_scan(mysql, own, new_cacheta
     assert redis.keys() == kept
     assert not redis.client.exists("cachetail:{u:1:page:leased}")
     assert calls(redis, "scan") == scans
+    assert "sweep" not in cachetail.log
+
+
+@pytest.mark.parametrize("kind", ["tls", "db", "ring", "all"])
+def test_every_kind_of_deployment_is_indexed(mysql, own, new_cachetail, tmp_path, kind):
+    nodes = [Redis(), Redis()]
+    settings = {
+        "tls": nodes[0].add_tls(Authority(tmp_path)),
+        "db": nodes[0].settings(db=3),
+        "ring": {"ring": [f"{node.address}:1" for node in nodes]},
+        "all": {"all": [node.address for node in nodes]},
+    }[kind]
+    clients = [own(node).connect(db=settings.get("db", 0)) for node in nodes]
+    cachetail = new_cachetail(mysql=mysql, redis=settings)
+    cachetail.start(PAGES)
+    await_index(cachetail)
+    used = clients if kind in ("ring", "all") else clients[:1]
+    for client in used:
+        client.mset({"u:1:page:1": "x", "u:2:page:1": "x"})
+
+    change(mysql, [1])
+    cachetail.wait()
+
+    # On a ring, no reader reaches the other node's copy.
+    assert sum(client.exists("u:1:page:1") for client in used) == (kind == "ring")
+    assert all(client.exists("u:2:page:1") for client in used)
     assert "sweep" not in cachetail.log
 
 
@@ -138,6 +165,27 @@ def test_an_open_migration_costs_no_scan(mysql, own, new_cachetail):
     change(mysql, [1])
     cachetail.wait()
     assert cluster.keys() == {"u:{2}:a"}
+
+
+def test_a_slot_that_leaves_for_a_new_node_is_scanned(mysql, own, new_cachetail):
+    cluster = own(Cluster(1))
+    [source], newcomer = cluster.nodes, own(Redis(options=["cluster-enabled yes"]))
+    newcomer.client.execute_command("CLUSTER MEET", source.host, source.port)
+    cluster.nodes.append(newcomer)
+    cluster.await_healthy()
+    cluster.nodes.remove(newcomer)
+    cachetail = new_cachetail(mysql=mysql, redis=cluster)
+    cachetail.start(PAGES)
+    await_index(cachetail)
+    Migration(source.client.execute_command("CLUSTER", "KEYSLOT", "u:1:page:1"), source, newcomer)
+    asking = newcomer.client.pipeline(transaction=False).execute_command("ASKING")
+    asking.set("u:1:page:1", "x").execute()
+
+    change(mysql, [1])
+    cachetail.wait()
+
+    assert newcomer.keys() == set()
+    assert await_index(cachetail, "scanned")["reason"] == "slots are moving"
 
 
 @pytest.mark.parametrize("rule", ["-subscribe", "-client", "-info"])
