@@ -102,6 +102,11 @@ static void occupy_node(void)
     afflict("is busy", offsetof(CacheServer, busy_until));
 }
 
+static void drop_trackers(void)
+{
+    afflict("drops its trackers", offsetof(CacheServer, full_until));
+}
+
 static void drop_connections(void)
 {
     CacheServer *server = draw_server();
@@ -184,6 +189,20 @@ static void roll_back_node(void)
 static void move_name(void)
 {
     if (!incidents.needs_watermarks && cache_move_name(draw_server()))
+        note_rollback();
+}
+
+static void load_silently(void)
+{
+    CacheServer *server = draw_server();
+    if (cache_answers(server))
+        cache_load_silently(server);
+}
+
+static void change_replid(void)
+{
+    CacheServer *server = draw_server();
+    if (!incidents.needs_watermarks && cache_change_replid(server, dice_percent(50)))
         note_rollback();
 }
 
@@ -384,7 +403,8 @@ static void restart_applier(void)
     bool is_orderly = dice_percent(20);
     int64_t downtime = draw_downtime();
     /* A run begins its pending sweeps again, and its watermarks say so before its progress does. */
-    if (incidents.has_restarted && !is_orderly && census_has_seen(SAW_SWEEP))
+    if (incidents.has_restarted && !is_orderly &&
+        (census_has_seen(SAW_SWEEP) || setup.has_table[SHOP_PRODUCTS]))
         promise_allow_rewinds();
     incidents.has_restarted = true;
     applier_restart(dice_below(setup.appliers), is_orderly, downtime);
@@ -557,40 +577,19 @@ static const IncidentKind harmless_kinds[] = {
 };
 
 static const IncidentKind fault_kinds[] = {
+    {cut_off_node, 25},       {hang_node, 15},        {slow_node, 10},
+    {occupy_node, 8},         {drop_connections, 10}, {deny_keys, 25},
+    {evict_watermarks, 15},   {roll_back_node, 60},   {load_old_data, 25},
+    {migrate_slot, 60},       {blind_appliers, 10},   {take_down_database, 12},
+    {delay_source, 25},       {delay_replica, 50},    {fail_over_database, 20},
+    {slow_dump, 8},           {spoil_lookups, 10},    {take_down_journal, 15},
+    {spoil_journal, 20},      {slow_journal, 12},     {drop_records, 8},
+    {lose_checkpoint, 2},     {lose_journal, 3},      {restart_applier, 40},
+    {restart_tail, 15},       {rebalance, 50},        {move_name, 25},
+    {hold_cache_replica, 60}, {use_backup, 15},       {switch_over_database, 20},
+    {apply_unlogged, 6},      {drop_mapping, 30},     {change_ring, 30},
+    {load_silently, 30},      {change_replid, 15},    {drop_trackers, 50},
     {outrun_row_check, 20},
-    {cut_off_node, 25},
-    {hang_node, 15},
-    {slow_node, 10},
-    {occupy_node, 8},
-    {drop_connections, 10},
-    {deny_keys, 25},
-    {evict_watermarks, 15},
-    {roll_back_node, 60},
-    {load_old_data, 25},
-    {migrate_slot, 60},
-    {blind_appliers, 10},
-    {take_down_database, 12},
-    {delay_source, 25},
-    {delay_replica, 50},
-    {fail_over_database, 20},
-    {slow_dump, 8},
-    {spoil_lookups, 10},
-    {take_down_journal, 15},
-    {spoil_journal, 20},
-    {slow_journal, 12},
-    {drop_records, 8},
-    {lose_checkpoint, 2},
-    {lose_journal, 3},
-    {restart_applier, 40},
-    {restart_tail, 15},
-    {rebalance, 50},
-    {move_name, 25},
-    {hold_cache_replica, 60},
-    {use_backup, 15},
-    {switch_over_database, 20},
-    {apply_unlogged, 6},
-    {drop_mapping, 30},
-    {change_ring, 30},
 };
 
 static void draw_kinds(const IncidentKind *kinds, size_t count)

@@ -38,6 +38,8 @@ typedef struct {
     bool has_table[SHOP_TABLE_COUNT];
     bool has_cascades; /* a product's users are deleted with it */
     bool has_bloom;
+    bool has_spellings; /* products also feed brand:{price}, which is text: "Bo" and the category */
+    bool refuses_tracking;
     bool hides_identity;     /* Redis's ACL denies INFO */
     bool denies_own_keys;    /* or it denies cachetail* */
     bool has_cache_replicas; /* one for each Redis master */
