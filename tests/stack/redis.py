@@ -272,9 +272,11 @@ class Sentinels(Group):
             replica.await_sync()
         # Only now, or a master that is slow to start would be failed over.
         for sentinel in self.sentinels:
-            client, name = sentinel.client, self.master_name
-            until(lambda c=client, n=name: c.sentinel_master(n)["last-ping-sent"] == 0)
-            client.sentinel_set(name, "down-after-milliseconds", 1000)
+            self._hurry(sentinel.client)
+
+    def _hurry(self, sentinel: Any) -> None:
+        until(lambda: sentinel.sentinel_master(self.master_name)["last-ping-sent"] == 0)
+        sentinel.sentinel_set(self.master_name, "down-after-milliseconds", 1000)
 
     def _client(self) -> Any:
         return next(sentinel for sentinel in self.sentinels if sentinel.running).client
