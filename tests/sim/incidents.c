@@ -380,6 +380,15 @@ static void lose_journal(void)
     broker_lose_all();
     incidents.needs_watermarks = true;
     incidents.has_backup = false;
+    if (dice_percent(50))
+        evict_watermarks();
+}
+
+/* A node may go back to a watermark that is ahead of the restored journal. */
+static void roll_back_later(G_GNUC_UNUSED void *data)
+{
+    if (incidents.is_running)
+        roll_back_node();
 }
 
 /* Takes a backup, or restores the one that there is. Only that of a journal which has begun helps.
@@ -389,6 +398,7 @@ static void use_backup(void)
     if (incidents.has_backup) {
         crash_all();
         broker_restore();
+        agenda_after(dice_between(2 * SECOND, 8 * SECOND), roll_back_later, NULL);
         incidents.has_backup = false;
     } else if (broker_get(CHECKPOINT_NAME) != NULL && !incidents.needs_watermarks) {
         broker_back_up();
@@ -584,7 +594,7 @@ static const IncidentKind fault_kinds[] = {
     {delay_source, 25},       {delay_replica, 50},    {fail_over_database, 20},
     {slow_dump, 8},           {spoil_lookups, 10},    {take_down_journal, 15},
     {spoil_journal, 20},      {slow_journal, 12},     {drop_records, 8},
-    {lose_checkpoint, 2},     {lose_journal, 3},      {restart_applier, 40},
+    {lose_checkpoint, 2},     {lose_journal, 6},      {restart_applier, 40},
     {restart_tail, 15},       {rebalance, 50},        {move_name, 25},
     {hold_cache_replica, 60}, {use_backup, 15},       {switch_over_database, 20},
     {apply_unlogged, 6},      {drop_mapping, 30},     {change_ring, 30},
