@@ -60,7 +60,8 @@ static bool hides_spelling(const Segment *segment)
 bool template_hides_spelling(const Template *template, size_t input)
 {
     for (const Segment *at = template->segments; at < template->segments + template->count; at++)
-        if (at->kind == SEGMENT_COLUMN && at->index == input && hides_spelling(at))
+        if (at->kind == SEGMENT_COLUMN && at->index == input &&
+            (hides_spelling(at) || has_filter(at, FILTER_REPLACE)))
             return true;
     return false;
 }
@@ -82,15 +83,11 @@ static Folding segment_folding(const Segment *segment, const Column *const *colu
         segment->kind == SEGMENT_COLUMN && columns ? columns[segment->index] : NULL;
     if (!column || column->folding == 0 || hides_spelling(segment))
         return 0;
-    /* These two give one spelling. */
-    return has_filter(segment, FILTER_UUID) || has_filter(segment, FILTER_DATE) ? 0
-                                                                                : column->folding;
-}
-
-/* What stands for NULL has one spelling. */
-static bool is_folded(const Segment *segment, const Value *values, const Column *const *columns)
-{
-    return segment_folding(segment, columns) != 0 && values[segment->index].state == VALUE_KNOWN;
+    if (has_filter(segment, FILTER_UUID) || has_filter(segment, FILTER_DATE))
+        return 0; /* they give one spelling */
+    /* A key in the other case is then none of the mapping's. */
+    bool has_one_case = has_filter(segment, FILTER_LOWER) || has_filter(segment, FILTER_UPPER);
+    return has_one_case ? column->folding & ~FOLD_CASE : column->folding;
 }
 
 /* Whether spaces before the segment can only be the end of a value. */
@@ -99,16 +96,36 @@ static bool is_divider(const Segment *segment)
     return segment->kind == SEGMENT_LITERAL && g_ascii_ispunct(segment->literal->str[0]);
 }
 
+static Folding folding_at(const Template *template, size_t i, const Column *const *columns)
+{
+    Folding own = segment_folding(&template->segments[i], columns);
+    bool runs_on = (own & FOLD_PADDING) != 0 && i + 1 < template->count &&
+                   !is_divider(&template->segments[i + 1]);
+    return runs_on ? own | FOLD_SPACES : own;
+}
+
+/* What stands for NULL has one spelling. */
+static Folding folding_of_value(const Template *template, size_t i, const Value *values,
+                                const Column *const *columns)
+{
+    Folding own = folding_at(template, i, columns);
+    return own != 0 && values[template->segments[i].index].state == VALUE_KNOWN ? own : 0;
+}
+
 Folding template_folding(const Template *template, const Column *const *columns)
 {
     Folding all = 0;
-    for (size_t i = 0; i < template->count; i++) {
-        Folding own = segment_folding(&template->segments[i], columns);
-        bool runs_on = (own & FOLD_PADDING) != 0 && i + 1 < template->count &&
-                       !is_divider(&template->segments[i + 1]);
-        all |= runs_on ? own | FOLD_SPACES : own;
-    }
+    for (size_t i = 0; i < template->count; i++)
+        all |= folding_at(template, i, columns);
     return all;
+}
+
+Folding mapping_folding(const Mapping *mapping, size_t key, const Column *const *columns)
+{
+    const Template *template = mapping->keys[key];
+    if (columns == NULL || folding_at(template, 0, columns) != 0)
+        return 0;
+    return template_folding(template, columns);
 }
 
 /* ---- Exact keys ---- */
@@ -127,8 +144,9 @@ static inline Rendered render(const Template *template, const TableMatch *table,
             rendered = RENDERED_PARTIAL;
             continue;
         }
-        if (is_folded(&template->segments[i], values, columns))
-            fold_text(template_folding(template, columns), value.text, out);
+        Folding folding = folding_of_value(template, i, values, columns);
+        if (folding != 0)
+            fold_text(folding, value.text, out);
         else
             bytes_append(out, value.text);
         room -= MIN(room, value.text.len);
@@ -147,7 +165,8 @@ Rendered mapping_render_folded(const Mapping *mapping, size_t key, const TableMa
                                size_t *key_len)
 {
     size_t start = out->len;
-    Rendered rendered = render(mapping->keys[key], table, values, columns, out);
+    Rendered rendered = render(mapping->keys[key], table, values,
+                               mapping_folding(mapping, key, columns) != 0 ? columns : NULL, out);
     size_t len = out->len - start;
     if (rendered == RENDERED_KEY && mapping_spares(mapping, bytes_of(out->str + start, len)))
         rendered = RENDERED_NONE;
@@ -263,7 +282,7 @@ static bool has_unknown_part(const Template *template, const PartialRow *row)
 
 /* False if a NULL leaves the row with no key. */
 static bool build_shape(Pb__Shape **out, const Template *template, const PartialRow *row,
-                        Folding folding)
+                        bool with_spellings)
 {
     Pb__Shape *shape = *out = g_new(Pb__Shape, 1);
     pb__shape__init(shape);
@@ -276,7 +295,9 @@ static bool build_shape(Pb__Shape **out, const Template *template, const Partial
             add_segment(shape, &template->segments[i], row);
             continue;
         }
-        if (folding != 0 && is_folded(&template->segments[i], row->values, row->columns))
+        Folding folding =
+            with_spellings ? folding_of_value(template, i, row->values, row->columns) : 0;
+        if (folding != 0)
             add_spelling(shape, value.text, folding);
         else
             add_literal(shape, value.text);
@@ -293,11 +314,11 @@ Pb__Sweep *mapping_sweep(const Mapping *mapping, size_t key, const TableMatch *t
     pb__sweep__init(sweep);
     sweep->mapping = g_strdup(mapping->name);
     sweep->reason = g_utf8_make_valid(reason, -1);
-    sweep->folding = template_folding(mapping->keys[key], columns);
+    sweep->folding = mapping_folding(mapping, key, columns);
     /* Spellings alone are no reason for a scan. */
-    Folding folding = has_unknown_part(mapping->keys[key], &row) ? sweep->folding : 0;
-    if (!build_shape(&sweep->key, mapping->keys[key], &row, folding) ||
-        (mapping->field && !build_shape(&sweep->field, mapping->field, &row, 0)))
+    bool with_spellings = sweep->folding != 0 && has_unknown_part(mapping->keys[key], &row);
+    if (!build_shape(&sweep->key, mapping->keys[key], &row, with_spellings) ||
+        (mapping->field && !build_shape(&sweep->field, mapping->field, &row, false)))
         return NULL;
     Pb__Shape *shape = sweep->key;
     shape->n_spare = mapping->spare ? g_strv_length(mapping->spare) : 0;

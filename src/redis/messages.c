@@ -18,6 +18,13 @@ RedisFault redis_classify(const char *message)
     return REDIS_FAULT_RETRY;
 }
 
+bool redis_refusal_lasts(Bytes refusal)
+{
+    return bytes_start_with(refusal, bytes_of_text("NOPERM ")) ||
+           bytes_start_with(refusal, bytes_of_text("NOPROTO ")) ||
+           bytes_start_with(refusal, bytes_of_text("ERR "));
+}
+
 ScanPage *scan_page_new(const Bytes *names, size_t count)
 {
     size_t size = sizeof(ScanPage) + count * sizeof(Bytes);

@@ -32,12 +32,6 @@ bool tracker_is_beside(const Tracker *tracker, const RedisConnection *connection
     return g_str_equal(tracker->run_id, redis_identity(connection)->run_id);
 }
 
-static bool is_lasting(Bytes refusal)
-{
-    return resp_error_has_code(refusal, "NOPERM") || resp_error_has_code(refusal, "NOPROTO") ||
-           resp_error_has_code(refusal, "ERR");
-}
-
 /* The item lasts until the next is read. */
 static bool read_next(Tracker *tracker, RespStatus (*read)(Bytes *, RespItem *), RespItem *item,
                       GError **error)
@@ -82,7 +76,7 @@ static bool ask(Tracker *tracker, const char *words, char *const *prefixes, bool
     if (!socket_write(tracker->socket, bytes_of_string(command), error) ||
         !read_next(tracker, resp_read_reply, &reply, error))
         return false;
-    *is_refused = reply.type == '-' && is_lasting(reply.text);
+    *is_refused = reply.type == '-' && redis_refusal_lasts(reply.text);
     return reply.type != '-' || fail_with(words, reply.text, error);
 }
 
@@ -185,7 +179,7 @@ bool tracker_count_commands(RedisConnection *connection, CommandCounts *counts, 
         if (reply == NULL)
             return false;
         if (reply->type == REDIS_REPLY_ERROR) {
-            *is_refused = is_lasting(bytes_of(reply->str, reply->len));
+            *is_refused = redis_refusal_lasts(bytes_of(reply->str, reply->len));
             return error_fail(error, "Redis %s: INFO is refused: %s", label, reply->str);
         }
         *counts = (CommandCounts){count_calls(reply->str, "\ncmdstat_swapdb:calls="),

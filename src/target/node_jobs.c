@@ -251,9 +251,14 @@ static bool run_hear(NodeLink *link, HearJob *job, GError **error)
     if (tracker == NULL || !tracker_is_beside(tracker, connection))
         return error_fail(error, "Redis %s: the connection broke", link->address);
     if (job->is_thorough &&
-        (!tracker_count_commands(connection, &job->counts, &job->is_refused, error) ||
-         (redis_is_cluster(connection) && !cluster_holding(connection, &job->holding, error))))
+        !tracker_count_commands(connection, &job->counts, &job->is_refused, error))
         return false;
+    g_autoptr(GError) failure = NULL;
+    if (job->is_thorough && redis_is_cluster(connection) &&
+        !cluster_holding(connection, &job->holding, &failure)) {
+        job->is_refused = strstr(failure->message, "NOPERM") != NULL;
+        return error_fail(error, "%s", failure->message);
+    }
     if (!find_absent(connection, job, error) || !tracker_hear(tracker, &job->news, error))
         return false;
     link->tracker = g_steal_pointer(&tracker);

@@ -102,8 +102,11 @@ Rendered mapping_render(const Mapping *mapping, size_t key, const TableMatch *ta
  * elements, may be NULL. */
 Folding template_folding(const Template *template, const Column *const *columns);
 
-/* Whether input number `input` is in the template as a digest or in hex, which hides its spelling.
- */
+/* The same for key number `key`. One that starts with such a column has no other spellings, since
+ * those would lie under someone else's prefix. */
+Folding mapping_folding(const Mapping *mapping, size_t key, const Column *const *columns);
+
+/* Whether a filter hides the spelling of input number `input`: a digest, hex or `replace`. */
 bool template_hides_spelling(const Template *template, size_t input);
 
 /* Whether it is there only after `lower` or `upper`. */

@@ -16,6 +16,9 @@ typedef enum {
 
 RedisFault redis_classify(const char *message);
 
+/* For a command that cachetail can do without: whether the server denies it, or lacks it. */
+bool redis_refusal_lasts(Bytes refusal);
+
 /* ---- Deletes: see invalidate.h ---- */
 
 typedef enum {

@@ -65,8 +65,8 @@ static void check_template(Checker *checker, const CheckedMapping *checked,
                    "%s has {*}, and %s, so every change is a sweep that scans %s",
                    template_text(template), obstacle.why,
                    template == field ? "the hash" : "all of Redis");
-    /* A scan finds every spelling of a key. */
-    if (is_scanned && template != field)
+    /* A scan finds every spelling of a key, but for one at its start. */
+    if (is_scanned && template != field && template_text(template)[0] != '{')
         obstacle.why = NULL;
     for (size_t i = 0; checked->shards->len > 0 && i < checked->mapping->input_count; i++)
         check_column(checker, checked, template, i, obstacle);

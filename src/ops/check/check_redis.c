@@ -467,8 +467,7 @@ static StrayVerdict judge_in(Checker *checker, const ScannedKeys *scanned, const
                                     : NULL;
     if (rows == NULL)
         return VERDICT_UNKNOWN;
-    Folding folding =
-        template_folding(scanned->checked->mapping->keys[scanned->key], shard->columns);
+    Folding folding = mapping_folding(scanned->checked->mapping, scanned->key, shard->columns);
     for (size_t row = 0; row < rows->row_count; row++) {
         row_query_read(scanned->checked->mapping, rows, row, values);
         size_t len = 0;

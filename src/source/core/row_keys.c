@@ -26,7 +26,7 @@ static inline bool batch_add_rendered(Batch *batch, GQuark name, const Mapping *
     Rendered rendered = mapping_render(mapping, key, table, values, text, &len);
     if (rendered != RENDERED_KEY || text->len > RECORD_KEY_LIMIT)
         return rendered == RENDERED_NONE;
-    Folding folding = template_folding(mapping->keys[key], columns);
+    Folding folding = mapping_folding(mapping, key, columns);
     batch_add_spellings(batch, name, bytes_of(text->str, len), field_in(mapping, text, len),
                         folding);
     if (folding == 0 && (mapping->field == NULL || template_folding(mapping->field, columns) == 0))

@@ -621,7 +621,7 @@ static void finish_listing(Target *target, Job *base)
             take_page(target, base->node, job);
         else
             fail(target, all, base->error,
-                 job->refusal != NULL && redis_classify(job->refusal) == REDIS_FAULT_REFUSED);
+                 job->refusal != NULL && redis_refusal_lasts(bytes_of_text(job->refusal)));
     }
     g_free(base->owner);
     g_free(job->page);

@@ -5,6 +5,7 @@
 #include "deletes.h"
 #include "indexes.h"
 #include "probes.h"
+#include "refreshes.h"
 
 /* A change with more keys than this on a node is a sweep, and so is paced. */
 #define MOST_FOUND 10000
@@ -229,6 +230,7 @@ static void delete_found(Target *target, NodeSearch *search, const Batch *keys)
     search->weight += pass->weight;
     search->node->searches->weight += pass->weight;
     g_autofree KeyMask *all = key_mask_new_full(pass->key_count);
+    refreshes_take(target, pass, all); /* one may be the row's new spelling */
     deletes_send(target, pass, all, nodes_find(target, label_for_later(target, search->node)),
                  false);
     work_end_part(target, &pass->work);

@@ -362,6 +362,14 @@ static void replace_covered(SweepQueue *queue, BroadSweep *broad)
     if (heir == NULL)
         heir = insert(queue, g_steal_pointer(broad->keys),
                       &(Pb__PendingSweep){.node = "", .since = NEVER});
+    /* It takes the place of the oldest, whose record may be gone: see count_saved(). */
+    unsigned own = 0, oldest = 0;
+    g_ptr_array_find(queue->sweeps, heir, &own);
+    if (g_ptr_array_find(queue->sweeps, g_queue_peek_head(&broad->covered), &oldest) &&
+        oldest < own) {
+        queue->sweeps->pdata[own] = queue->sweeps->pdata[oldest];
+        queue->sweeps->pdata[oldest] = heir;
+    }
     for (PendingSweep *sweep; (sweep = g_queue_pop_head(&broad->covered)) != NULL;) {
         require_next_scan(queue, heir, pending_sweep_offset(sweep), sweep->last_offset);
         heir->since = MIN(heir->since, sweep->since);

@@ -5,7 +5,7 @@ import unicodedata
 
 import pytest
 
-from stack import mapping, until
+from stack import Redis, mapping, until
 from support.target import allow, await_index, calls
 
 LOGINS = mapping("logins", "Login:{name}:card")
@@ -143,3 +143,52 @@ def test_what_the_server_calls_equal_has_one_folded_form(mysql, driver, collatio
     pairs = zip(rows, done.stdout.splitlines(), strict=True)
     assert [c for (c, weight), form in pairs if forms.setdefault(weight, form) != form] == []
     assert len(set(forms.values())) > 0.4 * len(forms)
+
+
+@pytest.mark.parametrize(
+    ("template", "gone", "kept"),
+    [
+        ("{name}:card", ["Jürgen:card"], ["jurgen:card"]),
+        ("up:{name|upper}", ["up:JÜRGEN", "up:JURGEN"], ["up:jurgen", "up:jürgen"]),
+        ("low:{name|lower}:{*}", ["low:jürgen:1", "low:jurgen:1"], ["low:JURGEN:1"]),
+        ("t:{token}:{name}", ["t:AbC:Jürgen", "t:AbC:jurgen"], ["t:abc:jurgen"]),
+        ("t:{token}:{name}:{*}", ["t:AbC:JURGEN:1"], ["t:ABC:Jürgen:1"]),
+    ],
+)
+def test_a_spelling_that_the_row_cannot_have_stays(mysql, redis, cachetail, template, gone, kept):
+    create(mysql)
+    mysql.sql("ALTER TABLE logins ADD token VARCHAR(9) COLLATE utf8mb4_bin")
+    redis.plant(*gone, *kept)
+    cachetail.start(mapping("logins", template))
+
+    mysql.sql("INSERT INTO logins VALUES ('Jürgen', 'AbC')")
+    cachetail.wait()
+
+    assert redis.keys() == set(kept)
+
+
+def test_a_refresh_keeps_the_new_spelling(mysql, redis, cachetail):
+    create(mysql)
+    cachetail.start(LOGINS | {"fields": ["name"], "action": "refresh", "populate": True})
+    mysql.sql("INSERT INTO logins VALUES ('Jürgen')")
+    cachetail.wait()
+    redis.plant(*cards("JURGEN"))
+
+    mysql.sql("UPDATE logins SET name = 'JÜRGEN'")
+    cachetail.wait()
+
+    assert {key for key in redis.keys() if key.startswith("Login")} == cards("JÜRGEN")
+
+
+def test_wait_does_not_need_a_scan_that_redis_lacks(mysql, own, new_cachetail):
+    create(mysql)
+    redis = own(Redis(options=['rename-command SCAN ""']))
+    cachetail = new_cachetail(mysql=mysql, redis=redis)
+    cachetail.start(LOGINS)
+    redis.plant(*cards("Jürgen"))
+
+    mysql.sql("INSERT INTO logins VALUES ('Jürgen')")
+    cachetail.wait()
+
+    assert not redis.client.exists(*cards("Jürgen"))
+    until(lambda: "uncovered" in cachetail.run("status").stdout)
