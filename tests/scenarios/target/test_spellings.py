@@ -191,4 +191,4 @@ def test_wait_does_not_need_a_scan_that_redis_lacks(mysql, own, new_cachetail):
     cachetail.wait()
 
     assert not redis.client.exists(*cards("Jürgen"))
-    until(lambda: "uncovered" in cachetail.run("status").stdout)
+    await_index(cachetail, "uncovered")
