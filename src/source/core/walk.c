@@ -48,6 +48,7 @@ struct Walk {
     GPtrArray *steps;    /* a stack */
     GHashTable *visited; /* a set of GBytes */
     GString *scratch[MOST_PAST_COLUMNS];
+    const RouteInput *inputs[MOST_PAST_COLUMNS]; /* where the event has each column */
 };
 
 static ColumnMask bit(size_t place)
@@ -463,24 +464,22 @@ static void take_deletes(Walk *walk, ChangeSet *changes)
         cascade_deletes(walk, walk->table, deleted);
 }
 
-static RowVersion *spell_image(Walk *walk, const Binding *binding, const RouteInput *const *inputs,
-                               const Cell *cells)
+static RowVersion *spell_image(Walk *walk, const Binding *binding, const Cell *cells)
 {
     Value values[MOST_PAST_COLUMNS];
     for (size_t i = 0; i < walk->table->columns->len; i++)
-        values[i] = binding_spell(binding, inputs[i], cells, walk->scratch[i]);
+        values[i] = binding_spell(binding, walk->inputs[i], cells, walk->scratch[i]);
     return row_version_new(values, walk->table->columns->len);
 }
 
-static void add_logged_row(Walk *walk, const Binding *binding, const RouteInput *const *inputs,
-                           RowsAction action)
+static void add_logged_row(Walk *walk, const Binding *binding, RowsAction action)
 {
     LoggedRow row = {0};
     for (size_t i = 0; i < walk->table->columns->len; i++) {
-        const Cell *before = &binding->before[inputs[i]->wire];
+        const Cell *before = &binding->before[walk->inputs[i]->wire];
         if (before->state == CELL_ABSENT)
             row.absent |= bit(i);
-        if (action == ROWS_UPDATE && cell_changed(before, &binding->after[inputs[i]->wire]))
+        if (action == ROWS_UPDATE && cell_changed(before, &binding->after[walk->inputs[i]->wire]))
             row.set |= bit(i);
     }
     bool matters = action == ROWS_UPDATE
@@ -495,9 +494,9 @@ static void add_logged_row(Walk *walk, const Binding *binding, const RouteInput 
     walk->has_partial_rows |= row.absent != 0;
     if (!matters)
         return;
-    row.before = spell_image(walk, binding, inputs, binding->before);
+    row.before = spell_image(walk, binding, binding->before);
     if (action == ROWS_UPDATE)
-        row.after = spell_image(walk, binding, inputs, binding->after);
+        row.after = spell_image(walk, binding, binding->after);
     g_array_append_val(walk->rows, row);
 }
 
@@ -526,10 +525,9 @@ void walk_begin(Walk *walk, Past *past, PastTable *table, Binding *binding, cons
     walk->failure = NULL;
     walk->overflowed_at = NULL;
     walk->next_row = 0;
-    const RouteInput *inputs[MOST_PAST_COLUMNS] = {0};
     for (size_t i = 0; i < table->columns->len; i++) {
-        inputs[i] = binding_find_column(binding, column_at(table, i));
-        if (inputs[i]->wire < 0) {
+        walk->inputs[i] = binding_find_column(binding, column_at(table, i));
+        if (walk->inputs[i]->wire < 0) {
             walk->failure = "a table's rows do not fit its definition";
             return;
         }
@@ -540,10 +538,10 @@ void walk_begin(Walk *walk, Past *past, PastTable *table, Binding *binding, cons
     row_reader_start(&reader, binding->layout, event);
     while (binding_read_row(binding, &reader)) {
         if (event->action != ROWS_INSERT) {
-            add_logged_row(walk, binding, inputs, event->action);
+            add_logged_row(walk, binding, event->action);
             continue;
         }
-        g_autoptr(RowVersion) version = spell_image(walk, binding, inputs, binding->after);
+        g_autoptr(RowVersion) version = spell_image(walk, binding, binding->after);
         remember(walk, table, version, true);
     }
     if (reader.problem != NULL)
