@@ -408,6 +408,11 @@ static void crash(void *data)
 
 void applier_restart(unsigned number, bool is_orderly, int64_t downtime)
 {
+    /* A sweep that is repeated takes a watermark's SWEEPS-FROM back. If the progress does not say
+     * so yet, that looks like a loss. */
+    if ((setup.config->delays.count > 1 || setup.replicas > 0) &&
+        (census_has_seen(SAW_SWEEP) || setup.has_table[SHOP_PRODUCTS]))
+        promise_allow_rewinds();
     Applier *applier = appliers.lives[number];
     if (applier->state == APPLIER_ENDED)
         return;
