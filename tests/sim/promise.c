@@ -112,7 +112,10 @@ static char *find_stale_copy(WaitScope scope, const CacheName *name)
         if (server == NULL || (copy % 2 == 1 && scope.only_masters) ||
             (server->left != NULL && server->moved_at >= scope.began))
             continue;
-        if (setup.config->redis.mode == REDIS_RING && cache_server(i) != cache_locate(name))
+        /* A cluster's replica redirects for a slot that its master has given away. */
+        bool is_routed = setup.config->redis.mode == REDIS_RING ||
+                         (setup.config->redis.mode == REDIS_CLUSTER && copy % 2 == 1);
+        if (is_routed && cache_server(i) != cache_locate(name))
             continue;
         const CacheValue *value = &server->values[name->index];
         if (!value->exists || value->restored_at >= scope.began ||
