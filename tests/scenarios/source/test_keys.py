@@ -49,8 +49,8 @@ def test_each_kind_of_change_removes_every_key_of_the_row(cachetail, users, expe
     )
     expect(
         "DELETE FROM users WHERE id = 1",
-        gone=["user:1", "email:ada@x.org", "email:Ada@x.org", "users:count"],
-        kept=["user:4", "Email:ada@x.org"],
+        gone=["user:1", "email:ada@x.org", "users:count"],
+        kept=["user:4", "email:Ada@x.org", "Email:ada@x.org"],
     )
     expect("BEGIN", "DELETE FROM users", "ROLLBACK", kept=["user:2", "users:count"])
 

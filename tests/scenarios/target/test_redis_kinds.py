@@ -59,6 +59,7 @@ def test_a_cluster_with_the_documented_acl(mysql, own, new_cachetail, version):
     cluster = own(Cluster(2, version=version))
     rules = "on >secret ~user:* ~cachetail* +@connection +@read +@write +@scripting +info +role"
     rules += " +asking +cluster|slots +cluster|nodes +cluster|info -flushall -flushdb"
+    rules += " +subscribe &__redis__:invalidate"
     for node in cluster.nodes:
         node.client.execute_command("ACL", "SETUSER", "app", *rules.split())
     cachetail = new_cachetail(mysql=mysql, redis=cluster.settings(user="app", password="secret"))

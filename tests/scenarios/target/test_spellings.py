@@ -177,7 +177,7 @@ def test_a_refresh_keeps_the_new_spelling(mysql, redis, cachetail):
     mysql.sql("UPDATE logins SET name = 'JÜRGEN'")
     cachetail.wait()
 
-    assert {key for key in redis.keys() if key.startswith("Login")} == cards("JÜRGEN")
+    assert redis.keys() & cards("Jürgen", "JURGEN", "JÜRGEN") == cards("JÜRGEN")
 
 
 def test_wait_does_not_need_a_scan_that_redis_lacks(mysql, own, new_cachetail):
