@@ -2,6 +2,7 @@
 
 #include "agenda.h"
 #include "cachetail/binlog/visibility.h"
+#include "census.h"
 #include "model_mysql.h"
 #include "model_redis.h"
 #include "story.h"
@@ -85,6 +86,16 @@ static bool may_elude_lookup(const ShopCommit *commit, const CacheName *name)
     return false;
 }
 
+/* A sweep that asks MySQL is one of its readers, and may have seen a row that a failover has lost.
+ */
+static bool may_have_fooled_sweep(const ShopCommit *commit, const CacheName *name)
+{
+    for (unsigned serial = commit->serial + 1; serial < shop_count_commits(); serial++)
+        if (shop_commit(serial)->lost_in != 0 && name_set_has(shop_commit(serial)->inserted, name))
+            return census_has_seen(SAW_ROW_CHECK);
+    return false;
+}
+
 /* A commit in the scope whose change the value lacks, or NULL. */
 static const ShopCommit *find_missed_commit(WaitScope scope, const CacheName *name,
                                             const CacheValue *value)
@@ -97,7 +108,8 @@ static const ShopCommit *find_missed_commit(WaitScope scope, const CacheName *na
         NameSet promised = commit->touched & ~excused_names(commit);
         if (name->kind == NAME_BLOOM
                 ? (promised & commit->inserted & users & ~value->added) != 0
-                : name_set_has(promised, name) && !may_elude_lookup(commit, name))
+                : name_set_has(promised, name) && !may_elude_lookup(commit, name) &&
+                      !may_have_fooled_sweep(commit, name))
             return commit;
     }
     return NULL;

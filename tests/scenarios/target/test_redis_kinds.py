@@ -59,12 +59,12 @@ def test_a_cluster_with_the_documented_acl(mysql, own, new_cachetail, version):
     cluster = own(Cluster(2, version=version))
     rules = "on >secret ~user:* ~cachetail* +@connection +@read +@write +@scripting +info +role"
     rules += " +asking +cluster|slots +cluster|nodes +cluster|info -flushall -flushdb"
-    rules += " +subscribe &__redis__:invalidate"
+    rules += " +subscribe resetchannels &__redis__:invalidate"
     for node in cluster.nodes:
         node.client.execute_command("ACL", "SETUSER", "app", *rules.split())
     cachetail = new_cachetail(mysql=mysql, redis=cluster.settings(user="app", password="secret"))
     delete_then_sweep(mysql, cachetail, cluster)
-    assert all(node.client.execute_command("ACL", "LOG") == [] for node in cluster.nodes)
+    assert [entry for node in cluster.nodes for entry in node.client.acl_log()] == []
 
 
 def test_tls_with_a_client_certificate(mysql, own, new_cachetail, tmp_path):
