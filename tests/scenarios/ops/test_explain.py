@@ -36,14 +36,15 @@ def test_watch_prints_what_passes_from_now_on(mysql, cachetail, journal):
 
     mysql.sql("INSERT INTO users VALUES (4, CONCAT('a', CHAR(27), '[2J', CHAR(10), 'b'), 9)")
 
-    # The row's own spelling comes before the folded one.
-    seen = {item["mapping"]: item for item in map(json.loads, printed(everything, 4)[::-1])}
+    items = [json.loads(line) for line in printed(everything, 4)]
+    seen = {item["mapping"]: item for item in items}
     assert seen["user"]["key"] == "user:4"
-    assert seen["mail"]["key"] == "mail:a\x1b[2j\nb"
+    # The row's own spelling and the folded one may lie in different partitions.
+    spellings = {item["key"] for item in items if item["mapping"] == "mail"}
+    assert spellings == {"mail:a\x1b[2j\nb", "mail:a[2j\nb"}
     assert seen["pages"]["shape"] == "team:9:page:<any>"
     assert seen["user"]["position"].startswith(f"{mysql.position()[0]}:")
-    [line, _] = printed(mail, 2)
-    assert r"  mail  key     mail:a\x1b[2j\x0ab  " in line
+    assert sum(r"  mail  key     mail:a\x1b[2j\x0ab  " in line for line in printed(mail, 2)) == 1
 
 
 @pytest.mark.parametrize("words", [["watch"], ["status", "--watch"]])
