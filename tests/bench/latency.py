@@ -28,12 +28,14 @@ class Steady(Workload):
 
 def follow_each(stage: Stage, kinds: Sequence[type[Contestant]], warm_ups: int, rounds: int) -> str:
     mysql, redis, workload = stage.mysql, stage.redis, stage.workload
-    redis.client.flushall()
     workload.create(mysql)
     load = (go_program("latency"), mysql.socket, redis.address, workload.name, workload.prefix)
     rows = [["", "p50, ms", "p99, ms", "Idle, % of a core"]]
     redis.client.config_set("notify-keyspace-events", "Eg")
     for kind in (kind for kind in kinds if kind.follows):
+        # Each has a name of its own, and would sweep if it found another's marks.
+        redis.client.flushall()
+        redis.client.script_flush()
         processes = kind(stage).follow()
         samples = []
         # A JIT compiler needs longer at this rate than in a drain.
