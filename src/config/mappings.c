@@ -25,7 +25,7 @@ typedef struct {
 const Setting mapping_settings[] = {
     {"name", read_name, offsetof(MappingDraft, name), "what logs and commands call the mapping",
      .required = true},
-    {"table", .description = "database.table", .required = true},
+    {"table", .description = "database.table, or a list of them", .required = true, .least = 1},
     {"key", .description = "a template such as \"user:{id}\", or a list of them",
      .required = true, .least = 1},
     {"field", .description = "a template for the one field of a hash to delete"},
@@ -83,6 +83,24 @@ static void read_sql(SettingValue value, SetText *set, Mapping *mapping)
 }
 
 /* ---- Which keys a row has ---- */
+
+/* NULL if it is absent, or after reporting what is wrong. */
+static TablePattern *read_tables(SettingValue value)
+{
+    if (!value.node || !value_check_count(value))
+        return NULL;
+    g_autoptr(TablePattern) pattern = table_pattern_new();
+    for (unsigned i = 0; i < node_count(value.node); i++) {
+        const char *text = value_text(value_item(value, i));
+        g_autoptr(GError) error = NULL;
+        if (text && table_pattern_add(pattern, text, &error))
+            continue;
+        if (text)
+            value_refuse(value_item(value, i), "%s", error->message);
+        return NULL;
+    }
+    return g_steal_pointer(&pattern);
+}
 
 static void read_templates(SettingValue group, Mapping *mapping)
 {
@@ -292,7 +310,7 @@ static Mapping *read_mapping(SettingValue group)
 {
     MappingDraft draft = {0};
     read_group(group, &draft);
-    TablePattern *table = value_table_pattern(value_member(group, "table"));
+    TablePattern *table = read_tables(value_member(group, "table"));
     if (!table) /* this one suits any template, so that those are still checked */
         table = table_pattern_parse("*.********", NULL);
     Mapping *mapping = mapping_new(draft.name, table, group.reader->config->path,

@@ -24,8 +24,11 @@ MappingIndex *mapping_index_new(const GPtrArray *mappings, bool fold_case)
     *index = (MappingIndex){mappings, fold_case, prefix_index_new()};
     for (unsigned place = 0; place < mappings->len; place++) {
         const Mapping *mapping = mappings->pdata[place];
-        const char *prefix = g_intern_string((char *)in_lower_case(mapping->table->table[0]).data);
-        prefix_index_add(index->places, bytes_of_text(prefix), GUINT_TO_POINTER(place));
+        for (size_t i = 0; i < mapping->table->count; i++) {
+            Bytes start = in_lower_case(mapping->table->globs[i].table[0]);
+            prefix_index_add(index->places, bytes_of_text(g_intern_string((char *)start.data)),
+                             GUINT_TO_POINTER(place));
+        }
     }
     return index;
 }
@@ -51,6 +54,8 @@ void mapping_index_find(const MappingIndex *index, const char *database, const c
     while (prefix_index_next(&search))
         places = g_slist_insert_sorted(places, search.value, compare_places);
     for (const GSList *place = places; place != NULL; place = place->next) {
+        if (place->next != NULL && place->next->data == place->data)
+            continue;
         Use use = {.mapping = index->mappings->pdata[GPOINTER_TO_UINT(place->data)]};
         if (table_pattern_match(use.mapping->table, database, table, index->fold_case, &use.match))
             g_array_append_val(uses, use);

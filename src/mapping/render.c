@@ -254,11 +254,12 @@ static void add_segment(Pb__Shape *shape, const Segment *segment, const PartialR
     else if (segment->kind == SEGMENT_COLUMN)
         add_unknown(shape, segment,
                     form_of_column(row->columns ? row->columns[segment->index] : NULL));
-    else if (segment->kind == SEGMENT_CAPTURE || row->table)
+    else if (segment->kind == SEGMENT_CAPTURE || row->table || pattern->count != 1)
         add_unknown(shape, segment, form_of_text(MAX_NAME_CHARACTERS));
     else
         add_pattern_name(shape, segment,
-                         segment->kind == SEGMENT_DATABASE ? pattern->database : pattern->table);
+                         segment->kind == SEGMENT_DATABASE ? pattern->globs->database
+                                                           : pattern->globs->table);
 }
 
 static void add_spelling(Pb__Shape *shape, Bytes text, Folding folding)

@@ -26,8 +26,8 @@ char *schema_find_fault(const Schema *schema, const Table *table, const Mapping 
 static void visit_fault(const Schema *schema, const Table *table, const Mapping *mapping,
                         FaultVisitor visit, void *data)
 {
-    bool dropped_shard =
-        mapping->table->stars > 0 && table->access != TABLE_READABLE && !table->missed;
+    bool dropped_shard = !table_find_use(table, mapping)->match.is_named &&
+                         table->access != TABLE_READABLE && !table->missed;
     g_autofree char *fault = dropped_shard ? NULL : schema_find_fault(schema, table, mapping);
     if (fault != NULL)
         visit(mapping, fault, data);

@@ -36,8 +36,11 @@ static void take_names(Schema *schema, const GPtrArray *names)
     /* One that is named in full is tracked even if it is missing, so that its fault can be told. */
     for (unsigned i = 0; i < schema->config->mappings->len; i++) {
         const Mapping *mapping = schema->config->mappings->pdata[i];
-        if (mapping->table->stars == 0)
-            schema_track(schema, mapping->table->database[0], mapping->table->table[0]);
+        for (size_t g = 0; g < mapping->table->count; g++) {
+            const TableGlob *glob = &mapping->table->globs[g];
+            if (glob->stars == 0)
+                schema_track(schema, glob->database[0], glob->table[0]);
+        }
     }
     schema_mark_results_due(schema);
     hidden_retry(schema);
@@ -297,7 +300,7 @@ static void confirm_table(Schema *schema, Table *table, Batch *sweeps)
 static bool is_needless(Schema *schema, const Table *table)
 {
     for (unsigned i = 0; i < table->uses->len; i++)
-        if (g_array_index(table->uses, Use, i).mapping->table->stars == 0 || table->missed ||
+        if (g_array_index(table->uses, Use, i).match.is_named || table->missed ||
             table->unseen_cascade != NULL || table->access == TABLE_READABLE ||
             table->access == TABLE_DENIED)
             return false;

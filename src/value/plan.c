@@ -99,12 +99,15 @@ static GPtrArray *list_shards(Server *server, const Mapping *mapping, GError **e
 {
     const TablePattern *pattern = mapping->table;
     g_autoptr(GPtrArray) shards = g_ptr_array_new_with_free_func(shard_free);
-    if (pattern->stars == 0 && !server->folds_names) {
-        add_shard(shards, server, mapping, pattern->database[0], pattern->table[0]);
+    const TableGlob *first = pattern->globs;
+    if (table_pattern_sole_name(pattern) != NULL && !server->folds_names) {
+        add_shard(shards, server, mapping, first->database[0], first->table[0]);
         return g_steal_pointer(&shards);
     }
     g_autoptr(GPtrArray) names =
-        catalog_list_starting(server, pattern->database[0], pattern->table[0], error);
+        pattern->count == 1
+            ? catalog_list_starting(server, first->database[0], first->table[0], error)
+            : catalog_list(server, error);
     for (size_t i = 0; names != NULL && i < names->len; i++) {
         const TableName *name = names->pdata[i];
         add_shard(shards, server, mapping, name->database, name->name);
@@ -114,7 +117,7 @@ static GPtrArray *list_shards(Server *server, const Mapping *mapping, GError **e
 
 bool plan_has_every_shard(const Plan *plan, Server *server)
 {
-    if (plan->mapping->table->stars == 0)
+    if (table_pattern_sole_name(plan->mapping->table) != NULL)
         return true;
     g_autoptr(GPtrArray) shards = list_shards(server, plan->mapping, NULL);
     bool same = shards != NULL && shards->len == plan->shards->len;

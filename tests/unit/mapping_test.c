@@ -155,6 +155,9 @@ static void test_table_patterns(void)
         {"s*.t_*_*s", "s1", "t_2_3_ss", false, "1,2,3_s,"},
         {"*.ab*ba", "x", "aba", false, NULL},
         {"*.t*", "x", "t", false, "x,,"},
+        {"a.b_*, a.c_*_x", "a", "c_1_x", false, "1,"},
+        {"a.b,`a,`.c", "a,", "c", false, ""},
+        {"a.b, a.c", "a", "d", false, NULL},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(TablePattern) pattern = table_pattern_parse(cases[i].pattern, NULL);
@@ -169,8 +172,9 @@ static void test_table_patterns(void)
         g_assert_cmpstr(matches ? captures->str : NULL, ==, cases[i].captures);
     }
     static const char *const wrong[][2] = {
-        {"users", "database"}, {"`a.b`", "database"}, {"a.b.c", "more than one dot"},
-        {"a.", "empty"},       {"a.b_%", "*"},        {"a.`b", "backtick"},
+        {"users", "database"},  {"`a.b`", "database"}, {"a.b.c", "more than one dot"},
+        {"a.", "empty"},        {"a.b_%", "*"},        {"a.`b", "backtick"},
+        {"a.b, c", "database"}, {"a.b,", "database"},
     };
     GError *error = NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(wrong); i++) {

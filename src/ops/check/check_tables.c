@@ -54,14 +54,13 @@ static void check_filters(Checker *checker)
 }
 
 static void report_missing(Checker *checker, const CheckedMapping *checked, const GPtrArray *names,
-                           const char *fault)
+                           const char *written, const char *fault)
 {
     g_autoptr(GPtrArray) known = g_ptr_array_new_with_free_func(g_free);
     for (unsigned i = 0; i < names->len; i++) {
         const TableName *name = names->pdata[i];
         g_ptr_array_add(known, g_strconcat(name->database, ".", name->name, NULL));
     }
-    const char *written = checked->mapping->table->text;
     const char *meant = suggest_nearest(written, (const char *const *)known->pdata, known->len);
     g_autofree char *account = read_current_account(checker->source);
     const char *fix =
@@ -82,9 +81,6 @@ static void track_tables(Checker *checker, CheckedMapping *checked, const GPtrAr
                                 NULL))
             g_ptr_array_add(matching, name);
     }
-    TableName only = {pattern->database[0], pattern->table[0]};
-    if (matching->len == 0 && pattern->stars == 0)
-        g_ptr_array_add(matching, &only);
     checked->table_count = matching->len;
     for (unsigned i = 0; i < matching->len; i++) {
         const TableName *name = matching->pdata[i];
@@ -93,6 +89,15 @@ static void track_tables(Checker *checker, CheckedMapping *checked, const GPtrAr
                            ? schema_track(checker->schema, name->database, name->name)
                            : NULL;
         if (table != NULL)
+            g_ptr_array_add(checked->tables, table);
+    }
+    /* Those that are named in full are all read, and so told if they are missing. */
+    for (size_t i = 0; i < pattern->count; i++) {
+        const TableGlob *glob = &pattern->globs[i];
+        Table *table = glob->stars == 0
+                           ? schema_track(checker->schema, glob->database[0], glob->table[0])
+                           : NULL;
+        if (table != NULL && !g_ptr_array_find(checked->tables, table, NULL))
             g_ptr_array_add(checked->tables, table);
     }
 }
@@ -142,14 +147,16 @@ static void check_mapping(Checker *checker, CheckedMapping *checked, const GPtrA
 {
     const char *pattern = checked->mapping->table->text;
     if (checked->tables->len == 0)
-        report_missing(checker, checked, names, report_text("no table matches %s", pattern));
+        report_missing(checker, checked, names, pattern,
+                       report_text("no table matches %s", pattern));
     for (unsigned i = 0; i < checked->tables->len; i++) {
         const Table *table = checked->tables->pdata[i];
         g_autofree char *fault = schema_find_fault(checker->schema, table, checked->mapping);
         if (fault == NULL) {
             add_shard(checker, checked, table);
         } else if (table->access != TABLE_READABLE) {
-            report_missing(checker, checked, names, fault);
+            report_missing(checker, checked, names,
+                           report_text("%s.%s", table->database, table->name), fault);
         } else {
             /* Shards that differ only in their names make one finding. */
             g_autofree char *name = g_strconcat(table->database, ".", table->name, NULL);
@@ -165,7 +172,7 @@ static void check_mapping(Checker *checker, CheckedMapping *checked, const GPtrA
     if (checked->shards->len == 0 || checked->shards->len < checked->tables->len)
         return;
     CheckFinding fine = FINDING(LEVEL_OK, checked->subject, "tables");
-    if (checked->mapping->table->stars == 0)
+    if (table_pattern_sole_name(checked->mapping->table) != NULL)
         report_add(checker->report, fine, "%s has the columns", pattern);
     else
         report_add(checker->report, fine,

@@ -82,14 +82,11 @@ static bool refuse_table(const Config *config, const char *name, GError **error)
 }
 
 /* A name without its database is tried in each database that a mapping names outright. */
-static bool find_table(RowExplanation *explanation, const Config *config, const char *name,
-                       GError **error)
+static bool find_bare_table(RowExplanation *explanation, const Mapping *mapping, const char *name,
+                            GError **error)
 {
-    g_autoptr(TablePattern) full = table_pattern_parse(name, NULL);
-    if (full != NULL && full->stars == 0)
-        explanation->table = schema_track(explanation->schema, full->database[0], full->table[0]);
-    for (unsigned i = 0; full == NULL && i < config->mappings->len; i++) {
-        char **database = ((const Mapping *)config->mappings->pdata[i])->table->database;
+    for (size_t i = 0; i < mapping->table->count; i++) {
+        char **database = mapping->table->globs[i].database;
         Table *table =
             database[1] == NULL ? schema_track(explanation->schema, database[0], name) : NULL;
         if (table != NULL && explanation->table != NULL && table != explanation->table)
@@ -97,6 +94,19 @@ static bool find_table(RowExplanation *explanation, const Config *config, const 
                                 explanation->table->database, name, table->database, name);
         explanation->table = table != NULL ? table : explanation->table;
     }
+    return true;
+}
+
+static bool find_table(RowExplanation *explanation, const Config *config, const char *name,
+                       GError **error)
+{
+    g_autoptr(TablePattern) full = table_pattern_parse(name, NULL);
+    const TableGlob *sole = full != NULL ? table_pattern_sole_name(full) : NULL;
+    if (sole != NULL)
+        explanation->table = schema_track(explanation->schema, sole->database[0], sole->table[0]);
+    for (unsigned i = 0; full == NULL && i < config->mappings->len; i++)
+        if (!find_bare_table(explanation, config->mappings->pdata[i], name, error))
+            return false;
     if (explanation->table == NULL && strchr(name, '*') != NULL)
         return error_config(error, "\"%s\" has a *; name one table", name);
     return explanation->table != NULL || refuse_table(config, name, error);

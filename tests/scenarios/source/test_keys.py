@@ -34,6 +34,23 @@ def users(mysql):
     )
 
 
+def test_a_list_of_tables(mysql, cachetail, users, expect):
+    mysql.sql(*(f"CREATE TABLE {name} LIKE users" for name in ("old_1", "old_2", "others")))
+    listed = {
+        "name": "all",
+        "table": ["app.users", "app.old_*", "app.old_1"],
+        "key": "{@table}:{id}",
+    }
+    cachetail.start(listed)
+
+    inserts = [f"INSERT INTO {name} (id) VALUES (5)" for name in ("users", "old_1", "others")]
+    expect(*inserts, gone=["users:5", "old_1:5"], kept=["others:5", "old_2:5", "users:1"])
+    expect("TRUNCATE old_2", gone=["old_2:5"], kept=["users:5", "old_1:5"])
+
+    cachetail.configure(listed | {"table": ["app.users", "app.othres"]})
+    assert 'did you mean "app.others"?' in cachetail.run("check", status=2).stdout
+
+
 def test_each_kind_of_change_removes_every_key_of_the_row(cachetail, users, expect):
     cachetail.start(mapping("users", ["user:{ID}", "email:{email|lower}", "users:count"]))
 
