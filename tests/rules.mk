@@ -52,7 +52,7 @@ test-unit: $(UNIT_TESTS)
 	done; exit $$status
 
 test-scenarios:
-	$(PYTEST_PARALLEL) -m 'not matrix' tests/scenarios
+	$(PYTEST_PARALLEL) -m 'not matrix and not slow_app' tests/scenarios tests/apps
 
 test-matrix: test-build
 	@$(INSTALL_DEPENDENCIES) matrix
