@@ -53,23 +53,17 @@ bool content_set_load(Mapping *mapping, const char *select, GError **error)
     return true;
 }
 
-static bool has_filter(const Segment *segment, FilterKind kind)
-{
-    for (size_t i = 0; i < segment->filter_count; i++)
-        if (segment->filters[i].kind == kind)
-            return true;
-    return false;
-}
-
 static const char *find_loss(const Segment *segment)
 {
-    if (segment->kind != SEGMENT_COLUMN)
+    if (!segment_has_column(segment))
         return segment->kind == SEGMENT_WILDCARD ? "{*}" : NULL;
-    return has_filter(segment, FILTER_MD5)       ? "md5"
-           : has_filter(segment, FILTER_SHA1)    ? "sha1"
-           : has_filter(segment, FILTER_DATE)    ? "date"
-           : has_filter(segment, FILTER_REPLACE) ? "replace"
-                                                 : NULL;
+    for (size_t i = 0; i < segment->filter_count; i++) {
+        FilterKind kind = segment->filters[i].kind;
+        if (filter_digest_length(kind) > 0 || kind == FILTER_DATE || kind == FILTER_REPLACE ||
+            kind == FILTER_BOOL)
+            return filter_name(kind);
+    }
+    return NULL;
 }
 
 bool content_check_keys(const Mapping *mapping, GError **error)
@@ -154,7 +148,8 @@ bool content_key_folds(const Template *template, size_t input)
         const Segment *segment = &template->segments[i];
         if (segment->kind == SEGMENT_COLUMN && segment->index == input &&
             segment->filter_count > 0 && segment->filters[0].kind != FILTER_HEX &&
-            (has_filter(segment, FILTER_LOWER) || has_filter(segment, FILTER_UPPER)))
+            (segment_has_filter(segment, FILTER_LOWER) ||
+             segment_has_filter(segment, FILTER_UPPER)))
             return true;
     }
     return false;

@@ -75,6 +75,11 @@ static char *spell_placeholders(const Template *template)
             g_string_append_printf(out, "\t%d\t%s\t%s", filter->kind,
                                    filter->from != NULL ? filter->from : "",
                                    filter->to != NULL ? filter->to : "");
+        if (at->composed != NULL) {
+            g_autofree char *skeleton = spell_skeleton(at->composed);
+            g_autofree char *placeholders = spell_placeholders(at->composed);
+            g_string_append_printf(out, "\t(%s)(%s)", skeleton, placeholders);
+        }
     }
     return g_string_free(out, FALSE);
 }

@@ -282,10 +282,15 @@ void form_filter(Pb__Part *part, const Filter *filter)
         become(part, PB__PART__KIND__PICTURE, UUID_PICTURE, 0, 0);
         break;
     case FILTER_MD5:
-        become(part, PB__PART__KIND__RUN, HEX_DIGITS, 32, 32);
-        break;
     case FILTER_SHA1:
-        become(part, PB__PART__KIND__RUN, HEX_DIGITS, 40, 40);
+    case FILTER_SHA256:
+        become(part, PB__PART__KIND__RUN, HEX_DIGITS, filter_digest_length(filter->kind),
+               filter_digest_length(filter->kind));
+        break;
+    case FILTER_BOOL:
+        become(part, PB__PART__KIND__CHOICE, "", 0, 0);
+        form_add_choice(part, bytes_of_text(filter->from));
+        form_add_choice(part, bytes_of_text(filter->to));
         break;
     case FILTER_DATE:
         become(part, PB__PART__KIND__PICTURE, DATE_PICTURE, 0, 0);

@@ -42,19 +42,26 @@ static bool add_input(Mapping *mapping, const char *column, size_t *index, GErro
     return true;
 }
 
+static bool bind_columns(Mapping *mapping, Template *template, GError **error)
+{
+    for (size_t i = 0; i < template->count; i++) {
+        Segment *segment = &template->segments[i];
+        if (segment->composed && !bind_columns(mapping, segment->composed, error))
+            return false;
+        if (segment->kind != SEGMENT_COLUMN)
+            continue;
+        if (!add_input(mapping, segment->column, &segment->index, error))
+            return false;
+        mapping->inputs[segment->index].in_key = true;
+    }
+    return true;
+}
+
 static Template *bind_template(Mapping *mapping, const char *text, TemplateRole role,
                                GError **error)
 {
     g_autoptr(Template) template = template_parse(text, role, mapping->table->stars, error);
-    for (size_t i = 0; template && i < template->count; i++) {
-        Segment *segment = &template->segments[i];
-        if (segment->kind != SEGMENT_COLUMN)
-            continue;
-        if (!add_input(mapping, segment->column, &segment->index, error))
-            return NULL;
-        mapping->inputs[segment->index].in_key = true;
-    }
-    return g_steal_pointer(&template);
+    return template && bind_columns(mapping, template, error) ? g_steal_pointer(&template) : NULL;
 }
 
 bool mapping_add_key(Mapping *mapping, const char *template, GError **error)

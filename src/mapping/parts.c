@@ -80,6 +80,9 @@ static bool prepare_fixed(Piece *piece, const TableMatch *table, GError **error)
 {
     if (piece->segment->kind == SEGMENT_WILDCARD)
         return error_config(error, "only the application knows what {*} stands for");
+    if (segment_has_column(piece->segment))
+        return error_config(error, "the digest of \"%s\" loses its columns",
+                            piece->segment->composed->text);
     Value value = segment_spell(piece->segment, table, NULL, MAX_KEY_BYTES);
     if (value.state != VALUE_KNOWN)
         return error_config(error, "the key names its table in a way that cannot be spelled");

@@ -11,6 +11,32 @@ static inline Value known(Bytes text)
     return (Value){.state = VALUE_KNOWN, .text = text};
 }
 
+static void free_text(void *text)
+{
+    g_string_free(text, TRUE);
+}
+
+/* The text lasts until this thread's next call. */
+static Value compose(const Template *template, const TableMatch *table, const Value *values)
+{
+    static GPrivate own = G_PRIVATE_INIT(free_text);
+    GString *text = g_private_get(&own);
+    if (!text)
+        g_private_set(&own, text = g_string_new(NULL));
+    g_string_truncate(text, 0);
+    bool is_known = true;
+    for (size_t i = 0; i < template->count; i++) {
+        Value value = segment_spell(&template->segments[i], table, values,
+                                    MAX_KEY_BYTES - MIN(text->len, MAX_KEY_BYTES));
+        if (value.state == VALUE_NULL)
+            return value;
+        if (value.state == VALUE_KNOWN)
+            bytes_append(text, value.text);
+        is_known &= value.state == VALUE_KNOWN;
+    }
+    return is_known ? known(bytes_of_string(text)) : unknown;
+}
+
 static inline Value source_of(const Segment *segment, const TableMatch *table, const Value *values)
 {
     switch (segment->kind) {
@@ -22,6 +48,8 @@ static inline Value source_of(const Segment *segment, const TableMatch *table, c
         return table ? known(table->table) : unknown;
     case SEGMENT_CAPTURE:
         return table ? known(table->captures[segment->index]) : unknown;
+    case SEGMENT_COMPOSED:
+        return compose(segment->composed, table, values);
     default:
         return unknown;
     }
@@ -43,25 +71,16 @@ Value segment_spell(const Segment *segment, const TableMatch *table, const Value
 
 /* ---- Spellings ---- */
 
-static bool has_filter(const Segment *segment, FilterKind kind)
-{
-    for (size_t i = 0; i < segment->filter_count; i++)
-        if (segment->filters[i].kind == kind)
-            return true;
-    return false;
-}
-
 static bool hides_spelling(const Segment *segment)
 {
-    return has_filter(segment, FILTER_HEX) || has_filter(segment, FILTER_MD5) ||
-           has_filter(segment, FILTER_SHA1);
+    return segment_has_filter(segment, FILTER_HEX) || segment_has_digest(segment);
 }
 
 bool template_hides_spelling(const Template *template, size_t input)
 {
     for (const Segment *at = template->segments; at < template->segments + template->count; at++)
-        if (at->kind == SEGMENT_COLUMN && at->index == input &&
-            (hides_spelling(at) || has_filter(at, FILTER_REPLACE)))
+        if (segment_uses(at, input) &&
+            (hides_spelling(at) || segment_has_filter(at, FILTER_REPLACE)))
             return true;
     return false;
 }
@@ -71,7 +90,8 @@ bool template_folds_case(const Template *template, size_t input)
     for (const Segment *at = template->segments; at < template->segments + template->count; at++) {
         bool folds = at->filter_count > 0 &&
                      (at->filters[0].kind == FILTER_LOWER || at->filters[0].kind == FILTER_UPPER);
-        if (at->kind == SEGMENT_COLUMN && at->index == input && !folds)
+        if (segment_uses(at, input) && !folds &&
+            !(at->composed && template_folds_case(at->composed, input)))
             return false;
     }
     return true;
@@ -83,10 +103,12 @@ static Folding segment_folding(const Segment *segment, const Column *const *colu
         segment->kind == SEGMENT_COLUMN && columns ? columns[segment->index] : NULL;
     if (!column || column->folding == 0 || hides_spelling(segment))
         return 0;
-    if (has_filter(segment, FILTER_UUID) || has_filter(segment, FILTER_DATE))
+    if (segment_has_filter(segment, FILTER_UUID) || segment_has_filter(segment, FILTER_DATE) ||
+        segment_has_filter(segment, FILTER_BOOL))
         return 0; /* they give one spelling */
     /* A key in the other case is then none of the mapping's. */
-    bool has_one_case = has_filter(segment, FILTER_LOWER) || has_filter(segment, FILTER_UPPER);
+    bool has_one_case =
+        segment_has_filter(segment, FILTER_LOWER) || segment_has_filter(segment, FILTER_UPPER);
     return has_one_case ? column->folding & ~FOLD_CASE : column->folding;
 }
 
@@ -246,6 +268,27 @@ static void add_pattern_name(Pb__Shape *shape, const Segment *segment, char **pi
     }
 }
 
+/* A digest says nothing of its text, so the texts are spelled if there are few: one for each table
+ * that the pattern names. */
+static Pb__Part *form_of_composed(const Segment *segment, const PartialRow *row)
+{
+    const TablePattern *pattern = row->mapping->table;
+    Pb__Part *part = form_new(PB__PART__KIND__CHOICE);
+    for (const TableGlob *glob = pattern->globs; glob < pattern->globs + pattern->count; glob++) {
+        TableMatch table = {.database = bytes_of_text(glob->database[0]),
+                            .table = bytes_of_text(glob->table[0])};
+        Value text = row->table || glob->stars > 0
+                         ? unknown
+                         : compose(segment->composed, &table, row->values);
+        if (text.state != VALUE_KNOWN) {
+            pb__part__free_unpacked(part, NULL);
+            return form_new(PB__PART__KIND__ANY);
+        }
+        form_add_choice(part, text.text);
+    }
+    return part;
+}
+
 static void add_segment(Pb__Shape *shape, const Segment *segment, const PartialRow *row)
 {
     const TablePattern *pattern = row->mapping->table;
@@ -254,6 +297,8 @@ static void add_segment(Pb__Shape *shape, const Segment *segment, const PartialR
     else if (segment->kind == SEGMENT_COLUMN)
         add_unknown(shape, segment,
                     form_of_column(row->columns ? row->columns[segment->index] : NULL));
+    else if (segment->composed)
+        add_unknown(shape, segment, form_of_composed(segment, row));
     else if (segment->kind == SEGMENT_CAPTURE || row->table || pattern->count != 1)
         add_unknown(shape, segment, form_of_text(MAX_NAME_CHARACTERS));
     else

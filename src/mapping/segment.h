@@ -10,6 +10,7 @@
 /* A longer key would not fit a journal record, so the value that makes it so counts as unknown. */
 #define MAX_KEY_BYTES ((size_t)256 * 1024)
 
+/* The numbers are stored, as are those of SegmentKind. */
 typedef enum {
     FILTER_LOWER,
     FILTER_UPPER,
@@ -20,12 +21,14 @@ typedef enum {
     FILTER_DATE,
     FILTER_DEFAULT,
     FILTER_REPLACE,
+    FILTER_SHA256,
+    FILTER_BOOL,
 } FilterKind;
 
 typedef struct {
     FilterKind kind;
-    const char *from; /* replace; interned, as is `to` */
-    const char *to;   /* replace, default */
+    const char *from; /* replace; bool, for true. Interned, as is `to`. */
+    const char *to;   /* replace, default; bool, for false */
 } Filter;
 
 #define UUID_PICTURE "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
@@ -35,6 +38,11 @@ typedef struct {
 
 /* Reads from after the "|" up to the next "|" or "}". */
 bool filter_parse(Filter *filter, const char **at, GError **error);
+
+const char *filter_name(FilterKind kind);
+
+/* How many hex digits it gives, or 0 if it is no digest. */
+size_t filter_digest_length(FilterKind kind);
 
 /* Replaces *text with the result, which lasts until this thread's next call. False if there is no
  * telling what the application would make of the text. */
@@ -52,11 +60,13 @@ typedef enum {
     SEGMENT_TABLE,
     SEGMENT_CAPTURE,
     SEGMENT_WILDCARD,
+    SEGMENT_COMPOSED, /* {(text)|digest} */
 } SegmentKind;
 
 typedef struct {
     SegmentKind kind;
     GString *literal;
+    Template *composed; /* it has no {*} and no composed text of its own */
     const char *column; /* interned */
     size_t index;       /* of the input, or of the capture */
     size_t filter_count;
@@ -69,6 +79,13 @@ struct Template {
     Segment *segments;
     size_t count;
 };
+
+bool segment_has_filter(const Segment *segment, FilterKind kind);
+bool segment_has_digest(const Segment *segment);
+bool segment_has_column(const Segment *segment);
+
+/* Whether it spells the mapping's input number `input`. */
+bool segment_uses(const Segment *segment, size_t input);
 
 /* What a segment spells, after its filters, if that takes at most `room` bytes. The text lasts as
  * filters_apply()'s does. `table` and `values` may be NULL, for unknown. */

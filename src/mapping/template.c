@@ -20,6 +20,14 @@ static void add_literal(Template *template, const char *text, size_t len)
     bytes_append(template->segments[template->count - 1].literal, bytes_of(text, len));
 }
 
+static bool has_segment(const Template *template, SegmentKind kind)
+{
+    for (size_t i = 0; i < template->count; i++)
+        if (template->segments[i].kind == kind)
+            return true;
+    return false;
+}
+
 static bool parse_table_name(Segment *segment, const char **at, size_t stars, GError **error)
 {
     static const char *const names[] = {"@database", "@table", "@1"};
@@ -78,6 +86,34 @@ static bool parse_filters(Segment *segment, const char **at, GError **error)
     return spell_default(segment, error);
 }
 
+static bool parse_next(Template *template, const char **at, size_t stars, GError **error);
+
+/* From the "(" to after the last filter. */
+static bool parse_composed(Template *template, const char **at, size_t stars, GError **error)
+{
+    Segment *segment = add_segment(template, SEGMENT_COMPOSED);
+    Template *composed = segment->composed = g_new0(Template, 1);
+    const char *start = ++*at;
+    while (**at && !g_str_has_prefix(*at, ")|") && !g_str_has_prefix(*at, ")}")) {
+        if (**at == '{' && (*at)[1 + strspn(*at + 1, " ")] == '(')
+            return error_config(error, "composed text cannot hold composed text");
+        if (!parse_next(composed, at, stars, error))
+            return false;
+    }
+    composed->text = g_strndup(start, (size_t)(*at - start));
+    if (*(*at)++ != ')' || composed->count == 0)
+        return error_config(error, "composed text is empty or not closed; write {(TEXT)|sha1}");
+    if (has_segment(composed, SEGMENT_WILDCARD))
+        return error_config(error, "the digest of a text with {*} cannot be known; write {*} in "
+                                   "place of the whole digest");
+    return parse_filters(segment, at, error) &&
+           (segment_has_digest(segment) ||
+            error_config(error,
+                         "composed text needs md5, sha1 or sha256; write {(%s)|sha1}, or "
+                         "the text with no brackets round it",
+                         composed->text));
+}
+
 /* From after the "{" to after the "}". */
 static bool parse_placeholder(Template *template, const char **at, size_t stars, GError **error)
 {
@@ -88,6 +124,9 @@ static bool parse_placeholder(Template *template, const char **at, size_t stars,
             return error_config(error, "quoted text is empty or not closed; write {'TEXT'}");
         add_literal(template, *at + 1, (size_t)(end - *at - 1));
         *at = end + 1;
+    } else if (**at == '(') {
+        if (!parse_composed(template, at, stars, error))
+            return false;
     } else if (**at == '*') {
         add_segment(template, SEGMENT_WILDCARD);
         *at += 1 + strspn(*at + 1, " ");
@@ -121,7 +160,7 @@ static bool parse_next(Template *template, const char **at, size_t stars, GError
         return error_config(error, "a bare * is no wildcard; write {*} for a part that only the "
                                    "application knows, or {'*'} for a star");
     } else if (here[1] == '{' && here[2] != '{' &&
-               (*here == '$' || (*here == '#' && here > template->text && here[-1] == ':'))) {
+               (*here == '$' || (*here == '#' && template->count > 0 && here[-1] == ':'))) {
         int len = (int)strcspn(here + 1, "}");
         return error_config(error,
                             "the \"%c\" of %c%.*s} would be part of the key; did you mean %.*s}? "
@@ -153,14 +192,6 @@ static bool parse(Template *template, size_t stars, GError **error)
 }
 
 /* ---- Templates that parse, and would silently match nothing or far too much ---- */
-
-static bool has_segment(const Template *template, SegmentKind kind)
-{
-    for (size_t i = 0; i < template->count; i++)
-        if (template->segments[i].kind == kind)
-            return true;
-    return false;
-}
 
 /* The first group of the first match, or NULL. */
 static char *find_group(const char *pattern, const char *text)
@@ -256,6 +287,7 @@ void template_free(Template *template)
         Segment *segment = &template->segments[i];
         if (segment->literal)
             g_string_free(segment->literal, TRUE);
+        template_free(segment->composed);
         if (segment->if_null)
             g_string_free(segment->if_null, TRUE);
     }
@@ -276,14 +308,17 @@ bool template_has_wildcard(const Template *template)
 
 bool template_has_filter(const Template *template)
 {
-    for (size_t i = 0; i < template->count; i++)
-        if (template->segments[i].kind == SEGMENT_COLUMN && template->segments[i].filter_count > 0)
+    for (const Segment *at = template->segments; at < template->segments + template->count; at++)
+        if (segment_has_column(at) && at->filter_count > 0)
             return true;
     return false;
 }
 
 bool template_names_table(const Template *template)
 {
+    for (const Segment *at = template->segments; at < template->segments + template->count; at++)
+        if (at->composed && template_names_table(at->composed))
+            return true;
     return has_segment(template, SEGMENT_DATABASE) || has_segment(template, SEGMENT_TABLE) ||
            has_segment(template, SEGMENT_CAPTURE);
 }
@@ -291,7 +326,35 @@ bool template_names_table(const Template *template)
 bool template_uses(const Template *template, size_t input)
 {
     for (size_t i = 0; i < template->count; i++)
-        if (template->segments[i].kind == SEGMENT_COLUMN && template->segments[i].index == input)
+        if (segment_uses(&template->segments[i], input))
+            return true;
+    return false;
+}
+
+bool segment_uses(const Segment *segment, size_t input)
+{
+    return segment->composed ? template_uses(segment->composed, input)
+                             : segment->kind == SEGMENT_COLUMN && segment->index == input;
+}
+
+bool segment_has_column(const Segment *segment)
+{
+    return segment->composed ? has_segment(segment->composed, SEGMENT_COLUMN)
+                             : segment->kind == SEGMENT_COLUMN;
+}
+
+bool segment_has_filter(const Segment *segment, FilterKind kind)
+{
+    for (size_t i = 0; i < segment->filter_count; i++)
+        if (segment->filters[i].kind == kind)
+            return true;
+    return false;
+}
+
+bool segment_has_digest(const Segment *segment)
+{
+    for (size_t i = 0; i < segment->filter_count; i++)
+        if (filter_digest_length(segment->filters[i].kind) > 0)
             return true;
     return false;
 }

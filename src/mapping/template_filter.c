@@ -4,10 +4,42 @@
 #include "cachetail/base/suggest.h"
 
 static const char *const names[] = {
-    [FILTER_LOWER] = "lower", [FILTER_UPPER] = "upper",     [FILTER_HEX] = "hex",
-    [FILTER_UUID] = "uuid",   [FILTER_MD5] = "md5",         [FILTER_SHA1] = "sha1",
-    [FILTER_DATE] = "date",   [FILTER_DEFAULT] = "default", [FILTER_REPLACE] = "replace",
+    [FILTER_LOWER] = "lower",   [FILTER_UPPER] = "upper",     [FILTER_HEX] = "hex",
+    [FILTER_UUID] = "uuid",     [FILTER_MD5] = "md5",         [FILTER_SHA1] = "sha1",
+    [FILTER_DATE] = "date",     [FILTER_DEFAULT] = "default", [FILTER_REPLACE] = "replace",
+    [FILTER_SHA256] = "sha256", [FILTER_BOOL] = "bool",
 };
+
+static const struct {
+    FilterKind kind;
+    GChecksumType type;
+} digests[] = {
+    {FILTER_MD5, G_CHECKSUM_MD5},
+    {FILTER_SHA1, G_CHECKSUM_SHA1},
+    {FILTER_SHA256, G_CHECKSUM_SHA256},
+};
+
+#define DIGESTS G_N_ELEMENTS(digests)
+
+const char *filter_name(FilterKind kind)
+{
+    return names[kind];
+}
+
+/* DIGESTS if it is none. */
+static size_t find_digest(FilterKind kind)
+{
+    size_t i = 0;
+    while (i < DIGESTS && digests[i].kind != kind)
+        i++;
+    return i;
+}
+
+size_t filter_digest_length(FilterKind kind)
+{
+    size_t i = find_digest(kind);
+    return i < DIGESTS ? 2 * (size_t)g_checksum_type_get_length(digests[i].type) : 0;
+}
 
 /* NULL unless a colon comes next. */
 static const char *read_argument(const char **at, const char *ends)
@@ -36,14 +68,16 @@ bool filter_parse(Filter *filter, const char **at, GError **error)
         return error_config(error, "there is no filter \"%s\"; %s", name, remedy);
     }
     filter->kind = (FilterKind)kind;
-    if (kind == FILTER_REPLACE) {
+    if (kind == FILTER_REPLACE || kind == FILTER_BOOL)
         filter->from = read_argument(at, ":|}");
-        filter->to = read_argument(at, "|}");
+    filter->to = read_argument(at, "|}");
+    if (kind == FILTER_BOOL)
+        return filter->to || error_config(error, "\"bool\" needs two texts; write bool:TRUE:FALSE, "
+                                                 "such as bool:True:False, or bool:1: for PHP");
+    if (kind == FILTER_REPLACE)
         return (filter->from && *filter->from && filter->to) ||
                error_config(error, "\"replace\" needs two texts; write replace:FROM:TO, with \\: "
                                    "for a colon in FROM");
-    }
-    filter->to = read_argument(at, "|}");
     if (kind == FILTER_DEFAULT)
         return filter->to || error_config(error, "\"default\" needs a text; write default:TEXT");
     return !filter->to ||
@@ -53,8 +87,7 @@ bool filter_parse(Filter *filter, const char **at, GError **error)
 /* Each thread keeps its own, so that nothing is allocated for a row. */
 typedef struct {
     GString *texts[2];
-    GChecksum *md5;
-    GChecksum *sha1;
+    GChecksum *checksums[DIGESTS];
 } Scratch;
 
 static void scratch_free(void *data)
@@ -62,8 +95,8 @@ static void scratch_free(void *data)
     Scratch *scratch = data;
     g_string_free(scratch->texts[0], TRUE);
     g_string_free(scratch->texts[1], TRUE);
-    g_checksum_free(scratch->md5);
-    g_checksum_free(scratch->sha1);
+    for (size_t i = 0; i < DIGESTS; i++)
+        g_checksum_free(scratch->checksums[i]);
     g_free(scratch);
 }
 
@@ -73,9 +106,9 @@ static Scratch *thread_scratch(void)
     Scratch *scratch = g_private_get(&own);
     if (!scratch) {
         scratch = g_new(Scratch, 1);
-        *scratch = (Scratch){{g_string_new(NULL), g_string_new(NULL)},
-                             g_checksum_new(G_CHECKSUM_MD5),
-                             g_checksum_new(G_CHECKSUM_SHA1)};
+        *scratch = (Scratch){.texts = {g_string_new(NULL), g_string_new(NULL)}};
+        for (size_t i = 0; i < DIGESTS; i++)
+            scratch->checksums[i] = g_checksum_new(digests[i].type);
         g_private_set(&own, scratch);
     }
     return scratch;
@@ -123,7 +156,7 @@ static void append_hex(GString *out, Bytes text)
 
 static void append_digest(GString *out, Bytes text, GChecksum *checksum)
 {
-    uint8_t digest[20];
+    uint8_t digest[32];
     gsize len = sizeof digest;
     g_checksum_reset(checksum);
     g_checksum_update(checksum, text.data, (gssize)text.len);
@@ -158,10 +191,23 @@ static void append_replaced(GString *out, Bytes text, Bytes from, Bytes to)
     }
 }
 
+/* From an integer's digits, or from the byte of a BIT(1). */
+static bool spell_truth(GString *out, Bytes text, const Filter *filter)
+{
+    bool is_bit = text.len == 1 && text.data[0] <= 1;
+    bool is_true = is_bit && text.data[0] == 1;
+    for (size_t i = text.len > 1 && text.data[0] == '-'; !is_bit && i < text.len; i++) {
+        if (!g_ascii_isdigit(text.data[i]))
+            return false;
+        is_true |= text.data[i] != '0';
+    }
+    g_string_append(out, is_true ? filter->from : filter->to);
+    return text.len > 0;
+}
+
 static bool apply(const Filter *filter, Bytes text, Scratch *scratch, GString *out)
 {
-    bool shortens = filter->kind == FILTER_MD5 || filter->kind == FILTER_SHA1;
-    if (text.len > MAX_KEY_BYTES && !shortens)
+    if (text.len > MAX_KEY_BYTES && find_digest(filter->kind) == DIGESTS)
         return false;
     switch (filter->kind) {
     case FILTER_LOWER:
@@ -175,8 +221,11 @@ static bool apply(const Filter *filter, Bytes text, Scratch *scratch, GString *o
         return spell_uuid(out, text);
     case FILTER_MD5:
     case FILTER_SHA1:
-        append_digest(out, text, filter->kind == FILTER_MD5 ? scratch->md5 : scratch->sha1);
+    case FILTER_SHA256:
+        append_digest(out, text, scratch->checksums[find_digest(filter->kind)]);
         break;
+    case FILTER_BOOL:
+        return spell_truth(out, text, filter);
     case FILTER_DATE: {
         Bytes picture = bytes_of_text(DATE_PICTURE);
         if (text.len < picture.len || !picture_fits(picture, text.data))

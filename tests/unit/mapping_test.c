@@ -1,4 +1,5 @@
 #include "cachetail/mapping/content.h"
+#include "cachetail/mapping/fingerprint.h"
 #include "cachetail/mapping/glob.h"
 #include "cachetail/mapping/mapping_index.h"
 #include "cachetail/mapping/owner.h"
@@ -51,6 +52,21 @@ static void test_rendering(void)
         {"k:{a|hex}:{a|hex|upper}", "\x01\xab", NULL, "k:01ab:01AB"},
         {"k:{a|lower|md5}", "ABC", NULL, "k:900150983cd24fb0d6963f7d28e17f72"},
         {"k:{a|sha1}", "abc", NULL, "k:a9993e364706816aba3e25717850c26c9cd0d89d"},
+        {"k:{a|sha256}", "abc", NULL,
+         "k:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"},
+        {"k:{a|bool:True:False}:{b|bool:True:False}", "1", "0", "k:True:False"},
+        {"k:{a|bool:1:}:{b|bool:1:}", "-2", "000", "k:1:"},
+        {"k:{a|bool:\\::n}", "\x01", NULL, "k::"},
+        {"k:{a|bool:y:n|default:None}", NULL, NULL, "k:None"},
+        {"k:{a|bool:y:n}", "yes", NULL, "partial"},
+        {"k:{a|bool:y:n}", "", NULL, "partial"},
+        {"k:{({a|lower}b{b})|md5}", "A", "c", "k:900150983cd24fb0d6963f7d28e17f72"},
+        {"k:{(ABC)|lower|md5}", NULL, NULL, "k:900150983cd24fb0d6963f7d28e17f72"},
+        {":1:{(default:{@table})|sha1}", NULL, NULL, ":1:60343c7b0d13dd6735fc1de1418d67e27c8d79d7"},
+        {"k:{(f({a})&{b|md5}{')|'})|md5}:{a}", "1", "2", "k:25cce3cc6676c12d859fd07a8c7a4993:1"},
+        {"k:{({a}:{b})|md5}", "?", "1", "partial"},
+        {"k:{({a}:{b})|md5}", "?", NULL, "none"},
+        {"k:{({a}:{b})|md5|default:x}", "1", NULL, "k:x"},
         {"k:{a|uuid}", "0123456789:;<=>?", NULL, "k:30313233-3435-3637-3839-3a3b3c3d3e3f"},
         {"k:{a|uuid}", "00112233445566778899AABBCCDDEEFF", NULL,
          "k:00112233-4455-6677-8899-aabbccddeeff"},
@@ -127,6 +143,15 @@ static void test_template_errors(void)
         {"user:{id|default}", "default:TEXT"},
         {"user:{id|replace:a}", "replace:FROM:TO"},
         {"user:{id|default:x|uuid}", "last"},
+        {"user:{id|bool}", "bool:TRUE:FALSE"},
+        {"user:{id|bool:y}", "bool:TRUE:FALSE"},
+        {"user:{(a:{id})}", "needs md5"},
+        {"user:{(a:{id})|lower}", "needs md5"},
+        {"user:{(a:{id}", "not closed"},
+        {"user:{()|md5}", "empty"},
+        {"user:{(a:{*})|md5}", "whole digest"},
+        {"user:{({(a)|md5})|md5}", "cannot hold"},
+        {"{(user:{id})|md5}", "every key"},
         {"user:{*|lower}", "no filter"},
         {"user:{@tabel}", "did you mean \"@table\""},
         {"user:{@2}", "has 1"},
@@ -329,6 +354,22 @@ static void test_fingerprints_are_stable(void)
     g_assert_cmpstr(values, ==, "ebbfac315ad9acc409176f20eaa720dc3aaac4bb");
 }
 
+static void test_an_edit_inside_a_placeholder_is_a_new_definition(void)
+{
+    static const char *const keys[] = {
+        "k:{(a{x})|md5}",       "k:{(b{x})|md5}",    "k:{(a{y})|md5}", "k:{({x}a)|md5}",
+        "k:{(a{x|lower})|md5}", "k:{(a{x})|sha256}", "k:{x|bool:a:b}", "k:{x|bool:b:a}",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
+        for (size_t j = 0; j < G_N_ELEMENTS(keys); j++) {
+            g_autoptr(Mapping) first = mapping_of(keys[i]), second = mapping_of(keys[j]);
+            Pb__Definition *was = mapping_define(first), *is = mapping_define(second);
+            g_assert_cmpint(definition_covers(was, is, 0), ==, i == j);
+            definition_free(was);
+            definition_free(is);
+        }
+}
+
 static void test_anothers_spare_holds_back_only_sweeps(void)
 {
     g_autoptr(Mapping) users = mapping_of("user:{name}"), other = mapping_of("other:{id}");
@@ -361,6 +402,7 @@ int main(int argc, char **argv)
     g_test_add_func("/mapping/when-needs-every-column", test_when_needs_every_column);
     g_test_add_func("/mapping/globs", test_globs);
     g_test_add_func("/mapping/fingerprints", test_fingerprints_are_stable);
+    g_test_add_func("/mapping/edits", test_an_edit_inside_a_placeholder_is_a_new_definition);
     g_test_add_func("/mapping/owner", test_anothers_spare_holds_back_only_sweeps);
     return g_test_run();
 }

@@ -85,6 +85,10 @@ static void test_templates(void)
         {"k:{c|hex|upper}", "binary(2)", "k:<hex>", "k:00FF", "k:00ff|k:00"},
         {"k:{c|md5}", "text", "k:<hex>", "k:900150983cd24fb0d6963f7d28e17f72", "k:90"},
         {"k:{c|date|replace:-:}", "datetime", "k:<99999999>", "k:20240229", "k:2024-02-29"},
+        {"k:{c|bool:True:False}", "tinyint", "k:<True|False>", "k:True|k:False", "k:1|k:"},
+        {"k:{c|bool:1:}", "bit(1)", "k:<1|>", "k:1|k:", "k:0"},
+        {"k:{(a{c})|md5}", "int", "k:<hex>", "k:900150983cd24fb0d6963f7d28e17f72", "k:a1"},
+        {"k:{({@table})|md5}", "int", "k:<hex>", "k:900150983cd24fb0d6963f7d28e17f72", "k:90"},
         {"k:{c|upper}", "enum('a','b')", "k:<|A|B>", "k:A", "k:a"},
         {"{@database}:{@table}:{c}", "int", "shop:orders_<text>:<integer>", "shop:orders_1:2",
          "shop:users:2"},
@@ -97,6 +101,16 @@ static void test_templates(void)
         expect_fits(shape, "", cases[i][3], true);
         expect_fits(shape, "", cases[i][4], false);
     }
+}
+
+static void test_the_digest_of_a_named_table_owns_no_other(void)
+{
+    g_autoptr(Mapping) mapping = mapping_new("m", table_pattern_parse("d.bc, d.x", NULL), "f", 1);
+    g_assert_true(mapping_add_key(mapping, "k:{(a{@table})|md5}", NULL));
+    g_autoptr(Shape) shape = shape_of(mapping, NULL, NULL);
+    expect_fits(shape, "k:", "900150983cd24fb0d6963f7d28e17f72|9cea1e2473aaf49955fa34faac95b3e7",
+                true);
+    expect_fits(shape, "k:", "000150983cd24fb0d6963f7d28e17f72", false);
 }
 
 static void test_row_data_widens_nothing(void)
@@ -166,11 +180,24 @@ static void test_ambiguous_key(void)
 static char *random_template(GRand *random)
 {
     static const char *const filters[] = {
-        "lower",       "upper",        "hex",
-        "uuid",        "md5",          "sha1",
-        "date",        "default:-",    "replace:-:",
-        "replace:1:9", "replace:.:_",  "replace:e:\u00c9",
-        "replace: :T", "replace:\\::", "replace:0:[00]",
+        "lower",
+        "upper",
+        "hex",
+        "uuid",
+        "md5",
+        "sha1",
+        "sha256",
+        "bool:True:False",
+        "bool:1:",
+        "date",
+        "default:-",
+        "replace:-:",
+        "replace:1:9",
+        "replace:.:_",
+        "replace:e:\u00c9",
+        "replace: :T",
+        "replace:\\::",
+        "replace:0:[00]",
     };
     static const char *const joints[] = {"", ":", "1", "-", ":{@table|upper}:", "{@1}", "?"};
     GString *text = g_string_new("k");
@@ -240,5 +267,6 @@ int main(int argc, char **argv)
     g_test_add_func("/shape/malformed", test_malformed_shapes);
     g_test_add_func("/shape/ambiguous-key", test_ambiguous_key);
     g_test_add_func("/shape/every-key-fits-its-shapes", test_every_key_fits_its_shapes);
+    g_test_add_func("/shape/digest-of-a-table", test_the_digest_of_a_named_table_owns_no_other);
     return g_test_run();
 }

@@ -13,8 +13,8 @@ typedef struct KeySplitter KeySplitter;
  * key uses must not be NULL. `table` may be NULL if the key names no shard. The mapping must
  * outlive the result; `table` and `columns` need not.
  *
- * An ERROR_CONFIG says why the template cannot be inverted: {*}, md5, sha1, date, replace, uuid on
- * text, or lower or upper on a column whose `=` minds case. */
+ * An ERROR_CONFIG says why the template cannot be inverted: {*}, a digest, bool, date, replace,
+ * uuid on text, or lower or upper on a column whose `=` minds case. */
 KeySplitter *parts_splitter(const Mapping *mapping, size_t key, const TableMatch *table,
                             const Column *const *columns, GError **error);
 void parts_splitter_free(KeySplitter *splitter);
