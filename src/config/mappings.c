@@ -15,6 +15,7 @@ typedef struct {
     char *name;
     char **watch;
     char **spare;
+    bool optional;
     bool populate;
     bool primary_after_write;
     Content content;
@@ -26,6 +27,8 @@ const Setting mapping_settings[] = {
     {"name", read_name, offsetof(MappingDraft, name), "what logs and commands call the mapping",
      .required = true},
     {"table", .description = "database.table, or a list of them", .required = true, .least = 1},
+    {"optional", read_bool, offsetof(MappingDraft, optional),
+     .description = "whether its tables may be missing"},
     {"key", .description = "a template such as \"user:{id}\", or a list of them",
      .required = true, .least = 1},
     {"field", .description = "a template for the one field of a hash to delete"},
@@ -313,6 +316,7 @@ static Mapping *read_mapping(SettingValue group)
     TablePattern *table = read_tables(value_member(group, "table"));
     if (!table) /* this one suits any template, so that those are still checked */
         table = table_pattern_parse("*.********", NULL);
+    table->is_optional = draft.optional;
     Mapping *mapping = mapping_new(draft.name, table, group.reader->config->path,
                                    config_setting_source_line(group.node));
     mapping->watch = draft.watch;

@@ -17,11 +17,25 @@ static Bytes find_anchor(const Template *template)
     return bytes_of_text("");
 }
 
+static char **list_prefixes(const Mapping *mapping, const Template *template, const Shape *shape)
+{
+    const Segment *first = template->segments;
+    if (first->kind == SEGMENT_CAPTURE && first->filter_count == 0 &&
+        table_pattern_has_number(mapping->table, first->index))
+        return g_strsplit("0 1 2 3 4 5 6 7 8 9", " ", 0);
+    Bytes prefix = shape_prefix(shape);
+    char **prefixes = g_new0(char *, 2);
+    if (prefix.len > 0)
+        prefixes[0] = g_strndup((const char *)prefix.data, prefix.len);
+    return prefixes;
+}
+
 static void filing_free(void *data)
 {
     Filing *filing = data;
     key_owner_free(filing->keys);
     g_string_free(filing->fixed, true);
+    g_strfreev(filing->prefixes);
     g_free(filing);
 }
 
@@ -34,8 +48,12 @@ GPtrArray *filings_new(const GPtrArray *mappings)
             KeyOwner *keys = key_owner_of_template(mapping, key, NULL, NULL, mappings);
             if (keys == NULL)
                 continue;
-            Filing filing = {mapping, mapping->keys[key], keys, find_anchor(mapping->keys[key]),
-                             g_string_new(NULL)};
+            Filing filing = {mapping,
+                             mapping->keys[key],
+                             keys,
+                             find_anchor(mapping->keys[key]),
+                             g_string_new(NULL),
+                             list_prefixes(mapping, mapping->keys[key], keys->key)};
             for (size_t part = 0; part < keys->sweep->key->n_parts; part++)
                 if (keys->sweep->key->parts[part]->kind == PB__PART__KIND__LITERAL)
                     bytes_append(filing.fixed,
@@ -48,7 +66,7 @@ GPtrArray *filings_new(const GPtrArray *mappings)
 
 const char *filing_obstacle(const Filing *filing)
 {
-    if (shape_prefix(filing->keys->key).len == 0)
+    if (filing->prefixes[0] == NULL)
         return "the key does not start with fixed text";
     const Template *field = filing->mapping->field;
     return field != NULL && template_has_wildcard(field) ? "the field has {*}" : NULL;

@@ -55,6 +55,11 @@ Pb__Part *form_of_text(uint32_t characters)
     return form_of(PB__PART__KIND__TEXT, "", 0, characters);
 }
 
+Pb__Part *form_of_digits(uint32_t most)
+{
+    return form_of(PB__PART__KIND__RUN, DIGITS, 1, most);
+}
+
 static bool holds(Bytes bytes, uint8_t byte)
 {
     return bytes.len > 0 && memchr(bytes.data, byte, bytes.len);

@@ -6,6 +6,7 @@
 
 Pb__Part *form_new(Pb__Part__Kind kind);
 Pb__Part *form_of_text(uint32_t characters);
+Pb__Part *form_of_digits(uint32_t most);
 
 /* `column` may be NULL, for any type. */
 Pb__Part *form_of_column(const Column *column);

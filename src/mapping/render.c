@@ -299,6 +299,8 @@ static void add_segment(Pb__Shape *shape, const Segment *segment, const PartialR
                     form_of_column(row->columns ? row->columns[segment->index] : NULL));
     else if (segment->composed)
         add_unknown(shape, segment, form_of_composed(segment, row));
+    else if (segment->kind == SEGMENT_CAPTURE && table_pattern_has_number(pattern, segment->index))
+        add_unknown(shape, segment, form_of_digits(MAX_NAME_CHARACTERS));
     else if (segment->kind == SEGMENT_CAPTURE || row->table || pattern->count != 1)
         add_unknown(shape, segment, form_of_text(MAX_NAME_CHARACTERS));
     else

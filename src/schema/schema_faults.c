@@ -40,7 +40,7 @@ void schema_each_fault(const Schema *schema, FaultVisitor visit, void *data)
         const GPtrArray *tables = schema_of_mapping(schema, mapping)->tables;
         for (unsigned t = 0; t < tables->len; t++)
             visit_fault(schema, tables->pdata[t], mapping, visit, data);
-        if (tables->len == 0) {
+        if (tables->len == 0 && !mapping->table->is_optional) {
             g_autofree char *fault = g_strdup_printf("no table matches %s", mapping->table->text);
             visit(mapping, fault, data);
         }

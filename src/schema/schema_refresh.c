@@ -38,7 +38,7 @@ static void take_names(Schema *schema, const GPtrArray *names)
         const Mapping *mapping = schema->config->mappings->pdata[i];
         for (size_t g = 0; g < mapping->table->count; g++) {
             const TableGlob *glob = &mapping->table->globs[g];
-            if (glob->stars == 0)
+            if (glob->stars == 0 && !mapping->table->is_optional)
                 schema_track(schema, glob->database[0], glob->table[0]);
         }
     }

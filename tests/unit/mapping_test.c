@@ -183,6 +183,12 @@ static void test_table_patterns(void)
         {"a.b_*, a.c_*_x", "a", "c_1_x", false, "1,"},
         {"a.b,`a,`.c", "a,", "c", false, ""},
         {"a.b, a.c", "a", "d", false, NULL},
+        {"a.wp_{#}_links", "a", "wp_12_links", false, "12,"},
+        {"a.wp_{#}_links", "a", "wp_seo_links", false, NULL},
+        {"a.wp_{#}_links", "a", "wp_2_seo_links", false, NULL},
+        {"a.wp_{#}_links", "a", "wp__links", false, NULL},
+        {"s{#}.*_{#}0", "s007", "a_b_1_200", false, "007,a_b_1,20,"},
+        {"a.`{#}`", "a", "1", false, NULL},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(TablePattern) pattern = table_pattern_parse(cases[i].pattern, NULL);
@@ -205,6 +211,35 @@ static void test_table_patterns(void)
     for (size_t i = 0; i < G_N_ELEMENTS(wrong); i++) {
         g_assert_null(table_pattern_parse(wrong[i][0], &error));
         expect_error(&error, wrong[i][0], wrong[i][1]);
+    }
+}
+
+/* A regular expression with lazy groups says what a pattern means. */
+static void test_random_table_patterns(void)
+{
+    static const char *const parts[][2] = {
+        {"*", "(.*?)"}, {"{#}", "([0-9]+?)"}, {"a", "a"}, {"1", "1"}, {"_", "_"}};
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (int round = 0; round < 5000; round++) {
+        g_autoptr(GString) glob = g_string_new("d."), expression = g_string_new("^");
+        for (int left = g_rand_int_range(random, 1, 7); left > 0; left--) {
+            int part = g_rand_int_range(random, 0, G_N_ELEMENTS(parts));
+            g_string_append(glob, parts[part][0]);
+            g_string_append(expression, parts[part][1]);
+        }
+        char name[9] = "";
+        for (int i = g_rand_int_range(random, 1, sizeof name); i-- > 0;)
+            name[i] = "a1_2"[g_rand_int_range(random, 0, 4)];
+        g_autoptr(TablePattern) pattern = table_pattern_parse(glob->str, NULL);
+        g_autoptr(GRegex) regex = g_regex_new(g_string_append_c(expression, '$')->str, 0, 0, NULL);
+        g_autoptr(GMatchInfo) expected = NULL;
+        TableMatch match;
+        bool matches = table_pattern_match(pattern, "d", name, false, &match);
+        g_assert_cmpint(matches, ==, g_regex_match(regex, name, 0, &expected));
+        for (size_t i = 0; matches && i < pattern->stars; i++) {
+            g_autofree char *capture = g_match_info_fetch(expected, (int)i + 1);
+            g_assert_true(bytes_equal(match.captures[i], bytes_of_text(capture)));
+        }
     }
 }
 
@@ -396,6 +431,7 @@ int main(int argc, char **argv)
     g_test_add_func("/mapping/huge-value-is-unknown", test_huge_value_is_unknown);
     g_test_add_func("/mapping/template-errors", test_template_errors);
     g_test_add_func("/mapping/table-patterns", test_table_patterns);
+    g_test_add_func("/mapping/random-table-patterns", test_random_table_patterns);
     g_test_add_func("/mapping/index", test_the_index_finds_what_trying_each_pattern_finds);
     g_test_add_func("/mapping/keys-from", test_keys_from);
     g_test_add_func("/mapping/when", test_when);

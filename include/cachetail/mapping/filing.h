@@ -16,6 +16,8 @@ typedef struct {
     /* The fixed text before the first column, if a {*} comes earlier. Otherwise empty. */
     Bytes anchor;
     GString *fixed; /* all its fixed text */
+    /* Each of its keys starts with one of these, and none is empty. There may be none. */
+    char **prefixes;
 } Filing;
 
 /* Of Filing: one for each key of each mapping. `mappings` must outlive it. */

@@ -1,5 +1,5 @@
 /* A list of `database.table`, with SQL's backticks where needed. Outside backticks, * matches any
- * text. */
+ * text, and {#} is a star that matches only digits, one or more. */
 #pragma once
 
 #include "cachetail/base/bytes.h"
@@ -11,13 +11,15 @@ typedef struct {
     char **database;
     char **table;
     size_t stars; /* 0: the names are database[0] and table[0] */
+    bool is_number[MAX_CAPTURES];
 } TableGlob;
 
 typedef struct {
     char *text; /* as written, with commas between the globs */
     TableGlob *globs;
     size_t count;
-    size_t stars; /* the fewest that a glob has */
+    size_t stars;     /* the fewest that a glob has */
+    bool is_optional; /* its tables need not exist */
 } TablePattern;
 
 /* One table that a pattern matched. It borrows the names given to table_pattern_match(). */
@@ -25,7 +27,7 @@ typedef struct {
     Bytes database;
     Bytes table;
     Bytes captures[MAX_CAPTURES]; /* what each star matched, the earlier ones as little as can be */
-    bool is_named;                /* in full, with no star */
+    bool is_named;                /* in full, with no star, and not as optional */
 } TableMatch;
 
 /* One that matches no table. */
@@ -39,6 +41,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TablePattern, table_pattern_free)
 
 /* Its glob, if it names just one table in full. Otherwise NULL. */
 const TableGlob *table_pattern_sole_name(const TablePattern *pattern);
+
+/* Whether star number `star`, from 0, is a {#} in every glob. */
+bool table_pattern_has_number(const TablePattern *pattern, size_t star);
 
 /* By the first glob that fits. `fold_case` is for a server whose lower_case_table_names is not 0.
  * `match` may be NULL. */

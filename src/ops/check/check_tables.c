@@ -94,7 +94,7 @@ static void track_tables(Checker *checker, CheckedMapping *checked, const GPtrAr
     /* Those that are named in full are all read, and so told if they are missing. */
     for (size_t i = 0; i < pattern->count; i++) {
         const TableGlob *glob = &pattern->globs[i];
-        Table *table = glob->stars == 0
+        Table *table = glob->stars == 0 && !pattern->is_optional
                            ? schema_track(checker->schema, glob->database[0], glob->table[0])
                            : NULL;
         if (table != NULL && !g_ptr_array_find(checked->tables, table, NULL))
@@ -146,7 +146,10 @@ static void add_shard(Checker *checker, CheckedMapping *checked, const Table *ta
 static void check_mapping(Checker *checker, CheckedMapping *checked, const GPtrArray *names)
 {
     const char *pattern = checked->mapping->table->text;
-    if (checked->tables->len == 0)
+    if (checked->tables->len == 0 && checked->mapping->table->is_optional)
+        report_add(checker->report, FINDING(LEVEL_OK, checked->subject, "tables"),
+                   "no table matches %s, which is optional", pattern);
+    else if (checked->tables->len == 0)
         report_missing(checker, checked, names, pattern,
                        report_text("no table matches %s", pattern));
     for (unsigned i = 0; i < checked->tables->len; i++) {

@@ -417,9 +417,8 @@ static char **list_prefixes(const Target *target, NodeIndexes *all)
     for (size_t i = 0; i < count_wanted(target); i++) {
         const TemplateIndex *index = index_at(target, all, i);
         for (size_t head = 0; is_live(index) && head < G_N_ELEMENTS(heads); head++) {
-            Bytes prefix = shape_prefix(index->keys.filing->keys->key);
-            g_ptr_array_add(each, g_strdup_printf("%s%.*s", heads[head], (int)prefix.len,
-                                                  (const char *)prefix.data));
+            for (char **prefix = index->keys.filing->prefixes; *prefix != NULL; prefix++)
+                g_ptr_array_add(each, g_strconcat(heads[head], *prefix, NULL));
         }
     }
     g_ptr_array_sort(each, shortest_first);

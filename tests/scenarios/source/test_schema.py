@@ -401,3 +401,22 @@ def test_an_xa_commit_whose_keys_were_not_kept_sweeps(mysql, redis, cachetail, e
     session.cursor().execute("XA COMMIT 'x'")
     cachetail.wait()
     assert redis.keys() == {"k:1:session"}
+
+
+def test_an_optional_table_is_no_fault_and_is_followed_once_it_exists(mysql, redis, cachetail):
+    cachetail.start(mapping("later", "later:{id}", optional=True))
+    assert "optional" in cachetail.run("check").stdout
+    redis.plant("later:1", "later:2")
+
+    mysql.sql("CREATE TABLE later (id INT PRIMARY KEY)")
+    cachetail.wait()
+    redis.plant("later:1", "later:2")
+    mysql.sql("INSERT INTO later VALUES (1)")
+    cachetail.wait()
+    assert redis.keys() == {"later:2"}
+
+    mysql.sql("DROP TABLE later")
+    cachetail.wait()
+    assert redis.keys() == set()
+    cachetail.run("status")
+    assert "cannot be applied" not in cachetail.log

@@ -48,6 +48,25 @@ def test_a_change_takes_its_keys_and_leases_with_no_scan(mysql, own, new_cacheta
     assert "sweep" not in cachetail.log
 
 
+def test_keys_that_start_with_the_number_of_a_table_are_indexed(mysql, redis, cachetail):
+    mysql.sql("CREATE TABLE s2_users LIKE users", "CREATE TABLE seo_users (other INT)")
+    kept = {"12:a:user:1", "2:a:user:10", "eo:a:user:1"}
+    redis.plant("2:old:user:1", *kept)
+    cachetail.start(mapping("s{#}_users", "{@1}:{*}:user:{id}"))
+    await_index(cachetail)
+    scans = calls(redis, "scan")
+    redis.plant("2:new:user:1")
+
+    mysql.sql("INSERT INTO s2_users (id) VALUES (1)", "INSERT INTO seo_users VALUES (1)")
+    cachetail.wait()
+
+    assert redis.keys() == kept
+    assert calls(redis, "scan") == scans
+    cachetail.run("sweep", "start", "s-users")
+    cachetail.wait()
+    assert redis.keys() - {"12:a:user:1"} == {"eo:a:user:1"}
+
+
 @pytest.mark.parametrize("kind", ["tls", "db", "ring", "all"])
 def test_every_kind_of_deployment_is_indexed(mysql, own, new_cachetail, tmp_path, kind):
     nodes = [Redis(), Redis()]
