@@ -23,7 +23,8 @@ COMPILE = -std=c17 -D_GNU_SOURCE -DCACHETAIL_VERSION='"$(VERSION)"' $(WARNINGS) 
 
 PROTO_SOURCES := $(patsubst schemas/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard schemas/*.proto))
 SCRIPT_HEADERS := $(patsubst schemas/redis/%,$(BUILD)/gen/%.h,$(wildcard schemas/redis/*.lua))
-GENERATED := $(PROTO_SOURCES) $(SCRIPT_HEADERS)
+PRESETS := $(sort $(wildcard schemas/presets/*.conf))
+GENERATED := $(PROTO_SOURCES) $(SCRIPT_HEADERS) $(BUILD)/gen/presets.h
 SOURCES := $(wildcard src/*/*.c src/*/*/*.c)
 COMMANDS := $(wildcard cmd/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PROTO_SOURCES:.c=.o)
@@ -53,10 +54,18 @@ $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: schemas/%.proto
 	@mkdir -p $(@D)
 	protoc-c --proto_path=schemas --c_out=$(@D) $<
 
+AS_C_STRING := sed -e 's/[\\"?]/\\&/g' -e 's/.*/"&\\n"/'
+
 # A script as a C string literal: `static const char script[] =` and then #include "NAME.lua.h".
 $(BUILD)/gen/%.lua.h: schemas/redis/%.lua
 	@mkdir -p $(@D)
-	@sed -e 's/[\\"]/\\&/g' -e 's/.*/"&\\n"/' $< >$@
+	@$(AS_C_STRING) $< >$@
+
+# The items of an array: {"NAME", "TEXT"}, for each preset.
+$(BUILD)/gen/presets.h: $(PRESETS) schemas/presets
+	@mkdir -p $(@D)
+	@for file in $(PRESETS); do \
+	    echo "{\"$$(basename $$file .conf)\"," && $(AS_C_STRING) $$file && echo "},"; done >$@
 
 clean:
 	$(RM) -r build

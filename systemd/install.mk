@@ -41,6 +41,7 @@ install: $(BUILD)/cachetail $(UNITS) $(MAN_PAGES)
 	@install -D -m 644 systemd/cachetail.sysusers $(ROOT)/lib/sysusers.d/cachetail.conf
 	@install -D -m 644 -t $(ROOT)/share/cachetail systemd/cachetail.conf \
 	    schemas/redis/lease.lua schemas/redis/fill.lua
+	@install -D -m 644 -t $(ROOT)/share/cachetail/presets $(PRESETS)
 	@install -D -m 644 -t $(ROOT)/share/man/man1 $(filter %.1,$(MAN_PAGES))
 	@install -D -m 644 -t $(ROOT)/share/man/man5 $(filter %.5,$(MAN_PAGES))
 	@install -D -m 644 cmd/completion/bash $(ROOT)/share/bash-completion/completions/cachetail

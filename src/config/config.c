@@ -11,8 +11,6 @@
 #define DEFAULT_PATH "/etc/cachetail/cachetail.conf"
 #define MAX_FILE_BYTES ((size_t)16 * 1024 * 1024)
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(config_t, config_destroy)
-
 /* Windows's tools write UTF-16, with a byte order mark. */
 static bool convert_to_utf8(GString *text, GError **error)
 {
@@ -63,6 +61,30 @@ Config *config_load(const char *path, GError **error)
     bool loaded = file_parse(config->path, &parsed, error) &&
                   settings_read(config, file_settings, config_root_setting(&parsed), error);
     return loaded ? g_steal_pointer(&config) : NULL;
+}
+
+static bool read_some(Config *config, const char *const *names, const SettingNode *root,
+                      GError **error)
+{
+    g_autofree Setting *settings = g_new0(Setting, g_strv_length((char **)names) + 1);
+    size_t count = 0;
+    for (const Setting *setting = file_settings; setting->name; setting++)
+        if (g_strv_contains(names, setting->name))
+            settings[count++] = *setting;
+    return settings_read(config, settings, root, error);
+}
+
+GPtrArray *mappings_parse(const char *entries)
+{
+    g_autoptr(Config) config = config_new("mappings");
+    g_autofree char *text = g_strdup_printf("mappings = (%s);", entries);
+    g_autofree char *clean = syntax_clean(bytes_of_text(text), &(unsigned){0}, NULL);
+    g_auto(config_t) parsed;
+    config_init(&parsed);
+    bool is_valid =
+        clean && config_read_string(&parsed, clean) &&
+        read_some(config, (const char *[]){"mappings", NULL}, config_root_setting(&parsed), NULL);
+    return is_valid ? g_steal_pointer(&config->mappings) : NULL;
 }
 
 void config_free(Config *config)
@@ -211,16 +233,6 @@ static void append_group(GString *out, const SettingNode *group, int indent, con
     }
 }
 
-static bool read_kept(Config *config, const SettingNode *root, GError **error)
-{
-    Setting settings[G_N_ELEMENTS(kept)] = {0};
-    size_t count = 0;
-    for (const Setting *setting = file_settings; setting->name; setting++)
-        if (g_strv_contains(kept, setting->name))
-            settings[count++] = *setting;
-    return settings_read(config, settings, root, error);
-}
-
 Config *config_load_starter(const char *path, const StarterOptions *options, GString *text,
                             GError **error)
 {
@@ -235,7 +247,7 @@ Config *config_load_starter(const char *path, const StarterOptions *options, GSt
     if (has_file && !file_parse(config->path, &parsed, error))
         return NULL;
     apply_options(config_root_setting(&parsed), options);
-    if (!read_kept(config, config_root_setting(&parsed), error))
+    if (!read_some(config, kept, config_root_setting(&parsed), error))
         return NULL;
     g_autofree char *absolute = g_canonicalize_filename(config->path, NULL);
     g_autofree char *folder = g_path_get_dirname(absolute);

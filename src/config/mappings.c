@@ -3,8 +3,10 @@
 #include "cachetail/base/suggest.h"
 #include "cachetail/mapping/content.h"
 #include "cachetail/mapping/fingerprint.h"
+#include "preset_file.h"
 #include "settings.h"
 
+#define MAX_MAPPINGS 10000
 #define MAX_KEYS 100
 #define MAX_SPARE_BYTES 65536 /* in all: each sweep carries them in its journal record */
 #define MAX_FIELDS 1024
@@ -26,6 +28,7 @@ typedef struct {
 const Setting mapping_settings[] = {
     {"name", read_name, offsetof(MappingDraft, name), "what logs and commands call the mapping",
      .required = true},
+    {"preset", .description = "the name of a preset, which stands for an application's mappings"},
     {"table", .description = "database.table, or a list of them", .required = true, .least = 1},
     {"optional", read_bool, offsetof(MappingDraft, optional),
      .description = "whether its tables may be missing"},
@@ -330,15 +333,78 @@ static Mapping *read_mapping(SettingValue group)
     return mapping;
 }
 
+/* The mappings that have been read. */
+typedef struct {
+    GPtrArray *mappings;
+    GArray *groups;      /* of SettingValue: each one's */
+    GHashTable *by_name; /* of Mapping */
+    config_t expanded;   /* holds the groups that presets stand for */
+} MappingList;
+
 static void set_context(SettingValue group, unsigned index)
 {
-    const SettingNode *node = node_member(group.node, "name");
-    const char *name = node ? config_setting_get_string(node) : NULL;
+    const char *kind = node_member(group.node, "preset") ? "preset" : "mapping";
+    const char *name = preset_text(group.node, "name");
+    if (!name)
+        name = preset_text(group.node, "preset");
     ConfigReader *reader = group.reader;
     if (name)
-        g_snprintf(reader->context, sizeof reader->context, "mapping \"%.128s\": ", name);
+        g_snprintf(reader->context, sizeof reader->context, "%s \"%.128s\": ", kind, name);
     else
-        g_snprintf(reader->context, sizeof reader->context, "mapping %u: ", index + 1);
+        g_snprintf(reader->context, sizeof reader->context, "%s %u: ", kind, index + 1);
+}
+
+static void add_mapping(MappingList *list, SettingValue group, const char *preset)
+{
+    Mapping *mapping = read_mapping(group);
+    mapping->preset = g_intern_string(preset);
+    g_ptr_array_add(list->mappings, mapping);
+    g_array_append_val(list->groups, group);
+    const Mapping *twin = mapping->name ? g_hash_table_lookup(list->by_name, mapping->name) : NULL;
+    if (twin && twin->preset && preset)
+        reader_problem(group.reader, group.node,
+                       "the preset on line %u has this name too; give one another with \"name\"",
+                       twin->line);
+    else if (twin)
+        reader_problem(group.reader, group.node,
+                       "the mapping on line %u has this name too; rename one", twin->line);
+    else if (mapping->name)
+        g_hash_table_insert(list->by_name, mapping->name, mapping);
+}
+
+/* It stops at the first mapping with a problem, since the others would repeat that. */
+static void add_preset(MappingList *list, SettingValue entry)
+{
+    const char *name = NULL;
+    const SettingNode *groups = preset_expand(entry, &list->expanded, &name);
+    size_t problems = entry.reader->problem_count;
+    for (unsigned i = 0;
+         groups && i < node_count(groups) && entry.reader->problem_count == problems; i++)
+        add_mapping(list, (SettingValue){entry.reader, entry.setting, node_item(groups, i)}, name);
+}
+
+static void add_entries(MappingList *list, SettingValue value)
+{
+    for (unsigned i = 0; i < node_count(value.node); i++) {
+        SettingValue group = value_item(value, i);
+        if (!config_setting_is_group(group.node)) {
+            value_expected(group, "a mapping in { }");
+            continue;
+        }
+        if (list->mappings->len >= MAX_MAPPINGS) {
+            reader_problem(
+                value.reader, group.node,
+                "with those of the presets, there are more mappings than the limit of %d",
+                MAX_MAPPINGS);
+            return;
+        }
+        set_context(group, i);
+        if (node_member(group.node, "preset"))
+            add_preset(list, group);
+        else
+            add_mapping(list, group, NULL);
+        value.reader->context[0] = '\0';
+    }
 }
 
 void read_mappings(SettingValue value, void *target)
@@ -347,33 +413,19 @@ void read_mappings(SettingValue value, void *target)
     *(GPtrArray **)target = mappings;
     if (!value_check_count(value))
         return;
+    g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(SettingValue));
     g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
-    for (unsigned i = 0; i < node_count(value.node); i++) {
-        SettingValue group = value_item(value, i);
-        if (!config_setting_is_group(group.node)) {
-            value_expected(group, "a mapping in { }");
-            continue;
-        }
-        set_context(group, i);
-        Mapping *mapping = read_mapping(group);
-        g_ptr_array_add(mappings, mapping);
-        const Mapping *twin = mapping->name ? g_hash_table_lookup(by_name, mapping->name) : NULL;
-        if (twin)
-            reader_problem(value.reader, group.node,
-                           "the mapping on line %u has this name too; rename one", twin->line);
-        else if (mapping->name)
-            g_hash_table_insert(by_name, mapping->name, mapping);
-        value.reader->context[0] = '\0';
-    }
+    MappingList list = {mappings, groups, .by_name = by_name};
+    config_init(&list.expanded);
+    add_entries(&list, value);
     content_link(mappings);
     mappings_take_fingerprints(mappings);
     const SettingNode *redis = node_member(config_setting_parent(value.node), "redis");
-    for (unsigned i = 0, read = 0; i < node_count(value.node); i++) {
-        if (!config_setting_is_group(node_item(value.node, i)))
-            continue;
-        set_context(value_item(value, i), i);
-        check_action(value_item(value, i), mappings->pdata[read++],
-                     node_member(redis, "all") != NULL);
+    for (unsigned i = 0; i < groups->len; i++) {
+        SettingValue group = g_array_index(groups, SettingValue, i);
+        set_context(group, i);
+        check_action(group, mappings->pdata[i], node_member(redis, "all") != NULL);
     }
     value.reader->context[0] = '\0';
+    config_destroy(&list.expanded);
 }

@@ -8,6 +8,7 @@
 
 typedef config_setting_t SettingNode;
 typedef struct Setting Setting;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(config_t, config_destroy)
 
 typedef struct {
     Config *config;

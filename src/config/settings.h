@@ -10,6 +10,9 @@ extern const Setting file_settings[];
 ReadValue read_mappings;
 extern const Setting mapping_settings[];
 
+/* The Mappings of a text that could stand in that list, or NULL if it has a problem. */
+GPtrArray *mappings_parse(const char *entries);
+
 /* `settings` is file_settings, or some of them. */
 bool settings_read(Config *config, const Setting *settings, const SettingNode *root,
                    GError **error);

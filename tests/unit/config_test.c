@@ -11,6 +11,8 @@
 #define REDIS "redis = { host = \"cache\"; };\n"
 #define USER "name = \"user\"; table = \"shop.users\"; key = \"user:{id}\";"
 #define MAPPINGS "mappings = ({ " USER " });\n"
+#define PRESET(settings) MYSQL REDIS "mappings = ({ " settings " });"
+#define WORDPRESS "preset = \"wordpress\"; database = \"wp\"; "
 #define VALID MYSQL REDIS MAPPINGS
 
 static char *scratch;
@@ -181,6 +183,15 @@ static void test_problems(void)
         {MYSQL REDIS "mappings = ({" USER "}\n{" USER "});", "4: *commas"},
         {MYSQL REDIS "mappings = ({" USER "},\n{" USER "});", "4: *line 3 has this name"},
         {MYSQL REDIS "mappings = ({" USER " when = { a = []; } });", "3: *when.a: *empty"},
+        {PRESET("preset = \"wordpres\";"), "3: *no such preset; did you mean \"wordpress\""},
+        {PRESET("preset = 5;"), "3: preset 1: *expected text"},
+        {PRESET("preset = \"wordpress\";"), "3: preset \"wordpress\": \"database\" is missing"},
+        {PRESET(WORDPRESS "key = \"k\";"), "3: *unknown setting \"key\"; expected*key_prefix"},
+        {PRESET(WORDPRESS "key_prefix = [];"), "3: *key_prefix: found a list"},
+        {PRESET(WORDPRESS "table_prefix = \"a` b\";"), "3: *table_prefix*letters, digits"},
+        {PRESET(WORDPRESS "multisite = 1;"), "3: *multisite: give true"},
+        {PRESET(WORDPRESS "key_prefix = \"cachetail\";"), "3: *cachetail's own"},
+        {PRESET(WORDPRESS "},\n{" WORDPRESS), "4: *the preset on line 3 has this name too"},
         {MYSQL REDIS "mappings = ({" USER " spare = \"*\"; });", "3: *spares every key"},
         {MYSQL REDIS "mappings = ({" USER " action = \"refresh\"; });",
          "3: *no mapping of this key has"},

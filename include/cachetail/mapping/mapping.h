@@ -31,6 +31,7 @@ typedef struct Mapping {
     char *name;
     char *file;
     unsigned line;
+    const char *preset; /* interned: the name of the entry that it comes from; or NULL */
     TablePattern *table;
     Template **keys;
     size_t key_count;

@@ -38,6 +38,7 @@ typedef struct {
     GArray *trials;      /* of KeyTrial */
     Level worst;
     GHashTable *seen;
+    GHashTable *muted;
 } Report;
 
 Report *report_new(void);
@@ -46,6 +47,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Report, report_free)
 
 /* Copies the finding, and gives it its message. */
 void report_add(Report *report, CheckFinding finding, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* Leaves out the later findings of that subject and code. */
+void report_mute(Report *report, const char *subject, const char *code);
 
 /* An error's message has the fix in it. */
 void report_error(Report *report, const char *subject, const char *code, const GError *error);

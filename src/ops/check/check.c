@@ -22,8 +22,9 @@ static void add_mappings(Checker *checker)
         const Mapping *mapping = checker->config->mappings->pdata[i];
         checker->mappings[i] = (CheckedMapping){
             .mapping = mapping,
-            .subject =
-                report_text("%s:%u: mapping \"%s\"", mapping->file, mapping->line, mapping->name),
+            .subject = mapping->preset != NULL ? check_subject_of_preset(checker->report, mapping)
+                                               : report_text("%s:%u: mapping \"%s\"", mapping->file,
+                                                             mapping->line, mapping->name),
             .tables = g_ptr_array_new(),
             .shards = g_ptr_array_new_with_free_func(shard_free),
             .examples = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
@@ -71,6 +72,7 @@ static void check_servers(Checker *checker)
         check_costs(checker);
         check_shapes(checker);
         check_strays(checker);
+        check_presets(checker);
     }
 }
 

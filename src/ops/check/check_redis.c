@@ -590,8 +590,10 @@ void check_strays(Checker *checker)
     for (size_t i = 0; i < checker->mapping_count; i++) {
         const CheckedMapping *checked = &checker->mappings[i];
         for (size_t key = 0; checked->shards->len > 0 && key < checked->mapping->key_count; key++) {
-            /* A key with no column in it is the mapping's, whatever rows there are. */
-            if (shape_is_exact(((MappedTable *)checked->shards->pdata[0])->shapes->pdata[key]))
+            /* A key with no column in it is the mapping's, whatever rows there are. So is a
+             * preset's. */
+            if (checked->mapping->preset != NULL ||
+                shape_is_exact(((MappedTable *)checked->shards->pdata[0])->shapes->pdata[key]))
                 continue;
             ScannedKeys scanned = {checked, key, list_owners(checker, checked, key),
                                    g_hash_table_new_full(g_bytes_hash, g_bytes_equal,

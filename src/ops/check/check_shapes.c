@@ -63,7 +63,8 @@ static void check_key(Checker *checker, const CheckedMapping *checked, const Map
             "its shape %s fits nearly any key, so a sweep would take sessions and queues too",
             shape_text(shape));
     for (size_t i = 0; mapping->field == NULL && i < checker->mapping_count; i++)
-        if (&checker->mappings[i] != checked && checker->mappings[i].shards->len > 0)
+        if (checker->mappings[i].subject != checked->subject &&
+            checker->mappings[i].shards->len > 0)
             check_covered(checker, checked, key, &checker->mappings[i]);
 }
 

@@ -60,5 +60,9 @@ void check_values(Checker *checker);
 void check_rows(Checker *checker, const CheckedMapping *checked);
 void check_strays(Checker *checker);
 
+/* The subject that a preset's mappings share. check_presets() stands in for some findings. */
+const char *check_subject_of_preset(Report *report, const Mapping *mapping);
+void check_presets(Checker *checker);
+
 /* It makes do with the servers that have answered. */
 void check_indexes(Checker *checker);

@@ -7,7 +7,8 @@ Report *report_new(void)
     Report *report = g_new(Report, 1);
     *report = (Report){.findings = g_ptr_array_new_with_free_func(g_free),
                        .trials = g_array_new(FALSE, FALSE, sizeof(KeyTrial)),
-                       .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+                       .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                       .muted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     return report;
 }
 
@@ -18,6 +19,7 @@ void report_free(Report *report)
     g_ptr_array_unref(report->findings);
     g_array_unref(report->trials);
     g_hash_table_unref(report->seen);
+    g_hash_table_unref(report->muted);
     g_free(report);
 }
 
@@ -39,8 +41,16 @@ static void insert(Report *report, CheckFinding *finding)
     g_ptr_array_insert(report->findings, at > 0 ? (int)at : -1, finding);
 }
 
+void report_mute(Report *report, const char *subject, const char *code)
+{
+    g_hash_table_add(report->muted, g_strjoin("\n", subject, code, NULL));
+}
+
 void report_add(Report *report, CheckFinding finding, const char *format, ...)
 {
+    g_autofree char *kind = g_strjoin("\n", finding.subject, finding.code, NULL);
+    if (g_hash_table_contains(report->muted, kind))
+        return;
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
