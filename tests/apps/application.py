@@ -18,11 +18,11 @@ class Application(Server):
             return probe.connect_ex((self.host, self.port)) == 0
 
     def get(self, path, headers=None):
-        """The status and the body."""
+        """The status, and the body after any address that it redirects to."""
         connection = http.client.HTTPConnection(self.host, self.port, timeout=120)
         connection.request("GET", path, headers=headers or {})
         with connection.getresponse() as response:
-            return response.status, response.read().decode()
+            return response.status, response.getheader("Location", "") + response.read().decode()
 
     def show(self):
         """All that the application shows, as a text for each page."""
@@ -70,15 +70,15 @@ class Trial:
         pipeline.execute()
         return self.application.show()
 
-    def change(self, *statements):
-        """Asserts that the pages are true after the statements, and that without cachetail they
-        would not be. Returns the keys that cachetail removed."""
+    def change(self, *statements, must_matter=True):
+        """Asserts that the pages are true after the statements and, if they `must_matter`, that
+        without cachetail they would not be. Returns the keys that cachetail removed."""
         before = self._dump()
         self.mysql.sql(*statements)
         self.cachetail.wait()
         removed = before.keys() - self._keys()
         shown = self.application.show()
-        unaided = self._show_from(before)
+        unaided = self._show_from(before) if must_matter else None
         self.truth = self._show_from({})
         wrong = differences(shown, self.truth)
         assert not wrong, f"stale after {statements}:\n{wrong}"

@@ -10,20 +10,22 @@ from .downloads import cached, digest, program
 SOURCES = Path(__file__).resolve().parents[1] / "clients"
 
 
-def _install(name: str, files: list[str], *command: str | Path) -> Path:
+def build(name: str, files: list[Path], *command: str | Path) -> Path:
+    """Returns a folder of the cache, where `command` has run on copies of the files."""
+
     def install(folder: Path) -> None:
         folder.mkdir()
         for file in files:
-            shutil.copy(SOURCES / file, folder)
+            shutil.copy(file, folder)
         subprocess.run(command, cwd=folder, check=True)
 
-    version = digest("".join((SOURCES / file).read_text() for file in files))
+    version = digest("".join(file.read_text() for file in files))
     return cached(f"{name}-{version}", install)
 
 
 def node_modules() -> Path:
     command = (program("npm"), "install", "--silent", "--ignore-scripts", "--no-audit", "--no-fund")
-    return _install("ioredis", ["package.json"], *command) / "node_modules"
+    return build("ioredis", [SOURCES / "package.json"], *command) / "node_modules"
 
 
 def node(script: str, *arguments: object) -> str:
@@ -39,4 +41,5 @@ def node(script: str, *arguments: object) -> str:
 def go_reader() -> Path:
     """The program tests/clients/reader.go, which uses go-redis."""
     command = (program("go"), "build", "-buildvcs=false", "-o", "reader")
-    return _install("go-redis", ["go.mod", "go.sum", "reader.go"], *command) / "reader"
+    files = [SOURCES / name for name in ("go.mod", "go.sum", "reader.go")]
+    return build("go-redis", files, *command) / "reader"

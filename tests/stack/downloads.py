@@ -81,5 +81,19 @@ def maven(name: str, pom: Path) -> Path:
     return cached(f"{name}-{digest(pom.read_text())}", install)
 
 
+def debian(package: str) -> Path:
+    """Returns a folder with a package's files. Installing it would bring in what it depends on."""
+
+    def unpack(folder: Path) -> None:
+        print(f"Downloading {package} with apt-get into {folder}", file=sys.stderr)
+        folder.mkdir()
+        run("env", f"--chdir={folder}", program("apt-get"), "download", package)
+        (archive,) = folder.glob("*.deb")
+        run("dpkg-deb", "--extract", archive, folder)
+        archive.unlink()
+
+    return cached(f"debian/{package}", unpack)
+
+
 def kafka_jars() -> Path:
     return maven("kafka", Path(__file__).with_name("kafka.pom.xml"))

@@ -10,7 +10,7 @@ from django.core.management import call_command
 from django.db import connection
 
 
-def configure(**more):
+def configure(cache_options=(), **more):
     """Call it before defining models. The arguments are PORT MYSQL_SOCKET REDIS_URL."""
     _, mysql_socket, redis_url = sys.argv[1:]
     pymysql.install_as_MySQLdb()
@@ -22,7 +22,7 @@ def configure(**more):
         "SECRET_KEY": "test",
         "TEMPLATES": [{"BACKEND": "django.template.backends.django.DjangoTemplates"}],
         "DATABASES": {"default": database | {"NAME": "shop"}},
-        "CACHES": {"default": cache},
+        "CACHES": {"default": cache | dict(cache_options)},
     }
     settings.configure(**defaults | more)
     django.setup()
