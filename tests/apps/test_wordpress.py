@@ -12,6 +12,8 @@ pytestmark = pytest.mark.slow_app
 
 CHANGES = tomllib.loads(Path(__file__).with_name("wordpress_changes.toml").read_text())
 PREFIXES = {"table_prefix": "_my_2_", "key_prefix": "shop {1}*"}
+# No index enforces that, and which of two twins WordPress finds depends on the order of its lookups.
+UNIQUE = ("user_login", "user_nicename", "user_email", "path")
 single_and_network = pytest.mark.parametrize("site", [None, 2], ids=["single", "network"])
 
 
@@ -58,7 +60,7 @@ def random_changes(mysql, table, choices):
         for index, column in enumerate(columns):
             row = choices.choice([row for row in rows if row[0] > 100] or rows)
             others = [other[index] for other in rows if other[index] != row[index]]
-            value = choices.choice(others) if others and index > 0 else 201
+            value = choices.choice(others) if others and column not in (key, *UNIQUE) else 201
             update = f"UPDATE IGNORE {table} SET {column} = {quote(value)} WHERE {key} = {row[0]}"
             yield update, restore(row[0], 201)
         for row in choices.sample(rows, min(3, len(rows))):

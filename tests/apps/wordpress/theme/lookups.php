@@ -7,6 +7,13 @@ function show($function, ...$arguments) {
     echo $name, json_encode($arguments), ' ', json_encode($function(...$arguments), JSON_NUMERIC_CHECK), "\n";
 }
 
+// For what is cached as an object of either of two classes.
+function sorted($object) {
+    $members = (array) $object;
+    ksort($members);
+    return $members;
+}
+
 foreach ([...range(101, 108), 201, 202] as $id) {
     show('get_post', $id);
     show('get_post_meta', $id);
@@ -72,7 +79,7 @@ show('get_calendar');
 
 if (is_multisite()) {
     foreach (range(1, 4) as $id) {
-        show('get_blog_details', $id, false);
+        show(fn($id) => sorted(get_blog_details($id, false)), $id);
         show('get_blog_details', $id);
         show(fn($id) => [get_site($id), get_site($id)?->blogname], $id);
         show('get_site_meta', $id);
