@@ -29,6 +29,18 @@ static void print_finding(const CheckFinding *finding)
     printf(fix != NULL ? "\n           fix: %s\n" : "\n", fix);
 }
 
+static const char *describe_readiness(const Report *report)
+{
+    if (report->coverage == COVERAGE_UNKNOWN)
+        return "Ready to run, but what is covered is not known";
+    if (report->coverage == COVERAGE_EMPTY)
+        return "Ready to run, but an empty cache does not show what is covered";
+    if (report->uncovered == 0)
+        return "Ready to run";
+    return report_text("Ready to run, but %zu famil%s of keys %s not covered", report->uncovered,
+                       report->uncovered == 1 ? "y" : "ies", report->uncovered == 1 ? "is" : "are");
+}
+
 static void print_text(const Report *report, bool offline)
 {
     unsigned counts[G_N_ELEMENTS(level_names)] = {0};
@@ -44,7 +56,7 @@ static void print_text(const Report *report, bool offline)
         counts[finding->level]++;
     }
     unsigned errors = counts[LEVEL_FAILED] + counts[LEVEL_WRONG], warnings = counts[LEVEL_WARNING];
-    const char *verdict = offline ? "No server was asked" : "Ready to run";
+    const char *verdict = offline ? "No server was asked" : describe_readiness(report);
     printf("\n%s: %u error%s, %u warning%s.\n", errors > 0 ? "Not ready" : verdict, errors,
            errors == 1 ? "" : "s", warnings, warnings == 1 ? "" : "s");
 }

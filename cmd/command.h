@@ -15,6 +15,7 @@ enum {
 int command_run(int argc, char **argv);
 int command_wait(int argc, char **argv);
 int command_check(int argc, char **argv);
+int command_coverage(int argc, char **argv);
 int command_init(int argc, char **argv);
 int command_sweep(int argc, char **argv);
 int command_serve(int argc, char **argv);

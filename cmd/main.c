@@ -14,6 +14,7 @@ static const struct {
 } commands[] = {
     {"init", command_init, "Print a starting configuration from a live schema"},
     {"check", command_check, "Check the file, servers, grants, tables and keys"},
+    {"coverage", command_coverage, "Show the families of keys in Redis, and which are covered"},
     {"run", command_run, "Follow the binlog and invalidate keys: the service"},
     {"wait", command_wait, "Wait until the cache is true to all that is committed"},
     {"status", command_status, "Show position, lag, backlog and the health of each server"},

@@ -75,6 +75,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The MySQL replica {{ $labels.replica }} is not in mysql.replicas.
+      - alert: CachetailKeysUncovered
+        expr: cachetail_uncovered_families > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Redis has keys that are neither mapped nor listed in unmapped.
       - alert: CachetailReloadRefused
         expr: cachetail_last_reload_successful == 0
         for: 5m

@@ -140,6 +140,17 @@ tests:
               summary: The MySQL replica db-4:3306 is not in mysql.replicas.
   - interval: 1m
     input_series:
+      - {series: 'cachetail_uncovered_families', values: 0x4 2x40}
+    alert_rule_test:
+      - {alertname: CachetailKeysUncovered, eval_time: 34m}
+      - alertname: CachetailKeysUncovered
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Redis has keys that are neither mapped nor listed in unmapped.
+  - interval: 1m
+    input_series:
       - {series: 'cachetail_last_reload_successful', values: 1x4 0x9}
     alert_rule_test:
       - {alertname: CachetailReloadRefused, eval_time: 9m}

@@ -50,6 +50,7 @@ static Config *config_new(const char *path)
     config->most_sweeps = MOST_SWEEPS;
     config->path = g_strdup(path && *path ? path : DEFAULT_PATH);
     config->memory = g_ptr_array_new_with_free_func(g_free);
+    config->unmapped = g_ptr_array_new_with_free_func(g_free);
     return config;
 }
 
@@ -94,6 +95,7 @@ void config_free(Config *config)
     g_strfreev(config->kafka.properties);
     g_clear_pointer(&config->ignore_tables, g_ptr_array_unref);
     g_clear_pointer(&config->mappings, g_ptr_array_unref);
+    g_ptr_array_unref(config->unmapped);
     g_ptr_array_unref(config->memory);
     g_free(config->path);
     g_free(config);

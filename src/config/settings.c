@@ -378,6 +378,19 @@ static void read_table_patterns(SettingValue value, void *target)
     }
 }
 
+/* The array is there already, for the globs of presets. */
+static void read_unmapped(SettingValue value, void *target)
+{
+    g_auto(GStrv) globs = NULL;
+    read_texts(value, &globs);
+    for (char **glob = globs; glob && *glob; glob++) {
+        if (strstr(*glob, "{*}"))
+            reader_problem(value.reader, value.node,
+                           "unmapped \"%s\": this is a Redis glob; write * for any text", *glob);
+        g_ptr_array_add(*(GPtrArray **)target, g_strdup(*glob));
+    }
+}
+
 /* ---- The settings ---- */
 
 /* clang-format off */
@@ -521,6 +534,11 @@ const Setting file_settings[] = {
      .fallback = "\"10s\"", .least = MILLISECOND},
     {"ignore_tables", read_table_patterns, offsetof(Config, ignore_tables),
      "tables whose statements cause no sweep", .fallback = "(\"mysql.*\", \"percona.*\")"},
+    {"unmapped", read_unmapped, offsetof(Config, unmapped),
+     .description = "globs of keys that need no mapping, such as [\"sess:*\"]"},
+    {"coverage_every", read_duration, offsetof(Config, coverage_every),
+     "how often the service looks for keys that nothing covers, or \"never\"",
+     .fallback = "\"10m\"", .least = 100 * MILLISECOND, .most = NEVER},
     {"metrics", read_listen, offsetof(Config, metrics),
      "where to serve metrics and the health check, such as \"127.0.0.1:9791\"",
      .least = 1, .most = 9791},

@@ -11,6 +11,7 @@
 #include "cachetail/source/tail.h"
 #include "cachetail/target/apply.h"
 #include "cachetail/value/bloom.h"
+#include "coverage_watch.h"
 #include "http.h"
 #include "lookout.h"
 #include "prover.h"
@@ -64,6 +65,7 @@ typedef struct {
     BloomKeeper *bloom_keeper;
     Serve *serve;
     Auditor *auditor;
+    CoverageWatch *coverage_watch;
     Worker *replica_watch;
     Prover *prover;
     Lookout *lookout;
@@ -273,6 +275,7 @@ static bool start_roles(Service *service, GError **error)
         service->replica_watch = replica_watch_start(&service->config->mysql);
         service->prover = prover_start(service->config, service->journal, service->waker);
         service->auditor = auditor_start(service->config, service->journal);
+        service->coverage_watch = coverage_watch_start(service->config);
     }
     EarlyDeletes *early = plan->apply ? apply_early_deletes(service->apply) : NULL;
     if (plan->tail)
@@ -300,6 +303,7 @@ static void stop_roles(Service *service)
     g_clear_pointer(&service->bloom_keeper, bloom_keeper_stop);
     g_clear_pointer(&service->serve, serve_stop);
     g_clear_pointer(&service->replica_watch, worker_join);
+    g_clear_pointer(&service->coverage_watch, coverage_watch_stop);
     g_clear_pointer(&service->auditor, auditor_stop);
     g_clear_pointer(&service->prover, prover_stop);
     g_clear_pointer(&service->lookout, lookout_stop);
@@ -349,6 +353,8 @@ static bool supervise(Service *service, GError **error)
             return false;
         if (service->auditor != NULL)
             auditor_allow(service->auditor, ready && apply_leads(service->apply));
+        if (service->coverage_watch != NULL)
+            coverage_watch_allow(service->coverage_watch, ready && apply_leads(service->apply));
         if (service->plan->tick != NULL)
             service->plan->tick(service->plan->data);
         doze(service, SECOND, ready);

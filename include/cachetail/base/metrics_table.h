@@ -29,6 +29,9 @@ METRIC(REPLICAS_OWED, GAUGE, "replicas_owed", "",
        "MySQL replicas that fell behind, and whose settle pass is still pending.")
 METRIC(MAPPING_BROKEN, GAUGE, "mapping_broken", "mapping",
        "1 if the mapping cannot be applied to one of its tables.")
+METRIC(UNCOVERED_FAMILIES, GAUGE, "uncovered_families", "",
+       "Families of keys that are neither mapped nor listed in unmapped, in the last sample.")
+METRIC(UNCOVERED_KEYS, GAUGE, "uncovered_keys", "", "About how many keys those families have.")
 METRIC(REFRESHED, COUNTER, "refreshed_keys_total", "mapping",
        "Values that refreshes have written, in either pass.")
 METRIC(REFRESH_FALLBACKS, COUNTER, "refresh_fallbacks_total", "mapping",

@@ -112,13 +112,15 @@ typedef struct {
     int64_t load_timeout;
     int64_t refresh_lag;
     int64_t give_up_after;
-    int64_t auto_replay; /* or NEVER */
-    Endpoints metrics;   /* none, or the one to listen on */
+    int64_t auto_replay;    /* or NEVER */
+    int64_t coverage_every; /* or NEVER */
+    Endpoints metrics;      /* none, or the one to listen on */
     MysqlConfig mysql;
     KafkaConfig kafka;
     RedisConfig redis;
     ServeConfig serve;
     GPtrArray *ignore_tables; /* of TablePattern */
+    GPtrArray *unmapped;      /* globs of keys that need no mapping, those of presets included */
     GPtrArray *mappings;      /* of Mapping */
     GPtrArray *memory;        /* private: what the strings and endpoints above point to */
 } Config;

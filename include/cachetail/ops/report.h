@@ -33,10 +33,18 @@ typedef struct {
     size_t cached;
 } KeyTrial;
 
+typedef enum {
+    COVERAGE_UNKNOWN,
+    COVERAGE_EMPTY, /* there are no keys to judge by */
+    COVERAGE_KNOWN,
+} CoverageState;
+
 typedef struct {
     GPtrArray *findings; /* those of one subject lie together */
     GArray *trials;      /* of KeyTrial */
     Level worst;
+    CoverageState coverage;
+    size_t uncovered; /* families of keys */
     GHashTable *seen;
     GHashTable *muted;
 } Report;

@@ -87,6 +87,8 @@ void check_config(const Config *config, bool offline, Report *report)
     if (!offline)
         check_servers(&checker);
     check_indexes(&checker);
+    if (checker.source != NULL && checker.topology != NULL)
+        check_coverage(&checker);
     for (size_t i = 0; i < checker.mapping_count; i++) {
         const CheckedMapping *checked = &checker.mappings[i];
         g_ptr_array_unref(checked->tables);

@@ -66,3 +66,6 @@ void check_presets(Checker *checker);
 
 /* It makes do with the servers that have answered. */
 void check_indexes(Checker *checker);
+
+/* It needs the source, and the topology. */
+void check_coverage(Checker *checker);

@@ -210,7 +210,7 @@ class Prometheus(Server):
 
 
 def test_the_dashboard_and_the_alerts_find_data_in_a_live_scrape(cachetail, metrics, own):
-    cachetail.start()
+    cachetail.start(coverage_every="1s")
     prometheus = own(Prometheus(metrics.address))
     dashboard = json.loads(ALERTS.with_name("dashboard.json").read_text())
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
