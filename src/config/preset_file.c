@@ -2,6 +2,7 @@
 
 #include "cachetail/base/suggest.h"
 #include "cachetail/config/preset.h"
+#include "cachetail/mapping/glob.h"
 #include "syntax.h"
 
 #define MAX_VALUE_BYTES 256
@@ -83,6 +84,8 @@ static void append_value(GString *out, const char *variable, const char *place, 
         append_name(out, text);
     else if (g_str_equal(place, "key"))
         append_key_text(out, text);
+    else if (g_str_equal(place, "unmapped"))
+        glob_append_escaped(out, bytes_of_text(text));
     else
         g_string_append(out, text);
 }
@@ -209,6 +212,13 @@ static void copy_mappings(const PresetCopy *copy, const SettingNode *mappings, S
     }
 }
 
+static void copy_unmapped(const PresetCopy *copy, const SettingNode *globs, GPtrArray *unmapped)
+{
+    for (unsigned i = 0; globs && i < node_count(globs); i++)
+        g_ptr_array_add(unmapped, preset_fill(config_setting_get_string(node_item(globs, i)),
+                                              "unmapped", copy->variant, copy->values));
+}
+
 static const SettingNode *open_named(SettingValue value, config_t *file)
 {
     const char *name = value_text(value);
@@ -242,8 +252,11 @@ const SettingNode *preset_expand(SettingValue entry, config_t *out, const char *
         for (unsigned j = 0; j < node_count(variants); j++) {
             PresetCopy copy = {*name, config_setting_source_line(entry.node), values,
                                node_item(variants, j)};
-            if (!is_ruled_out(&copy))
-                copy_mappings(&copy, node_member(node_item(sections, i), "mappings"), list);
+            if (is_ruled_out(&copy))
+                continue;
+            copy_mappings(&copy, node_member(node_item(sections, i), "mappings"), list);
+            copy_unmapped(&copy, node_member(node_item(sections, i), "unmapped"),
+                          entry.reader->config->unmapped);
         }
     }
     return list;

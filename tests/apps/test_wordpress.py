@@ -115,6 +115,7 @@ def test_a_site_that_joins_the_network_is_followed(start, mysql, cachetail, tria
 @single_and_network
 def test_a_stock_installation_gives_no_warning(start, redis, cachetail, site):
     start(site)
+    cachetail.run("coverage")
     assert "0 errors, 0 warnings" in cachetail.run("check").stdout
 
     cached = redis.keys()

@@ -71,7 +71,7 @@ bool cache_reader_scan(CacheReader *cache, uint64_t most, void (*visit)(Bytes ke
     if (!find_nodes(cache, error))
         return false;
     size_t nodes = topology_count(cache->topology);
-    g_autofree uint64_t *sizes = g_new(uint64_t, nodes);
+    g_autofree uint64_t *sizes = g_new0(uint64_t, nodes);
     if (!count_keys(cache, sizes, &extent->total, error))
         return false;
     for (size_t node = 0; node < nodes; node++) {
