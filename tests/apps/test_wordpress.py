@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow_app
 CHANGES = tomllib.loads(Path(__file__).with_name("wordpress_changes.toml").read_text())
 PREFIXES = {"table_prefix": "_my_2_", "key_prefix": "shop {1}*"}
 # Which of two rows that share one of these WordPress finds depends on the order of its lookups.
-UNIQUE = ("user_login", "user_nicename", "user_email", "path")
+UNIQUE = ("user_login", "user_nicename", "user_email", "path", "term_id")
 single_and_network = pytest.mark.parametrize("site", [None, 2], ids=["single", "network"])
 
 
