@@ -98,6 +98,22 @@ def test_a_change_takes_only_its_own_keys(start, site):
     assert removed == {f"{prefix}:options:shop-colour"}
 
 
+def test_a_block_theme_shows_changes_to_its_templates_and_styles(start, cachetail, trial):
+    site = start(None).application
+    site.use_block_theme()
+    blog = trial(site)
+    cachetail.run("coverage")
+
+    edit = "UPDATE wp_posts SET post_content = REPLACE(post_content, '{}', '{}') WHERE ID > 200"
+    blog.change(edit.format("#111111", "#222222"))
+    blog.change(edit.format("Shop", "Store"))
+    blog.change(edit.format("Open", "Closed"))
+    blog.change(edit.format("post-title", "post-date"))
+    blog.change("DELETE FROM wp_term_relationships WHERE object_id = 203")
+    blog.change("DELETE FROM wp_term_relationships WHERE object_id = 201")
+    blog.change("DELETE FROM wp_posts WHERE post_type = 'wp_template'")
+
+
 def test_a_site_that_joins_the_network_is_followed(start, mysql, cachetail, trial):
     network = start(1).application
     network.install("more-sites", "/", "four")

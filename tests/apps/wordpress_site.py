@@ -80,6 +80,12 @@ class WordPress(Application):
         command = [program("php"), SOURCES / "install.php", *step]
         subprocess.run(command, env=os.environ | self.environment, check=True, timeout=300)
 
+    def use_block_theme(self, name="twentytwentythree"):
+        theme = debian(f"wordpress-theme-{name}") / "usr/share/wordpress/wp-content/themes" / name
+        Path(self.constants["WP_CONTENT_DIR"], "themes", name).symlink_to(theme)
+        self.install("block-theme", self.home, name)
+        self.pages = [self.home + page for page in ("", "first/", "about/team/", "tag/red/")]
+
     def get(self, path, headers=None):
         status, body = super().get(path, {"Host": "blog.test"})
         return status, body.replace('},{"', '},\n{"')

@@ -1,5 +1,5 @@
 <?php
-// One step of the installation: site, network, more-sites, or content.
+// One step of the installation: site, network, more-sites, content, or block-theme.
 
 $step = $argv[1];
 $_SERVER['HTTP_HOST'] = $_SERVER['SERVER_NAME'] = 'blog.test';
@@ -31,6 +31,21 @@ if ($step === 'site') {
         foreach ([2, 3, 4] as $user) {
             add_user_to_blog($id, $user, 'author');
         }
+    }
+} elseif ($step === 'block-theme') {
+    switch_theme($argv[3]);
+    kses_remove_filters();
+    $styles = ['version' => 2, 'isGlobalStylesUserThemeJSON' => true,
+               'styles' => ['color' => ['background' => '#111111']]];
+    foreach ([['wp_global_styles', "wp-global-styles-$argv[3]", json_encode($styles)],
+              ['wp_template', 'page', '<!-- wp:template-part {"slug":"header"} /--><!-- wp:post-title /-->'],
+              ['wp_template_part', 'header', '<!-- wp:navigation {"ref":204} /--><!-- wp:block {"ref":205} /-->'],
+              ['wp_navigation', 'menu', '<!-- wp:navigation-link {"label":"Shop","url":"/shop"} /-->'],
+              ['wp_block', 'notice', '<!-- wp:paragraph --><p>Open</p><!-- /wp:paragraph -->'],
+             ] as $number => [$type, $name, $content]) {
+        $id = wp_insert_post(['import_id' => 201 + $number, 'post_type' => $type, 'post_name' => $name,
+                              'post_content' => $content, 'post_status' => 'publish']);
+        wp_set_object_terms($id, $argv[3], 'wp_theme');
     }
 } else {
     require __DIR__ . '/content.php';
