@@ -63,18 +63,21 @@ void dlq_summarize(GTree *letters, DlqGroupVisitor visit, void *data)
 /* ---- Replay ---- */
 
 /* A letter that succeeds is removed, and one that fails again gets the replay's offset. `starts`
- * has the first of those in each partition. */
+ * has the first of those in each partition. A reread's letter may have had that offset all along.
+ */
 static void count_outcomes(GTree *left, GTree *replayed, const int64_t *starts, DlqOutcome *outcome)
 {
     g_free(outcome->error);
     *outcome = (DlqOutcome){.replayed = g_tree_nnodes(replayed)};
     for (GTreeNode *at = g_tree_node_first(left); at != NULL; at = g_tree_node_next(at)) {
         const Letter *letter = g_tree_node_value(at);
+        const Letter *before = g_tree_lookup(replayed, letter);
         if (letter->kind == LETTER_MALFORMED)
             outcome->malformed++;
-        else if (g_tree_lookup(replayed, letter) == NULL)
+        else if (before == NULL)
             continue;
-        else if (letter->offset < starts[letter->partition])
+        else if (letter->offset < starts[letter->partition] ||
+                 letter->last_failed == before->last_failed)
             outcome->pending++;
         else if (outcome->failed++ == 0)
             outcome->error = g_strdup(letter->error);
