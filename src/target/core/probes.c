@@ -300,6 +300,9 @@ static void sweep_node(Target *target, Partition *partition, NodeWatermark *mark
     if (verdict == WATERMARK_FOREIGN) {
         finding = "has the watermark of another journal";
         replace_text(&mark->swept_for, mark->found.watermark);
+        /* This is no first start, then, though another node may have nothing to show for it. */
+        if (mark->is_new)
+            scope = (NodeScope){0};
     } else if (verdict == WATERMARK_RESTORED) {
         finding = "is ahead of the journal, which must have been restored from a backup";
         scope = (NodeScope){0};
