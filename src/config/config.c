@@ -7,6 +7,7 @@
 
 /* They take about 150 MB. */
 #define MOST_SWEEPS 65536
+#define MOST_MEMBERS 10000
 
 #define DEFAULT_PATH "/etc/cachetail/cachetail.conf"
 #define MAX_FILE_BYTES ((size_t)16 * 1024 * 1024)
@@ -48,6 +49,7 @@ static Config *config_new(const char *path)
         path = g_getenv("CACHETAIL_CONFIG");
     Config *config = g_new0(Config, 1);
     config->most_sweeps = MOST_SWEEPS;
+    config->most_members = MOST_MEMBERS;
     config->path = g_strdup(path && *path ? path : DEFAULT_PATH);
     config->memory = g_ptr_array_new_with_free_func(g_free);
     config->unmapped = g_ptr_array_new_with_free_func(g_free);

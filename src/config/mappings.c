@@ -3,12 +3,14 @@
 #include "cachetail/base/suggest.h"
 #include "cachetail/mapping/content.h"
 #include "cachetail/mapping/fingerprint.h"
+#include "cachetail/mapping/members.h"
 #include "preset_file.h"
 #include "settings.h"
 
 #define MAX_MAPPINGS 10000
 #define MAX_KEYS 100
 #define MAX_SPARE_BYTES 65536 /* in all: each sweep carries them in its journal record */
+#define MAX_PREFIX_BYTES 4096
 #define MAX_FIELDS 1024
 #define DEFAULT_JITTER 0.1
 
@@ -35,6 +37,9 @@ const Setting mapping_settings[] = {
     {"key", .description = "a template such as \"user:{id}\", or a list of them",
      .required = true, .least = 1},
     {"field", .description = "a template for the one field of a hash to delete"},
+    {"members", .description = "a template, such as \"{*}\", for the members to delete of the "
+                               "set at key"},
+    {"member_prefix", .description = "the text that goes before each member"},
     {"when", .description = "the values that columns must have, such as { status = [\"live\"]; }",
      .least = 1},
     {"keys_from", .description = "a SELECT that gives the key's parts"},
@@ -310,6 +315,41 @@ static void check_action(SettingValue group, const Mapping *mapping, bool has_re
                "cannot be \"refresh\" with redis.all, which does not say where a key belongs");
 }
 
+/* ---- Sets ---- */
+
+static void read_members(SettingValue group, Mapping *mapping)
+{
+    static const char *const of_keys[] = {"field", "fields", "load", "primary_after_write"};
+    SettingValue members = value_member(group, "members");
+    const char *template = value_text(members);
+    const char *prefix = value_text(value_member(group, "member_prefix"));
+    if (!members.node)
+        forbid(group, "member_prefix", "has no effect without \"members\"; add members = \"{*}\";");
+    else if (prefix && strlen(prefix) > MAX_PREFIX_BYTES)
+        value_refuse(value_member(group, "member_prefix"),
+                     "it is longer than the limit of %d bytes", MAX_PREFIX_BYTES);
+    g_autoptr(GError) error = NULL;
+    if (template && !mapping_set_members(mapping, template, prefix, &error))
+        value_refuse(members, "%s", error->message);
+    for (size_t i = 0; members.node && i < G_N_ELEMENTS(of_keys); i++)
+        forbid(group, of_keys[i],
+               "cannot go with \"members\", whose key is a set that is only read");
+}
+
+static void check_sets_stay(SettingValue group, const Mapping *mapping, const GPtrArray *mappings)
+{
+    for (unsigned i = 0; mapping->members && i < mappings->len; i++) {
+        const Mapping *other = mappings->pdata[i];
+        if (!other->members && !other->field && mappings_share_a_key(mapping, other)) {
+            reader_problem(group.reader, node_member(group.node, "members"),
+                           "the mapping on line %u has this key too, and would delete the set; "
+                           "give it \"members\" as well",
+                           other->line);
+            return;
+        }
+    }
+}
+
 /* ---- The list ---- */
 
 static Mapping *read_mapping(SettingValue group)
@@ -329,6 +369,7 @@ static Mapping *read_mapping(SettingValue group)
         read_when(value_member(group, "when"), mapping);
     read_sql(value_member(group, "keys_from"), mapping_set_keys_from, mapping);
     check_spare(value_member(group, "spare"), mapping->spare);
+    read_members(group, mapping);
     read_content(group, &draft, mapping);
     return mapping;
 }
@@ -424,6 +465,7 @@ void read_mappings(SettingValue value, void *target)
     for (unsigned i = 0; i < groups->len; i++) {
         SettingValue group = g_array_index(groups, SettingValue, i);
         set_context(group, i);
+        check_sets_stay(group, mappings->pdata[i], mappings);
         check_action(group, mappings->pdata[i], node_member(redis, "all") != NULL);
     }
     value.reader->context[0] = '\0';

@@ -18,17 +18,18 @@ struct Batch {
     GPtrArray *sweeps;  /* of Pb__Sweep */
     KeySet sweep_texts; /* each of them packed, without its reason */
     size_t sweep_size;
+    GHashTable *members; /* from a mapping's quark to its Pb__Members; or NULL */
 };
 
-static void free_sweep(void *sweep)
+static void free_message(void *message)
 {
-    pb__sweep__free_unpacked(sweep, NULL);
+    protobuf_c_message_free_unpacked(message, NULL);
 }
 
 Batch *batch_new(void)
 {
     Batch *batch = g_new0(Batch, 1);
-    batch->sweeps = g_ptr_array_new_with_free_func(free_sweep);
+    batch->sweeps = g_ptr_array_new_with_free_func(free_message);
     return batch;
 }
 
@@ -39,6 +40,7 @@ void batch_free(Batch *batch)
     key_set_clear(&batch->keys);
     g_ptr_array_unref(batch->sweeps);
     key_set_clear(&batch->sweep_texts);
+    g_clear_pointer(&batch->members, g_hash_table_unref);
     g_free(batch);
 }
 
@@ -53,6 +55,7 @@ void batch_reset(Batch *batch)
     g_ptr_array_set_size(batch->sweeps, 0);
     key_set_reset(&batch->sweep_texts);
     batch->sweep_size = 0;
+    g_clear_pointer(&batch->members, g_hash_table_unref);
 }
 
 void batch_add_key(Batch *batch, GQuark mapping, Bytes key, Bytes field)
@@ -66,6 +69,21 @@ void batch_add_spellings(Batch *batch, GQuark mapping, Bytes key, Bytes field, u
     uint32_t tag = TAGS_PER_MAPPING * mapping + TAGS_PER_FOLDING * (folding % FOLDING_LIMIT) +
                    (field.data != NULL ? TAG_HAS_FIELD : 0);
     key_set_add_member(&batch->keys, &(KeyMember){key, field, tag});
+}
+
+static Pb__Members *members_of(const Batch *batch, GQuark mapping)
+{
+    return batch->members != NULL ? g_hash_table_lookup(batch->members, GUINT_TO_POINTER(mapping))
+                                  : NULL;
+}
+
+void batch_mark_sets(Batch *batch, GQuark mapping, const Pb__Members *members)
+{
+    if (members == NULL || members_of(batch, mapping) != NULL)
+        return;
+    if (batch->members == NULL)
+        batch->members = g_hash_table_new_full(NULL, NULL, NULL, free_message);
+    g_hash_table_insert(batch->members, GUINT_TO_POINTER(mapping), message_copy(&members->base));
 }
 
 BatchEntry batch_key(const Batch *batch, size_t index)
@@ -105,6 +123,7 @@ void batch_add_record(Batch *batch, const Pb__Record *record)
             mapping = g_quark_from_string(name = keys.mapping);
         batch_add_spellings(batch, mapping, keys.key, keys.field,
                             record->keys[keys.group]->folding);
+        batch_mark_sets(batch, mapping, record->keys[keys.group]->members);
     }
     for (size_t i = 0; i < record->n_sweeps; i++)
         batch_add_sweep(batch, record->sweeps[i]);
@@ -146,6 +165,7 @@ typedef struct {
 } KeyChain;
 
 typedef struct {
+    const Batch *batch;
     const Pb__Record *header;
     size_t limit;
     GString **open; /* for each partition, the record that is being built, or NULL */
@@ -180,6 +200,7 @@ static void pack_chain(Packer *packer, const KeySet *set, const KeyChain *chain,
     keys.mapping = (char *)g_quark_to_string(tag / TAGS_PER_MAPPING);
     keys.deleted = (tag & TAG_DELETED) != 0;
     keys.folding = tag % TAGS_PER_MAPPING / TAGS_PER_FOLDING;
+    keys.members = members_of(packer->batch, tag / TAGS_PER_MAPPING);
     keys.key_lengths = key_lengths;
     keys.field_lengths = field_lengths;
     Pb__Record piece = PB__RECORD__INIT;
@@ -235,7 +256,7 @@ static void cut(const Batch *batch, const Pb__Record *header, size_t limit, unsi
                 unsigned partitions, PackedRecords *records)
 {
     g_autofree GString **open = g_new0(GString *, base + partitions);
-    Packer packer = {header, limit, open, records};
+    Packer packer = {batch, header, limit, open, records};
     pack_keys(&packer, &batch->keys, base, partitions);
     for (guint i = 0; i < batch->sweeps->len; i++) {
         Pb__Record piece = PB__RECORD__INIT;

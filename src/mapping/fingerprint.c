@@ -58,7 +58,12 @@ static char *spell_skeleton(const Template *template)
 {
     GString *out = g_string_new(NULL);
     for (const Segment *at = template->segments; at < template->segments + template->count; at++)
-        g_string_append(out, at->kind == SEGMENT_LITERAL ? at->literal->str : "\n");
+        bytes_append(out, at->kind == SEGMENT_LITERAL ? bytes_of_string(at->literal)
+                                                      : bytes_of_text("\n"));
+    /* It is stored as text, which a zero would end. No template can hold a tab as it is. */
+    for (size_t i = 0; i < out->len; i++)
+        if (out->str[i] == '\0')
+            out->str[i] = '\t';
     return g_string_free(out, FALSE);
 }
 
@@ -82,6 +87,17 @@ static char *spell_placeholders(const Template *template)
         }
     }
     return g_string_free(out, FALSE);
+}
+
+/* Without `spare`, which has rules of its own. */
+static char *spell_members(const Pb__Members *members)
+{
+    Pb__Members unsparing = *members;
+    Pb__Shape key = *members->key;
+    key.n_spare = 0;
+    unsparing.key = &key;
+    g_autoptr(GBytes) packed = message_pack(&unsparing.base);
+    return g_compute_checksum_for_bytes(G_CHECKSUM_MD5, packed);
 }
 
 /* Its tokens, however they were laid out. */
@@ -156,6 +172,8 @@ Pb__Definition *mapping_define(const Mapping *mapping)
     }
     if (mapping->field != NULL)
         definition->field = g_strdup(mapping->field->text);
+    if (mapping->members != NULL)
+        definition->members = spell_members(mapping->members);
     definition->keys_from = spell_statement(mapping->keys_from);
     define_conditions(definition, mapping);
     definition->feeds = mapping->feeds->len > 0;
@@ -222,7 +240,7 @@ static bool has_template(const Pb__Definition *was, const Pb__Definition *is, si
 bool definition_owns_as(const Pb__Definition *was, const Pb__Definition *is, size_t key)
 {
     return g_str_equal(was->table, is->table) && has_template(was, is, key) &&
-           g_str_equal(was->field, is->field) &&
+           g_str_equal(was->field, is->field) && g_str_equal(was->members, is->members) &&
            are_among(was->spare, was->n_spare, is->spare, is->n_spare);
 }
 
@@ -230,8 +248,9 @@ bool definition_covers(const Pb__Definition *was, const Pb__Definition *is, size
 {
     return key < is->n_placeholders && has_template(was, is, key) &&
            (*was->field == '\0' || g_str_equal(was->field, is->field)) &&
-           g_str_equal(was->keys_from, is->keys_from) && watches_no_more(was, is) &&
-           selects_no_more(was, is) && are_among(was->spare, was->n_spare, is->spare, is->n_spare);
+           g_str_equal(was->members, is->members) && g_str_equal(was->keys_from, is->keys_from) &&
+           watches_no_more(was, is) && selects_no_more(was, is) &&
+           are_among(was->spare, was->n_spare, is->spare, is->n_spare);
 }
 
 bool definition_has_skeleton(const Pb__Definition *definition, const char *skeleton)

@@ -308,6 +308,38 @@ void form_filter(Pb__Part *part, const Filter *filter)
     }
 }
 
+/* ---- Shapes ---- */
+
+Pb__Shape *shape_message_new(void)
+{
+    Pb__Shape *shape = g_new(Pb__Shape, 1);
+    pb__shape__init(shape);
+    return shape;
+}
+
+void shape_message_add(Pb__Shape *shape, Pb__Part *part)
+{
+    shape->parts = g_renew(Pb__Part *, shape->parts, shape->n_parts + 1);
+    shape->parts[shape->n_parts++] = part;
+}
+
+void shape_message_add_literal(Pb__Shape *shape, Bytes text)
+{
+    if (text.len == 0)
+        return;
+    if (shape->n_parts == 0 || shape->parts[shape->n_parts - 1]->kind != PB__PART__KIND__LITERAL)
+        shape_message_add(shape, form_new(PB__PART__KIND__LITERAL));
+    form_append_literal(shape->parts[shape->n_parts - 1], text);
+}
+
+void shape_message_set_spare(Pb__Shape *shape, char **spare)
+{
+    shape->n_spare = spare ? g_strv_length(spare) : 0;
+    shape->spare = g_new(ProtobufCBinaryData, shape->n_spare);
+    for (size_t i = 0; i < shape->n_spare; i++)
+        shape->spare[i] = binary_copy(bytes_of_text(spare[i]));
+}
+
 /* ---- Matching ---- */
 
 /* Shortest first, so that those of one length lie together. */

@@ -17,6 +17,12 @@ void form_filter(Pb__Part *part, const Filter *filter);
 void form_add_choice(Pb__Part *part, Bytes text);
 void form_append_literal(Pb__Part *part, Bytes text);
 
+/* Shape messages, likewise. A shape takes the parts that are added to it. `spare` may be NULL. */
+Pb__Shape *shape_message_new(void);
+void shape_message_add(Pb__Shape *shape, Pb__Part *part);
+void shape_message_add_literal(Pb__Shape *shape, Bytes text);
+void shape_message_set_spare(Pb__Shape *shape, char **spare);
+
 /* Matches one Part. Positions in a text are followed all at once, so nothing is tried twice. */
 typedef struct {
     const Pb__Part *part;

@@ -1,5 +1,6 @@
 #include "cachetail/base/error.h"
 #include "cachetail/mapping/content.h"
+#include "cachetail/mapping/members.h"
 #include "cachetail/sql/names.h"
 #include "segment.h"
 
@@ -109,6 +110,7 @@ void mapping_free(Mapping *mapping)
     g_strfreev(mapping->watch);
     user_statement_free(mapping->keys_from);
     template_free(mapping->field);
+    members_free(mapping->members);
     table_pattern_free(mapping->table);
     g_free(mapping->keys);
     g_free(mapping->file);

@@ -1,8 +1,8 @@
 #include "cachetail/mapping/owner.h"
 
 #include "cachetail/base/error.h"
-#include "cachetail/mapping/glob.h"
 #include "cachetail/mapping/sweep.h"
+#include "spares.h"
 
 static bool fits_any_text(const Pb__Shape *shape)
 {
@@ -18,39 +18,35 @@ static bool fits_any_text(const Pb__Shape *shape)
     return open;
 }
 
-/* The shape's literals, with a byte that no one writes in a glob for each unknown part. */
-static GString *outline(const Pb__Shape *shape)
+static const Mapping *find_mapping(const GPtrArray *mappings, const char *name)
 {
-    GString *text = g_string_new(NULL);
-    for (size_t i = 0; i < shape->n_parts; i++) {
-        const Pb__Part *part = shape->parts[i];
-        bytes_append(text, part->kind == PB__PART__KIND__LITERAL
-                               ? bytes_of(part->literal.data, part->literal.len)
-                               : bytes_of("", 1));
-    }
-    return text;
+    for (unsigned i = 0; i < mappings->len; i++)
+        if (g_str_equal(((const Mapping *)mappings->pdata[i])->name, name))
+            return mappings->pdata[i];
+    return NULL;
 }
 
-/* Every mapping's globs count, with one exception. "user:{name}" may spare "user:*:orders" just
- * because those keys are another mapping's, and that one's sweeps must still remove them. */
-static void gather_spares(KeyOwner *owner, const GPtrArray *mappings)
+/* Whether the sweep is from before its mapping had `members`, and would delete the sets. */
+static bool predates_members(const KeyOwner *owner)
 {
-    g_autoptr(GString) keys = outline(owner->sweep->key);
-    for (unsigned i = 0; i < mappings->len; i++) {
-        const Mapping *mapping = mappings->pdata[i];
-        bool own = strcmp(mapping->name, owner->sweep->mapping) == 0;
-        if (own)
-            owner->mapping = mapping;
-        for (char **glob = mapping->spare; glob != NULL && *glob != NULL; glob++)
-            if (own || !glob_match(bytes_of_text(*glob), bytes_of_string(keys)))
-                g_ptr_array_add(owner->spares, *glob);
+    const Mapping *mapping = owner->mapping;
+    if (mapping == NULL || mapping->members == NULL || owner->sweep->members != NULL ||
+        owner->field != NULL)
+        return false;
+    for (size_t key = 0; key < mapping->key_count; key++) {
+        g_autoptr(Pb__Sweep) all = mapping_sweep(mapping, key, NULL, NULL, NULL, "");
+        Pb__Shape unsparing = *all->key;
+        unsparing.n_spare = 0;
+        g_autoptr(Shape) sets = shape_compile(&unsparing, NULL);
+        if (sets != NULL && shape_covers(sets, owner->key))
+            return true;
     }
+    return false;
 }
 
 KeyOwner *key_owner_new(const Pb__Sweep *sweep, const GPtrArray *mappings, GError **error)
 {
     g_autoptr(KeyOwner) owner = g_new0(KeyOwner, 1);
-    owner->spares = g_ptr_array_new();
     owner->key = shape_compile(sweep->key, error);
     if (owner->key == NULL)
         return NULL;
@@ -62,7 +58,18 @@ KeyOwner *key_owner_new(const Pb__Sweep *sweep, const GPtrArray *mappings, GErro
     if (sweep->field != NULL && owner->field == NULL)
         return NULL;
     owner->sweep = sweep_copy(sweep);
-    gather_spares(owner, mappings);
+    owner->mapping = find_mapping(mappings, sweep->mapping);
+    owner->spares = spares_gather(sweep->key, sweep->mapping, mappings);
+    if (predates_members(owner))
+        owner->sweep->members = members_copy(owner->mapping->members);
+    if (owner->sweep->members == NULL)
+        return g_steal_pointer(&owner);
+    if (owner->field != NULL)
+        error_fail(error, "a sweep is of both fields and members");
+    else
+        owner->members = member_owner_new(owner->sweep->members, sweep->mapping, mappings, error);
+    if (owner->members == NULL)
+        return NULL;
     return g_steal_pointer(&owner);
 }
 
@@ -80,18 +87,14 @@ void key_owner_free(KeyOwner *owner)
     sweep_free(owner->sweep);
     shape_free(owner->key);
     shape_free(owner->field);
-    g_ptr_array_unref(owner->spares);
+    member_owner_free(owner->members);
+    g_clear_pointer(&owner->spares, g_ptr_array_unref);
     g_free(owner);
 }
 
 bool key_owner_owns(const KeyOwner *owner, Bytes key)
 {
-    if (!shape_fits(owner->key, key) || mapping_spares(NULL, key))
-        return false;
-    for (unsigned i = 0; i < owner->spares->len; i++)
-        if (glob_match(bytes_of_text(owner->spares->pdata[i]), key))
-            return false;
-    return true;
+    return shape_fits(owner->key, key) && !spares_hold(owner->spares, key);
 }
 
 bool key_owner_could_have(const KeyOwner *owner, Bytes key)
@@ -102,7 +105,8 @@ bool key_owner_could_have(const KeyOwner *owner, Bytes key)
 bool key_owner_covers(const KeyOwner *broad, const KeyOwner *narrow)
 {
     if (strcmp(broad->sweep->mapping, narrow->sweep->mapping) != 0 ||
-        (broad->field == NULL) != (narrow->field == NULL))
+        (broad->field == NULL) != (narrow->field == NULL) ||
+        !members_equal(broad->sweep->members, narrow->sweep->members))
         return false;
     for (unsigned i = 0; i < broad->spares->len; i++)
         if (!g_ptr_array_find(narrow->spares, broad->spares->pdata[i], NULL))

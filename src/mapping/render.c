@@ -1,5 +1,6 @@
 /* From a row to its exact key, which is the hot path, or else to the sweep of its keys. */
 #include "cachetail/mapping/glob.h"
+#include "cachetail/mapping/members.h"
 #include "cachetail/mapping/sweep.h"
 #include "cachetail/sql/names.h"
 #include "form.h"
@@ -223,28 +224,13 @@ typedef struct {
     const Column *const *columns;
 } PartialRow;
 
-static void add_part(Pb__Shape *shape, Pb__Part *part)
-{
-    shape->parts = g_renew(Pb__Part *, shape->parts, shape->n_parts + 1);
-    shape->parts[shape->n_parts++] = part;
-}
-
-static void add_literal(Pb__Shape *shape, Bytes text)
-{
-    if (text.len == 0)
-        return;
-    if (shape->n_parts == 0 || shape->parts[shape->n_parts - 1]->kind != PB__PART__KIND__LITERAL)
-        add_part(shape, form_new(PB__PART__KIND__LITERAL));
-    form_append_literal(shape->parts[shape->n_parts - 1], text);
-}
-
 static void add_unknown(Pb__Shape *shape, const Segment *segment, Pb__Part *part)
 {
     for (size_t i = 0; i < segment->filter_count; i++)
         form_filter(part, &segment->filters[i]);
     if (segment->if_null)
         form_add_choice(part, bytes_of_string(segment->if_null));
-    add_part(shape, part);
+    shape_message_add(shape, part);
 }
 
 /* With no table at hand, the pattern's fixed pieces still say much about its names. */
@@ -262,9 +248,9 @@ static void add_pattern_name(Pb__Shape *shape, const Segment *segment, char **pi
             add_unknown(shape, segment, form_of_text(MAX_NAME_CHARACTERS));
             return;
         }
-        add_literal(shape, text);
+        shape_message_add_literal(shape, text);
         if (pieces[i + 1])
-            add_part(shape, form_of_text(MAX_NAME_CHARACTERS));
+            shape_message_add(shape, form_of_text(MAX_NAME_CHARACTERS));
     }
 }
 
@@ -293,7 +279,7 @@ static void add_segment(Pb__Shape *shape, const Segment *segment, const PartialR
 {
     const TablePattern *pattern = row->mapping->table;
     if (segment->kind == SEGMENT_WILDCARD)
-        add_part(shape, form_new(PB__PART__KIND__ANY));
+        shape_message_add(shape, form_new(PB__PART__KIND__ANY));
     else if (segment->kind == SEGMENT_COLUMN)
         add_unknown(shape, segment,
                     form_of_column(row->columns ? row->columns[segment->index] : NULL));
@@ -316,7 +302,7 @@ static void add_spelling(Pb__Shape *shape, Bytes text, Folding folding)
     Pb__Part *part = form_new(PB__PART__KIND__SPELLING);
     part->folding = folding;
     form_append_literal(part, bytes_of_string(folded));
-    add_part(shape, part);
+    shape_message_add(shape, part);
 }
 
 static bool has_unknown_part(const Template *template, const PartialRow *row)
@@ -332,8 +318,7 @@ static bool has_unknown_part(const Template *template, const PartialRow *row)
 static bool build_shape(Pb__Shape **out, const Template *template, const PartialRow *row,
                         bool with_spellings)
 {
-    Pb__Shape *shape = *out = g_new(Pb__Shape, 1);
-    pb__shape__init(shape);
+    Pb__Shape *shape = *out = shape_message_new();
     size_t room = MAX_KEY_BYTES;
     for (size_t i = 0; i < template->count; i++) {
         Value value = segment_spell(&template->segments[i], row->table, row->values, room);
@@ -348,7 +333,7 @@ static bool build_shape(Pb__Shape **out, const Template *template, const Partial
         if (folding != 0)
             add_spelling(shape, value.text, folding);
         else
-            add_literal(shape, value.text);
+            shape_message_add_literal(shape, value.text);
         room -= MIN(room, value.text.len);
     }
     return true;
@@ -368,10 +353,7 @@ Pb__Sweep *mapping_sweep(const Mapping *mapping, size_t key, const TableMatch *t
     if (!build_shape(&sweep->key, mapping->keys[key], &row, with_spellings) ||
         (mapping->field && !build_shape(&sweep->field, mapping->field, &row, false)))
         return NULL;
-    Pb__Shape *shape = sweep->key;
-    shape->n_spare = mapping->spare ? g_strv_length(mapping->spare) : 0;
-    shape->spare = g_new(ProtobufCBinaryData, shape->n_spare);
-    for (size_t i = 0; i < shape->n_spare; i++)
-        shape->spare[i] = binary_copy(bytes_of_text(mapping->spare[i]));
+    shape_message_set_spare(sweep->key, mapping->spare);
+    sweep->members = members_copy(mapping->members);
     return g_steal_pointer(&sweep);
 }

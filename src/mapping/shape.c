@@ -3,6 +3,7 @@
 #include "cachetail/base/error.h"
 #include "cachetail/base/message.h"
 #include "cachetail/mapping/glob.h"
+#include "cachetail/mapping/members.h"
 #include "cachetail/mapping/sweep.h"
 #include "form.h"
 
@@ -26,13 +27,6 @@ struct Shape {
 static bool is_literal(const Pb__Part *part)
 {
     return part->kind == PB__PART__KIND__LITERAL;
-}
-
-static void *message_copy(const ProtobufCMessage *message)
-{
-    g_autoptr(GBytes) packed = message_pack(message);
-    Bytes bytes = bytes_of_block(packed);
-    return protobuf_c_message_unpack(message->descriptor, NULL, bytes.len, bytes.data);
 }
 
 static void describe_bytes(GString *out, ProtobufCBinaryData bytes)
@@ -282,20 +276,15 @@ static bool shapes_equal(const Pb__Shape *a, const Pb__Shape *b)
     return equal && spares_no_more(a, b);
 }
 
-static bool checks_equal(const Pb__RowCheck *a, const Pb__RowCheck *b)
-{
-    if (!a || !b)
-        return a == b;
-    g_autoptr(GBytes) first = message_pack(&a->base), second = message_pack(&b->base);
-    return g_bytes_equal(first, second);
-}
-
 gboolean sweep_equal(gconstpointer a, gconstpointer b)
 {
     const Pb__Sweep *first = a;
     const Pb__Sweep *second = b;
     return g_str_equal(first->mapping, second->mapping) && shapes_equal(first->key, second->key) &&
-           shapes_equal(first->field, second->field) && checks_equal(first->check, second->check);
+           shapes_equal(first->field, second->field) &&
+           messages_equal((const ProtobufCMessage *)first->check,
+                          (const ProtobufCMessage *)second->check) &&
+           members_equal(first->members, second->members);
 }
 
 static guint hash_shape(guint hash, const Pb__Shape *shape)
@@ -314,7 +303,7 @@ guint sweep_hash(gconstpointer sweep)
 
 char *sweep_text(const Pb__Sweep *sweep)
 {
-    GString *out = g_string_new(NULL);
+    GString *out = g_string_new(sweep->members ? "the members of " : "");
     describe_shape(out, sweep->key);
     if (sweep->field)
         describe_shape(g_string_append(out, " field "), sweep->field);

@@ -124,6 +124,11 @@ static bool parse_placeholder(Template *template, const char **at, size_t stars,
             return error_config(error, "quoted text is empty or not closed; write {'TEXT'}");
         add_literal(template, *at + 1, (size_t)(end - *at - 1));
         *at = end + 1;
+    } else if (g_str_has_prefix(*at, "0x") && g_ascii_isxdigit((*at)[2]) &&
+               g_ascii_isxdigit((*at)[3]) && (*at)[4] == '}') {
+        char byte = (char)g_ascii_strtoull(*at + 2, NULL, 16);
+        add_literal(template, &byte, 1);
+        *at += 4;
     } else if (**at == '(') {
         if (!parse_composed(template, at, stars, error))
             return false;

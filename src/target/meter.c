@@ -55,7 +55,8 @@ void meter_count(const TargetAction *action)
 
 void meter_count_job(const Meter *meter, const Job *job)
 {
-    bool is_retried = job->kind == JOB_DELETE || job->kind == JOB_BLOOM || job_is_for_journal(job);
+    bool is_retried = job->kind == JOB_DELETE || job->kind == JOB_BLOOM ||
+                      job->kind == JOB_MEMBERS || job_is_for_journal(job);
     if (job->disconnected || (job->error != NULL && is_retried))
         metric_add(METRIC_RETRIES, job_is_for_journal(job) ? "journal" : "redis", NULL, 1);
     if (job->kind != JOB_DELETE)

@@ -175,17 +175,13 @@ static bool run_bloom(NodeLink *link, const DeleteJob *job, GError **error)
 
 static bool run_list(NodeLink *link, ListJob *job, GError **error)
 {
-    RedisConnection *source = link->connection;
-    if (job->leaving_slot != NO_SLOT) {
-        source = link->importer;
-        if (!cluster_connect_importer(link->connection, job->leaving_slot, source, error))
-            return false;
-        job->importer_session = redis_session(source);
-        g_autoptr(redisReply) asked = redis_call(source, error, "ASKING");
-        if (asked == NULL)
-            return false;
+    if (job->leaving_slot == NO_SLOT) {
+        job->page = redis_scan_page(link->connection, &job->scan, &job->refusal, error);
+    } else if (cluster_connect_importer(link->connection, job->leaving_slot, link->importer,
+                                        error)) {
+        job->importer_session = redis_session(link->importer);
+        job->page = redis_scan_page_asking(link->importer, &job->scan, &job->refusal, error);
     }
-    job->page = redis_scan_page(source, &job->scan, &job->refusal, error);
     return job->page != NULL;
 }
 
@@ -285,6 +281,9 @@ static bool run_job(NodeLink *link, Job *job, GError **error)
                cluster_holding(link->connection, &((InspectJob *)job)->holding, error);
     case JOB_LIST:
         return run_list(link, (ListJob *)job, error);
+    case JOB_MEMBERS:
+        return redis_scan_sets(link->connection, link->importer, ((MembersJob *)job)->sets,
+                               ((MembersJob *)job)->count, error);
     case JOB_REMOVE:
         return run_remove(link, (RemoveJob *)job, error);
     default:

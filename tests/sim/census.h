@@ -34,6 +34,8 @@
     X(MERGE, "histories in which too many sweeps were merged")                \
     X(REPORT, "writes that Redis reported")                                   \
     X(DEFERRAL, "saves with changes that waited for an index")                \
+    X(SET_PAGE, "pages of sets that passes read")                             \
+    X(SET_DEFERRAL, "saves with sets that were deferred")                     \
     X(SILENT_LOAD, "loads of data that Redis did not report")                 \
     X(PAUSE, "pauses of sweeps")                                              \
     X(IMPORTER_SCAN, "pages scanned on the target of a migration")            \

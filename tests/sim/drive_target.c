@@ -114,11 +114,13 @@ static SimExecutor *find_idle_refresher(Applier *applier)
     return executor;
 }
 
-static bool has_deferrals(const SaveJob *job)
+static void count_deferrals(const SaveJob *job)
 {
     g_autoptr(Pb__Progress) progress =
         setup.has_table[SHOP_PRODUCTS] ? progress_unpack(job->progress, broker_id()) : NULL;
-    return progress != NULL && progress->n_deferrals > 0;
+    if (progress != NULL && progress->n_deferrals > 0)
+        census_count(progress->deferrals[0]->kind == PB__DEFERRAL__KIND__SETS ? SAW_SET_DEFERRAL
+                                                                              : SAW_DEFERRAL);
 }
 
 static void run_target_job(Applier *applier, Job *job, unsigned node_id)
@@ -131,10 +133,10 @@ static void run_target_job(Applier *applier, Job *job, unsigned node_id)
     /* A build's pattern starts with a list of characters. */
     bool is_sweeping = job->kind == JOB_LIST &&
                        !bytes_start_with(((ListJob *)job)->scan.pattern, bytes_of_text("["));
-    if (job->kind == JOB_SAVE && has_deferrals((SaveJob *)job))
-        census_count(SAW_DEFERRAL);
+    if (job->kind == JOB_SAVE)
+        count_deferrals((SaveJob *)job);
     if (job->kind == JOB_DELETE || job->kind == JOB_BLOOM || is_sweeping ||
-        job->kind == JOB_REMOVE || job->kind == JOB_REFRESH)
+        job->kind == JOB_REMOVE || job->kind == JOB_MEMBERS || job->kind == JOB_REFRESH)
         promise_note_work();
     if (job->kind < JOB_REFRESH)
         executor_submit(applier->nodes->pdata[node_id], job);

@@ -250,6 +250,11 @@ static ClusterHolding holding_of(const CacheServer *server)
     return holding;
 }
 
+static uint64_t importer_session(const NodeExecutor *node, const CacheServer *importer)
+{
+    return (uint64_t)node->session << 32 | importer->connections << 8 | importer->port % 256;
+}
+
 static void run_list(NodeExecutor *node, ListJob *job)
 {
     promise_check_scan();
@@ -260,8 +265,7 @@ static void run_list(NodeExecutor *node, ListJob *job)
             job_set_error(&job->job, "the slot is no longer migrating, or its target is down");
             return;
         }
-        job->importer_session =
-            (uint64_t)node->session << 32 | server->connections << 8 | server->port % 256;
+        job->importer_session = importer_session(node, server);
         census_count(SAW_IMPORTER_SCAN);
     }
     bool is_first = job->scan.cursor == 0;
@@ -273,8 +277,7 @@ static void run_list(NodeExecutor *node, ListJob *job)
              !is_first               ? "last"
              : job->scan.cursor == 0 ? "only"
                                      : "first",
-             (int)job->scan.hash.len,
-             job->scan.hash.data != NULL ? (char *)job->scan.hash.data : "",
+             (int)job->scan.of.len, job->scan.of.data != NULL ? (char *)job->scan.of.data : "",
              (int)job->scan.pattern.len,
              job->scan.pattern.data != NULL ? (char *)job->scan.pattern.data : "",
              refusal != NULL ? refusal : "done");
@@ -294,6 +297,33 @@ static void run_remove(NodeExecutor *node, RemoveJob *job)
             job_set_error(&job->job, item->message);
         item->message = NULL;
     }
+}
+
+/* ---- Sets ---- */
+
+static void read_set(NodeExecutor *node, MembersJob *job, SetPage *set)
+{
+    const char *refusal = NULL;
+    const CacheServer *server = node->server;
+    set->page = cache_scan(server, &set->scan, false, &refusal);
+    if (refusal != NULL && redis_classify(refusal) == REDIS_FAULT_ASK) {
+        server = cache_importer(server, slot_of(set->scan.of));
+        if (!cache_answers(server)) {
+            job_set_error(&job->job, "the target of a migration does not answer");
+            return;
+        }
+        set->importer_session = importer_session(node, server);
+        set->page = cache_scan(server, &set->scan, true, &refusal);
+    }
+    tell("%s: Redis %u lists %zu members of %.*s: %s", node->executor.owner.name, server->number,
+         set->page != NULL ? set->page->count : 0, (int)set->scan.of.len, set->scan.of.data,
+         refusal != NULL         ? refusal
+         : set->scan.cursor != 0 ? "more to come"
+                                 : "done");
+    census_count(SAW_SET_PAGE);
+    set->refusal = g_strdup(refusal);
+    if (refusal != NULL && redis_classify(refusal) != REDIS_FAULT_REFUSED)
+        job_set_error(&job->job, refusal);
 }
 
 /* ---- Tracking ---- */
@@ -361,9 +391,8 @@ static void run_hear(NodeExecutor *node, HearJob *job)
     }
     for (size_t i = 0; i < job->doubted->count; i++) {
         const char *objection = cache_objection(server, job->doubted->names[i], true);
-        if (objection != NULL
-                ? redis_classify(objection) == REDIS_FAULT_MOVED
-                : !server->values[keyspace_find(job->doubted->names[i])->index].exists)
+        if (objection != NULL ? redis_classify(objection) == REDIS_FAULT_MOVED
+                              : !cache_has_key(server, keyspace_find(job->doubted->names[i])))
             key_mask_add(job->absent, i);
     }
     executor_then(&node->executor, latency(node), take_reports);
@@ -417,6 +446,11 @@ static void run_job(SimExecutor *executor)
     case JOB_LIST:
         run_list(node, (ListJob *)job);
         break;
+    case JOB_MEMBERS:
+        for (size_t i = 0; i < ((MembersJob *)job)->count; i++)
+            read_set(node, (MembersJob *)job, &((MembersJob *)job)->sets[i]);
+        executor_then(executor, dice_between(50, setup.set_latency), executor_finish);
+        return;
     case JOB_REMOVE:
         run_remove(node, (RemoveJob *)job);
         break;

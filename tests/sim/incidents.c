@@ -47,6 +47,12 @@ static struct {
     bool needs_watermarks;
 } incidents;
 
+static void happen(void *kind)
+{
+    if (incidents.is_running)
+        ((const IncidentKind *)kind)->happen();
+}
+
 static int64_t draw_outage(void)
 {
     return dice_span(100 * MILLISECOND, LONGEST_OUTAGE);
@@ -120,7 +126,7 @@ static void allow_keys(void *data)
     CacheServer *server = data;
     tell("Redis %u denies no key any more", server->number);
     server->denied = 0;
-    server->denies_ballast = false;
+    server->denies_ballast = server->denies_sets = false;
 }
 
 static void deny_keys(void)
@@ -134,6 +140,7 @@ static void deny_keys(void)
         server->denied |= (NameSet)denies << i;
     }
     server->denies_ballast = true;
+    server->denies_sets = dice_percent(30);
     tell("FAULT: Redis %u denies some keys (%#x)", server->number, server->denied);
     agenda_after(draw_outage(), allow_keys, server);
 }
@@ -576,6 +583,37 @@ static void outrun_row_check(void)
     agenda_after(SECOND, put_users_back, NULL);
 }
 
+static void empty_products(G_GNUC_UNUSED void *data)
+{
+    if (!incidents.is_running)
+        return;
+    if (dice_percent(30))
+        truncate_table();
+    else
+        shop_set_rows(SHOP_PRODUCTS, false);
+}
+
+/* A set's members are deleted far from where it is read, so chance would seldom bring a fault to
+ * the right node at the right time, with no later change to hide it. */
+static void disturb_sets(void)
+{
+    static void (*const faults[])(void) = {roll_back_node, roll_back_node, move_name,
+                                           migrate_slot,   cut_off_node,   hang_node};
+    if (!setup.has_sets || agenda_now() < incidents.lull_until)
+        return;
+    shop_set_rows(SHOP_PRODUCTS, true);
+    int64_t start = dice_span(10 * MILLISECOND, 2 * SECOND);
+    int64_t length = setup.config->last_delay + 2 * SECOND;
+    agenda_after(start, empty_products, NULL);
+    incidents.lull_until = agenda_now() + start + length + 2 * SECOND;
+    for (int i = 0; i < 3; i++) {
+        IncidentKind *fault = agenda_new(IncidentKind);
+        fault->happen = faults[dice_below(G_N_ELEMENTS(faults))];
+        agenda_after(start + dice_between(0, length), happen, fault);
+    }
+    agenda_after(start + length, wait_later, NULL);
+}
+
 /* ---- When they happen ---- */
 
 static const IncidentKind harmless_kinds[] = {
@@ -599,7 +637,7 @@ static const IncidentKind fault_kinds[] = {
     {hold_cache_replica, 60}, {use_backup, 15},       {switch_over_database, 20},
     {apply_unlogged, 6},      {drop_mapping, 30},     {change_ring, 30},
     {load_silently, 30},      {change_replid, 15},    {drop_trackers, 50},
-    {outrun_row_check, 20},
+    {outrun_row_check, 20},   {disturb_sets, 60},
 };
 
 static void draw_kinds(const IncidentKind *kinds, size_t count)
@@ -612,12 +650,6 @@ static void draw_kinds(const IncidentKind *kinds, size_t count)
 static const IncidentKind *draw_kind(void)
 {
     return incidents.kinds[dice_below(incidents.kind_count)];
-}
-
-static void happen(void *kind)
-{
-    if (incidents.is_running)
-        ((const IncidentKind *)kind)->happen();
 }
 
 static void happen_by_chance(G_GNUC_UNUSED void *data)

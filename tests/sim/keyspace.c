@@ -20,6 +20,9 @@ static const char *const foreign_keys[] = {
     "cat:1:page:pinned",
     "Brand:Bo1",
     "cart:9",
+    "app:session",
+    "app:view:pinned",
+    "view:1:1",
     "admin:1:rights:old",
     "cachetail:{user:1:session}",
     "cachetail:{cat:1:page:pinned}",
@@ -81,6 +84,38 @@ static void add_mapped(ShopTable table, const char *format, int firsts, int seco
     }
 }
 
+/* The views of each category, as far as a NameSet has room for them. */
+static void add_views(void)
+{
+    static const int views[VIEW_COUNT][2] = {{1, 1}, {1, 2}, {1, 3}, {2, 1}, {3, 1}};
+    for (size_t i = 0; i < G_N_ELEMENTS(views); i++) {
+        g_autofree char *key =
+            g_strdup_printf(MEMBER_PREFIX "view:%d:%d", views[i][0], views[i][1]);
+        CacheName *name = add_name(NAME_MAPPED, key, NULL);
+        name->table = SHOP_PRODUCTS;
+        memcpy(name->parts, views[i], sizeof name->parts);
+    }
+}
+
+static const CacheName *add_member(int category, const char *member)
+{
+    g_autofree char *set = g_strdup_printf("tag:%s%d:all", setup.spells_sets ? "BO" : "", category);
+    return add_name(NAME_MEMBER, set, member);
+}
+
+/* The last set has no other member, and so comes and goes. */
+static void add_sets(void)
+{
+    for (CacheName *name = keyspace.names; name < keyspace.names + keyspace.mapped; name++)
+        if (g_str_has_prefix(name->key, MEMBER_PREFIX))
+            name->member = add_member(name->parts[0], name->key + strlen(MEMBER_PREFIX));
+    for (int category = 1; category < CATEGORY_COUNT; category++) {
+        add_member(category, "session");
+        add_member(category, "view:pinned");
+        add_member(category, "view:expired");
+    }
+}
+
 void keyspace_begin(void)
 {
     keyspace.count = 0;
@@ -94,11 +129,17 @@ void keyspace_begin(void)
         add_mapped(SHOP_PRODUCTS, "brand:BO%d", CATEGORY_COUNT, 1);
         add_mapped(SHOP_PRODUCTS, "brand:bo%d", CATEGORY_COUNT, 1);
     }
+    if (setup.has_sets)
+        add_views();
     keyspace.mapped = keyspace.count;
+    if (setup.has_sets)
+        add_sets();
 
+    /* No set names a key while it is leased, so leases are of no use for those. */
     g_autoptr(GString) guard = g_string_new(NULL);
     for (CacheName *name = keyspace.names; name < keyspace.names + keyspace.mapped; name++)
-        if (name->field == NULL && guard_name(bytes_of_text(name->key), guard))
+        if (name->field == NULL && name->member == NULL &&
+            guard_name(bytes_of_text(name->key), guard))
             name->guard = add_name(NAME_GUARD, guard->str, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(foreign_keys); i++)
         add_name(NAME_FOREIGN, foreign_keys[i], NULL);
@@ -148,5 +189,13 @@ NameSet keyspace_select(ShopTable table, int first, int second)
         if (name->table == table && (first == ANY_PART || name->parts[0] == first) &&
             (second == ANY_PART || name->parts[1] == second))
             set |= 1U << name->index;
+    return set;
+}
+
+NameSet keyspace_named_by(const CacheName *member)
+{
+    NameSet set = 0;
+    for (unsigned i = 0; i < keyspace.mapped; i++)
+        set |= (NameSet)(keyspace.names[i].member == member) << i;
     return set;
 }

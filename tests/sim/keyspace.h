@@ -1,6 +1,6 @@
 /* Every name that a Redis of the simulation can hold: the application's keys, their guards, foreign
- * keys, and cachetail's own. A field of a hash is a name of its own. A key that is not listed here,
- * such as one of a bulk change, is never cached. */
+ * keys, and cachetail's own. A field of a hash, or a member of a set, is a name of its own. A key
+ * that is not listed here, such as one of a bulk change, is never cached. */
 #pragma once
 
 #include "cachetail/base/bytes.h"
@@ -12,11 +12,13 @@
 #define CART_COUNT 2
 #define PRODUCT_COUNT 3
 #define ADMIN_COUNT 3
+#define VIEW_COUNT 5 /* the last of the mapped names, if there are sets */
 
 typedef enum {
     NAME_MAPPED,
     NAME_GUARD,
     NAME_FOREIGN,
+    NAME_MEMBER, /* of a set, which stays */
     NAME_BLOOM,
     NAME_WATERMARK,
 } NameKind;
@@ -30,7 +32,8 @@ typedef struct CacheName {
     unsigned slot;
     const struct CacheName *first_field; /* of this key: itself, unless it is a later field */
     const struct CacheName *next_field;
-    const struct CacheName *guard; /* or NULL */
+    const struct CacheName *guard;  /* or NULL */
+    const struct CacheName *member; /* that names it, or NULL */
     /* Of a mapped name: the table that it is made from, and the values in its key and field. */
     ShopTable table;
     int parts[2];
@@ -56,6 +59,9 @@ const CacheName *keyspace_bloom(void);
 
 /* The mapped names of a table that have these parts. */
 NameSet keyspace_select(ShopTable table, int first, int second);
+
+/* The mapped name that a member stands for, if any. */
+NameSet keyspace_named_by(const CacheName *member);
 
 static inline bool name_set_has(NameSet set, const CacheName *name)
 {

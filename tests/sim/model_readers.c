@@ -46,7 +46,8 @@ static void finish_fill(void *data)
 {
     const CacheFill *fill = data;
     CacheServer *server = cache_locate(fill->name);
-    if (!cache_answers(server))
+    const CacheName *member = fill->name->member;
+    if (!cache_answers(server) || (member != NULL && !cache_answers(cache_locate(member))))
         return;
     if (fill->token == 0)
         cache_set(server, fill->name,
@@ -80,6 +81,8 @@ static void read_through_cache(void)
     size_t database = dice_below(1 + setup.replicas);
     if (!cache_answers(server) || server->values[name->index].exists || !shop_answers(database))
         return;
+    if (name->member != NULL && dice_percent(50))
+        cache_prune(name);
     CacheFill *fill = agenda_new(CacheFill);
     *fill = (CacheFill){.name = name, .version = shop_last_shown(database)->serial};
     int64_t longest = setup.config->settle - 1;

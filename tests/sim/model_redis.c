@@ -156,7 +156,7 @@ bool cache_is_at_rest(const Topology *topology)
 
 /* ---- Keys ---- */
 
-static bool has_key(const CacheServer *server, const CacheName *name)
+bool cache_has_key(const CacheServer *server, const CacheName *name)
 {
     for (name = name != NULL ? name->first_field : NULL; name != NULL; name = name->next_field)
         if (server->values[name->index].exists)
@@ -170,7 +170,7 @@ CacheServer *cache_locate(const CacheName *name)
     case REDIS_CLUSTER: {
         CacheServer *owner = &cache.servers[cache.owners[name->slot]];
         CacheServer *importer = cache_importer(owner, name->slot);
-        return importer != NULL && !has_key(owner, name) ? importer : owner;
+        return importer != NULL && !cache_has_key(owner, name) ? importer : owner;
     }
     case REDIS_RING:
         return &cache.servers[topology_route(present_topology(), bytes_of_text(name->key))];
@@ -190,6 +190,8 @@ static bool is_denied(const CacheServer *server, Bytes key, const CacheName *nam
         return true;
     if (server->denies_ballast && starts_with(key, "b0"))
         return true;
+    if (server->denies_sets && starts_with(key, "tag:"))
+        return true;
     return name != NULL && name_set_has(server->denied, name);
 }
 
@@ -206,7 +208,7 @@ static const char *object(const CacheServer *server, Bytes key, const CacheName 
     unsigned slot = name != NULL ? name->slot : slot_of(key);
     const Migration *migration = find_migration(slot);
     if (cache.owners[slot] == (int)server->number)
-        return migration != NULL && !has_key(server, name) ? ask_reply : NULL;
+        return migration != NULL && !cache_has_key(server, name) ? ask_reply : NULL;
     return is_asking && migration != NULL && migration->to == server ? NULL : moved_reply;
 }
 
@@ -245,13 +247,47 @@ void cache_set(CacheServer *server, const CacheName *name, CacheValue value)
     *old = value;
     cache_report(server, name);
     server->offset++;
+    if (name->member != NULL)
+        cache_set(cache_locate(name->member), name->member, (CacheValue){0});
+}
+
+static bool is_anywhere(const CacheName *name)
+{
+    for (unsigned i = 0; i < setup.cache_servers; i++)
+        for (CacheServer *copy = &cache.servers[i]; copy != NULL; copy = copy->lagging_replica)
+            if (copy->values[name->index].exists)
+                return true;
+    return false;
+}
+
+void cache_prune(const CacheName *name)
+{
+    CacheServer *server = cache_locate(name->member);
+    if (is_anywhere(name) || !cache_answers(server))
+        return;
+    server->values[name->member->index] = (CacheValue){0};
+    cache_report(server, name->member);
+}
+
+/* A key that its set has lost is out of reach, for the application too. That is among the limits in
+ * docs/tags.md, so the set is taken to have had it all along. */
+static void mend_sets(void)
+{
+    for (unsigned i = 0; i < keyspace_count_mapped(); i++) {
+        const CacheName *member = keyspace_at(i)->member;
+        if (member == NULL || !is_anywhere(keyspace_at(i)))
+            continue;
+        CacheServer *server = cache_locate(member);
+        server->values[member->index] = (CacheValue){.exists = true};
+        cache_report(server, member);
+    }
 }
 
 static unsigned remove_name(CacheServer *server, const CacheName *name)
 {
     if (!server->values[name->index].exists)
         return 0;
-    if (name->kind == NAME_FOREIGN)
+    if (name->kind == NAME_FOREIGN || name->kind == NAME_MEMBER)
         story_fail("the foreign key %s is deleted", name->text);
     perhaps_take_snapshot(server);
     if (shop_stale_for(name, server->values[name->index].version) >= setup.config->settle) {
@@ -334,7 +370,7 @@ static const char *listed_text(const CacheServer *server, const CacheName *name,
 {
     const CacheValue *value = &server->values[name->index];
     if (hash == NULL && name->field != NULL)
-        return name->first_field == name && has_key(server, name) ? name->key : NULL;
+        return name->first_field == name && cache_has_key(server, name) ? name->key : NULL;
     if (!value->exists || (hash != NULL && name->first_field != hash))
         return NULL;
     /* Only what is there throughout a scan is sure to be listed. */
@@ -348,22 +384,22 @@ ScanPage *cache_scan(const CacheServer *server, RedisScan *scan, bool is_asking,
 {
     const CacheName *hash = NULL;
     *refusal = agenda_now() < server->busy_until ? busy_reply : NULL;
-    if (scan->hash.data != NULL) {
-        hash = keyspace_find(scan->hash);
-        *refusal = object(server, scan->hash, hash, is_asking);
-        if (*refusal == NULL && has_key(server, hash) && hash->field == NULL)
+    if (scan->of.data != NULL) {
+        hash = keyspace_find(scan->of);
+        *refusal = object(server, scan->of, hash, is_asking);
+        if (*refusal == NULL && cache_has_key(server, hash) && hash->field == NULL)
             *refusal = "WRONGTYPE Operation against a key holding the wrong kind of value";
     }
     if (*refusal != NULL)
         return NULL;
-    if (scan->hash.data != NULL && hash == NULL) {
+    if (scan->of.data != NULL && hash == NULL) {
         scan->cursor = 0;
         return scan_page_new(NULL, 0);
     }
 
     unsigned births = scan->cursor == 0 ? cache.births : scan->cursor >> CURSOR_PLACE_BITS;
     unsigned from = scan->cursor % (1 << CURSOR_PLACE_BITS);
-    unsigned pages = hash != NULL ? 1 : setup.scan_pages;
+    unsigned pages = hash == NULL ? setup.scan_pages : scan->kind == SCAN_OF_HASH ? 1 : 4;
     unsigned to = from + dice_between(1, 2 * MOST_NAMES / pages);
     if (from > 0 && dice_percent(10)) /* after the table has shrunk, some come again */
         from /= 2;
@@ -452,9 +488,12 @@ static void go_on_migrating(void *data)
     agenda_after(dice_between(0, pace), go_on_migrating, migration);
 }
 
-/* Only slots that hold something matter: those of the mapped keys, and of the watermarks. */
+/* Only slots that hold something matter: those of the mapped keys, of the sets, and of the
+ * watermarks. */
 static unsigned choose_slot(void)
 {
+    if (setup.has_sets && dice_percent(40))
+        return keyspace_at(keyspace_count_mapped() - 1 - dice_below(VIEW_COUNT))->member->slot;
     if (dice_percent(70))
         return keyspace_at(dice_below(keyspace_count_mapped()))->slot;
     if (setup.has_bloom && dice_percent(30))
@@ -553,6 +592,7 @@ static void restore(CacheServer *server, const CacheSnapshot *snapshot)
             tell("  %s is back, as of commit %u", name->text, old.version);
     }
     server->offset++;
+    mend_sets();
     census_count(SAW_ROLLBACK);
 }
 
@@ -570,6 +610,7 @@ static void forget_migrations_from(const CacheServer *server)
                 migration->to->values[index] = (CacheValue){0};
         close_migration(migration);
     }
+    mend_sets();
 }
 
 bool cache_roll_back(CacheServer *server, bool is_failover)
@@ -620,6 +661,7 @@ void cache_change_ring(void)
         for (CacheServer *copy = &cache.servers[i]; copy != NULL; copy = copy->lagging_replica)
             for (unsigned name = 0; name < keyspace_count(); name++)
                 copy->values[name].restored_at = agenda_now();
+    mend_sets();
     census_count(SAW_RING_CHANGE);
 }
 
@@ -703,6 +745,7 @@ void cache_load_silently(CacheServer *server)
             !server->values[i].exists && shop_last_shown(0) == shop_last_logged())
             server->values[i] = (CacheValue){.exists = true, .version = shop_last_logged()->serial};
     }
+    mend_sets();
     census_count(SAW_SILENT_LOAD);
 }
 
@@ -737,6 +780,7 @@ void cache_evict(CacheServer *server, bool everything)
             *value = (CacheValue){0};
     }
     server->offset++;
+    mend_sets();
     perhaps_take_snapshot(server);
 }
 
@@ -749,7 +793,7 @@ void cache_heal(void)
         server->full_until = 0;
         server->denied = 0;
         server->lagging_replica = NULL;
-        server->denies_ballast = false;
+        server->denies_ballast = server->denies_sets = false;
     }
 }
 
@@ -774,7 +818,7 @@ void cache_begin(void)
     }
     for (unsigned i = 0; i < keyspace_count(); i++) {
         const CacheName *name = keyspace_at(i);
-        if (name->kind == NAME_FOREIGN || name->kind == NAME_MAPPED)
+        if (name->kind == NAME_FOREIGN || name->kind == NAME_MAPPED || name->kind == NAME_MEMBER)
             cache_set(cache_locate(name), name, (CacheValue){0});
     }
     for (unsigned i = 0; i < setup.cache_servers; i++)

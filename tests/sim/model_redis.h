@@ -29,6 +29,7 @@ typedef struct CacheServer {
     int64_t full_until; /* it drops its trackers, and takes no new one */
     NameSet denied;     /* by its ACL */
     bool denies_ballast;
+    bool denies_sets;
     ClusterHolding holding;
     bool has_source_mark;     /* a script, which only a restart removes */
     int64_t offset;           /* in its replication stream */
@@ -61,6 +62,9 @@ CacheServer *cache_server_at(const Endpoint *endpoint);
 
 bool cache_answers(const CacheServer *server);
 
+/* Whether it has any field of the name's key. `name` may be NULL. */
+bool cache_has_key(const CacheServer *server, const CacheName *name);
+
 /* Where an application that follows redirects finds the key, or would put it. */
 CacheServer *cache_locate(const CacheName *name);
 
@@ -78,6 +82,9 @@ void cache_report(CacheServer *server, const CacheName *name);
 
 void cache_set(CacheServer *server, const CacheName *name, CacheValue value);
 
+/* The application takes the name out of its set, if no server has it. */
+void cache_prune(const CacheName *name);
+
 /* Does what invalidate() does with one item: the guard and then the key, following ASK. Returns how
  * many of the two existed. */
 unsigned cache_invalidate(CacheServer *server, Invalidation *item);
@@ -86,7 +93,7 @@ unsigned cache_invalidate(CacheServer *server, Invalidation *item);
 const char *cache_watermark(const CacheServer *server, const CacheName *name);
 void cache_set_watermark(CacheServer *server, const CacheName *name, const char *text);
 
-/* A page of SCAN or HSCAN. NULL, with the error reply in *refusal, if there is none. */
+/* A page of SCAN, HSCAN or SSCAN. NULL, with the error reply in *refusal, if there is none. */
 ScanPage *cache_scan(const CacheServer *server, RedisScan *scan, bool is_asking,
                      const char **refusal);
 

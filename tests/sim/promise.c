@@ -47,8 +47,7 @@ static NameSet names_of_record(const Pb__Record *record)
     NameSet names = record->n_sweeps > 0 ? UINT32_MAX : 0;
     for (RecordKeys keys = {.record = record}; record_next_key(&keys);)
         for (const CacheName *name = keyspace_find(keys.key); name != NULL; name = name->next_field)
-            if (name->kind == NAME_MAPPED)
-                names |= 1U << name->index;
+            names |= name->kind == NAME_MAPPED ? 1U << name->index : keyspace_named_by(name);
     return names;
 }
 

@@ -87,6 +87,22 @@ static void draw_user_mapping(GString *text, RedisMode mode)
         refreshes ? "action = \"refresh\"; " : "", setup.has_bloom ? "bloom = true; " : "");
 }
 
+/* The sets are found by their keys, or by the index, or else by sweeps. */
+static void draw_set_mapping(GString *text)
+{
+    static const size_t limits[] = {1, 2, 4, 10000};
+    setup.most_members = limits[dice_below(G_N_ELEMENTS(limits))];
+    setup.set_latency = dice_percent(50) ? 250 * MILLISECOND : 3 * MILLISECOND;
+    setup.spells_sets = setup.has_spellings && dice_percent(30);
+    g_string_append_printf(text,
+                           ",\n  { name = \"tags\"; table = \"shop.products\"; key = \"tag:%s\"; "
+                           "members = \"view:{*}\"; member_prefix = \"" MEMBER_PREFIX "\"; "
+                           "spare = [\"*:view:pinned\"]; }",
+                           setup.spells_sets  ? "{price}:all"
+                           : dice_percent(40) ? "{category}:{*}"
+                                              : "{category}:all");
+}
+
 static void draw_mappings(GString *text, RedisMode mode)
 {
     setup.has_table[SHOP_USERS] = true;
@@ -97,6 +113,7 @@ static void draw_mappings(GString *text, RedisMode mode)
     setup.refuses_tracking = setup.hides_identity || setup.bulk == BULK_SWEEPS || dice_percent(15);
     setup.has_spellings =
         setup.has_table[SHOP_PRODUCTS] && !setup.refuses_tracking && dice_percent(60);
+    setup.has_sets = setup.has_table[SHOP_PRODUCTS] && dice_percent(50);
     g_string_append(text, "mappings = (\n");
     draw_user_mapping(text, mode);
     if (setup.bulk == BULK_KEYS)
@@ -110,6 +127,8 @@ static void draw_mappings(GString *text, RedisMode mode)
     if (setup.has_spellings)
         g_string_append(
             text, ",\n  { name = \"brand\"; table = \"shop.products\"; key = \"brand:{price}\"; }");
+    if (setup.has_sets)
+        draw_set_mapping(text);
     if (setup.has_table[SHOP_CART])
         g_string_append(text, CART_MAPPING);
     if (setup.has_table[SHOP_RIGHTS])
@@ -155,6 +174,8 @@ static Config *load_config(const GString *text)
         g_error("%s", error->message);
     close(file);
     config->most_sweeps = 4096;
+    if (setup.has_sets)
+        config->most_members = setup.most_members;
     return agenda_adopt(config, (GDestroyNotify)config_free);
 }
 

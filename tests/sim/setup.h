@@ -8,6 +8,7 @@
 #define MOST_APPLIERS 2
 #define MOST_CACHE_SERVERS 4
 #define FIRST_CACHE_PORT 7000
+#define MEMBER_PREFIX "app:"
 
 typedef enum {
     SHOP_USERS,    /* user:{id}, perhaps refreshed or with a Bloom filter */
@@ -39,6 +40,10 @@ typedef struct {
     bool has_cascades; /* a product's users are deleted with it */
     bool has_bloom;
     bool has_spellings; /* products also feed brand:{price}, which is text: "Bo" and the category */
+    bool has_sets;      /* and a set for each category, which names its views */
+    bool spells_sets;   /* by the price */
+    size_t most_members;
+    int64_t set_latency; /* the most that a page of them takes */
     bool refuses_tracking;
     bool hides_identity;     /* Redis's ACL denies INFO */
     bool denies_own_keys;    /* or it denies cachetail* */

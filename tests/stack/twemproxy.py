@@ -36,6 +36,10 @@ class Twemproxy(Server):
         with socket.socket() as probe:
             return probe.connect_ex((self.host, self.port)) == 0
 
+    def connect(self) -> Any:
+        """A client that sends neither HELLO nor CLIENT, for which it would close the connection."""
+        return redis.Redis(self.host, self.port, protocol=2, driver_info=None, socket_timeout=60)
+
     def plant(self, *keys: str | bytes, value: str = "cached") -> None:
         # Bare commands: it closes a connection that sends HELLO or CLIENT.
         unopened: Any = redis.Connection

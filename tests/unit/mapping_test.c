@@ -47,6 +47,9 @@ static void test_rendering(void)
         {"{{settings}}:all", NULL, NULL, "{settings}:all"},
         {"k:{{{id}}}:{{u:{id}}}", "1", NULL, "k:{1}:{u:1}"},
         {"App\\User{'*$'}{id}", "1", NULL, "App\\User*$1"},
+        {"k:{0x01}{0xfF}{id}", "1", NULL,
+         "k:\x01\xff"
+         "1"},
         {"{@database}:{@table|upper}:{@1}", NULL, NULL, "shop:WP_7_POSTS:7"},
         {"k:{a|lower}:{a|UPPER}", "\u00c9a\xff", NULL, "k:\u00e9a\xff:\u00c9A\xff"},
         {"k:{a|hex}:{a|hex|upper}", "\x01\xab", NULL, "k:01ab:01AB"},

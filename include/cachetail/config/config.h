@@ -108,7 +108,8 @@ typedef struct {
     int64_t delete_rate; /* keys a second, or 0 for no limit */
     int64_t load_rate;   /* keys a second */
     int64_t index_bytes;
-    size_t most_sweeps; /* that are kept apart; no setting, but the simulator lowers it */
+    size_t most_sweeps;  /* that are kept apart; no setting, but the simulator lowers it */
+    size_t most_members; /* of a set, that a pass reads at full speed; likewise */
     int64_t load_timeout;
     int64_t refresh_lag;
     int64_t give_up_after;

@@ -21,6 +21,10 @@ void batch_add_key(Batch *batch, GQuark mapping, Bytes key, Bytes field);
 /* The same for a key whose other spellings under this Folding go too. */
 void batch_add_spellings(Batch *batch, GQuark mapping, Bytes key, Bytes field, unsigned folding);
 
+/* Says that all the keys of this mapping are sets, until the batch is reset. It copies `members`,
+ * and does nothing if that is NULL. */
+void batch_mark_sets(Batch *batch, GQuark mapping, const Pb__Members *members);
+
 typedef struct {
     GQuark mapping;
     Bytes key; /* these two last until the batch changes */

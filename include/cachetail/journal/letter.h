@@ -23,7 +23,7 @@ typedef struct {
     int64_t last_failed;
 
     const char *mapping; /* of a key, or of a mapping's range */
-    Bytes key;           /* in a mapping's range, one of those that were refused */
+    Bytes key;           /* in a mapping's range, one of those that were refused; no set */
     Bytes field;         /* or NO_FIELD */
 
     const char *node; /* the label, in a node's range */

@@ -36,6 +36,7 @@ typedef struct Mapping {
     Template **keys;
     size_t key_count;
     Template *field;          /* or NULL */
+    Pb__Members *members;     /* NULL unless its keys are sets: members.h */
     UserStatement *keys_from; /* or NULL */
     /* NULL-terminated, or NULL. An UPDATE that changes none of these columns and none of the
      * inputs, nor one that content_may_read(), is skipped. They are not inputs themselves. */

@@ -2,13 +2,13 @@
  * No other key is ever deleted. A KeyOwner never changes, so threads may share it. */
 #pragma once
 
-#include "cachetail/mapping/mapping.h"
-#include "cachetail/mapping/shape.h"
+#include "cachetail/mapping/members.h"
 
 typedef struct {
     Pb__Sweep *sweep; /* the mapping's name, and the shapes as they are stored */
     Shape *key;
     Shape *field;           /* or NULL */
+    MemberOwner *members;   /* or NULL. With it, the keys are sets, and stay. */
     const Mapping *mapping; /* NULL if it is no longer configured */
     GPtrArray *spares;      /* globs that lie in the mappings */
 } KeyOwner;

@@ -8,7 +8,7 @@ Pb__Sweep *sweep_copy(const Pb__Sweep *sweep);
 void sweep_free(Pb__Sweep *sweep);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pb__Sweep, sweep_free)
 
-/* By mapping, key, field and check; the reason does not count. They suit a GHashTable. */
+/* By mapping, key, field, members and check; the reason does not count. They suit a GHashTable. */
 gboolean sweep_equal(gconstpointer a, gconstpointer b);
 guint sweep_hash(gconstpointer sweep);
 

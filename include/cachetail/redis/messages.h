@@ -40,12 +40,20 @@ typedef struct {
 
 /* ---- Scans: see scan.h ---- */
 
+typedef enum {
+    SCAN_OF_HASH,
+    SCAN_OF_SET, /* it becomes the next if the key is of another type */
+    SCAN_OF_SORTED_SET,
+} ScanKind;
+
 typedef struct {
-    Bytes hash;    /* with NULL data it lists keys, and otherwise this hash's fields */
+    Bytes of;      /* with NULL data it lists keys, and otherwise this key's fields or members */
     Bytes pattern; /* a glob; with NULL data it lists all */
     /* Where the next page starts: 0 before the first, and after the last. It means something only
      * on the server that gave it. */
     uint64_t cursor;
+    ScanKind kind;
+    unsigned page_size; /* about; 0 for the usual */
 } RedisScan;
 
 /* Perhaps no names, and perhaps some that an earlier page had. */
@@ -56,6 +64,15 @@ typedef struct {
 
 /* Copies the names into one block, for g_free(). */
 ScanPage *scan_page_new(const Bytes *names, size_t count);
+
+/* The next page of a set. */
+typedef struct {
+    RedisScan scan;
+    /* Filled in. With neither of the first two, no answer came. */
+    ScanPage *page;
+    char *refusal;
+    uint64_t importer_session; /* 0, unless the node that its slot is migrating to has answered */
+} SetPage;
 
 /* ---- Tracking: see tracker.h ---- */
 

@@ -19,6 +19,7 @@ typedef enum {
     JOB_LIST,
     JOB_REMOVE,
     JOB_HEAR,
+    JOB_MEMBERS,
     /* For any thread. */
     JOB_REFRESH,
     JOB_CHECK_ROWS,
@@ -40,9 +41,9 @@ struct Job {
     /* Filled in. */
     char *error;       /* NULL, or why some or all of it is not done */
     bool disconnected; /* the node could not be reached, or the connection broke; with an error */
-    /* For a probe, an inspection, a listing, a removal or a hearing: which server ran it, as from
-     * redis_describe_identity(). One that hides those is HIDDEN_IDENTITY and then a text that is
-     * new for each connection. */
+    /* For a probe, an inspection, a listing, a removal, a hearing or members: which server ran it,
+     * as from redis_describe_identity(). One that hides those is HIDDEN_IDENTITY and then a text
+     * that is new for each connection. */
     char *identity;
     /* The core's own. */
     Node *node;
@@ -134,6 +135,13 @@ typedef struct {
     char *refusal;             /* with an error: the error reply, if there was one */
     uint64_t importer_session; /* changes with the connection to that other node */
 } ListJob;
+
+/* As redis_scan_sets(). */
+typedef struct {
+    Job job;
+    SetPage *sets;
+    size_t count;
+} MembersJob;
 
 /* As invalidate(). Each item starts as OUTCOME_RETRY, and is given its outcome with no message. */
 typedef struct {

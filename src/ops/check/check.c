@@ -28,7 +28,11 @@ static void add_mappings(Checker *checker)
             .tables = g_ptr_array_new(),
             .shards = g_ptr_array_new_with_free_func(shard_free),
             .examples = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
+            .cached = g_new(GPtrArray *, mapping->key_count),
         };
+        for (size_t key = 0; key < mapping->key_count; key++)
+            checker->mappings[i].cached[key] =
+                g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
     }
 }
 
@@ -72,6 +76,7 @@ static void check_servers(Checker *checker)
         check_costs(checker);
         check_shapes(checker);
         check_strays(checker);
+        check_sets(checker);
         check_presets(checker);
     }
 }
@@ -94,6 +99,9 @@ void check_config(const Config *config, bool offline, Report *report)
         g_ptr_array_unref(checked->tables);
         g_ptr_array_unref(checked->shards);
         g_ptr_array_unref(checked->examples);
+        for (size_t key = 0; key < checked->mapping->key_count; key++)
+            g_ptr_array_unref(checked->cached[key]);
+        g_free(checked->cached);
     }
     g_free(checker.mappings);
     topology_unref(checker.topology);

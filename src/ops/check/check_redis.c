@@ -1,7 +1,6 @@
-/* All that `check` asks Redis: what the ACL allows, and whether the keys there match real rows. */
+/* What `check` asks Redis: what the ACL allows, and whether the keys there match real rows. */
 #include "../row_query.h"
 #include "cachetail/mapping/content.h"
-#include "cachetail/mapping/glob.h"
 #include "cachetail/mapping/owner.h"
 #include "cachetail/mapping/parts.h"
 #include "cachetail/mapping/sweep.h"
@@ -12,18 +11,24 @@
 
 #define MOST_PAGES 50 /* of a scan, on each node */
 
-static RedisConnection *connection_at(const Checker *checker, size_t node)
+RedisConnection *connection_at(const Checker *checker, size_t node)
 {
     RedisConnection *connection = checker->connections->pdata[node];
     return redis_session(connection) != 0 ? connection : NULL;
 }
 
-static const char *subject_of(Checker *checker, size_t node)
+RedisConnection *connection_for(const Checker *checker, size_t node, Bytes key)
+{
+    int route = topology_route(checker->topology, key);
+    return route == TOPOLOGY_EVERY_NODE || route == (int)node ? connection_at(checker, node) : NULL;
+}
+
+const char *node_subject(Checker *checker, size_t node)
 {
     return report_text("Redis %s", topology_node(checker->topology, node)->endpoint.label);
 }
 
-static const char *acl_fix(Checker *checker, const char *rule)
+const char *acl_fix(Checker *checker, const char *rule)
 {
     const char *user = checker->config->redis.user;
     return report_text("ACL SETUSER %s %s", user != NULL ? user : "default", rule);
@@ -41,7 +46,7 @@ static bool check_command(Checker *checker, size_t node, const char *call, const
     if (error == NULL || strstr(error->message, "NOSCRIPT") != NULL ||
         strstr(error->message, "wrong number of arguments") != NULL)
         return connection != NULL;
-    const char *subject = subject_of(checker, node);
+    const char *subject = node_subject(checker, node);
     g_autofree char *name = g_strndup(call, strcspn(call, " "));
     g_autofree char *rule = g_ascii_strdown(report_text("+%s", name), -1);
     if (strstr(error->message, "NOPERM") == NULL)
@@ -75,12 +80,13 @@ static bool denies(RedisConnection *connection, const char *command, Bytes key)
 
 static void check_node(Checker *checker, size_t node)
 {
-    bool has_values = false, has_hashes = false, has_fields = false;
+    bool has_values = false, has_hashes = false, has_fields = false, has_sets = false;
     for (size_t i = 0; i < checker->mapping_count; i++) {
         const Mapping *mapping = checker->mappings[i].mapping;
         has_values |= mapping->content != NULL;
         has_hashes |= mapping->content != NULL && mapping->content->format == FORMAT_HASH;
         has_fields |= mapping->field != NULL;
+        has_sets |= mapping->members != NULL;
     }
     bool fine = check_command(checker, node, "UNLINK %s", "remove keys");
     fine &= check_command(checker, node, "UNLINK " GUARD_PREFIX "%s", "remove keys");
@@ -103,8 +109,12 @@ static void check_node(Checker *checker, size_t node)
         fine &= check_command(checker, node, "HDEL %s 1", "remove fields");
         fine &= check_command(checker, node, "HSCAN %s 0", "sweep fields");
     }
+    if (has_sets) {
+        fine &= check_command(checker, node, "SSCAN %s 0", "read sets");
+        fine &= check_command(checker, node, "ZSCAN %s 0", "read sorted sets");
+    }
     if (fine)
-        report_add(checker->report, FINDING(LEVEL_OK, subject_of(checker, node), "redis"),
+        report_add(checker->report, FINDING(LEVEL_OK, node_subject(checker, node), "redis"),
                    "a master that allows cachetail's commands and its own keys");
 }
 
@@ -123,21 +133,18 @@ void check_redis(Checker *checker)
         if (redis_connect(connection, &topology_node(checker->topology, node)->endpoint, &error))
             check_node(checker, node);
         else
-            report_error(checker->report, subject_of(checker, node), "redis", error);
+            report_error(checker->report, node_subject(checker, node), "redis", error);
         g_clear_error(&error);
     }
 }
 
-/* Whether the key, or its field unless that has NULL data, is on the node where it belongs. False
- * if Redis does not say. */
-static bool cache_find(Checker *checker, Bytes key, Bytes field, bool *found)
+bool cache_find(Checker *checker, Bytes key, Bytes field, bool *found)
 {
     bool answered = false;
     *found = false;
     for (size_t node = 0; node < checker->connections->len && !*found; node++) {
-        RedisConnection *connection = connection_at(checker, node);
-        int route = topology_route(checker->topology, key);
-        if (connection == NULL || (route != TOPOLOGY_EVERY_NODE && route != (int)node))
+        RedisConnection *connection = connection_for(checker, node, key);
+        if (connection == NULL)
             continue;
         g_autoptr(GError) error = NULL;
         g_autoptr(redisReply) reply =
@@ -156,6 +163,15 @@ static bool cache_find(Checker *checker, Bytes key, Bytes field, bool *found)
 #define ROWS_PER_END_WITH_WHEN 1000
 #define LOOKUPS_PER_END 10
 #define ROWS_PER_LOOKUP 10
+#define MOST_CACHED 40 /* of a template's keys, that are kept for later steps */
+
+static void keep_cached(GPtrArray *kept, Bytes key)
+{
+    g_autoptr(GBytes) copy = g_bytes_new(key.data, key.len);
+    if (kept->len < MOST_CACHED &&
+        !g_ptr_array_find_with_equal_func(kept, copy, g_bytes_equal, NULL))
+        g_ptr_array_add(kept, g_steal_pointer(&copy));
+}
 
 /* What the sampled rows gave for one key template. */
 typedef struct {
@@ -180,6 +196,8 @@ static void try_key(Sampler *sampler, KeySample *sample, Bytes key, Bytes field)
     bool found = false;
     sample->trial.sampled += cache_find(sampler->checker, key, field, &found);
     sample->trial.cached += found;
+    if (found)
+        keep_cached(sampler->checked->cached[sample - sampler->samples], key);
     if (sample->key == NULL)
         sample->key = g_bytes_new(key.data, key.len);
     if (sample->trial.example == NULL || (found && sample->trial.cached == 1))
@@ -271,36 +289,53 @@ static void report_trial(Checker *checker, const CheckedMapping *checked, const 
     }
 }
 
-/* Tries the ACL on a real key, or else on a made-up one. That key is kept as the example. */
-static void check_access(Checker *checker, const CheckedMapping *checked, size_t key, GBytes *real)
+static GBytes *make_up_key(const Pb__Shape *shape)
 {
-    g_autoptr(Pb__Sweep) all = mapping_sweep(checked->mapping, key, NULL, NULL, NULL, "");
-    g_autoptr(Shape) shape = shape_compile(all->key, NULL);
-    g_autoptr(GString) example = g_string_new(NULL);
-    if (real != NULL)
-        bytes_append(example, bytes_of_block(real));
-    for (size_t i = 0; real == NULL && i < all->key->n_parts; i++) {
-        const Pb__Part *part = all->key->parts[i];
-        bytes_append(example, part->kind == PB__PART__KIND__LITERAL
-                                  ? bytes_of(part->literal.data, part->literal.len)
-                                  : bytes_of_text("1"));
+    GString *key = g_string_new(NULL);
+    for (size_t i = 0; i < shape->n_parts; i++) {
+        const Pb__Part *part = shape->parts[i];
+        bytes_append(key, part->kind == PB__PART__KIND__LITERAL
+                              ? bytes_of(part->literal.data, part->literal.len)
+                              : bytes_of_text("1"));
     }
-    g_ptr_array_add(checked->examples, g_bytes_new(example->str, example->len));
-    Bytes glob = shape_glob(shape);
-    const char *command = checked->mapping->field != NULL ? "HDEL" : "UNLINK";
-    g_autofree char *shown = bytes_printable(bytes_of_string(example));
+    return g_string_free_to_bytes(key);
+}
+
+void check_allowed(Checker *checker, const CheckedMapping *checked, const char *command,
+                   const Pb__Shape *keys, Bytes example)
+{
+    g_autoptr(Shape) shape = shape_compile(keys, NULL);
+    g_autoptr(GString) glob = g_string_new(NULL);
+    bytes_append(glob, shape_glob(shape));
+    for (size_t i = 0; i < glob->len; i++) /* an ACL takes neither */
+        if (glob->str[i] == ' ' || g_ascii_iscntrl(glob->str[i]))
+            glob->str[i] = '?';
+    g_autofree char *shown = bytes_printable(example);
+    g_autofree char *name = g_ascii_strdown(command, -1);
     /* On every node, since the mapping's other keys lie on the others. */
     for (size_t node = 0; node < checker->connections->len; node++) {
         RedisConnection *connection = connection_at(checker, node);
-        if (connection == NULL || !denies(connection, command, bytes_of_string(example)))
+        if (connection == NULL || !denies(connection, command, example))
             continue;
-        const char *rule = report_text("~%.*s +%s", (int)glob.len, glob.data,
-                                       checked->mapping->field != NULL ? "hdel" : "unlink");
+        const char *rule = report_text("~%s +%s", glob->str, name);
         report_add(checker->report,
                    FINDING(LEVEL_WRONG, checked->subject, "acl", acl_fix(checker, rule), rule),
                    "the ACL of %s denies %s %s, so such keys would become dead letters",
-                   subject_of(checker, node), command, shown);
+                   node_subject(checker, node), command, shown);
     }
+}
+
+/* Tries the ACL on a real key, or else on a made-up one. That key is kept as the example. */
+static void check_access(Checker *checker, const CheckedMapping *checked, size_t key, GBytes *real)
+{
+    const Mapping *mapping = checked->mapping;
+    g_autoptr(Pb__Sweep) all = mapping_sweep(mapping, key, NULL, NULL, NULL, "");
+    GBytes *example = real != NULL ? g_bytes_ref(real) : make_up_key(all->key);
+    g_ptr_array_add(checked->examples, example);
+    const char *command = mapping->members != NULL ? "SSCAN"
+                          : mapping->field != NULL ? "HDEL"
+                                                   : "UNLINK";
+    check_allowed(checker, checked, command, all->key, bytes_of_block(example));
 }
 
 void check_rows(Checker *checker, const CheckedMapping *checked)
@@ -365,6 +400,7 @@ static void take_scanned(GArray *templates, Bytes text)
         for (unsigned j = 0; j < shards->len && g_hash_table_size(scanned->keys) < MOST_KEPT; j++) {
             if (is_swept(scanned, j, text)) {
                 g_hash_table_add(scanned->keys, g_bytes_new(text.data, text.len));
+                keep_cached(scanned->checked->cached[scanned->key], text);
                 break;
             }
         }
@@ -498,7 +534,6 @@ static StrayVerdict judge(Checker *checker, const ScannedKeys *scanned, const GP
 /* The keys that got one verdict. */
 typedef struct {
     unsigned count;
-    Bytes first;
     const char *list; /* the first few, for people */
 } JudgedKeys;
 
@@ -506,7 +541,7 @@ static void add_judged(JudgedKeys *keys, Bytes key)
 {
     g_autofree char *shown = bytes_printable(key);
     if (keys->count++ == 0)
-        *keys = (JudgedKeys){1, key, report_text("%.200s", shown)};
+        *keys = (JudgedKeys){1, report_text("%.200s", shown)};
     else if (keys->count <= MOST_SHOWN + 1)
         keys->list =
             report_text("%s, %.200s", keys->list, keys->count > MOST_SHOWN ? "..." : shown);
@@ -521,12 +556,9 @@ static void report_verdicts(Checker *checker, const ScannedKeys *scanned, const 
     const JudgedKeys *unknown = &judged[VERDICT_UNKNOWN];
     unsigned count = strays->count + misspelt->count + unknown->count + judged[VERDICT_OWNED].count;
     if (strays->count > 0) {
-        g_autoptr(GString) glob = g_string_new(NULL);
-        glob_append_escaped(glob, strays->first);
-        g_autofree char *quoted = config_quote(bytes_of_string(glob));
-        const char *fix = report_text("nothing, if they are cached misses or deleted rows; "
-                                      "otherwise add globs for them, as in spare = [%s];",
-                                      quoted);
+        /* No `spare` is offered: each of these is a key that some INSERT would give. */
+        const char *fix = "nothing, if they are cached misses or deleted rows; otherwise give them "
+                          "another prefix, or see `spare` if no row can ever have such a key";
         report_add(report, FINDING(LEVEL_WARNING, subject, "stray-keys", fix),
                    "%u of %u scanned keys that fit %s have no row, and a sweep would take them: %s",
                    strays->count, count, template, strays->list);
@@ -539,12 +571,13 @@ static void report_verdicts(Checker *checker, const ScannedKeys *scanned, const 
                    "change leaves them stale: %s",
                    misspelt->count, count, template, misspelt->list);
     if (unknown->count > 0)
-        report_add(report,
-                   FINDING(LEVEL_WARNING, subject, "untraced-keys",
-                           .fix = "if they are not this mapping's, add globs for them to `spare`"),
-                   "%u of %u scanned keys that fit %s cannot be traced to a row, and a sweep would "
-                   "take them: %s",
-                   unknown->count, count, template, unknown->list);
+        report_add(
+            report,
+            FINDING(LEVEL_WARNING, subject, "untraced-keys",
+                    .fix = "if no row can ever have such a key, add globs for them to `spare`"),
+            "%u of %u scanned keys that fit %s cannot be traced to a row, and a sweep would "
+            "take them: %s",
+            unknown->count, count, template, unknown->list);
     if (count == judged[VERDICT_OWNED].count)
         report_add(report, FINDING(LEVEL_OK, subject, "scan"),
                    "each scanned key that fits %s has a row (%u tried)", template, count);

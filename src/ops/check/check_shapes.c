@@ -27,6 +27,31 @@ static bool takes_example(const Shape *shape, const CheckedMapping *checked, siz
     return shape_fits(shape, bytes_of_block(checked->examples->pdata[key]));
 }
 
+static size_t count_separators(const Pb__Shape *shape)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < shape->n_parts; i++) {
+        const Pb__Part *part = shape->parts[i];
+        for (size_t at = 0; part->kind == PB__PART__KIND__LITERAL && at < part->literal.len; at++)
+            count += strchr(":/|#{}", part->literal.data[at]) != NULL;
+    }
+    return count;
+}
+
+/* A spared key is never invalidated. So a glob is offered only if it has a part more than the
+ * mapping's own keys have, as user:*:orders does. One such as user:a* would take in some of those.
+ */
+static const char *fix_for_overlap(const CheckedMapping *checked, size_t own,
+                                   const CheckedMapping *other, size_t key)
+{
+    g_autoptr(Pb__Sweep) broad = mapping_sweep(checked->mapping, own, NULL, NULL, NULL, "");
+    g_autoptr(Pb__Sweep) narrow = mapping_sweep(other->mapping, key, NULL, NULL, NULL, "");
+    if (count_separators(narrow->key) <= count_separators(broad->key))
+        return "give the keys of one of them another prefix";
+    g_autofree char *quoted = config_quote(shape_glob(shape_of(other, key)));
+    return report_text("if no row of its own can ever have such a key, add spare = [%s];", quoted);
+}
+
 static void check_covered(Checker *checker, const CheckedMapping *checked, size_t own,
                           const CheckedMapping *other)
 {
@@ -37,12 +62,9 @@ static void check_covered(Checker *checker, const CheckedMapping *checked, size_
         if (!takes_example(broad, other, key) || takes_example(narrow, checked, own) ||
             shape_covers(narrow, broad))
             continue;
-        g_autofree char *quoted = config_quote(shape_glob(narrow));
-        const char *fix =
-            report_text("if no row of its own has such a key, add spare = [%s];", quoted);
-        if (bytes_equal(shape_glob(narrow), shape_glob(broad)))
-            fix = "give the keys of one of them another prefix";
-        report_add(checker->report, FINDING(LEVEL_WARNING, checked->subject, "overlap", fix),
+        const char *fix = fix_for_overlap(checked, own, other, key);
+        Level level = other->mapping->members != NULL ? LEVEL_WRONG : LEVEL_WARNING;
+        report_add(checker->report, FINDING(level, checked->subject, "overlap", fix),
                    "its shape %s covers %s of mapping \"%s\", so its sweeps evict those keys too",
                    shape_text(broad), shape_text(narrow), other->mapping->name);
     }
@@ -62,7 +84,8 @@ static void check_key(Checker *checker, const CheckedMapping *checked, const Map
                            "mapping's in `spare`"),
             "its shape %s fits nearly any key, so a sweep would take sessions and queues too",
             shape_text(shape));
-    for (size_t i = 0; mapping->field == NULL && i < checker->mapping_count; i++)
+    bool deletes_keys = mapping->field == NULL && mapping->members == NULL;
+    for (size_t i = 0; deletes_keys && i < checker->mapping_count; i++)
         if (checker->mappings[i].subject != checked->subject &&
             checker->mappings[i].shards->len > 0)
             check_covered(checker, checked, key, &checker->mappings[i]);

@@ -28,6 +28,7 @@ typedef struct {
     GPtrArray *tables;   /* of Table: those that were read */
     GPtrArray *shards;   /* of MappedTable: those of them that have no fault */
     GPtrArray *examples; /* of GBytes: a key for each template, a real one if there is one */
+    GPtrArray **cached;  /* for each template, of GBytes: some of its keys that are in Redis */
 } CheckedMapping;
 
 typedef struct {
@@ -46,6 +47,23 @@ typedef struct {
 /* A CheckFinding of a level, subject and code, and then perhaps .fix and .topic. */
 #define FINDING(...) ((CheckFinding){.level = __VA_ARGS__})
 
+/* ---- Asking Redis ---- */
+
+/* NULL if the node is out of reach; or, for the second, if the key does not belong there. */
+RedisConnection *connection_at(const Checker *checker, size_t node);
+RedisConnection *connection_for(const Checker *checker, size_t node, Bytes key);
+
+const char *node_subject(Checker *checker, size_t node);
+const char *acl_fix(Checker *checker, const char *rule);
+
+/* Whether the key, or its field unless that has NULL data, is on the node where it belongs. False
+ * if Redis does not say. */
+bool cache_find(Checker *checker, Bytes key, Bytes field, bool *found);
+
+/* Reports each node whose ACL denies the command on `example`, which is one of `keys`. */
+void check_allowed(Checker *checker, const CheckedMapping *checked, const char *command,
+                   const Pb__Shape *keys, Bytes example);
+
 /* ---- The steps, in order ---- */
 
 void check_mysql(Checker *checker);
@@ -59,6 +77,7 @@ void check_values(Checker *checker);
 
 void check_rows(Checker *checker, const CheckedMapping *checked);
 void check_strays(Checker *checker);
+void check_sets(Checker *checker);
 
 /* The subject that a preset's mappings share. check_presets() stands in for some findings. */
 const char *check_subject_of_preset(Report *report, const Mapping *mapping);

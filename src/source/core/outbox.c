@@ -101,7 +101,8 @@ static GHashTable *find_early_mappings(const Config *config)
     GHashTable *quarks = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < config->mappings->len; i++) {
         const Mapping *mapping = config->mappings->pdata[i];
-        if (!mapping->refresh && !mapping->primary_after_write && !bloom_is_on(mapping))
+        if (!mapping->refresh && !mapping->primary_after_write && !bloom_is_on(mapping) &&
+            mapping->members == NULL)
             g_hash_table_add(quarks, GUINT_TO_POINTER(g_quark_from_string(mapping->name)));
     }
     return quarks;

@@ -26,6 +26,8 @@ static inline bool batch_add_rendered(Batch *batch, GQuark name, const Mapping *
     Rendered rendered = mapping_render(mapping, key, table, values, text, &len);
     if (rendered != RENDERED_KEY || text->len > RECORD_KEY_LIMIT)
         return rendered == RENDERED_NONE;
+    if (mapping->members != NULL)
+        batch_mark_sets(batch, name, mapping->members);
     Folding folding = mapping_folding(mapping, key, columns);
     batch_add_spellings(batch, name, bytes_of(text->str, len), field_in(mapping, text, len),
                         folding);

@@ -84,6 +84,18 @@ static void end_reread(G_GNUC_UNUSED Target *target, const Reread *reread)
     deferrals->version++;
 }
 
+/* A large set that keeps changing is then read once at a time. */
+static bool awaits_its_turn(const GPtrArray *list, const Pb__Deferral *range)
+{
+    for (size_t i = 0; range->kind == PB__DEFERRAL__KIND__SETS && i < list->len; i++) {
+        const Deferral *other = list->pdata[i];
+        if (other->reread != NULL && other->range.kind == range->kind &&
+            g_str_equal(other->range.mapping, range->mapping))
+            return true;
+    }
+    return false;
+}
+
 void deferrals_tend(Target *target, Partition *partition,
                     bool (*is_ready)(Target *, const Pb__Deferral *))
 {
@@ -92,7 +104,7 @@ void deferrals_tend(Target *target, Partition *partition,
         Deferral *deferral = list->pdata[i];
         const Pb__Deferral *range = &deferral->range;
         if (deferral->reread != NULL || !is_due(target, deferral->due_at) ||
-            !is_ready(target, range))
+            awaits_its_turn(list, range) || !is_ready(target, range))
             continue;
         deferral->reread = rereads_add(target, partition, NULL,
                                        (RereadPlan){.kind = REREAD_DEFERRED,

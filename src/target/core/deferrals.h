@@ -1,4 +1,4 @@
-/* Ranges of a partition whose sweeps, or whose keys' other spellings, are still to be applied for
+/* Ranges of a partition whose sweeps, sets, or keys' other spellings are still to be applied for
  * one mapping. Like a pending sweep, one holds back the watermark and `wait`; unlike many, it is
  * small. It ends with a reread. */
 #pragma once

@@ -4,8 +4,12 @@
 #include "cachetail/mapping/content.h"
 #include "cachetail/mapping/mapping.h"
 #include "dead_letters.h"
+#include "deferrals.h"
 #include "probes.h"
 #include "rereads.h"
+
+/* The bytes of members that may wait for one node, for each of `most_members`: 130 kB in all. */
+#define ROOM_PER_MEMBER 13
 
 /* A record's keys for one node, or its news for one Bloom filter. It is a part of its pass. */
 typedef struct {
@@ -27,6 +31,7 @@ typedef struct {
 
 typedef struct NodeQueue {
     size_t weight[PASS_COUNT]; /* of the shares that are sent or held */
+    size_t members_weight;     /* those of members count here instead */
     size_t keys_sent;
     GQueue held;   /* of NodeShare: those that wait to be tried again */
     GQueue missed; /* of MissedRange */
@@ -40,6 +45,12 @@ static NodeQueue *queue_of(Node *node)
 }
 
 /* ---- Room ---- */
+
+static size_t *weight_of(Node *node, const RecordPass *pass)
+{
+    return pass->is_of_members ? &queue_of(node)->members_weight
+                               : &queue_of(node)->weight[pass->pass];
+}
 
 /* When the node will count as stalled unless something changes, or NEVER. */
 static int64_t stalls_at(const Target *target, Node *node)
@@ -77,6 +88,26 @@ bool deletes_have_room(const Target *target, Pass pass, int only)
     return true;
 }
 
+static bool is_full_of_members(const Target *target, Node *node)
+{
+    return queue_of(node)->members_weight >= target->config->most_members * ROOM_PER_MEMBER;
+}
+
+static bool refuses_members(const Target *target, Node *node)
+{
+    return is_full_of_members(target, node) && target->time.now >= stalls_at(target, node);
+}
+
+bool deletes_have_room_for_members(const Target *target, bool may_skip)
+{
+    for (int i = TOPOLOGY_NO_NODE; i < (int)nodes_count(target); i++) {
+        Node *node = nodes_at(target, i);
+        if (is_full_of_members(target, node) && !(may_skip && refuses_members(target, node)))
+            return false;
+    }
+    return dead_letters_have_room(target);
+}
+
 static void note_missed(Target *target, Node *node, RecordPass *pass)
 {
     Partition *partition = pass->work.partition;
@@ -99,14 +130,14 @@ static void note_missed(Target *target, Node *node, RecordPass *pass)
 
 static void end_share(Target *target, Node *node, NodeShare *share)
 {
-    queue_of(node)->weight[share->pass->pass] -= share->pass->weight;
+    *weight_of(node, share->pass) -= share->pass->weight;
     work_end_part(target, &share->pass->work);
     g_free(share->keys);
     g_free(share->error);
     g_free(share);
 }
 
-static Letter letter_for_outage(const Target *target, const Node *node, int64_t since)
+Letter deletes_letter_for_outage(const Target *target, const Node *node, int64_t since)
 {
     int64_t duration = target->time.now - MIN(since, target->time.now);
     return (Letter){.kind = LETTER_RANGE,
@@ -120,7 +151,7 @@ static Letter letter_for_outage(const Target *target, const Node *node, int64_t 
 static void give_up(Target *target, Node *node, NodeShare *share)
 {
     if (share->pass->pass != PASS_FIRST && !record_pass_is_dropped(share->pass)) {
-        Letter letter = letter_for_outage(target, node, share->failing_since);
+        Letter letter = deletes_letter_for_outage(target, node, share->failing_since);
         letter.kind = share->bloom != NULL ? LETTER_RANGE : LETTER_KEY;
         letter.error = share->error != NULL ? share->error : letter.error;
         letter.attempts = MAX(share->attempts, 1);
@@ -177,14 +208,25 @@ typedef struct {
     bool may_skip; /* a node whose queue is full */
 } Shipment;
 
+/* Whether the node is passed over. If so, it will get the record later. */
+static bool skips(Target *target, Node *node, RecordPass *pass)
+{
+    if (pass->is_of_members ? !refuses_members(target, node) : !is_full(node, pass->pass))
+        return false;
+    if (pass->pass == PASS_SETTLE)
+        note_missed(target, node, pass);
+    else if (pass->pass == PASS_REREAD)
+        deferrals_add(target, pass->work.partition, PB__DEFERRAL__KIND__SETS,
+                      pass->record->keys[0]->mapping, "", pass->offset);
+    return true;
+}
+
 /* Takes `keys`. */
 static void ship_to(Target *target, int index, const Shipment *shipment, KeyMask *keys)
 {
     Node *node = nodes_at(target, index);
     RecordPass *pass = shipment->share.pass;
-    if (shipment->may_skip && is_full(node, pass->pass)) {
-        if (pass->pass == PASS_SETTLE)
-            note_missed(target, node, pass);
+    if (shipment->may_skip && skips(target, node, pass)) {
         g_free(keys);
         return;
     }
@@ -192,7 +234,7 @@ static void ship_to(Target *target, int index, const Shipment *shipment, KeyMask
     share->keys = keys;
     share->error = NULL;
     work_add_part(&pass->work);
-    queue_of(node)->weight[pass->pass] += pass->weight;
+    *weight_of(node, pass) += pass->weight;
     send_share(target, node, share);
 }
 
@@ -380,7 +422,7 @@ static void tend_missed(Target *target, Node *node)
             reread_missed(target, missed, node->label);
         } else if (node_is_given_up(target, node) ||
                    is_due(target, missed->since + target->config->give_up_after)) {
-            Letter range = letter_for_outage(target, node, node->failing_since);
+            Letter range = deletes_letter_for_outage(target, node, node->failing_since);
             range.from = missed->pass->offset;
             range.to = missed->to;
             node->has_letters = true;
@@ -405,7 +447,7 @@ static void tend_node(Target *target, Node *node)
     }
     tend_missed(target, node);
     /* The passes that wait for it go on then. */
-    if (is_full(node, PASS_FIRST) || is_full(node, PASS_SETTLE))
+    if (is_full(node, PASS_FIRST) || is_full(node, PASS_SETTLE) || is_full_of_members(target, node))
         is_due(target, stalls_at(target, node));
 }
 

@@ -39,6 +39,7 @@ static void node_clear(void *data)
     g_free(node->queue);
     g_free(node->scans);
     g_free(node->searches);
+    g_free(node->sets);
 }
 
 void node_unref(Node *node)
@@ -110,6 +111,14 @@ int nodes_find_scope(const Target *target, NodeScope scope)
 }
 
 /* ---- Health ---- */
+
+bool nodes_are_all_up(const Target *target)
+{
+    for (size_t i = 0; i < nodes_count(target); i++)
+        if (!node_is_up(nodes_at(target, (int)i)))
+            return false;
+    return nodes_count(target) > 0 && slot_set_is_empty(&target->nodes->nowhere->units);
+}
 
 bool node_is_given_up(const Target *target, const Node *node)
 {

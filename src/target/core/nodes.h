@@ -48,6 +48,7 @@ struct Node {
     struct NodeQueue *queue;
     struct NodeScans *scans;
     struct NodeSearches *searches;
+    struct NodeSets *sets;
     struct NodeIndexes *indexes; /* gone once it is retired */
 };
 
@@ -88,6 +89,9 @@ static inline bool node_is_up(const Node *node)
 {
     return node->state == NODE_UP;
 }
+
+/* Whether every key has a node that is up. */
+bool nodes_are_all_up(const Target *target);
 
 /* Whether it has been failing for longer than retry.give_up_after. */
 bool node_is_given_up(const Target *target, const Node *node);

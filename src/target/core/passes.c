@@ -9,6 +9,7 @@
 #include "refreshes.h"
 #include "rereads.h"
 #include "searches.h"
+#include "sets.h"
 #include "source_marks.h"
 #include "sweeps.h"
 
@@ -42,7 +43,8 @@ static void set_aside(Target *target, RecordPass *pass, const char *why)
 
 static bool has_room(const Target *target, Pass pass, int only)
 {
-    return deletes_have_room(target, pass, only) && searches_have_room(target);
+    return deletes_have_room(target, pass, only) && searches_have_room(target) &&
+           sets_have_room(target);
 }
 
 /* ---- What a record asks for ---- */
@@ -51,6 +53,7 @@ static void send_keys(Target *target, RecordPass *pass)
 {
     deletes_feed_blooms(target, pass);
     g_autofree KeyMask *keys = key_mask_new_full(pass->key_count);
+    sets_take(target, pass, keys);
     refreshes_take(target, pass, keys);
     deletes_send(target, pass, keys, TOPOLOGY_NO_NODE, true);
 }
@@ -110,7 +113,7 @@ static void search(Target *target, RecordPass *pass, const Reread *reread)
         plan.node = nodes_find_scope(target, reread->plan.scope);
         plan.mapping = reread->plan.mapping;
     }
-    if (reread != NULL && reread->plan.kind == REREAD_DEFERRED) {
+    if (reread != NULL && reread->plan.kind == REREAD_DEFERRED && !pass->has_deferred_sets) {
         plan.of_spellings = reread->plan.deferred == PB__DEFERRAL__KIND__SPELLINGS;
         plan.of_wildcards = !plan.of_spellings;
     }
@@ -126,14 +129,17 @@ static void send_sweeps(Target *target, RecordPass *pass, const Reread *reread)
     if (!has_due_sweeps(pass))
         return;
     int node = reread != NULL ? nodes_find_scope(target, reread->plan.scope) : TOPOLOGY_NO_NODE;
+    bool is_for_another = false;
     if (record->recovery != NULL) {
         int meant = nodes_find_scope(
             target, (NodeScope){record->recovery->node, record->recovery->routing});
         if (node == TOPOLOGY_NO_NODE)
             node = meant;
-        else if (meant != TOPOLOGY_NO_NODE && meant != node)
-            return;
+        is_for_another = meant != TOPOLOGY_NO_NODE && meant != node;
     }
+    /* A sweep of sets deletes on every node, whichever it was meant for. */
+    if (is_for_another && !sets_are_in(target, record))
+        return;
     const char *mapping = reread != NULL ? reread->plan.mapping : NULL;
     if (pass->pass != PASS_FIRST)
         probes_acknowledge(target, pass->work.partition, NULL, pass->offset + 1);
@@ -281,6 +287,7 @@ static KeyMask *keys_of_mapping(const RecordPass *pass, const char *mapping)
 static void send_late(Target *target, RecordPass *pass, const Reread *reread)
 {
     g_autofree KeyMask *keys = key_mask_new_full(pass->key_count);
+    sets_take(target, pass, keys);
     rereads_drop_repeats(target, pass->record, keys);
     refreshes_take(target, pass, keys);
     deletes_send(target, pass, keys, TOPOLOGY_NO_NODE, false);
@@ -288,13 +295,22 @@ static void send_late(Target *target, RecordPass *pass, const Reread *reread)
     search(target, pass, reread);
 }
 
+static bool is_for_deferred_sets(const RereadPlan *plan)
+{
+    return plan->kind == REREAD_DEFERRED && plan->deferred == PB__DEFERRAL__KIND__SETS;
+}
+
 static void send_again(Target *target, RecordPass *pass, const Reread *reread)
 {
     const RereadPlan *plan = &reread->plan;
     bool is_deferred = plan->kind == REREAD_DEFERRED;
+    pass->has_deferred_sets = is_for_deferred_sets(plan);
+    g_autofree KeyMask *keys = plan->mapping != NULL ? keys_of_mapping(pass, plan->mapping)
+                                                     : key_mask_new_full(pass->key_count);
+    /* Even before `keys_from`, since they may have been deferred. */
+    if (pass->has_deferred_sets || !is_deferred)
+        sets_take(target, pass, keys);
     if (pass->offset >= plan->keys_from && !is_deferred) {
-        g_autofree KeyMask *keys = plan->mapping != NULL ? keys_of_mapping(pass, plan->mapping)
-                                                         : key_mask_new_full(pass->key_count);
         deletes_feed_blooms(target, pass);
         deletes_send(target, pass, keys, nodes_find_scope(target, plan->scope), false);
     }
@@ -346,6 +362,8 @@ static void take_reread(Target *target, Reread *reread, int64_t offset, Bytes by
 
 static bool reread_has_room(const Target *target, const Reread *reread)
 {
+    if (is_for_deferred_sets(&reread->plan) && !sets_have_room_for_deferred(target))
+        return false;
     return reread->plan.kind == REREAD_POSITIONS ||
            has_room(target, PASS_REREAD, nodes_find_scope(target, reread->plan.scope));
 }

@@ -228,6 +228,9 @@ static bool check_deferrals(Proof *proof, const Pb__Progress *progress, int64_t 
         hold_back(proof, deferral->mapping);
         if (deferral->kind == PB__DEFERRAL__KIND__SWEEPS)
             note_pending(proof, "a sweep of \"%s\" is still running", deferral->mapping);
+        else if (deferral->kind == PB__DEFERRAL__KIND__SETS)
+            note_pending(proof, "sets of \"%s\" are still being read, which `sweep_rate` paces",
+                         deferral->mapping);
         else
             note_pending(proof, "changes of \"%s\" wait for its index (see `cachetail status`)",
                          deferral->mapping);

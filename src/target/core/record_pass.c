@@ -37,6 +37,16 @@ RecordPass *record_pass_new(Partition *partition, Work *parent, Pass pass, int64
     return self;
 }
 
+RecordPass *record_pass_of_batch(Work *parent, const RecordPass *origin, const Batch *keys)
+{
+    g_autoptr(GBytes) packed = batch_pack(keys);
+    RecordPass *pass = record_pass_new(
+        parent->partition, parent, origin->pass == PASS_FIRST ? PASS_FIRST : PASS_REREAD,
+        origin->offset, record_unpack(bytes_of_block(packed), NULL), g_bytes_get_size(packed));
+    pass->has_deferred_sets = origin->has_deferred_sets;
+    return pass;
+}
+
 void record_pass_hold(RecordPass *pass)
 {
     pass->hold.offset = pass->offset;
@@ -49,6 +59,18 @@ static void failure_clear(void *data)
     Failure *failure = data;
     g_free(failure->letter);
     g_free(failure->keys);
+}
+
+/* Each of a record's many sets may fail alike. */
+static bool has_range(const RecordPass *pass, const Letter *range)
+{
+    for (size_t i = 0; pass->failures != NULL && i < pass->failures->len; i++) {
+        const Letter *other = g_array_index(pass->failures, Failure, i).letter;
+        if (other->kind == LETTER_RANGE && other->from == range->from && other->to == range->to &&
+            g_str_equal(other->node, range->node) && g_str_equal(other->mapping, range->mapping))
+            return true;
+    }
+    return false;
 }
 
 void record_pass_fail(Target *target, RecordPass *pass, Letter letter, KeyMask *keys)
@@ -69,5 +91,8 @@ void record_pass_fail(Target *target, RecordPass *pass, Letter letter, KeyMask *
         g_array_set_clear_func(pass->failures, failure_clear);
     }
     Failure failure = {letter_copy(&letter), keys};
-    g_array_append_val(pass->failures, failure);
+    if (letter.kind == LETTER_RANGE && has_range(pass, failure.letter))
+        failure_clear(&failure);
+    else
+        g_array_append_val(pass->failures, failure);
 }

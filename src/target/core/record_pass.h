@@ -17,15 +17,21 @@ typedef struct RecordPass {
     int64_t offset;
     Pb__Record *record; /* NULL for a malformed one, and for a range that a node has missed */
     size_t key_count;
-    size_t weight;         /* about the bytes of memory that it takes */
-    bool has_skipped_node; /* which will get the record from a reread */
-    GArray *failures;      /* of Failure, or NULL */
+    size_t weight;          /* about the bytes of memory that it takes */
+    bool has_skipped_node;  /* which will get the record from a reread */
+    bool has_deferred_sets; /* it is a reread for those */
+    bool is_of_members;     /* its keys are those that a set has named */
+    GArray *failures;       /* of Failure, or NULL */
     UnfinishedRecord hold;
 } RecordPass;
 
 /* Takes the record, which had `size` bytes when packed. `parent` may be NULL. */
 RecordPass *record_pass_new(Partition *partition, Work *parent, Pass pass, int64_t offset,
                             Pb__Record *record, size_t size);
+
+/* For keys that were found for `origin`, which become a record of their own. It clears no dead
+ * letter, since it may not go to every node that has the key. */
+RecordPass *record_pass_of_batch(Work *parent, const RecordPass *origin, const Batch *keys);
 
 /* Until it is over, its pass's offset stays behind it. */
 void record_pass_hold(RecordPass *pass);

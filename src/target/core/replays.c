@@ -132,6 +132,12 @@ static bool is_range_of_node(const Letter *letter)
     return letter->kind == LETTER_RANGE && letter->mapping[0] == '\0';
 }
 
+/* It has no key that could be tried. */
+static bool is_range_of_sets(const Letter *letter)
+{
+    return letter->kind == LETTER_RANGE && letter->mapping[0] != '\0' && letter->key.len == 0;
+}
+
 static bool has_passed(const Target *target, const Letter *letter, Outcome outcome, const Job *job)
 {
     if (outcome == OUTCOME_DONE)
@@ -189,6 +195,8 @@ static void begin_round(Target *target)
     g_autofree Trials **trials = g_new0(Trials *, count);
     for (size_t place = 0; place < replays->letters->len; place++) {
         Letter *letter = replays->letters->pdata[place];
+        if (is_range_of_sets(letter))
+            continue;
         int node = is_range_of_node(letter) ? nodes_find(target, letter->node)
                                             : topology_route(nodes_topology(target), letter->key);
         /* The range of a node that has left needs no trial: it goes to those that have its keys. */

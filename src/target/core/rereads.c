@@ -105,6 +105,8 @@ void rereads_drop_repeats(Target *target, const Pb__Record *record, KeyMask *key
         key_set_reset(met);
     RecordKeys each = {.record = record};
     for (size_t place = 0; record_next_key(&each); place++) {
+        if (!key_mask_has(keys, place))
+            continue;
         size_t count = met->count;
         key_set_add_member(met, &(KeyMember){each.key, each.field, each.field.data != NULL});
         if (met->count == count)

@@ -10,6 +10,9 @@
  * keys are then listed again on the node that it is leaving for, and the scan closes once more.
  * Keys are always deleted through the node itself, which redirects.
  *
+ * Sets are listed as hashes are. The keys that they name are deleted on whichever nodes have them.
+ * If one of those is down, the scan does not count for that mapping, and the next waits for it.
+ *
  * A node has one scan at a time, until sweep_rate slows that down. It then keeps only the mappings
  * that have many keys, and another scan may begin for the rest. */
 #include "scan.h"
@@ -46,11 +49,12 @@ typedef enum {
     SCAN_ABANDONED,
 } ScanPhase;
 
-/* A key or field to delete, or a hash whose fields are to be listed. It points into a page or a
+/* A key or field to delete, or a hash or set that is to be listed. It points into a page or a
  * shape. */
 typedef struct {
     PendingSweep *sweep; /* NULL for a guard */
     Invalidation item;
+    int copy; /* of a member, where every node has every key: the index of the one that is meant */
 } ScanMatch;
 
 typedef struct {
@@ -73,6 +77,7 @@ typedef struct {
     ClusterHolding holding;
     GPtrArray *sweeps;
     GHashTable *lanes;   /* from the SweepLanes that it serves to how many keys it has found */
+    GHashTable *stalled; /* those of them with members on a node that was down */
     SweepFinder *finder; /* of those whose keys have to be listed */
     GString *pattern;    /* for them all; empty if there are none */
     bool has_guards;
@@ -99,8 +104,9 @@ typedef struct NodeScans {
     /* The queue's version and the routing with which it last needed no scan */
     uint64_t idle_version;
     uint64_t idle_routing;
-    int64_t due_at;    /* for the next to begin */
-    int64_t rested_at; /* when the scans so far will have been paid for */
+    GHashTable *stalled; /* the SweepLanes that wait until every node is up; or NULL */
+    int64_t due_at;      /* for the next to begin */
+    int64_t rested_at;   /* when the scans so far will have been paid for */
     Backoff backoff;
     char problem[LONGEST_PROBLEM * 2];
 } NodeScans;
@@ -183,7 +189,8 @@ static bool takes(Scan *scan, const PendingSweep *sweep, Bytes key)
     if (!serves(scan, sweep) || !key_owner_owns(sweep->keys, key))
         return false;
     const char *text = sweep->keys->sweep->former_ring;
-    if (text[0] == '\0')
+    /* A key may have stayed where it was while its set has not, and the other way round. */
+    if (text[0] == '\0' || sweep->keys->members != NULL)
         return true;
     void *ring = NULL;
     if (!g_hash_table_lookup_extended(scan->former_rings, text, NULL, &ring))
@@ -194,7 +201,7 @@ static bool takes(Scan *scan, const PendingSweep *sweep, Bytes key)
 
 static void add_match(GArray *matches, PendingSweep *sweep, Invalidation item)
 {
-    ScanMatch match = {sweep, item};
+    ScanMatch match = {sweep, item, 0};
     g_array_append_val(matches, match);
 }
 
@@ -209,7 +216,10 @@ static void match_hash(Scan *scan, PendingSweep *sweep, Bytes hash)
 
 static void doom_key(void *scan, PendingSweep *sweep, Bytes key)
 {
-    add_match(((Scan *)scan)->doomed, sweep, (Invalidation){.key = key, .alone = true});
+    if (sweep->keys->members != NULL)
+        add_match(((Scan *)scan)->hashes, sweep, (Invalidation){.key = key});
+    else
+        add_match(((Scan *)scan)->doomed, sweep, (Invalidation){.key = key, .alone = true});
 }
 
 static void match_key(Scan *scan, Bytes key)
@@ -225,9 +235,15 @@ static void match_key(Scan *scan, Bytes key)
             match_hash(scan, sweep, key);
         } else if (!row_checks_add(scan->checks, sweep, key)) {
             doom_key(scan, sweep, key);
-            return;
+            if (sweep->keys->members == NULL)
+                return;
         }
     }
+}
+
+static bool deletes_whole_keys(const KeyOwner *keys)
+{
+    return keys->field == NULL && keys->members == NULL;
 }
 
 static void match_guard(Scan *scan, Bytes guard)
@@ -237,7 +253,7 @@ static void match_guard(Scan *scan, Bytes guard)
         const GPtrArray *candidates = sweep_finder_find(scan->finder, keys[i]);
         for (size_t j = 0; j < candidates->len; j++) {
             const PendingSweep *sweep = candidates->pdata[j];
-            if (sweep->keys->field != NULL || !takes(scan, sweep, keys[i]))
+            if (!deletes_whole_keys(sweep->keys) || !takes(scan, sweep, keys[i]))
                 continue;
             note_found(scan, sweep, 1);
             add_match(scan->doomed, NULL, (Invalidation){.key = guard, .alone = true});
@@ -260,7 +276,7 @@ static void plan_pattern(Scan *scan)
         last = sweep->keys;
         Bytes prefix = shape_prefix(last->key);
         sweep_finder_add(scan->finder, sweep);
-        scan->has_guards |= last->field == NULL;
+        scan->has_guards |= deletes_whole_keys(last);
         size_t shared = count++ == 0 ? prefix.len : 0;
         while (shared < MIN(common.len, prefix.len) && common.data[shared] == prefix.data[shared])
             shared++;
@@ -290,7 +306,8 @@ static void begin_listing(Target *target, Scan *scan, int leaving_slot)
         if (sweep->keys->field != NULL)
             match_hash(scan, sweep, key);
         else
-            add_match(scan->doomed, sweep, (Invalidation){.key = key});
+            add_match(sweep->keys->members != NULL ? scan->hashes : scan->doomed, sweep,
+                      (Invalidation){.key = key});
     }
     scan->phase = scan->has_guards         ? SCAN_GUARDS
                   : scan->pattern->len > 0 ? SCAN_KEYS
@@ -299,12 +316,26 @@ static void begin_listing(Target *target, Scan *scan, int leaving_slot)
 
 /* ---- Its end ---- */
 
+static void set_stalled_aside(Scan *scan)
+{
+    NodeScans *scans = scan->node->scans;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, scan->stalled);
+    for (void *lane; g_hash_table_iter_next(&each, &lane, NULL);) {
+        if (scans->stalled == NULL)
+            scans->stalled = g_hash_table_new(NULL, NULL);
+        g_hash_table_add(scans->stalled, lane);
+        g_hash_table_remove(scan->lanes, lane);
+    }
+}
+
 static void finish_scan(Target *target, Work *work)
 {
     Scan *scan = (Scan *)work;
     NodeScans *scans = scan->node->scans;
     if (g_queue_remove(&scans->running, scan)) {
         int64_t now = target->time.now;
+        set_stalled_aside(scan);
         if (scan->phase == SCAN_COMPLETE)
             sweep_queue_end_scan(scan->common->queue, &scan->whole, scan->lanes, scan->number);
         scans->rested_at =
@@ -318,6 +349,7 @@ static void finish_scan(Target *target, Work *work)
     g_hash_table_unref(scan->former_rings);
     g_clear_pointer(&scan->sweeps, g_ptr_array_unref);
     g_hash_table_unref(scan->lanes);
+    g_hash_table_unref(scan->stalled);
     sweep_finder_free(scan->finder);
     g_string_free(scan->pattern, true);
     g_free(scan->page);
@@ -345,6 +377,7 @@ void scans_abandon(Target *target, Node *node)
         return;
     for (Scan *scan; (scan = g_queue_pop_head(&node->scans->running)) != NULL;)
         end_scan(target, scan, SCAN_ABANDONED);
+    g_clear_pointer(&node->scans->stalled, g_hash_table_unref);
     *node->scans = (NodeScans){0};
 }
 
@@ -356,35 +389,46 @@ static Scan *take_back(Target *target, const Job *job)
     if ((job->kind == JOB_LIST || job->kind == JOB_CHECK_ROWS) && job->error == NULL)
         scan->busy += target->time.now - scan->sent_at;
     scan->sent_at = NEVER;
-    if (scan->identity != NULL && job->identity != NULL &&
+    if (scan->identity != NULL && job->identity != NULL && job->node == scan->node &&
         !g_str_equal(scan->identity, job->identity))
         end_scan(target, scan, SCAN_ABANDONED);
     work_end_part(target, &scan->work);
     return is_over(scan) ? NULL : scan;
 }
 
-static void run_job(Target *target, Scan *scan, Job *job)
+static void run_job_on(Target *target, Scan *scan, Node *node, Job *job)
 {
     work_add_part(&scan->work);
     scan->sent_at = target->time.now;
     if (job->kind == JOB_CHECK_ROWS)
         actions_run(target, job);
     else
-        nodes_run(target, scan->node, job);
+        nodes_run(target, node, job);
+}
+
+static void run_job(Target *target, Scan *scan, Job *job)
+{
+    run_job_on(target, scan, scan->node, job);
 }
 
 /* ---- Opening and closing ---- */
 
-/* The SweepLanes that the node's scans serve, as keys. */
+static void add_lanes(GHashTable *all, GHashTable *some)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, some);
+    for (void *lane; g_hash_table_iter_next(&each, &lane, NULL);)
+        g_hash_table_add(all, lane);
+}
+
+/* The SweepLanes that the node's scans serve or that have stalled, as keys. */
 static GHashTable *find_busy_lanes(const Node *node)
 {
     GHashTable *busy = g_hash_table_new(NULL, NULL);
-    for (const GList *link = node->scans->running.head; link != NULL; link = link->next) {
-        GHashTableIter each;
-        g_hash_table_iter_init(&each, ((Scan *)link->data)->lanes);
-        for (void *lane; g_hash_table_iter_next(&each, &lane, NULL);)
-            g_hash_table_add(busy, lane);
-    }
+    for (const GList *link = node->scans->running.head; link != NULL; link = link->next)
+        add_lanes(busy, ((Scan *)link->data)->lanes);
+    if (node->scans->stalled != NULL)
+        add_lanes(busy, node->scans->stalled);
     return busy;
 }
 
@@ -468,7 +512,27 @@ static void end_hash(Scan *scan)
     scan->field_cursor = 0;
 }
 
-static void take_fields(Scan *scan, ListJob *job)
+/* Replaces the page of members with one of the keys that go. */
+static void doom_members(const Target *target, Scan *scan, const ScanMatch *set)
+{
+    g_autoptr(GStringChunk) texts = g_string_chunk_new(4096);
+    g_autoptr(GString) key = g_string_new(NULL);
+    g_autofree ScanPage *members = scan->field_page;
+    size_t count = 0;
+    for (size_t i = 0; i < members->count; i++)
+        if (member_owner_spell(set->sweep->keys->members, set->item.key, members->names[i], key))
+            members->names[count++] =
+                bytes_of(g_string_chunk_insert_len(texts, key->str, (gssize)key->len), key->len);
+    scan->field_page = scan_page_new(members->names, count);
+    int copies = topology_divides_keys(nodes_topology(target)) ? 1 : (int)nodes_count(target);
+    for (int copy = 0; copy < copies; copy++)
+        for (size_t i = 0; i < count; i++)
+            g_array_append_vals(scan->doomed,
+                                &(ScanMatch){set->sweep, {.key = scan->field_page->names[i]}, copy},
+                                1);
+}
+
+static void take_fields(const Target *target, Scan *scan, ListJob *job)
 {
     ScanMatch hash = *last_of(scan->hashes);
     g_free(scan->field_page);
@@ -476,10 +540,12 @@ static void take_fields(Scan *scan, ListJob *job)
     hash.sweep->scanned += page->count;
     if (serves(scan, hash.sweep))
         note_found(scan, hash.sweep, page->count);
-    for (size_t i = 0; i < page->count; i++)
+    for (size_t i = 0; hash.sweep->keys->field != NULL && i < page->count; i++)
         if (shape_fits(hash.sweep->keys->field, page->names[i]))
             add_match(scan->doomed, hash.sweep,
                       (Invalidation){.key = hash.item.key, .field = page->names[i]});
+    if (hash.sweep->keys->members != NULL)
+        doom_members(target, scan, &hash);
     scan->field_cursor = job->scan.cursor;
     if (scan->field_cursor == 0)
         end_hash(scan);
@@ -521,14 +587,14 @@ static void give_up_leaving_slot(Scan *scan)
 
 static void take_listing(Target *target, Scan *scan, ListJob *job)
 {
-    bool of_hash = job->scan.hash.data != NULL;
+    bool of_hash = job->scan.of.data != NULL;
     bool is_other_importer = scan->leaving_slot != NO_SLOT && scan->importer_session != 0 &&
                              scan->importer_session != job->importer_session;
     if (job->job.error == NULL && !is_other_importer) {
         note_success(scan);
         scan->importer_session = job->importer_session;
         if (of_hash)
-            take_fields(scan, job);
+            take_fields(target, scan, job);
         else
             take_keys(target, scan, job);
     } else if (of_hash && job->refusal != NULL && passes_over_hash(target, scan, job->refusal)) {
@@ -556,8 +622,11 @@ static void list(Target *target, Scan *scan)
     job->leaving_slot = scan->leaving_slot;
     if (scan->hashes->len > 0) {
         const ScanMatch *hash = last_of(scan->hashes);
-        job->scan =
-            (RedisScan){hash->item.key, shape_glob(hash->sweep->keys->field), scan->field_cursor};
+        job->scan = (RedisScan){.of = hash->item.key, .cursor = scan->field_cursor};
+        if (hash->sweep->keys->members != NULL)
+            job->scan.kind = SCAN_OF_SET;
+        else
+            job->scan.pattern = shape_glob(hash->sweep->keys->field);
     } else {
         job->scan.pattern = scan->phase == SCAN_GUARDS ? bytes_of_text(GUARD_PREFIX "*")
                                                        : bytes_of_string(scan->pattern);
@@ -591,6 +660,11 @@ static void check_rows(Target *target, Scan *scan)
 
 /* ---- Deleting ---- */
 
+static bool is_member(const ScanMatch *match)
+{
+    return match->sweep != NULL && match->sweep->keys->members != NULL;
+}
+
 /* The keys become a record of their own, which fails as a whole. Past the cap on letters, the range
  * that stands for them has the records of the sweep. */
 static void file_refused(Target *target, Scan *scan, const PendingSweep *sweep, Batch *keys,
@@ -621,7 +695,8 @@ static size_t take_outcomes(Target *target, Scan *scan, RemoveJob *job, const Sc
     size_t end = first;
     for (; end < job->count && matches[end].sweep == sweep; end++) {
         const Invalidation *item = &job->items[end];
-        if (item->outcome == OUTCOME_RETRY) {
+        bool has_moved = item->outcome == OUTCOME_MOVED || job->job.node->state == NODE_RETIRED;
+        if (item->outcome == OUTCOME_RETRY || (has_moved && is_member(&matches[end]))) {
             g_array_append_val(scan->doomed, matches[end]);
         } else if (item->outcome == OUTCOME_MOVED) {
             slot_set_put(&scan->eluded, slot_of(item->key), true);
@@ -660,7 +735,8 @@ static void finish_removal(Target *target, Job *base)
         for (size_t first = 0; first < job->count;)
             first = take_outcomes(target, scan, job, matches, first);
         if (scan->doomed->len > rest)
-            retry_later(target, scan, base->error);
+            retry_later(target, scan,
+                        base->error != NULL ? base->error : "a node has been replaced");
         else
             note_success(scan);
     }
@@ -699,11 +775,51 @@ static void pace(Target *target, Scan *scan, size_t count)
         let_go_of_the_few(scan);
 }
 
+static Node *node_for(const Target *target, const Scan *scan, const ScanMatch *match)
+{
+    if (!is_member(match))
+        return scan->node;
+    const Topology *topology = nodes_topology(target);
+    return nodes_at(target, topology_divides_keys(topology)
+                                ? topology_route(topology, match->item.key)
+                                : match->copy);
+}
+
+/* Brings up to `most` of the doomed that are for this node to the end, and counts them. */
+static size_t gather_for(const Target *target, Scan *scan, const Node *node, size_t most)
+{
+    ScanMatch *doomed = (ScanMatch *)scan->doomed->data;
+    size_t first = scan->doomed->len;
+    for (size_t i = first; i-- > 0 && scan->doomed->len - first < most;) {
+        if (node_for(target, scan, &doomed[i]) != node)
+            continue;
+        ScanMatch match = doomed[i];
+        doomed[i] = doomed[--first];
+        doomed[first] = match;
+    }
+    return scan->doomed->len - first;
+}
+
+static void pass_over_members(Scan *scan, size_t count)
+{
+    for (; count > 0; count--) {
+        g_hash_table_add(scan->stalled, last_of(scan->doomed)->sweep->lane);
+        g_array_set_size(scan->doomed, scan->doomed->len - 1);
+    }
+}
+
 /* Sends the last of the doomed, which stay there until the job is back. */
 static void remove_batch(Target *target, Scan *scan)
 {
     int64_t rate = target->config->sweep_rate;
-    size_t count = MIN(scan->doomed->len, CLAMP(rate / BATCHES_PER_SECOND, 1, LARGEST_BATCH));
+    Node *node = node_for(target, scan, last_of(scan->doomed));
+    size_t count =
+        gather_for(target, scan, node, CLAMP(rate / BATCHES_PER_SECOND, 1, LARGEST_BATCH));
+    if (!node_is_up(node)) {
+        pass_over_members(scan, count);
+        wake_at(target, target->time.now);
+        return;
+    }
     if (!scan->is_paced)
         pace(target, scan, count);
     scan->is_paced = !is_due(target, scan->due_at);
@@ -716,7 +832,7 @@ static void remove_batch(Target *target, Scan *scan)
         job->items[i] = g_array_index(scan->doomed, ScanMatch, scan->doomed->len - count + i).item;
         job->items[i].outcome = OUTCOME_RETRY;
     }
-    run_job(target, scan, &job->job);
+    run_job_on(target, scan, node, &job->job);
 }
 
 /* ---- The next step ---- */
@@ -762,6 +878,7 @@ static Scan *scan_new(Target *target, ScanCommon *common, Node *node)
                    .began_at = target->time.now,
                    .own_pace = target->time.now,
                    .lanes = g_hash_table_new(NULL, NULL),
+                   .stalled = g_hash_table_new(NULL, NULL),
                    .finder = sweep_finder_new(target->filings),
                    .pattern = g_string_new(NULL),
                    .former_rings = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
@@ -795,6 +912,10 @@ void scans_tend(Target *target, ScanCommon *common, Node *node)
     if (node->scans == NULL)
         node->scans = g_new0(NodeScans, 1);
     NodeScans *scans = node->scans;
+    if (scans->stalled != NULL && nodes_are_all_up(target)) {
+        g_clear_pointer(&scans->stalled, g_hash_table_unref);
+        scans->idle_version = 0;
+    }
     bool may_work = !common->is_paused && node_is_up(node) && dead_letters_have_room(target);
     for (const GList *link = scans->running.head; may_work && link != NULL; link = link->next) {
         Scan *scan = link->data;

@@ -6,6 +6,7 @@
 #include "indexes.h"
 #include "probes.h"
 #include "refreshes.h"
+#include "sets.h"
 
 /* A change with more keys than this on a node is a sweep, and so is paced. */
 #define MOST_FOUND 10000
@@ -165,6 +166,8 @@ static bool is_in_scope(const Target *target, int only, int index)
 
 static bool is_ready(Target *target, const Pb__Deferral *deferral)
 {
+    if (deferral->kind == PB__DEFERRAL__KIND__SETS)
+        return true;
     int only = nodes_find(target, deferral->node);
     for (int i = TOPOLOGY_NO_NODE; i < (int)nodes_count(target); i++)
         if (is_in_scope(target, only, i) && !is_ready_on(target, nodes_at(target, i), deferral))
@@ -178,6 +181,7 @@ typedef struct {
     Batch *batch;
     GQuark mapping;
     Bytes field;
+    const Pb__Members *members; /* or NULL */
 } FoundKeys;
 
 static void add_found(void *data, Bytes key)
@@ -186,6 +190,7 @@ static void add_found(void *data, Bytes key)
     if (found->batch == NULL)
         found->batch = batch_new();
     batch_add_key(found->batch, found->mapping, key, found->field);
+    batch_mark_sets(found->batch, found->mapping, found->members);
 }
 
 static bool concerns(const RecordSearch *search, const char *mapping)
@@ -199,6 +204,7 @@ static bool find_wildcard(const Node *node, const WildcardChange *change, FoundK
     const KeyIndex *index = indexes_get(node, change->template);
     found->mapping = g_quark_from_string(change->keys->sweep->mapping);
     found->field = change->keys->field != NULL ? shape_prefix(change->keys->field) : NO_FIELD;
+    found->members = change->keys->sweep->members;
     return index == NULL || key_index_find(index, change->keys, MOST_FOUND, add_found, found);
 }
 
@@ -212,24 +218,19 @@ static void find_spellings(const RecordSearch *search, const KeyIndex *index, Fo
     for (RecordKeys keys = {.record = record}; record_next_key(&keys);) {
         Folding folding = record->keys[keys.group]->folding;
         found->field = keys.field;
+        found->members = record->keys[keys.group]->members;
         if (folding != 0 && g_str_equal(keys.mapping, mapping))
             key_index_find_spellings(index, keys.key, folding, add_found, found);
     }
 }
 
-/* The keys become a record of their own. It clears no dead letter, since it may not go to every
- * node that has the key. */
 static void delete_found(Target *target, NodeSearch *search, const Batch *keys)
 {
-    const RecordPass *origin = record_of(search)->pass;
-    g_autoptr(GBytes) packed = batch_pack(keys);
-    RecordPass *pass =
-        record_pass_new(search->work.partition, &search->work,
-                        origin->pass == PASS_FIRST ? PASS_FIRST : PASS_REREAD, origin->offset,
-                        record_unpack(bytes_of_block(packed), NULL), g_bytes_get_size(packed));
+    RecordPass *pass = record_pass_of_batch(&search->work, record_of(search)->pass, keys);
     search->weight += pass->weight;
     search->node->searches->weight += pass->weight;
     g_autofree KeyMask *all = key_mask_new_full(pass->key_count);
+    sets_take(target, pass, all);
     refreshes_take(target, pass, all); /* one may be the row's new spelling */
     deletes_send(target, pass, all, nodes_find(target, label_for_later(target, search->node)),
                  false);
@@ -394,6 +395,9 @@ bool searches_begin(Target *target, RecordPass *pass, SearchPlan plan, GError **
     plan.of_wildcards &= record->n_sweeps > 0 && partition->number == 0;
     if (!plan.of_spellings && !plan.of_wildcards)
         return true;
+    /* A node's keys may be named by sets on any other. */
+    if (sets_are_in(target, record))
+        plan.node = TOPOLOGY_NO_NODE;
     RecordSearch *search = g_new(RecordSearch, 1);
     *search = (RecordSearch){.pass = pass,
                              .plan = plan,

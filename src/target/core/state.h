@@ -7,6 +7,7 @@
  * replays.c      replays dead letters
  * searches.c     turns changes into exact deletes, by the indexes
  * indexes.c      keeps those whole; key_index.c holds one
+ * sets.c         turns sets into deletes of the keys that they name
  * refreshes.c    has keys refreshed, and deletes those that were not
  * deletes.c      sends keys to their nodes, retries, and gives up
  * probes.c       checks and advances the watermarks; watermark.c judges what it finds
@@ -16,7 +17,7 @@
  * sweeps.c       keeps the pending sweeps, in sweep_queue.c, and obeys the operator
  * scan.c         scans one node for them; sweep_finder.c says which a key may be for
  * row_checks.c   asks MySQL about the keys that a cascade's sweep has found
- * deferrals.c    the ranges of the journal that wait for an index
+ * deferrals.c    the ranges of the journal that wait for an index, or have large sets
  * recoveries.c   calls for a sweep where records or deletes are lost
  * rereads.c      the ranges of the journal that are to be read again
  * record_pass.c  one pass over one record
@@ -66,6 +67,7 @@ struct Target {
     bool *left_out;        /* replicas.c: for each MySQL replica */
     bool *logged_as_left_out;
     struct Indexes *indexes;
+    struct Sets *sets;
     struct Refreshes *refreshes;
     struct Replays *replays;
     struct RecordPass *unripe; /* passes.c: read for the settle pass, and waiting for its gate */

@@ -518,8 +518,9 @@ int64_t sweep_queue_lowest_offset(const SweepQueue *queue, const SlotSet *units)
         ask_lanes(queue, units);
     for (size_t i = 0; i < queue->sweeps->len; i++) {
         const PendingSweep *sweep = sweep_at(queue, i);
-        /* A round that has ended on all units is no longer in the queue. */
-        uint64_t had = units != NULL ? scan_had(sweep, units) : 0;
+        /* A round that has ended on all units is no longer in the queue. Sets on any unit may name
+         * keys on these. */
+        uint64_t had = units != NULL && sweep->keys->members == NULL ? scan_had(sweep, units) : 0;
         if (had < sweep->first.scan)
             lowest = MIN(lowest, sweep->first.settle_offset);
         if (had < sweep->later.scan)

@@ -39,7 +39,12 @@ static bool add_request(Target *target, Pb__PendingSweep request, GError **error
     g_autoptr(KeyOwner) keys = key_owner_new(request.sweep, target->config->mappings, error);
     if (keys == NULL)
         return false;
-    if (request.id == 0 || !nodes_keys_move(target) || request.slots.len != sizeof(SlotSet)) {
+    /* A node's keys may be named by sets on any other. */
+    if (keys->members != NULL) {
+        request.node = "";
+        request.slots.len = 0;
+    } else if (request.id == 0 || !nodes_keys_move(target) ||
+               request.slots.len != sizeof(SlotSet)) {
         bool is_unknown = request.id != 0 && nodes_keys_move(target);
         int node = is_unknown ? TOPOLOGY_NO_NODE : nodes_find(target, request.node);
         request.slots = (ProtobufCBinaryData){node != TOPOLOGY_NO_NODE ? sizeof(SlotSet) : 0,

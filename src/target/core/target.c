@@ -13,6 +13,7 @@
 #include "rereads.h"
 #include "scan.h"
 #include "searches.h"
+#include "sets.h"
 #include "sweeps.h"
 
 Target *target_new(const Config *config, const char *journal_id, unsigned partitions, uint32_t seed)
@@ -37,6 +38,7 @@ Target *target_new(const Config *config, const char *journal_id, unsigned partit
     rereads_start(target);
     recoveries_start(target);
     indexes_start(target);
+    sets_start(target);
     refreshes_start(target);
     replays_start(target);
     return target;
@@ -47,6 +49,7 @@ void target_free(Target *target)
     g_assert(target_has_stopped(target));
     replays_free(target);
     refreshes_free(target);
+    sets_free(target);
     indexes_free(target);
     recoveries_free(target);
     rereads_free(target);
@@ -72,8 +75,10 @@ static void adopt_topology(Target *target, Topology *topology)
     for (size_t i = 0; i < retired->len; i++) {
         scans_abandon(target, retired->pdata[i]);
         searches_abandon(target, retired->pdata[i]);
+        sets_move_on(target, retired->pdata[i]);
         deletes_move_on(target, retired->pdata[i]);
     }
+    sets_move_on(target, nodes_at(target, TOPOLOGY_NO_NODE));
     deletes_move_on(target, nodes_at(target, TOPOLOGY_NO_NODE));
 }
 
@@ -146,6 +151,7 @@ static void tend_all(Target *target)
         late_passes_tend(target, each);
     refreshes_tend(target);
     searches_tend(target);
+    sets_tend(target);
     indexes_tend(target);
     sweeps_tend(target);
     for (Partition *each = NULL; partition_next(target, &each);)

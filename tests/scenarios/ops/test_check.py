@@ -35,7 +35,7 @@ def test_a_sound_setup_passes_and_nothing_is_written(mysql, redis, cachetail):
 
     assert "user:2; 1 of 3 sampled keys exist in Redis" in output
     assert "1 of 2 scanned keys that fit user:{id} have no row" in output
-    assert 'spare = ["user:9"]' in output
+    assert "spare = " not in output, "it would leave user:9 stale after an INSERT"
     assert ("GTIDs are off" in output) != mysql.gtids
     assert (mysql.position(), redis.client.info()["rdb_changes_since_last_save"]) == before
     assert not cachetail.state_dir.exists()
@@ -197,6 +197,77 @@ def test_the_acl_must_allow_what_writes_values(mysql, redis, cachetail):
     fixes = [f["fix"] for f in cachetail.json("check", status=2)["findings"] if f["code"] == "acl"]
 
     assert fixes == ["ACL SETUSER default +evalsha", "ACL SETUSER default +hset"]
+
+
+def test_no_spare_is_offered_that_takes_in_the_keys_of_rows(mysql, cachetail):
+    mysql.sql(*USERS)
+    cachetail.configure(mapping("users", "user:{email}"), mapping("users", "user:a{id}", "a"))
+
+    (overlap,) = found(cachetail.json("check"), "overlap")
+
+    assert "another prefix" in overlap and "spare" not in overlap
+
+
+@pytest.mark.parametrize(
+    ("key", "member", "prefix"),
+    [
+        ("conj:users:id={id}", "q:0cc175b9", ""),
+        ("app_cache_tag:user.{id}:entries", "86f7e437:profile", "app_cache_"),
+        ("apptag:user.{id}:{*}", "86f7e437:profile", "app"),
+        ("zc:ti:USER_{id}", "BLOCK_7", "zc:k:"),
+    ],
+)
+def test_a_set_that_names_keys_needs_members(mysql, redis, cachetail, key, member, prefix):
+    mysql.sql(*USERS)
+    name = key.replace("{id}", "2").replace("{*}", "entries")
+    redis.client.zadd(name, {member: -1}) if "tag" in key else redis.client.sadd(name, member)
+    redis.plant(prefix + member)
+
+    report = cachetail.configure(mapping("users", key)).json("check", status=2)
+
+    (finding,) = (finding for finding in report["findings"] if finding["code"] == "tag-set")
+    assert name in finding["message"] and member not in str(report)
+    text = cachetail.config_file.read_text()
+    line = finding["fix"].removeprefix("add ")
+    cachetail.config_file.write_text(text.replace("key = ", f"{line} key = "))
+    assert says(cachetail.json("check"), "members", "1 of 1", "1 of those", level="ok")
+
+
+def test_a_cached_set_of_ids_may_be_deleted(mysql, redis, cachetail):
+    mysql.sql(*USERS)
+    redis.plant("user:2")
+    redis.client.sadd("user:1:friends", "2", "3")
+
+    cachetail.configure(BY_ID, mapping("users", "user:{id}:friends", "friends")).run("check")
+
+
+def test_what_would_keep_members_from_working(mysql, redis, cachetail):
+    mysql.sql(*USERS)
+    redis.plant("app:page:1", "text:1")
+    redis.client.sadd("app:tag:1", "page:1")
+    redis.client.config_set("maxmemory-policy", "allkeys-lru")
+    sets = mapping("users", "app:tag:{id}", "sets", members="{*}")
+    cachetail.configure(
+        sets,
+        mapping("users", "text:{id}", "texts", members="{*}"),
+        mapping("users", "app:{email}", "broad"),
+    )
+
+    report = cachetail.json("check", status=2)
+
+    assert says(report, "member-prefix", '"sets"', 'member_prefix = "app:";')
+    assert says(report, "not-a-set", '"texts"', "text:1")
+    assert says(report, "overlap", '"broad"', '"sets"', level="error")
+    assert says(report, "evicted-sets", '"sets"', "allkeys-lru")
+    assert not says(report, "evicted-sets", '"broad"')
+
+    redis.client.config_set("maxmemory-policy", "volatile-lru")
+    rules = "ACL SETUSER ct on >pw +@all -zscan ~cachetail* ~app:tag:*"
+    redis.client.execute_command(*rules.split())
+    cachetail.configure(sets | {"member_prefix": "app:"}, redis={"user": "ct", "password": "pw"})
+    report = cachetail.json("check", status=2)
+    assert says(report, "acl", "+zscan") and says(report, "acl", "~app:* +unlink")
+    assert not found(report, "evicted-sets")
 
 
 def test_a_fault_of_many_shards_is_reported_once(mysql, cachetail):
