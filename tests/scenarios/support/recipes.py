@@ -1,4 +1,4 @@
-"""The configurations of docs/recipes.md, taken from the page itself."""
+"""The configurations of docs/recipes.md and docs/tags.md, taken from the pages themselves."""
 
 import re
 
@@ -7,7 +7,7 @@ from stack.cachetail import ROOT
 RECIPES = dict(
     re.findall(
         r"^##+ ([^\n]+)\n(?:(?!^#).)*?^```libconfig\n(.*?)^```",
-        (ROOT / "docs/recipes.md").read_text(),
+        "".join((ROOT / "docs" / page).read_text() for page in ("recipes.md", "tags.md")),
         re.MULTILINE | re.DOTALL,
     )
 )
