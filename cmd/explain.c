@@ -140,11 +140,67 @@ static void print_row(const json_t *result)
     }
 }
 
+static void print_derived(const json_t *derived)
+{
+    const char *table = terminal_text(derived, "table", ""), *dot = strchr(table, '.');
+    const char *alias = terminal_text(derived, "alias", ""), *name = NULL;
+    terminal_print(TINT_BOLD, "%s", table);
+    if (*alias != '\0' && dot != NULL && !g_str_equal(alias, dot + 1))
+        printf(" as %s", alias);
+    puts(json_is_true(json_object_get(derived, "old_rows_only"))
+             ? ", for rows that are deleted or moved"
+             : "");
+    const json_t *item = NULL, *watch = json_object_get(derived, "watch");
+    json_object_foreach (json_object_get(derived, "parts"), name, item) {
+        g_autofree char *label = g_strdup_printf("{%s} ", name);
+        const char *column = terminal_text(json_object_get(derived, "columns"), name, NULL);
+        const char *why = terminal_text(json_object_get(derived, "why"), name, NULL);
+        print_label(label);
+        if (why != NULL)
+            terminal_print(TINT_WARN, "unknown: %s\n", why);
+        else
+            printf("%s%s\n", column != NULL ? "its column " : "by keys_from",
+                   column != NULL ? column : "");
+    }
+    json_object_foreach (json_object_get(derived, "when"), name, item) {
+        g_autofree char *values = json_dumps(item, 0);
+        print_label("when");
+        printf("%s = %s\n", name, values);
+    }
+    print_label("watch");
+    size_t i = 0;
+    json_array_foreach (watch, i, item) {
+        printf("%s%s", i > 0 ? ", " : "", json_string_value(item));
+    }
+    puts(json_is_null(watch) ? "every column" : json_array_size(watch) == 0 ? "no column" : "");
+    if (terminal_text(derived, "keys_from", NULL) != NULL) {
+        print_label("keys_from");
+        puts(terminal_text(derived, "keys_from", ""));
+    }
+}
+
+static int show_mapping(const Config *config, const char *name, bool as_json)
+{
+    g_autoptr(GError) error = NULL;
+    json_auto_t *list = explain_mapping(config, name, &error);
+    size_t i = 0;
+    json_t *derived = NULL;
+    json_array_foreach (list, i, derived) {
+        if (as_json) {
+            command_print_json(json_incref(derived));
+            continue;
+        }
+        fputs(i > 0 ? "\n" : "", stdout);
+        print_derived(derived);
+    }
+    return list != NULL ? EXIT_DONE : command_fail(error);
+}
+
 static json_t *answer(const Config *config, char **words, GError **error)
 {
     if (words[0] == NULL) {
-        error_config(error,
-                     "expected KEY, or TABLE COLUMN=VALUE...; see `cachetail explain --help`");
+        error_config(error, "expected KEY, or TABLE COLUMN=VALUE..., or only --mapping NAME; see "
+                            "`cachetail explain --help`");
         return NULL;
     }
     return words[1] == NULL ? explain_key(config, bytes_of_text(words[0]))
@@ -155,20 +211,27 @@ int command_explain(int argc, char **argv)
 {
     gboolean json = FALSE;
     g_auto(GStrv) words = NULL;
+    g_autofree char *mapping = NULL;
     const GOptionEntry options[] = {
-        {"json", 0, 0, G_OPTION_ARG_NONE, &json, "Print one JSON object", NULL},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &json, "Print JSON, one object a line", NULL},
+        {"mapping", 0, 0, G_OPTION_ARG_STRING, &mapping,
+         "Show the tables that a mapping follows, and how", "NAME"},
         {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &words, NULL, NULL},
         {0},
     };
     const CommandLine line = {
-        "KEY | TABLE COLUMN=VALUE...",
+        "KEY | TABLE COLUMN=VALUE... | --mapping NAME",
         "For a key: the mapping that owns it, what Redis holds, and its recent invalidations.\n"
         "For a row: its keys. Exits 1 if no mapping owns the key, or a server does not answer.",
         options};
     g_autoptr(GError) error = NULL;
     g_autoptr(Config) config = command_begin(&line, &argc, &argv, &error);
+    if (config != NULL && mapping != NULL && words == NULL)
+        return show_mapping(config, mapping, json);
     json_auto_t *result =
-        config != NULL ? answer(config, words != NULL ? words : (char *[]){NULL}, &error) : NULL;
+        config != NULL
+            ? answer(config, words != NULL && mapping == NULL ? words : (char *[]){NULL}, &error)
+            : NULL;
     if (result == NULL)
         return command_fail(error);
 

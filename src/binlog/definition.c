@@ -105,6 +105,7 @@ void catalog_table_free(CatalogTable *table)
 {
     if (table == NULL)
         return;
+    g_free(table->view);
     g_ptr_array_unref(table->columns);
     g_clear_pointer(&table->foreign_keys, g_ptr_array_unref);
     g_free(table);

@@ -823,6 +823,21 @@ static StatementKind read_xa(Parser *parser)
     return kind != STATEMENT_UNKNOWN && take_xid(parser) ? kind : STATEMENT_UNKNOWN;
 }
 
+static char **find_views(Lexer tokens)
+{
+    if (!lexer_find(&tokens, "VIEW"))
+        return NULL;
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+    while (!lexer_done(&tokens) && !lexer_is(&tokens, "AS|(")) {
+        Lexer ahead = tokens;
+        g_autofree char *name = identifier_take(&ahead);
+        if (name != NULL)
+            g_strv_builder_add(names, name);
+        lexer_next(&tokens);
+    }
+    return g_strv_builder_end(names);
+}
+
 /* What CREATE, ALTER and DROP can act on without touching a table's rows or columns. Only views and
  * stored programs have a DEFINER, an ALGORITHM or SQL SECURITY before their kind. */
 static StatementKind read_object(Parser *parser)
@@ -832,8 +847,7 @@ static StatementKind read_object(Parser *parser)
         "FUNCTION|AGGREGATE|PACKAGE|LIBRARY|USER|ROLE|INDEX|UNIQUE|FULLTEXT|SPATIAL|VECTOR|"
         "SEQUENCE|TEMPORARY|TABLESPACE|UNDO TABLESPACE|LOGFILE GROUP|SERVER|RESOURCE GROUP|"
         "INSTANCE|DATABASE|SCHEMA";
-    Lexer ahead = parser->tokens;
-    parser->statement.defines_view = lexer_find(&ahead, "VIEW");
+    parser->statement.views = find_views(parser->tokens);
     return lexer_is(&parser->tokens, harmless) ? STATEMENT_HARMLESS : STATEMENT_UNKNOWN;
 }
 
@@ -966,5 +980,6 @@ void statement_clear(Statement *statement)
         clear_change(&statement->changes[i]);
     g_free(statement->changes);
     g_free(statement->xid);
+    g_strfreev(statement->views);
     *statement = (Statement){0};
 }

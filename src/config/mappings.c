@@ -3,6 +3,7 @@
 #include "cachetail/base/suggest.h"
 #include "cachetail/mapping/content.h"
 #include "cachetail/mapping/fingerprint.h"
+#include "cachetail/mapping/keys_from.h"
 #include "cachetail/mapping/members.h"
 #include "preset_file.h"
 #include "settings.h"
@@ -17,6 +18,7 @@
 /* The settings of one mapping that depend on no other. The rest are read later, in order. */
 typedef struct {
     char *name;
+    char *database;
     char **watch;
     char **spare;
     bool optional;
@@ -31,7 +33,10 @@ const Setting mapping_settings[] = {
     {"name", read_name, offsetof(MappingDraft, name), "what logs and commands call the mapping",
      .required = true},
     {"preset", .description = "the name of a preset, which stands for an application's mappings"},
-    {"table", .description = "database.table, or a list of them", .required = true, .least = 1},
+    {"table", .description = "database.table, or a list of them", .least = 1},
+    {"query", .description = "in place of a table: the SELECT whose result the key holds"},
+    {"database", read_text, offsetof(MappingDraft, database),
+     .description = "the database of the tables that a query names without one"},
     {"optional", read_bool, offsetof(MappingDraft, optional),
      .description = "whether its tables may be missing"},
     {"key", .description = "a template such as \"user:{id}\", or a list of them",
@@ -274,8 +279,11 @@ static void read_value(SettingValue group, const MappingDraft *draft, Mapping *m
         forbid(group, "where", "goes with \"fields\"; write the condition in \"load\"");
     }
     forbid(group, "field", "cannot go with a value, which is a whole key; remove one");
-    forbid(group, "keys_from",
-           "cannot go with a value; describe that in a mapping whose table has the key's columns");
+    if (!node_member(group.node, "load"))
+        forbid(group, "keys_from",
+               "cannot go with \"fields\", which finds rows by the key's columns; write \"load\"");
+    else if (mapping_names_table(mapping))
+        forbid(group, "keys_from", "cannot go with a value whose key has {@database} or {@table}");
     g_autoptr(GError) error = NULL;
     if (!content_check_keys(mapping, &error))
         reader_problem(group.reader, node_member(group.node, "key"), "%s", error->message);
@@ -350,6 +358,47 @@ static void check_sets_stay(SettingValue group, const Mapping *mapping, const GP
     }
 }
 
+/* ---- A SELECT in place of a table ---- */
+
+static void check_query(SettingValue group, const Mapping *mapping)
+{
+    static const char *const of_table[] = {"watch", "when", "keys_from", "optional", "fields"};
+    for (size_t i = 0; i < G_N_ELEMENTS(of_table); i++)
+        forbid(group, of_table[i], "goes with \"table\"; a SELECT says all that by itself");
+    if (node_member(group.node, "load"))
+        forbid(group, "query", "and \"load\" both give the SELECT; keep one");
+    const SettingNode *key = node_member(group.node, "key");
+    if (mapping_names_table(mapping))
+        reader_problem(group.reader, key,
+                       "{@database} and {@table} need a \"table\"; write the name out");
+    const UserStatement *select = mapping_query(mapping);
+    for (size_t input = 0; select && input < mapping->input_count; input++) {
+        bool is_used = !mapping->inputs[input].in_key;
+        for (size_t i = 0; i < select->count; i++)
+            is_used |= select->inputs[i] == input;
+        if (!is_used)
+            reader_problem(
+                group.reader, key, "the SELECT has no {%s}; put it in place of its parameter%s",
+                mapping->inputs[input].name, mapping->query ? ", or write {*} in the key" : "");
+    }
+}
+
+static void check_source(SettingValue group, const Mapping *mapping)
+{
+    if (node_member(group.node, "table")) {
+        forbid(group, "query", "takes the place of \"table\"; keep one");
+        forbid(group, "database",
+               "has no effect beside \"table\", whose database counts; remove it");
+    } else if (mapping->table->count == 0) {
+        check_query(group, mapping);
+    } else if (!node_misspells(group.node, mapping_settings, "table") &&
+               !node_misspells(group.node, mapping_settings, "query")) {
+        reader_problem(group.reader, group.node,
+                       "\"table\" is missing; add it (database.table, or a list of them), or give "
+                       "the SELECT as \"query\"");
+    }
+}
+
 /* ---- The list ---- */
 
 static Mapping *read_mapping(SettingValue group)
@@ -357,20 +406,26 @@ static Mapping *read_mapping(SettingValue group)
     MappingDraft draft = {0};
     read_group(group, &draft);
     TablePattern *table = read_tables(value_member(group, "table"));
+    if (!node_member(group.node, "table") &&
+        (node_member(group.node, "query") || node_member(group.node, "load")))
+        table = table_pattern_new();
     if (!table) /* this one suits any template, so that those are still checked */
         table = table_pattern_parse("*.********", NULL);
     table->is_optional = draft.optional;
     Mapping *mapping = mapping_new(draft.name, table, group.reader->config->path,
                                    config_setting_source_line(group.node));
+    mapping->database = draft.database;
     mapping->watch = draft.watch;
     mapping->spare = draft.spare;
     read_templates(group, mapping);
     if (node_member(group.node, "when"))
         read_when(value_member(group, "when"), mapping);
     read_sql(value_member(group, "keys_from"), mapping_set_keys_from, mapping);
+    read_sql(value_member(group, "query"), mapping_set_query, mapping);
     check_spare(value_member(group, "spare"), mapping->spare);
     read_members(group, mapping);
     read_content(group, &draft, mapping);
+    check_source(group, mapping);
     return mapping;
 }
 

@@ -141,14 +141,31 @@ static const Setting *find_setting(const Setting *settings, const char *name)
     return NULL;
 }
 
-/* Gives the setting that was probably meant, or NULL. */
-static const char *report_unknown(ConfigReader *reader, const Setting *settings,
-                                  const SettingNode *node)
+static GPtrArray *list_names(const Setting *settings)
 {
-    const char *name = node_name(node);
-    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    GPtrArray *names = g_ptr_array_new();
     for (; settings->name; settings++)
         g_ptr_array_add(names, (char *)settings->name);
+    return names;
+}
+
+bool node_misspells(const SettingNode *group, const Setting *settings, const char *name)
+{
+    g_autoptr(GPtrArray) names = list_names(settings);
+    for (int i = 0; i < config_setting_length(group); i++) {
+        const char *written = node_name(config_setting_get_elem(group, i));
+        if (!find_setting(settings, written) &&
+            g_strcmp0(suggest_nearest(written, (const char *const *)names->pdata, names->len),
+                      name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void report_unknown(ConfigReader *reader, const Setting *settings, const SettingNode *node)
+{
+    const char *name = node_name(node);
+    g_autoptr(GPtrArray) names = list_names(settings);
     g_autofree char *remedy = suggest_remedy(name, (const char *const *)names->pdata, names->len);
     const char *meant = suggest_nearest(name, (const char *const *)names->pdata, names->len);
 
@@ -162,7 +179,6 @@ static const char *report_unknown(ConfigReader *reader, const Setting *settings,
         reader_problem(reader, node, "unknown setting \"%s\"; it belongs in %s", path, homes->str);
     else
         reader_problem(reader, node, "unknown setting \"%s\"; %s", path, remedy);
-    return meant;
 }
 
 static void read_default(ConfigReader *reader, const Setting *setting, void *target)
@@ -179,12 +195,10 @@ static void read_default(ConfigReader *reader, const Setting *setting, void *tar
 void reader_read_group(ConfigReader *reader, const Setting *settings, const SettingNode *group,
                        void *target)
 {
-    /* A required setting that is misspelt is reported once, and not as missing too. */
-    g_autoptr(GPtrArray) misspelt = g_ptr_array_new();
     for (int i = 0; group && i < config_setting_length(group); i++) {
         const SettingNode *node = config_setting_get_elem(group, i);
         if (!find_setting(settings, node_name(node)))
-            g_ptr_array_add(misspelt, (char *)report_unknown(reader, settings, node));
+            report_unknown(reader, settings, node);
     }
     for (const Setting *setting = settings; setting->name; setting++) {
         const SettingNode *node = node_member(group, setting->name);
@@ -196,7 +210,7 @@ void reader_read_group(ConfigReader *reader, const Setting *settings, const Sett
             read_default(reader, setting, field);
         } else if (!setting->required && setting->type == read_group) {
             reader_read_group(reader, setting->members, NULL, field);
-        } else if (group && setting->required && !g_ptr_array_find(misspelt, setting->name, NULL)) {
+        } else if (group && setting->required && !node_misspells(group, settings, setting->name)) {
             g_autofree char *path = config_setting_name(group) ? path_of(group) : g_strdup("");
             reader_problem(reader, group, "\"%s%s%s\" is missing; add it (%s)", path,
                            *path ? "." : "", setting->name, setting->description);

@@ -84,6 +84,10 @@ SettingValue value_item(SettingValue list, unsigned index);
 /* Its node is NULL if the group lacks it. */
 SettingValue value_member(SettingValue group, const char *name);
 
+/* Whether the group has an unknown setting that was probably meant to be this one. That is reported
+ * once, and not as missing too. */
+bool node_misspells(const SettingNode *group, const Setting *settings, const char *name);
+
 /* Ignores case. NULL if there is none, or if `group` is NULL or no group. */
 const SettingNode *node_member(const SettingNode *group, const char *name);
 const char *node_name(const SettingNode *node);

@@ -145,6 +145,8 @@ static char *digest_value(const Mapping *mapping, const Pb__Definition *definiti
 {
     const Content *content = mapping->content;
     const char *table = mapping_names_table(mapping) ? "" : definition->table;
+    if (mapping->database != NULL)
+        table = mapping->database;
     g_autofree char *where = spell_statement(content->where_select);
     g_autoptr(GString) text = g_string_new(NULL);
     g_string_printf(text, "%d\n%s\n%s", content->format, table, where);
@@ -175,6 +177,10 @@ Pb__Definition *mapping_define(const Mapping *mapping)
     if (mapping->members != NULL)
         definition->members = spell_members(mapping->members);
     definition->keys_from = spell_statement(mapping->keys_from);
+    if (mapping_query(mapping) != NULL) {
+        g_autofree char *select = spell_statement(mapping_query(mapping));
+        definition->query = g_strconcat(select, "\n", mapping->database, NULL);
+    }
     define_conditions(definition, mapping);
     definition->feeds = mapping->feeds->len > 0;
     if (mapping->content != NULL)
@@ -249,8 +255,8 @@ bool definition_covers(const Pb__Definition *was, const Pb__Definition *is, size
     return key < is->n_placeholders && has_template(was, is, key) &&
            (*was->field == '\0' || g_str_equal(was->field, is->field)) &&
            g_str_equal(was->members, is->members) && g_str_equal(was->keys_from, is->keys_from) &&
-           watches_no_more(was, is) && selects_no_more(was, is) &&
-           are_among(was->spare, was->n_spare, is->spare, is->n_spare);
+           g_str_equal(was->query, is->query) && watches_no_more(was, is) &&
+           selects_no_more(was, is) && are_among(was->spare, was->n_spare, is->spare, is->n_spare);
 }
 
 bool definition_has_skeleton(const Pb__Definition *definition, const char *skeleton)

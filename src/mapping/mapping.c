@@ -1,12 +1,13 @@
 #include "cachetail/base/error.h"
 #include "cachetail/mapping/content.h"
+#include "cachetail/mapping/derived.h"
 #include "cachetail/mapping/members.h"
 #include "cachetail/sql/names.h"
 #include "segment.h"
 
 Mapping *mapping_new(const char *name, TablePattern *table, const char *file, unsigned line)
 {
-    Mapping *mapping = g_new0(Mapping, 1);
+    Mapping *mapping = g_atomic_rc_box_new0(Mapping);
     mapping->name = g_strdup(name);
     mapping->table = table;
     mapping->file = g_strdup(file);
@@ -31,7 +32,7 @@ bool mapping_names_table(const Mapping *mapping)
     return names;
 }
 
-static bool add_input(Mapping *mapping, const char *column, size_t *index, GError **error)
+bool mapping_add_input(Mapping *mapping, const char *column, size_t *index, GError **error)
 {
     int found = mapping_find_input(mapping, column);
     *index = found >= 0 ? (size_t)found : mapping->input_count;
@@ -51,7 +52,7 @@ static bool bind_columns(Mapping *mapping, Template *template, GError **error)
             return false;
         if (segment->kind != SEGMENT_COLUMN)
             continue;
-        if (!add_input(mapping, segment->column, &segment->index, error))
+        if (!mapping_add_input(mapping, segment->column, &segment->index, error))
             return false;
         mapping->inputs[segment->index].in_key = true;
     }
@@ -81,41 +82,67 @@ bool mapping_set_field(Mapping *mapping, const char *template, GError **error)
     return mapping->field != NULL;
 }
 
-bool mapping_set_keys_from(Mapping *mapping, const char *select, GError **error)
+bool mapping_set_query(Mapping *mapping, const char *select, GError **error)
 {
-    g_autoptr(UserStatement) lookup = user_statement_parse(select, error);
-    if (!lookup)
+    g_autoptr(UserStatement) query = user_statement_parse_query(select, error);
+    if (!query)
         return false;
-    for (size_t i = 0; i < lookup->count; i++) {
-        if (!add_input(mapping, lookup->columns[i], &lookup->inputs[i], error))
-            return false;
-        mapping->inputs[lookup->inputs[i]].in_lookup = true;
+    for (size_t i = 0; i < query->count; i++) {
+        int input = mapping_find_input(mapping, query->columns[i]);
+        if (input < 0)
+            return error_config(error,
+                                "{%s} is no part of the key; write ? for a parameter that the "
+                                "key does not show",
+                                query->columns[i]);
+        query->inputs[i] = (size_t)input;
     }
-    mapping->keys_from = g_steal_pointer(&lookup);
+    mapping->query = g_steal_pointer(&query);
     return true;
 }
 
-void mapping_free(Mapping *mapping)
+const UserStatement *mapping_query(const Mapping *mapping)
 {
-    if (!mapping)
-        return;
-    for (size_t i = 0; i < mapping->key_count; i++)
-        template_free(mapping->keys[i]);
+    if (mapping->table->count > 0)
+        return NULL;
+    return mapping->content ? mapping->content->load : mapping->query;
+}
+
+Mapping *mapping_share(const Mapping *mapping)
+{
+    return g_atomic_rc_box_acquire((Mapping *)mapping);
+}
+
+static void mapping_clear(void *data)
+{
+    Mapping *mapping = data;
     for (size_t i = 0; i < mapping->input_count; i++)
         g_free(mapping->inputs[i].name);
     g_clear_pointer(&mapping->when, g_ptr_array_unref);
     g_ptr_array_unref(mapping->feeds);
-    content_free(mapping->content);
-    g_strfreev(mapping->spare);
     g_strfreev(mapping->watch);
     user_statement_free(mapping->keys_from);
+    if (mapping->derivation) { /* the rest is borrowed */
+        derivation_free(mapping->derivation);
+        return;
+    }
+    for (size_t i = 0; i < mapping->key_count; i++)
+        template_free(mapping->keys[i]);
+    content_free(mapping->content);
+    g_strfreev(mapping->spare);
+    user_statement_free(mapping->query);
+    g_free(mapping->keys_from_pattern);
     template_free(mapping->field);
     members_free(mapping->members);
     table_pattern_free(mapping->table);
     g_free(mapping->keys);
     g_free(mapping->file);
     g_free(mapping->name);
-    g_free(mapping);
+}
+
+void mapping_free(Mapping *mapping)
+{
+    if (mapping)
+        g_atomic_rc_box_release_full(mapping, mapping_clear);
 }
 
 /* ---- `when` ---- */
@@ -131,7 +158,7 @@ bool mapping_add_when(Mapping *mapping, const char *column, const char *text, bo
                       GError **error)
 {
     size_t input = 0;
-    if (!add_input(mapping, column, &input, error))
+    if (!mapping_add_input(mapping, column, &input, error))
         return false;
     mapping->inputs[input].in_when = true;
     size_t size = strlen(text) + 1;

@@ -77,9 +77,34 @@ static bool read_columns(Server *server, const char *database, const char *name,
         column->nullable = g_str_equal(sql_text(rows, i, 4), "YES");
         column->generated = strstr(extra, " GENERATED") != NULL; /* not DEFAULT_GENERATED */
         column->auto_increment = strstr(extra, "auto_increment") != NULL;
+        column->invisible = strstr(extra, "INVISIBLE") != NULL;
         column->primary = g_str_equal(sql_text(rows, i, 6), "PRI");
     }
     return rows != NULL;
+}
+
+/* A view's columns may have other names than those of its SELECT. */
+static bool read_view(Server *server, const char *database, const char *name, char **view,
+                      GError **error)
+{
+    g_autofree char *schema = sql_literal(database), *table = sql_literal(name);
+    g_autoptr(GPtrArray) columns = columns_new();
+    g_autoptr(SqlResult) row = sql_query(server->sql, error,
+                                         "SELECT VIEW_DEFINITION FROM information_schema.VIEWS "
+                                         "WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s",
+                                         schema, table);
+    if (row == NULL || !read_columns(server, database, name, columns, error))
+        return false;
+    if (*sql_text(row, 0, 0) == '\0')
+        return true;
+    GString *text = g_string_new("WITH `the view`");
+    for (unsigned i = 0; i < columns->len; i++)
+        sql_append_name(g_string_append(text, i == 0 ? " (" : ", "),
+                        ((const TableColumn *)columns->pdata[i])->name);
+    g_string_append_printf(text, "%s AS (%s) SELECT * FROM `the view`", columns->len > 0 ? ")" : "",
+                           sql_text(row, 0, 0));
+    *view = g_string_free(text, FALSE);
+    return true;
 }
 
 CatalogTable *catalog_read(Server *server, const char *database, const char *table, GError **error)
@@ -91,6 +116,8 @@ CatalogTable *catalog_read(Server *server, const char *database, const char *tab
     if (read->access == TABLE_READABLE &&
         !(read_columns(server, database, table, read->columns, error) &&
           show_create(server, name, &text, &read->access, error)))
+        return NULL;
+    if (read->access == TABLE_IS_VIEW && !read_view(server, database, table, &read->view, error))
         return NULL;
     if (read->access == TABLE_READABLE && read->columns->len == 0)
         read->access = TABLE_ABSENT;

@@ -331,9 +331,9 @@ static bool read_rows(Sql *sql, MYSQL_RES *stream, size_t most_rows, SqlResult *
         }
         if (result->row_count == most_rows || size > MOST_BYTES) {
             sql_break(sql); /* or freeing the stream would read all the rest */
-            return error_fail(error, "MySQL %s: the result has more than %zu %s", sql_label(sql),
-                              size > MOST_BYTES ? (size_t)MOST_BYTES : most_rows,
-                              size > MOST_BYTES ? "bytes" : "rows");
+            return error_set(error, ERROR_TOO_LARGE, "MySQL %s: the result has more than %zu %s",
+                             sql_label(sql), size > MOST_BYTES ? (size_t)MOST_BYTES : most_rows,
+                             size > MOST_BYTES ? "bytes" : "rows");
         }
     }
     result->cells = g_array_steal(cells, NULL);

@@ -47,6 +47,8 @@ static void replace(Schema *schema, Table *table, const char *what, Batch *sweep
     review_keys(schema, table, sweeps);
     review_children(schema, table, sweeps);
     schema_mark_due(schema, table, DUE_ALL);
+    if (table->access == TABLE_IS_VIEW)
+        compilations_note_view(schema, table);
 }
 
 static void lose_column(Schema *schema, Table *table, const TableColumn *column, Batch *sweeps)
@@ -262,7 +264,8 @@ static void review_results(Schema *schema, const TableChange *change)
     for (unsigned i = 0; change->effect != TABLE_ROWS && i < mappings->len; i++) {
         const Mapping *mapping = mappings->pdata[i];
         if (mapping->keys_from != NULL &&
-            user_statement_mentions(mapping->keys_from, change->table))
+            (mapping->keys_from_pattern != NULL ||
+             user_statement_mentions(mapping->keys_from, change->table)))
             schema_mark_result_due(schema, mapping);
     }
 }
@@ -296,6 +299,8 @@ void schema_apply(Schema *schema, const TableChange *change, Batch *sweeps)
         break;
     case TABLE_ALTERED:
         alter(schema, table, change, sweeps);
+        compilations_note_table(schema, table);
+        compilations_run(schema, sweeps);
         break;
     }
 }
@@ -308,4 +313,6 @@ void schema_distrust(Schema *schema, SweepReason reason, Batch *sweeps)
         sweep_both_shapes(schema, table, reason, sweeps);
         schema_mark_due(schema, table, DUE_ALL);
     }
+    for (unsigned i = 0; i < schema->config->mappings->len; i++)
+        schema_sweep_query(schema, schema->config->mappings->pdata[i], reason, sweeps);
 }

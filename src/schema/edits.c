@@ -121,13 +121,21 @@ static const Pb__Definition *find_forerunner(const Schema *schema, const GArray 
     return NULL;
 }
 
+static void sweep_now(Schema *schema, Table *table, const Mapping *mapping, size_t key,
+                      SweepReason reason, Batch *sweeps)
+{
+    if (table != NULL)
+        schema_sweep_key(schema, table, table_find_use(table, mapping), key, reason, sweeps);
+    else
+        schema_sweep_query(schema, mapping, reason, sweeps);
+}
+
 /* In the shape that the keys have now, and in the one that they had: no DDL was followed meanwhile.
  * With no table left, only keys that do not name one can be told to be the mapping's. */
 static void sweep_since(Schema *schema, Table *table, const Mapping *mapping, size_t key,
                         const Pb__Definition *was, SweepReason reason, Batch *sweeps)
 {
-    if (table != NULL)
-        schema_sweep_key(schema, table, table_find_use(table, mapping), key, reason, sweeps);
+    sweep_now(schema, table, mapping, key, reason, sweeps);
     if (!definition_owns_as(was, schema_of_mapping(schema, mapping)->definition, key))
         return;
     g_autoptr(GPtrArray) types = columns_new();
@@ -149,11 +157,10 @@ static void review_key(Schema *schema, const MappingSchema *known, size_t key, B
         if (!is_covered(schema, precedents, mapping, table)) {
             const Pb__Definition *forerunner = find_forerunner(schema, precedents, mapping, table);
             was = forerunner != NULL ? forerunner : was;
-            if (table != NULL && unfollowed != NULL)
-                schema_sweep_key(
-                    schema, table, table_find_use(table, mapping), key,
-                    MAPPING_CHANGE("an XA transaction was prepared before the mapping was loaded"),
-                    unfollowed);
+            SweepReason prepared =
+                MAPPING_CHANGE("an XA transaction was prepared before the mapping was loaded");
+            if (unfollowed != NULL)
+                sweep_now(schema, table, mapping, key, prepared, unfollowed);
         }
         if (other_value != NULL)
             sweep_since(schema, table, mapping, key, other_value,

@@ -6,6 +6,7 @@ static void mapping_schema_free(void *data)
     MappingSchema *known = data;
     definition_free(known->definition);
     g_ptr_array_unref(known->tables);
+    g_ptr_array_unref(known->compilations);
     g_clear_pointer(&known->result, g_ptr_array_unref);
     g_free(known->refusal);
     g_free(known);
@@ -20,6 +21,9 @@ void table_free(Table *table)
     g_ptr_array_unref(table->former);
     g_ptr_array_unref(table->declared);
     g_ptr_array_unref(table->foreign_keys);
+    g_ptr_array_unref(table->compilations);
+    g_ptr_array_unref(table->readers);
+    g_free(table->view);
     catalog_table_free(table->ahead);
     g_free(table->sweep_reason);
     g_free(table->was_database);
@@ -39,6 +43,7 @@ Schema *schema_new(const Config *config, bool folds_names)
         .tables = g_ptr_array_new_with_free_func((GDestroyNotify)table_free),
         .by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .mappings = g_hash_table_new_full(NULL, NULL, NULL, mapping_schema_free),
+        .compilations = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, compilation_free),
         .due_tables = g_ptr_array_new(),
         .key_columns = columns_new(),
         .unmapped = g_ptr_array_new_with_free_func((GDestroyNotify)table_free),
@@ -47,8 +52,11 @@ Schema *schema_new(const Config *config, bool folds_names)
     for (unsigned i = 0; i < config->mappings->len; i++) {
         Mapping *mapping = config->mappings->pdata[i];
         MappingSchema *known = g_new(MappingSchema, 1);
-        *known = (MappingSchema){mapping, mapping_define(mapping), .tables = g_ptr_array_new()};
+        *known = (MappingSchema){mapping, mapping_define(mapping), .tables = g_ptr_array_new(),
+                                 .compilations = g_ptr_array_new()};
         g_hash_table_insert(schema->mappings, mapping, known);
+        if (mapping_query(mapping) != NULL)
+            compilations_add(schema, mapping, NULL);
         for (const MappingInput *input = mapping->inputs;
              input < mapping->inputs + mapping->input_count; input++)
             if (input->in_key && columns_find(schema->key_columns, input->name) == NULL)
@@ -66,6 +74,8 @@ void schema_free(Schema *schema)
     g_hash_table_unref(schema->by_name);
     g_ptr_array_unref(schema->tables);
     g_hash_table_unref(schema->mappings);
+    g_hash_table_unref(schema->compilations);
+    g_queue_clear(&schema->stale);
     g_queue_clear(&schema->due_results);
     g_ptr_array_unref(schema->due_tables);
     g_ptr_array_unref(schema->key_columns);
@@ -110,12 +120,18 @@ GList *schema_tables(const Schema *schema)
 
 MappingSchema *schema_of_mapping(const Schema *schema, const Mapping *mapping)
 {
-    return g_hash_table_lookup(schema->mappings, mapping);
+    return g_hash_table_lookup(schema->mappings, mapping_declared(mapping));
 }
 
 const GPtrArray *schema_result(const Schema *schema, const Mapping *mapping)
 {
-    return mapping->keys_from != NULL ? schema_of_mapping(schema, mapping)->result : NULL;
+    return mapping->derivation != NULL ? mapping->derivation->result
+                                       : schema_of_mapping(schema, mapping)->result;
+}
+
+const GPtrArray *schema_compilations(const Schema *schema, const Mapping *mapping)
+{
+    return schema_of_mapping(schema, mapping)->compilations;
 }
 
 static char *spell(const Schema *schema, const char *name)
@@ -146,7 +162,9 @@ Table *schema_build_table(const Schema *schema, const char *database, const char
                      .columns = columns_new(),
                      .former = columns_new(),
                      .declared = columns_new(),
-                     .foreign_keys = g_ptr_array_new()};
+                     .foreign_keys = g_ptr_array_new(),
+                     .compilations = g_ptr_array_new(),
+                     .readers = g_ptr_array_new()};
     mapping_index_find(schema->index, table->database, table->name, table->uses);
     return table;
 }
@@ -160,14 +178,17 @@ static Table *insert(Schema *schema, Table *table)
 {
     g_ptr_array_add(schema->tables, table);
     g_hash_table_insert(schema->by_name, index_key(schema, table->database, table->name), table);
-    for (unsigned i = 0; i < table->uses->len; i++)
+    for (unsigned i = 0; i < table->uses->len; i++) {
         g_ptr_array_add(tables_of_use(schema, table, i), table);
+        compilations_add(schema, g_array_index(table->uses, Use, i).mapping, table);
+    }
     return table;
 }
 
 void schema_remove(Schema *schema, Table *table)
 {
     schema_set_foreign_keys(schema, table, g_ptr_array_new());
+    compilations_remove(schema, table);
     for (unsigned i = 0; i < table->uses->len; i++)
         g_ptr_array_remove_fast(tables_of_use(schema, table, i), table);
     g_autofree char *key = index_key(schema, table->database, table->name);
@@ -211,7 +232,7 @@ void schema_mark_all_due(Schema *schema, unsigned due)
 void schema_mark_result_due(Schema *schema, const Mapping *mapping)
 {
     MappingSchema *known = schema_of_mapping(schema, mapping);
-    if (mapping->keys_from == NULL || known->is_due)
+    if (known->mapping->keys_from == NULL || known->is_due)
         return;
     known->is_due = true;
     g_queue_push_tail(&schema->due_results, known);

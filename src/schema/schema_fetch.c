@@ -1,7 +1,9 @@
 #include "cachetail/schema/schema_fetch.h"
 
 #include "cachetail/base/error.h"
+#include "cachetail/mapping/keys_from.h"
 #include "cachetail/mysql/catalog.h"
+#include "schema_private.h"
 
 #include <mysqld_error.h>
 
@@ -9,14 +11,17 @@
 static SqlResult *try_select(Sql *sql, const SchemaQuery *query, bool *locked, GError **error)
 {
     const Mapping *mapping = query->mapping;
-    g_autofree char *select = g_strjoinv("NULL", mapping->keys_from->sql);
     g_autoptr(GError) failure = NULL;
     error_fail(&failure, "no table matches %s", mapping->table->text);
     const GPtrArray *tables = query->tables;
     for (unsigned i = 0; i < tables->len && !*locked; i++) {
         g_clear_error(&failure);
+        const Table *table = tables->pdata[i];
+        g_autoptr(UserStatement) lookup =
+            mapping_keys_from(mapping, &table_find_use(table, mapping)->match, &failure);
+        g_autofree char *select = lookup != NULL ? g_strjoinv("NULL", lookup->sql) : NULL;
         SqlResult *result =
-            sql_use(sql, ((const Table *)tables->pdata[i])->database, &failure)
+            select != NULL && sql_use(sql, table->database, &failure)
                 ? sql_query(sql, &failure, "SELECT * FROM (%s) AS keys_from LIMIT 0", select)
                 : NULL;
         if (result != NULL)
@@ -83,6 +88,7 @@ bool schema_fetch_all(Schema *schema, Server *server, GError **error)
 {
     g_autoptr(Batch) unused = batch_new();
     schema_mark_results_due(schema);
+    compilations_run(schema, unused);
     for (SchemaQuery query; schema_next_query(schema, &query) && query.kind != SCHEMA_READ_END;) {
         SchemaAnswer answer;
         if (!schema_fetch(server, &query, &answer, error))

@@ -9,10 +9,11 @@ typedef struct {
     const Mapping *mapping;
     Pb__Definition *definition;
     GPtrArray *tables; /* the tracked Tables that it matches */
+    GPtrArray *compilations;
+    GPtrArray *result; /* see schema_result(): the last that was known */
     /* These are about its `keys_from`. */
-    GPtrArray *result; /* its TableColumns when it was last read, or NULL */
-    char *refusal;     /* why it could not be read since, or NULL */
-    bool met_lock;     /* that was only a lock */
+    char *refusal; /* why it could not be read since, or NULL */
+    bool met_lock; /* that was only a lock */
     bool is_due;
 } MappingSchema;
 
@@ -25,6 +26,9 @@ struct Schema {
     GHashTable *by_name;  /* of Table */
     GHashTable *mappings; /* a Mapping to its MappingSchema */
     GHashTable *children; /* see schema_children(); NULL until it is needed */
+
+    GHashTable *compilations; /* by identity */
+    GQueue stale;             /* of those; they are compiled once nothing else is due */
 
     /* What is to be read, in this order. */
     bool list_is_due;
@@ -54,6 +58,7 @@ void table_adopt(Table *table, const CatalogTable *read);
 
 /* ---- schema.c ---- */
 
+/* For a derived mapping, that of the one that it comes from. */
 MappingSchema *schema_of_mapping(const Schema *schema, const Mapping *mapping);
 
 /* One with nothing known, which the schema does not hold. */
@@ -63,14 +68,41 @@ void table_free(Table *table);
 /* Finds the table, or adds it with nothing known. */
 Table *schema_add(Schema *schema, const char *database, const char *name);
 
-/* Frees the table, which has nothing due and no children. */
+/* Frees the table, which has nothing due, no children and no readers. */
 void schema_remove(Schema *schema, Table *table);
 
 /* Does nothing for a mapping without `keys_from`. */
 void schema_mark_result_due(Schema *schema, const Mapping *mapping);
 
+void schema_mark_results_due(Schema *schema);
+
 /* Takes the array. */
 void schema_set_foreign_keys(Schema *schema, Table *table, GPtrArray *keys);
+
+/* ---- schema_refresh.c ---- */
+
+/* Whether every key that the types in `before` could give is still spelled the same. */
+bool result_keeps_keys(const Mapping *mapping, const GPtrArray *before, const GPtrArray *after);
+
+/* ---- compilations.c ---- */
+
+extern const char NOT_FOLLOWED[];
+
+/* For a table that the mapping names, or with NULL for a mapping that has none. */
+void compilations_add(Schema *schema, const Mapping *mapping, Table *table);
+void compilations_remove(Schema *schema, Table *table);
+void compilation_free(void *data);
+
+/* Each makes stale those that depend on it. */
+void compilations_note_table(Schema *schema, const Table *table);
+void compilations_note_mapping(Schema *schema, const MappingSchema *known);
+void compilations_note_view(Schema *schema, Table *view);
+
+/* Makes due the tables that a GRANT may have made readable. */
+void compilations_retry(Schema *schema, const MappingSchema *known);
+
+/* Compiles the stale ones, unless something is due. That may make tables due. */
+void compilations_run(Schema *schema, Batch *sweeps);
 
 /* ---- declared.c ---- */
 
@@ -107,6 +139,10 @@ void schema_sweep_key(Schema *schema, Table *table, const Use *use, size_t key, 
 void schema_sweep_use(Schema *schema, Table *table, const Use *use, SweepReason reason,
                       Batch *sweeps);
 void schema_sweep_table(Schema *schema, Table *table, SweepReason reason, Batch *sweeps);
+
+/* Of a mapping that has no table, if the types of its keys are known. */
+void schema_sweep_query(const Schema *schema, const Mapping *mapping, SweepReason reason,
+                        Batch *sweeps);
 
 /* ---- schema_store.c ---- */
 

@@ -22,6 +22,7 @@ void schema_retry(Schema *schema)
         hidden_retry(schema);
     for (unsigned i = 0; i < schema->config->mappings->len; i++) {
         const Mapping *mapping = schema->config->mappings->pdata[i];
+        compilations_retry(schema, schema_of_mapping(schema, mapping));
         if (schema_of_mapping(schema, mapping)->met_lock)
             schema_mark_result_due(schema, mapping);
     }
@@ -49,8 +50,7 @@ static void take_names(Schema *schema, const GPtrArray *names)
 
 /* ---- The results of `keys_from`, which give its keys their shape ---- */
 
-/* Whether every key that `before` could give is still spelled the same. */
-static bool keeps_keys(const Mapping *mapping, const GPtrArray *before, const GPtrArray *after)
+bool result_keeps_keys(const Mapping *mapping, const GPtrArray *before, const GPtrArray *after)
 {
     for (size_t i = 0; i < mapping->input_count; i++) {
         const TableColumn *was = columns_find(before, mapping->inputs[i].name);
@@ -85,9 +85,12 @@ static void take_result(Schema *schema, MappingSchema *known, SchemaAnswer *answ
     if (answer->result == NULL)
         return;
     g_autoptr(GPtrArray) before = known->result;
+    if (before == NULL || !result_keeps_keys(known->mapping, answer->result, before) ||
+        !result_keeps_keys(known->mapping, before, answer->result))
+        compilations_note_mapping(schema, known);
     bool changed =
-        before != NULL && (!keeps_keys(known->mapping, before, answer->result) ||
-                           (is_late && !keeps_keys(known->mapping, answer->result, before)));
+        before != NULL && (!result_keeps_keys(known->mapping, before, answer->result) ||
+                           (is_late && !result_keeps_keys(known->mapping, answer->result, before)));
     if (changed)
         sweep_result(schema, known, sweeps);
     known->result = answer->result;
@@ -167,6 +170,8 @@ static void take_definition(Schema *schema, Table *table, CatalogTable *read, Ba
     }
     if (due & DUE_ALL) {
         table->access = read->access;
+        g_free(table->view);
+        table->view = g_steal_pointer(&read->view);
         table->order_doubted = true;
         if (read->access == TABLE_READABLE)
             table_adopt(table, read);
@@ -214,6 +219,7 @@ static void take_table(Schema *schema, CatalogTable *read, Batch *sweeps)
     bool was_unreadable = table->access != TABLE_READABLE;
     take_definition(schema, table, read, sweeps);
     catch_up(schema, table, was_unreadable, sweeps);
+    compilations_note_table(schema, table);
 }
 
 /* ---- Queries ---- */
@@ -260,6 +266,7 @@ void schema_answer(Schema *schema, SchemaAnswer *answer, Batch *sweeps)
         hidden_catch_up(schema, sweeps);
         break;
     }
+    compilations_run(schema, sweeps);
     schema->horizon_is_due = query.kind != SCHEMA_READ_END;
     schema->generation++;
 }
@@ -281,6 +288,9 @@ static void confirm_table(Schema *schema, Table *table, Batch *sweeps)
         return; /* it has not been read since the last horizon */
     g_autoptr(CatalogTable) read = g_steal_pointer(&table->ahead);
     bool readable = read != NULL && read->access == TABLE_READABLE;
+    if (readable &&
+        (table->columns->len != read->columns->len || !begins_with_known_columns(table, read)))
+        compilations_note_table(schema, table);
     if (readable && !begins_with_known_columns(table, read)) {
         g_autofree char *reason = g_strdup_printf("%s.%s is not what its DDL in the binlog made it",
                                                   table->database, table->name);
@@ -304,7 +314,7 @@ static bool is_needless(Schema *schema, const Table *table)
             table->unseen_cascade != NULL || table->access == TABLE_READABLE ||
             table->access == TABLE_DENIED)
             return false;
-    return schema_children(schema, table) == NULL;
+    return table->readers->len == 0 && schema_children(schema, table) == NULL;
 }
 
 void schema_confirm(Schema *schema, Batch *sweeps)
@@ -322,4 +332,5 @@ void schema_confirm(Schema *schema, Batch *sweeps)
         for (unsigned i = 0; i < needless->len; i++)
             schema_remove(schema, needless->pdata[i]);
     } while (needless->len > 0);
+    compilations_run(schema, sweeps);
 }

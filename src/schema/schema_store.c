@@ -28,6 +28,7 @@ static Pb__Column **pack_columns(const GPtrArray *columns, GPtrArray *owned)
         message->nullable = column->nullable;
         message->generated = column->generated;
         message->auto_increment = column->auto_increment;
+        message->invisible = column->invisible;
         message->primary = column->primary;
         message->is_sole_key = column->is_sole_key;
         message->doubted = column->doubted;
@@ -84,20 +85,14 @@ static Pb__Table *pack_table(const Table *table, GPtrArray *owned)
     packed->unseen_cascade = table->unseen_cascade;
     packed->was_database = table->was_database;
     packed->was_name = table->was_name;
+    packed->view = table->view;
     return packed;
-}
-
-static void note_fault(const Mapping *mapping, const char *fault, void *faults)
-{
-    g_hash_table_insert(faults, mapping->name, g_utf8_make_valid(fault, -1));
 }
 
 static void pack_mappings(const Schema *schema, Pb__Catalog *catalog, GHashTable *broken,
                           GPtrArray *owned)
 {
     const GPtrArray *mappings = schema->config->mappings;
-    g_autoptr(GHashTable) faults = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    schema_each_fault(schema, note_fault, faults);
     catalog->n_mappings = mappings->len;
     catalog->mappings = ALLOCATE(owned, Pb__MappingState *, mappings->len);
     for (unsigned i = 0; i < mappings->len; i++) {
@@ -106,13 +101,19 @@ static void pack_mappings(const Schema *schema, Pb__Catalog *catalog, GHashTable
         state->name = ((const Mapping *)mappings->pdata[i])->name;
         state->fingerprint = (char *)mapping_fingerprint(mappings->pdata[i]);
         state->outline = keep(owned, mapping_outline(mappings->pdata[i]));
-        state->fault = keep(owned, g_strdup(g_hash_table_lookup(faults, state->name)));
+        state->fault = keep(owned, schema_find_mapping_fault(schema, mappings->pdata[i]));
         g_autofree char *backlog = schema_find_backlog(schema, mappings->pdata[i]);
         if (backlog != NULL)
             state->backlog = keep(owned, g_utf8_make_valid(backlog, -1));
         if (state->fault != NULL)
             g_hash_table_add(broken, mappings->pdata[i]);
     }
+}
+
+/* The one whose types schema_result() has, or NULL. */
+static const UserStatement *statement_of_result(const Mapping *mapping)
+{
+    return mapping->keys_from != NULL ? mapping->keys_from : mapping_query(mapping);
 }
 
 static void pack_results(const Schema *schema, Pb__Catalog *catalog, GPtrArray *owned)
@@ -124,7 +125,7 @@ static void pack_results(const Schema *schema, Pb__Catalog *catalog, GPtrArray *
         if (columns == NULL)
             continue;
         Pb__Table *packed = pack_with_columns(mapping->name, columns, owned);
-        packed->statement = mapping->keys_from->text;
+        packed->statement = statement_of_result(mapping)->text;
         catalog->results[catalog->n_results++] = packed;
     }
 }
@@ -135,7 +136,8 @@ static GPtrArray *find_key_types(const Schema *schema, const MappingSchema *know
     const Mapping *mapping = known->mapping;
     GPtrArray *types = columns_new();
     const Column *columns[MAX_INPUTS];
-    bool found = false;
+    bool found =
+        mapping_query(mapping) != NULL && schema_key_columns(schema, NULL, mapping, columns);
     for (unsigned i = 0; !found && i < known->tables->len; i++)
         found = schema_key_columns(schema, known->tables->pdata[i], mapping, columns);
     for (size_t i = 0; found && i < mapping->input_count; i++)
@@ -200,6 +202,7 @@ void columns_unpack(Pb__Column **messages, size_t count, bool mariadb, GPtrArray
         column->nullable = packed->nullable;
         column->generated = packed->generated;
         column->auto_increment = packed->auto_increment;
+        column->invisible = packed->invisible;
         column->primary = packed->primary;
         column->is_sole_key = packed->is_sole_key;
         column->doubted = packed->doubted;
@@ -249,6 +252,7 @@ static void unpack_table(Schema *schema, const Pb__Table *packed, bool mariadb)
     table->keys_doubted = packed->keys_doubted;
     table->missed = packed->missed;
     copy_unless_empty(&table->unseen_cascade, packed->unseen_cascade);
+    copy_unless_empty(&table->view, packed->view);
     copy_unless_empty(&table->was_database, packed->was_database);
     copy_unless_empty(&table->was_name, *packed->was_database != '\0' ? packed->was_name : "");
 }
@@ -282,13 +286,24 @@ Bytes schema_skip_tables(GBytes *packed)
 static void unpack_result(Schema *schema, const Pb__Table *packed, bool mariadb)
 {
     const Mapping *mapping = config_find_mapping(schema->config, packed->name, NULL);
-    if (mapping == NULL || mapping->keys_from == NULL ||
-        (*packed->statement != '\0' && !g_str_equal(packed->statement, mapping->keys_from->text)))
+    const UserStatement *statement = mapping != NULL ? statement_of_result(mapping) : NULL;
+    if (statement == NULL ||
+        (*packed->statement != '\0' && !g_str_equal(packed->statement, statement->text)))
         return;
     MappingSchema *known = schema_of_mapping(schema, mapping);
     g_clear_pointer(&known->result, g_ptr_array_unref);
     known->result = columns_new();
     columns_unpack(packed->columns, packed->n_columns, mariadb, known->result);
+}
+
+/* What kept its SQL from being compiled may have been put right before it is next tried. */
+static void unpack_backlog(Schema *schema, const Pb__MappingState *state)
+{
+    const Mapping *mapping = config_find_mapping(schema->config, state->name, NULL);
+    const GPtrArray *compilations = mapping != NULL ? schema_compilations(schema, mapping) : NULL;
+    for (unsigned i = 0; *state->backlog != '\0' && compilations != NULL && i < compilations->len;
+         i++)
+        ((Compilation *)compilations->pdata[i])->sweep_reason = NOT_FOLLOWED;
 }
 
 /* A part that has either flag sets it. */
@@ -325,6 +340,11 @@ bool schema_unpack(Schema *schema, GBytes *packed)
     bool intact = unpack_part(schema, schema_skip_tables(packed), &mariadb, &has_keys);
     for (Bytes rest = bytes_of_block(packed), table; intact && (table = take_table(&rest)).len > 0;)
         intact = unpack_part(schema, table, &mariadb, &has_keys);
+    Bytes rest = schema_skip_tables(packed);
+    Pb__Catalog *catalog = intact ? pb__catalog__unpack(NULL, rest.len, rest.data) : NULL;
+    for (size_t i = 0; catalog != NULL && i < catalog->n_mappings; i++)
+        unpack_backlog(schema, catalog->mappings[i]);
+    pb__catalog__free_unpacked(catalog, NULL);
     if (!has_keys)
         schema_mark_all_due(schema, DUE_KEYS);
     return intact;

@@ -29,8 +29,11 @@ bool schema_key_columns(const Schema *schema, const Table *table, const Mapping 
     for (size_t i = 0; i < mapping->input_count; i++) {
         const MappingInput *input = &mapping->inputs[i];
         const TableColumn *result = columns_find(schema_result(schema, mapping), input->name);
-        columns[i] = result != NULL ? result->type : find_type(table, input->name);
-        if (columns[i] == NULL && table->columns->len == 0 && table->access != TABLE_READABLE)
+        columns[i] = result != NULL  ? result->type
+                     : table != NULL ? find_type(table, input->name)
+                                     : NULL;
+        if (columns[i] == NULL && table != NULL && table->columns->len == 0 &&
+            table->access != TABLE_READABLE)
             columns[i] = find_sibling_type(schema, mapping, input->name);
         known &= columns[i] != NULL || !input->in_key;
     }
@@ -70,7 +73,7 @@ void schema_sweep_as(const Schema *schema, const Table *table, const Mapping *ma
         const MappingInput *input = &mapping->inputs[i];
         const TableColumn *column = columns_find(types, input->name);
         if (column != NULL && column->type != NULL &&
-            columns_find(schema_result(schema, mapping), input->name) == NULL) {
+            (table == NULL || columns_find(schema_result(schema, mapping), input->name) == NULL)) {
             differs |= input->in_key;
             columns[i] = column->type;
         }
@@ -105,6 +108,16 @@ void schema_sweep_table(Schema *schema, Table *table, SweepReason reason, Batch 
         schema_sweep_use(schema, table, &g_array_index(table->uses, Use, i), reason, sweeps);
 }
 
+void schema_sweep_query(const Schema *schema, const Mapping *mapping, SweepReason reason,
+                        Batch *sweeps)
+{
+    const Column *columns[MAX_INPUTS];
+    if (mapping_query(mapping) == NULL || !schema_key_columns(schema, NULL, mapping, columns))
+        return;
+    for (size_t key = 0; key < mapping->key_count; key++)
+        sweep_template(sweeps, mapping, key, NULL, NULL, columns, reason);
+}
+
 /* Shards whose keys have the same types, and do not name them, have the same sweeps. */
 static void sweep_mapping(const Schema *schema, const Mapping *mapping, SweepReason reason,
                           Batch *sweeps)
@@ -113,6 +126,7 @@ static void sweep_mapping(const Schema *schema, const Mapping *mapping, SweepRea
     const Column *columns[MAX_INPUTS], *last[MAX_INPUTS];
     size_t size = mapping->input_count * sizeof(Column *);
     bool comparable = false;
+    schema_sweep_query(schema, mapping, reason, sweeps);
     for (unsigned i = 0; i < tables->len; i++) {
         const Table *table = tables->pdata[i];
         if (!schema_key_columns(schema, table, mapping, columns) ||

@@ -344,6 +344,10 @@ static void run_lookups(Task *task, Worker *worker, void *context)
         g_clear_error(&error);
         if (tail->lookup_server != NULL && run_query(tail->lookup_server->sql, run, &query, &error))
             continue;
+        if (error_is(error, ERROR_TOO_LARGE) && lookup_run_narrow(run)) {
+            connect_lookups(tail, NULL);
+            continue;
+        }
         lookup_run_take(run, NULL);
         if (error != NULL && !worker_stopping(worker)) {
             log_warning("mapping \"%s\": keys_from: %s; sweeping instead", query.mapping->name,

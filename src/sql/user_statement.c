@@ -3,8 +3,6 @@
 #include "cachetail/base/error.h"
 #include "cachetail/sql/names.h"
 
-#define MOST_BYTES 65536
-
 /* Our connections speak utf8mb4, with an empty sql_mode. */
 static const SqlDialect DIALECT = {.charset = "utf8mb4", .from_user = true};
 
@@ -85,8 +83,6 @@ static bool check_token(const Token *token, GError **error)
     const char *text = (const char *)token->text.data;
     if (token_quote(token) != 0)
         return check_quoted(text, text + token->text.len, error);
-    if (token_is_any(token, "?"))
-        return error_config(error, "? is no placeholder; name a column in braces, such as {id}");
     /* INSERT() and REPLACE() are functions too, and are no statements after WITH. */
     if (!token_is_any(token, "INTO UPDATE DELETE"))
         return true;
@@ -117,8 +113,8 @@ static bool check_tokens(const Token *tokens, GError **error)
 
 static bool read_tokens(UserStatement *statement, GError **error)
 {
-    if (strlen(statement->text) > MOST_BYTES)
-        return error_config(error, "it is longer than the limit of %d bytes", MOST_BYTES);
+    if (strlen(statement->text) > MAX_SELECT_BYTES)
+        return error_config(error, "it is longer than the limit of %d bytes", MAX_SELECT_BYTES);
     if (!g_utf8_validate(statement->text, -1, NULL))
         return error_config(error, "it is not UTF-8");
     g_autoptr(GArray) tokens = g_array_new(false, false, sizeof(Token));
@@ -188,28 +184,49 @@ static bool cut_into_pieces(UserStatement *statement, GError **error)
     return true;
 }
 
-UserStatement *user_statement_parse(const char *text, GError **error)
+UserStatement *user_statement_parse_query(const char *text, GError **error)
 {
-    g_autoptr(UserStatement) statement = g_new0(UserStatement, 1);
+    g_autoptr(UserStatement) statement = g_atomic_rc_box_new0(UserStatement);
     statement->text = g_strdup(text);
     if (!read_tokens(statement, error))
         return NULL;
     g_assert(statement->tokens != NULL);
-    bool parsed = check_start(statement->tokens, error) && check_tokens(statement->tokens, error) &&
-                  cut_into_pieces(statement, error);
-    return parsed ? g_steal_pointer(&statement) : NULL;
+    if (check_start(statement->tokens, error) && check_tokens(statement->tokens, error) &&
+        cut_into_pieces(statement, error))
+        statement->tree = select_parse(statement->text, statement->tokens, error);
+    return statement->tree != NULL ? g_steal_pointer(&statement) : NULL;
 }
 
-void user_statement_free(UserStatement *statement)
+UserStatement *user_statement_parse(const char *text, GError **error)
 {
-    if (statement == NULL)
-        return;
+    g_autoptr(UserStatement) statement = user_statement_parse_query(text, error);
+    if (statement == NULL || !statement->tree->has_parameters)
+        return g_steal_pointer(&statement);
+    error_config(error, "? is no placeholder here, nor are %%s and :name; name a column in "
+                        "braces, such as {id}");
+    return NULL;
+}
+
+UserStatement *user_statement_share(const UserStatement *statement)
+{
+    return g_atomic_rc_box_acquire((UserStatement *)statement);
+}
+
+static void user_statement_clear(void *data)
+{
+    UserStatement *statement = data;
+    select_tree_free(statement->tree);
     g_free(statement->text);
     g_free(statement->tokens);
     g_strfreev(statement->sql);
     g_strfreev(statement->columns);
     g_free(statement->inputs);
-    g_free(statement);
+}
+
+void user_statement_free(UserStatement *statement)
+{
+    if (statement != NULL)
+        g_atomic_rc_box_release_full(statement, user_statement_clear);
 }
 
 /* ---- What it reads ---- */
@@ -242,123 +259,33 @@ bool user_statement_reads_any_column(const UserStatement *statement)
     return false;
 }
 
-/* The next token at the same depth: for an opening bracket, the one after its closing one. */
-static const Token *skip_group(const Token *token)
-{
-    int depth = 0;
-    do
-        depth += nesting(token++);
-    while (depth > 0);
-    return token;
-}
-
 bool user_statement_is_ordered(const UserStatement *statement)
 {
-    const Token *level = statement->tokens;
-    while (level != NULL) {
-        /* A level with no SELECT of its own, as in "(SELECT ...) LIMIT 5", has the order of the one
-         * in its last brackets. Any earlier ones belong to WITH. */
-        const Token *inner = NULL;
-        bool has_own_rows = false;
-        for (const Token *token = level; token->kind != TOKEN_END && nesting(token) >= 0;
-             token = skip_group(token)) {
-            bool is_index_hint = token > level && token_is_any(token - 1, "FOR");
-            if (token_is_any(token, "ORDER") && token_is_any(token + 1, "BY") && !is_index_hint)
-                return true;
-            has_own_rows |= token_is_any(token, "SELECT UNION EXCEPT INTERSECT");
-            if (token_is_any(token, "("))
-                inner = token + 1;
-        }
-        level = has_own_rows ? NULL : inner;
-    }
-    return false;
+    const Select *select = statement->tree->root;
+    while (select->order->len == 0 && select->branches->len == 1)
+        select = select->branches->pdata[0];
+    return select->order->len > 0;
 }
 
-/* ---- Equalities ---- */
-
-#define EQUALS_SIGNS "= <=>"
-
-/* Whether the AND is the one of a BETWEEN. After a CASE in a lower bound, any may be: END is no
- * reserved word, so only a parser could tell where the CASE ends. */
-static bool may_belong_to_between(const Token *tokens, const Token *conjunction)
+static bool is_operand(const Expression *expression)
 {
-    const Token *start = conjunction;
-    for (int depth = 0; start > tokens && depth + nesting(start - 1) <= 0;)
-        depth += nesting(--start);
-
-    bool in_lower_bound = false;
-    for (const Token *token = start; token < conjunction; token = skip_group(token)) {
-        if (in_lower_bound && token_is_any(token, "CASE"))
-            return true;
-        if (token_is_any(token, "BETWEEN AND"))
-            in_lower_bound = token_is_any(token, "BETWEEN");
-    }
-    return in_lower_bound;
+    if (expression_calls(expression, "LOWER UPPER") && expression->operands->len == 1)
+        expression = expression_at(expression->operands, 0);
+    return expression->kind == EXPRESSION_COLUMN;
 }
 
-/* Whether a comparison can start after the token, with nothing before it as part of its operand. */
-static bool opens_condition(const Token *tokens, const Token *token)
+bool sql_equality_read(const Expression *whole, SqlEquality *equality, size_t *placeholder)
 {
-    if (token_is_any(token, "AND"))
-        return !may_belong_to_between(tokens, token);
-    if (token_is_any(token, "NOT"))
-        return !token_is_any(token - 1, "IS");
-    return token_is_any(token, "( , && || SELECT WHERE ON HAVING WHEN OR XOR");
-}
-
-static bool closes_condition(const Token *token)
-{
-    if (token_is_any(token, "LEFT RIGHT"))
-        return !token_is_any(token + 1, "("); /* a join, and not the function */
-    return token->kind == TOKEN_END ||
-           token_is_any(token, ") , && || AND OR XOR THEN AS FROM WHERE GROUP HAVING WINDOW ORDER "
-                               "LIMIT UNION EXCEPT INTERSECT FOR LOCK JOIN STRAIGHT_JOIN INNER "
-                               "CROSS NATURAL");
-}
-
-/* The token after the operand that starts here, or NULL if none does. */
-static const Token *skip_operand(const Token *token)
-{
-    bool is_call = token_is_any(token, "LOWER UPPER") && token_is_any(token + 1, "(");
-    if (is_call)
-        token += 2;
-    if (!is_name(token))
-        return NULL;
-    for (token++; token_is_any(token, ".") && is_name(token + 1);)
-        token += 2;
-    if (is_call && !token_is_any(token, ")"))
-        return NULL;
-    return is_call ? token + 1 : token;
-}
-
-/* LOWER ( database . table . column ) */
-#define LONGEST_OPERAND 8
-
-bool user_statement_find_equality(const UserStatement *statement, size_t placeholder,
-                                  SqlEquality *equality)
-{
-    /* A statement starts with a keyword and has TOKEN_END after it, so both neighbours exist. */
-    const Token *tokens = statement->tokens, *value = &tokens[placeholder];
-    if (token_is_any(value + 1, EQUALS_SIGNS) && opens_condition(tokens, value - 1)) {
-        const Token *end = skip_operand(value + 2);
-        if (end == NULL || !closes_condition(end))
-            return false;
-        *equality = (SqlEquality){.first = placeholder,
-                                  .end = end - tokens,
-                                  .operand = placeholder + 2,
-                                  .operand_end = end - tokens,
-                                  .sign = placeholder + 1};
+    bool is_equality = whole->kind == EXPRESSION_EQUAL || whole->kind == EXPRESSION_SAME ||
+                       whole->kind == EXPRESSION_IN;
+    for (size_t side = 0; is_equality && whole->operands->len == 2 && side < 2; side++) {
+        const Expression *value = expression_at(whole->operands, side);
+        const Expression *operand = expression_at(whole->operands, 1 - side);
+        if (value->kind != EXPRESSION_PLACEHOLDER || !is_operand(operand))
+            continue;
+        *equality = (SqlEquality){whole, operand};
+        *placeholder = value->first;
         return true;
-    }
-    if (!token_is_any(value - 1, EQUALS_SIGNS) || !closes_condition(value + 1))
-        return false;
-    size_t sign = placeholder - 1;
-    for (size_t first = sign - 1; first > 0 && sign - first <= LONGEST_OPERAND; first--) {
-        if (skip_operand(&tokens[first]) == &tokens[sign] &&
-            opens_condition(tokens, &tokens[first - 1])) {
-            *equality = (SqlEquality){first, placeholder + 1, first, sign, sign};
-            return true;
-        }
     }
     return false;
 }

@@ -500,7 +500,7 @@ bool loader_validate(Loader *loader, const Mapping *mapping, Load *loads, size_t
                      GError **error)
 {
     const Plan *plan = find_known(loader, mapping)->plan;
-    if (!is_fresh(plan) || table_pattern_sole_name(mapping->table) == NULL)
+    if (!is_fresh(plan) || plan_has_pattern(plan))
         plan = loader_plan(loader, mapping, error);
     for (size_t i = 0; plan != NULL && i < count; i++)
         loads[i].state = plan_accepts(plan, loads[i].key) ? LOAD_NO_ROW : LOAD_FOREIGN;

@@ -8,55 +8,65 @@
  * so its changes would never reach this one. Each `column = {part}` on text is therefore made to
  * compare the bytes too. The `=` itself stays, for the index. */
 
-static void find_placeholders(Plan *plan)
+static void find_equalities(Plan *plan)
 {
     const UserStatement *load = plan->mapping->content->load;
-    for (size_t i = 0; load != NULL && i < load->token_count; i++) {
-        if (load->tokens[i].kind != TOKEN_PLACEHOLDER)
-            continue;
-        SqlEquality taken = {.first = i, .end = i + 1};
-        if (plan->columns[load->inputs[plan->placeholders->len]]->charset != NULL)
-            user_statement_find_equality(load, i, &taken);
-        g_array_append_val(plan->placeholders, taken);
+    if (load == NULL)
+        return;
+    plan->equalities = g_new0(SqlEquality, load->token_count);
+    for (unsigned i = 0; i < load->tree->expressions->len; i++) {
+        SqlEquality equality;
+        size_t token = 0;
+        if (sql_equality_read(expression_at(load->tree->expressions, i), &equality, &token))
+            plan->equalities[token] = equality;
     }
 }
 
 static void append_bytes_of(GString *out, const char *function, const UserStatement *load,
-                            const SqlEquality *taken)
+                            const Expression *operand)
 {
     g_string_append(g_string_append(g_string_append(out, "CAST("), function), "(CONVERT(");
-    user_statement_append(load, taken->operand, taken->operand_end, out);
+    user_statement_append(load, operand->first, operand->end, out);
     g_string_append(out, " USING utf8mb4)) AS BINARY)");
+}
+
+static void append_exact(GString *out, const UserStatement *load, const SqlEquality *equality,
+                         const Value *value, const Column *column, bool folds)
+{
+    const Expression *operand = equality->operand;
+    user_statement_append(load, operand->first, operand->end, g_string_append(out, " ("));
+    g_string_append(out, equality->whole->kind == EXPRESSION_SAME ? " <=>" : " =");
+    sql_append_collated(out, value, column, folds ? SQL_COLLATE_AS_COLUMN : SQL_COLLATE_EXACTLY);
+    if (value->state == VALUE_KNOWN) {
+        sql_append_literal(g_string_append(out, " AND CAST("), value->text);
+        append_bytes_of(g_string_append(out, " AS BINARY) IN ("), folds ? "LOWER" : "", load,
+                        operand);
+        if (folds)
+            append_bytes_of(g_string_append_c(out, ','), "UPPER", load, operand);
+        g_string_append_c(out, ')');
+    }
+    g_string_append(out, ") ");
 }
 
 void plan_append_load(const Plan *plan, size_t key, const Value *values, GString *out)
 {
     const UserStatement *load = plan->mapping->content->load;
     size_t written = 0;
-    for (size_t i = 0; i < load->count; i++) {
-        const SqlEquality *taken = &g_array_index(plan->placeholders, SqlEquality, i);
+    for (size_t i = 0, token = 0; i < load->count; i++, token++) {
+        while (load->tokens[token].kind != TOKEN_PLACEHOLDER)
+            token++;
         size_t input = load->inputs[i];
-        const Value *value = &values[input];
+        const Column *column = plan->columns[input];
+        const SqlEquality *equality = &plan->equalities[token];
         bool folds = content_key_folds(plan->mapping->keys[key], input);
-        bool has_operand = taken->operand_end > 0;
-        user_statement_append(load, written, taken->first, out);
-        written = taken->end;
-        if (has_operand) {
-            user_statement_append(load, taken->operand, taken->operand_end,
-                                  g_string_append(out, " ("));
-            user_statement_append(load, taken->sign, taken->sign + 1, out);
-        }
-        sql_append_collated(out, value, plan->columns[input],
-                            folds ? SQL_COLLATE_AS_COLUMN : SQL_COLLATE_EXACTLY);
-        if (has_operand && value->state == VALUE_KNOWN) {
-            sql_append_literal(g_string_append(out, " AND CAST("), value->text);
-            append_bytes_of(g_string_append(out, " AS BINARY) IN ("), folds ? "LOWER" : "", load,
-                            taken);
-            if (folds)
-                append_bytes_of(g_string_append_c(out, ','), "UPPER", load, taken);
-            g_string_append_c(out, ')');
-        }
-        g_string_append(out, has_operand ? ") " : "");
+        bool is_tested = equality->whole != NULL && column->charset != NULL;
+        user_statement_append(load, written, is_tested ? equality->whole->first : token, out);
+        written = is_tested ? equality->whole->end : token + 1;
+        if (is_tested)
+            append_exact(out, load, equality, &values[input], column, folds);
+        else
+            sql_append_collated(out, &values[input], column,
+                                folds ? SQL_COLLATE_AS_COLUMN : SQL_COLLATE_EXACTLY);
     }
     user_statement_append(load, written, load->token_count, out);
 }
@@ -79,17 +89,23 @@ static void shard_free(void *data)
     g_free(shard);
 }
 
+static PlanTable *shard_new(const char *database, const char *name)
+{
+    PlanTable *shard = g_new(PlanTable, 1);
+    *shard = (PlanTable){.database = g_strdup(database),
+                         .name = g_strdup(name),
+                         .splitters =
+                             g_ptr_array_new_with_free_func((GDestroyNotify)parts_splitter_free)};
+    return shard;
+}
+
 static void add_shard(GPtrArray *shards, const Server *server, const Mapping *mapping,
                       const char *database, const char *name)
 {
     if (!table_pattern_match(mapping->table, database, name, server->folds_names, NULL))
         return;
-    PlanTable *shard = g_new(PlanTable, 1);
-    *shard = (PlanTable){.database = g_strdup(database),
-                         .name = g_strdup(name),
-                         .quoted = sql_table_name(database, name),
-                         .splitters =
-                             g_ptr_array_new_with_free_func((GDestroyNotify)parts_splitter_free)};
+    PlanTable *shard = shard_new(database, name);
+    shard->quoted = sql_table_name(database, name);
     table_pattern_match(mapping->table, shard->database, shard->name, server->folds_names,
                         &shard->match);
     g_ptr_array_add(shards, shard);
@@ -115,9 +131,14 @@ static GPtrArray *list_shards(Server *server, const Mapping *mapping, GError **e
     return names != NULL ? g_steal_pointer(&shards) : NULL;
 }
 
+bool plan_has_pattern(const Plan *plan)
+{
+    return plan->compiled == NULL && table_pattern_sole_name(plan->mapping->table) == NULL;
+}
+
 bool plan_has_every_shard(const Plan *plan, Server *server)
 {
-    if (table_pattern_sole_name(plan->mapping->table) != NULL)
+    if (!plan_has_pattern(plan))
         return true;
     g_autoptr(GPtrArray) shards = list_shards(server, plan->mapping, NULL);
     bool same = shards != NULL && shards->len == plan->shards->len;
@@ -164,7 +185,6 @@ static void widen_key_columns(Plan *plan)
 static bool bind_columns(Plan *plan, GError **error)
 {
     const Mapping *mapping = plan->mapping;
-    g_autoptr(GString) inputs = g_string_new(NULL);
     for (size_t i = 0; i < mapping->input_count; i++) {
         const Column *column = plan->columns[i] = find_column(plan, mapping->inputs[i].name, error);
         if (column == NULL)
@@ -177,9 +197,7 @@ static bool bind_columns(Plan *plan, GError **error)
                                 "build the key from other columns, or remove the value",
                                 column->name, column->column_type);
         plan->may_stray |= mapping->inputs[i].in_when;
-        sql_append_name(g_string_append(inputs, i > 0 ? ", " : ""), column->name);
     }
-    plan->inputs = g_strdup(inputs->str);
     for (char **field = mapping->content->fields; field != NULL && *field != NULL; field++)
         if (find_column(plan, *field, error) == NULL)
             return false;
@@ -200,13 +218,19 @@ static bool bind_splitters(Plan *plan, GError **error)
                 return false;
             }
             g_ptr_array_add(shard->splitters, splitter);
-            plan->may_stray |= splitter != NULL && parts_have_aliases(splitter);
+            plan->may_stray |=
+                plan->compiled == NULL && splitter != NULL && parts_have_aliases(splitter);
         }
     }
     return true;
 }
 
-static bool read_order(Plan *plan, Server *server, GError **error)
+static const TableColumn *find_input(const Plan *plan, const Mapping *mapping, size_t input)
+{
+    return columns_find(plan->table->columns, mapping->inputs[input].name);
+}
+
+static bool read_order(Plan *plan, const Mapping *mapping, Server *server, GError **error)
 {
     const PlanTable *first = plan->shards->pdata[0];
     g_autoptr(SqlResult) rows = sql_query(
@@ -218,27 +242,27 @@ static bool read_order(Plan *plan, Server *server, GError **error)
             g_ptr_array_add(plan->order, found->type);
     }
     plan->has_primary_key = plan->order->len > 0;
-    for (size_t i = 0; !plan->has_primary_key && i < plan->mapping->input_count; i++)
-        if (plan->mapping->inputs[i].in_key)
-            g_ptr_array_add(plan->order, (Column *)plan->columns[i]);
+    for (size_t i = 0; !plan->has_primary_key && i < mapping->input_count; i++)
+        if (mapping->inputs[i].in_key)
+            g_ptr_array_add(plan->order, find_input(plan, mapping, i)->type);
     return rows != NULL;
 }
 
-static char *write_conditions(const Plan *plan)
+static char *write_conditions(const Plan *plan, const Mapping *mapping)
 {
-    const Mapping *mapping = plan->mapping;
     GString *out = g_string_new(NULL);
-    if (mapping->content->where != NULL)
-        g_string_append_printf(out, " AND (%s)", mapping->content->where);
+    if (plan->mapping->content->where != NULL)
+        g_string_append_printf(out, " AND (%s)", plan->mapping->content->where);
     for (size_t i = 0; i < mapping->input_count; i++) {
         if (!mapping->inputs[i].in_when)
             continue;
-        sql_append_name(g_string_append(out, " AND "), plan->columns[i]->name);
+        const Column *column = find_input(plan, mapping, i)->type;
+        sql_append_name(g_string_append(out, " AND "), column->name);
         bool is_number = false;
         const char *text = NULL;
         for (size_t n = 0; (text = mapping_when_value(mapping, i, n, &is_number)) != NULL; n++) {
             g_string_append(out, n == 0 ? " IN (" : ", ");
-            if (is_number && plan->columns[i]->charset == NULL)
+            if (is_number && column->charset == NULL)
                 g_string_append(out, text);
             else
                 sql_append_literal(out, bytes_of_text(text));
@@ -248,37 +272,113 @@ static char *write_conditions(const Plan *plan)
     return g_string_free(out, FALSE);
 }
 
+/* How the first shard's rows are read. `mapping` is the plan's, or one that is derived from it. */
+static bool plan_rows(Plan *plan, const Mapping *mapping, Server *server, GError **error)
+{
+    GString *inputs = g_string_new(NULL);
+    for (size_t i = 0; i < plan->mapping->input_count; i++) {
+        const TableColumn *column = find_input(plan, mapping, i);
+        g_autofree char *name = column != NULL ? sql_name(column->name) : g_strdup("NULL");
+        g_string_append(g_string_append(inputs, i > 0 ? ", " : ""), name);
+    }
+    plan->inputs = g_string_free(inputs, FALSE);
+    plan->conditions = write_conditions(plan, mapping);
+    return read_order(plan, mapping, server, error);
+}
+
+static bool read_table(Plan *plan, Server *server, const char *database, const char *name,
+                       GError **error)
+{
+    plan->table = catalog_read(server, database, name, error);
+    return plan->table != NULL && (plan->table->access == TABLE_READABLE ||
+                                   error_config(error, "%s.%s %s", database, name,
+                                                table_access_text(plan->table->access)));
+}
+
+static bool plan_tables(Plan *plan, Server *server, GError **error)
+{
+    const Mapping *mapping = plan->mapping;
+    plan->shards = list_shards(server, mapping, error);
+    if (plan->shards == NULL)
+        return false;
+    if (plan->shards->len == 0)
+        return error_config(error, "no table matches %s", mapping->table->text);
+    const PlanTable *first = plan->shards->pdata[0];
+    if (!read_table(plan, server, first->database, first->name, error))
+        return false;
+    if (plan->shards->len > 1)
+        widen_key_columns(plan);
+    return bind_columns(plan, error) && plan_rows(plan, mapping, server, error);
+}
+
+/* ---- A `load` that gives the key's types ---- */
+
+/* NULL unless there is just one. */
+static const char *find_database(const Mapping *mapping)
+{
+    const char *database = mapping->database;
+    for (size_t i = 0; i < mapping->table->count; i++) {
+        char **own = mapping->table->globs[i].database;
+        if (own[1] != NULL || (i > 0 && !g_str_equal(own[0], database)))
+            return NULL;
+        database = own[0];
+    }
+    return database;
+}
+
+static const Mapping *find_giver(const Plan *plan)
+{
+    const GPtrArray *all = plan->compiled->mappings;
+    for (unsigned i = 0; i < all->len; i++) {
+        const Mapping *derived = all->pdata[i];
+        bool gives = !derived->derivation->takes_old_rows_only;
+        for (size_t part = 0; part < plan->mapping->input_count; part++)
+            gives &= !derived->inputs[part].in_key ||
+                     derived->derivation->sources[part] == PART_FROM_ROW;
+        if (gives)
+            return derived;
+    }
+    return NULL;
+}
+
+static bool plan_load(Plan *plan, Server *server, GError **error)
+{
+    const Mapping *mapping = plan->mapping;
+    const char *database = find_database(mapping);
+    plan->compiled = query_compile_at(
+        server, &(QuerySource){mapping, mapping->content->load, .database = database}, error);
+    g_prefix_error(error, "load: ");
+    if (plan->compiled == NULL)
+        return false;
+    for (size_t i = 0; i < mapping->input_count; i++)
+        plan->columns[i] = ((const TableColumn *)plan->compiled->types->pdata[i])->type;
+    PlanTable *shard = shard_new(database != NULL ? database : NO_DATABASE, NULL);
+    g_ptr_array_add(plan->shards = g_ptr_array_new_with_free_func(shard_free), shard);
+    const Mapping *giver = find_giver(plan);
+    if (giver == NULL)
+        return true;
+    const Derivation *from = giver->derivation;
+    shard->quoted = sql_table_name(from->database, from->table);
+    if (!read_table(plan, server, from->database, from->table, error))
+        return false;
+    for (size_t i = 0; i < giver->input_count; i++)
+        if (columns_find(from->result, giver->inputs[i].name) == NULL &&
+            !find_input(plan, giver, i))
+            return error_fail(error, "%s.%s is being altered", from->database, from->table);
+    return plan_rows(plan, giver, server, error);
+}
+
 Plan *plan_read(Server *server, const Mapping *mapping, GError **error)
 {
     g_autoptr(Plan) plan = g_new(Plan, 1);
     *plan = (Plan){.mapping = mapping,
                    .read_at = clock_now(),
-                   .shards = list_shards(server, mapping, error),
                    .order = g_ptr_array_new(),
-                   .placeholders = g_array_new(false, false, sizeof(SqlEquality)),
                    .scratch = g_string_new(NULL)};
-    if (plan->shards == NULL)
+    bool has_parts = mapping_query(mapping) == NULL && mapping->keys_from == NULL;
+    if (!(has_parts ? plan_tables : plan_load)(plan, server, error) || !bind_splitters(plan, error))
         return NULL;
-    if (plan->shards->len == 0) {
-        error_config(error, "no table matches %s", mapping->table->text);
-        return NULL;
-    }
-    const PlanTable *first = plan->shards->pdata[0];
-    plan->table = catalog_read(server, first->database, first->name, error);
-    if (plan->table == NULL)
-        return NULL;
-    if (plan->table->access != TABLE_READABLE) {
-        error_config(error, "%s.%s %s", first->database, first->name,
-                     table_access_text(plan->table->access));
-        return NULL;
-    }
-    if (plan->shards->len > 1)
-        widen_key_columns(plan);
-    if (!bind_columns(plan, error) || !bind_splitters(plan, error) ||
-        !read_order(plan, server, error))
-        return NULL;
-    plan->conditions = write_conditions(plan);
-    find_placeholders(plan);
+    find_equalities(plan);
     return g_steal_pointer(&plan);
 }
 
@@ -289,7 +389,8 @@ void plan_free(Plan *plan)
     g_clear_pointer(&plan->shards, g_ptr_array_unref);
     g_ptr_array_unref(plan->order);
     catalog_table_free(plan->table);
-    g_array_unref(plan->placeholders);
+    compiled_query_free(plan->compiled);
+    g_free(plan->equalities);
     g_string_free(plan->scratch, TRUE);
     g_free(plan->inputs);
     g_free(plan->conditions);

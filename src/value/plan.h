@@ -4,12 +4,13 @@
 #include "cachetail/mapping/content.h"
 #include "cachetail/mapping/parts.h"
 #include "cachetail/mysql/catalog.h"
+#include "cachetail/query/compile_at.h"
 #include "cachetail/value/loader.h"
 
 typedef struct {
     char *database;
     char *name;
-    char *quoted;
+    char *quoted; /* NULL if it stands for no table */
     TableMatch match;
     /* One for each key. Shards after the first have none for a key that does not name its table. */
     GPtrArray *splitters;
@@ -17,12 +18,16 @@ typedef struct {
 
 /* The first shard's definition stands for all, with the keys' columns as wide as their types allow.
  * Where another differs in more than that, keys may be passed over, but none is filled wrongly:
- * each row's key is spelled again from what the row holds. */
+ * each row's key is spelled again from what the row holds.
+ *
+ * If no table of the mapping has the key's parts, its `load` is compiled to tell their types. The
+ * one shard is then a table that it reads and that has them all, if there is one. */
 struct Plan {
     const Mapping *mapping;
     int64_t read_at;
     GPtrArray *shards; /* by name; never empty */
     CatalogTable *table;
+    CompiledQuery *compiled;           /* or NULL */
     const Column *columns[MAX_INPUTS]; /* of each input */
     GPtrArray *order;                  /* of Column: the primary key, or else the keys' columns */
     bool has_primary_key;
@@ -31,14 +36,16 @@ struct Plan {
     bool may_stray;
     char *inputs;     /* "`a`, `b`", or "" */
     char *conditions; /* " AND ..." for `where` and `when` */
-    /* Of SqlEquality: the tokens that each placeholder of a `load` replaces. There is an operand
-     * only if its spelling must be tested. */
-    GArray *placeholders;
+    /* For each token of a `load`: the one that it is the placeholder of, or zeros. */
+    SqlEquality *equalities;
     GString *scratch;
 };
 
 Plan *plan_read(Server *server, const Mapping *mapping, GError **error);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
+
+/* Whether the plan's shards depend on which tables there are. */
+bool plan_has_pattern(const Plan *plan);
 
 /* Whether the pattern matches just the same tables now. False after an error too. */
 bool plan_has_every_shard(const Plan *plan, Server *server);

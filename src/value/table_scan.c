@@ -1,6 +1,7 @@
 /* A place is the shard's name and then the last row's primary key, each in base64, with spaces. */
 #include "cachetail/value/table_scan.h"
 
+#include "cachetail/base/error.h"
 #include "cachetail/base/hash.h"
 #include "cachetail/mysql/pipeline.h"
 #include "loader_private.h"
@@ -122,10 +123,22 @@ static void take_row(const SqlRow *row, void *data)
         append_part(chunk->place, row->cells[i]);
 }
 
+static const Plan *plan_scan(Loader *loader, const Mapping *mapping, GError **error)
+{
+    const Plan *plan = loader_plan(loader, mapping, error);
+    if (plan == NULL || ((const PlanTable *)plan->shards->pdata[0])->quoted != NULL)
+        return plan;
+    error_config(error,
+                 "mapping \"%s\": its keys cannot be listed, since no table that its load reads "
+                 "has every part of them",
+                 mapping->name);
+    return NULL;
+}
+
 bool table_scan_next(TableScan *scan, Loader *loader, const Mapping *mapping, size_t most_keys,
                      KeySet *keys, GError **error)
 {
-    const Plan *plan = loader_plan(loader, mapping, error);
+    const Plan *plan = plan_scan(loader, mapping, error);
     if (plan == NULL)
         return false;
     if (scan->seen == NULL && !scan->gives_all)
@@ -164,7 +177,7 @@ bool table_scan_next(TableScan *scan, Loader *loader, const Mapping *mapping, si
 /* information_schema's figure can be a day old. */
 bool table_scan_estimate(Loader *loader, const Mapping *mapping, uint64_t *rows, GError **error)
 {
-    const Plan *plan = loader_plan(loader, mapping, error);
+    const Plan *plan = plan_scan(loader, mapping, error);
     for (size_t i = 0; plan != NULL && i < plan->shards->len; i++) {
         g_autoptr(SqlResult) result =
             sql_query(loader_sql(loader), error, "EXPLAIN FORMAT=TRADITIONAL SELECT 1 FROM %s",

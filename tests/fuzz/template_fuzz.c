@@ -43,22 +43,6 @@ static void try_stored_shape(Bytes stored, Bytes key)
     pb__shape__free_unpacked(message, NULL);
 }
 
-static void try_user_statement(const char *text)
-{
-    g_autoptr(UserStatement) statement = user_statement_parse(text, NULL);
-    if (statement == NULL)
-        return;
-    user_statement_is_ordered(statement);
-    user_statement_reads_any_column(statement);
-    user_statement_mentions(statement, "id");
-    for (size_t i = 0; i < statement->token_count; i++) {
-        SqlEquality found;
-        if (statement->tokens[i].kind == TOKEN_PLACEHOLDER &&
-            user_statement_find_equality(statement, i, &found))
-            g_assert(found.first <= i && i < found.end && found.end <= statement->token_count);
-    }
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     g_autofree char *text = g_strndup(size > 0 ? (const char *)data : "", size);
@@ -67,7 +51,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     try_template(text, value);
     try_stored_shape(bytes_of(data, size), value);
     try_stored_shape(bytes_of_text(text), value);
-    try_user_statement(text);
     glob_match(bytes_of_text(text), value);
     g_autoptr(TablePattern) pattern = table_pattern_parse(text, NULL);
     g_autofree char *name = g_strndup(value.len > 0 ? (const char *)value.data : "", value.len);

@@ -13,6 +13,7 @@ LAYERS = [
     "config",
     "net",
     "mysql",
+    "query",
     "journal",
     "redis",
     "schema",

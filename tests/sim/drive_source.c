@@ -350,17 +350,19 @@ static void look_up(const TailerErrand *errand)
         census_count(SAW_FAILED_LOOKUP);
         return;
     }
-    Bytes statement = errand->query.statement;
-    while (!g_ascii_isdigit(statement.data[statement.len - 1]))
-        statement.len--;
-    int role = g_ascii_digit_value((char)statement.data[statement.len - 1]);
-    NameSet admins = shop_admins_of(&shop_last_shown(VISIBILITY_SOURCE)->state, role);
+    /* Its one condition has a digit for each role. */
+    const char *condition = strstr((const char *)errand->query.statement.data, " WHERE ");
+    const char *roles = strstr(condition, "role_id");
+    NameSet admins = 0;
+    for (const char *at = roles; *at != '\0'; at++)
+        if (g_ascii_isdigit(*at))
+            admins |= shop_admins_of(&shop_last_shown(VISIBILITY_SOURCE)->state, *at - '0');
     Bytes cells[ADMIN_COUNT];
     LookupRows rows = {(const char *const[]){"admin_id"}, 1, cells, 0};
     for (int admin = 1; admin <= ADMIN_COUNT; admin++)
         if ((admins & keyspace_select(SHOP_RIGHTS, admin, ANY_PART)) != 0)
             cells[rows.row_count++] = bytes_of(&"0123456789"[admin], 1);
-    tell("a lookup finds %zu admins with role %d", rows.row_count, role);
+    tell("a lookup finds %zu admins with %s", rows.row_count, roles);
     lookup_run_take(errand->run, &rows);
     census_count(SAW_LOOKUP);
 }

@@ -1,6 +1,7 @@
 #include "cachetail/mapping/content.h"
 #include "cachetail/mapping/fingerprint.h"
 #include "cachetail/mapping/glob.h"
+#include "cachetail/mapping/keys_from.h"
 #include "cachetail/mapping/mapping_index.h"
 #include "cachetail/mapping/owner.h"
 

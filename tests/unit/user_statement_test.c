@@ -71,7 +71,10 @@ static void test_equalities(void)
         {"b&&{p}=a&&c", "a"},
         {"x BETWEEN start AND end AND a = {p}", "a"},
         {"x BETWEEN 1 AND (b AND a = {p})", "a"},
-        {"(x BETWEEN 1 AND 2) AND a = {p} LEFT JOIN u", "a"},
+        {"(x BETWEEN 1 AND 2) AND a = {p} GROUP BY b", "a"},
+        {"(a) IN ({p})", "a"},
+        {"x BETWEEN CASE WHEN b THEN 1 END AND 2 AND a = {p}", "a"},
+        {"a IN ({p}, 1)", NULL},
         {"x BETWEEN 1 AND a = {p}", NULL},
         {"x NOT BETWEEN (1 AND 2) AND {p} = a", NULL},
         {"x BETWEEN CASE WHEN b AND c THEN 1 END AND a = {p}", NULL},
@@ -86,13 +89,14 @@ static void test_equalities(void)
     for (size_t i = 0; i < G_N_ELEMENTS(examples); i++) {
         g_autofree char *text = g_strconcat("SELECT 1 FROM t WHERE ", examples[i][0], NULL);
         g_autoptr(UserStatement) statement = parse(text);
-        size_t placeholder = 0;
-        while (statement->tokens[placeholder].kind != TOKEN_PLACEHOLDER)
-            placeholder++;
-        SqlEquality found;
         g_autoptr(GString) operand = g_string_new(NULL);
-        if (user_statement_find_equality(statement, placeholder, &found))
-            user_statement_append(statement, found.operand, found.operand_end, operand);
+        for (unsigned e = 0; e < statement->tree->expressions->len; e++) {
+            SqlEquality found;
+            size_t placeholder = 0;
+            if (sql_equality_read(expression_at(statement->tree->expressions, e), &found,
+                                  &placeholder))
+                user_statement_append(statement, found.operand->first, found.operand->end, operand);
+        }
         if (g_strcmp0(operand->len > 0 ? g_strchug(operand->str) : NULL, examples[i][1]) != 0)
             g_error("%s gave \"%s\"", examples[i][0], operand->str);
     }

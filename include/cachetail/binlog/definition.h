@@ -34,6 +34,7 @@ typedef struct {
     bool nullable;
     bool generated;
     bool auto_increment;
+    bool invisible;   /* to SELECT * */
     bool primary;     /* in the primary key when it was read; DDL is not followed for this */
     bool is_sole_key; /* it is the whole PRIMARY KEY; false where that is not known */
     bool doubted;     /* for this and `due`, see schema/table.h */
@@ -58,7 +59,9 @@ char *columns_describe_missing(const GPtrArray *columns, const char *database, c
                                const char *name);
 
 typedef struct {
-    TableAccess access;      /* the rest means something only if it is TABLE_READABLE */
+    TableAccess access;
+    char *view; /* for TABLE_IS_VIEW: a SELECT that gives the same, if that can be read */
+    /* The rest means something only for TABLE_READABLE. */
     GPtrArray *columns;      /* of TableColumn, in the order of a row image */
     GPtrArray *foreign_keys; /* of ForeignKey */
     bool versioned;          /* MariaDB's system versioning, which logs a DELETE as an UPDATE */

@@ -88,8 +88,8 @@ typedef struct {
     StatementKind kind;
     char *xid;               /* XA: "X'6162',X'',1", with the digits in lower case */
     bool starts_transaction; /* CREATE TABLE ... START TRANSACTION: rows and a commit follow */
-    bool undoes_rows;  /* a ROLLBACK, perhaps to a savepoint, logged after rows that it undid */
-    bool defines_view; /* HARMLESS: what a SELECT returns may have changed */
+    bool undoes_rows; /* a ROLLBACK, perhaps to a savepoint, logged after rows that it undid */
+    char **views; /* HARMLESS: NULL, or names among which are the views that it defines or drops */
     /* DDL: at least one, in the order written; a table may come more than once.
      * WRITE: the tables that the text writes, as TABLE_ROWS; none if the text does not prove which.
      * Triggers, views and stored functions can write to others. CREATE ... SELECT is a WRITE whose

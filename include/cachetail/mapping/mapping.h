@@ -25,19 +25,24 @@ typedef struct {
     bool in_lookup; /* always from the row */
 } MappingInput;
 
-typedef struct Content Content; /* content.h */
+typedef struct Content Content;       /* content.h */
+typedef struct Derivation Derivation; /* derived.h */
 
 typedef struct Mapping {
     char *name;
     char *file;
     unsigned line;
-    const char *preset; /* interned: the name of the entry that it comes from; or NULL */
-    TablePattern *table;
+    const char *preset;  /* interned: the name of the entry that it comes from; or NULL */
+    TablePattern *table; /* it is empty if mapping_query() gives the tables */
     Template **keys;
     size_t key_count;
     Template *field;          /* or NULL */
     Pb__Members *members;     /* NULL unless its keys are sets: members.h */
-    UserStatement *keys_from; /* or NULL */
+    UserStatement *keys_from; /* or NULL. For one to run, see keys_from.h. */
+    char *keys_from_pattern;  /* as written, if it has {@table} or the like; otherwise NULL */
+    UserStatement *query;     /* or NULL */
+    const char *database;   /* of the bare names in mapping_query(), or NULL; the Config owns it */
+    Derivation *derivation; /* NULL for a mapping that the configuration declares */
     /* NULL-terminated, or NULL. An UPDATE that changes none of these columns and none of the
      * inputs, nor one that content_may_read(), is skipped. They are not inputs themselves. */
     char **watch;
@@ -57,12 +62,20 @@ typedef struct Mapping {
 Mapping *mapping_new(const char *name, TablePattern *table, const char *file, unsigned line);
 bool mapping_add_key(Mapping *mapping, const char *template, GError **error);
 bool mapping_set_field(Mapping *mapping, const char *template, GError **error);
-bool mapping_set_keys_from(Mapping *mapping, const char *select, GError **error);
+bool mapping_set_query(Mapping *mapping, const char *select, GError **error);
 /* Adds `text` to the values that `column` may have. */
 bool mapping_add_when(Mapping *mapping, const char *column, const char *text, bool is_number,
                       GError **error);
+/* Makes the column an input, unless it is one, and gives its place. */
+bool mapping_add_input(Mapping *mapping, const char *column, size_t *index, GError **error);
+
+/* Another reference, which is freed as the first is. */
+Mapping *mapping_share(const Mapping *mapping);
 void mapping_free(Mapping *mapping);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mapping, mapping_free)
+
+/* What a mapping without a `table` has in its place: its `query` or its `load`. Otherwise NULL. */
+const UserStatement *mapping_query(const Mapping *mapping);
 
 /* The place of a column among the inputs, or -1. */
 int mapping_find_input(const Mapping *mapping, const char *column);

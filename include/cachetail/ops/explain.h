@@ -15,3 +15,7 @@ json_t *explain_key(const Config *config, Bytes key);
  * ERROR_CONFIG, if they are malformed or name no mapped table or no column. */
 json_t *explain_row(const Config *config, const char *table, char *const *conditions,
                     GError **error);
+
+/* An array: the mapping if it has a table, and then those that were derived from its SQL. NULL,
+ * with an ERROR_CONFIG, if it cannot be applied. */
+json_t *explain_mapping(const Config *config, const char *name, GError **error);

@@ -1,5 +1,6 @@
-/* The mapped tables, and those whose changes cascade to them, at the tail's position in the binlog.
- * It does no I/O: what it needs from the server it asks for as a SchemaQuery.
+/* The mapped tables, those that the mappings' SQL reads, and those whose changes cascade to either,
+ * at the tail's position in the binlog. It does no I/O: what it needs from the server it asks for
+ * as a SchemaQuery.
  *
  * The server's catalog shows the present, which may be many DDL statements ahead. So the order of
  * columns is followed through the statements themselves, and whatever has to be read from the
@@ -13,6 +14,7 @@
 #include "cachetail/binlog/statement.h"
 #include "cachetail/config/config.h"
 #include "cachetail/journal/batch.h"
+#include "cachetail/query/compile.h"
 #include "cachetail/schema/table.h"
 
 typedef struct Schema Schema;
@@ -50,11 +52,12 @@ const GArray *schema_children(Schema *schema, const Table *parent);
 /* The table, and all that a change to it can cascade to. The caller frees the array. */
 GPtrArray *schema_descendants(Schema *schema, Table *table);
 
-/* The TableColumns of the mapping's `keys_from` result, or NULL. */
+/* The TableColumns of the mapping's inputs that no row of a table gives, or NULL: the result of its
+ * `keys_from`, or the parts of its key if it has no table. */
 const GPtrArray *schema_result(const Schema *schema, const Mapping *mapping);
 
 /* The types that shape the mapping's keys, one for each input. False if one is not known: no key
- * can then be proved to be the mapping's. */
+ * can then be proved to be the mapping's. `table` is NULL if the mapping has none. */
 bool schema_key_columns(const Schema *schema, const Table *table, const Mapping *mapping,
                         const Column **columns);
 
@@ -68,6 +71,37 @@ void schema_mark_missed(Schema *schema, Table *table);
  * mapped table through one whose foreign keys cannot be read. That table's mappings then have a
  * backlog, and are swept once the keys can be read. Cheap until the generation changes. */
 void schema_note_cascading_rows(Schema *schema);
+
+/* ---- SQL that is compiled ---- */
+
+typedef enum {
+    SQL_QUERY,
+    SQL_LOAD,
+    SQL_WHERE,
+    SQL_KEYS_FROM,
+} SqlSetting;
+
+const char *sql_setting_name(SqlSetting setting);
+
+/* One statement of a mapping, for those of its tables to which it means the same. */
+typedef struct {
+    const Mapping *mapping;
+    SqlSetting setting;
+    char *identity;
+    char *database; /* of its bare names, or NULL */
+    char *table;    /* the first of `tables`, and how that matched; NULL if the mapping has none */
+    TableMatch match;
+    GPtrArray *tables;
+    GPtrArray *reads;        /* the Tables that it names */
+    CompiledQuery *compiled; /* the last that could be, or NULL */
+    char *fault;             /* why it cannot be compiled now, or NULL */
+    bool has_backlog;        /* keys may be going stale meanwhile */
+    bool is_stale;
+    const char *sweep_reason; /* NULL, or why it sweeps when it is next compiled */
+} Compilation;
+
+/* The mapping's Compilations. They are up to date while nothing is due. */
+const GPtrArray *schema_compilations(const Schema *schema, const Mapping *mapping);
 
 /* ---- Sweeps ---- */
 
@@ -98,6 +132,9 @@ void schema_review_mappings(Schema *schema, Batch *sweeps, Batch *unfollowed);
 
 void schema_apply(Schema *schema, const TableChange *change, Batch *sweeps);
 
+/* For DDL that may have defined or dropped a view of that name, in any database. */
+void schema_redefine_view(Schema *schema, const char *name);
+
 /* For when anything may have happened: sweeps every table, and makes it due. */
 void schema_distrust(Schema *schema, SweepReason reason, Batch *sweeps);
 
@@ -105,7 +142,6 @@ void schema_distrust(Schema *schema, SweepReason reason, Batch *sweeps);
 
 void schema_mark_due(Schema *schema, Table *table, unsigned due);
 void schema_mark_all_due(Schema *schema, unsigned due);
-void schema_mark_results_due(Schema *schema);
 
 /* Makes due the list of tables. Those in it that are new, and all results, become due in turn. */
 void schema_discover(Schema *schema);
@@ -154,11 +190,17 @@ void schema_confirm(Schema *schema, Batch *sweeps);
 /* Why the mapping cannot be applied to the table in full, or NULL. The caller frees it. */
 char *schema_find_fault(const Schema *schema, const Table *table, const Mapping *mapping);
 
+/* Why the tables that its SQL reads are not all followed, or NULL. */
+const char *schema_find_sql_fault(const Schema *schema, const Mapping *mapping);
+
+/* Any one of its faults, in UTF-8, or NULL. The caller frees it. */
+char *schema_find_mapping_fault(const Schema *schema, const Mapping *mapping);
+
 typedef void (*FaultVisitor)(const Mapping *mapping, const char *fault, void *data);
 void schema_each_table_fault(const Schema *schema, const Table *table, FaultVisitor visit,
                              void *data);
 
-/* Those of every table, and each mapping that has no table. */
+/* Those of every table and of all SQL, and each pattern that matches no table. */
 void schema_each_fault(const Schema *schema, FaultVisitor visit, void *data);
 
 /* ---- Storage, as a pb.Catalog ---- */

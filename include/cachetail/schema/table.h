@@ -21,12 +21,17 @@ enum {
 typedef struct {
     char *database;
     char *name;
-    GArray *uses;       /* of Use */
+    GArray *uses;       /* of Use: the mappings that name it, and then the derived ones */
     TableAccess access; /* if it cannot be read, the rest is the last that was known */
     GPtrArray *columns; /* of TableColumn, in the order of a row */
     GPtrArray *former;  /* those that were dropped or renamed: keys may still have their shape */
     GPtrArray *foreign_keys;
     bool versioned;
+    char *view; /* as in a CatalogTable */
+
+    /* Private to the schema: the Compilations of its mappings' SQL, and those that read it. */
+    GPtrArray *compilations;
+    GPtrArray *readers;
 
     unsigned due;
     char *sweep_reason; /* why its keys are to be swept in their new shape once that is read */

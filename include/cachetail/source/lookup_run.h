@@ -14,7 +14,7 @@ typedef struct LookupRun LookupRun;
 typedef struct {
     const Mapping *mapping;
     const char *database; /* of the row's table */
-    Bytes statement;
+    Bytes statement;      /* for one row or several */
 } LookupQuery;
 
 typedef struct {
@@ -30,3 +30,7 @@ bool lookup_run_next(LookupRun *run, int64_t now, LookupQuery *query);
 
 /* With NULL, the statement has failed: all the keys that it could have found are swept. */
 void lookup_run_take(LookupRun *run, const LookupRows *rows);
+
+/* In place of lookup_run_take(), if the result was too large: has it asked for again in parts.
+ * False if the statement was for one row only. */
+bool lookup_run_narrow(LookupRun *run);

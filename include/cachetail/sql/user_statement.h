@@ -2,16 +2,17 @@
  * with {column} placeholders, none of them inside quotes. Values must go in as data. */
 #pragma once
 
-#include "cachetail/sql/lexer.h"
+#include "cachetail/sql/select.h"
 
 /* Comments and a last semicolon are in neither the tokens nor the pieces, so what is put together
- * from them can be wrapped in brackets. */
+ * from them can be wrapped in brackets. It is immutable, so threads may share it. */
 typedef struct {
     char *text; /* as written */
 
     /* They point into `text`, and their brackets are balanced. One more, of TOKEN_END, follows. */
     Token *tokens;
     size_t token_count;
+    SelectTree *tree;
 
     /* The statement is sql[0], the value of inputs[0], sql[1], ... sql[count]. */
     size_t count;
@@ -21,6 +22,12 @@ typedef struct {
 } UserStatement;
 
 UserStatement *user_statement_parse(const char *text, GError **error);
+
+/* One that only the application runs, so it may have parameters such as ? too. */
+UserStatement *user_statement_parse_query(const char *text, GError **error);
+
+/* Another reference, which is freed as the first is. */
+UserStatement *user_statement_share(const UserStatement *statement);
 void user_statement_free(UserStatement *statement);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(UserStatement, user_statement_free)
 
@@ -37,15 +44,11 @@ bool user_statement_reads_any_column(const UserStatement *statement);
 /* Whether its rows come in an order that it asks for. A subquery's ORDER BY does not count. */
 bool user_statement_is_ordered(const UserStatement *statement);
 
-/* `operand = {placeholder}`, either way round, and with <=> too. The operand is a column, perhaps
- * in LOWER() or UPPER(). All are numbers of tokens, and each end is the first one past it. */
+/* `operand = {placeholder}`, either way round, or with <=> or IN. The operand is a column, perhaps
+ * in LOWER() or UPPER(). */
 typedef struct {
-    size_t first, end;
-    size_t operand, operand_end;
-    size_t sign;
+    const Expression *whole, *operand;
 } SqlEquality;
 
-/* Finds the equality that the token, a placeholder, is one side of. False too unless it certainly
- * stands by itself, so that brackets round it would not change the statement's meaning. */
-bool user_statement_find_equality(const UserStatement *statement, size_t placeholder,
-                                  SqlEquality *equality);
+/* False unless `whole` is one. Sets *placeholder to the number of that token. */
+bool sql_equality_read(const Expression *whole, SqlEquality *equality, size_t *placeholder);

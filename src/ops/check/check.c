@@ -73,6 +73,7 @@ static void check_servers(Checker *checker)
         check_rows(checker, &checker->mappings[i]);
     if (checker->source != NULL) {
         check_values(checker);
+        check_queries(checker);
         check_costs(checker);
         check_shapes(checker);
         check_strays(checker);

@@ -43,7 +43,7 @@ static void check_input(Checker *checker, GHashTable *plan, const CheckedMapping
 static void check_inputs(Checker *checker, GHashTable *plan, const CheckedMapping *checked,
                          const MappedTable *shard)
 {
-    const Mapping *mapping = checked->mapping;
+    const Mapping *mapping = shard->mapping;
     for (size_t i = 0; i < mapping->input_count; i++)
         if (schema_needs_input(checker->schema, mapping, i))
             check_input(checker, plan, checked, shard,
@@ -51,12 +51,12 @@ static void check_inputs(Checker *checker, GHashTable *plan, const CheckedMappin
 }
 
 static void report_cascade(Checker *checker, GHashTable *plan, const CheckedMapping *checked,
-                           const Table *root, const Cascade *cascade)
+                           const Mapping *mapping, const Table *root, const Cascade *cascade)
 {
     Report *report = checker->report;
     const Server *source = checker->source;
     const char *cause = cascade->cause == ROWS_DELETE ? "a DELETE from" : "an UPDATE of the key of";
-    const char *unknown = cascade_find_unknown(checker->schema, cascade, checked->mapping);
+    const char *unknown = cascade_find_unknown(checker->schema, cascade, mapping);
     /* The shards of a parent make one finding, so the topic leaves out their numbers. */
     g_autofree char *group = g_strdup(root->name);
     g_strstrip(g_strdelimit(group, G_CSET_DIGITS, ' '));
@@ -91,11 +91,13 @@ static void check_cascades_from(Checker *checker, GHashTable *plan, const Table 
     g_autoptr(GPtrArray) cascades = cascades_from(checker->schema, root);
     for (unsigned i = 0; i < cascades->len; i++) {
         const Cascade *cascade = cascades->pdata[i];
-        for (size_t j = 0; j < checker->mapping_count; j++) {
-            const CheckedMapping *checked = &checker->mappings[j];
-            if (g_ptr_array_find(checked->tables, cascade->table, NULL) &&
-                cascade_matters(cascade, checked->mapping))
-                report_cascade(checker, plan, checked, root, cascade);
+        for (unsigned u = 0; u < cascade->table->uses->len; u++) {
+            const Mapping *mapping = g_array_index(cascade->table->uses, Use, u).mapping;
+            const CheckedMapping *checked = checker->mappings;
+            while (checked->mapping != mapping_declared(mapping))
+                checked++;
+            if (cascade_matters(cascade, mapping))
+                report_cascade(checker, plan, checked, mapping, root, cascade);
         }
     }
 }

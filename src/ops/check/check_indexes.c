@@ -39,15 +39,16 @@ static void check_column(Checker *checker, const CheckedMapping *checked, const 
         obstacle = (IndexObstacle){"that collation has letters of its own", NULL};
     if (obstacle.why == NULL || template_folds_case(template, input))
         return;
+    const char *name = checked->mapping->inputs[input].name;
     const char *fix = obstacle.fix != NULL
                           ? obstacle.fix
                           : report_text("have the application lower-case it in the key, and write "
                                         "{%s|lower}",
-                                        column->name);
+                                        name);
     report_add(checker->report, FINDING(LEVEL_WARNING, checked->subject, "case", fix),
                "%s is case-insensitive (%s), and %s: a key that is cached under the caller's "
                "spelling, and not the row's, may never be invalidated",
-               column->name, column->collation, obstacle.why);
+               name, column->collation, obstacle.why);
 }
 
 static void check_template(Checker *checker, const CheckedMapping *checked,

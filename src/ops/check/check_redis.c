@@ -231,7 +231,7 @@ static void try_values(const Value *values, void *data)
 static bool sample_end(Sampler *sampler, const TableIndex *order, const char *direction,
                        GError **error)
 {
-    const Mapping *mapping = sampler->checked->mapping;
+    const Mapping *mapping = sampler->shard->mapping;
     g_autoptr(GString) select = row_query_select(mapping, sampler->shard->table);
     for (unsigned i = 0; order != NULL && i < order->columns->len; i++) {
         g_autofree char *name = sql_name(order->columns->pdata[i]);
@@ -446,7 +446,9 @@ static GPtrArray *prepare_splitters(Checker *checker, const ScannedKeys *scanned
     const MappedTable *last = checked->shards->pdata[checked->shards->len - 1];
     bool names_shard =
         !shape_covers(first->shapes->pdata[scanned->key], last->shapes->pdata[scanned->key]);
-    if (checked->mapping->keys_from != NULL)
+    if (mapping_query(checked->mapping) != NULL)
+        *obstacle = "a query may have a result without one";
+    else if (checked->mapping->keys_from != NULL)
         *obstacle = "they come through keys_from";
     else if (checked->shards->len < checked->table_count && !names_shard)
         *obstacle = "they could be in a table that was not read";

@@ -44,11 +44,11 @@ static void check_filters(Checker *checker)
                            .fix = "remove binlog_do_db and binlog_ignore_db from the option file"),
                    "the binlog is filtered by database: a TRUNCATE or ALTER is left out if the "
                    "session's default database is, whichever table it names");
-    /* A table that cascades into a mapped one matters as much. */
+    /* A table that SQL reads, or that cascades into a mapped one, matters as much. */
     g_autoptr(GList) tables = schema_tables(checker->schema);
     for (const GList *link = tables; link != NULL; link = link->next) {
         const Table *table = link->data;
-        if (table->uses->len == 0)
+        if (table->uses->len == 0 || g_array_index(table->uses, Use, 0).mapping->derivation != NULL)
             check_logged(checker, subject, table->database);
     }
 }
@@ -120,12 +120,14 @@ static bool check_engine(Checker *checker, const CheckedMapping *checked, const 
     return false;
 }
 
-static void add_shard(Checker *checker, CheckedMapping *checked, const Table *table)
+static void add_shard(Checker *checker, CheckedMapping *checked, const Table *table,
+                      const Mapping *of_rows)
 {
     const Mapping *mapping = checked->mapping;
     g_autoptr(GError) error = NULL;
-    MappedTable shard = {table, .indexes = read_table_indexes(checker->source, table->database,
-                                                              table->name, &error)};
+    MappedTable shard = {
+        table, of_rows,
+        .indexes = read_table_indexes(checker->source, table->database, table->name, &error)};
     if (shard.indexes == NULL) {
         report_error(checker->report, checked->subject, "query", error);
         return;
@@ -143,6 +145,21 @@ static void add_shard(Checker *checker, CheckedMapping *checked, const Table *ta
     g_ptr_array_add(checked->shards, g_memdup2(&shard, sizeof shard));
 }
 
+static void add_derived(Checker *checker, CheckedMapping *checked)
+{
+    const Compilation *only = schema_compilations(checker->schema, checked->mapping)->pdata[0];
+    for (unsigned i = 0; only->compiled != NULL && i < only->compiled->mappings->len; i++) {
+        const Mapping *derived = only->compiled->mappings->pdata[i];
+        const Derivation *from = derived->derivation;
+        const Table *table = schema_find(checker->schema, from->database, from->table);
+        if (table->unseen_cascade != NULL)
+            report_add(checker->report, FINDING(LEVEL_WRONG, checked->subject, "grant"), "%s",
+                       table->unseen_cascade);
+        if (!from->takes_old_rows_only)
+            add_shard(checker, checked, table, derived);
+    }
+}
+
 static void check_mapping(Checker *checker, CheckedMapping *checked, const GPtrArray *names)
 {
     const char *pattern = checked->mapping->table->text;
@@ -156,7 +173,7 @@ static void check_mapping(Checker *checker, CheckedMapping *checked, const GPtrA
         const Table *table = checked->tables->pdata[i];
         g_autofree char *fault = schema_find_fault(checker->schema, table, checked->mapping);
         if (fault == NULL) {
-            add_shard(checker, checked, table);
+            add_shard(checker, checked, table, checked->mapping);
         } else if (table->access != TABLE_READABLE) {
             report_missing(checker, checked, names,
                            report_text("%s.%s", table->database, table->name), fault);
@@ -197,5 +214,8 @@ void check_tables(Checker *checker)
     check_filters(checker);
     schema_note_cascading_rows(checker->schema);
     for (size_t i = 0; i < checker->mapping_count; i++)
-        check_mapping(checker, &checker->mappings[i], names);
+        if (mapping_query(checker->mappings[i].mapping) != NULL)
+            add_derived(checker, &checker->mappings[i]);
+        else
+            check_mapping(checker, &checker->mappings[i], names);
 }

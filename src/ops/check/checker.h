@@ -13,6 +13,7 @@
 /* A table that a mapping can be applied to. */
 typedef struct {
     const Table *table;
+    const Mapping *mapping; /* that reads its rows: a derived one, if the mapping has no table */
     TableMatch match;
     const Column *columns[MAX_INPUTS]; /* the types that shape its keys */
     GPtrArray *indexes;                /* of TableIndex */
@@ -71,6 +72,7 @@ void check_redis(Checker *checker);
 
 /* These need the source. */
 void check_tables(Checker *checker);
+void check_queries(Checker *checker);
 void check_costs(Checker *checker);
 void check_shapes(Checker *checker);
 void check_values(Checker *checker);

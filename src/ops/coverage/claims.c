@@ -130,6 +130,13 @@ static bool add_tables(KeyClaims *claims, const Config *config, Server *source,
         g_hash_table_insert(models, (void *)use->mapping, (void *)table);
         add_owners(claims, use->mapping, &use->match, columns);
     }
+    for (unsigned i = 0; i < config->mappings->len; i++) {
+        const Mapping *mapping = config->mappings->pdata[i];
+        const Column *columns[MAX_INPUTS];
+        if (mapping_query(mapping) != NULL && schema_find_sql_fault(schema, mapping) == NULL &&
+            schema_key_columns(schema, NULL, mapping, columns))
+            add_owners(claims, mapping, NULL, columns);
+    }
     return true;
 }
 
@@ -143,11 +150,6 @@ KeyClaims *key_claims_read(const Config *config, Server *source, const GPtrArray
                           prefix_index_new()};
     if (config->mappings != NULL && !add_tables(claims, config, source, tables, error))
         return NULL;
-    for (unsigned i = 0; config->mappings != NULL && i < config->mappings->len; i++) {
-        const Mapping *mapping = config->mappings->pdata[i];
-        if (mapping->table->count == 0)
-            add_owners(claims, mapping, NULL, NULL);
-    }
     return g_steal_pointer(&claims);
 }
 

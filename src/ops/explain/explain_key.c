@@ -110,9 +110,10 @@ static void try_shape(OwnerSearch *search, const Mapping *mapping, const Pb__Swe
     if (owner == NULL)
         return;
     const Shape *shape = owner->key;
-    json_auto_t *found = json_pack("{ss so so sb}", "mapping", mapping->name, "table",
-                                   jsonify_text(mapping->table->text), "shape",
-                                   jsonify_text(shape_text(shape)), "typed", typed);
+    json_auto_t *found =
+        json_pack("{ss so so sb}", "mapping", mapping->name, "table",
+                  jsonify_text(mapping_query(mapping) != NULL ? "its query" : mapping->table->text),
+                  "shape", jsonify_text(shape_text(shape)), "typed", typed);
     if (key_owner_could_have(owner, search->key)) {
         size_t count = json_array_size(search->owners);
         if (count == 0 || !json_equal(json_array_get(search->owners, count - 1), found))

@@ -74,25 +74,52 @@ static bool refuse_table(const Config *config, const char *name, GError **error)
     g_autoptr(GPtrArray) tables = g_ptr_array_new();
     for (unsigned i = 0; i < config->mappings->len; i++) {
         char *text = ((const Mapping *)config->mappings->pdata[i])->table->text;
-        if (!g_ptr_array_find_with_equal_func(tables, text, g_str_equal, NULL))
+        if (*text != '\0' && !g_ptr_array_find_with_equal_func(tables, text, g_str_equal, NULL))
             g_ptr_array_add(tables, text);
     }
     g_autofree char *remedy = suggest_remedy(name, (const char *const *)tables->pdata, tables->len);
     return error_config(error, "no mapping is of the table \"%s\"; %s", name, remedy);
 }
 
-/* A name without its database is tried in each database that a mapping names outright. */
-static bool find_bare_table(RowExplanation *explanation, const Mapping *mapping, const char *name,
-                            GError **error)
+static bool has_sql(const Mapping *mapping)
 {
-    for (size_t i = 0; i < mapping->table->count; i++) {
-        char **database = mapping->table->globs[i].database;
-        Table *table =
-            database[1] == NULL ? schema_track(explanation->schema, database[0], name) : NULL;
-        if (table != NULL && explanation->table != NULL && table != explanation->table)
+    return mapping->keys_from != NULL || mapping->content != NULL;
+}
+
+/* Has the tables that the mappings' SQL reads tracked. A name without its database is tried in each
+ * database that a mapping names outright. */
+static bool track_tables(RowExplanation *explanation, const Config *config, const char *name,
+                         GError **error)
+{
+    for (unsigned m = 0; m < config->mappings->len; m++) {
+        const TablePattern *pattern = ((const Mapping *)config->mappings->pdata[m])->table;
+        for (const TableGlob *glob = pattern->globs; glob < pattern->globs + pattern->count;
+             glob++) {
+            if (glob->database[1] == NULL && strchr(name, '.') == NULL)
+                schema_track(explanation->schema, glob->database[0], name);
+            if (glob->stars == 0 && has_sql(config->mappings->pdata[m]))
+                schema_track(explanation->schema, glob->database[0], glob->table[0]);
+        }
+    }
+    return explanation->server == NULL ||
+           schema_fetch_all(explanation->schema, explanation->server, error);
+}
+
+static bool find_bare_table(RowExplanation *explanation, const char *name, GError **error)
+{
+    g_autoptr(GList) tables = schema_tables(explanation->schema);
+    for (const GList *link = tables; link != NULL; link = link->next) {
+        Table *table = link->data, *other = explanation->table;
+        if (table->uses->len == 0 ||
+            schema_find(explanation->schema, table->database, name) != table)
+            continue;
+        if (other != NULL) {
+            bool is_first = strcmp(other->database, table->database) < 0;
             return error_config(error, "both %s.%s and %s.%s are mapped; name the database too",
-                                explanation->table->database, name, table->database, name);
-        explanation->table = table != NULL ? table : explanation->table;
+                                (is_first ? other : table)->database, name,
+                                (is_first ? table : other)->database, name);
+        }
+        explanation->table = table;
     }
     return true;
 }
@@ -102,11 +129,16 @@ static bool find_table(RowExplanation *explanation, const Config *config, const 
 {
     g_autoptr(TablePattern) full = table_pattern_parse(name, NULL);
     const TableGlob *sole = full != NULL ? table_pattern_sole_name(full) : NULL;
+    g_autoptr(GError) failure = NULL;
+    if (!track_tables(explanation, config, name, &failure))
+        g_clear_pointer(&explanation->server, server_close);
+    explain_add_error(explanation->result, failure);
     if (sole != NULL)
         explanation->table = schema_track(explanation->schema, sole->database[0], sole->table[0]);
-    for (unsigned i = 0; full == NULL && i < config->mappings->len; i++)
-        if (!find_bare_table(explanation, config->mappings->pdata[i], name, error))
-            return false;
+    if (explanation->table != NULL && explanation->table->uses->len == 0)
+        explanation->table = NULL;
+    if (full == NULL && !find_bare_table(explanation, name, error))
+        return false;
     if (explanation->table == NULL && strchr(name, '*') != NULL)
         return error_config(error, "\"%s\" has a *; name one table", name);
     return explanation->table != NULL || refuse_table(config, name, error);

@@ -109,6 +109,8 @@ Route *route_new_unlogged(Schema *schema, Table *table, const Use *use)
     route->use = use;
     route->mapping_name = g_quark_from_string(mapping->name);
     route->typed = schema_key_columns(schema, table, mapping, route->key_columns);
+    route->takes_old_rows_only =
+        mapping->derivation != NULL && mapping->derivation->takes_old_rows_only;
     route->cause = PB__SWEEP__CAUSE__PARTIAL_KEY;
     route->reason = g_strdup_printf("a row of %s.%s does not give every part of the key",
                                     table->database, table->name);

@@ -17,10 +17,11 @@ typedef struct {
     Table *table; /* the mapped one */
     const Use *use;
     GQuark mapping_name;
-    const Cascade *cascade; /* NULL if the row is the mapped table's own */
-    bool typed;             /* see schema_key_columns() */
-    GArray *triggers;       /* of int; an UPDATE counts if it changes one of them, or if NULL */
-    char *reason;           /* for a sweep */
+    const Cascade *cascade;   /* NULL if the row is the mapped table's own */
+    bool typed;               /* see schema_key_columns() */
+    bool takes_old_rows_only; /* see derived.h */
+    GArray *triggers;         /* of int; an UPDATE counts if it changes one of them, or if NULL */
+    char *reason;             /* for a sweep */
     Pb__Sweep__Cause cause;
     bool is_skipped;     /* for the event in hand, whose keys a look back gives */
     GString *last_swept; /* spares rows that are alike from building the same sweep */

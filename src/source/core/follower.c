@@ -321,8 +321,8 @@ static void take_query(Follower *follower, const QueryEvent *query, Bytes raw)
     }
     if (statement.undoes_rows)
         lookback_void(follower->lookback);
-    if (statement.defines_view)
-        schema_mark_results_due(follower->schema);
+    for (char **view = statement.views; view != NULL && *view != NULL; view++)
+        schema_redefine_view(follower->schema, *view);
     follower->may_have_work = true;
     /* The schema and the position move in one step, so no ALTER is ever followed twice. */
     for (size_t i = 0; !follower->no_effect && i < statement.change_count; i++) {

@@ -1,6 +1,7 @@
 #include "lookup_queue.h"
 
-#define MOST_WAITING 20000
+#define MOST_WAITING_STATEMENTS 20000
+#define MOST_WAITING_BYTES (32 << 20)
 /* Past this, the rest of a run is swept: a slow statement must not delay keys without end. */
 #define LONGEST_RUN (10 * SECOND)
 /* These two bound the memory of keys that are found and not yet appended. */
@@ -16,11 +17,14 @@ typedef enum {
 struct LookupRun {
     /* While it is out, these belong to the thread that runs it. */
     GPtrArray *lookups;
-    unsigned next;    /* the first that has not been run at this stage */
+    unsigned next; /* the first that has not been run in full at this stage */
+    RowRange rows; /* of that one: those of the statement in hand */
+    GString *statement;
     int64_t deadline; /* 0 until the stage has begun */
     Batch *found;
 
     LookupStage stage;
+    LookupLoad load;
     uint64_t batch_number;
     Position *position; /* or NULL */
     int64_t time;       /* of the commit */
@@ -36,36 +40,67 @@ struct LookupQueue {
     GQueue returned;
     GQueue collected;
     GQueue invisible;
-    unsigned out;   /* runs that are with a thread, returned or collected */
-    size_t waiting; /* lookups, in all runs */
+    unsigned out;       /* runs that are with a thread, returned or collected */
+    LookupLoad waiting; /* of all runs */
 };
+
+static RowLookup *lookup_in_hand(const LookupRun *run)
+{
+    g_assert(run->next < run->lookups->len);
+    return run->lookups->pdata[run->next];
+}
+
+static void move_to(LookupRun *run, size_t row)
+{
+    run->rows = (RowRange){.first = row};
+    while (run->next < run->lookups->len &&
+           run->rows.first == row_lookup_count(lookup_in_hand(run))) {
+        run->next++;
+        run->rows.first = 0;
+    }
+}
+
+static void give_up(LookupRun *run, Batch *sweeps)
+{
+    for (move_to(run, run->rows.first); run->next < run->lookups->len;) {
+        run->rows.count = row_lookup_count(lookup_in_hand(run)) - run->rows.first;
+        move_to(run, row_lookup_give_up(lookup_in_hand(run), run->rows, sweeps));
+    }
+}
 
 bool lookup_run_next(LookupRun *run, int64_t now, LookupQuery *query)
 {
     if (run->deadline == 0)
         run->deadline = now + LONGEST_RUN;
-    while (now >= run->deadline && run->next < run->lookups->len)
-        lookup_run_take(run, NULL);
+    if (now >= run->deadline)
+        give_up(run, run->found);
+    move_to(run, run->rows.first);
     if (run->next == run->lookups->len || batch_size(run->found) > MOST_FOUND_BYTES)
         return false;
-    *query = row_lookup_query(run->lookups->pdata[run->next]);
+    *query = row_lookup_query(lookup_in_hand(run), &run->rows, run->statement);
     return true;
 }
 
 void lookup_run_take(LookupRun *run, const LookupRows *rows)
 {
-    g_assert(run->next < run->lookups->len);
-    const RowLookup *lookup = run->lookups->pdata[run->next++];
-    if (rows != NULL)
-        row_lookup_add_keys(lookup, rows, run->found);
-    else
-        row_lookup_give_up(lookup, run->found);
+    if (rows == NULL) {
+        move_to(run, row_lookup_give_up(lookup_in_hand(run), run->rows, run->found));
+        return;
+    }
+    row_lookup_add_keys(lookup_in_hand(run), run->rows, rows, run->found);
+    move_to(run, run->rows.first + run->rows.count);
+}
+
+bool lookup_run_narrow(LookupRun *run)
+{
+    return row_lookup_narrow(lookup_in_hand(run), run->rows);
 }
 
 static void run_free(void *data)
 {
     LookupRun *run = data;
     g_ptr_array_unref(run->lookups);
+    g_string_free(run->statement, TRUE);
     g_clear_pointer(&run->found, batch_free);
     position_free(run->position);
     g_free(run);
@@ -92,23 +127,22 @@ void lookup_queue_free(LookupQueue *queue)
 void lookup_queue_add(LookupQueue *queue, ChangeSet *changes, uint64_t number,
                       const Position *position, int64_t time, int64_t now)
 {
-    if (g_hash_table_size(changes->lookups) == 0)
+    LookupLoad load = changes->lookups->load;
+    if (load.statements == 0)
         return;
-    g_autoptr(GPtrArray) lookups = g_ptr_array_new_with_free_func(row_lookup_free);
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, changes->lookups);
-    for (void *lookup; g_hash_table_iter_next(&each, &lookup, NULL);)
-        g_ptr_array_add(lookups, lookup);
-    g_hash_table_steal_all(changes->lookups);
-    if (queue->waiting > MOST_WAITING) {
-        for (unsigned i = 0; i < lookups->len; i++)
-            row_lookup_give_up(lookups->pdata[i], changes->batch);
+    g_autoptr(GPtrArray) lookups = lookup_set_take(changes->lookups);
+    if (queue->waiting.statements > MOST_WAITING_STATEMENTS ||
+        queue->waiting.bytes > MOST_WAITING_BYTES) {
+        give_up(&(LookupRun){.lookups = lookups}, changes->batch);
         return;
     }
-    queue->waiting += lookups->len;
+    queue->waiting.statements += load.statements;
+    queue->waiting.bytes += load.bytes;
     LookupRun *run = g_new(LookupRun, 1);
     *run = (LookupRun){
         .lookups = g_steal_pointer(&lookups),
+        .statement = g_string_new(NULL),
+        .load = load,
         .batch_number = number,
         .position = position != NULL ? position_copy(position) : NULL,
         .time = time,
@@ -205,7 +239,8 @@ void lookup_queue_appended(LookupQueue *queue)
         advance(queue, run);
     for (LookupRun *run;
          (run = g_queue_peek_head(&queue->all)) != NULL && run->stage == LOOKUPS_FINISHED;) {
-        queue->waiting -= run->lookups->len;
+        queue->waiting.statements -= run->load.statements;
+        queue->waiting.bytes -= run->load.bytes;
         run_free(g_queue_pop_head(&queue->all));
     }
 }

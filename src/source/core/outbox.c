@@ -5,7 +5,7 @@
 #include "cachetail/source/checkpoint.h"
 
 #define FULL_BYTES (1 << 20)
-#define FULL_LOOKUPS 2000
+#define FULL_LOOKUPS 2000              /* statements */
 #define WORTH_SENDING (FULL_BYTES / 8) /* even in the middle of a transaction */
 /* A batch that grows past this is a bulk change or a backlog, for which the apply role's queues
  * are the faster way. */
@@ -148,7 +148,7 @@ static bool may_gather(const PendingBatch *pending)
     bool all_went_early = !early->closed && early->taken > 0 && early->taken == early->seen;
     return pending->follows_backlog ||
            (all_went_early && batch_count_sweeps(pending->changes.batch) == 0 &&
-            g_hash_table_size(pending->changes.lookups) == 0);
+            pending->changes.lookups->load.statements == 0);
 }
 
 /* ---- The shortcut ----
@@ -276,18 +276,22 @@ bool outbox_drain(Outbox *outbox)
     return false;
 }
 
+static bool is_full(const LookupSet *lookups)
+{
+    return lookups->load.statements >= FULL_LOOKUPS || lookups->load.bytes >= FULL_BYTES;
+}
+
 bool outbox_is_large(const Outbox *outbox)
 {
     const ChangeSet *changes = &outbox->open->changes;
-    return batch_size(changes->batch) >= WORTH_SENDING ||
-           g_hash_table_size(changes->lookups) >= FULL_LOOKUPS;
+    return batch_size(changes->batch) >= WORTH_SENDING || is_full(changes->lookups);
 }
 
 bool outbox_has_room(Outbox *outbox)
 {
     PendingBatch *open = outbox->open;
     size_t size = batch_size(open->changes.batch);
-    if (G_UNLIKELY(size >= FULL_BYTES || g_hash_table_size(open->changes.lookups) >= FULL_LOOKUPS ||
+    if (G_UNLIKELY(size >= FULL_BYTES || is_full(open->changes.lookups) ||
                    open->kind != PB__RECORD__KIND__CHANGES))
         return outbox_drain(outbox);
     if (size >= WORTH_SENDING && open->urgency == BATCH_FILLING)

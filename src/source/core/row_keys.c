@@ -1,7 +1,7 @@
 #include "row_keys.h"
 
-#include "cachetail/mysql/literal.h"
 #include "cachetail/schema/lookback_plan.h"
+#include "rendering.h"
 
 struct RowBuffers {
     Value before[MAX_INPUTS];
@@ -9,168 +9,6 @@ struct RowBuffers {
     GString *scratch[2 * MAX_INPUTS]; /* for each of those */
     GString *text;
 };
-
-static inline Bytes field_in(const Mapping *mapping, const GString *text, size_t key_len)
-{
-    return mapping->field != NULL ? bytes_of(text->str + key_len, text->len - key_len) : NO_FIELD;
-}
-
-/* Adds the exact key of one template, if the row has one, and its folded form, which no index
- * holds. False if it takes a sweep. `name` is the mapping's, and `text` is scratch. */
-static inline bool batch_add_rendered(Batch *batch, GQuark name, const Mapping *mapping, size_t key,
-                                      const TableMatch *table, const Value *values,
-                                      const Column *const *columns, GString *text)
-{
-    size_t len = 0;
-    text->len = 0;
-    Rendered rendered = mapping_render(mapping, key, table, values, text, &len);
-    if (rendered != RENDERED_KEY || text->len > RECORD_KEY_LIMIT)
-        return rendered == RENDERED_NONE;
-    if (mapping->members != NULL)
-        batch_mark_sets(batch, name, mapping->members);
-    Folding folding = mapping_folding(mapping, key, columns);
-    batch_add_spellings(batch, name, bytes_of(text->str, len), field_in(mapping, text, len),
-                        folding);
-    if (folding == 0 && (mapping->field == NULL || template_folding(mapping->field, columns) == 0))
-        return true;
-    size_t own = text->len;
-    rendered = mapping_render_folded(mapping, key, table, values, columns, text, &len);
-    Bytes folded = bytes_of(text->str + own, text->len - own);
-    if (rendered == RENDERED_KEY && folded.len <= RECORD_KEY_LIMIT &&
-        !bytes_equal(folded, bytes_of(text->str, own)))
-        batch_add_key(batch, name, bytes_of(folded.data, len), field_in(mapping, text, own + len));
-    return true;
-}
-
-/* ---- Lookups ---- */
-
-struct RowLookup {
-    const Mapping *mapping;
-    GString *identity; /* the statement, and then all else that the keys depend on */
-    size_t statement_len;
-    char *database;
-    TableMatch match;
-    Value *values;
-    GStringChunk *storage;
-    Column **columns;
-};
-
-/* Copies the row's values, with those that the result would give as unknown. */
-static void row_lookup_mask(const Route *route, const Value *values, Value *masked)
-{
-    for (size_t i = 0; i < route->use->mapping->input_count; i++)
-        masked[i] = route->inputs[i].from_result ? (Value){.state = VALUE_UNKNOWN} : values[i];
-}
-
-void row_lookup_free(void *data)
-{
-    RowLookup *lookup = data;
-    for (size_t i = 0; i < lookup->mapping->input_count; i++)
-        column_free(lookup->columns[i]);
-    g_free(lookup->columns);
-    g_free(lookup->values);
-    g_string_chunk_free(lookup->storage);
-    g_string_free(lookup->identity, TRUE);
-    g_free(lookup);
-}
-
-/* NULL if the row lacks a value that the statement or the keys need. */
-static RowLookup *row_lookup_new(const Route *route, const Value *values)
-{
-    const Mapping *mapping = route->use->mapping;
-    const UserStatement *keys_from = mapping->keys_from;
-    g_autoptr(GString) statement = g_string_new(keys_from->sql[0]);
-    for (size_t i = 0; i < keys_from->count; i++) {
-        size_t input = keys_from->inputs[i];
-        if (!sql_append_value(statement, &values[input], route->inputs[input].column))
-            return NULL;
-        g_string_append(statement, keys_from->sql[i + 1]);
-    }
-    RowLookup *lookup = g_new(RowLookup, 1);
-    *lookup = (RowLookup){.mapping = mapping,
-                          .statement_len = statement->len,
-                          .values = g_new(Value, mapping->input_count),
-                          .storage = g_string_chunk_new(64),
-                          .columns = g_new0(Column *, mapping->input_count)};
-    lookup->identity = g_steal_pointer(&statement);
-    lookup->database = g_string_chunk_insert(lookup->storage, route->table->database);
-    const char *table = g_string_chunk_insert(lookup->storage, route->table->name);
-    table_pattern_match(mapping->table, lookup->database, table, schema_folds_names(route->schema),
-                        &lookup->match);
-    g_string_append_printf(lookup->identity, "\n%s %zu %s%s", mapping->name,
-                           strlen(lookup->database), lookup->database, table);
-    row_lookup_mask(route, values, lookup->values);
-    for (size_t i = 0; i < mapping->input_count; i++) {
-        Value *value = &lookup->values[i];
-        if (route->key_columns[i] != NULL)
-            lookup->columns[i] = column_copy(route->key_columns[i]);
-        if (value->state == VALUE_KNOWN && value->text.len > 0)
-            value->text.data = (uint8_t *)g_string_chunk_insert_len(
-                lookup->storage, (const char *)value->text.data, (gssize)value->text.len);
-        if (!mapping->inputs[i].in_key)
-            continue;
-        g_string_append_printf(lookup->identity, " %d", value->state);
-        if (value->state == VALUE_KNOWN)
-            sql_append_literal(lookup->identity, value->text);
-    }
-    return lookup;
-}
-
-static guint row_lookup_hash(const void *lookup)
-{
-    return g_string_hash(((const RowLookup *)lookup)->identity);
-}
-
-static gboolean row_lookup_equal(const void *a, const void *b)
-{
-    return g_string_equal(((const RowLookup *)a)->identity, ((const RowLookup *)b)->identity);
-}
-
-LookupQuery row_lookup_query(const RowLookup *lookup)
-{
-    return (LookupQuery){lookup->mapping, lookup->database,
-                         bytes_of(lookup->identity->str, lookup->statement_len)};
-}
-
-void row_lookup_add_keys(const RowLookup *lookup, const LookupRows *rows, Batch *batch)
-{
-    const Mapping *mapping = lookup->mapping;
-    size_t fields[MAX_INPUTS]; /* that gives each input, or else their count */
-    Value values[MAX_INPUTS];
-    for (size_t i = 0; i < mapping->input_count; i++) {
-        for (fields[i] = 0; fields[i] < rows->field_count; fields[i]++)
-            if (name_equal(rows->names[fields[i]], mapping->inputs[i].name))
-                break;
-        values[i] = lookup->values[i];
-    }
-    g_autoptr(GString) text = g_string_new(NULL);
-    GQuark name = g_quark_from_string(mapping->name);
-    for (size_t row = 0; row < rows->row_count; row++) {
-        for (size_t i = 0; i < mapping->input_count; i++) {
-            if (fields[i] == rows->field_count)
-                continue;
-            Bytes cell = rows->cells[row * rows->field_count + fields[i]];
-            values[i] = (Value){cell.data != NULL ? VALUE_KNOWN : VALUE_NULL, cell};
-        }
-        for (size_t key = 0; key < mapping->key_count; key++)
-            if (!batch_add_rendered(batch, name, mapping, key, &lookup->match, values,
-                                    (const Column *const *)lookup->columns, text))
-                sweep_template(batch, mapping, key, &lookup->match, values,
-                               (const Column *const *)lookup->columns,
-                               (SweepReason){PB__SWEEP__CAUSE__PARTIAL_KEY,
-                                             "keys_from does not give every part of the key"});
-    }
-}
-
-void row_lookup_give_up(const RowLookup *lookup, Batch *batch)
-{
-    for (size_t key = 0; key < lookup->mapping->key_count; key++)
-        sweep_template(
-            batch, lookup->mapping, key, &lookup->match, lookup->values,
-            (const Column *const *)lookup->columns,
-            (SweepReason){PB__SWEEP__CAUSE__LOOKUP_FAILED,
-                          "keys_from failed, returned too much, or fell too far behind"});
-}
 
 /* ---- Change sets ---- */
 
@@ -181,15 +19,14 @@ void change_set_init(ChangeSet *changes, bool with_lookups)
     for (size_t i = 0; i < G_N_ELEMENTS(changes->buffers->scratch); i++)
         changes->buffers->scratch[i] = g_string_new(NULL);
     if (with_lookups)
-        changes->lookups =
-            g_hash_table_new_full(row_lookup_hash, row_lookup_equal, row_lookup_free, NULL);
+        changes->lookups = lookup_set_new();
 }
 
 void change_set_reset(ChangeSet *changes)
 {
     batch_reset(changes->batch);
-    if (changes->lookups != NULL)
-        g_hash_table_remove_all(changes->lookups);
+    if (changes->lookups != NULL && changes->lookups->all->len > 0)
+        g_ptr_array_unref(lookup_set_take(changes->lookups));
     changes->resets++;
     changes->swept_all_at = 0;
     changes->coarse = false;
@@ -202,13 +39,13 @@ void change_set_clear(ChangeSet *changes)
     g_string_free(changes->buffers->text, TRUE);
     g_free(changes->buffers);
     batch_free(changes->batch);
-    g_clear_pointer(&changes->lookups, g_hash_table_unref);
+    g_clear_pointer(&changes->lookups, lookup_set_free);
 }
 
 bool change_set_is_empty(const ChangeSet *changes)
 {
     return batch_is_empty(changes->batch) &&
-           (changes->lookups == NULL || g_hash_table_size(changes->lookups) == 0);
+           (changes->lookups == NULL || changes->lookups->load.statements == 0);
 }
 
 void batch_add_packed(Batch *batch, GBytes *packed)
@@ -268,14 +105,11 @@ static void sweep(ChangeSet *changes, Route *route, const Value *values, uint64_
 
 static void add_lookup(ChangeSet *changes, Route *route, const Value *values)
 {
-    RowLookup *lookup =
-        changes->lookups != NULL && route->typed ? row_lookup_new(route, values) : NULL;
-    if (lookup != NULL) {
-        g_hash_table_add(changes->lookups, lookup);
+    if (changes->lookups != NULL && route->typed && lookup_set_add(changes->lookups, route, values))
         return;
-    }
     Value known[MAX_INPUTS];
-    row_lookup_mask(route, values, known);
+    for (size_t i = 0; i < route->use->mapping->input_count; i++)
+        known[i] = route->inputs[i].from_result ? (Value){.state = VALUE_UNKNOWN} : values[i];
     sweep(changes, route, known, UINT64_MAX);
 }
 
@@ -322,6 +156,8 @@ static inline void add_images(ChangeSet *changes, Route *route, const Value *fir
                               const Value *second)
 {
     const Mapping *mapping = route->use->mapping;
+    if (route->takes_old_rows_only)
+        second = NULL;
     if (mapping->when != NULL && !mapping_selects(mapping, first, route->row_columns) &&
         !(second != NULL && mapping_selects(mapping, second, route->row_columns)))
         return;
@@ -342,7 +178,8 @@ void change_set_add_values(ChangeSet *changes, Route *route, const Value *before
 
 static void follow(ChangeSet *changes, const Binding *binding, Route *route, RowsAction action)
 {
-    if (action == ROWS_UPDATE && !route_is_triggered(binding, route))
+    if (action == ROWS_UPDATE ? !route_is_triggered(binding, route)
+                              : action == ROWS_INSERT && route->takes_old_rows_only)
         return;
     const Mapping *mapping = route->use->mapping;
     RowBuffers *buffers = changes->buffers;

@@ -1,8 +1,7 @@
 /* Rows in; keys, sweeps and lookups out. This is the path that every row takes. */
 #pragma once
 
-#include "binding.h"
-#include "cachetail/source/lookup_run.h"
+#include "row_lookups.h"
 
 /* Reused from row to row. */
 typedef struct RowBuffers RowBuffers;
@@ -12,7 +11,7 @@ typedef struct {
     Batch *batch;
     const char *server; /* whose binlog is being read */
     RowBuffers *buffers;
-    GHashTable *lookups;   /* a set of RowLookup; NULL where they must become sweeps */
+    LookupSet *lookups;    /* NULL where they must become sweeps */
     uint64_t resets;       /* how often it has been emptied */
     unsigned swept_all_at; /* the generation of the schema in which it swept every mapping, or 0 */
     bool coarse;           /* it may not grow by the row: sweep whole mappings */
@@ -31,15 +30,3 @@ void change_set_add_rows(ChangeSet *changes, Binding *binding, const RowsEvent *
 /* Adds the keys of one row, by the mapping's inputs. `after` is NULL if the row is deleted. */
 void change_set_add_values(ChangeSet *changes, Route *route, const Value *before,
                            const Value *after);
-
-/* A mapping's `keys_from`, for one row. It borrows nothing from the row or the schema. */
-typedef struct RowLookup RowLookup;
-
-void row_lookup_free(void *data);
-LookupQuery row_lookup_query(const RowLookup *lookup);
-
-/* Adds the keys that the statement found. */
-void row_lookup_add_keys(const RowLookup *lookup, const LookupRows *rows, Batch *batch);
-
-/* Adds sweeps of all the keys that it could have found. */
-void row_lookup_give_up(const RowLookup *lookup, Batch *batch);

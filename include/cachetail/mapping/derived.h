@@ -1,0 +1,41 @@
+/* A mapping that was compiled from another's SQL, for one table that the SQL reads. It has the
+ * other's name and templates, and a `watch`, `when` and `keys_from` of its own.
+ *
+ * Its first inputs stand for the other's, in order. Each is named after the column that gives it.
+ * One that the row does not give is named "key.PART", and has its type in `result`. */
+#pragma once
+
+#include "cachetail/binlog/definition.h"
+#include "cachetail/mapping/mapping.h"
+
+typedef enum {
+    PART_UNKNOWN,
+    PART_FROM_ROW,
+    PART_FROM_LOOKUP,
+} PartSource;
+
+struct Derivation {
+    const Mapping *declared;
+    char *database;
+    char *table;
+    char *alias;       /* what the SQL calls it */
+    GPtrArray *result; /* of TableColumn */
+    /* It is there for when a row leaves the path of another's lookup. So an INSERT does not count,
+     * nor what an UPDATE makes of the row. */
+    bool takes_old_rows_only;
+    /* For each input of `declared`. `why` is static, and says why it is unknown. */
+    PartSource sources[MAX_INPUTS];
+    const char *why[MAX_INPUTS];
+};
+
+/* With no input yet. `declared` must outlive it. */
+Mapping *mapping_derive(const Mapping *declared, const char *database, const char *table,
+                        const char *alias);
+
+/* The mapping that it was derived from, or itself. */
+static inline const Mapping *mapping_declared(const Mapping *mapping)
+{
+    return mapping->derivation != NULL ? mapping->derivation->declared : mapping;
+}
+
+void derivation_free(Derivation *derivation);
