@@ -18,11 +18,12 @@ CREATE TABLE products (
 CREATE TABLE orders (
     id INT PRIMARY KEY,
     user_id INT NOT NULL,
+    product_id INT NOT NULL,
     status ENUM('open', 'paid', 'shipped') NOT NULL,
-    total DECIMAL(8, 2) NOT NULL,
-    note VARCHAR(200)
+    note VARCHAR(200),
+    KEY (product_id)
 );
 
 INSERT INTO users VALUES (1, 'Ada', 'Ada@example.com'), (2, 'Ben', 'ben@example.com');
-INSERT INTO products VALUES (7, 1, 'Kettle', 29.00), (8, 1, 'Teapot', 18.50), (9, 2, 'Lamp', 45.00);
-INSERT INTO orders VALUES (100, 1, 'open', 29.00, NULL), (101, 2, 'paid', 45.00, NULL);
+INSERT INTO products VALUES (7, 3, 'Kettle', 29.00), (8, 1, 'Teapot', 18.50), (9, 2, 'Lamp', 45.00);
+INSERT INTO orders VALUES (100, 1, 7, 'open', NULL), (101, 2, 9, 'paid', NULL);

@@ -8,7 +8,7 @@ import pytest
 
 from stack import Cachetail, Kafka, MySQL, Redis, UnavailableError
 from stack.cachetail import BINARY
-from stack.mysql import find_server
+from stack.mysql import USER, find_server
 from support.journal import CREATE, Driver
 
 LOGGERS = pytest.StashKey[list]()
@@ -83,6 +83,13 @@ def mysql(request, shared_mysql, mysql_version):
     """A shared server with an empty database `app`. `support.on_servers` chooses which."""
     version, gtids = re.fullmatch(r"(.*?)(\+gtids)?", getattr(request, "param", "")).groups()
     return shared_mysql(version or mysql_version, bool(gtids))
+
+
+@pytest.fixture
+def grant_views(mysql):
+    """Call it to let cachetail's account read the definitions of views."""
+    yield lambda: mysql.sql(f"GRANT SHOW VIEW ON *.* TO {USER}")
+    mysql.sql(f"REVOKE SHOW VIEW ON *.* FROM {USER}")
 
 
 @pytest.fixture

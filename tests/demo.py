@@ -9,10 +9,14 @@ from pymysql.constants import CLIENT
 from stack import Cachetail, Kafka, MySQL, Redis, libconfig, mapping, until
 from stack.cachetail import ROOT
 
+ORDERS = (
+    "SELECT o.status, p.name FROM orders o JOIN products p ON p.id = o.product_id"
+    " WHERE o.user_id = {user}"
+)
 MAPPINGS = [
     mapping("shop.users", "user:{id}", "user"),
     mapping("shop.users", "user:email:{email|lower}", "by-email"),
-    mapping("shop.orders", "user:{user_id}:orders", "orders", watch=["status", "total"]),
+    {"name": "orders", "key": "user:{user}:orders", "database": "shop", "query": ORDERS},
     mapping("shop.products", "product:{id}", "product"),
     mapping("shop.products", "category:{category_id}:page:{*}", "pages"),
 ]
@@ -27,9 +31,12 @@ CHANGES = {
         "UPDATE users SET name = 'Ada L.' WHERE id = 1"
     ),
     "A new order makes its owner's list stale.": (
-        "INSERT INTO orders VALUES (102, 2, 'open', 18.50, NULL)"
+        "INSERT INTO orders VALUES (102, 2, 9, 'open', NULL)"
     ),
-    "That mapping watches only status and total, so a note evicts nothing.": (
+    "Orders show products' names. The query's join leads from a product to its buyers.": (
+        "UPDATE products SET name = 'Steel kettle' WHERE id = 7"
+    ),
+    "The query reads no note, so a note evicts nothing.": (
         "UPDATE orders SET note = 'Ring twice' WHERE id = 100"
     ),
     "Only the application knows its page numbers: {*} finds them all.": (

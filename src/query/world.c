@@ -9,11 +9,11 @@ typedef struct {
     GPtrArray *named;
     WorldVisitor *visit;
     void *data;
-} Prover;
+} Reasoning;
 
 /* ---- What holds ---- */
 
-static void hold(Prover *prover, Fact *fact)
+static void hold(Reasoning *prover, Fact *fact)
 {
     if (fact->holds || (fact->outside_of != NULL && fact->outside_of->encloses))
         return;
@@ -21,7 +21,7 @@ static void hold(Prover *prover, Fact *fact)
     g_ptr_array_add(prover->held, fact);
 }
 
-static void assume(Prover *prover, Fact *assumed)
+static void assume(Reasoning *prover, Fact *assumed)
 {
     GPtrArray *held = prover->held;
     unsigned next = held->len;
@@ -42,7 +42,7 @@ static void assume(Prover *prover, Fact *assumed)
     }
 }
 
-static void retract(Prover *prover, unsigned count)
+static void retract(Reasoning *prover, unsigned count)
 {
     for (unsigned i = count; i < prover->held->len; i++)
         ((Fact *)prover->held->pdata[i])->holds = false;
@@ -51,7 +51,7 @@ static void retract(Prover *prover, unsigned count)
 
 /* ---- Classes of Terms ---- */
 
-static void note_term(Prover *prover, Term *term)
+static void note_term(Reasoning *prover, Term *term)
 {
     unsigned world = prover->world.query->worlds;
     if (term == NULL || term->seen_in == world)
@@ -102,7 +102,7 @@ static void bind_class(const World *world, const Fact *fact)
     fact->left->equal_to->is_bound = true;
 }
 
-static void visit_world(Prover *prover)
+static void visit_world(Reasoning *prover)
 {
     World *world = &prover->world;
     const GPtrArray *held = prover->held;
@@ -142,7 +142,7 @@ static bool is_open(const Fact *any)
     return true;
 }
 
-static void explore(Prover *prover, unsigned most)
+static void explore(Reasoning *prover, unsigned most)
 {
     const Fact *best = NULL;
     unsigned count = prover->held->len;
@@ -168,7 +168,7 @@ void worlds_visit(BoundQuery *query, const PartType *types, TableUse *use, World
 {
     g_autoptr(GPtrArray) terms = g_ptr_array_new(), loose = g_ptr_array_new();
     g_autoptr(GPtrArray) held = g_ptr_array_new(), named = g_ptr_array_new();
-    Prover prover = {{query, types, use, terms, loose}, held, named, visit, data};
+    Reasoning prover = {{query, types, use, terms, loose}, held, named, visit, data};
     for (Rows *rows = use->rows; rows != NULL; rows = rows->parent)
         rows->encloses = true;
     if (!query->has_state && !use->is_searched) {

@@ -164,6 +164,23 @@ static bool inspect(Tail *tail, const ReadAction *action, Inspection *inspection
     return true;
 }
 
+/* A GRANT ON *.* reaches only the connections that are made after it. */
+static bool query_schema(Tail *tail, const SchemaQuery *query, SchemaAnswer *answer, GError **error)
+{
+    if (!schema_fetch(tail->server, query, answer, error))
+        return false;
+    if (query->kind != SCHEMA_READ_TABLE || answer->table->access != TABLE_DENIED)
+        return true;
+    g_autoptr(Server) fresh = server_connect_source(&tail->config->mysql, NULL);
+    SchemaAnswer again;
+    if (fresh != NULL && g_str_equal(fresh->identity, tail->server->identity) &&
+        schema_fetch(fresh, query, &again, NULL)) {
+        catalog_table_free(answer->table);
+        *answer = again;
+    }
+    return true;
+}
+
 /* ---- The reader: actions ---- */
 
 static void show_broken(const Config *config, GHashTable *broken)
@@ -188,7 +205,7 @@ static bool carry_out(Tail *tail, const ReadAction *action, ReadResult *result, 
                                         action->anchor, error);
         return result->history != NULL;
     case READ_QUERY_SCHEMA:
-        return schema_fetch(tail->server, &action->query, &result->schema, error);
+        return query_schema(tail, &action->query, &result->schema, error);
     case READ_SNAPSHOT:
         result->snapshot =
             snapshots_run(&tail->snapshots, &tail->config->mysql, tail->server, action->snapshot);

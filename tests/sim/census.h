@@ -12,6 +12,7 @@
     X(ALTER, "ALTERs")                                                        \
     X(LOOKUP, "lookups")                                                      \
     X(FAILED_LOOKUP, "lookups that failed")                                   \
+    X(NARROWED_LOOKUP, "lookups that were asked for in parts")                \
     X(SNAPSHOT_READ, "reads of a snapshot")                                   \
     X(ROW_CHECK, "keys that a sweep left, on MySQL's word")                   \
     X(SECOND_PROOF, "waits that needed a second proof")                       \

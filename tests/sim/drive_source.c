@@ -353,12 +353,17 @@ static void look_up(const TailerErrand *errand)
     /* Its one condition has a digit for each role. */
     const char *condition = strstr((const char *)errand->query.statement.data, " WHERE ");
     const char *roles = strstr(condition, "role_id");
+    if (strchr(roles, ',') != NULL && dice_percent(30) && lookup_run_narrow(errand->run)) {
+        tell("a lookup gives too much");
+        census_count(SAW_NARROWED_LOOKUP);
+        return;
+    }
     NameSet admins = 0;
     for (const char *at = roles; *at != '\0'; at++)
         if (g_ascii_isdigit(*at))
             admins |= shop_admins_of(&shop_last_shown(VISIBILITY_SOURCE)->state, *at - '0');
     Bytes cells[ADMIN_COUNT];
-    LookupRows rows = {(const char *const[]){"admin_id"}, 1, cells, 0};
+    LookupRows rows = {(const char *const[]){errand->query.mapping->inputs[0].name}, 1, cells, 0};
     for (int admin = 1; admin <= ADMIN_COUNT; admin++)
         if ((admins & keyspace_select(SHOP_RIGHTS, admin, ANY_PART)) != 0)
             cells[rows.row_count++] = bytes_of(&"0123456789"[admin], 1);

@@ -17,6 +17,15 @@
 
 HistorySetup setup;
 
+/* Both read every column of the members, and name that table only in their SQL. */
+#define RIGHTS_BY_LOOKUP                                                                          \
+    "table = \"shop.rights\"; "                                                                   \
+    "keys_from = \"SELECT m.admin_id FROM (SELECT DISTINCT * FROM shop.members) m WHERE role_id " \
+    "= {role_id}\";"
+#define RIGHTS_BY_QUERY                                                               \
+    "query = \"SELECT * FROM shop.members m LEFT JOIN shop.rights r USING (role_id) " \
+    "WHERE m.admin_id = {admin_id}\";"
+
 static void append_duration(GString *text, const char *name, int64_t least, int64_t most)
 {
     g_string_append_printf(text, "%s = \"%" PRId64 "ms\"; ", name,
@@ -132,13 +141,9 @@ static void draw_mappings(GString *text, RedisMode mode)
     if (setup.has_table[SHOP_CART])
         g_string_append(text, CART_MAPPING);
     if (setup.has_table[SHOP_RIGHTS])
-        g_string_append(
-            text,
-            ",\n  { name = \"rights\"; table = \"shop.rights\"; "
-            "key = \"admin:{admin_id}:rights\";\n"
-            "    keys_from = \"SELECT admin_id FROM shop.members WHERE role_id = {role_id}\"; }"
-            ",\n  { name = \"members\"; table = \"shop.members\"; "
-            "key = \"admin:{admin_id}:rights\"; }");
+        g_string_append_printf(
+            text, ",\n  { name = \"rights\"; key = \"admin:{admin_id}:rights\";\n    %s }",
+            dice_percent(50) ? RIGHTS_BY_LOOKUP : RIGHTS_BY_QUERY);
     g_string_append(text, "\n);");
 }
 

@@ -138,9 +138,9 @@ typedef struct {
     GQuark name;
     GString *text;
     Batch *batch;
-} FoundKeys;
+} LookupFinds;
 
-static void add_found(const FoundKeys *keys, size_t row, const Bytes *cells)
+static void add_found(const LookupFinds *keys, size_t row, const Bytes *cells)
 {
     const RowLookup *lookup = keys->lookup;
     const Mapping *mapping = lookup->mapping;
@@ -164,7 +164,7 @@ void row_lookup_add_keys(RowLookup *lookup, RowRange range, const LookupRows *fo
 {
     const Mapping *mapping = lookup->mapping;
     g_autoptr(GString) text = g_string_new(NULL);
-    FoundKeys keys = {lookup, .name = g_quark_from_string(mapping->name), text, batch};
+    LookupFinds keys = {lookup, .name = g_quark_from_string(mapping->name), text, batch};
     for (size_t i = 0; i < mapping->input_count; i++) {
         keys.fields[i] = SIZE_MAX;
         for (size_t field = found->field_count; field-- > 0;)

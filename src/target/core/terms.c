@@ -11,14 +11,14 @@ Terms terms_begin(const Pb__Progress *stored, GRand *random)
     for (size_t i = 1; i < terms.count; i++) {
         const Pb__Term *term = stored->earlier_terms[i - 1];
         terms.earlier[i] =
-            (Term){term->number, term->settled, term->repayments, term->recovery_end};
+            (EarlierTerm){term->number, term->settled, term->repayments, term->recovery_end};
     }
     return terms;
 }
 
-static const Term *find_earlier(const Terms *terms, int64_t number)
+static const EarlierTerm *find_earlier(const Terms *terms, int64_t number)
 {
-    for (const Term *term = terms->earlier; term < terms->earlier + terms->count; term++)
+    for (const EarlierTerm *term = terms->earlier; term < terms->earlier + terms->count; term++)
         if (term->number == number)
             return term;
     return NULL;
@@ -26,7 +26,7 @@ static const Term *find_earlier(const Terms *terms, int64_t number)
 
 bool terms_limit(const Terms *terms, Watermark *watermark)
 {
-    const Term *term = find_earlier(terms, watermark->term);
+    const EarlierTerm *term = find_earlier(terms, watermark->term);
     if (term == NULL)
         return watermark->term == terms->present;
     watermark->settled = MIN(watermark->settled, term->settled);
@@ -37,13 +37,13 @@ bool terms_limit(const Terms *terms, Watermark *watermark)
 
 int64_t terms_recovery_end(const Terms *terms, int64_t number, int64_t present)
 {
-    const Term *term = find_earlier(terms, number);
+    const EarlierTerm *term = find_earlier(terms, number);
     return term != NULL ? term->recovery_end : present;
 }
 
 void terms_save(const Terms *terms, GString *progress)
 {
-    for (const Term *term = terms->earlier; term < terms->earlier + terms->count; term++) {
+    for (const EarlierTerm *term = terms->earlier; term < terms->earlier + terms->count; term++) {
         Pb__Term stored = PB__TERM__INIT;
         stored.number = term->number;
         stored.settled = term->settled;

@@ -18,12 +18,12 @@ typedef struct {
     int64_t settled;
     int64_t repayments;
     int64_t recovery_end;
-} Term;
+} EarlierTerm;
 
 struct Terms {
     int64_t present;
     size_t count;
-    Term earlier[TERMS_KEPT]; /* the latest first */
+    EarlierTerm earlier[TERMS_KEPT]; /* the latest first */
 };
 
 /* `stored` is what the partition is taken up with. */

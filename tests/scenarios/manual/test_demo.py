@@ -17,6 +17,8 @@ def test_the_demo_removes_the_keys_that_it_should(journal):
         "user:1",
         "user:email:ada@example.com",
         "user:2:orders",
+        "product:7",
+        "user:1:orders",
         "category:1:page:1",
         "category:1:page:2",
         "product:8",

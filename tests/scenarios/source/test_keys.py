@@ -267,8 +267,9 @@ def test_keys_from_picks_up_a_table_that_was_missing(mysql, cachetail, roles, ex
 
 @pytest.mark.parametrize("joined", ["admin_roles", "admin_view"])
 def test_keys_from_sweeps_in_the_shape_that_a_joined_column_has_now(
-    mysql, cachetail, roles, expect, joined
+    mysql, cachetail, roles, expect, joined, grant_views
 ):
+    grant_views()
     mysql.sql("CREATE VIEW admin_view AS SELECT * FROM admin_roles")
     cachetail.start(rights(f"SELECT admin FROM {joined} WHERE role = {{role}}"))
 
@@ -344,7 +345,11 @@ def test_too_large_a_result_sweeps_and_the_next_is_exact(mysql, cachetail, roles
 @on_servers("mariadb")
 @pytest.mark.parametrize("crash", [False, True])
 def test_keys_from_runs_at_once_and_again_when_visible(mysql, redis, cachetail, roles, crash):
-    service = cachetail.start(rights())
+    # This mapping of admin_roles evicts nothing, so only the lookup can find a new admin.
+    never = mapping("admin_roles", "rights:{admin}", when={"role": "none"})
+    service = cachetail.start(
+        rights(ADMINS_OF_ROLE.replace("admin ", "admin + 0 AS admin ", 1)), never
+    )
     redis.plant("rights:1", "rights:3", "rights:4")
     # With no replica to acknowledge it, a commit is in the binlog and stays invisible.
     mysql.set_globals(

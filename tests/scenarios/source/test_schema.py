@@ -192,7 +192,10 @@ def test_a_key_type_that_came_and_went_with_its_table(
     assert redis.keys() == {"k:1:session"}
 
 
-def test_a_view_that_keys_from_reads_is_read_again_when_it_is_redefined(mysql, redis, cachetail):
+def test_a_view_that_keys_from_reads_is_read_again_when_it_is_redefined(
+    mysql, redis, cachetail, grant_views
+):
+    grant_views()
     mysql.sql(
         "CREATE TABLE t (id INT PRIMARY KEY)",
         "CREATE VIEW v AS SELECT id, id AS tag FROM t",

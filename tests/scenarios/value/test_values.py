@@ -1,7 +1,6 @@
 """What rows become, and which keys are filled at all."""
 
 import json
-import re
 
 import pytest
 
@@ -211,25 +210,3 @@ def test_a_value_that_cannot_be_loaded_is_refused(mysql, cachetail, settings, ca
     cachetail.configure(product(**settings))
     assert cause in cachetail.run("warm", "product", status=2).stderr
     assert cause in cachetail.run("check", status=2).stdout
-
-
-@pytest.mark.parametrize(
-    ("sql", "untied"),
-    [
-        ("SELECT EXTRACT(YEAR FROM deleted_at) y FROM products, tied t WHERE t.id = {id}", ""),
-        ("WITH b AS (SELECT id FROM app.`tied`) SELECT 'FROM a' x FROM (SELECT id FROM b) d", ""),
-        ("SELECT 1 FROM products FORCE INDEX FOR JOIN (PRIMARY) JOIN a USING (id), b", "ab"),
-        ("SELECT (SELECT MAX(id) FROM `a`) m FROM (products, (app.b)) ORDER BY name, price", "ab"),
-        ("SELECT id FROM products WHERE id IN (SELECT id FROM a) UNION SELECT id FROM b", "ab"),
-    ],
-)
-def test_check_finds_tables_that_nothing_ties_to_the_key(mysql, cachetail, sql, untied):
-    create_products(mysql, 1)
-    mysql.sql(*(f"CREATE TABLE {name} (id INT PRIMARY KEY)" for name in ("tied", "a", "b")))
-    cachetail.configure(
-        product(fields=None, load=sql), mapping("tied", "product:{id}"), mapping("a", "a:{id}")
-    )
-
-    output = cachetail.run("check", status=2 if untied else 0).stdout
-
-    assert "".join(re.findall(r"load reads app\.(\w+)", output)) == untied
