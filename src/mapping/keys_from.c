@@ -70,7 +70,7 @@ static char *expand(const Mapping *mapping, const char *pattern, const TableMatc
     g_autoptr(GString) out = g_string_new(NULL);
     Lexer lexer = lexer_start(bytes_of_text(pattern), (SqlDialect){"utf8mb4", .from_user = true});
     size_t written = 0;
-    for (Token before = {TOKEN_END}, word; !lexer_done(&lexer); before = word) {
+    for (Token before = {.kind = TOKEN_END}, word; !lexer_done(&lexer); before = word) {
         word = take_word(&lexer);
         if (!names_table(&word))
             continue;

@@ -121,7 +121,7 @@ CatalogTable *catalog_read(Server *server, const char *database, const char *tab
         return NULL;
     if (read->access == TABLE_READABLE && read->columns->len == 0)
         read->access = TABLE_ABSENT;
-    if (read->access != TABLE_READABLE)
+    if (read->access != TABLE_READABLE || text == NULL)
         return g_steal_pointer(&read);
     tables_read++;
     for (unsigned i = 0; i < read->columns->len; i++) {

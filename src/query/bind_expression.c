@@ -195,8 +195,7 @@ static void note_comparison(const Operand *value, const Operand *other)
 /* Whether the condition can say something of the column. */
 static bool is_restricted(const Site *site, const Term *term)
 {
-    return term != NULL &&
-           (site->grouped == NULL || g_ptr_array_find((GPtrArray *)site->grouped, term, NULL));
+    return site->grouped == NULL || g_ptr_array_find((GPtrArray *)site->grouped, term, NULL);
 }
 
 static bool key_folds_case(const Mapping *mapping, size_t part)
@@ -235,7 +234,7 @@ static Weight add_equality(Binder *binder, const Site *site, Fact *into, const O
     note_comparison(a, b);
     note_comparison(b, a);
     const Operand *column = a->term != NULL ? a : b, *other = a->term != NULL ? b : a;
-    if (into == NULL || !is_restricted(site, column->term))
+    if (into == NULL || column->term == NULL || !is_restricted(site, column->term))
         return WEIGHT_NONE;
     if (other->part != NULL)
         return add_part(binder, into, column, other, is_null_safe);
@@ -243,8 +242,8 @@ static Weight add_equality(Binder *binder, const Site *site, Fact *into, const O
         !(other->term != NULL && other->term->is_never_null))
         return WEIGHT_NONE;
     bool is_plain = !a->is_folded && !b->is_folded;
-    if (is_plain && is_restricted(site, other->term)) {
-        bind_equal_terms(binder, into, a->term, b->term);
+    if (is_plain && other->term != NULL && is_restricted(site, other->term)) {
+        bind_equal_terms(binder, into, column->term, other->term);
         return WEIGHT_JOIN;
     }
     if (is_plain && other->is_constant &&
@@ -405,7 +404,7 @@ static Weight bind_strict(Binder *binder, const Site *site, const Expression *co
     for (unsigned i = 0; i < (is_column ? 1 : condition->operands->len); i++) {
         const Expression *operand = is_column ? condition : expression_at(condition->operands, i);
         Term *term = operand->kind == EXPRESSION_COLUMN ? bind_column(binder, site, operand) : NULL;
-        if (!is_restricted(site, term))
+        if (term == NULL || !is_restricted(site, term))
             continue;
         fact_imply(into, term->present);
         weight = WEIGHT_FILTER;

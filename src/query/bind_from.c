@@ -223,9 +223,9 @@ static Scope *bind_named(const FromPlace *at, const Site *site, const From *from
         binder_fail(binder, site, from->first, "changes to %s are not in the binlog", database);
     else if (!binder->catalog->find(binder->catalog->data, database, from->name, &table, &error))
         binder_fail(binder, site, from->first, "%s", error->message);
-    if (binder->error != NULL)
-        return scope_new(at, site->scope);
-    return (table.view != NULL ? bind_view : bind_table)(at, site, from, &table);
+    else if (binder->error == NULL)
+        return (table.view != NULL ? bind_view : bind_table)(at, site, from, &table);
+    return scope_new(at, site->scope);
 }
 
 static Scope *bind_function(const FromPlace *at, const Site *site, const From *from)

@@ -102,7 +102,7 @@ void bind_star(Binder *binder, const Site *site, const Expression *star, GPtrArr
 {
     const Scope *scope = site->scope;
     const GPtrArray *all = star->table == NULL ? scope->terms : NULL;
-    for (unsigned i = 0; all == NULL && i < scope->relations->len; i++)
+    for (unsigned i = 0; all == NULL && star->table != NULL && i < scope->relations->len; i++)
         if (is_named_by(binder, scope->relations->pdata[i], star))
             all = ((const Relation *)scope->relations->pdata[i])->terms;
     if (all == NULL)
