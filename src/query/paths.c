@@ -242,7 +242,7 @@ void paths_find(const World *world, GPtrArray *branches)
     const BoundQuery *query = world->query;
     unsigned count = query->uses->len, first = branches->len;
     g_autofree uint8_t *costs = g_new0(uint8_t, (size_t)count * count);
-    g_autofree unsigned *distances = g_new(unsigned, (size_t)count *MAX_INPUTS);
+    g_autofree unsigned *distances = g_new0(unsigned, count * query->source->mapping->input_count);
     JoinGraph graph = {world, count, costs, .distances = distances};
     find_joins(&graph);
     Branch *own = find_branch(&graph, world->use, false);

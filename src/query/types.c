@@ -110,7 +110,7 @@ static const char *find_vagueness(const BoundQuery *query, const PartUse *use)
 static size_t capacity(const Column *type)
 {
     if (type->type == COLUMN_TEXT || type->type == COLUMN_BLOB)
-        return (size_t)1 << 8 * type->length;
+        return (size_t)1 << 8 * MIN(type->length, 4);
     return type->type == COLUMN_ENUM ? 0 : type->length;
 }
 

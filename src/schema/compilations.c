@@ -381,6 +381,7 @@ static void compile(Schema *schema, Compilation *compilation, Batch *sweeps)
         return;
     }
     add_reads(compilation, reads); /* so it is stale again once the table is read */
+    g_assert(error != NULL);
     if (attempt.obstacle == NULL || attempt.obstacle->due == 0)
         take_failure(compilation, attempt.obstacle, error);
 }

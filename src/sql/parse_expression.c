@@ -94,9 +94,8 @@ static bool skip_typed_literal(SelectParser *parser)
         return false;
     bool is_introducer = token->text.data[0] == '_';
     const Token *value = token + is_introducer;
-    if (token_is_any(value, "X B N") && touches_next(value) && value[1].kind == TOKEN_STRING)
-        value++;
-    else if (token_is_any(token, "DATE TIME TIMESTAMP"))
+    if ((token_is_any(value, "X B N") && touches_next(value) && value[1].kind == TOKEN_STRING) ||
+        token_is_any(token, "DATE TIME TIMESTAMP"))
         value++;
     if (value == token || !(value->kind == TOKEN_STRING || (is_introducer && is_number(value))))
         return false;
