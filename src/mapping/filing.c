@@ -68,7 +68,7 @@ const char *filing_obstacle(const Filing *filing)
 {
     if (filing->prefixes[0] == NULL)
         return "the key does not start with fixed text";
-    if (shape_prefix(filing->keys->key).data[0] == '\0')
+    if (filing->prefixes[0][0] == '\0')
         return "the key starts with a zero byte";
     const Template *field = filing->mapping->field;
     return field != NULL && template_has_wildcard(field) ? "the field has {*}" : NULL;
