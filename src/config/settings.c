@@ -624,9 +624,6 @@ static void check_redis(ConfigReader *reader, const SettingNode *group, RedisCon
     require(reader, group, "sentinel_user", "sentinels");
     require(reader, group, "sentinel_password", "sentinels");
     require(reader, group, "sentinel_password_file", "sentinels");
-    if (redis->mode == REDIS_CLUSTER && redis->db != 0)
-        reader_problem(reader, node_member(group, "db"),
-                       "redis.db: a cluster has only database 0; remove this");
 }
 
 static void check_serve(ConfigReader *reader, const SettingNode *group, const Config *config)

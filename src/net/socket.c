@@ -206,9 +206,10 @@ static bool connect_tcp(Socket *stream, const Endpoint *endpoint, GError **error
     return false;
 }
 
-static bool shake_hands(Socket *stream, const TlsConfig *tls, const char *host, GError **error)
+static bool shake_hands(Socket *stream, const TlsConfig *tls, const char *host,
+                        const Endpoints *aliases, GError **error)
 {
-    stream->ssl = tls_new(tls, host, stream->fd, error);
+    stream->ssl = tls_new(tls, host, aliases, stream->fd, error);
     if (stream->ssl == NULL)
         return false;
     for (int result; (result = SSL_connect(fresh_ssl(stream))) != 1;)
@@ -217,8 +218,8 @@ static bool shake_hands(Socket *stream, const TlsConfig *tls, const char *host, 
     return true;
 }
 
-Socket *socket_open(const Endpoint *endpoint, const TlsConfig *tls, int64_t timeout, Waker *stop,
-                    GError **error)
+Socket *socket_open(const Endpoint *endpoint, const TlsConfig *tls, const Endpoints *aliases,
+                    int64_t timeout, Waker *stop, GError **error)
 {
     if (waker_fd(stop) < 0) {
         error_fail(error, "%s", g_strerror(errno));
@@ -228,7 +229,7 @@ Socket *socket_open(const Endpoint *endpoint, const TlsConfig *tls, int64_t time
     *stream = (Socket){.fd = -1, .timeout = timeout, .stop = stop};
     bool connected = endpoint->host[0] == '/' ? connect_unix(stream, endpoint->host, error)
                                               : connect_tcp(stream, endpoint, error);
-    if (!connected || (tls->enabled && !shake_hands(stream, tls, endpoint->host, error)))
+    if (!connected || (tls->enabled && !shake_hands(stream, tls, endpoint->host, aliases, error)))
         return NULL;
     return g_steal_pointer(&stream);
 }

@@ -20,6 +20,8 @@ struct RedisConnection {
     GString *output;
     uint64_t sessions;
     RedisIdentity identity;
+    uint64_t sharding_known_in; /* that session */
+    bool keeps_keys_apart;
 };
 
 RedisConnection *redis_connection_new(const RedisConfig *config)
@@ -101,6 +103,20 @@ const Endpoint *redis_endpoint(const RedisConnection *connection)
 bool redis_is_cluster(const RedisConnection *connection)
 {
     return connection->config->mode == REDIS_CLUSTER;
+}
+
+/* A service may hash in its own way, but keys with one hash tag share a slot in any. */
+bool redis_may_join(const RedisConnection *connection, Bytes key, Bytes other)
+{
+    return !connection->keeps_keys_apart ||
+           bytes_equal(slot_hashed_part(key, "{}"), slot_hashed_part(other, "{}"));
+}
+
+bool redis_keep_keys_apart(RedisConnection *connection)
+{
+    bool is_news = !connection->keeps_keys_apart;
+    connection->keeps_keys_apart = true;
+    return is_news;
 }
 
 /* ---- Commands and replies ---- */
@@ -230,8 +246,10 @@ static bool log_in(RedisConnection *connection, const Endpoint *endpoint, const 
     const RedisConfig *config = connection->config;
     redis_disconnect(connection);
     endpoint_assign(&connection->endpoint, endpoint->host, endpoint->port);
-    connection->socket = socket_open(&connection->endpoint, &config->tls, connection->timeout,
-                                     connection->stop, error);
+    /* Whoever has a seed's or a sentinel's certificate says where the nodes are anyway. */
+    const Endpoints *aliases = redis_goes_by_name(config) ? NULL : &config->nodes;
+    connection->socket = socket_open(&connection->endpoint, &config->tls, aliases,
+                                     connection->timeout, connection->stop, error);
     if (connection->socket == NULL)
         return close_with_error(connection, error);
     connection->sessions++;
@@ -255,22 +273,27 @@ bool redis_connect_any_role(RedisConnection *connection, const Endpoint *endpoin
     return log_in(connection, endpoint, config->user, config->password, error);
 }
 
-/* Sends a command that an ACL may deny, or a managed service lack. Then *reply is NULL. */
+static bool is_error(const redisReply *reply)
+{
+    return reply->type == REDIS_REPLY_ERROR;
+}
+
+static bool is_passing_error(const redisReply *reply)
+{
+    return is_error(reply) && !redis_refusal_lasts(bytes_of(reply->str, reply->len));
+}
+
+/* Sends a command that an ACL may deny, or a managed service lack. Then *reply is that refusal. */
 static bool ask_optional(RedisConnection *connection, const char *command, redisReply **reply,
                          GError **error)
 {
     redis_queue(connection, command);
-    g_autoptr(redisReply) answer = redis_read(connection, error);
-    if (answer == NULL)
-        return false;
-    if (answer->type != REDIS_REPLY_ERROR)
-        *reply = g_steal_pointer(&answer);
-    else if (g_str_has_prefix(answer->str, "NOAUTH "))
-        return refuse(connection, answer->str, " (set redis.password or password_file)", error);
-    else if (!g_str_has_prefix(answer->str, "NOPERM ") &&
-             !g_str_has_prefix(answer->str, "ERR unknown command"))
-        return refuse(connection, answer->str, "", error);
-    return true;
+    const redisReply *answer = *reply = redis_read(connection, error);
+    if (answer == NULL || !is_passing_error(answer))
+        return answer != NULL;
+    bool needs_password = g_str_has_prefix(answer->str, "NOAUTH ");
+    return refuse(connection, answer->str,
+                  needs_password ? " (set redis.password or password_file)" : "", error);
 }
 
 /* Tools that only copy the stream listen on no port, and nobody reads from them. */
@@ -288,8 +311,6 @@ static void note_replica(RedisReplication *replication, const char *host, const 
 static RedisReplication read_role(const redisReply *role)
 {
     RedisReplication replication = {0};
-    if (role == NULL || role->elements < 3)
-        return replication;
     replication.offset = role->element[1]->integer;
     for (size_t i = 0; i < role->element[2]->elements; i++) {
         const redisReply *replica = role->element[2]->element[i];
@@ -298,27 +319,6 @@ static RedisReplication read_role(const redisReply *role)
                          g_ascii_strtoll(replica->element[2]->str, NULL, 10));
     }
     return replication;
-}
-
-/* A writable replica would accept deletes that readers of the master never see. */
-static bool check_role(RedisConnection *connection, GError **error)
-{
-    g_autoptr(redisReply) reply = NULL;
-    if (!ask_optional(connection, "ROLE", &reply, error))
-        return false;
-    const char *role = reply != NULL && reply->elements > 0 ? reply->element[0]->str : NULL;
-    connection->identity.replication = read_role(reply);
-    /* No ACL can deny HELLO. */
-    if (reply == NULL) {
-        if (!ask_optional(connection, "HELLO 2", &reply, error))
-            return false;
-        role = redis_reply_find(reply, "role");
-    }
-    if (role == NULL || strcmp(role, "master") == 0)
-        return true;
-    if (strcmp(role, "sentinel") == 0)
-        return refuse(connection, "it is a sentinel", "; list it in redis.sentinels", error);
-    return refuse(connection, "it is a replica", ", and keys must be deleted on the master", error);
 }
 
 static const char *find_in_info(const redisReply *info, const char *text)
@@ -331,6 +331,8 @@ static void copy_id(const char *value, char id[static 41])
 {
     g_strlcpy(id, value != NULL ? value : "", 41);
     id[strcspn(id, "\r\n")] = '\0';
+    if (id[strspn(id, "0")] == '\0') /* a placeholder */
+        id[0] = '\0';
 }
 
 /* "slave0:ip=10.0.0.2,port=6379,state=online,offset=14,lag=0". Until a replica is online, it
@@ -358,23 +360,121 @@ char *redis_describe_identity(const RedisConnection *connection)
                            connection->identity.replication_id, db);
 }
 
+/* What a server says of itself. Each may be a refusal, and the last two NULL. */
+typedef struct {
+    redisReply *role;
+    redisReply *server;
+    redisReply *replication;
+    redisReply *hello;
+} SelfAccount;
+
+static void self_account_clear(SelfAccount *account)
+{
+    redisReply *replies[] = {account->role, account->server, account->replication, account->hello};
+    for (size_t i = 0; i < G_N_ELEMENTS(replies); i++)
+        if (replies[i] != NULL)
+            freeReplyObject(replies[i]);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SelfAccount, self_account_clear)
+
+/* The result may go on after a line's end. */
+static const char *find_role(const SelfAccount *account)
+{
+    const redisReply *role = account->role;
+    if (role->elements > 0 && role->element[0]->str != NULL)
+        return role->element[0]->str;
+    const char *word = find_in_info(account->replication, "\nrole:");
+    return word != NULL ? word : redis_reply_find(account->hello, "role");
+}
+
+static bool ask_about_self(RedisConnection *connection, SelfAccount *account, GError **error)
+{
+    return ask_optional(connection, "ROLE", &account->role, error) &&
+           ask_optional(connection, "INFO server", &account->server, error) &&
+           (is_error(account->server) ||
+            ask_optional(connection, "INFO replication", &account->replication, error)) &&
+           /* No ACL can deny HELLO. */
+           (find_role(account) != NULL ||
+            ask_optional(connection, "HELLO 2", &account->hello, error));
+}
+
+/* A writable replica would accept deletes that readers of the master never see. KeyDB's active
+ * replica passes them on. */
+static bool check_role(RedisConnection *connection, const char *role, GError **error)
+{
+    connection->identity.is_active_replica =
+        role != NULL && g_str_has_prefix(role, "active-replica");
+    connection->identity.shows_role = role != NULL;
+    if (role == NULL || g_str_has_prefix(role, "master") || connection->identity.is_active_replica)
+        return true;
+    if (g_str_has_prefix(role, "sentinel"))
+        return refuse(connection, "it is a sentinel", "; list it in redis.sentinels", error);
+    return refuse(connection, "it is a replica", ", and keys must be deleted on the master", error);
+}
+
+/* Behind one endpoint, a script takes keys of one slot though other commands may take any. */
+static bool ask_if_sharded(RedisConnection *connection, GError **error)
+{
+    redis_queue(connection, "EVAL return 2 " KEYS_OF_TWO_SLOTS);
+    g_autoptr(redisReply) reply = redis_read(connection, error);
+    if (reply == NULL)
+        return false;
+    connection->identity.is_sharded = is_error(reply) && redis_wants_one_slot(reply->str);
+    if (!is_passing_error(reply))
+        connection->sharding_known_in = connection->sessions;
+    return true;
+}
+
+static const char *explain_hidden(const RedisIdentity *identity, const SelfAccount *account)
+{
+    if (identity->is_sharded)
+        return "it is one endpoint over several shards";
+    if (!is_error(account->server))
+        return "INFO shows no run_id";
+    return g_str_has_prefix(account->server->str, "NOPERM ") ? "INFO is refused: NOPERM"
+                                                             : "INFO is refused";
+}
+
+/* An endpoint's own run_id stays the same when a shard behind it fails over. */
+static void read_ids(RedisIdentity *identity, const SelfAccount *account)
+{
+    copy_id(identity->is_sharded ? NULL : find_in_info(account->server, "\nrun_id:"),
+            identity->run_id);
+    copy_id(find_in_info(account->replication, "\nmaster_replid:"), identity->replication_id);
+    identity->why_hidden = identity->run_id[0] == '\0' ? explain_hidden(identity, account) : NULL;
+    const char *former = find_in_info(account->replication, "\nmaster_replid2:");
+    identity->was_promoted = former == NULL || g_ascii_isxdigit(former[strspn(former, "0")]);
+}
+
+static void read_replicas(RedisIdentity *identity, const SelfAccount *account)
+{
+    const redisReply *role = account->role;
+    bool is_in_info = find_in_info(account->replication, "\nmaster_repl_offset:") != NULL;
+    bool is_in_role = role->elements >= 3 && role->element[2]->type == REDIS_REPLY_ARRAY;
+    identity->shows_replicas = is_in_info || is_in_role;
+    identity->replication = is_in_info   ? read_info(account->replication)
+                            : is_in_role ? read_role(role)
+                                         : (RedisReplication){0};
+}
+
 bool redis_identify(RedisConnection *connection, GError **error)
 {
-    g_autoptr(redisReply) server = NULL;
-    g_autoptr(redisReply) replication = NULL;
-    if (!check_role(connection, error) || !ask_optional(connection, "INFO server", &server, error))
+    g_auto(SelfAccount) account = {0};
+    if (!ask_about_self(connection, &account, error) ||
+        !check_role(connection, find_role(&account), error))
         return false;
-    if (server != NULL && !ask_optional(connection, "INFO replication", &replication, error))
-        return false;
-    if (!redis_is_cluster(connection) && find_in_info(server, "_mode:cluster") != NULL)
+    bool is_cluster = redis_is_cluster(connection);
+    if (!is_cluster && find_in_info(account.server, "_mode:cluster") != NULL)
         return refuse(connection, "it is a node of a cluster", "; list it in redis.cluster", error);
-    copy_id(find_in_info(server, "\nrun_id:"), connection->identity.run_id);
-    copy_id(find_in_info(replication, "\nmaster_replid:"), connection->identity.replication_id);
-    const char *former = find_in_info(replication, "\nmaster_replid2:");
-    connection->identity.was_promoted =
-        former == NULL || g_ascii_isxdigit(former[strspn(former, "0")]);
-    if (find_in_info(replication, "\nmaster_repl_offset:") != NULL)
-        connection->identity.replication = read_info(replication);
+    /* What answers ROLE is one server. */
+    if (is_cluster || !is_error(account.role))
+        connection->identity.is_sharded = false;
+    else if (connection->sharding_known_in != connection->sessions &&
+             !ask_if_sharded(connection, error))
+        return false;
+    read_ids(&connection->identity, &account);
+    read_replicas(&connection->identity, &account);
     return true;
 }
 

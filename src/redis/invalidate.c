@@ -1,5 +1,6 @@
 /* Keys go in large commands. When one of those fails for a reason that may concern only some of its
- * keys (an ACL, a migrating slot), they go again one by one: every guard, and then every key. */
+ * keys (an ACL, a migrating slot), they go again one by one: every guard, and then every key. An
+ * endpoint that wants one slot gets each key with its guard from then on. */
 #include "cachetail/redis/invalidate.h"
 
 #include "cachetail/base/clock.h"
@@ -35,6 +36,7 @@ struct Invalidator {
     /* The round in progress. An item counts as done until a reply says otherwise. */
     Invalidation *items;
     RoundStep step;
+    bool wants_one_slot; /* some command was refused for that */
     RoundItem tasks[ITEMS_PER_ROUND];
     RoundItem spare[ITEMS_PER_ROUND];
 };
@@ -94,6 +96,7 @@ static size_t count_companions(const Invalidator *self, const RoundItem *tasks, 
     for (; taken < MIN(count, KEYS_PER_COMMAND) && tasks[taken].slot == tasks[0].slot; taken++) {
         const Invalidation *item = &self->items[tasks[taken].item];
         if (is_field(item) != is_field(first) ||
+            !redis_may_join(self->connection, first->key, item->key) ||
             (is_field(item) && !bytes_equal(item->key, first->key)))
             break;
     }
@@ -149,6 +152,7 @@ static void take_error(Invalidator *self, RedisConnection *connection, RoundItem
 {
     RedisFault fault = redis_classify(message);
     bool importing = connection == self->importer;
+    self->wants_one_slot |= redis_wants_one_slot(message);
     if (self->step == STEP_TOGETHER &&
         (fault == REDIS_FAULT_ASK || fault == REDIS_FAULT_SPLIT || fault == REDIS_FAULT_REFUSED)) {
         for (size_t i = 0; i < count; i++)
@@ -281,7 +285,12 @@ static void run_round(Invalidator *self, Invalidation *items, size_t count)
     }
     self->items = items;
     self->step = STEP_TOGETHER;
+    self->wants_one_slot = false;
     exchange(self, self->connection, self->tasks, count);
+    if (self->wants_one_slot && redis_keep_keys_apart(self->connection)) {
+        run_round(self, items, count);
+        return;
+    }
     run_singly(self, count, STEP_GUARDS);
     run_singly(self, count, STEP_KEYS);
 }

@@ -28,12 +28,14 @@ static ScanPage *read_page(RedisConnection *connection, RedisScan *scan, char **
     bool is_error = reply->type == REDIS_REPLY_ERROR;
     if (is_error)
         *refusal = g_strdup(reply->str);
-    if (reply->elements != 2 || reply->element[0]->str == NULL) {
+    guint64 cursor = 0; /* one that was misread would end the scan early */
+    if (reply->elements != 2 || reply->element[0]->str == NULL ||
+        !g_ascii_string_to_unsigned(reply->element[0]->str, 10, 0, G_MAXUINT64, &cursor, NULL)) {
         error_fail(error, "Redis %s: %s", redis_endpoint(connection)->label,
-                   is_error ? reply->str : "a scan got no cursor");
+                   is_error ? reply->str : "a scan got no cursor that is a number of 64 bits");
         return NULL;
     }
-    scan->cursor = g_ascii_strtoull(reply->element[0]->str, NULL, 10);
+    scan->cursor = cursor;
     const redisReply *list = reply->element[1];
     /* A field is followed by its value, and a member of a sorted set by its score. */
     size_t stride = scan->of.data != NULL && scan->kind != SCAN_OF_SET ? 2 : 1;

@@ -80,28 +80,46 @@ static bool ask(Tracker *tracker, const char *words, char *const *prefixes, bool
     return reply.type != '-' || fail_with(words, reply.text, error);
 }
 
+static Tracker *connect_beside(const RedisConnection *beside, GError **error)
+{
+    g_autoptr(RedisConnection) connection = redis_connection_beside(beside);
+    if (!redis_connect(connection, redis_endpoint(beside), error))
+        return NULL;
+    Tracker *tracker = g_new(Tracker, 1);
+    *tracker =
+        (Tracker){.label = g_strdup(redis_endpoint(beside)->label), .input = g_string_new(NULL)};
+    g_strlcpy(tracker->run_id, redis_identity(connection)->run_id, sizeof tracker->run_id);
+    tracker->socket = redis_take_socket(connection);
+    return tracker;
+}
+
 Tracker *tracker_open(const RedisConnection *beside, char *const *prefixes, bool *is_refused,
                       GError **error)
 {
     const char *label = redis_endpoint(beside)->label;
-    *is_refused = redis_identity(beside)->run_id[0] == '\0';
+    *is_refused = redis_identity(beside)->why_hidden != NULL;
     if (*is_refused) {
-        error_fail(error, "Redis %s: INFO is refused", label);
+        error_fail(error, "Redis %s: %s", label, redis_identity(beside)->why_hidden);
         return NULL;
     }
-    g_autoptr(RedisConnection) connection = redis_connection_beside(beside);
-    if (!redis_connect(connection, redis_endpoint(beside), error))
+    g_autoptr(Tracker) tracker = connect_beside(beside, error);
+    if (tracker == NULL)
         return NULL;
-    g_autoptr(Tracker) tracker = g_new(Tracker, 1);
-    *tracker = (Tracker){.label = g_strdup(label), .input = g_string_new(NULL)};
-    g_strlcpy(tracker->run_id, redis_identity(connection)->run_id, sizeof tracker->run_id);
-    tracker->socket = redis_take_socket(connection);
     if (ask(tracker, "HELLO 3", NULL, is_refused, error) &&
         ask(tracker, "SUBSCRIBE " CHANNEL, NULL, is_refused, error) &&
         ask(tracker, "CLIENT TRACKING ON BCAST", prefixes, is_refused, error))
         return g_steal_pointer(&tracker);
     g_prefix_error(error, "Redis %s: ", label);
     return NULL;
+}
+
+bool tracker_try_reads(const RedisConnection *beside, GError **error)
+{
+    bool is_refused = false;
+    g_autoptr(Tracker) tracker = connect_beside(beside, error);
+    return tracker != NULL && ask(tracker, "HELLO 3", NULL, &is_refused, error) &&
+           ask(tracker, "CLIENT TRACKING ON OPTIN", NULL, &is_refused, error) &&
+           ask(tracker, "CLIENT CACHING YES", NULL, &is_refused, error);
 }
 
 /* ["invalidate", names], whose names are left to be read, or are null after a flush. */

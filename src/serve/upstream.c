@@ -61,7 +61,8 @@ struct Upstream {
     char run_id[41];
     unsigned preface; /* replies that come before those for `sent`: to the greeting, or to a PING */
     bool tracks;
-    RequestQueue batch; /* for the next MGET */
+    bool wants_one_slot; /* in a command, as a cluster does, and some endpoints over shards */
+    RequestQueue batch;  /* for the next MGET */
     RequestQueue sent;
     unsigned step;        /* how many replies the first of `sent` has had */
     size_t batch_left;    /* values still to come in the reply to an MGET */
@@ -138,11 +139,14 @@ static void greet(Upstream *upstream, RedisConnection *connection)
                            .connect_at = serve->now + LEAST_PAUSE,
                            .preface = 2,
                            .tracks = true,
+                           .wants_one_slot = redis_is_cluster(connection),
                            .silent_since = serve->now};
     g_strlcpy(upstream->run_id, redis_identity(connection)->run_id, sizeof upstream->run_id);
     channel_open(&upstream->channel, serve->base, redis_take_socket(connection), on_socket,
                  upstream);
-    g_string_append(upstream->channel.output, "HELLO 3\r\nCLIENT TRACKING ON OPTIN\r\n");
+    g_string_append(upstream->channel.output,
+                    "*2\r\n$5\r\nHELLO\r\n$1\r\n3\r\n"
+                    "*4\r\n$6\r\nCLIENT\r\n$8\r\nTRACKING\r\n$2\r\nON\r\n$5\r\nOPTIN\r\n");
     for (size_t i = 0; i < serve->mappings.count; i++)
         upstream->proved_at[i] = UNPROVED;
     staleness_forget_reloads(serve);
@@ -385,8 +389,7 @@ void upstreams_read(Upstreams *upstreams, KeyRequest *request)
         send_timed(upstream, request);
     } else {
         request_queue_push(&upstream->batch, request);
-        /* A cluster takes only keys of one slot in a command. */
-        if (upstream->batch.count == KEYS_PER_MGET || serve->config->redis.mode == REDIS_CLUSTER)
+        if (upstream->batch.count == KEYS_PER_MGET || upstream->wants_one_slot)
             send_batch(upstream);
     }
 }
@@ -475,6 +478,13 @@ static bool take_batch_header(Upstream *upstream, const RespItem *header)
     if (header->type != '-') {
         upstream->batch_left = size;
         return header->type == '*' && header->number == (int64_t)size;
+    }
+    g_autofree char *refusal = g_strndup((const char *)header->text.data, header->text.len);
+    if (size > 1 && redis_wants_one_slot(refusal)) {
+        upstream->wants_one_slot = true;
+        while (size-- > 0)
+            upstreams_read(upstream->serve->upstreams, pop(upstream));
+        return true;
     }
     warn(upstream, header->text, "reading from MySQL instead");
     while (size-- > 0)
@@ -670,7 +680,7 @@ void upstreams_tick(Upstreams *upstreams)
             if (serve->now - upstream->silent_since > serve->config->redis.timeout)
                 break_off(upstream, "no answer within redis.timeout");
         } else if (upstream->in_cache && serve->now - upstream->current_at > PING_AFTER) {
-            g_string_append(upstream->channel.output, "PING\r\n");
+            g_string_append(upstream->channel.output, "*1\r\n$4\r\nPING\r\n");
             upstream->preface = 1;
             upstream->pinged_at = upstream->silent_since = serve->now;
         }

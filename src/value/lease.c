@@ -36,10 +36,12 @@ static int compare_places(const void *a, const void *b)
 }
 
 /* How many of the leading keys can go in one call: on a cluster, they must share a slot. */
-static size_t count_for_one_call(const LeaseKey *keys, size_t count)
+static size_t count_for_one_call(const RedisConnection *connection, const LeaseKey *keys,
+                                 size_t count)
 {
     size_t taken = 1;
-    while (taken < MIN(count, KEYS_PER_CALL) && keys[taken].slot == keys[0].slot)
+    while (taken < MIN(count, KEYS_PER_CALL) && keys[taken].slot == keys[0].slot &&
+           redis_may_join(connection, keys[0].key, keys[taken].key))
         taken++;
     return taken;
 }
@@ -77,7 +79,7 @@ static void queue_write(RedisConnection *connection, LeaseWrite write)
     }
 }
 
-/* The first call of a pipeline carries the text, so no server is ever found to lack it. */
+/* With no digest, the call carries the script's text. */
 static void queue_call(const Script *script, RedisConnection *connection, const LeaseKey *keys,
                        size_t count, const char *digest, GString *scratch)
 {
@@ -101,35 +103,90 @@ static void queue_call(const Script *script, RedisConnection *connection, const 
         queue_write(connection, keys[i].write);
 }
 
+/* The calls to one node. */
+typedef struct {
+    const Script *script;
+    RedisConnection *connection;
+    LeaseKey *keys; /* those that are still to be sent */
+    size_t count;
+    bool are_apart; /* since some call was refused for its slots */
+    bool repeats_text;
+    char *refusal; /* the first that stands */
+} ScriptCalls;
+
+/* The first call carries the text, so no server is ever found to lack it, unless it has shards. */
+static void queue_calls(const ScriptCalls *calls)
+{
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autofree char *digest = NULL;
+    for (size_t at = 0, size = 0; at < calls->count; at += size) {
+        size = count_for_one_call(calls->connection, calls->keys + at, calls->count - at);
+        if (at > 0 && digest == NULL && !calls->repeats_text)
+            digest = g_compute_checksum_for_string(G_CHECKSUM_SHA1, calls->script->text, -1);
+        queue_call(calls->script, calls->connection, calls->keys + at, size, digest, scratch);
+    }
+}
+
+static void swap_keys(LeaseKey *a, LeaseKey *b)
+{
+    LeaseKey former = *a;
+    *a = *b;
+    *b = former;
+}
+
+/* Leaves in `calls` the keys that a sharded endpoint will take if they are sent in another way. */
+static bool read_calls(ScriptCalls *calls, GError **error)
+{
+    LeaseKey *keys = calls->keys;
+    size_t again = 0;
+    bool wants_one_slot = false, wants_text = false;
+    for (size_t at = 0, size = 0; at < calls->count; at += size) {
+        size = count_for_one_call(calls->connection, keys + at, calls->count - at);
+        g_autoptr(redisReply) reply = redis_read(calls->connection, error);
+        if (reply == NULL)
+            return false;
+        const char *refusal = reply->str != NULL ? reply->str : "a script gave no list";
+        bool spans_slots = !calls->are_apart && size > 1 && redis_wants_one_slot(refusal);
+        bool lacks_text = !calls->repeats_text && g_str_has_prefix(refusal, "NOSCRIPT ");
+        wants_one_slot |= spans_slots;
+        wants_text |= lacks_text;
+        if (reply->type == REDIS_REPLY_ARRAY && reply->elements == size) {
+            for (size_t i = 0; i < size; i++)
+                keys[at + i].result = (LeaseResult)reply->element[i]->integer;
+        } else if (spans_slots || lacks_text) {
+            for (size_t i = 0; i < size; i++)
+                swap_keys(&keys[again++], &keys[at + i]);
+        } else if (calls->refusal == NULL) {
+            calls->refusal = g_strdup(refusal);
+        }
+    }
+    calls->count = again;
+    /* A call that is refused for its slots leaves no text behind, so the others then lack it. */
+    if (wants_one_slot) {
+        redis_keep_keys_apart(calls->connection);
+        calls->are_apart = true;
+    } else {
+        calls->repeats_text |= wants_text;
+    }
+    return true;
+}
+
 static bool run_on_node(const Script *script, NodeConnections *connections, const RedisNode *node,
                         LeaseKey *keys, size_t count, GError **error)
 {
-    RedisConnection *connection = node_connections_get(connections, node, error);
-    if (connection == NULL)
-        return false;
-    g_autoptr(GString) scratch = g_string_new(NULL);
-    g_autofree char *digest = NULL;
-    for (size_t at = 0, size = 0; at < count; at += size) {
-        size = count_for_one_call(keys + at, count - at);
-        if (at > 0 && digest == NULL)
-            digest = g_compute_checksum_for_string(G_CHECKSUM_SHA1, script->text, -1);
-        queue_call(script, connection, keys + at, size, digest, scratch);
+    ScriptCalls calls = {script, node_connections_get(connections, node, error), keys,
+                         .count = count};
+    bool is_connected = calls.connection != NULL;
+    while (is_connected && calls.count > 0) {
+        queue_calls(&calls);
+        is_connected = read_calls(&calls, error);
     }
-    g_autofree char *refusal = NULL;
-    for (size_t at = 0, size = 0; at < count; at += size) {
-        size = count_for_one_call(keys + at, count - at);
-        g_autoptr(redisReply) reply = redis_read(connection, error);
-        if (reply == NULL)
-            return false;
-        bool answered = reply->type == REDIS_REPLY_ARRAY && reply->elements == size;
-        for (size_t i = 0; answered && i < size; i++)
-            keys[at + i].result = (LeaseResult)reply->element[i]->integer;
-        if (!answered && refusal == NULL)
-            refusal = g_strdup(reply->str != NULL ? reply->str : "a script gave no list");
-    }
-    if (refusal != NULL && redis_classify(refusal) == REDIS_FAULT_NOT_MASTER)
-        redis_disconnect(connection);
-    return refusal == NULL || error_fail(error, "Redis %s: %s", node->endpoint.label, refusal);
+    g_autofree char *refusal = calls.refusal;
+    if (!is_connected || refusal == NULL)
+        return is_connected;
+    if (redis_classify(refusal) == REDIS_FAULT_NOT_MASTER)
+        redis_disconnect(calls.connection);
+    return error_fail(error, "Redis %s: %s", node->endpoint.label, refusal);
 }
 
 static bool run(const Script *script, const Leaser *leaser, LeaseKey *keys, size_t count,

@@ -6,6 +6,7 @@ Each server is a context manager: it is started on entry, and killed and deleted
 from .cachetail import Cachetail, Service, mapping
 from .certificates import Authority
 from .downloads import UnavailableError
+from .hosted import HostedRedis
 from .kafka import Kafka
 from .mysql import VERSIONS, MySQL
 from .mysql_clusters import Galera, ReplicationGroup
@@ -22,6 +23,7 @@ __all__ = [
     "Cachetail",
     "Cluster",
     "Galera",
+    "HostedRedis",
     "Kafka",
     "MySQL",
     "Port",

@@ -7,6 +7,8 @@ from pathlib import Path
 from .downloads import run
 from .ports import HOST
 
+LOOPBACK_NAMES = f"DNS:localhost,IP:{HOST}"
+
 
 @dataclass(frozen=True)
 class Certificate:
@@ -23,9 +25,7 @@ class Authority:
         self._root = self._create(f"authority-{secrets.token_hex(4)}")
         self.ca_file = self._root.cert_file
 
-    def issue(
-        self, name: str = "server", alt_names: str = f"DNS:localhost,IP:{HOST}"
-    ) -> Certificate:
+    def issue(self, name: str = "server", alt_names: str = LOOPBACK_NAMES) -> Certificate:
         """A certificate that serves for a server and for a client."""
         return self._create(
             name,

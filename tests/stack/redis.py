@@ -10,7 +10,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from . import downloads
-from .certificates import Authority
+from .certificates import LOOPBACK_NAMES, Authority
 from .process import Group, Server, until
 
 CONDA_PACKAGES = {
@@ -55,9 +55,9 @@ class Redis(Server):
         with self.config_file.open("a") as file:
             file.writelines(f"{line}\n" for line in lines)
 
-    def add_tls(self, authority: Authority) -> dict[str, object]:
+    def add_tls(self, authority: Authority, alt_names: str = LOOPBACK_NAMES) -> dict[str, object]:
         """Adds a port that wants TLS and a client certificate, and returns the settings for it."""
-        certificate, port = authority.issue(), self.claim_port()
+        certificate, port = authority.issue(alt_names=alt_names), self.claim_port()
         files = {"cert_file": certificate.cert_file, "key_file": certificate.key_file}
         self.add_options(f"tls-port {port}", f"tls-ca-cert-file {authority.ca_file}")
         self.add_options(*(f"tls-{name.replace('_', '-')} {path}" for name, path in files.items()))

@@ -176,7 +176,6 @@ static void test_problems(void)
         {REDIS MAPPINGS "mysql = { host = \"a\"; tls = \"yes\"; };", "3: mysql.tls: found text"},
         {MYSQL MAPPINGS "redis = { host = \"a\"; all = [\"b\"]; };", "3: *both"},
         {MYSQL MAPPINGS "redis = { sentinels = [\"b\"]; };", "3: *\"master\""},
-        {MYSQL MAPPINGS "redis = { cluster = [\"b\"]; db = 1; };", "3: *only database 0"},
         {MYSQL MAPPINGS "redis = { all = [\"b\", \"b:6379\"]; };", "3: *twice"},
         {MYSQL MAPPINGS "redis = { ring = [\"b\"]; hash = \"fnv1a64\"; };", "3: *\"fnv1a_64\"?"},
         {MYSQL REDIS "mappings = ();", "3: mappings: the list is empty"},

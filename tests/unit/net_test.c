@@ -84,9 +84,9 @@ static void test_names_are_found_after_many_look_ups_were_abandoned(void)
     g_autoptr(Waker) stop = waker_new();
     waker_wake(stop);
     for (int round = 0; round < ROUNDS; round++)
-        g_assert_null(socket_open(&endpoint, &(TlsConfig){0}, MINUTE, stop, NULL));
+        g_assert_null(socket_open(&endpoint, &(TlsConfig){0}, NULL, MINUTE, stop, NULL));
     waker_wait(stop, 0);
-    g_autoptr(Socket) stream = socket_open(&endpoint, &(TlsConfig){0}, MINUTE, stop, NULL);
+    g_autoptr(Socket) stream = socket_open(&endpoint, &(TlsConfig){0}, NULL, MINUTE, stop, NULL);
     g_assert_nonnull(stream);
     close(server);
 }

@@ -67,6 +67,17 @@ static void test_errors_that_are_not_known_are_retried(void)
     g_assert_cmpint(redis_classify("MOVED 1 :6379"), ==, REDIS_FAULT_MOVED);
     g_assert_cmpint(redis_classify("OOM command not allowed"), ==, REDIS_FAULT_RETRY);
     g_assert_cmpint(redis_classify("ASKEW"), ==, REDIS_FAULT_RETRY);
+    g_assert_cmpint(redis_classify("ERR CROSSSLOT Keys in request"), ==, REDIS_FAULT_REFUSED);
+    g_assert_true(redis_wants_one_slot("CROSSSLOT Keys in request don't hash to the same slot"));
+    g_assert_true(redis_wants_one_slot("ERR 'EVAL' command keys must in same slot"));
+    g_assert_false(redis_wants_one_slot("NOPERM no permissions to access the 'CROSSSLOT' key"));
+    const char *lasting[] = {"NOPERM no", "ERR unknown command", "UNSUPPORTED role", "no such"};
+    const char *passing[] = {"LOADING the data", "BUSY in a script", "NOAUTH first", "MOVED 1 :2",
+                             "ERR max number of clients reached"};
+    for (size_t i = 0; i < G_N_ELEMENTS(lasting); i++)
+        g_assert_true(redis_refusal_lasts(bytes_of_text(lasting[i])));
+    for (size_t i = 0; i < G_N_ELEMENTS(passing); i++)
+        g_assert_false(redis_refusal_lasts(bytes_of_text(passing[i])));
 }
 
 int main(int argc, char **argv)

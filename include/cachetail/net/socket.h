@@ -19,9 +19,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Socket, socket_close)
 
 /* ---- For a thread that may wait ---- */
 
-/* Each wait fails after `timeout`, or as soon as `stop` has been woken, which it leaves woken. */
-Socket *socket_open(const Endpoint *endpoint, const TlsConfig *tls, int64_t timeout, Waker *stop,
-                    GError **error);
+/* Each wait fails after `timeout`, or as soon as `stop` has been woken, which it leaves woken.
+ * `aliases` are as for tls_new(). */
+Socket *socket_open(const Endpoint *endpoint, const TlsConfig *tls, const Endpoints *aliases,
+                    int64_t timeout, Waker *stop, GError **error);
 
 bool socket_write(Socket *stream, Bytes bytes, GError **error);
 

@@ -5,6 +5,7 @@
 
 #include "cachetail/base/bytes.h"
 #include "cachetail/config/config.h"
+#include "cachetail/mapping/template.h"
 #include "cachetail/net/socket.h"
 #include "cachetail/redis/messages.h"
 
@@ -40,6 +41,15 @@ bool redis_connect_any_role(RedisConnection *connection, const Endpoint *endpoin
 const Endpoint *redis_endpoint(const RedisConnection *connection);
 bool redis_is_cluster(const RedisConnection *connection);
 
+/* Two words for a command, to see whether it may span slots. Neither key is ever written. */
+#define KEYS_OF_TWO_SLOTS OWN_KEY_PREFIX "/{a}/absent " OWN_KEY_PREFIX "/{b}/absent"
+
+/* One endpoint may stand for several shards, and refuse some commands whose keys lie in several
+ * slots. The first says whether two keys may go in one command; on a cluster they must also share a
+ * slot. Call the second after such a refusal: if it returns true, send those keys again. */
+bool redis_may_join(const RedisConnection *connection, Bytes key, Bytes other);
+bool redis_keep_keys_apart(RedisConnection *connection);
+
 /* Hands the socket over to an event loop, and leaves the connection closed. No reply may be
  * pending. */
 Socket *redis_take_socket(RedisConnection *connection);
@@ -47,11 +57,15 @@ Socket *redis_take_socket(RedisConnection *connection);
 /* 0 while closed, and otherwise a number that is new for each time that it connected. */
 uint64_t redis_session(const RedisConnection *connection);
 
-/* The first two are "" where the ACL denies INFO. */
 typedef struct {
-    char run_id[41];
-    char replication_id[41]; /* master_replid */
+    char run_id[41];         /* "" if the server cannot be told from another */
+    const char *why_hidden;  /* then why, for people; and otherwise NULL */
+    char replication_id[41]; /* master_replid, or "" */
     bool was_promoted;       /* it has a master_replid2 */
+    bool is_sharded;         /* it is one endpoint over several shards, and no cluster's node */
+    bool is_active_replica;  /* KeyDB's: one of several servers that take writes */
+    bool shows_role;         /* if not, it is taken for a master */
+    bool shows_replicas;     /* if not, `replication` names none */
     RedisReplication replication;
 } RedisIdentity;
 
@@ -65,7 +79,7 @@ char *redis_describe_identity(const RedisConnection *connection);
 bool redis_identify(RedisConnection *connection, GError **error);
 
 /* Makes a new connection to the same endpoint, briefly. If that reaches another server, this one is
- * closed; if it reaches none, this one stays. Both are errors. Where the ACL denies INFO, servers
+ * closed; if it reaches none, this one stays. Both are errors. Where there is no run_id, servers
  * are told apart by their values of `witness`, unless that is NULL. */
 bool redis_confirm_name(RedisConnection *connection, const char *witness, GError **error);
 

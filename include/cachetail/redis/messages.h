@@ -16,6 +16,9 @@ typedef enum {
 
 RedisFault redis_classify(const char *message);
 
+/* Whether the command was refused, and not run, since its keys lie in several slots. */
+bool redis_wants_one_slot(const char *message);
+
 /* For a command that cachetail can do without: whether the server denies it, or lacks it. */
 bool redis_refusal_lasts(Bytes refusal);
 

@@ -15,6 +15,9 @@ Tracker *tracker_open(const RedisConnection *beside, char *const *prefixes, bool
 void tracker_free(Tracker *tracker);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tracker, tracker_free)
 
+/* Whether that server would report the keys that a connection has read, as `serve` asks it to. */
+bool tracker_try_reads(const RedisConnection *beside, GError **error);
+
 /* Whether the connection still leads to the tracker's server. */
 bool tracker_is_beside(const Tracker *tracker, const RedisConnection *connection);
 

@@ -71,6 +71,7 @@ static void check_servers(Checker *checker)
     }
     for (size_t i = 0; i < checker->mapping_count; i++)
         check_rows(checker, &checker->mappings[i]);
+    check_service(checker);
     if (checker->source != NULL) {
         check_values(checker);
         check_queries(checker);

@@ -77,8 +77,9 @@ void check_indexes(Checker *checker)
 {
     IndexObstacle common = {"index_megabytes is 0", "remove that setting"};
     if (checker->config->index_bytes > 0)
-        common = (IndexObstacle){find_refusal(checker), "allow +info +client|tracking +subscribe "
-                                                        "&__redis__:invalidate in the ACL"};
+        common = (IndexObstacle){find_refusal(checker), NULL};
+    if (common.why != NULL && strstr(common.why, "NOPERM") != NULL)
+        common.fix = "allow +info +client|tracking +subscribe &__redis__:invalidate in the ACL";
     g_autoptr(GPtrArray) filings = filings_new(checker->config->mappings);
     for (size_t i = 0; i < checker->mapping_count; i++) {
         const CheckedMapping *checked = &checker->mappings[i];

@@ -78,6 +78,7 @@ void check_shapes(Checker *checker);
 void check_values(Checker *checker);
 
 void check_rows(Checker *checker, const CheckedMapping *checked);
+void check_service(Checker *checker);
 void check_strays(Checker *checker);
 void check_sets(Checker *checker);
 
