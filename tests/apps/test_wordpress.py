@@ -83,7 +83,7 @@ def test_a_change_to_any_column_leaves_no_stale_page(start, mysql, site):
 
 
 @single_and_network
-def test_a_change_takes_only_its_own_keys(start, site):
+def test_a_change_takes_only_its_own_keys(start, cachetail, site):
     blog = start(site)
     tables, prefix = blog.application.tables, site or "wp"
 
@@ -96,6 +96,14 @@ def test_a_change_takes_only_its_own_keys(start, site):
         f"UPDATE {tables}options SET option_value = 1 WHERE option_name = 'shop:colour'"
     )
     assert removed == {f"{prefix}:options:shop-colour"}
+    removed = blog.change(f"UPDATE {tables}terms SET name = 'Yellow' WHERE term_id = 104")
+    assert {key.split(":")[-1] for key in removed if "_relationships" in key} == {"101"}
+    assert "sweep" not in cachetail.log
+    print(
+        cachetail.run(
+            "explain", "--mapping", f"wordpress.{'sites.' if site else ''}object-terms"
+        ).stdout
+    )
 
 
 def test_a_block_theme_shows_changes_to_its_templates_and_styles(start, cachetail, trial):
