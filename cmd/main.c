@@ -12,7 +12,7 @@ static const struct {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
-    {"init", command_init, "Print a starting configuration from a live schema"},
+    {"init", command_init, "Print a starting configuration, learnt from the cache"},
     {"check", command_check, "Check the file, servers, grants, tables and keys"},
     {"coverage", command_coverage, "Show the families of keys in Redis, and which are covered"},
     {"run", command_run, "Follow the binlog and invalidate keys: the service"},

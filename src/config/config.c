@@ -77,7 +77,7 @@ static bool read_some(Config *config, const char *const *names, const SettingNod
     return settings_read(config, settings, root, error);
 }
 
-GPtrArray *mappings_parse(const char *entries)
+Config *config_of_mappings(const char *entries)
 {
     g_autoptr(Config) config = config_new("mappings");
     g_autofree char *text = g_strdup_printf("mappings = (%s);", entries);
@@ -87,7 +87,13 @@ GPtrArray *mappings_parse(const char *entries)
     bool is_valid =
         clean && config_read_string(&parsed, clean) &&
         read_some(config, (const char *[]){"mappings", NULL}, config_root_setting(&parsed), NULL);
-    return is_valid ? g_steal_pointer(&config->mappings) : NULL;
+    return is_valid ? g_steal_pointer(&config) : NULL;
+}
+
+GPtrArray *mappings_parse(const char *entries)
+{
+    g_autoptr(Config) config = config_of_mappings(entries);
+    return config ? g_steal_pointer(&config->mappings) : NULL;
 }
 
 void config_free(Config *config)
@@ -173,6 +179,15 @@ static void put_text(SettingNode *group, const char *name, const char *text)
         config_setting_set_string(put(group, name, CONFIG_TYPE_STRING), text);
 }
 
+static void put_password_file(SettingNode *group, const char *path)
+{
+    if (!path)
+        return;
+    g_autofree char *absolute = g_canonicalize_filename(path, NULL);
+    drop(group, "password");
+    put_text(group, "password_file", absolute);
+}
+
 static void apply_options(SettingNode *root, const StarterOptions *options)
 {
     for (int i = config_setting_length(root); i-- > 0;) {
@@ -187,14 +202,16 @@ static void apply_options(SettingNode *root, const StarterOptions *options)
     if (options->port != 0)
         config_setting_set_int64(put(mysql, "port", CONFIG_TYPE_INT64), options->port);
     put_text(mysql, "user", options->user);
-    if (options->password_file) {
-        g_autofree char *absolute = g_canonicalize_filename(options->password_file, NULL);
-        drop(mysql, "password");
-        put_text(mysql, "password_file", absolute);
-    }
+    put_password_file(mysql, options->password_file);
     if (options->redis || !node_member(root, "redis"))
         put_text(put(root, "redis", CONFIG_TYPE_GROUP), "host",
                  options->redis ? options->redis : "127.0.0.1:6379");
+    SettingNode *redis = (SettingNode *)node_member(root, "redis");
+    if (!config_setting_is_group(redis))
+        return;
+    if (options->redis_db != 0)
+        config_setting_set_int64(put(redis, "db", CONFIG_TYPE_INT64), options->redis_db);
+    put_password_file(redis, options->redis_password_file);
 }
 
 static void append_value(GString *out, const SettingNode *node, const char *name,

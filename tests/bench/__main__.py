@@ -5,7 +5,19 @@ from pathlib import Path
 
 from stack import Kafka, MySQL, Redis
 
-from . import drains, fills, latency, letters, reads, shapes, stalls, sweeps, topologies, wildcards
+from . import (
+    coverage,
+    drains,
+    fills,
+    latency,
+    letters,
+    reads,
+    shapes,
+    stalls,
+    sweeps,
+    topologies,
+    wildcards,
+)
 from .contestants import OnSqlite, on_other_build
 from .drains import CONTESTANTS
 from .setting import Setting
@@ -21,6 +33,7 @@ SUITES = {
     **wildcards.SUITES,
     **letters.SUITES,
     **shapes.SUITES,
+    **coverage.SUITES,
 }
 
 # Room to write the backlogs quickly; neither bears on reading the binlog.

@@ -11,6 +11,8 @@ typedef struct {
     char *user;
     char *password_file;
     char *redis; /* "host:port" */
+    int redis_db;
+    char *redis_password_file;
 } StarterOptions;
 
 /* Reads `name`, `state_dir`, `mysql` and `redis`, and appends them to `text` without any password.
@@ -18,6 +20,10 @@ typedef struct {
  * `mappings` is NULL. */
 Config *config_load_starter(const char *path, const StarterOptions *options, GString *text,
                             GError **error);
+
+/* One with nothing but these entries of `mappings`, whose lines count from 1. NULL if they are not
+ * valid. */
+Config *config_of_mappings(const char *entries);
 
 /* As a string of the file, in its quotes. The caller frees it. */
 char *config_quote(Bytes text);

@@ -27,3 +27,7 @@ bool cache_reader_scan(CacheReader *cache, uint64_t most, void (*visit)(Bytes ke
  * if Redis refused it. */
 GPtrArray *cache_reader_ask(CacheReader *cache, const char *command, const Bytes *keys,
                             size_t count, GError **error);
+
+/* How many items a page of HSCAN, SSCAN or ZSCAN has, in its element[1]. Accepts any reply, or
+ * NULL. */
+size_t redis_count_scanned(const redisReply *reply);

@@ -5,7 +5,7 @@
 #include "cachetail/ops/cache_reader.h"
 #include "cachetail/ops/family.h"
 
-#define USUAL_SAMPLE 100000
+#define USUAL_SAMPLE 500000
 #define EVERY_KEY UINT64_MAX
 
 typedef struct {

@@ -24,6 +24,9 @@ typedef struct {
 /* The atom that `text` starts with. `text` must not be empty. */
 Atom atom_read(Bytes text);
 
+/* Whether an ATOM_WORD changes case so often that it may be a piece of a token all the same. */
+bool word_is_jumbled(Bytes word);
+
 static inline bool atom_is_variable(AtomKind kind)
 {
     return kind >= ATOM_INTEGER;

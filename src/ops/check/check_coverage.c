@@ -2,6 +2,7 @@
 #include "cachetail/ops/coverage.h"
 #include "checker.h"
 
+#define SAMPLE 100000
 #define MOST_NAMED 12
 
 static void add_summary(Report *report, const Coverage *coverage)
@@ -33,7 +34,7 @@ void check_coverage(Checker *checker)
     g_autoptr(GError) error = NULL;
     g_autoptr(CacheReader) cache = cache_reader_new(&checker->config->redis);
     g_autoptr(Coverage) coverage =
-        coverage_survey(checker->config, checker->source, cache, USUAL_SAMPLE, &error);
+        coverage_survey(checker->config, checker->source, cache, SAMPLE, &error);
     if (coverage == NULL) {
         report_add(report, FINDING(LEVEL_WARNING, "Coverage", "coverage"), "%s", error->message);
         return;

@@ -39,6 +39,17 @@ void family_free(Family *family)
     g_free(family);
 }
 
+/* With ? for each byte that the configuration cannot hold. */
+static void append_literal(GString *glob, Bytes text)
+{
+    bool is_text = bytes_is_utf8(text);
+    for (size_t i = 0; i < text.len; i++)
+        if (g_ascii_iscntrl(text.data[i]) || (text.data[i] > 0x7f && !is_text))
+            g_string_append_c(glob, '?');
+        else
+            glob_append_escaped(glob, bytes_of(text.data + i, 1));
+}
+
 GString *family_glob(const Family *family)
 {
     GString *glob = g_string_new(NULL);
@@ -47,7 +58,7 @@ GString *family_glob(const Family *family)
         const Atom *atom = &g_array_index(family->atoms, Atom, i);
         has_word |= atom->kind == ATOM_WORD || atom->kind == ATOM_RANDOM;
         if (!atom_is_variable(atom->kind))
-            glob_append_escaped(glob, atom->text);
+            append_literal(glob, atom->text);
         else if (has_word || atom->kind == ATOM_TEXT)
             g_string_append_c(glob, '*');
         else if (atom->kind == ATOM_EMAIL)

@@ -110,18 +110,6 @@ static Atom read_atom(Bytes rest, HeadWay way)
     return word.kind == ATOM_WORD ? word : atom;
 }
 
-/* A token's dashes can cut it into pieces that each pass for a word. But few names change case
- * often. */
-static bool is_jumbled(Bytes word)
-{
-    size_t changes = 0;
-    for (size_t i = 1; i < word.len; i++)
-        changes += g_ascii_isupper(word.data[i]) ? !g_ascii_isupper(word.data[i - 1])
-                                                 : i > 1 && g_ascii_isupper(word.data[i - 1]) &&
-                                                       g_ascii_isupper(word.data[i - 2]);
-    return changes * 5 > word.len;
-}
-
 /* Sets `pattern` to what heads of one group share. */
 static KeyHead read_head(Bytes rest, HeadWay way, GString *pattern)
 {
@@ -139,7 +127,7 @@ static KeyHead read_head(Bytes rest, HeadWay way, GString *pattern)
             bytes_append(pattern, bytes_of(&atom.text.len, sizeof atom.text.len));
         head.has_variable |= atom_is_variable(atom.kind);
         head.is_random |= atom.kind == ATOM_RANDOM;
-        head.is_jumbled |= atom.kind == ATOM_WORD && is_jumbled(atom.text);
+        head.is_jumbled |= atom.kind == ATOM_WORD && word_is_jumbled(atom.text);
         head.letters += atom.kind == ATOM_WORD || atom.kind == ATOM_RANDOM ? atom.text.len : 0;
         has_ended = atom.kind == ATOM_SEPARATOR && first_way_to(*atom.text.data) <= reach;
     }
@@ -172,6 +160,7 @@ typedef struct {
     GArray *groups;     /* of HeadGroup */
     unsigned *group_of; /* for each rest */
     unsigned keys;
+    bool has_named_siblings;
     unsigned loners; /* keys whose heads no other has */
     unsigned tokens; /* those of them that look random */
     unsigned common; /* groups with words that could be names */
@@ -226,6 +215,27 @@ static bool must_be_data(const HeadCensus *census, const HeadGroup *group)
     return head->is_email || (head->is_last && !head->has_variable && group->count == 1);
 }
 
+/* Whether other families have a name at this place, which ends as the one before it does. Beside
+ * v3-a-<integer> and v3-b-<integer>, the "c" of v3-c-red-shoes is a name too. */
+static bool has_named_siblings(const Grouping *grouping, uint8_t separator)
+{
+    size_t depth = grouping->atoms->len, count = 0;
+    for (unsigned i = 0; i < grouping->families->len && count < 2; i++) {
+        const Family *family = grouping->families->pdata[i];
+        const Atom *atoms = (const Atom *)(void *)family->atoms->data;
+        bool is_sibling = family->atoms->len > depth + 2 && family->members->len >= MANY_KEYS &&
+                          atoms[depth].kind == ATOM_WORD &&
+                          bytes_equal(atoms[depth + 1].text, bytes_of(&separator, 1));
+        for (size_t j = 0; is_sibling && j < depth; j++) {
+            const Atom *own = &g_array_index(grouping->atoms, Atom, j);
+            is_sibling = own->kind == atoms[j].kind &&
+                         (atom_is_variable(own->kind) || bytes_equal(own->text, atoms[j].text));
+        }
+        count += is_sibling;
+    }
+    return count == 2;
+}
+
 static void take_census(Grouping *grouping, HeadCensus *census, const GArray *rests)
 {
     KeySet patterns = {0};
@@ -248,7 +258,7 @@ static void take_census(Grouping *grouping, HeadCensus *census, const GArray *re
         census->loners += has_letters && group->count == 1;
         census->tokens += group->head.is_random && group->count == 1;
         census->common += counts && group->count >= MANY_KEYS;
-        census->rare += counts && group->count < MANY_KEYS;
+        census->rare += counts && group->count < MANY_KEYS && !group->head.is_random;
         last_words += !counts && has_letters && !group->head.is_random && !group->head.is_email;
     }
     /* Beside user:ann and a crowd like it, the "bob" of user:bob:lock is no name either. */
@@ -271,8 +281,10 @@ static bool is_structural(const HeadCensus *census, const KeyHead *head)
     default:
         if (!census->context.has_word)
             return true;
-        return !head->is_email && end != '-' && end != ' ' &&
-               (end != '_' || census->context.separator == '_' || are_few);
+        if (census->has_named_siblings && end == census->context.separator)
+            return true;
+        return !(head->is_email && (end == '.' || end == '_' || end == '+')) && end != '-' &&
+               end != ' ' && (end != '_' || census->context.separator == '_' || are_few);
     }
 }
 
@@ -346,6 +358,7 @@ static bool take_names(Grouping *grouping, GArray *rests, HeadWay way)
     g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(HeadGroup));
     g_autofree unsigned *group_of = g_new(unsigned, rests->len);
     HeadCensus census = {way, read_context(grouping->atoms), groups, group_of, .keys = rests->len};
+    census.has_named_siblings = has_named_siblings(grouping, census.context.separator);
     take_census(grouping, &census, rests);
     for (unsigned i = 0; i < groups->len; i++)
         if (is_name(grouping, &census, group_at(&census, i)))

@@ -93,6 +93,16 @@ static bool could_be_typed(Bytes run)
     return letters > 0 && run.len - letters <= 4 && humps * 4 < letters;
 }
 
+bool word_is_jumbled(Bytes word)
+{
+    size_t changes = 0;
+    for (size_t i = 1; i < word.len; i++)
+        changes += g_ascii_isupper(word.data[i]) ? !g_ascii_isupper(word.data[i - 1])
+                                                 : i > 1 && g_ascii_isupper(word.data[i - 1]) &&
+                                                       g_ascii_isupper(word.data[i - 2]);
+    return changes * 5 > word.len;
+}
+
 Atom atom_read(Bytes text)
 {
     size_t len = 0, digits = 0, hex_digits = 0;
@@ -194,8 +204,8 @@ static const struct {
     {"counters", true, {"counter", "ratelimit", "throttle", "limiter"}},
     {"sessions",
      false,
-     {"token", "sid", "jwt", "cart", "basket", "draft", "reset", "flash", "verify",
-      "verification"}},
+     {"token", "sid", "jwt", "cart", "basket", "draft", "reset", "flash", "verify", "verification",
+      "seen", "activity", "agent", "logged"}},
     {"locks", false, {"lease", "locked", "holder"}},
     {"queues", false, {"job", "pending", "outbox", "buffer"}},
     {"counters", false, {"attempt", "hit", "quota", "remaining"}},

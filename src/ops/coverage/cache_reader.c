@@ -97,13 +97,18 @@ bool cache_reader_scan(CacheReader *cache, uint64_t most, void (*visit)(Bytes ke
     return true;
 }
 
+size_t redis_count_scanned(const redisReply *reply)
+{
+    return reply != NULL && reply->elements == 2 ? reply->element[1]->elements : 0;
+}
+
 /* What each command of ours answers for a key that the node lacks. */
 static bool says_absent(const redisReply *reply)
 {
     if (reply == NULL)
         return true;
     if (reply->type == REDIS_REPLY_ARRAY)
-        return reply->elements < 2 || reply->element[1]->elements == 0;
+        return redis_count_scanned(reply) == 0;
     if (reply->type == REDIS_REPLY_INTEGER)
         return reply->integer == 0 || reply->integer == -2;
     return reply->len == 0 ||

@@ -7,8 +7,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-#define MOST_STRAYS 150000 /* that are held before large families are thinned out */
+#define MOST_STRAYS 300000 /* that are held before large families are thinned out */
 #define MOST_STRAY_BYTES ((size_t)64 * 1024 * 1024)
+#define SETS_READ 100 /* of each template with `members` */
 #define MOST_EXAMPLES 500
 #define FEWEST_ASKED 20  /* of a line's examples, for their types */
 #define MOST_ASKED 10000 /* of all lines together, unless that leaves too few for each */
@@ -20,6 +21,7 @@ typedef struct {
     CoverageLine **lines; /* for each claim, and then for each glob of `unmapped`; or NULL */
     KeySet names;         /* of the tables */
     GArray *weights;      /* of uint64_t: how many scanned keys each stray stands for */
+    GHashTable *tagged;   /* for the number of a stray, the Mapping whose set names it */
     size_t kept;          /* strays, after the last thinning */
     size_t kept_bytes;
 } Survey;
@@ -55,7 +57,7 @@ static void thin_out(Survey *survey)
 {
     KeySet all = survey->coverage->strays, kept = {0};
     g_autoptr(GPtrArray) families = families_group(&all, &survey->names);
-    GArray *weights = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    GArray *weights = g_array_new(FALSE, TRUE, sizeof(uint64_t));
     size_t quota = MAX(all.count / 8 / families->len, FEWEST_ASKED);
     for (unsigned i = 0; i < families->len; i++) {
         const Family *family = families->pdata[i];
@@ -87,21 +89,30 @@ static void take_stray(Survey *survey, Bytes key)
         thin_out(survey);
 }
 
+/* A family is a mapping's if its sets name one of the keys. */
+static void add_family(Survey *survey, const Family *family)
+{
+    CoverageLine *line = add_line(
+        survey->coverage, (CoverageLine){g_strdup(family->shape), .seen = weigh(survey, family)});
+    for (unsigned i = 0; i < family->members->len; i++) {
+        unsigned number = g_array_index(family->members, unsigned, i);
+        Bytes key = key_set_at(&survey->coverage->strays, number);
+        if (i < MOST_EXAMPLES)
+            g_array_append_val(line->examples, key);
+        if (line->mapping == NULL)
+            line->mapping = g_hash_table_lookup(survey->tagged, GUINT_TO_POINTER(number));
+    }
+    line->family = line->mapping == NULL ? family : NULL;
+    survey->coverage->uncovered += line->mapping == NULL;
+}
+
 static void add_families(Survey *survey)
 {
-    Coverage *coverage = survey->coverage;
-    coverage->families = families_group(&coverage->strays, &survey->names);
-    for (unsigned i = 0; i < coverage->families->len; i++) {
-        const Family *family = coverage->families->pdata[i];
-        CoverageLine *line =
-            add_line(coverage, (CoverageLine){g_strdup(family->shape), .family = family,
-                                              .seen = weigh(survey, family)});
-        for (unsigned j = 0; j < MIN(family->members->len, MOST_EXAMPLES); j++) {
-            Bytes key = key_set_at(&coverage->strays, g_array_index(family->members, unsigned, j));
-            g_array_append_val(line->examples, key);
-        }
-    }
-    coverage->uncovered = coverage->families->len;
+    GPtrArray *families = survey->coverage->families =
+        families_group(&survey->coverage->strays, &survey->names);
+    for (unsigned i = 0; i < families->len; i++)
+        if (weigh(survey, families->pdata[i]) > 0)
+            add_family(survey, families->pdata[i]);
 }
 
 /* ---- The scan ---- */
@@ -146,6 +157,39 @@ static void take_key(Bytes key, void *data)
     }
 }
 
+/* ---- Keys that mapped tag sets name ---- */
+
+/* Adds some of them to the strays, with no weight, and notes the mapping for each. */
+static bool add_members(Survey *survey, const CoverageLine *sets, CacheReader *cache,
+                        GError **error)
+{
+    g_autoptr(MemberOwner) owner = member_owner_new(sets->mapping->members, sets->mapping->name,
+                                                    survey->config->mappings, NULL);
+    const Bytes *keys = (const Bytes *)(void *)sets->examples->data;
+    g_autoptr(GString) key = g_string_new(NULL);
+    for (size_t stride = 1; owner != NULL && stride <= 2; stride++) {
+        g_autoptr(GPtrArray) pages =
+            cache_reader_ask(cache, stride == 1 ? "SSCAN %b 0 COUNT 50" : "ZSCAN %b 0 COUNT 50",
+                             keys, MIN(sets->examples->len, SETS_READ), error);
+        if (pages == NULL)
+            return false;
+        for (unsigned i = 0; i < pages->len; i++) {
+            const redisReply *page = pages->pdata[i];
+            for (size_t j = 0; j < redis_count_scanned(page); j += stride) {
+                const redisReply *member = page->element[1]->element[j];
+                if (!member_owner_spell(owner, keys[i], bytes_of(member->str, member->len), key) ||
+                    key->len > LONGEST_KEY)
+                    continue;
+                size_t number = key_set_add(&survey->coverage->strays, bytes_of_string(key));
+                g_array_set_size(survey->weights, (unsigned)survey->coverage->strays.count);
+                g_hash_table_insert(survey->tagged, GSIZE_TO_POINTER(number),
+                                    (void *)sets->mapping);
+            }
+        }
+    }
+    return true;
+}
+
 static int rank(const CoverageLine *line)
 {
     return line->mapping != NULL ? 1 : line->listed != NULL ? 2 : 0;
@@ -174,8 +218,10 @@ Coverage *coverage_survey(const Config *config, Server *source, CacheReader *cac
         return NULL;
     g_autofree CoverageLine **lines =
         g_new0(CoverageLine *, key_claims_count(claims) + config->unmapped->len);
-    Survey survey = {config, coverage, claims, lines,
-                     .weights = g_array_new(FALSE, FALSE, sizeof(uint64_t))};
+    g_autoptr(GHashTable) tagged = g_hash_table_new(NULL, NULL);
+    Survey survey = {config,           coverage,
+                     claims,           lines,
+                     .tagged = tagged, .weights = g_array_new(FALSE, TRUE, sizeof(uint64_t))};
     for (unsigned i = 0; i < coverage->tables->len; i++) {
         const TableName *table = coverage->tables->pdata[i];
         if (!g_str_equal(table->database, "mysql"))
@@ -183,6 +229,11 @@ Coverage *coverage_survey(const Config *config, Server *source, CacheReader *cac
     }
     ScanExtent extent;
     bool is_done = cache_reader_scan(cache, sample, take_key, &survey, &extent, error);
+    for (unsigned i = 0; is_done && coverage->strays.count > 0 && i < coverage->lines->len; i++) {
+        const CoverageLine *line = coverage->lines->pdata[i];
+        if (line->mapping != NULL && line->mapping->members != NULL)
+            is_done = add_members(&survey, line, cache, error);
+    }
     if (is_done)
         add_families(&survey);
     g_ptr_array_sort(coverage->lines, compare_lines);

@@ -1,5 +1,6 @@
-"""A site whose queries django-cacheops caches, in its default mode."""
+"""A site whose queries django-cacheops caches. MODE may be "insideout"."""
 
+import os
 import sys
 
 from django.apps import AppConfig
@@ -16,6 +17,7 @@ class Store(AppConfig):
 
 configure(
     INSTALLED_APPS=["cacheops", "__main__.Store"],
+    CACHEOPS_INSIDEOUT=os.environ.get("MODE") == "insideout",
     CACHEOPS_REDIS=sys.argv[3],
     CACHEOPS={"store.*": {"ops": "all", "timeout": 3600}},
 )

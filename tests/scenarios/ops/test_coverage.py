@@ -70,18 +70,18 @@ def test_an_empty_cache_and_a_dead_one_are_not_called_covered(redis, cachetail):
 
 def test_a_large_cache_is_sampled_and_all_finds_the_rare_family(own, new_cachetail, mysql):
     redis = own(Redis(options=["enable-debug-command yes"]))
-    redis.client.execute_command("DEBUG", "POPULATE", 90_000, "user")
-    redis.client.execute_command("DEBUG", "POPULATE", 180_000, "hit")
+    redis.client.execute_command("DEBUG", "POPULATE", 200_000, "user")
+    redis.client.execute_command("DEBUG", "POPULATE", 400_000, "hit")
     redis.plant("coupon:7")
     cachetail = new_cachetail(mysql=mysql, redis=redis).configure(USER)
 
     sampled = families(cachetail)
-    assert redis.client.info("commandstats")["cmdstat_scan"]["calls"] <= 101
-    assert sampled["hit:<integer>"]["keys"] == pytest.approx(180_000, rel=0.03)
+    assert redis.client.info("commandstats")["cmdstat_scan"]["calls"] <= 501
+    assert sampled["hit:<integer>"]["keys"] == pytest.approx(400_000, rel=0.03)
     assert sampled["hit:<integer>"]["sampled"]
 
     counts = {shape: family["keys"] for shape, family in families(cachetail, "--all").items()}
-    assert counts == {"user:<integer>": 90_000, "hit:<integer>": 180_000, "coupon:<integer>": 1}
+    assert counts == {"user:<integer>": 200_000, "hit:<integer>": 400_000, "coupon:<integer>": 1}
 
 
 @pytest.mark.parametrize("kind", ["cluster", "sentinels", "all"])
@@ -113,6 +113,18 @@ def test_shards_own_only_their_own_names_and_a_denied_key_has_no_type(mysql, red
 
     assert (stray["shape"], stray["type"], stray["no_ttl"]) == ("rl:<integer>", None, None)
     assert (shards["mapping"], shards["keys"]) == ("shards", 8)
+
+
+def test_a_family_is_covered_if_a_mapped_set_names_its_keys(redis, cachetail):
+    redis.plant("app:page:1", "app:page:2", "app:feed:1")
+    redis.client.zadd("tag:1", {"page:1": 0, "gone:1": 0})
+    cachetail.configure(mapping("users", "tag:{id}", "tags", members="{*}", member_prefix="app:"))
+
+    assert {shape: (f["mapping"], f["keys"]) for shape, f in families(cachetail).items()} == {
+        "tag:<integer>": ("tags", 1),
+        "app:page:<integer>": ("tags", 2),
+        "app:feed:<integer>": (None, 1),
+    }
 
 
 def test_the_service_counts_what_nothing_covers(redis, cachetail, own):

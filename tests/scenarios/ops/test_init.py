@@ -4,7 +4,7 @@ import os
 import pty
 import subprocess
 
-from stack import libconfig
+from stack import Redis, libconfig
 from stack.cachetail import BINARY, assert_no_sanitizer_report
 from stack.mysql import PASSWORD
 from support import on_servers
@@ -54,7 +54,7 @@ def test_mappings_come_from_keys_whatever_the_names(mysql, redis, tmp_path):
     text = run(tmp_path, "init", *options(mysql, redis), "--password-file", "pw")
 
     for expected in (
-        "GRANT SELECT, PROCESS, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO 'cachetail'@'%';",
+        "SHOW VIEW, PROCESS, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO 'cachetail'@'%';",
         'table = "app.users"; key = "users:{id}";',
         'table = "app.users"; key = "users:email:{email}";',
         '# If the application lower-cases it: key = "users:email:{email|lower}";',
@@ -79,6 +79,21 @@ def test_from_a_file_with_no_mappings(mysql, redis, tmp_path):
     check(tmp_path, text, MYSQL_PWD=PASSWORD)
     assert 'did you mean "app"?' in run(tmp_path, "init", "-c", "old", "apps", status=2)
     assert "--host" in run(tmp_path, "init", status=2, CACHETAIL_CONFIG="none")
+
+
+def test_redis_may_have_a_password_and_another_database(mysql, own, tmp_path):
+    redis = own(Redis(password="hush"))
+    mysql.sql(
+        "CREATE TABLE users (id INT PRIMARY KEY, name TEXT)", "INSERT INTO users VALUES (1, 'Ann')"
+    )
+    redis.connect(db=3).set("user/1", "Ann")
+    (tmp_path / "pw").write_text("hush\n")
+    more = ["--redis-db=3", "--redis-password-file=pw"]
+
+    text = run(tmp_path, "init", *options(mysql, redis), *more, MYSQL_PWD=PASSWORD)
+
+    assert 'key = "user/{id}"' in text and "hush" not in text
+    assert "\nReady to run: " in check(tmp_path, text, MYSQL_PWD=PASSWORD)
 
 
 def test_the_password_comes_from_the_environment_or_a_prompt(mysql, redis, tmp_path):

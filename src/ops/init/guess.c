@@ -1,13 +1,9 @@
-#include "cachetail/ops/proposal.h"
+#include "guess.h"
 
+#include "../table_info.h"
 #include "cachetail/base/error.h"
-#include "cachetail/base/suggest.h"
 #include "cachetail/config/starter.h"
-#include "cachetail/journal/journal.h"
 #include "cachetail/mapping/mapping.h"
-#include "cachetail/mysql/attached.h"
-#include "cachetail/redis/guard.h"
-#include "table_info.h"
 
 #define MOST_MAPPINGS 5000
 
@@ -18,38 +14,7 @@ typedef struct {
     GString *left_out; /* comments */
     GHashTable *names; /* of the mappings so far */
     GHashTable *words; /* that their keys start with */
-} Proposal;
-
-#define PLAIN G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_"
-
-/* The name, in backticks if it is unusual. */
-static char *quote_name(const char *name)
-{
-    return name[strspn(name, PLAIN)] == '\0' ? g_strdup(name) : sql_name(name);
-}
-
-/* The length of the shard's number at `at`, which ends a word of the name; or 0. */
-static size_t number_at(const char *at)
-{
-    size_t digits = strspn(at, G_CSET_DIGITS);
-    return g_ascii_isalpha(at[digits]) ? 0 : digits;
-}
-
-/* The name without its numbers, fit for a key: "orders". */
-static char *key_word(const char *name, bool is_shard)
-{
-    GString *word = g_string_new(NULL);
-    for (const char *at = name; *at != '\0'; at = g_utf8_next_char(at)) {
-        bool is_number = is_shard && number_at(at) > 0;
-        if (!is_number && g_unichar_isalnum(g_utf8_get_char(at)))
-            g_string_append_unichar(word, g_utf8_get_char(at));
-        else if (!is_number && word->len > 0 && word->str[word->len - 1] != '_')
-            g_string_append_c(word, '_');
-    }
-    if (word->len > 0 && word->str[word->len - 1] == '_')
-        g_string_truncate(word, word->len - 1);
-    return g_string_free(g_string_append(word, word->len == 0 ? "table" : ""), FALSE);
-}
+} Guesser;
 
 /* ---- Keys ---- */
 
@@ -73,7 +38,8 @@ static bool add_part(ProposedKey *proposed, const TableColumn *found, bool is_pr
     if (found == NULL || !column_is_spellable(found->type))
         return false;
     const Column *column = found->type;
-    g_autofree char *word = key_word(column->name, false), *name = quote_name(column->name);
+    g_autofree char *word = name_word(column->name, false),
+                    *name = quote_unusual_name(column->name);
     if (!is_primary) {
         g_string_append_printf(proposed->label, "-%s", word);
         g_string_append_printf(proposed->parts, ":%s", word);
@@ -88,17 +54,17 @@ static bool add_part(ProposedKey *proposed, const TableColumn *found, bool is_pr
 }
 
 /* Empty if the table has no key that can be spelled, or cannot be read. */
-static GArray *find_keys(Proposal *proposal, const TableName *name)
+static GArray *find_keys(Guesser *guesser, const TableName *name)
 {
     GArray *keys = g_array_new(FALSE, FALSE, sizeof(ProposedKey));
     g_array_set_clear_func(keys, proposed_key_clear);
-    if (proposal->error != NULL)
+    if (guesser->error != NULL)
         return keys;
     g_autoptr(CatalogTable) table =
-        catalog_read(proposal->source, name->database, name->name, &proposal->error);
+        catalog_read(guesser->source, name->database, name->name, &guesser->error);
     g_autoptr(GPtrArray) indexes =
         table != NULL && table->access == TABLE_READABLE
-            ? read_table_indexes(proposal->source, name->database, name->name, &proposal->error)
+            ? read_table_indexes(guesser->source, name->database, name->name, &guesser->error)
             : NULL;
     for (unsigned i = 0; indexes != NULL && i < indexes->len; i++) {
         const TableIndex *index = indexes->pdata[i];
@@ -116,14 +82,14 @@ static GArray *find_keys(Proposal *proposal, const TableName *name)
 }
 
 /* Whether one mapping serves all of the tables. */
-static bool have_same_keys(Proposal *proposal, const GPtrArray *tables)
+static bool have_same_keys(Guesser *guesser, const GPtrArray *tables)
 {
-    g_autoptr(GArray) first = find_keys(proposal, tables->pdata[0]);
+    g_autoptr(GArray) first = find_keys(guesser, tables->pdata[0]);
     bool same = true;
     for (unsigned i = 1; same && i < tables->len; i++) {
         if (!sample_includes(i, tables->len, SHARDS_READ))
             continue;
-        g_autoptr(GArray) other = find_keys(proposal, tables->pdata[i]);
+        g_autoptr(GArray) other = find_keys(guesser, tables->pdata[i]);
         same = first->len == other->len;
         for (unsigned j = 0; same && j < first->len; j++)
             same = g_string_equal(g_array_index(first, ProposedKey, j).parts,
@@ -152,12 +118,12 @@ static char *fold_name(const char *name, NumberFold fold)
     GString *out = g_string_new(NULL);
     for (const char *at = name;;) {
         size_t len = 0;
-        while (at[len] != '\0' && (fold == FOLD_NOTHING || number_at(at + len) == 0))
+        while (at[len] != '\0' && (fold == FOLD_NOTHING || shard_number_at(at + len) == 0))
             len++;
-        size_t digits = number_at(at + len);
+        size_t digits = shard_number_at(at + len);
         size_t digits_kept = digits > 0 && fold == FOLD_AFTER_FIRST_DIGIT ? 1 : 0;
         g_autofree char *piece = g_strndup(at, len + digits_kept);
-        g_autofree char *quoted = quote_name(piece);
+        g_autofree char *quoted = quote_unusual_name(piece);
         g_string_append(out, quoted);
         if (digits == 0)
             return g_string_free(out, FALSE);
@@ -233,7 +199,7 @@ static int compare_patterns(const void *a, const void *b)
 }
 
 /* Puts each of `chosen` in one TableGroup, perhaps alone. `all` is every table that there is. */
-static GPtrArray *find_groups(Proposal *proposal, const GPtrArray *chosen, const GPtrArray *all)
+static GPtrArray *find_groups(Guesser *guesser, const GPtrArray *chosen, const GPtrArray *all)
 {
     GPtrArray *found = g_ptr_array_new_with_free_func(table_group_free);
     g_autoptr(GPtrArray) left = g_ptr_array_copy((GPtrArray *)chosen, NULL, NULL);
@@ -243,8 +209,8 @@ static GPtrArray *find_groups(Proposal *proposal, const GPtrArray *chosen, const
         for (unsigned i = groups->len; i-- > 0;) {
             TableGroup *group = groups->pdata[i];
             if (group->tables->len == 1 ||
-                (matches_no_other(group, all, proposal->source->folds_names) &&
-                 have_same_keys(proposal, group->tables)))
+                (matches_no_other(group, all, guesser->source->folds_names) &&
+                 have_same_keys(guesser, group->tables)))
                 g_ptr_array_add(found, g_ptr_array_steal_index(groups, i));
             else
                 g_ptr_array_extend(left, group->tables, NULL, NULL);
@@ -256,33 +222,21 @@ static GPtrArray *find_groups(Proposal *proposal, const GPtrArray *chosen, const
 
 /* ---- The file ---- */
 
-/* The set owns the result. */
-static const char *make_unique(GHashTable *taken, const char *wish)
-{
-    char *text = g_strdup(wish);
-    for (unsigned number = 2; g_hash_table_contains(taken, text); number++) {
-        g_free(text);
-        text = g_strdup_printf("%s-%u", wish, number);
-    }
-    g_hash_table_add(taken, text);
-    return text;
-}
-
-static const char *choose_word(Proposal *proposal, const TableGroup *group)
+static const char *choose_word(Guesser *guesser, const TableGroup *group)
 {
     const TableName *first = group->tables->pdata[0];
     const TableName *last = group->tables->pdata[group->tables->len - 1];
-    g_autofree char *word = key_word(first->name, !g_str_equal(first->name, last->name));
-    g_autofree char *database = key_word(first->database, false);
+    g_autofree char *word = name_word(first->name, !g_str_equal(first->name, last->name));
+    g_autofree char *database = name_word(first->database, false);
     /* Shards that one glob could not hold still share their keys. */
-    if (group->tables->len > 1 && g_hash_table_contains(proposal->words, word))
-        return g_hash_table_lookup(proposal->words, word);
-    g_autofree char *wish = g_hash_table_contains(proposal->words, word)
+    if (group->tables->len > 1 && g_hash_table_contains(guesser->words, word))
+        return g_hash_table_lookup(guesser->words, word);
+    g_autofree char *wish = g_hash_table_contains(guesser->words, word)
                                 ? g_strconcat(database, "_", word, NULL)
                                 : g_strdup(word);
     g_autofree char *allowed =
         g_strconcat(g_str_has_prefix(wish, OWN_KEY_PREFIX) ? "app_" : "", wish, NULL);
-    return make_unique(proposal->words, allowed);
+    return take_unique(guesser->words, allowed);
 }
 
 static bool would_load(const char *table, const char *key)
@@ -293,7 +247,7 @@ static bool would_load(const char *table, const char *key)
            !strpbrk(key, "\n\r\t\f");
 }
 
-static bool write_mapping(Proposal *proposal, const TableGroup *group, const char *word,
+static bool write_mapping(Guesser *guesser, const TableGroup *group, const char *word,
                           const ProposedKey *proposed)
 {
     g_autofree char *key = g_strconcat(word, proposed->parts->str, NULL);
@@ -301,8 +255,7 @@ static bool write_mapping(Proposal *proposal, const TableGroup *group, const cha
         return false;
     g_autofree char *wish = g_strdup_printf("%.60s%s%.50s", word, proposed->label->len ? "-by" : "",
                                             proposed->label->str);
-    g_strcanon(wish, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-", '_');
-    GString *out = proposal->mappings;
+    GString *out = guesser->mappings;
     g_string_append(out, out->len > 0 ? ",\n" : "");
     if (!g_string_equal(proposed->parts, proposed->folded)) {
         g_autofree char *folded = g_strconcat(word, proposed->folded->str, NULL);
@@ -312,163 +265,65 @@ static bool write_mapping(Proposal *proposal, const TableGroup *group, const cha
     g_autofree char *table = config_quote(bytes_of_text(group->pattern));
     g_autofree char *template = config_quote(bytes_of_text(key));
     g_string_append_printf(out, "  { name = \"%s\"; table = %s; key = %s; }",
-                           make_unique(proposal->names, wish), table, template);
+                           name_mapping(guesser->names, wish), table, template);
     return true;
 }
 
-static void write_group(Proposal *proposal, const TableGroup *group)
+static void write_group(Guesser *guesser, const TableGroup *group)
 {
-    g_autoptr(GArray) keys = find_keys(proposal, group->tables->pdata[0]);
-    const char *word = choose_word(proposal, group);
+    g_autoptr(GArray) keys = find_keys(guesser, group->tables->pdata[0]);
+    const char *word = choose_word(guesser, group);
     bool mapped = false;
     for (unsigned i = 0; i < keys->len; i++)
-        mapped |= write_mapping(proposal, group, word, &g_array_index(keys, ProposedKey, i));
+        mapped |= write_mapping(guesser, group, word, &g_array_index(keys, ProposedKey, i));
     g_autofree char *shown = bytes_printable(bytes_of_text(group->pattern));
     if (!mapped)
         g_string_append_printf(
-            proposal->left_out,
+            guesser->left_out,
             "# %s is left out: it has no primary or unique key that is usable.\n", shown);
 }
 
-static bool refuse_wanted(const GPtrArray *all, const char *wish, GError **error)
+static bool write_mappings(Guesser *guesser, const GPtrArray *chosen, const GPtrArray *all,
+                           GError **error)
 {
-    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-    for (unsigned i = 0; i < all->len; i++) {
-        const TableName *table = all->pdata[i];
-        g_ptr_array_add(names, g_strdup(table->database));
-        g_ptr_array_add(names, g_strconcat(table->database, ".", table->name, NULL));
-    }
-    const char *meant = suggest_nearest(wish, (const char *const *)names->pdata, names->len);
-    if (meant != NULL)
-        return error_config(error, "no table matches \"%s\"; did you mean \"%s\"?", wish, meant);
-    return error_config(error,
-                        "no table that the account may read matches \"%s\"; write DATABASE or "
-                        "DATABASE.TABLE, or GRANT SELECT on it",
-                        wish);
-}
-
-static bool mark_wanted(const GPtrArray *all, const char *wish, bool folds_names, bool *marks,
-                        GError **error)
-{
-    g_autofree char *whole = g_strconcat(wish, ".*", NULL);
-    g_autoptr(TablePattern) pattern = table_pattern_parse(whole, NULL);
-    if (pattern == NULL)
-        pattern = table_pattern_parse(wish, NULL);
-    bool any = false;
-    for (unsigned i = 0; i < all->len; i++) {
-        const TableName *table = all->pdata[i];
-        if (g_str_equal(wish, table->database) ||
-            (pattern != NULL &&
-             table_pattern_match(pattern, table->database, table->name, folds_names, NULL)))
-            any = marks[i] = true;
-    }
-    return any || refuse_wanted(all, wish, error);
-}
-
-static bool write_mappings(Proposal *proposal, const char *const *wanted, GError **error)
-{
-    g_autoptr(GPtrArray) all = catalog_list(proposal->source, error);
-    if (all == NULL)
-        return false;
-    g_autofree bool *marks = g_new0(bool, all->len + 1);
-    for (const char *const *wish = wanted; *wish != NULL; wish++)
-        if (!mark_wanted(all, *wish, proposal->source->folds_names, marks, error))
-            return false;
-    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
-    for (unsigned i = 0; i < all->len; i++) {
-        TableName *table = all->pdata[i];
-        if (*wanted != NULL ? marks[i] : !g_str_equal(table->database, "mysql"))
-            g_ptr_array_add(chosen, table);
-    }
-    g_autoptr(GPtrArray) groups = find_groups(proposal, chosen, all);
+    g_autoptr(GPtrArray) groups = find_groups(guesser, chosen, all);
     for (unsigned i = 0; i < groups->len; i++) {
-        write_group(proposal, groups->pdata[i]);
-        if (MAX(groups->len, g_hash_table_size(proposal->names)) > MOST_MAPPINGS)
+        write_group(guesser, groups->pdata[i]);
+        if (MAX(groups->len, g_hash_table_size(guesser->names)) > MOST_MAPPINGS)
             return error_config(error,
                                 "there would be over %d mappings; name the databases or "
                                 "tables that are cached",
                                 MOST_MAPPINGS);
     }
-    if (proposal->error != NULL) {
-        g_propagate_error(error, g_steal_pointer(&proposal->error));
+    if (guesser->error != NULL) {
+        g_propagate_error(error, g_steal_pointer(&guesser->error));
         return false;
     }
-    return proposal->mappings->len > 0 ||
+    return guesser->mappings->len > 0 ||
            error_fail(error, "no table that the account may read has a primary or unique key; "
                              "GRANT SELECT on the tables that are cached");
 }
 
-/* The lines for the `mysql` group, or "". */
-static char *describe_replicas(const MysqlConfig *config, Server *source)
-{
-    bool is_stated = config->replicas.count > 0 || config->reads_no_replica;
-    g_autoptr(GPtrArray) attached = is_stated ? NULL : attached_list(source, NULL);
-    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GString) list = g_string_new(NULL);
-    for (size_t i = 0; attached != NULL && i < attached->len; i++) {
-        const AttachedReplica *replica = attached->pdata[i];
-        for (char **host = replica->hosts; *host != NULL; host++) {
-            char *label =
-                endpoint_label(*host, replica->port != 0 ? replica->port : source->endpoint->port);
-            g_autofree char *quoted = config_quote(bytes_of_text(label));
-            if (g_hash_table_add(seen, label))
-                g_string_append_printf(list, "%s%s", list->len > 0 ? ", " : "", quoted);
-        }
-    }
-    if (list->len == 0)
-        return g_strdup("");
-    return g_strdup_printf(
-        "  # These read the binlog now. Keep only replicas that applications read:\n"
-        "  # cachetail logs in to each.\n  replicas = [%s];\n",
-        list->str);
-}
-
-static void write_head(GString *out, const Config *config, const char *servers, Server *source)
-{
-    g_autofree char *account = read_current_account(source);
-    g_string_append(
-        out, "# A starting point from `cachetail init`. Edit it, then run `cachetail check`.\n"
-             "#\n# All that the account needs:\n"
-             "#   GRANT SELECT, PROCESS, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO ");
-    bytes_append_harmless(out, bytes_of_text(account));
-    g_string_append_printf(out, ";\n\n%s", servers);
-    g_autofree char *replicas = describe_replicas(&config->mysql, source);
-    const char *group = strstr(out->str, "\nmysql = {\n");
-    g_string_insert(out, strstr(group, "\n}") + 1 - out->str, replicas);
-    if (config->mysql.password != NULL && strstr(servers, "\n  password_file = ") == NULL)
-        g_string_append(
-            out, "# MySQL's password is not here: add mysql.password_file, or set $MYSQL_PWD.\n");
-    g_autofree char *journal = journal_probe(config, NULL);
-    if (journal != NULL || strstr(servers, "state_dir = ") != NULL)
-        return;
-    g_autofree char *folder =
-        g_build_filename(g_get_user_state_dir(), "cachetail", config->name, NULL);
-    g_autofree char *quoted = config_quote(bytes_of_text(folder));
-    g_string_append_printf(out,
-                           "# For a trial as this user. Remove it for the system's service.\n"
-                           "state_dir = %s;\n",
-                           quoted);
-}
-
-char *proposal_write(const Config *config, const char *servers, Server *source,
-                     const char *const *wanted, GError **error)
+bool guess_mappings(GString *out, Server *source, const GPtrArray *chosen, const GPtrArray *all,
+                    GError **error)
 {
     g_autoptr(GString) mappings = g_string_new(NULL), left_out = g_string_new(NULL);
     g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) words = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    Proposal proposal = {source, NULL, mappings, left_out, names, words};
-    bool written = write_mappings(&proposal, wanted, error);
-    g_clear_error(&proposal.error);
+    Guesser guesser = {source, NULL, mappings, left_out, names, words};
+    bool written = write_mappings(&guesser, chosen, all, error);
+    g_clear_error(&guesser.error);
     if (!written)
-        return NULL;
-    GString *out = g_string_new(NULL);
-    write_head(out, config, servers, source);
+        return false;
     g_string_append_printf(
         out,
-        "\n# These keys are guesses from primary and unique keys. Write each exactly as the\n"
-        "# application does, prefix included, and remove those that it does not cache. Map only\n"
+        "\n# The cache is empty, so these keys are guesses from primary and unique keys. Better "
+        "run\n"
+        "# `init` again once it is in use, and see that `redis` has the right db. Or else write "
+        "each\n"
+        "# key exactly as the application does, and remove those that it does not cache. Map only\n"
         "# keys that it reloads on a miss. In a key, {@1} is what a * in `table` matched.\n"
         "mappings = (\n%s\n);\n%s",
         mappings->str, left_out->str);
-    return g_string_free(out, FALSE);
+    return true;
 }
