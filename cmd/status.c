@@ -129,7 +129,9 @@ static void print_status(const json_t *status)
 {
     const json_t *problems = json_object_get(status, "problems"), *problem = NULL;
     size_t i = 0, count = json_array_size(problems);
-    terminal_print(TINT_BOLD, "%s: ", terminal_text(status, "name", ""));
+    const char *target = terminal_text(status, "target", NULL);
+    terminal_print(TINT_BOLD, "%s%s%s: ", terminal_text(status, "name", ""),
+                   target != NULL ? ", target " : "", target != NULL ? target : "");
     if (count == 0)
         terminal_print(TINT_GOOD, "ok");
     else

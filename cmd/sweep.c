@@ -2,6 +2,7 @@
 
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
+#include "cachetail/journal/publish.h"
 #include "cachetail/journal/record.h"
 #include "cachetail/mapping/sweep.h"
 #include "cachetail/ops/sweep_view.h"
@@ -47,7 +48,7 @@ static bool start(const SweepCommand *request, GError **error)
     SweepOrder order = {PB__SWEEP__CAUSE__REQUESTED, "asked for with `cachetail sweep start`",
                         .wall = clock_wall()};
     g_autoptr(PackedRecords) records = sweeps_pack(sweeps, count, &order);
-    if (!journal_append(request->journal, records->entries, records->count, error))
+    if (!records_publish(records, request->journal, error))
         return false;
     for (size_t i = 0; i < count; i++) {
         g_autofree char *keys = sweep_text(sweeps[i]);

@@ -28,9 +28,9 @@ static void print(const WatchOptions *shown, json_t *activity)
     json_decref(activity);
 }
 
-static void print_record(const WatchOptions *shown, const JournalEntry *entry)
+static void print_record(const WatchOptions *shown, const char *target, const JournalEntry *entry)
 {
-    g_autoptr(Pb__Record) record = record_unpack(entry->record, NULL);
+    g_autoptr(Pb__Record) record = record_unpack_for(target, entry->record, NULL);
     if (record == NULL)
         return;
     json_auto_t *common = activity_of_record(entry, record);
@@ -64,7 +64,7 @@ static bool follow(const WatchOptions *shown, Journal *journal, GError **error)
         JournalEntry entry;
         result = journal_cursor_next(cursor, &entry);
         if (result == CURSOR_ENTRY)
-            print_record(shown, &entry);
+            print_record(shown, journal_target(journal), &entry);
         else if (result == CURSOR_GAP)
             fputs("cachetail: the journal dropped records before they were shown\n", stderr);
         else if (journal_is_lost(journal))

@@ -132,6 +132,14 @@ void metric_forget(Metric metric)
 
 /* ---- The text format ---- */
 
+static const char *target_label;
+
+void metrics_name_target(const char *target)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    target_label = g_intern_string(target);
+}
+
 static void append_label(GString *labels, const char *name, const char *value)
 {
     g_autofree char *valid = g_utf8_make_valid(value, -1);
@@ -175,6 +183,8 @@ static void append_series(GString *out, const Declaration *metric, const Series 
         return;
     g_auto(GStrv) names = g_strsplit(metric->labels, ",", G_N_ELEMENTS(series->values));
     g_autoptr(GString) labels = g_string_new(NULL);
+    if (target_label != NULL)
+        append_label(labels, "target", target_label);
     for (size_t i = 0; i < G_N_ELEMENTS(series->values) && names[i] != NULL; i++)
         append_label(labels, names[i], series->values[i]);
     if (is_histogram(metric))

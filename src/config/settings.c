@@ -514,6 +514,8 @@ static const Setting serve_settings[] = {
 const Setting file_settings[] = {
     {"name", read_name, offsetof(Config, name), "names topics and groups",
      .fallback = "\"cachetail\""},
+    {"target", read_name, offsetof(Config, target),
+     .description = "which of several caches on one Kafka journal this file is for"},
     {"state_dir", read_path, offsetof(Config, state_dir), .description = "the folder for state"},
     {"settle", read_delays, 0, "the delay before the settle pass, or a list with those of later passes",
      .fallback = "(\"1s\", \"30s\")"},
@@ -657,6 +659,12 @@ static void apply_rules(ConfigReader *reader, const SettingNode *root, Config *c
         config->mysql.password = reader_keep(reader, g_strdup(g_getenv("MYSQL_PWD")));
     if (node_member(root, "serve"))
         check_serve(reader, node_member(root, "serve"), config);
+    if (config->target && !config->kafka.brokers && !node_member(root, "kafka"))
+        reader_problem(
+            reader, node_member(root, "target"),
+            "\"target\" needs a journal that several caches can read; add the kafka group");
+    config->mysql.lists_all_replicas =
+        config->mysql.reads_no_replica || (config->target && config->mysql.replicas.count > 0);
     if (!config->state_dir && config->name)
         config->state_dir =
             reader_keep(reader, g_build_filename("/var/lib/cachetail", config->name, NULL));

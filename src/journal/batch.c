@@ -4,6 +4,9 @@
 #include "cachetail/base/message.h"
 #include "cachetail/binlog/folding.h"
 
+/* For what packed_records_address() adds. */
+#define ADDRESS_ROOM 256
+
 /* A key's tag is its mapping's quark times TAGS_PER_MAPPING, plus these flags and its folding. Keys
  * with the same tag are packed together. */
 enum {
@@ -283,14 +286,14 @@ GBytes *batch_pack(const Batch *batch)
 PackedRecords *batch_cut(const Batch *batch, const Pb__Record *header, unsigned partitions)
 {
     PackedRecords *records = packed_records_new();
-    cut(batch, header, JOURNAL_RECORD_LIMIT, 0, partitions, records);
+    cut(batch, header, JOURNAL_RECORD_LIMIT - ADDRESS_ROOM, 0, partitions, records);
     return records;
 }
 
 void batch_cut_for(const Batch *batch, const Pb__Record *header, unsigned partition,
                    PackedRecords *records)
 {
-    cut(batch, header, JOURNAL_RECORD_LIMIT, partition, 1, records);
+    cut(batch, header, JOURNAL_RECORD_LIMIT - ADDRESS_ROOM, partition, 1, records);
 }
 
 PackedRecords *packed_records_new(void)
@@ -303,6 +306,24 @@ void packed_records_add(PackedRecords *records, unsigned partition, const Pb__Re
     GString *packed = g_string_new(NULL);
     message_append(packed, &record->base);
     take_record(records, partition, packed);
+}
+
+/* Messages that follow each other read as one. */
+void packed_records_address(PackedRecords *records, const char *target)
+{
+    Pb__Addressee addressee = PB__ADDRESSEE__INIT;
+    addressee.target = (char *)target;
+    Pb__Record piece = PB__RECORD__INIT;
+    piece.only_for = &addressee;
+    for (JournalEntry *entry = records->entries; entry < records->entries + records->count;
+         entry++) {
+        GString *packed = g_string_new(NULL);
+        bytes_append(packed, entry->record);
+        message_append(packed, &piece.base);
+        g_free((void *)entry->record.data);
+        entry->record.len = packed->len;
+        entry->record.data = (uint8_t *)g_string_free(packed, FALSE);
+    }
 }
 
 void packed_records_free(PackedRecords *records)

@@ -59,6 +59,8 @@ void journal_close(Journal *journal)
         return;
     journal_interrupt(journal);
     journal->store->close(journal);
+    pb__origin__free_unpacked(journal->origin, NULL);
+    g_free(journal->target);
     g_free(journal->id);
     g_free(journal->loss);
     g_free(journal);
@@ -82,6 +84,16 @@ void journal_interrupt_all(void)
 const char *journal_id(const Journal *journal)
 {
     return journal->id;
+}
+
+const char *journal_target(const Journal *journal)
+{
+    return journal->target;
+}
+
+const Pb__Origin *journal_origin(const Journal *journal)
+{
+    return journal->origin;
 }
 
 unsigned journal_partitions(const Journal *journal)
@@ -125,7 +137,14 @@ bool batch_publish(const Batch *batch, Journal *journal, Pb__Record__Kind kind,
     header.kind = kind;
     header.position = (Pb__Position *)position;
     header.time = time;
+    header.deleted_in = journal->target;
     g_autoptr(PackedRecords) records = batch_cut(batch, &header, journal_partitions(journal));
+    return journal_append(journal, records->entries, records->count, error);
+}
+
+bool records_publish(PackedRecords *records, Journal *journal, GError **error)
+{
+    packed_records_address(records, journal->target);
     return journal_append(journal, records->entries, records->count, error);
 }
 

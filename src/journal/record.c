@@ -1,6 +1,7 @@
 #include "cachetail/journal/record.h"
 
 #include "cachetail/base/error.h"
+#include "cachetail/binlog/position.h"
 
 /* As Kafka's default partitioner does it. */
 unsigned record_partition_of(Bytes key, unsigned partitions)
@@ -48,9 +49,38 @@ Pb__Record *record_unpack(Bytes bytes, GError **error)
     return NULL;
 }
 
+Pb__Record *record_unpack_for(const char *target, Bytes bytes, GError **error)
+{
+    Pb__Record *record = record_unpack(bytes, error);
+    const char *name = target != NULL ? target : "";
+    if (record != NULL && record->only_for != NULL &&
+        !g_str_equal(record->only_for->target, name)) {
+        int64_t time = record->time;
+        record_free(record);
+        record = g_new(Pb__Record, 1);
+        pb__record__init(record);
+        record->time = time;
+    }
+    for (size_t i = 0; record != NULL && i < record->n_keys; i++)
+        record->keys[i]->deleted =
+            record->keys[i]->deleted && g_str_equal(record->deleted_in, name);
+    return record;
+}
+
 void record_free(Pb__Record *record)
 {
     pb__record__free_unpacked(record, NULL);
+}
+
+/* The server that a history was lost on may have had all that its successor has. */
+bool record_precedes(const Pb__Record *record, const Pb__Position *checkpoint)
+{
+    if (record->kind == PB__RECORD__KIND__HISTORY_LOST &&
+        !g_str_equal(record->position->server, checkpoint->server))
+        return false;
+    g_autoptr(Position) own = position_from_pb(record->position, NULL);
+    g_autoptr(Position) reached = position_from_pb(checkpoint, NULL);
+    return own != NULL && reached != NULL && position_reached(reached, own);
 }
 
 size_t record_count_keys(const Pb__Record *record)

@@ -4,6 +4,7 @@
 #include "cachetail/base/error.h"
 
 #define PATIENCE (10 * SECOND)
+#define LONGEST_STRETCH 4096
 
 bool journal_scan(Journal *journal, const Stretch *stretches, RecordVisitor visit, void *data,
                   GError **error)
@@ -31,13 +32,33 @@ bool journal_scan(Journal *journal, const Stretch *stretches, RecordVisitor visi
         const Stretch *stretch = &stretches[entry.partition];
         bool inside = entry.offset >= stretch->from && entry.offset < stretch->to;
         g_autoptr(Pb__Record) record =
-            inside && result == CURSOR_ENTRY ? record_unpack(entry.record, NULL) : NULL;
+            inside && result == CURSOR_ENTRY
+                ? record_unpack_for(journal_target(journal), entry.record, NULL)
+                : NULL;
         if (record != NULL)
             visit(&entry, record, data);
         if (!inside || (result == CURSOR_ENTRY && entry.offset + 1 == stretch->to)) {
             journal_cursor_drop(cursor, entry.partition);
             left--;
         }
+    }
+    return true;
+}
+
+bool journal_scan_back(Journal *journal, const Stretch *kept, const bool *is_done,
+                       RecordVisitor visit, void *data, GError **error)
+{
+    unsigned count = journal_partitions(journal);
+    g_autofree Stretch *stretches = g_new0(Stretch, count);
+    for (unsigned i = 0; i < count; i++)
+        stretches[i].from = kept[i].to;
+    for (int64_t length = 8; length <= LONGEST_STRETCH; length *= 8) {
+        for (unsigned i = 0; i < count; i++) {
+            int64_t end = stretches[i].from;
+            stretches[i] = (Stretch){is_done[i] ? end : MAX(kept[i].from, end - length), end};
+        }
+        if (!journal_scan(journal, stretches, visit, data, error))
+            return false;
     }
     return true;
 }

@@ -39,6 +39,8 @@ extern const Store kafka_store;
 struct Journal {
     const Store *store;
     JournalAccess access;
+    char *target; /* these two are NULL for the target that has no name */
+    Pb__Origin *origin;
     char *id;
     unsigned partitions;
     atomic_bool interrupted;

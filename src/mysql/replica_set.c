@@ -228,7 +228,7 @@ static size_t identify_listed(const MysqlConfig *config, GHashTable *ids)
 GStrv replicas_find_unlisted(const MysqlConfig *config, Server *source, GError **error)
 {
     g_autoptr(GPtrArray) attached =
-        config->reads_no_replica ? g_ptr_array_new() : attached_list(source, error);
+        config->lists_all_replicas ? g_ptr_array_new() : attached_list(source, error);
     if (attached == NULL)
         return NULL;
     g_autoptr(GHashTable) ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

@@ -113,9 +113,13 @@ static bool publish_repairs(Audit *audit, GError **error)
 {
     if (batch_is_empty(audit->repairs))
         return true;
-    if (!open_journal(audit, error) ||
-        !batch_publish(audit->repairs, audit->journal, PB__RECORD__KIND__CHANGES, NULL,
-                       clock_wall(), error)) {
+    Pb__Record header = PB__RECORD__INIT;
+    header.time = clock_wall();
+    g_autoptr(PackedRecords) records =
+        open_journal(audit, error)
+            ? batch_cut(audit->repairs, &header, journal_partitions(audit->journal))
+            : NULL;
+    if (records == NULL || !records_publish(records, audit->journal, error)) {
         g_prefix_error(error, "cannot repair: ");
         return false;
     }

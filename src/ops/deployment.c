@@ -163,7 +163,8 @@ DeploymentVerdict deployment_judge(const DeploymentQuery *query, int64_t patienc
     }
     error_config(error,
                  "other processes are running under the name \"%s\" on this Kafka, and %s; give "
-                 "each deployment its own `name`, or if this one replaces them, stop them first",
+                 "each deployment its own `name` and each of its caches its own `target`, or if "
+                 "this one replaces them, stop them first",
                  query->config->name, difference);
     return DEPLOYMENT_FOREIGN;
 }

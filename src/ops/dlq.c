@@ -1,6 +1,7 @@
 #include "cachetail/ops/dlq.h"
 
 #include "cachetail/base/clock.h"
+#include "cachetail/journal/publish.h"
 #include "cachetail/mapping/glob.h"
 
 #define POLL (50 * MILLISECOND)
@@ -97,7 +98,7 @@ bool dlq_replay(Journal *journal, DlqSelection *selection, int64_t timeout, DlqO
     if (letters == NULL)
         return false;
     g_autoptr(PackedRecords) records = letters_pack_replay(letters, clock_wall());
-    if (!journal_append(journal, records->entries, records->count, error))
+    if (!records_publish(records, journal, error))
         return false;
     g_autofree int64_t *starts = g_new0(int64_t, journal_partitions(journal));
     for (size_t i = records->count; i-- > 0;)

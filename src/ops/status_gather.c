@@ -528,12 +528,12 @@ json_t *status_gather(const Config *config, int64_t patience)
         pool = pool_new(&(PoolSetup){.name = "probe", .most_threads = MOST_THREADS});
     Gathering *gathering = g_rc_box_new0(Gathering);
     gathering->config = config;
-    gathering->facts =
-        json_pack("{ss so sn s[] s{snsn} sn sn sn s{snsnsn} sn sn sn sn sn sn sn sn s[]}", "name",
-                  config->name, "time", jsonify_time(clock_wall()), "ok", "problems", "processes",
-                  "tail", "apply", "position", "binlog_end", "tail_error", "lag", "tail", "first",
-                  "settle", "staleness", "sweeps", "indexes", "dead_letters", "owed_replicas",
-                  "redis_errors", "broken_mappings", "unlisted_replicas", "servers");
+    gathering->facts = json_pack(
+        "{ss ss? so sn s[] s{snsn} sn sn sn s{snsnsn} sn sn sn sn sn sn sn sn s[]}", "name",
+        config->name, "target", config->target, "time", jsonify_time(clock_wall()), "ok",
+        "problems", "processes", "tail", "apply", "position", "binlog_end", "tail_error", "lag",
+        "tail", "first", "settle", "staleness", "sweeps", "indexes", "dead_letters",
+        "owed_replicas", "redis_errors", "broken_mappings", "unlisted_replicas", "servers");
     start_probes(gathering, config);
     g_mutex_lock(&lock);
     await_zero(&gathering->unfinished, deadline);

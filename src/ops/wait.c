@@ -1,6 +1,7 @@
 #include "cachetail/ops/wait.h"
 
 #include "cachetail/base/error.h"
+#include "cachetail/journal/publish.h"
 #include "cachetail/ops/deployment.h"
 #include "cachetail/source/tail.h"
 #include "cachetail/target/last_checks.h"
@@ -13,7 +14,7 @@ static bool run_round(Proof *proof, Journal *journal, GError **error)
 {
     g_autoptr(PackedRecords) barriers = proof_barriers(proof, clock_instant());
     if (barriers != NULL) {
-        if (!journal_append(journal, barriers->entries, barriers->count, error))
+        if (!records_publish(barriers, journal, error))
             return false;
         proof_appended(proof, barriers, clock_instant());
     }

@@ -4,6 +4,7 @@
 #include "cachetail/base/message.h"
 #include "cachetail/base/metrics.h"
 #include "cachetail/base/worker.h"
+#include "cachetail/journal/publish.h"
 #include "cachetail/mysql/history.h"
 #include "cachetail/ops/freshness.h"
 #include "cachetail/redis/router.h"
@@ -133,7 +134,7 @@ static bool append_barriers(Prover *prover, GError **error)
     g_autoptr(PackedRecords) barriers = freshness_barriers(prover->freshness, clock_instant());
     if (barriers == NULL)
         return true;
-    if (!journal_append(prover->journal, barriers->entries, barriers->count, error))
+    if (!records_publish(barriers, prover->journal, error))
         return false;
     freshness_appended(prover->freshness, barriers, clock_instant());
     return true;

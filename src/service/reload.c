@@ -16,12 +16,13 @@ static const char *metrics_label(const Config *config, const ServicePlan *plan)
     return metrics->count > 0 ? metrics->items[0].label : NULL;
 }
 
-/* The first three say which journal it is, and what waits in the old one would be left there. */
+/* The first four say which journal it is, and what waits in the old one would be left there. */
 static bool check_fixed(const Config *running, const Config *config, const ServicePlan *plan,
                         GError **error)
 {
     const char *const settings[][3] = {
         {"name", running->name, config->name},
+        {"target", running->target, config->target},
         {"state_dir", running->state_dir, config->state_dir},
         {"kafka.brokers", running->kafka.brokers, config->kafka.brokers},
         {"metrics", metrics_label(running, plan), metrics_label(config, plan)},

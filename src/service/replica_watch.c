@@ -40,5 +40,5 @@ static void watch(Worker *worker, void *config)
 
 Worker *replica_watch_start(const MysqlConfig *config)
 {
-    return config->reads_no_replica ? NULL : worker_start("replicas", watch, (void *)config);
+    return config->lists_all_replicas ? NULL : worker_start("replicas", watch, (void *)config);
 }

@@ -389,6 +389,7 @@ static bool run_roles(Service *service, GError **error)
 
 static Worker *begin_metrics(const Config *config, const ServicePlan *plan)
 {
+    metrics_name_target(config->target);
     metric_set(METRIC_BUILD, config->name, CACHETAIL_VERSION, 1);
     metric_set(METRIC_RELOAD_OK, NULL, NULL, 1);
     metric_set(METRIC_HEALTHY, NULL, NULL, 0);

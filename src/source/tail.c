@@ -25,8 +25,6 @@
 /* To start by GTID, MariaDB reads a whole file and sends nothing meanwhile. So each dump that stays
  * silent doubles the time that the next one gets, up to this. */
 #define MOST_PATIENCE MINUTE
-/* How many records of a partition to look back through, for one with a position. */
-#define MOST_RECORDS_BACK 4096
 /* Keys that Redis has not acknowledged by then get their first pass from the journal. */
 #define EARLY_DELETE_WAIT MILLISECOND
 /* These two bound each lookup. */
@@ -71,33 +69,33 @@ static void give_up(Tail *tail, const GError *error)
 
 /* ---- The reader: the journal ---- */
 
+typedef struct {
+    GPtrArray *positions; /* by partition */
+    bool *is_found;
+} LastPositions;
+
 static void keep_position(const JournalEntry *entry, const Pb__Record *record, void *data)
 {
-    GPtrArray *last = data;
+    LastPositions *last = data;
     if (record->position == NULL)
         return;
-    position_free(last->pdata[entry->partition]);
-    last->pdata[entry->partition] = position_from_pb(record->position, NULL);
+    position_free(last->positions->pdata[entry->partition]);
+    last->positions->pdata[entry->partition] = position_from_pb(record->position, NULL);
+    last->is_found[entry->partition] = true;
 }
 
-/* Records that commands appended have no position, so it looks further and further back. */
+/* Records that commands appended have no position. */
 static GPtrArray *find_published(Journal *journal, GError **error)
 {
     unsigned count = journal_partitions(journal);
     g_autoptr(GPtrArray) last = g_ptr_array_new_with_free_func((GDestroyNotify)position_free);
     g_ptr_array_set_size(last, (int)count);
-    g_autofree Stretch *unread = g_new(Stretch, count), *stretches = g_new(Stretch, count);
-    if (!journal_bounds(journal, 0, count, unread, error))
+    g_autofree Stretch *kept = g_new(Stretch, count);
+    g_autofree bool *is_found = g_new0(bool, count);
+    if (!journal_bounds(journal, 0, count, kept, error) ||
+        !journal_scan_back(journal, kept, is_found, keep_position, &(LastPositions){last, is_found},
+                           error))
         return NULL;
-    for (int64_t window = 8; window <= MOST_RECORDS_BACK; window *= 8) {
-        for (unsigned i = 0; i < count; i++) {
-            int64_t end = unread[i].to;
-            unread[i].to = last->pdata[i] != NULL ? end : MAX(unread[i].from, end - window);
-            stretches[i] = (Stretch){unread[i].to, end};
-        }
-        if (!journal_scan(journal, stretches, keep_position, last, error))
-            return NULL;
-    }
     while (g_ptr_array_remove_fast(last, NULL))
         continue;
     return g_steal_pointer(&last);

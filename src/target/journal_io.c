@@ -2,6 +2,7 @@
 
 #include "cachetail/base/error.h"
 #include "cachetail/journal/letters.h"
+#include "cachetail/journal/publish.h"
 #include "cachetail/target/stored_io.h"
 
 static bool load(Journal *journal, LoadJob *job, GError **error)
@@ -10,6 +11,7 @@ static bool load(Journal *journal, LoadJob *job, GError **error)
     Stretch kept = {0};
     bool done = journal_get(journal, name, &job->progress, error) &&
                 journal_bounds(journal, job->partition, 1, &kept, error);
+    job->origin = journal_origin(journal);
     job->first = kept.from;
     job->end = kept.to;
     return done;
@@ -55,7 +57,7 @@ static bool run_job(Journal *journal, JournalClaim *claim, Job *job, GError **er
     case JOB_LETTERS:
         return update_letters(journal, (LettersJob *)job, error);
     case JOB_APPEND:
-        return journal_append(journal, append->records->entries, append->records->count, error);
+        return records_publish(append->records, journal, error);
     default:
         g_assert_not_reached();
     }

@@ -67,7 +67,7 @@ class Application:
         self._world = world
         self._readers = readers
         self._seed = seed
-        self._cache = Cache(world)
+        self._caches = [Cache(world, world.cluster.nodes), Cache(world, [world.region_redis])]
         self._stopping = threading.Event()
         self._pool = ThreadPoolExecutor(32)
         self.written = 0
@@ -88,7 +88,8 @@ class Application:
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
         self._pool.shutdown()
-        self._cache.close()
+        for cache in self._caches:
+            cache.close()
         for thread in self._threads:
             thread.result()
 
@@ -123,10 +124,13 @@ class Application:
         self.written += count
         database.run("COMMIT")
 
+    def _draw_cache(self, rng: random.Random) -> Cache:
+        return rng.choices(self._caches, (2, 1))[0]
+
     def _read(self, database: Database, rng: random.Random, row: int, delay: float = 0) -> None:
         row %= rows.COUNT
         load = functools.partial(self._load, database, row, delay)
-        rng.choice(self._readers)(self._cache, rows.key(row), load)
+        rng.choice(self._readers)(self._draw_cache(rng), rows.key(row), load)
 
     def _load(self, database: Database, row: int, delay: float) -> str:
         found = database.run(f"SELECT value FROM {rows.table(row)} WHERE id = {row}")
@@ -145,7 +149,7 @@ class Application:
         """Loads a row just before it changes, and caches it long after the settle pass."""
         row = next(filter(rows.is_read_slowly, itertools.count(self.written + 8))) % rows.COUNT
         load = functools.partial(self._load, database, row, 0)
-        read_slowly(self._cache, rows.key(row), load, rng.uniform(SETTLE, SLOWEST_READER))
+        read_slowly(self._draw_cache(rng), rows.key(row), load, rng.uniform(SETTLE, SLOWEST_READER))
 
     def _read_behind(self, database: Database, rng: random.Random) -> None:
         """Caches rows that have changed, perhaps from a replica that does not show that yet."""

@@ -9,10 +9,11 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from stack import Kafka, until
 
-from .world import PATIENCE
+from .world import PATIENCE, REGION
 
 # The state is copied first, so that it points to no record that the copy lacks.
-POLICIES = {"checkpoint": "compact", "dead-letters": "compact", "invalidations": "delete"}
+TABLES = (f"progress.{REGION}", f"dead-letters.{REGION}", "checkpoint", "dead-letters")
+POLICIES = dict.fromkeys(TABLES, "compact") | {"invalidations": "delete"}
 
 
 def succeeded(requests: Mapping[str, Future[None]], harmless: int) -> bool:
@@ -22,6 +23,17 @@ def succeeded(requests: Mapping[str, Future[None]], harmless: int) -> bool:
     except KafkaException as error:
         return bool(error.args[0].code() == harmless)
     return True
+
+
+def delete_topic(admin: AdminClient, topic: str) -> None:
+    gone = KafkaError.UNKNOWN_TOPIC_OR_PART
+    until(lambda: succeeded(admin.delete_topics([topic]), gone), PATIENCE)
+
+
+def remove_region(kafka: Kafka, name: str) -> None:
+    admin = AdminClient({"bootstrap.servers": kafka.bootstrap(), "log_level": 0})
+    for table in TABLES[:2]:
+        delete_topic(admin, f"{name}.{table}")
 
 
 class Backup:
@@ -52,8 +64,8 @@ class Backup:
     def _renew(self, topic: str) -> None:
         config = {"cleanup.policy": self._policies[topic], "min.insync.replicas": "2"}
         design = NewTopic(topic, len(self._topics[topic]), 3, config=config)
-        gone, there = KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_ALREADY_EXISTS
-        until(lambda: succeeded(self._admin.delete_topics([topic]), gone), PATIENCE)
+        there = KafkaError.TOPIC_ALREADY_EXISTS
+        delete_topic(self._admin, topic)
         until(lambda: succeeded(self._admin.create_topics([design]), there), PATIENCE)
 
     def restore(self) -> None:

@@ -15,7 +15,7 @@ import redis
 from stack import Process, Proxy, Redis, Server, until
 
 from . import rows
-from .backup import Backup
+from .backup import Backup, remove_region
 from .world import PATIENCE, SETTLE, World
 
 # Long enough for both passes of a change to be acknowledged, and then lost.
@@ -166,7 +166,7 @@ def switch_over(world: World, seconds: float) -> None:
 
 def reload(world: World) -> None:
     """Another fault may have it refused. `wait` then says so, and it is asked for again."""
-    for service in world.services:
+    for service in world.processes:
         service.signal(signal.SIGHUP)
 
 
@@ -174,21 +174,30 @@ def drop_mapping(world: World, number: int, seconds: float) -> None:
     """The file is edited and reloaded, and then that is undone."""
     mappings = list(rows.MAPPINGS)
     del mappings[number % len(mappings)]
-    world.cachetail.configure(*mappings)
-    reload(world)
-    time.sleep(LOSS + seconds)
-    world.cachetail.configure(*rows.MAPPINGS)
-    reload(world)
+    for edited, lasting in (mappings, LOSS + seconds), (list(rows.MAPPINGS), 0):
+        world.cachetail.configure(*edited)
+        world.region.configure(*edited)
+        with world.region_lock:
+            reload(world)
+        time.sleep(lasting)
 
 
 def restore_journal(world: World, seconds: float) -> None:
+    with world.region_lock:
+        with world.kafka_lock:
+            backup = Backup(world.kafka, world.cachetail.name)
+            time.sleep(LOSS + seconds / 4)
+            for service in world.processes:
+                service.kill()
+            backup.restore()
+        kill(world.processes, 0)
+
+
+def renew_region(world: World, seconds: float) -> None:
     with world.kafka_lock:
-        backup = Backup(world.kafka, world.cachetail.name)
-        time.sleep(LOSS + seconds / 4)
-        for service in world.services:
-            service.kill()
-        backup.restore()
-    kill(world.services, 0)
+        world.region_service.kill()
+        remove_region(world.kafka, world.cachetail.name)
+    kill([world.region_service], LOSS + seconds / 4)
 
 
 # Takes a number from which to pick its victim, and how many seconds to last.
@@ -258,6 +267,21 @@ def cachetail_faults(world: World) -> dict[str, Action]:
     }
 
 
+def region_faults(world: World) -> dict[str, Action]:
+    service = world.region_service
+    of_process: dict[str, Action] = {
+        "kill its process": lambda _, t: kill([service], t),
+        "pause its process": lambda _, t: pause(service, t),
+        "removed, and added again": lambda _, t: renew_region(world, t),
+    }
+    of_redis: dict[str, Action] = {
+        "restart from an old snapshot": lambda _, t: restore_snapshot(world.region_redis, t),
+        "flush": lambda *_: flush(world.region_redis),
+    }
+    of_server = server_faults(world, lambda _: world.region_redis)
+    return holding(world.region_lock, of_process) | of_redis | of_server
+
+
 @dataclass
 class Fault:
     name: str
@@ -294,6 +318,7 @@ def plan(world: World, count: int, rng: random.Random) -> Iterator[list[list[Fau
         ("Kafka", 1, kafka_faults(world)),
         ("source", 1, source_faults(world)),
         ("replica", 1, replica_faults(world)),
+        ("second target", 1, region_faults(world)),
     ]
     decks = [(deal(part, actions, rng), share) for part, share, actions in parts]
     while count > 0:

@@ -4,11 +4,12 @@ import contextlib
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import redis
 
+from stack import Redis
 from stack.cachetail import ROOT
 
 from .world import LATE, SETTLE, World
@@ -26,16 +27,16 @@ if now[1] + now[2] / 1e6 < tonumber(ARGV[2]) then redis.call('SET', KEYS[1], ARG
 
 
 class Cache:
-    """A cluster client that gives up quickly, and goes past the proxies."""
+    """A client of a cluster or of one server. It gives up quickly, and goes past the proxies."""
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, nodes: Sequence[Redis]) -> None:
         self._world = world
-        self._clients = {node: node.connect(socket_timeout=0.3) for node in world.cluster.nodes}
+        self._clients = {node: node.connect(socket_timeout=0.3) for node in nodes}
         self._turn = 0
         self._stalled: list[threading.Timer] = []
 
     def call(self, *command: object) -> Any:
-        nodes = self._world.cluster.nodes
+        nodes = list(self._clients)
         self._turn += 1
         # Asking any node first keeps no map that could go out of date.
         node = nodes[self._turn % len(nodes)]

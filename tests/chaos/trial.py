@@ -4,12 +4,14 @@ import contextlib
 import random
 import shutil
 import time
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import redis
 
+from stack import Cachetail, Redis
 from stack.cachetail import BINARY, ROOT
 
 from . import rows
@@ -32,11 +34,11 @@ def say(text: str) -> None:
     print(time.strftime("%T"), text, flush=True)
 
 
-def await_passes(world: World, *options: str) -> None:
+def await_passes(world: World, target: Cachetail, *options: str) -> None:
     """`wait` fails at once for dead letters whose replay is not due, so it is asked again."""
     deadline = time.monotonic() + PATIENCE
-    while (done := world.cachetail.run("wait", *options, status=None)).returncode:
-        for service in world.services:
+    while (done := target.run("wait", *options, status=None)).returncode:
+        for service in world.processes:
             assert service.running, f"cachetail died:\n{service.latest_log[-8000:]}"
         assert done.returncode == 1 and time.monotonic() < deadline, done.stderr
         say(f"  {done.stderr.strip()}")
@@ -44,9 +46,9 @@ def await_passes(world: World, *options: str) -> None:
             reload(world)
 
 
-def read_cache(world: World) -> dict[str, str]:
+def read_cache(masters: Sequence[Redis]) -> dict[str, str]:
     cached = {}
-    for node in world.cluster.masters():
+    for node in masters:
         keys = sorted(node.keys())
         pipeline = node.client.pipeline(transaction=False)
         for key in keys:
@@ -56,8 +58,8 @@ def read_cache(world: World) -> dict[str, str]:
     return cached
 
 
-def compare(world: World, original: dict[str, str], *, late: bool = False) -> int:
-    """Returns how many cached keys of changed rows were found right.
+def compare(world: World, original: dict[str, str], *, late: bool = False) -> Counter[str]:
+    """Returns how many cached keys of changed rows were found right in each cache.
 
     The application may be running, so rows that change meanwhile are left to the next comparison.
     So are the keys of slow readers, unless it waits for the late pass.
@@ -65,21 +67,29 @@ def compare(world: World, original: dict[str, str], *, late: bool = False) -> in
     while True:
         layout = world.await_redis()
         before = rows.truth(world.source)
-        await_passes(world, *["--all"] * late)
+        with ThreadPoolExecutor() as pool:
+            targets = (world.cachetail, world.region)
+            list(pool.map(lambda target: await_passes(world, target, *["--all"] * late), targets))
         # A busy machine can cause a failover, of which that `wait` could not know.
         with contextlib.suppress(redis.ResponseError):
-            cached = read_cache(world)
+            cached = read_cache(world.cluster.masters())
             if world.redis_layout() == layout:
                 break
         say("  Redis changed during the comparison")
+    caches = {"the cluster": cached, "the second target": read_cache([world.region_redis])}
     after = rows.truth(world.source)
-    still = [key for key in before if key in cached and before[key] == after[key]]
-    still = [key for key in still if late or key not in SLOW_KEYS]
-    if stale := [key for key in still if cached[key] != after[key]]:
-        shown = (f"{key} holds {cached[key]!r}, not {after[key]!r}" for key in stale[:10])
-        raise StaleKeysError(f"{len(stale)} stale keys: {'; '.join(shown)}")
-    assert not (lost := rows.BYSTANDERS - cached.keys()), f"unmapped keys are gone: {lost}"
-    return sum(after[key] != original[key] for key in still)
+    settled = [
+        key for key in before if before[key] == after[key] and (late or key not in SLOW_KEYS)
+    ]
+    right = Counter[str]()
+    for name, held in caches.items():
+        still = [key for key in settled if key in held]
+        if stale := [key for key in still if held[key] != after[key]]:
+            shown = (f"{key} holds {held[key]!r}, not {after[key]!r}" for key in stale[:10])
+            raise StaleKeysError(f"{len(stale)} stale keys in {name}: {'; '.join(shown)}")
+        assert not (lost := rows.BYSTANDERS - held.keys()), f"unmapped keys are gone: {lost}"
+        right[name] = sum(after[key] != original[key] for key in still)
+    return right
 
 
 def run_lane(faults: Sequence[Fault]) -> None:
@@ -90,7 +100,7 @@ def run_lane(faults: Sequence[Fault]) -> None:
 def save_logs(world: World, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    for number, service in enumerate(world.services):
+    for number, service in enumerate(world.processes):
         (folder / f"cachetail-{number}.log").write_text(service.log)
     for server, proxy in world.proxies.items():
         (folder / f"{server.name}-{proxy.port}.log").write_text(server.log)
@@ -115,14 +125,14 @@ def run_trial(
                     list(pool.map(run_lane, lanes))
                 say("  the faults are over")
                 right = compare(world, original, late=number % ROUNDS_PER_LATE_WAIT == 0)
-                say(f"  {right} cached keys of changed rows are right")
+                say(f"  {right.total()} cached keys of changed rows are right")
                 total += right
         total += compare(world, original, late=True)
-        assert total > 0, "no changed row was cached, so nothing was tested"
+        assert len(total) == 2, "a cache had no changed row, so it was not tested"
         rewinds = world.cachetail.log.count("gone back in time")
         losses = world.cachetail.log.count("history was lost")
         say(
             f"seed {seed}: no stale key after {faults} faults and {application.written} row writes;"
-            f" {total} cached keys of changed rows were right; {rewinds} rewinds;"
+            f" right keys of changed rows: {dict(total)}; {rewinds} rewinds;"
             f" {losses} log lines about lost history"
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 import redis
 
 from stack import Cachetail, Cluster, Kafka, MySQL, Proxy, Redis, Server, until
+from stack.cachetail import Service
 from stack.ports import CLUSTER_BUS_OFFSET
 
 from . import rows
@@ -27,6 +28,8 @@ MYSQL_FLAGS = (
     "--rpl-semi-sync-source-timeout=3600000",
 )
 PATIENCE = 120
+REGION = "eu"
+SHARED_SETTINGS = ("name", "kafka", "mappings", "settle", "mysql", "retry")
 
 
 class World:
@@ -38,6 +41,8 @@ class World:
         self.replica_lock = threading.Lock()
         # Held by a restore of the journal, and by each fault of a broker.
         self.kafka_lock = threading.Lock()
+        # Held by a restore too, and by each fault of the second target's process.
+        self.region_lock = threading.Lock()
         self.demoted: MySQL | None = None  # the last source, if it is still up
         self.kafka = Kafka(3)
         self.cluster = Cluster(SHARDS, 1, options=REDIS_OPTIONS)
@@ -61,6 +66,24 @@ class World:
             retry={"give_up_after": self.limits["give_up"], "auto_replay": "5s"},
         )
         self.services = [self.cachetail.start(), self.cachetail.start()]
+        self._start_region(binary)
+
+    def _start_region(self, binary: Path) -> None:
+        """A second target on the same journal: one Redis, and a process that only applies."""
+        self.region_redis = self._cleanup.enter_context(Redis())
+        self.region_redis.plant(*rows.BYSTANDERS)
+        self.region_redis.client.save()
+        settings = {name: self.cachetail.settings[name] for name in SHARED_SETTINGS}
+        self.region = self._cleanup.enter_context(Cachetail(binary=binary, **settings))
+        self.region_service = self.region.start(
+            role="apply",
+            target=REGION,
+            redis=self.region_redis.settings(port=self._proxy(self.region_redis).port),
+        )
+
+    @property
+    def processes(self) -> list[Service]:
+        return [*self.services, self.region_service]
 
     def _proxy(self, server: Server) -> Proxy:
         self.proxies[server] = self._cleanup.enter_context(Proxy(server.port))

@@ -66,6 +66,8 @@
     X(NAME_MOVED, "names of Redis that moved")                                \
     X(CACHE_REPLICA_LAG, "replicas of Redis that lagged")                     \
     X(RESTORE, "journals restored from a backup")                             \
+    X(NEW_TARGET, "targets that were added again")                            \
+    X(NEIGHBOUR_RECORD, "records for another target")                         \
     X(SLOT_MOVED, "slots moved")                                              \
     X(FRESH, "proofs of freshness")                                           \
     X(PARTLY_FRESH, "proofs of one mapping ahead of another")                 \

@@ -131,7 +131,7 @@ static void begin_round(void *data)
     if (has_lost_journal(wait))
         return;
     g_autoptr(PackedRecords) barriers = proof_barriers(wait->proof, agenda_instant());
-    if (barriers != NULL && broker_append(barriers)) {
+    if (barriers != NULL && broker_append_own(barriers)) {
         proof_appended(wait->proof, barriers, agenda_instant());
         wait->has_barriers = true;
     }
@@ -233,7 +233,7 @@ void command_replay_letters(void)
         return;
     tell("the operator replays the dead letters");
     g_autoptr(PackedRecords) records = letters_pack_replay(broker_letters(), agenda_instant().wall);
-    broker_append(records);
+    broker_append_own(records);
     census_count(SAW_MANUAL_REPLAY);
 }
 
@@ -251,7 +251,7 @@ void command_start_sweep(void)
     promise_allow_sweeps(order.cause);
     g_autoptr(PackedRecords) records =
         sweeps_pack(shapes->sweeps + dice_below(shapes->n_sweeps), 1, &order);
-    broker_append(records);
+    broker_append_own(records);
 }
 
 bool command_pause_sweeps(bool pauses)

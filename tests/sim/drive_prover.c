@@ -118,7 +118,7 @@ static void read_progress(void *data G_GNUC_UNUSED)
 static void append_barriers(void)
 {
     g_autoptr(PackedRecords) barriers = freshness_barriers(prover.freshness, agenda_instant());
-    if (barriers != NULL && broker_append(barriers))
+    if (barriers != NULL && broker_append_own(barriers))
         freshness_appended(prover.freshness, barriers, agenda_instant());
     prover.unread = setup.partitions;
     if (freshness_wants_progress(prover.freshness))

@@ -93,7 +93,7 @@ static void delete_early(void *data)
     bool are_gone = early->end > tailer->early_doubted;
     for (unsigned i = 0; tailer->state != TAILER_ENDED && i < keyspace_count_mapped(); i++) {
         const CacheName *name = keyspace_at(i);
-        if (!name_set_has(early->names, name))
+        if (!name_set_has(early->names, name) || setup.has_foreign_tail)
             continue;
         Invalidation item = {.key = bytes_of_text(name->key), .outcome = OUTCOME_RETRY};
         item.field = name->field != NULL ? bytes_of_text(name->field) : NO_FIELD;
@@ -420,6 +420,7 @@ static bool write_to_journal(const PublishAction *action)
     Pb__Record header = PB__RECORD__INIT;
     header.kind = action->append.kind;
     header.time = action->append.time;
+    header.deleted_in = setup.has_foreign_tail ? NEIGHBOUR : setup.config->target;
     if (action->append.position != NULL)
         header.position = position_to_pb(action->append.position);
     g_autoptr(PackedRecords) records = batch_cut(action->append.batch, &header, setup.partitions);
@@ -509,7 +510,7 @@ static void start_tailer(G_GNUC_UNUSED void *data)
     tailer->source =
         source_new(&(SourceSetup){.config = tailers.lacks_cart ? setup.without_cart : setup.config,
                                   .random = tailer->random,
-                                  .deletes_early = setup.is_one_process});
+                                  .deletes_early = setup.is_one_process || setup.has_foreign_tail});
     tailer->reader = (Alarm){run_reader, tailer, NEVER};
     tailer->publisher = (Alarm){run_publisher, tailer, NEVER};
     wake_publisher(tailer);

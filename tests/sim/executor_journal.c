@@ -19,6 +19,7 @@ static void reply_from_journal(SimExecutor *executor, bool has_succeeded)
 static void read_bounds(SimExecutor *executor)
 {
     LoadJob *job = (LoadJob *)executor->job;
+    job->origin = broker_origin();
     job->first = broker_first(job->partition);
     job->end = broker_end(job->partition);
     reply_from_journal(executor, broker_answers(job->partition));
@@ -96,7 +97,7 @@ static bool append_records(const AppendJob *job)
         if (record != NULL && record->replay)
             census_count(SAW_AUTO_REPLAY);
     }
-    return broker_append(job->records);
+    return broker_append_own(job->records);
 }
 
 static void run_journal_job(SimExecutor *executor)

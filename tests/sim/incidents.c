@@ -378,17 +378,47 @@ static void crash_all(void)
     promise_allow_rewinds();
 }
 
-static void lose_journal(void)
+/* `lose` leaves the target with none of its progress. */
+static void lose_state(void (*lose)(void))
 {
     if ((!cache_has_all_watermarks() && !cache_has_source_mark()) || incidents.needs_watermarks ||
         incidents.has_edited)
         return;
     crash_all();
-    broker_lose_all();
+    lose();
     incidents.needs_watermarks = true;
     incidents.has_backup = false;
     if (dice_percent(50))
         evict_watermarks();
+}
+
+static void lose_journal(void)
+{
+    lose_state(broker_lose_all);
+}
+
+static void renew_target(void)
+{
+    if (setup.config->target != NULL && broker_get(CHECKPOINT_NAME) != NULL)
+        lose_state(broker_renew_target);
+}
+
+/* Its Redis is in trouble, which is no reason to touch ours. */
+static void trouble_neighbour(void)
+{
+    GBytes *stored = setup.has_neighbour ? broker_get(SHAPES_NAME) : NULL;
+    g_autoptr(Pb__Record) shapes =
+        stored != NULL ? record_unpack(bytes_of_block(stored), NULL) : NULL;
+    if (shapes == NULL)
+        return;
+    tell("another target calls for a sweep");
+    Pb__Recovery recovery = PB__RECOVERY__INIT;
+    SweepOrder order = {PB__SWEEP__CAUSE__RECOVERY, "its Redis has failed over", &recovery,
+                        .wall = agenda_instant().wall};
+    g_autoptr(PackedRecords) records = sweeps_pack(shapes->sweeps, shapes->n_sweeps, &order);
+    packed_records_address(records, NEIGHBOUR);
+    broker_append(records);
+    census_count(SAW_NEIGHBOUR_RECORD);
 }
 
 /* A node may go back to a watermark that is ahead of the restored journal. */
@@ -621,23 +651,49 @@ static const IncidentKind harmless_kinds[] = {
     {truncate_table, 25},     {add_column, 10},
     {write_by_statement, 5},  {pause_sweeps, 15},
     {command_start_sweep, 5}, {command_replay_letters, 25},
-    {begin_long_xa, 30},
+    {begin_long_xa, 30},      {trouble_neighbour, 70},
 };
 
 static const IncidentKind fault_kinds[] = {
-    {cut_off_node, 25},       {hang_node, 15},        {slow_node, 10},
-    {occupy_node, 8},         {drop_connections, 10}, {deny_keys, 25},
-    {evict_watermarks, 15},   {roll_back_node, 60},   {load_old_data, 25},
-    {migrate_slot, 60},       {blind_appliers, 10},   {take_down_database, 12},
-    {delay_source, 25},       {delay_replica, 50},    {fail_over_database, 20},
-    {slow_dump, 8},           {spoil_lookups, 10},    {take_down_journal, 15},
-    {spoil_journal, 20},      {slow_journal, 12},     {drop_records, 8},
-    {lose_checkpoint, 2},     {lose_journal, 6},      {restart_applier, 40},
-    {restart_tail, 15},       {rebalance, 50},        {move_name, 25},
-    {hold_cache_replica, 60}, {use_backup, 15},       {switch_over_database, 20},
-    {apply_unlogged, 6},      {drop_mapping, 30},     {change_ring, 30},
-    {load_silently, 30},      {change_replid, 15},    {drop_trackers, 50},
-    {outrun_row_check, 20},   {disturb_sets, 60},
+    {cut_off_node, 25},
+    {hang_node, 15},
+    {slow_node, 10},
+    {occupy_node, 8},
+    {drop_connections, 10},
+    {deny_keys, 25},
+    {evict_watermarks, 15},
+    {roll_back_node, 60},
+    {load_old_data, 25},
+    {migrate_slot, 60},
+    {blind_appliers, 10},
+    {take_down_database, 12},
+    {delay_source, 25},
+    {delay_replica, 50},
+    {fail_over_database, 20},
+    {slow_dump, 8},
+    {spoil_lookups, 10},
+    {take_down_journal, 15},
+    {spoil_journal, 20},
+    {slow_journal, 12},
+    {drop_records, 8},
+    {lose_checkpoint, 2},
+    {lose_journal, 6},
+    {renew_target, 25},
+    {restart_applier, 40},
+    {restart_tail, 15},
+    {rebalance, 50},
+    {move_name, 25},
+    {hold_cache_replica, 60},
+    {use_backup, 15},
+    {switch_over_database, 20},
+    {apply_unlogged, 6},
+    {drop_mapping, 30},
+    {change_ring, 30},
+    {load_silently, 30},
+    {change_replid, 15},
+    {drop_trackers, 50},
+    {outrun_row_check, 20},
+    {disturb_sets, 60},
 };
 
 static void draw_kinds(const IncidentKind *kinds, size_t count)

@@ -3,6 +3,7 @@
 #include "agenda.h"
 #include "cachetail/binlog/position.h"
 #include "census.h"
+#include "checkpoint.pb-c.h"
 #include "promise.h"
 #include "story.h"
 
@@ -26,6 +27,8 @@ static struct {
     BrokerBackup backup;
     char id[16];
     unsigned generation;
+    Pb__Origin origin;
+    int64_t origin_offsets[MOST_PARTITIONS];
     BrokerPartition partitions[MOST_PARTITIONS];
     GTree *state;
     GTree *letters;
@@ -132,6 +135,8 @@ static void look_at_record(const JournalEntry *entry)
         story_fail("a malformed record is appended: %s", error->message);
     if (story_mode != STORY_SILENT)
         tell_record(entry, record);
+    if (record->only_for != NULL && g_str_equal(record->only_for->target, NEIGHBOUR))
+        return;
     /* The sweeps of a start are only offered. */
     for (size_t i = 0; record->kind != PB__RECORD__KIND__START && i < record->n_sweeps; i++)
         promise_check_sweep(record->sweeps[i]->cause, record->sweeps[i]->reason);
@@ -160,6 +165,17 @@ bool broker_append(PackedRecords *records)
     if (appended > 0)
         broker.on_news();
     return appended == records->count && is_acknowledged();
+}
+
+bool broker_append_own(PackedRecords *records)
+{
+    packed_records_address(records, setup.config->target);
+    return broker_append(records);
+}
+
+const Pb__Origin *broker_origin(void)
+{
+    return broker.origin.journal != NULL ? &broker.origin : NULL;
 }
 
 int64_t broker_first(unsigned partition)
@@ -312,6 +328,44 @@ void broker_lose_all(void)
 {
     tell("FAULT: the journal is lost");
     start_empty();
+}
+
+static void free_checkpoint(void *checkpoint)
+{
+    pb__checkpoint__free_unpacked(checkpoint, NULL);
+}
+
+void broker_renew_target(void)
+{
+    tell("FAULT: the target is removed, and added again");
+    g_snprintf(broker.id, sizeof broker.id, "journal%u", ++broker.generation);
+    GTree *former = broker.state;
+    broker.state = new_state();
+    const char *const shared[] = {CHECKPOINT_NAME, CATALOG_NAME, SHAPES_NAME};
+    for (size_t i = 0; i < G_N_ELEMENTS(shared); i++)
+        if (g_tree_lookup(former, shared[i]) != NULL)
+            g_tree_insert(broker.state, g_strdup(shared[i]),
+                          g_bytes_ref(g_tree_lookup(former, shared[i])));
+    broker.letters = agenda_adopt(letter_set_new(), (GDestroyNotify)g_tree_unref);
+
+    Bytes stored = bytes_of_block(broker_get(CHECKPOINT_NAME));
+    Pb__Checkpoint *checkpoint =
+        agenda_adopt(pb__checkpoint__unpack(NULL, stored.len, stored.data), free_checkpoint);
+    for (unsigned i = 0; i < setup.partitions; i++) {
+        broker.origin_offsets[i] = broker_end(i);
+        for (int64_t offset = broker_end(i); offset-- > broker_first(i);) {
+            g_autoptr(Pb__Record) record = record_unpack(broker_record(i, offset), NULL);
+            if (record->position != NULL && record_precedes(record, checkpoint->position))
+                break;
+            if (record->position != NULL)
+                broker.origin_offsets[i] = offset;
+        }
+    }
+    broker.origin = (Pb__Origin){.journal = agenda_adopt(g_strdup(broker.id), g_free),
+                                 .n_offsets = setup.partitions,
+                                 .offsets = broker.origin_offsets,
+                                 .position = checkpoint->position};
+    census_count(SAW_NEW_TARGET);
 }
 
 void broker_back_up(void)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cachetail/journal/letter.h"
+#include "origin.pb-c.h"
 #include "setup.h"
 
 /* In place of a partition: the key-value tables. */
@@ -23,6 +24,11 @@ int64_t broker_latency(void);
 bool broker_answers(unsigned partition);
 
 bool broker_append(PackedRecords *records);
+
+/* For our target alone. */
+bool broker_append_own(PackedRecords *records);
+const Pb__Origin *broker_origin(void);
+
 int64_t broker_first(unsigned partition);
 int64_t broker_end(unsigned partition);
 
@@ -56,6 +62,9 @@ void broker_drop_records(unsigned partition);
 
 /* Everything is gone, and the journal has another id. */
 void broker_lose_all(void);
+
+/* Our target's own tables are gone, and it begins again at the end. The tail must have begun. */
+void broker_renew_target(void);
 
 /* The second puts back all that the first has found, under the same id. */
 void broker_back_up(void);

@@ -202,6 +202,10 @@ void setup_draw(void)
     setup.drops_released = setup.is_one_process && dice_percent(15);
 
     g_autoptr(GString) text = g_string_new(NULL);
+    setup.has_neighbour = !setup.drops_released && dice_percent(40);
+    setup.has_foreign_tail = setup.has_neighbour && !setup.is_one_process && dice_percent(60);
+    if (setup.has_neighbour && dice_percent(70))
+        g_string_append(text, "target = \"eu\"; kafka = { brokers = \"broker:9092\"; };\n");
     draw_settings(text);
     draw_mysql(text);
     RedisMode mode = draw_redis(text);

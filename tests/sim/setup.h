@@ -8,6 +8,7 @@
 #define MOST_APPLIERS 2
 #define MOST_CACHE_SERVERS 4
 #define FIRST_CACHE_PORT 7000
+#define NEIGHBOUR "us"
 #define MEMBER_PREFIX "app:"
 
 typedef enum {
@@ -35,7 +36,9 @@ typedef struct {
     unsigned replicas;
     unsigned cache_servers; /* on a cluster, the last starts with no slot */
     unsigned appliers;
-    bool is_one_process; /* with both roles, and so with the shortcut */
+    bool is_one_process;   /* with both roles, and so with the shortcut */
+    bool has_neighbour;    /* another target, of which only its records and its shortcut are seen */
+    bool has_foreign_tail; /* in the neighbour's process */
     bool has_table[SHOP_TABLE_COUNT];
     bool has_cascades; /* a product's users are deleted with it */
     bool has_bloom;

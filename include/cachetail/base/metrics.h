@@ -45,3 +45,6 @@ void metric_forget(Metric metric);
 
 /* Appends all metrics in Prometheus's text format. One with no series has only its description. */
 void metrics_render(GString *out);
+
+/* Gives every series the label `target`, unless it is NULL. */
+void metrics_name_target(const char *target);

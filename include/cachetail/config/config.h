@@ -40,6 +40,7 @@ typedef struct {
     TlsConfig tls;
     Endpoints replicas;
     bool reads_no_replica;       /* the file says so, with an empty list */
+    bool lists_all_replicas;     /* that this cache is filled from; others are no concern */
     int64_t replica_timeout;     /* how long a replica that is behind may hold back the rest */
     int64_t blind_replica_delay; /* the lag assumed of a replica that gives no sign of it */
 } MysqlConfig;
@@ -100,6 +101,7 @@ typedef struct {
 typedef struct {
     char *path;
     char *name;
+    char *target; /* or NULL */
     char *state_dir;
     Delays delays;
     int64_t settle; /* the first of them */

@@ -61,6 +61,8 @@ typedef struct {
 
 PackedRecords *packed_records_new(void);
 void packed_records_add(PackedRecords *records, unsigned partition, const Pb__Record *record);
+/* Makes them records for one target alone. NULL is the one that has no name. */
+void packed_records_address(PackedRecords *records, const char *target);
 void packed_records_free(PackedRecords *records);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PackedRecords, packed_records_free)
 

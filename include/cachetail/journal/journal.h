@@ -10,6 +10,7 @@
 #include "cachetail/base/waker.h"
 #include "cachetail/config/config.h"
 #include "cachetail/journal/record.h"
+#include "origin.pb-c.h"
 
 typedef struct Journal Journal;
 
@@ -36,6 +37,12 @@ void journal_interrupt_all(void);
 /* Offsets mean something only beside this id: records that are lost and begun anew get another. */
 const char *journal_id(const Journal *journal);
 unsigned journal_partitions(const Journal *journal);
+
+/* A Journal is opened for the configuration's target. The records, the tail's claim and the tail's
+ * values in the state are shared by all targets, and the rest is each one's own. These are NULL for
+ * the target that has no name. */
+const char *journal_target(const Journal *journal);
+const Pb__Origin *journal_origin(const Journal *journal);
 
 /* True once the records, or the key-value tables, have been lost under this open Journal, or
  * partitions were added. Its calls then fail for good: the service closes it and starts again.

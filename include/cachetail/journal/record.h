@@ -11,7 +11,10 @@
 /* The most bytes that a key, or a field, may have. */
 #define RECORD_KEY_LIMIT 65536
 
-/* Under this name in the journal's state the tail keeps a record with a sweep of every mapping. */
+/* What the tail keeps in the journal's state, and all targets share. The last is a record with a
+ * sweep of every mapping. */
+#define CHECKPOINT_NAME "checkpoint"
+#define CATALOG_NAME "catalog"
 #define SHAPES_NAME "shapes"
 
 /* In place of a field: the whole key is meant. An empty field has data that is not NULL. */
@@ -31,8 +34,15 @@ unsigned record_partition_of(Bytes key, unsigned partitions);
  * limit, every sweep has a shape for its key, and `redo` is in order. It does not point into
  * `bytes`. */
 Pb__Record *record_unpack(Bytes bytes, GError **error);
+
+/* The same, as a target sees it: another's own record is empty, and another's shortcut has deleted
+ * nothing. `target` is NULL for the one that has no name. */
+Pb__Record *record_unpack_for(const char *target, Bytes bytes, GError **error);
 void record_free(Pb__Record *record);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pb__Record, record_free)
+
+/* Whether a checkpoint at that position has it behind it. It must have a position. */
+bool record_precedes(const Pb__Record *record, const Pb__Position *checkpoint);
 
 size_t record_count_keys(const Pb__Record *record);
 

@@ -4,10 +4,8 @@
 
 #include "cachetail/binlog/anchor.h"
 #include "cachetail/config/config.h"
+#include "cachetail/journal/record.h"
 #include "checkpoint.pb-c.h"
-
-#define CHECKPOINT_NAME "checkpoint"
-#define CATALOG_NAME "catalog"
 
 typedef struct {
     Position *position; /* the journal holds the keys of all up to here */

@@ -7,6 +7,7 @@
 #include "cachetail/redis/messages.h"
 #include "cachetail/redis/topology.h"
 #include "cachetail/target/key_mask.h"
+#include "origin.pb-c.h"
 
 typedef enum {
     /* For one Redis node, on its one connection. They come back in the order in which it ran them.
@@ -212,6 +213,7 @@ typedef struct {
     GBytes *progress; /* the value under progress_name(), or NULL */
     int64_t first;
     int64_t end;
+    const Pb__Origin *origin; /* journal_origin() */
 } LoadJob;
 
 /* Stores the progress under progress_name(), and then releases the records before an offset. It

@@ -17,7 +17,7 @@ static bool take_metadata(KafkaJournal *kafka, const rd_kafka_metadata_t *metada
                           KafkaMetadata *known, GError **error)
 {
     *known = (KafkaMetadata){.brokers = metadata->broker_cnt};
-    for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++) {
+    for (TopicKind kind = 0; kind < kafka->topic_count; kind++) {
         const char *name = kafka->topics[kind].name;
         rd_kafka_resp_err_t cause = RD_KAFKA_RESP_ERR__PARTIAL;
         for (int i = 0; i < metadata->topic_cnt; i++)
@@ -105,7 +105,7 @@ static rd_kafka_NewTopic_t *design_topic(const KafkaJournal *kafka, TopicKind ki
         /* Only closed segments are compacted, and a table is read from its start: so they close
          * early. */
         rd_kafka_NewTopic_set_config(topic, "segment.bytes",
-                                     kind == TOPIC_STATE ? "4194304" : "16777216");
+                                     !topic_has_letters(kind) ? "4194304" : "16777216");
         rd_kafka_NewTopic_set_config(topic, "segment.ms", "600000");
         rd_kafka_NewTopic_set_config(topic, "min.cleanable.dirty.ratio", "0.1");
         rd_kafka_NewTopic_set_config(topic, "delete.retention.ms", "3600000");
@@ -140,7 +140,7 @@ static bool create_topics(KafkaJournal *kafka, KafkaMetadata *known, unsigned pa
         return true;
     rd_kafka_NewTopic_t *topics[TOPIC_COUNT];
     size_t count = 0;
-    for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
+    for (TopicKind kind = 0; kind < kafka->topic_count; kind++)
         if (known->partitions[kind] == 0)
             topics[count++] = design_topic(kafka, kind, partitions, known->brokers);
     g_auto(AdminRequest) request = request_start(kafka, RD_KAFKA_ADMIN_OP_CREATETOPICS);
@@ -214,7 +214,7 @@ static bool check_topic(KafkaJournal *kafka, TopicKind kind, GError **error)
 /* Refuses a topic whose settings would lose what is stored in it. */
 static bool check_topics(KafkaJournal *kafka, const KafkaMetadata *known, GError **error)
 {
-    for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
+    for (TopicKind kind = 0; kind < kafka->topic_count; kind++)
         if (known->partitions[kind] > 0 && !check_topic(kafka, kind, error))
             return false;
     return true;
@@ -269,11 +269,24 @@ bool kafka_find_end(KafkaJournal *kafka, TopicKind topic, int64_t *end, GError *
 #define FINGERPRINT_LENGTH 16
 #define CHECK_INTERVAL (3 * SECOND)
 
-/* Fails, as for a journal that is absent, unless the access is JOURNAL_CREATE. */
-static bool may_create(const KafkaJournal *kafka, GError **error)
+bool kafka_may_create(const KafkaJournal *kafka, GError **error)
 {
-    g_autofree char *place = g_strdup_printf("Kafka under the name \"%s\"", kafka->name);
+    const char *target = kafka->base.target;
+    g_autofree char *place =
+        g_strdup_printf("Kafka under the name \"%s\"%s%s", kafka->name,
+                        target != NULL ? " for the target " : "", target != NULL ? target : "");
     return kafka->base.access == JOURNAL_CREATE || store_fail_absent(error, place);
+}
+
+TopicKind kafka_find_table(const KafkaJournal *kafka, KvTable table, Bytes name)
+{
+    static const char *const shared[] = {CHECKPOINT_NAME, CATALOG_NAME, SHAPES_NAME, ID_NAME};
+    bool is_own = kafka->base.target != NULL;
+    if (table == KV_LETTERS)
+        return is_own ? TOPIC_TARGET_LETTERS : TOPIC_LETTERS;
+    for (size_t i = 0; i < G_N_ELEMENTS(shared); i++)
+        is_own &= !bytes_equal(name, bytes_of_text(shared[i]));
+    return is_own ? TOPIC_TARGET_STATE : TOPIC_STATE;
 }
 
 static char *spell_id(const char *fingerprint, const char *earlier_id, unsigned new_losses)
@@ -314,8 +327,11 @@ bool kafka_note_end(KafkaJournal *kafka, TopicKind topic, unsigned partition, in
         return true;
     }
     /* The topic may have grown again before the journal is next opened, so store a new id now. */
-    if (topic != TOPIC_STATE && kafka->is_open && kafka->base.access != JOURNAL_READ) {
-        g_autofree char *id = spell_id(kafka->base.id, kafka->base.id, 1);
+    bool may_store = kafka->is_open && kafka->base.access != JOURNAL_READ;
+    if (may_store && topic == TOPIC_TARGET_LETTERS) {
+        kafka_renew_target(kafka, false, NULL);
+    } else if (may_store && (topic == TOPIC_RECORDS || topic == TOPIC_LETTERS)) {
+        g_autofree char *id = spell_id(kafka->shared_id, kafka->shared_id, 1);
         put_id(kafka, id, NULL);
     }
     store_mark_lost(&kafka->base, "the Kafka topic %s has lost messages, or been created anew",
@@ -333,7 +349,7 @@ static char *take_fingerprint(KafkaJournal *kafka, const char *stored_id, GError
         return g_strdup(stored_id);
     if (kept.from == kept.to) {
         g_autoptr(Batch) nothing = batch_new();
-        if (!may_create(kafka, error) ||
+        if (!kafka_may_create(kafka, error) ||
             !batch_publish(nothing, &kafka->base, PB__RECORD__KIND__BARRIER, NULL, clock_wall(),
                            error))
             return NULL;
@@ -341,8 +357,8 @@ static char *take_fingerprint(KafkaJournal *kafka, const char *stored_id, GError
     return kafka_digest_record(kafka, kept.from, error);
 }
 
-/* Sets the journal's id, and stores it if it is new. */
-static bool identify(KafkaJournal *kafka, GError **error)
+/* Sets the shared id, and stores it if it is new. */
+static bool identify_shared(KafkaJournal *kafka, GError **error)
 {
     /* The topic of dead letters is given a message at once, so one with none is new. */
     int64_t letters_end = 0;
@@ -353,19 +369,28 @@ static bool identify(KafkaJournal *kafka, GError **error)
     g_autofree char *fingerprint = take_fingerprint(kafka, stored, error);
     if (fingerprint == NULL)
         return false;
-    char *id = kafka->base.id = spell_id(fingerprint, stored, letters_end == 0);
+    char *id = kafka->shared_id = spell_id(fingerprint, stored, letters_end == 0);
     if (g_strcmp0(id, stored) == 0)
         return true;
-    if (!may_create(kafka, error))
+    if (!kafka_may_create(kafka, error))
         return false;
     /* After a loss the new id is stored first, since the mark hides that the topic was empty. A
      * first start stores it last, or a second one would take the empty topic for a loss. */
     if (stored != NULL && !put_id(kafka, id, error))
         return false;
-    KvItem mark = {.name = bytes_of_text("created")};
-    if (letters_end == 0 && !journal_put(&kafka->base, KV_LETTERS, &mark, 1, error))
+    if (letters_end == 0 && !kafka_mark_created(kafka, TOPIC_LETTERS, error))
         return false;
     return stored != NULL || put_id(kafka, id, error);
+}
+
+static bool identify(KafkaJournal *kafka, GError **error)
+{
+    if (!identify_shared(kafka, error))
+        return false;
+    if (kafka->base.target != NULL)
+        return kafka_identify_target(kafka, error);
+    kafka->base.id = g_strdup(kafka->shared_id);
+    return true;
 }
 
 /* A failure to ask proves nothing, and the calls that it hinders report it. */
@@ -375,7 +400,7 @@ static void check_for_loss(KafkaJournal *kafka)
     KafkaMetadata known = {0};
     if (!read_metadata(kafka, &known, NULL))
         return;
-    for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
+    for (TopicKind kind = 0; kind < kafka->topic_count; kind++)
         if (known.partitions[kind] == 0)
             store_mark_lost(journal, "the Kafka topic %s has been deleted",
                             kafka->topics[kind].name);
@@ -387,10 +412,12 @@ static void check_for_loss(KafkaJournal *kafka)
     int64_t end = 0;
     if (!get_id(kafka, &id, NULL))
         return;
-    if (g_strcmp0(id, journal->id) != 0)
+    if (g_strcmp0(id, kafka->shared_id) != 0)
         store_mark_lost(journal, "the journal in Kafka has been begun anew");
     else if (kafka_find_end(kafka, TOPIC_RECORDS, &end, NULL))
-        kafka_find_end(kafka, TOPIC_LETTERS, &end, NULL);
+        kafka_find_end(kafka, kafka_find_table(kafka, KV_LETTERS, bytes_of_text("")), &end, NULL);
+    if (journal->target != NULL)
+        kafka_check_target(kafka);
 }
 
 static void watch_for_loss(Worker *worker, void *data)
@@ -405,16 +432,21 @@ static void watch_for_loss(Worker *worker, void *data)
 static KafkaJournal *kafka_connect(const Config *config, JournalAccess access, KafkaMetadata *known,
                                    GError **error)
 {
-    static const char *const suffixes[] = {".invalidations", ".checkpoint", ".dead-letters"};
+    static const char *const suffixes[] = {"invalidations", "checkpoint", "dead-letters",
+                                           "progress", "dead-letters"};
     KafkaJournal *kafka = g_new(KafkaJournal, 1);
-    *kafka = (KafkaJournal){.base = {.store = &kafka_store, .access = access},
-                            .name = g_strdup(config->name),
-                            .brokers = g_strdup(config->kafka.brokers)};
-    for (KvTable table = KV_STATE; table <= KV_LETTERS; table++)
-        kafka->tables[table] = (TableCopy){.topic = table == KV_STATE ? TOPIC_STATE : TOPIC_LETTERS,
-                                           .items = bytes_table_new(g_atomic_rc_box_release, NULL)};
-    for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++)
-        kafka->topics[kind].name = g_strconcat(config->name, suffixes[kind], NULL);
+    *kafka = (KafkaJournal){
+        .base = {.store = &kafka_store, .access = access, .target = g_strdup(config->target)},
+        .topic_count = config->target != NULL ? TOPIC_COUNT : TOPIC_TARGET_STATE,
+        .name = g_strdup(config->name),
+        .brokers = g_strdup(config->kafka.brokers)};
+    for (TopicKind kind = TOPIC_STATE; kind < kafka->topic_count; kind++)
+        kafka->tables[kind] =
+            (TableCopy){.topic = kind, .items = bytes_table_new(g_atomic_rc_box_release, NULL)};
+    for (TopicKind kind = 0; kind < kafka->topic_count; kind++)
+        kafka->topics[kind].name =
+            g_strjoin(".", config->name, suffixes[kind],
+                      kind >= TOPIC_TARGET_STATE ? config->target : NULL, NULL);
     if (kafka_configure(kafka, &config->kafka, error) && kafka_start_producer(kafka, error) &&
         read_metadata(kafka, known, error) &&
         (access != JOURNAL_CREATE ||
@@ -429,11 +461,11 @@ static Journal *kafka_open(const Config *config, JournalAccess access, GError **
     KafkaMetadata known = {0};
     KafkaJournal *kafka = kafka_connect(config, access, &known, error);
     g_autoptr(Journal) journal = (Journal *)kafka;
-    if (kafka == NULL || (known.missing > 0 && !may_create(kafka, error)) ||
+    if (kafka == NULL || (known.missing > 0 && !kafka_may_create(kafka, error)) ||
         (access == JOURNAL_CREATE && !check_topics(kafka, &known, error)))
         return NULL;
     journal->partitions = known.partitions[TOPIC_RECORDS];
-    for (TopicKind kind = 0; kind < TOPIC_COUNT; kind++) {
+    for (TopicKind kind = 0; kind < kafka->topic_count; kind++) {
         kafka->topics[kind].partitions = kind == TOPIC_RECORDS ? journal->partitions : 1;
         kafka->topics[kind].ends = g_new0(int64_t, kafka->topics[kind].partitions);
     }
@@ -468,11 +500,11 @@ static void kafka_close(Journal *journal)
 {
     KafkaJournal *kafka = (KafkaJournal *)journal;
     worker_join(kafka->watcher);
-    for (KvTable table = KV_STATE; table <= KV_LETTERS; table++) {
+    for (TopicKind table = TOPIC_STATE; table < kafka->topic_count; table++) {
         journal_cursor_free((JournalCursor *)kafka->tables[table].reader);
         g_hash_table_unref(kafka->tables[table].items);
     }
-    for (KafkaTopic *topic = kafka->topics; topic < kafka->topics + TOPIC_COUNT; topic++) {
+    for (KafkaTopic *topic = kafka->topics; topic < kafka->topics + kafka->topic_count; topic++) {
         g_clear_pointer(&topic->handle, rd_kafka_topic_destroy);
         g_free(topic->name);
         g_free(topic->ends);
@@ -483,6 +515,7 @@ static void kafka_close(Journal *journal)
     g_mutex_clear(&kafka->lock);
     g_cond_clear(&kafka->delivered);
     g_free(kafka->problem);
+    g_free(kafka->shared_id);
     g_free(kafka->brokers);
     g_free(kafka->name);
 }

@@ -24,6 +24,8 @@ typedef enum {
     TOPIC_RECORDS,
     TOPIC_STATE,
     TOPIC_LETTERS,
+    TOPIC_TARGET_STATE, /* only a named target has these two */
+    TOPIC_TARGET_LETTERS,
     TOPIC_COUNT,
 } TopicKind;
 
@@ -54,7 +56,9 @@ typedef struct {
     GPtrArray *secrets;
     rd_kafka_t *producer; /* which also asks for metadata and offsets */
     KafkaTopic topics[TOPIC_COUNT];
-    TableCopy tables[2]; /* by KvTable */
+    TopicKind topic_count;
+    TableCopy tables[TOPIC_COUNT]; /* by TopicKind, but for the records */
+    char *shared_id;               /* the journal's id, without a target's part */
     Worker *watcher;
     atomic_bool is_open;
     atomic_bool all_brokers_down; /* looked at only until it is open */
@@ -69,6 +73,22 @@ typedef struct {
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_topic_partition_list_t,
                               rd_kafka_topic_partition_list_destroy)
+
+static inline bool topic_has_letters(TopicKind topic)
+{
+    return topic == TOPIC_LETTERS || topic == TOPIC_TARGET_LETTERS;
+}
+
+/* ---- kafka_target.c: only for a named target ---- */
+
+/* Sets the journal's id and origin, and stores them if they are new. */
+bool kafka_identify_target(KafkaJournal *kafka, GError **error);
+
+/* Stores another nonce; and for a target that `is_new`, the journal's present end. */
+bool kafka_renew_target(KafkaJournal *kafka, bool is_new, GError **error);
+
+/* Marks the journal as lost if the target's id has changed. */
+void kafka_check_target(KafkaJournal *kafka);
 
 /* ---- kafka_client.c ---- */
 
@@ -90,6 +110,12 @@ bool kafka_try_again(KafkaJournal *kafka, rd_kafka_resp_err_t cause, int64_t dea
 
 /* ---- kafka.c ---- */
 
+/* Fails, as for a journal that is absent, unless the access is JOURNAL_CREATE. */
+bool kafka_may_create(const KafkaJournal *kafka, GError **error);
+
+/* The topic that has this name, or the names that start so. */
+TopicKind kafka_find_table(const KafkaJournal *kafka, KvTable table, Bytes name);
+
 /* Of the topic's first partition. */
 bool kafka_find_end(KafkaJournal *kafka, TopicKind topic, int64_t *end, GError **error);
 
@@ -103,6 +129,8 @@ bool kafka_note_end(KafkaJournal *kafka, TopicKind topic, unsigned partition, in
 
 bool kafka_start_producer(KafkaJournal *kafka, GError **error);
 bool kafka_append(Journal *journal, JournalEntry *entries, size_t count, GError **error);
+/* Gives a table of letters a message, so that one with none is known to be new. */
+bool kafka_mark_created(KafkaJournal *kafka, TopicKind topic, GError **error);
 bool kafka_put(Journal *journal, KvTable table, const KvItem *items, size_t count, GError **error);
 
 /* ---- kafka_reader.c ---- */

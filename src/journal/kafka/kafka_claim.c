@@ -164,7 +164,8 @@ static bool join(KafkaClaim *claim, GError **error)
 
 static char *name_group(const Journal *journal, Role role)
 {
-    return g_strconcat(((const KafkaJournal *)journal)->name, ".", store_role_name(role), NULL);
+    return g_strjoin(".", ((const KafkaJournal *)journal)->name, store_role_name(role),
+                     role == ROLE_APPLY ? journal->target : NULL, NULL);
 }
 
 bool kafka_count_claims(Journal *journal, Role role, unsigned *count, GError **error)

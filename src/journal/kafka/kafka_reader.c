@@ -246,7 +246,7 @@ static bool update(KafkaJournal *kafka, TableCopy *copy, int64_t end, GError **e
     }
     copy->updated_at = clock_now();
     /* A reader has threads and connections, and the letters seldom change. */
-    if (copy->topic == TOPIC_LETTERS)
+    if (topic_has_letters(copy->topic))
         journal_cursor_free((JournalCursor *)g_steal_pointer(&copy->reader));
     return true;
 }
@@ -254,7 +254,7 @@ static bool update(KafkaJournal *kafka, TableCopy *copy, int64_t end, GError **e
 bool kafka_select(Journal *journal, KvTable table, Bytes prefix, GPtrArray *items, GError **error)
 {
     KafkaJournal *kafka = (KafkaJournal *)journal;
-    TableCopy *copy = &kafka->tables[table];
+    TableCopy *copy = &kafka->tables[kafka_find_table(kafka, table, prefix)];
     int64_t end = 0;
     if (!kafka_find_end(kafka, copy->topic, &end, error))
         return false;

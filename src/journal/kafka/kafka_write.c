@@ -68,7 +68,7 @@ bool kafka_start_producer(KafkaJournal *kafka, GError **error)
     rd_kafka_queue_forward(events, background);
     rd_kafka_queue_destroy(events);
     rd_kafka_queue_destroy(background);
-    for (KafkaTopic *topic = kafka->topics; topic < kafka->topics + TOPIC_COUNT; topic++)
+    for (KafkaTopic *topic = kafka->topics; topic < kafka->topics + kafka->topic_count; topic++)
         if ((topic->handle = rd_kafka_topic_new(kafka->producer, topic->name, NULL)) == NULL)
             return error_config(error, "Kafka: cannot use the topic %s with these properties: %s",
                                 topic->name, rd_kafka_err2str(rd_kafka_last_error()));
@@ -178,5 +178,10 @@ bool kafka_put(Journal *journal, KvTable table, const KvItem *items, size_t coun
     for (size_t i = 0; i < count; i++)
         messages[i] = (OutgoingMessage){.key = items[i].name, .value = items[i].value};
     KafkaJournal *kafka = (KafkaJournal *)journal;
-    return send_all(kafka, kafka->tables[table].topic, messages, count, error);
+    return send_all(kafka, kafka_find_table(kafka, table, items[0].name), messages, count, error);
+}
+
+bool kafka_mark_created(KafkaJournal *kafka, TopicKind topic, GError **error)
+{
+    return send_all(kafka, topic, &(OutgoingMessage){.key = bytes_of_text("created")}, 1, error);
 }

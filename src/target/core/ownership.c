@@ -14,6 +14,7 @@
 #include "replays.h"
 #include "replicas.h"
 #include "rereads.h"
+#include "source_marks.h"
 #include "sweeps.h"
 
 /* After this long without progress, a replica no longer keeps the journal from being trimmed. */
@@ -54,9 +55,38 @@ static void move_cursors(Target *target, const Partition *partition, TargetActio
                                            .offset = partition->next[pass]});
 }
 
+static const Pb__Origin *find_origin(const Target *target, const LoadJob *job)
+{
+    const Pb__Origin *origin = job->origin;
+    bool counts = origin != NULL && origin->position != NULL &&
+                  job->partition < origin->n_offsets &&
+                  g_str_equal(origin->journal, target->journal_id);
+    return counts ? origin : NULL;
+}
+
+/* A new target begins at what was then the journal's end. NULL if the partition is not to. */
+static Pb__Progress *progress_at_origin(const Target *target, const LoadJob *job)
+{
+    const Pb__Origin *origin = find_origin(target, job);
+    if (origin == NULL)
+        return NULL;
+    Pb__Progress progress = PB__PROGRESS__INIT;
+    progress.journal = origin->journal;
+    progress.settled = origin->offsets[job->partition];
+    progress.first_start = FIRST_START_RULED_OUT;
+    g_autofree char *source = NULL;
+    if (job->partition == 0)
+        source_marks_learn(target->config, origin->position, &source);
+    progress.source = source;
+    g_autoptr(GBytes) packed = message_pack(&progress.base);
+    return progress_unpack(packed, target->journal_id);
+}
+
 static void take_up(Target *target, Partition *partition, const LoadJob *job)
 {
-    g_autoptr(Pb__Progress) loaded = progress_unpack(job->progress, target->journal_id);
+    g_autoptr(Pb__Progress) loaded = job->progress != NULL
+                                         ? progress_unpack(job->progress, target->journal_id)
+                                         : progress_at_origin(target, job);
     const char *loss = partition->saving->is_lost ? LOST_LATEST : find_loss(target, job, loaded);
     Pb__Progress blank = PB__PROGRESS__INIT;
     blank.settled = job->first;
@@ -66,6 +96,7 @@ static void take_up(Target *target, Partition *partition, const LoadJob *job)
     partition->state = PARTITION_RUNNING;
     partition->next[PASS_FIRST] = partition->next[PASS_SETTLE] = stored->settled;
     partition->known_end = job->end;
+    partition->origin = find_origin(target, job);
     partition->first_start = stored->first_start;
     partition->source = stored->source[0] != '\0' ? g_strdup(stored->source) : NULL;
     partition->recovery_end = partition->saved_recovery_end = stored->recovery_end;

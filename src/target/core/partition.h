@@ -31,6 +31,7 @@ struct Partition {
     int64_t known_end;              /* the journal reaches at least this far */
     int64_t barrier_end;            /* after the last barrier that the settle pass has read */
     int64_t barrier_read_at;        /* when the first pass last read one */
+    const Pb__Origin *origin;       /* NULL unless the target began within this partition */
     int64_t first_start;            /* as in pb.Progress */
     bool has_changed;               /* since its progress was last saved */
 

@@ -31,6 +31,22 @@ static Position *position_of(Target *target, const Pb__Record *record)
     return position;
 }
 
+/* What a record waits for. A new target's first one stands for all that it has passed over too,
+ * since a sweep for those must not run while a replica lacks them. */
+static Position *position_to_await(Target *target, const Partition *partition, int64_t offset,
+                                   const Pb__Record *record)
+{
+    Position *own = position_of(target, record);
+    const Pb__Origin *origin = partition->origin;
+    if (origin == NULL || offset != origin->offsets[partition->number] ||
+        (own != NULL && record->kind != PB__RECORD__KIND__CHANGES))
+        return own;
+    g_autoptr(Position) earlier = position_from_pb(origin->position, NULL);
+    if (own != NULL && earlier != NULL)
+        position_merge(own, earlier);
+    return own != NULL ? own : g_steal_pointer(&earlier);
+}
+
 static void set_aside(Target *target, RecordPass *pass, const char *why)
 {
     actions_log(target, LOG_LEVEL_ERROR,
@@ -174,7 +190,7 @@ static void follow_redo(Target *target, RecordPass *pass, const NodeScope *scope
 
 static void take_first(Target *target, Partition *partition, int64_t offset, Bytes bytes)
 {
-    Pb__Record *record = record_unpack(bytes, NULL);
+    Pb__Record *record = record_unpack_for(target->config->target, bytes, NULL);
     for (size_t i = 0; record != NULL && i < record->n_keys; i++)
         actions_count(target, METRIC_KEYS, record->keys[i]->mapping,
                       record->keys[i]->n_key_lengths);
@@ -193,8 +209,9 @@ static void take_first(Target *target, Partition *partition, int64_t offset, Byt
     }
     /* The shortcut has deleted only the row's own spelling. */
     if (has_spellings) {
-        RecordPass *whole = record_pass_new(partition, &pass->work, PASS_FIRST, offset,
-                                            record_unpack(bytes, NULL), bytes.len);
+        RecordPass *whole =
+            record_pass_new(partition, &pass->work, PASS_FIRST, offset,
+                            record_unpack_for(target->config->target, bytes, NULL), bytes.len);
         search(target, whole, NULL);
         work_end_part(target, &whole->work);
     } else if (record != NULL) {
@@ -208,10 +225,11 @@ static void take_first(Target *target, Partition *partition, int64_t offset, Byt
         source_marks_learn(target->config, record->position, &partition->source);
     if (kind == PB__RECORD__KIND__BARRIER)
         partition->barrier_read_at = target->time.now;
-    if (kind == PB__RECORD__KIND__BARRIER)
+    Position *position = position_to_await(target, partition, offset, record);
+    if (kind == PB__RECORD__KIND__BARRIER && position == NULL)
         settle_gate_add_barrier(partition->gate, offset + 1, target->time.now);
     else
-        settle_gate_add(partition->gate, offset + 1, position_of(target, record), target->time.now);
+        settle_gate_add(partition->gate, offset + 1, position, target->time.now);
     work_end_part(target, &pass->work);
 }
 
@@ -262,7 +280,7 @@ static void take_settle(Target *target, Partition *partition, int64_t offset, By
 {
     g_assert(target->unripe == NULL);
     g_autoptr(GError) error = NULL;
-    Pb__Record *record = record_unpack(bytes, &error);
+    Pb__Record *record = record_unpack_for(target->config->target, bytes, &error);
     target->unripe = record_pass_new(partition, NULL, PASS_SETTLE, offset, record, bytes.len);
     if (record == NULL) {
         set_aside(target, target->unripe, error->message);
@@ -323,7 +341,7 @@ static void send_again(Target *target, RecordPass *pass, const Reread *reread)
 
 static void apply_again(Target *target, Reread *reread, int64_t offset, Bytes bytes)
 {
-    Pb__Record *record = record_unpack(bytes, NULL);
+    Pb__Record *record = record_unpack_for(target->config->target, bytes, NULL);
     if (record == NULL)
         return;
     RecordPass *pass = record_pass_new(reread->work.partition, &reread->work, PASS_REREAD, offset,
@@ -351,9 +369,9 @@ static void take_reread(Target *target, Reread *reread, int64_t offset, Bytes by
     if (offset < reread->plan.to && reread->plan.kind != REREAD_POSITIONS) {
         apply_again(target, reread, offset, bytes);
     } else if (offset < reread->plan.to) {
-        g_autoptr(Pb__Record) record = record_unpack(bytes, NULL);
+        g_autoptr(Pb__Record) record = record_unpack_for(target->config->target, bytes, NULL);
         settle_gate_add_reread(reread->work.partition->gate, reread->plan.replica, offset + 1,
-                               position_of(target, record));
+                               position_to_await(target, reread->work.partition, offset, record));
         if (++reread->records == MOST_POSITIONS)
             reread->plan.to = offset + 1;
     }

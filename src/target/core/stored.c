@@ -10,7 +10,10 @@ char *progress_name(unsigned partition)
 char *progress_watermark_key(const Config *config, unsigned partition, const Topology *topology,
                              size_t node)
 {
-    g_autofree char *name = g_strdup_printf("watermark/%s/%u", config->name, partition);
+    g_autofree char *name =
+        config->target != NULL
+            ? g_strdup_printf("watermark/%s/%s/%u", config->name, config->target, partition)
+            : g_strdup_printf("watermark/%s/%u", config->name, partition);
     return topology_own_key(topology, node, name);
 }
 

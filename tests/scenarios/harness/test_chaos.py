@@ -8,7 +8,7 @@ from chaos.trial import StaleKeysError, run_trial
 
 @pytest.mark.timeout(900)
 def test_two_rounds_of_faults_leave_no_stale_key(capsys):
-    run_trial(seed=1, faults=14)
+    run_trial(seed=1, faults=16)
     assert f"source: {FAILOVER}" in capsys.readouterr().out
 
 
@@ -16,4 +16,4 @@ def test_two_rounds_of_faults_leave_no_stale_key(capsys):
 @pytest.mark.timeout(900)
 def test_the_same_stalls_without_a_lease_leave_stale_keys():
     with pytest.raises(StaleKeysError):
-        run_trial(seed=1, faults=14, readers=["unleased"])
+        run_trial(seed=1, faults=16, readers=["unleased"])
