@@ -70,7 +70,11 @@ static char *identify(const NodeExecutor *node)
 
 static void reply(NodeExecutor *node)
 {
-    executor_then(&node->executor, latency(node), executor_finish);
+    const Job *job = node->executor.job;
+    bool is_of_sets = job->kind == JOB_MEMBERS ||
+                      (job->kind == JOB_LIST && ((ListJob *)job)->scan.kind != SCAN_OF_HASH);
+    executor_then(&node->executor, is_of_sets ? dice_between(50, setup.set_latency) : latency(node),
+                  executor_finish);
 }
 
 /* ---- The watermark ---- */
@@ -449,8 +453,7 @@ static void run_job(SimExecutor *executor)
     case JOB_MEMBERS:
         for (size_t i = 0; i < ((MembersJob *)job)->count; i++)
             read_set(node, (MembersJob *)job, &((MembersJob *)job)->sets[i]);
-        executor_then(executor, dice_between(50, setup.set_latency), executor_finish);
-        return;
+        break;
     case JOB_REMOVE:
         run_remove(node, (RemoveJob *)job);
         break;

@@ -9,11 +9,12 @@
 #include "drive_target.h"
 #include "model_journal.h"
 #include "model_mysql.h"
+#include "model_readers.h"
 #include "model_redis.h"
 #include "story.h"
 
 #define DRAWN_AMBUSHES 4
-#define MOST_AMBUSHES (DRAWN_AMBUSHES + 2)
+#define MOST_AMBUSHES (DRAWN_AMBUSHES + 3)
 #define MOST_WAITS 3
 #define LONGEST_OUTAGE (16 * SECOND)
 
@@ -617,7 +618,8 @@ static void empty_products(G_GNUC_UNUSED void *data)
 {
     if (!incidents.is_running)
         return;
-    if (dice_percent(30))
+    readers_load_views();
+    if (dice_percent(50))
         truncate_table();
     else
         shop_set_rows(SHOP_PRODUCTS, false);
@@ -631,6 +633,7 @@ static void disturb_sets(void)
                                            migrate_slot,   cut_off_node,   hang_node};
     if (!setup.has_sets || agenda_now() < incidents.lull_until)
         return;
+    shop_set_rows(SHOP_PRODUCTS, false);
     shop_set_rows(SHOP_PRODUCTS, true);
     int64_t start = dice_span(10 * MILLISECOND, 2 * SECOND);
     int64_t length = setup.config->last_delay + 2 * SECOND;
@@ -639,8 +642,10 @@ static void disturb_sets(void)
     for (int i = 0; i < 3; i++) {
         IncidentKind *fault = agenda_new(IncidentKind);
         fault->happen = faults[dice_below(G_N_ELEMENTS(faults))];
-        agenda_after(start + dice_between(0, length), happen, fault);
+        int64_t at = i == 0 ? dice_between(0, start) : start + dice_between(0, length);
+        agenda_after(at, happen, fault);
     }
+    agenda_after(start + MILLISECOND, wait_later, NULL);
     agenda_after(start + length, wait_later, NULL);
 }
 
@@ -766,6 +771,8 @@ static void draw_ambushes(void)
         ambush->kind = draw_kind();
         ambush->shots = dice_between(1, 3);
     }
+    static const IncidentKind migration = {.happen = migrate_slot};
+    incidents.ambushes[DRAWN_AMBUSHES + 2] = (Ambush){SAW_SET_PAGE, &migration, dice_below(40)};
     /* A repayment that is lost shows only if no later change deletes its keys, so chance alone
      * would hardly ever come upon one. */
     static const IncidentKind catch_up = {.happen = let_replicas_catch_up};
@@ -796,6 +803,7 @@ void incidents_end(void)
 {
     tell("THE FAULTS STOP");
     incidents.is_running = false;
+    setup.set_latency = MIN(setup.set_latency, 30 * MILLISECOND);
     cache_heal();
     shop_heal();
     broker_heal();

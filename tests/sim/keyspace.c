@@ -112,7 +112,8 @@ static void add_sets(void)
     for (int category = 1; category < CATEGORY_COUNT; category++) {
         add_member(category, "session");
         add_member(category, "view:pinned");
-        add_member(category, "view:expired");
+        if (setup.has_pages)
+            add_member(category, "view:expired");
     }
 }
 
@@ -122,7 +123,8 @@ void keyspace_begin(void)
     keyspace.by_key = agenda_adopt(bytes_table_new(NULL, NULL), (GDestroyNotify)g_hash_table_unref);
     keyspace.texts = agenda_adopt(g_string_chunk_new(2048), (GDestroyNotify)g_string_chunk_free);
     add_mapped(SHOP_USERS, "user:%d", USER_COUNT, 1);
-    add_mapped(SHOP_PRODUCTS, "cat:%d:page:%d", CATEGORY_COUNT, PAGES_OF_CATEGORY);
+    add_mapped(SHOP_PRODUCTS, "cat:%d:page:%d", CATEGORY_COUNT,
+               setup.has_pages ? PAGES_OF_CATEGORY : 0);
     add_mapped(SHOP_CART, "cart:%d", CART_COUNT, PRODUCT_COUNT);
     add_mapped(SHOP_RIGHTS, "admin:%d:rights", ADMIN_COUNT, 1);
     if (setup.has_spellings) {

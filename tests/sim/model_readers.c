@@ -97,6 +97,21 @@ static void read_through_cache(void)
     agenda_after(dice_percent(10) ? longest : dice_span(100, longest), finish_fill, fill);
 }
 
+void readers_load_views(void)
+{
+    for (unsigned i = 0; shop_answers(VISIBILITY_SOURCE) && i < keyspace_count_mapped(); i++) {
+        if (keyspace_at(i)->member == NULL)
+            continue;
+        cache_prune(keyspace_at(i));
+        CacheFill *fill = agenda_new(CacheFill);
+        *fill = (CacheFill){.name = keyspace_at(i),
+                            .version = shop_last_shown(VISIBILITY_SOURCE)->serial,
+                            .is_slow = setup.config->delays.count > 1 && dice_percent(50)};
+        agenda_after((fill->is_slow ? setup.config->last_delay : setup.config->settle) - 1,
+                     finish_fill, fill);
+    }
+}
+
 static void build_filter(void)
 {
     const CacheName *name = keyspace_bloom();

@@ -99,7 +99,7 @@ static void draw_user_mapping(GString *text, RedisMode mode)
 /* The sets are found by their keys, or by the index, or else by sweeps. */
 static void draw_set_mapping(GString *text)
 {
-    static const size_t limits[] = {1, 2, 4, 10000};
+    static const size_t limits[] = {1, 3, 16, 16, 10000};
     setup.most_members = limits[dice_below(G_N_ELEMENTS(limits))];
     setup.set_latency = dice_percent(50) ? 250 * MILLISECOND : 3 * MILLISECOND;
     setup.spells_sets = setup.has_spellings && dice_percent(30);
@@ -123,13 +123,15 @@ static void draw_mappings(GString *text, RedisMode mode)
     setup.has_spellings =
         setup.has_table[SHOP_PRODUCTS] && !setup.refuses_tracking && dice_percent(60);
     setup.has_sets = setup.has_table[SHOP_PRODUCTS] && dice_percent(50);
+    setup.has_pages = setup.has_table[SHOP_PRODUCTS] &&
+                      (!setup.has_sets || setup.bulk == BULK_SWEEPS || dice_percent(40));
     g_string_append(text, "mappings = (\n");
     draw_user_mapping(text, mode);
     if (setup.bulk == BULK_KEYS)
         g_string_append_printf(
             text, ",\n  { name = \"ballast\"; table = \"shop.users\"; key = \"b%0*d:{id}\"; }",
             BALLAST_LENGTH, 0);
-    if (setup.has_table[SHOP_PRODUCTS])
+    if (setup.has_pages)
         g_string_append(text,
                         ",\n  { name = \"pages\"; table = \"shop.products\"; "
                         "key = \"cat:{category}:page:{*}\"; spare = [\"cat:*:page:pinned\"]; }");

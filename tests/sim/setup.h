@@ -43,10 +43,11 @@ typedef struct {
     bool has_cascades; /* a product's users are deleted with it */
     bool has_bloom;
     bool has_spellings; /* products also feed brand:{price}, which is text: "Bo" and the category */
+    bool has_pages;     /* without them, nothing else acknowledges a change of the sets */
     bool has_sets;      /* and a set for each category, which names its views */
     bool spells_sets;   /* by the price */
     size_t most_members;
-    int64_t set_latency; /* the most that a page of them takes */
+    int64_t set_latency; /* the most that a page of them takes, until the faults stop */
     bool refuses_tracking;
     bool hides_identity;     /* Redis's ACL denies INFO */
     bool denies_own_keys;    /* or it denies cachetail* */
