@@ -143,6 +143,24 @@ def test_sets_are_found_by_the_index_and_by_a_lookup(mysql, redis, cachetail):
     assert redis.keys() == {"tag\x001:en", "tag\x002:en", "team:7", "team:8"}
 
 
+def test_a_query_may_name_the_set(mysql, redis, cachetail):
+    mysql.sql("CREATE TABLE teams (user INT, team INT, KEY (user))")
+    mysql.sql("INSERT INTO teams VALUES (1, 7), (2, 8)")
+    query = "SELECT version FROM app.users JOIN app.teams ON user = id WHERE team = {team}"
+    cachetail.start(tags("tag:{team}", table=None, query=query))
+    fill(redis.client, 7)
+    untouched = fill(redis.client, 8)
+    cachetail.run("check")
+
+    change(mysql, [1])
+    cachetail.wait()
+    assert redis.keys() == untouched | {"tag:7"}
+
+    mysql.sql("TRUNCATE teams")
+    cachetail.wait()
+    assert redis.keys() == {"tag:7", "tag:8"}
+
+
 def test_a_large_set_holds_up_nothing_else_and_outlasts_a_crash(mysql, redis, cachetail):
     cachetail.start(tags(), USERS, sweep_rate=20)
     fill(redis.client, 1, 20_000)
