@@ -3,12 +3,17 @@
 #include "cachetail/base/error.h"
 #include "handle.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define LARGE_PACKET (4 << 20)
 #define CANNOT_READ_BINLOG 1236 /* the libraries name it differently */
 
 struct Dump {
     Sql *sql;
     EventDecoder *decoder;
     Bytes raw; /* what that was last fed */
+    Bytes packet; /* the last, in the library's buffer */
     bool refused;
 #ifndef MARIADB_BASE_VERSION
     MYSQL_RPL stream;
@@ -161,8 +166,20 @@ void dump_close(Dump *dump)
     g_free(dump);
 }
 
+/* The libraries keep a buffer as large as the largest packet, and a compressed transaction is one.
+ * Its pages go back to the system, and read as zeros when they are next used. */
+static void give_back(Bytes packet)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t head = page - (uintptr_t)packet.data % page;
+    madvise((void *)(packet.data + head), (packet.len - head) / page * page, MADV_DONTNEED);
+}
+
 bool dump_next(Dump *dump, Bytes *event, GError **error)
 {
+    if (G_UNLIKELY(dump->packet.len > LARGE_PACKET))
+        give_back(dump->packet);
+    dump->packet.len = 0;
     Bytes packet;
     if (G_UNLIKELY(!read_packet(dump, &packet))) {
         /* The same number also says that another reader has taken our id. */
@@ -172,6 +189,7 @@ bool dump_next(Dump *dump, Bytes *event, GError **error)
     }
     if (G_UNLIKELY(packet.len == 0 || packet.data[0] != 0))
         return error_fail(error, "MySQL %s ended the binlog stream", sql_label(dump->sql));
+    dump->packet = packet;
     *event = bytes_of(packet.data + 1, packet.len - 1);
     return true;
 }

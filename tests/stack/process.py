@@ -82,10 +82,16 @@ class Process:
         """The log since the last start."""
         return self._log_path.read_bytes()[self._log_start :].decode(errors="replace")
 
+    def _status_bytes(self, name: str) -> int:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split(f"{name}:")[1].split()[0]) * 1024
+
     def peak_memory(self) -> int:
         """The most bytes that were ever resident."""
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+        return self._status_bytes("VmHWM")
+
+    def resident_memory(self) -> int:
+        return self._status_bytes("VmRSS")
 
     def ready(self) -> bool:
         return True

@@ -7,6 +7,7 @@ import pytest
 from stack import Process, Redis, mapping, until
 from stack.cachetail import PLAIN_BINARY
 from stack.downloads import program, run
+from support import on_servers
 
 # Far more rows than are changed, so that a lost invalidation is not made good by a later one.
 ROWS = 20_000
@@ -172,3 +173,22 @@ def test_a_huge_transaction_goes_through_in_64_mb(
     assert redis.keys() == untouched
     print(f"peak resident memory: {service.peak_memory() / 1e6:.1f} MB")
     assert service.peak_memory() < 64e6
+
+
+@on_servers("mysql-8.4")
+def test_the_memory_of_a_compressed_transaction_is_given_back(mysql, redis, new_cachetail):
+    mysql.sql("CREATE TABLE big (id INT PRIMARY KEY, noise BLOB)")
+    cachetail = new_cachetail(mysql=mysql, redis=redis, binary=PLAIN_BINARY)
+    service = cachetail.start(mapping("big", "row:{id}"))
+    redis.plant("row:1", "row:40000", "row:40001", "row:40002")
+
+    mysql.sql(
+        "SET binlog_transaction_compression = ON, cte_max_recursion_depth = 40000",
+        "INSERT INTO big WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n"
+        " WHERE i < 40000) SELECT i, RANDOM_BYTES(1000) FROM n",
+        "INSERT INTO big VALUES (40001, '')",
+    )
+    cachetail.wait()
+
+    assert redis.keys() == {"row:40002"}
+    assert service.peak_memory() - service.resident_memory() > 30e6
