@@ -93,7 +93,8 @@ tidy: $(GENERATED)
 demo:
 	$(if $(filter sqlite kafka,$(JOURNAL)),,$(error JOURNAL is "$(JOURNAL)": use sqlite or kafka))
 	@$(INSTALL_DEPENDENCIES) build servers python $(filter kafka,$(JOURNAL))
-	@$(SUBMAKE) -s -j$(JOBS) SANITIZE= all
+	@echo 'Building cachetail.'
+	@$(SUBMAKE) -s -j$(JOBS) SANITIZE= all >/dev/null
 	@CACHETAIL_BIN=build/cachetail $(PYTHON) tests/demo.py $(JOURNAL)
 
 include $(wildcard tests/*/rules.mk)

@@ -180,10 +180,11 @@ bool sql_fail(Sql *sql, GError **error)
         return error_config(error, "MySQL %s: %s; check mysql.user, its password and its grants",
                             sql->label, message);
     case ER_SPECIFIC_ACCESS_DENIED_ERROR:
-        return error_config(error,
-                            "MySQL %s: %s; GRANT SELECT, PROCESS, REPLICATION SLAVE, REPLICATION "
-                            "CLIENT ON *.* to mysql.user",
-                            sql->label, message);
+        return error_config(
+            error,
+            "MySQL %s: %s; GRANT SELECT, SHOW VIEW, PROCESS, REPLICATION SLAVE, REPLICATION "
+            "CLIENT ON *.* to mysql.user",
+            sql->label, message);
     case CR_CONNECTION_ERROR:
     case CR_CONN_HOST_ERROR:
         return error_set(error, ERROR_UNREACHABLE, "MySQL %s: %s", sql->label, message);
