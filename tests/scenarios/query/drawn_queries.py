@@ -91,6 +91,8 @@ class Author:
         if query.is_joined or self.chance(0.75):
             tie = self.parameter(domain)
         query.sql = self.with_ctes(self.select([domain], tie=tie, is_top=True).sql)
+        # A form may leave out a value that was drawn for it.
+        query.parameters = {n: d for n, d in query.parameters.items() if f"{{{n}}}" in query.sql}
         query.forms.add(f"{len(query.parameters)} parameters")
         return query
 
