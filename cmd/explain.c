@@ -167,8 +167,12 @@ static void print_derived(const json_t *derived)
         print_label("when");
         printf("%s = %s\n", name, values);
     }
-    print_label("watch");
     size_t i = 0;
+    json_array_foreach (json_object_get(derived, "filters"), i, item) {
+        print_label("when");
+        puts(json_string_value(item));
+    }
+    print_label("watch");
     json_array_foreach (watch, i, item) {
         printf("%s%s", i > 0 ? ", " : "", json_string_value(item));
     }

@@ -13,13 +13,74 @@ Mapping *mapping_derive(const Mapping *declared, const char *database, const cha
     mapping->content = NULL;
     mapping->feeds = g_ptr_array_new();
     mapping->derivation = g_new(Derivation, 1);
-    *mapping->derivation = (Derivation){declared, g_strdup(database), g_strdup(table),
-                                        g_strdup(alias), .result = columns_new()};
+    *mapping->derivation = (Derivation){
+        declared,        g_strdup(database),      g_strdup(table),
+        g_strdup(alias), .result = columns_new(), g_array_new(FALSE, FALSE, sizeof(RowFilter))};
     return mapping;
+}
+
+const char *orders_text(Orders orders)
+{
+    static const char *const texts[] = {"",   "<",  "=",           "<=",     ">",
+                                        "<>", ">=", "IS NOT NULL", "IS NULL"};
+    return texts[orders];
+}
+
+void mapping_add_filter(Mapping *derived, const char *column, Orders orders, const char *constant)
+{
+    RowFilter filter = {.orders = orders};
+    if (!mapping_add_input(derived, column, &filter.input, NULL))
+        return;
+    derived->inputs[filter.input].in_when = true;
+    filter.constant = g_strdup(constant);
+    g_array_append_val(derived->derivation->filters, filter);
+}
+
+static bool read_integer(Bytes text, gint64 *number)
+{
+    char digits[24] = "";
+    if (text.len == 0 || text.len >= sizeof digits)
+        return false;
+    memcpy(digits, text.data, text.len);
+    return g_ascii_string_to_signed(digits, 10, G_MININT64, G_MAXINT64, number, NULL);
+}
+
+/* All the ways in which the server may compare them. */
+static Orders compare(Bytes value, const char *constant, const Column *column)
+{
+    gint64 a = 0, b = 0;
+    if (constant == NULL || column == NULL)
+        return ORDER_ANY;
+    if (column->type == COLUMN_INTEGER && read_integer(value, &a) &&
+        read_integer(bytes_of_text(constant), &b))
+        return a < b ? ORDER_LESS : a > b ? ORDER_GREATER : ORDER_EQUAL;
+    bool is_text = column_is_text(column) || column->type == COLUMN_ENUM;
+    return is_text && bytes_equal(value, bytes_of_text(constant)) ? ORDER_EQUAL : ORDER_ANY;
+}
+
+bool derivation_passes(const Derivation *derivation, const Value *values,
+                       const Column *const *columns)
+{
+    for (unsigned i = 0; i < derivation->filters->len; i++) {
+        const RowFilter *filter = &g_array_index(derivation->filters, RowFilter, i);
+        const Value *value = &values[filter->input];
+        if (value->state == VALUE_UNKNOWN)
+            continue;
+        Orders orders = value->state == VALUE_NULL
+                            ? ORDER_NULL
+                            : compare(value->text, filter->constant,
+                                      columns != NULL ? columns[filter->input] : NULL);
+        if ((orders & filter->orders) == 0)
+            return false;
+    }
+    return true;
 }
 
 void derivation_free(Derivation *derivation)
 {
+    for (unsigned i = 0; i < derivation->filters->len; i++)
+        g_free(g_array_index(derivation->filters, RowFilter, i).constant);
+    g_array_unref(derivation->filters);
     g_free(derivation->database);
     g_free(derivation->table);
     g_free(derivation->alias);

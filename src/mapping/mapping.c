@@ -329,5 +329,6 @@ bool mapping_selects(const Mapping *mapping, const Value *values, const Column *
             may_equal(value->text, condition, columns ? columns[condition->input] : NULL))
             met |= bit;
     }
-    return met == asked;
+    return met == asked &&
+           (mapping->derivation == NULL || derivation_passes(mapping->derivation, values, columns));
 }

@@ -36,17 +36,6 @@ static Term *bind_column(Binder *binder, const Site *site, const Expression *nam
     return term;
 }
 
-/* Under ANSI_QUOTES, "text" is a column. */
-static bool is_constant(Binder *binder, const Site *site, const Expression *expression)
-{
-    size_t count = 0;
-    if (expression->kind == EXPRESSION_STRING &&
-        token_quote(&site->tree->tokens[expression->first]) == '"')
-        bind_name(binder, site, expression, &count);
-    return count == 0 &&
-           (expression->kind == EXPRESSION_STRING || expression->kind == EXPRESSION_INTEGER);
-}
-
 static const Window *find_window(const Select *select, const char *name)
 {
     for (unsigned i = 0; name != NULL && i < select->windows->len; i++)
@@ -126,7 +115,7 @@ Term *bind_value(Binder *binder, const Site *site, const Expression *expression)
         term = bind_column(binder, site, expression);
         break;
     case EXPRESSION_STRING:
-        is_constant(binder, site, expression);
+        binder_is_constant(binder, site, expression);
         break;
     case EXPRESSION_SUBQUERY:
         term = bind_scalar(binder, site, expression->select);
@@ -164,7 +153,7 @@ static Operand bind_operand(Binder *binder, const Site *site, const Expression *
                                     expression->operands->len == 1};
     operand.expression = operand.is_folded ? expression_at(expression->operands, 0) : expression;
     operand.part = binder_find_part(binder, operand.expression);
-    operand.is_constant = is_constant(binder, site, operand.expression);
+    operand.is_constant = binder_is_constant(binder, site, operand.expression);
     operand.term = bind_value(binder, site, operand.expression);
     return operand;
 }
@@ -192,12 +181,6 @@ static void note_comparison(const Operand *value, const Operand *other)
         value->is_folded || (other->is_constant && other->expression->kind == EXPRESSION_STRING);
 }
 
-/* Whether the condition can say something of the column. */
-static bool is_restricted(const Site *site, const Term *term)
-{
-    return site->grouped == NULL || g_ptr_array_find((GPtrArray *)site->grouped, term, NULL);
-}
-
 static bool key_folds_case(const Mapping *mapping, size_t part)
 {
     bool folds = mapping->field == NULL || template_folds_case(mapping->field, part);
@@ -217,9 +200,8 @@ static Weight add_part(Binder *binder, Fact *into, const Operand *column, const 
                        bool is_null_safe)
 {
     size_t part = value->part - binder->query->parts;
-    if ((is_null_safe && !column->term->is_solid) ||
-        ((column->is_folded || value->is_folded) &&
-         !key_folds_case(binder->query->source->mapping, part)))
+    if ((column->is_folded || value->is_folded) &&
+        !key_folds_case(binder->query->source->mapping, part))
         return WEIGHT_NONE;
     Fact *fact = fact_add(binder->query, into, FACT_PART, column->term, NULL);
     fact->part = part;
@@ -234,15 +216,17 @@ static Weight add_equality(Binder *binder, const Site *site, Fact *into, const O
     note_comparison(a, b);
     note_comparison(b, a);
     const Operand *column = a->term != NULL ? a : b, *other = a->term != NULL ? b : a;
-    if (into == NULL || column->term == NULL || !is_restricted(site, column->term))
+    if (into == NULL || column->term == NULL || !site_restricts(site, column->term))
         return WEIGHT_NONE;
     if (other->part != NULL)
-        return add_part(binder, into, column, other, is_null_safe);
-    if (is_null_safe && !other->is_constant && !column->term->is_never_null &&
-        !(other->term != NULL && other->term->is_never_null))
+        return is_null_safe && !site_has_solid(site, column->term)
+                   ? WEIGHT_NONE
+                   : add_part(binder, into, column, other, is_null_safe);
+    if (is_null_safe && !other->is_constant && !site_has_never_null(site, column->term) &&
+        !site_has_never_null(site, other->term))
         return WEIGHT_NONE;
     bool is_plain = !a->is_folded && !b->is_folded;
-    if (is_plain && other->term != NULL && is_restricted(site, other->term)) {
+    if (is_plain && other->term != NULL && site_restricts(site, other->term)) {
         bind_equal_terms(binder, into, column->term, other->term);
         return WEIGHT_JOIN;
     }
@@ -352,13 +336,11 @@ static Weight bind_list(Binder *binder, const Site *site, const Expression *cond
     return add_choices(binder, &choices, into);
 }
 
-static bool are_never_null(const GArray *operands)
+static bool are_never_null(const Site *site, const GArray *operands)
 {
-    for (unsigned i = 0; i < operands->len; i++) {
-        const Operand *operand = &g_array_index(operands, Operand, i);
-        if (operand->term == NULL || !operand->term->is_never_null)
+    for (unsigned i = 0; i < operands->len; i++)
+        if (!site_has_never_null(site, g_array_index(operands, Operand, i).term))
             return false;
-    }
     return true;
 }
 
@@ -375,9 +357,7 @@ static Weight bind_membership(Binder *binder, const Site *site, const Expression
         g_array_append_val(right, (Operand){.term = rows->outputs->pdata[i]});
         g_ptr_array_add(site->reads, rows->outputs->pdata[i]);
     }
-    bool may_be_grouped = site->scope->shows_aliases; /* which can make any column NULL */
-    bool is_equal =
-        into != NULL || (!may_be_grouped && are_never_null(left) && are_never_null(right));
+    bool is_equal = into != NULL || (are_never_null(site, left) && are_never_null(site, right));
     add_equalities(binder, site, is_equal ? inner.context : NULL, left, right, false);
     if (into == NULL)
         return WEIGHT_NONE;
@@ -393,23 +373,6 @@ static Weight bind_exists(Binder *binder, const Site *site, const Expression *co
         return WEIGHT_NONE;
     fact_imply(into, rows->body);
     return WEIGHT_PART;
-}
-
-/* It is true only if none of its operands is NULL. */
-static Weight bind_strict(Binder *binder, const Site *site, const Expression *condition, Fact *into)
-{
-    bind_value(binder, site, condition);
-    bool is_column = condition->kind == EXPRESSION_COLUMN;
-    Weight weight = WEIGHT_NONE;
-    for (unsigned i = 0; i < (is_column ? 1 : condition->operands->len); i++) {
-        const Expression *operand = is_column ? condition : expression_at(condition->operands, i);
-        Term *term = operand->kind == EXPRESSION_COLUMN ? bind_column(binder, site, operand) : NULL;
-        if (term == NULL || !is_restricted(site, term))
-            continue;
-        fact_imply(into, term->present);
-        weight = WEIGHT_FILTER;
-    }
-    return weight;
 }
 
 /* `into` is site->context if only the condition's being true matters, and otherwise NULL. */
@@ -439,14 +402,9 @@ static Weight bind_truth(Binder *binder, const Site *site, const Expression *con
     case EXPRESSION_EXISTS:
         most = bind_exists(binder, site, condition, from_subquery);
         break;
-    case EXPRESSION_COLUMN:
-    case EXPRESSION_COMPARISON:
-    case EXPRESSION_NOT_NULL:
-    case EXPRESSION_PATTERN:
-        most = bind_strict(binder, site, condition, into);
-        break;
     default:
         bind_value(binder, site, condition);
+        most = bind_filter(binder, site, condition, into) ? WEIGHT_FILTER : WEIGHT_NONE;
     }
     binder_leave(binder);
     return most;

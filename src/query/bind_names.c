@@ -113,3 +113,39 @@ void bind_star(Binder *binder, const Site *site, const Expression *star, GPtrArr
             g_ptr_array_add(terms, term);
     }
 }
+
+/* Under ANSI_QUOTES, "text" is a column. */
+bool binder_is_constant(Binder *binder, const Site *site, const Expression *expression)
+{
+    size_t count = 0;
+    if (expression->kind == EXPRESSION_STRING &&
+        token_quote(&site->tree->tokens[expression->first]) == '"')
+        bind_name(binder, site, expression, &count);
+    return count == 0 &&
+           (expression->kind == EXPRESSION_STRING || expression->kind == EXPRESSION_INTEGER);
+}
+
+bool site_restricts(const Site *site, const Term *term)
+{
+    return term != NULL &&
+           (site->grouped == NULL || g_ptr_array_find((GPtrArray *)site->grouped, term, NULL));
+}
+
+/* There a ROLLUP, or an aggregate of no rows, can make any column NULL. */
+static bool may_be_grouped(const Site *site)
+{
+    const Scope *scope = site->scope;
+    while (scope != NULL && !scope->shows_aliases)
+        scope = scope->outer;
+    return scope != NULL;
+}
+
+bool site_has_solid(const Site *site, const Term *term)
+{
+    return term != NULL && term->is_solid && !may_be_grouped(site);
+}
+
+bool site_has_never_null(const Site *site, const Term *term)
+{
+    return term != NULL && term->is_never_null && !may_be_grouped(site);
+}

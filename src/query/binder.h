@@ -71,6 +71,20 @@ Term *bind_name(Binder *binder, const Site *site, const Expression *name, size_t
 /* Appends the Terms of `*` or `table.*`. */
 void bind_star(Binder *binder, const Site *site, const Expression *star, GPtrArray *terms);
 
+bool binder_is_constant(Binder *binder, const Site *site, const Expression *expression);
+
+/* Whether a condition there can say something of the column; and what a Term's own flags say, if
+ * that is still so there. Each is false for a NULL `term`. */
+bool site_restricts(const Site *site, const Term *term);
+bool site_has_solid(const Site *site, const Term *term);
+bool site_has_never_null(const Site *site, const Term *term);
+
+/* ---- bind_filter.c ---- */
+
+/* Has `into` imply what a condition that is no equality says of single columns. False if nothing.
+ */
+bool bind_filter(Binder *binder, const Site *site, const Expression *condition, Fact *into);
+
 /* ---- bind_expression.c ---- */
 
 /* Gives the Term that it is, or NULL. */

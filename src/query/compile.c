@@ -25,8 +25,12 @@ static gboolean constants_equal(const void *a, const void *b)
 static gboolean filter_implies(const void *narrow, const void *wide)
 {
     const ColumnFilter *a = narrow, *b = wide;
-    return a->column == b->column &&
-           (a->values == b->values || is_within(a->values, b->values, constants_equal));
+    if (a->column != b->column)
+        return false;
+    if (a->values != NULL)
+        return a->values == b->values || is_within(a->values, b->values, constants_equal);
+    return (a->orders & ~b->orders) == 0 &&
+           (b->constant == NULL || g_strcmp0(a->constant, b->constant) == 0);
 }
 
 /* Whether `wide` finds, for a row that changes, every key that `narrow` does. */
@@ -46,7 +50,8 @@ static bool finds_all(BoundQuery *query, const Branch *wide, const Branch *narro
     query_spend(query, (size_t)wide->conditions->len * narrow->conditions->len);
     return is_within(wide->tables, narrow->tables, NULL) &&
            is_within(wide->conditions, narrow->conditions, g_str_equal) &&
-           is_within(wide->when, narrow->when, filter_implies);
+           is_within(wide->when, narrow->when, filter_implies) &&
+           is_within(wide->filters, narrow->filters, filter_implies);
 }
 
 static bool covers(BoundQuery *query, const Branch *wide, const Branch *narrow)
@@ -75,8 +80,7 @@ static void keep_branch(BoundQuery *query, GPtrArray *kept, Branch *branch)
 
 static void take_world(const World *world, void *kept)
 {
-    g_autoptr(GPtrArray) found = g_ptr_array_new();
-    paths_find(world, found);
+    g_autoptr(GPtrArray) found = paths_find(world);
     for (unsigned i = 0; i < found->len && query_spend(world->query, 1); i++)
         keep_branch(world->query, kept, found->pdata[i]);
 }
@@ -171,10 +175,15 @@ static Mapping *derive(const BoundQuery *query, const PartType *types, const Bra
         for (unsigned i = 0; i < branch->watch->len; i++)
             mapping->watch[i] = g_strdup(branch->watch->pdata[i]);
     }
-    if (add_when(branch, mapping, error) && add_lookup(branch, mapping, error))
-        return g_steal_pointer(&mapping);
-    g_prefix_error(error, "for %s.%s, ", use->database, use->name);
-    return NULL;
+    if (!add_when(branch, mapping, error) || !add_lookup(branch, mapping, error)) {
+        g_prefix_error(error, "for %s.%s, ", use->database, use->name);
+        return NULL;
+    }
+    for (unsigned i = 0; i < branch->filters->len; i++) {
+        const ColumnFilter *filter = branch->filters->pdata[i];
+        mapping_add_filter(mapping, filter->column, filter->orders, filter->constant);
+    }
+    return g_steal_pointer(&mapping);
 }
 
 static char *describe_reads(const BoundQuery *query)

@@ -57,6 +57,7 @@ Term *term_new(BoundQuery *query, const char *name, const Column *type)
 {
     Term *term = QUERY_NEW(query, Term);
     *term = (Term){name, type, .present = fact_new(query, NULL)};
+    term->present->left = term;
     return term;
 }
 

@@ -36,7 +36,7 @@ typedef struct {
 struct Term {
     const char *name;
     const Column *type; /* NULL if it is not known how it compares */
-    Fact *present;      /* holds where it is not NULL */
+    Fact *present;      /* holds where it is not NULL; its `left` is this */
     TableUse *use;      /* these two are NULL for an output */
     const TableColumn *column;
     Term *source;     /* for an output: the column that it merely repeats, or NULL */
@@ -62,6 +62,7 @@ typedef enum {
     FACT_LINK,     /* `left`, an output, is `right`; even if that is NULL */
     FACT_PART,     /* left = {part} */
     FACT_CONSTANT, /* `left` is among `choices`, which are Expressions */
+    FACT_FILTER,   /* `left` compares by `orders` with `constant` */
 } FactKind;
 
 struct Fact {
@@ -73,8 +74,10 @@ struct Fact {
     Term *left, *right;
     GPtrArray *choices;
     size_t part;
-    bool is_label;   /* it is the name of an output that says so */
-    unsigned weight; /* of a FACT_ANY: how much its choices may tell */
+    Orders orders;
+    const Expression *constant; /* or NULL */
+    bool is_label;              /* it is the name of an output that says so */
+    unsigned weight;            /* of a FACT_ANY: how much its choices may tell */
     bool holds;
 };
 

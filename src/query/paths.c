@@ -1,36 +1,24 @@
 #include "paths.h"
 
-#include "cachetail/sql/quote.h"
-
 #define FAR (UINT_MAX / 2)
 /* A join on a column that has one value anyway, such as a tenant, hardly narrows the rows. */
 #define BOUND_JOIN_COST 16
+/* Tables in a lookup, beside those of its path. */
+#define MOST_REQUIRED 4
 
 /* The tables of a world, by their numbers. */
 typedef struct {
     const World *world;
     unsigned count;
-    uint8_t *costs;                    /* of the join of each pair, or 0 */
-    uint64_t gives[MAX_QUERY_TABLES];  /* the parts that each one's row has */
-    unsigned *distances;               /* of each from each part */
-    bool is_reached[MAX_QUERY_TABLES]; /* by some path */
+    uint8_t *costs;                   /* of the join of each pair, or 0 */
+    uint64_t gives[MAX_QUERY_TABLES]; /* the parts that each one's row has */
+    unsigned *distances;              /* of each from each part */
+    bool takes_required;              /* see choose_required() */
 } JoinGraph;
 
 static Term *term_at(const World *world, unsigned i)
 {
     return world->terms->pdata[i];
-}
-
-static bool are_loosely_equal(const World *world, const Term *a, const Term *b)
-{
-    for (unsigned i = 0; i < world->loose->len; i++) {
-        const Fact *fact = world->loose->pdata[i];
-        const Term *left = fact->left->spelled_as, *right = fact->right->spelled_as;
-        if ((a->spelled_as == left && b->spelled_as == right) ||
-            (a->spelled_as == right && b->spelled_as == left))
-            return true;
-    }
-    return false;
 }
 
 static void find_joins(JoinGraph *graph)
@@ -43,7 +31,7 @@ static void find_joins(JoinGraph *graph)
             return;
         for (unsigned j = 0; j < world->terms->len; j++) {
             const Term *b = term_at(world, j);
-            if (a->equal_to != b->equal_to && !are_loosely_equal(world, a, b))
+            if (a->equal_to != b->equal_to && !world_equals_loosely(world, a, b))
                 continue;
             uint8_t *cost = &graph->costs[a->use->number * graph->count + b->use->number];
             bool is_bound = a->equal_to->is_bound || b->equal_to->is_bound;
@@ -102,94 +90,63 @@ static bool is_nearer(const JoinGraph *graph, unsigned a, unsigned b)
 
 /* ---- One branch ---- */
 
-void term_append(GString *out, const Term *term)
+/* Whether the join is by the whole key of a table that nothing else is asked of. Such a row is
+ * nearly always there. */
+static bool is_mere_parent(const JoinGraph *graph, unsigned table, const bool *is_chosen)
 {
-    g_string_append_printf(out, "t%u.", term->use->number + 1);
-    sql_append_name(out, term->column->name);
-}
-
-static void add_condition(const World *world, Branch *branch, GString *text)
-{
-    g_ptr_array_add(branch->conditions, query_keep(world->query, g_string_free(text, FALSE)));
-}
-
-/* `earlier` may be the changed row's. */
-static void add_join(const World *world, Branch *branch, Term *term, Term *earlier)
-{
-    GString *text = g_string_new(NULL);
-    term_append(text, term);
-    g_string_append(text, " = ");
-    if (earlier->use == branch->use) {
-        sql_append_name(g_string_append_c(text, '{'), earlier->column->name);
-        g_string_append_c(text, '}');
-    } else {
-        term_append(text, earlier);
-    }
-    add_condition(world, branch, text);
-    term->is_linked = earlier->is_linked = true;
-}
-
-/* A string has no backslash, so doubling its quotes is all that it needs. */
-static void add_constant(const World *world, Branch *branch, Term *term)
-{
-    GPtrArray *values = term->spelled_as->constant->choices;
-    term->is_linked = true;
-    if (term->use == branch->use) {
-        ColumnFilter *filter = QUERY_NEW(world->query, ColumnFilter);
-        *filter = (ColumnFilter){term->column->name, values};
-        g_ptr_array_add(branch->when, filter);
-        return;
-    }
-    GString *text = g_string_new(NULL);
-    term_append(text, term);
-    for (unsigned i = 0; i < values->len; i++) {
-        const Expression *value = expression_at(values, i);
-        const char *quote = value->kind == EXPRESSION_STRING ? "'" : "";
-        g_autoptr(GString) doubled = g_string_new(value->name);
-        g_string_replace(doubled, "'", "''", 0);
-        g_string_append_printf(text, "%s%s%s%s", i == 0 ? " IN (" : ", ", quote, doubled->str,
-                               quote);
-    }
-    query_spend(world->query, text->len);
-    add_condition(world, branch, g_string_append_c(text, ')'));
-}
-
-/* All that the world says of the branch's tables together. */
-static void add_conditions(const World *world, Branch *branch)
-{
-    g_autoptr(GPtrArray) terms = g_ptr_array_new();
-    for (unsigned i = 0, own = 0; i < world->terms->len; i++) {
-        Term *term = term_at(world, i);
-        if (term->use == branch->use)
-            g_ptr_array_insert(terms, (int)own++, term);
-        else if (g_ptr_array_find(branch->tables, term->use, NULL))
-            g_ptr_array_add(terms, term);
-    }
-    query_spend(world->query, (size_t)terms->len * terms->len / 8);
-    for (unsigned i = 0; i < terms->len; i++) {
-        Term *term = terms->pdata[i];
-        bool is_tied = false;
-        for (unsigned j = i; term->use != branch->use && j-- > 0;) {
-            Term *earlier = terms->pdata[j];
-            bool is_equal = !is_tied && earlier->equal_to == term->equal_to;
-            if (is_equal || are_loosely_equal(world, earlier, term))
-                add_join(world, branch, term, earlier);
-            is_tied |= is_equal;
+    const World *world = graph->world;
+    unsigned joins = 0;
+    bool is_by_key = false;
+    query_spend(world->query, world->terms->len);
+    for (unsigned i = 0; i < world->terms->len; i++) {
+        const Term *term = term_at(world, i);
+        if (term->use->number != table)
+            continue;
+        if (term_is_filtered(world, term))
+            return false;
+        bool is_joined = false;
+        query_spend(world->query, world->terms->len / 8);
+        for (unsigned j = 0; j < world->terms->len; j++) {
+            const Term *other = term_at(world, j);
+            is_joined |= other->use != term->use && is_chosen[other->use->number] &&
+                         other->equal_to == term->equal_to;
         }
-        if (term->spelled_as->constant != NULL)
-            add_constant(world, branch, term);
+        joins += is_joined;
+        is_by_key |= is_joined && term->column->is_sole_key;
     }
+    return joins == 0 || (joins == 1 && is_by_key);
 }
 
-static Branch *find_branch(JoinGraph *graph, const TableUse *use, bool takes_old_rows_only)
+/* A lookup is needed anyway, so it may as well ask for the other rows that a result requires. */
+static void choose_required(const JoinGraph *graph, const bool *is_barred, bool *is_chosen)
+{
+    unsigned added[MOST_REQUIRED], count = 0;
+    for (bool has_grown = true; has_grown;) {
+        has_grown = false;
+        query_spend(graph->world->query, (size_t)graph->count * graph->count / 8);
+        for (unsigned i = 0; i < graph->count; i++)
+            for (unsigned j = 0;
+                 j < graph->count && !is_chosen[i] && !is_barred[i] && count < MOST_REQUIRED; j++)
+                if (is_chosen[j] && graph->costs[i * graph->count + j] == 1) {
+                    has_grown = is_chosen[i] = true;
+                    added[count++] = i;
+                }
+    }
+    while (count-- > 0)
+        is_chosen[added[count]] = !is_mere_parent(graph, added[count], is_chosen);
+}
+
+static Branch *find_branch(const JoinGraph *graph, const TableUse *use, bool takes_old_rows_only)
 {
     const World *world = graph->world;
     BoundQuery *query = world->query;
     unsigned distances[MAX_QUERY_TABLES], previous[MAX_QUERY_TABLES];
-    bool closed[MAX_QUERY_TABLES], is_on_path[MAX_QUERY_TABLES] = {0};
+    bool closed[MAX_QUERY_TABLES], is_barred[MAX_QUERY_TABLES], is_chosen[MAX_QUERY_TABLES] = {0};
+    bool has_lookup = false;
     for (unsigned i = 0; i < graph->count; i++) {
         distances[i] = i == use->number ? 0 : FAR;
-        closed[i] = takes_old_rows_only && i != use->number && !is_nearer(graph, i, use->number);
+        closed[i] = is_barred[i] =
+            takes_old_rows_only && i != use->number && !is_nearer(graph, i, use->number);
     }
     spread(graph, distances, closed, previous);
 
@@ -198,6 +155,7 @@ static Branch *find_branch(JoinGraph *graph, const TableUse *use, bool takes_old
                        .tables = query_new_array(query),
                        .conditions = query_new_array(query),
                        .when = query_new_array(query),
+                       .filters = query_new_array(query),
                        .watch = query_new_array(query),
                        .takes_old_rows_only = takes_old_rows_only};
     for (size_t part = 0; part < count_parts(graph); part++) {
@@ -214,12 +172,15 @@ static Branch *find_branch(JoinGraph *graph, const TableUse *use, bool takes_old
         branch->givers[part] = giver;
         giver->is_linked = true;
         for (unsigned at = giver->use->number; at != use->number; at = previous[at])
-            is_on_path[at] = true;
+            has_lookup = is_chosen[at] = true;
     }
+    is_chosen[use->number] = true;
+    if (has_lookup && graph->takes_required)
+        choose_required(graph, is_barred, is_chosen);
     for (unsigned i = 0; i < graph->count; i++)
-        if (is_on_path[i])
+        if (is_chosen[i] && i != use->number)
             g_ptr_array_add(branch->tables, query->uses->pdata[i]);
-    add_conditions(world, branch);
+    branch_add_conditions(world, branch);
     return branch;
 }
 
@@ -237,27 +198,51 @@ static void add_watch(const World *world, Branch *branch)
 /* A lookup reads the present. If rows on its path have changed too, it misses the keys that they
  * led to. So each of those tables gets a branch whose own path has only nearer tables: of the rows
  * that have changed, the nearest still finds the keys. */
-void paths_find(const World *world, GPtrArray *branches)
+static void find_branches(const JoinGraph *graph, GPtrArray *branches)
 {
-    const BoundQuery *query = world->query;
-    unsigned count = query->uses->len, first = branches->len;
-    g_autofree uint8_t *costs = g_new0(uint8_t, (size_t)count * count);
-    g_autofree unsigned *distances = g_new0(unsigned, count * query->source->mapping->input_count);
-    JoinGraph graph = {world, count, costs, .distances = distances};
-    find_joins(&graph);
-    Branch *own = find_branch(&graph, world->use, false);
-    g_ptr_array_add(branches, own);
-    if (own->tables->len > 0)
-        measure(&graph);
-    for (unsigned i = first; i < branches->len && query_spend(world->query, 1); i++) {
+    bool is_reached[MAX_QUERY_TABLES] = {0};
+    for (unsigned i = 0; i < graph->world->terms->len; i++)
+        term_at(graph->world, i)->is_linked = false;
+    g_ptr_array_add(branches, find_branch(graph, graph->world->use, false));
+    for (unsigned i = 0; i < branches->len && query_spend(graph->world->query, 1); i++) {
         const GPtrArray *tables = ((const Branch *)branches->pdata[i])->tables;
         for (unsigned t = 0; t < tables->len; t++) {
             const TableUse *use = tables->pdata[t];
-            if (!graph.is_reached[use->number])
-                g_ptr_array_add(branches, find_branch(&graph, use, true));
-            graph.is_reached[use->number] = true;
+            if (!is_reached[use->number])
+                g_ptr_array_add(branches, find_branch(graph, use, true));
+            is_reached[use->number] = true;
         }
     }
-    for (unsigned i = first; i < branches->len; i++)
-        add_watch(world, branches->pdata[i]);
+    for (unsigned i = 0; i < branches->len; i++)
+        add_watch(graph->world, branches->pdata[i]);
+}
+
+/* Whether a branch lacks a part that the first has. */
+static bool loses_parts(const JoinGraph *graph, const GPtrArray *branches)
+{
+    const Branch *own = branches->pdata[0];
+    for (unsigned i = 1; i < branches->len; i++)
+        for (size_t part = 0; part < count_parts(graph); part++)
+            if (own->givers[part] != NULL &&
+                ((const Branch *)branches->pdata[i])->givers[part] == NULL)
+                return true;
+    return false;
+}
+
+GPtrArray *paths_find(const World *world)
+{
+    unsigned count = world->query->uses->len;
+    g_autofree uint8_t *costs = g_new0(uint8_t, (size_t)count * count);
+    g_autofree unsigned *distances = g_new0(unsigned, count * world->query->source->mapping->input_count);
+    JoinGraph graph = {world, count, costs, .distances = distances, .takes_required = true};
+    find_joins(&graph);
+    measure(&graph);
+    GPtrArray *branches = g_ptr_array_new();
+    find_branches(&graph, branches);
+    if (loses_parts(&graph, branches)) { /* each table of a lookup may then cost a sweep */
+        graph.takes_required = false;
+        g_ptr_array_set_size(branches, 0);
+        find_branches(&graph, branches);
+    }
+    return branches;
 }

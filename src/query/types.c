@@ -66,7 +66,8 @@ bool type_keeps_extremes(const Column *type)
 
 bool type_takes_constant(const Column *type, const Expression *constant)
 {
-    if (type == NULL || type->type == COLUMN_TIMESTAMP || type->type == COLUMN_SET)
+    if (type == NULL || type->type == COLUMN_TIMESTAMP || type->type == COLUMN_SET ||
+        type->type == COLUMN_JSON)
         return false;
     if (constant->kind == EXPRESSION_INTEGER)
         return type->type != COLUMN_ENUM;
@@ -75,6 +76,15 @@ bool type_takes_constant(const Column *type, const Expression *constant)
     for (const char *at = constant->name; *at != '\0'; at++)
         is_ascii &= (uint8_t)*at < 0x80;
     return is_ascii || (is_text(type) && g_str_has_prefix(type->charset, "utf8"));
+}
+
+bool type_orders_constant(const Column *type, const Expression *constant)
+{
+    if (!type_takes_constant(type, constant))
+        return false;
+    if (constant->kind == EXPRESSION_INTEGER) /* past this, it may be compared as a DOUBLE */
+        return is_exact_number(type) && strlen(constant->name) < 16;
+    return is_text(type) || type->type == COLUMN_DATE || type->type == COLUMN_DATETIME;
 }
 
 /* ---- The parts of a key ---- */

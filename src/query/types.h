@@ -22,6 +22,9 @@ bool type_keeps_extremes(const Column *type);
 /* Whether `column = constant` is true of the same rows in every session. */
 bool type_takes_constant(const Column *type, const Expression *constant);
 
+/* The same for <, <> and the like, even beside other values in a BETWEEN or a NOT IN. */
+bool type_orders_constant(const Column *type, const Expression *constant);
+
 /* A part of the key. */
 typedef struct {
     Column *type;

@@ -2,6 +2,8 @@
 
 /* For one use of a table. Choices past that are left open, which is only wider. */
 #define MOST_WORLDS 64
+/* In one world. The rest go unused. */
+#define MOST_FILTERS 32
 
 typedef struct {
     World world;
@@ -110,12 +112,15 @@ static void visit_world(Reasoning *prover)
     g_ptr_array_set_size(prover->named, 0);
     g_ptr_array_set_size(world->terms, 0);
     g_ptr_array_set_size(world->loose, 0);
+    g_ptr_array_set_size(world->filters, 0);
     for (unsigned i = 0; i < held->len; i++) {
         Fact *fact = held->pdata[i];
         note_term(prover, fact->left);
         note_term(prover, fact->right);
         if (fact->kind == FACT_LINK || fact->kind == FACT_EQUAL)
             join_classes(world, fact);
+        if (fact->kind == FACT_FILTER && world->filters->len < MOST_FILTERS)
+            g_ptr_array_add(world->filters, fact);
     }
     for (unsigned i = 0; i < prover->named->len; i++) {
         Term *term = prover->named->pdata[i];
@@ -130,6 +135,18 @@ static void visit_world(Reasoning *prover)
             bind_class(world, fact);
     }
     prover->visit(world, prover->data);
+}
+
+bool world_equals_loosely(const World *world, const Term *a, const Term *b)
+{
+    for (unsigned i = 0; i < world->loose->len; i++) {
+        const Fact *fact = world->loose->pdata[i];
+        const Term *left = fact->left->spelled_as, *right = fact->right->spelled_as;
+        if ((a->spelled_as == left && b->spelled_as == right) ||
+            (a->spelled_as == right && b->spelled_as == left))
+            return true;
+    }
+    return false;
 }
 
 /* ---- Choices ---- */
@@ -166,9 +183,10 @@ static void explore(Reasoning *prover, unsigned most)
 void worlds_visit(BoundQuery *query, const PartType *types, TableUse *use, WorldVisitor *visit,
                   void *data)
 {
-    g_autoptr(GPtrArray) terms = g_ptr_array_new(), loose = g_ptr_array_new();
+    g_autoptr(GPtrArray) terms = g_ptr_array_new(), loose = g_ptr_array_new(),
+                         filters = g_ptr_array_new();
     g_autoptr(GPtrArray) held = g_ptr_array_new(), named = g_ptr_array_new();
-    Reasoning prover = {{query, types, use, terms, loose}, held, named, visit, data};
+    Reasoning prover = {{query, types, use, terms, loose, filters}, held, named, visit, data};
     for (Rows *rows = use->rows; rows != NULL; rows = rows->parent)
         rows->encloses = true;
     if (!query->has_state && !use->is_searched) {

@@ -9,10 +9,13 @@
 typedef struct {
     BoundQuery *query;
     const PartType *types;
-    TableUse *use;    /* that is being followed */
-    GPtrArray *terms; /* those that are columns of rows that take part */
-    GPtrArray *loose; /* each FACT_EQUAL of LIKENESS_LOOSE */
+    TableUse *use;      /* that is being followed */
+    GPtrArray *terms;   /* those that are columns of rows that take part */
+    GPtrArray *loose;   /* each FACT_EQUAL of LIKENESS_LOOSE */
+    GPtrArray *filters; /* each FACT_FILTER */
 } World;
+
+bool world_equals_loosely(const World *world, const Term *a, const Term *b);
 
 typedef void WorldVisitor(const World *world, void *data);
 

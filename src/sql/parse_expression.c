@@ -6,7 +6,14 @@
 #define UNITS                                                                                    \
     "MICROSECOND SECOND MINUTE HOUR DAY WEEK MONTH QUARTER YEAR SECOND_MICROSECOND "             \
     "MINUTE_MICROSECOND MINUTE_SECOND HOUR_MICROSECOND HOUR_SECOND HOUR_MINUTE DAY_MICROSECOND " \
-    "DAY_SECOND DAY_MINUTE DAY_HOUR YEAR_MONTH"
+    "DAY_SECOND DAY_MINUTE DAY_HOUR YEAR_MONTH SQL_TSI_SECOND SQL_TSI_MINUTE SQL_TSI_HOUR "      \
+    "SQL_TSI_DAY SQL_TSI_WEEK SQL_TSI_MONTH SQL_TSI_QUARTER SQL_TSI_YEAR"
+
+static const char INTRODUCERS[] =
+    "_ARMSCII8 _ASCII _BIG5 _BINARY _CP1250 _CP1251 _CP1256 _CP1257 _CP850 _CP852 _CP866 _CP932 "
+    "_DEC8 _EUCJPMS _EUCKR _GB18030 _GB2312 _GBK _GEOSTD8 _GREEK _HEBREW _HP8 _KEYBCS2 _KOI8R "
+    "_KOI8U _LATIN1 _LATIN2 _LATIN5 _LATIN7 _MACCE _MACROMAN _SJIS _SWE7 _TIS620 _UCS2 _UJIS "
+    "_UTF16 _UTF16LE _UTF32 _UTF8 _UTF8MB3 _UTF8MB4";
 
 static Expression *parse_arithmetic(SelectParser *parser);
 
@@ -66,14 +73,18 @@ static bool is_integer(const Token *token)
            strspn((const char *)token->text.data, G_CSET_DIGITS) >= token->text.len;
 }
 
+/* A name may start with a digit too. */
 static bool is_number(const Token *token)
 {
     const char *text = (const char *)token->text.data;
     if (token->kind != TOKEN_WORD || (!g_ascii_isdigit(*text) && *text != '.'))
         return false;
     if (g_str_has_prefix(text, "0x") || g_str_has_prefix(text, "0b"))
-        return true;
-    return strspn(text, G_CSET_DIGITS ".eE+-") >= token->text.len;
+        return 2 + strspn(text + 2, text[1] == 'x' ? G_CSET_DIGITS "abcdefABCDEF" : "01") >=
+               MAX(token->text.len, 3);
+    char *end = NULL;
+    g_ascii_strtod(text, &end);
+    return text[1] != 'X' && end >= text + token->text.len;
 }
 
 /* A backslash depends on sql_mode. A % may be where the application puts a value in. */
@@ -92,9 +103,9 @@ static bool skip_typed_literal(SelectParser *parser)
     const Token *token = parser->token;
     if (token->kind != TOKEN_WORD)
         return false;
-    bool is_introducer = token->text.data[0] == '_';
+    bool is_introducer = token_is_any(token, INTRODUCERS);
     const Token *value = token + is_introducer;
-    if ((token_is_any(value, "X B N") && touches_next(value) && value[1].kind == TOKEN_STRING) ||
+    if ((token_is_any(value, "X B N") && touches_next(value) && token_quote(value + 1) == '\'') ||
         token_is_any(token, "DATE TIME TIMESTAMP"))
         value++;
     if (value == token || !(value->kind == TOKEN_STRING || (is_introducer && is_number(value))))
@@ -197,15 +208,18 @@ static void parse_arguments(SelectParser *parser, Expression *call)
     if (expression_calls(call, "EXTRACT TIMESTAMPADD TIMESTAMPDIFF GET_FORMAT"))
         parser_next(parser);
     bool has_bare_in = expression_calls(call, "POSITION MATCH");
-    while (parser->error == NULL && !parser_accept(parser, ")")) {
-        bool has_argument = call->operands->len > 0;
-        if (has_argument && (parser_is(parser, "AS USING RETURNING WITH AT") ||
-                             (parser_is(parser, ",") && expression_calls(call, "CONVERT")) ||
-                             parser_is_pair(parser, "IN", "BOOLEAN NATURAL") ||
-                             parser_is_pair(parser, "NULL ERROR DEFAULT", "ON")))
+    /* Only after an argument are those words no columns. */
+    for (bool is_after = false; parser->error == NULL && !parser_accept(parser, ")");) {
+        if (is_after && (parser_is(parser, "AS USING RETURNING WITH AT") ||
+                         (parser_is(parser, ",") && expression_calls(call, "CONVERT")) ||
+                         parser_is_pair(parser, "IN", "BOOLEAN NATURAL") ||
+                         parser_is_pair(parser, "NULL ERROR DEFAULT", "ON"))) {
             parser_skip_to_close(parser);
-        else if (!parser_accept(parser, ", * DISTINCT ALL FROM FOR IN LEADING TRAILING BOTH "
-                                        "ORDER BY ASC DESC SEPARATOR LIMIT"))
+            continue;
+        }
+        is_after = !parser_accept(parser, ", * DISTINCT ALL FROM FOR IN LEADING TRAILING BOTH "
+                                          "ORDER BY ASC DESC SEPARATOR LIMIT");
+        if (is_after)
             add(call, has_bare_in ? parse_arithmetic(parser) : parse_expression(parser));
     }
 }
@@ -273,6 +287,30 @@ static void parse_bracketed(SelectParser *parser, Expression *node)
     parser_expect(parser, ")");
 }
 
+/* INTERVAL(a, b) is a function, and no unit ends it. */
+static bool is_at_list(const SelectParser *parser)
+{
+    int depth = 0;
+    for (const Token *token = parser->token; token < parser->end; token++) {
+        depth += token_is_any(token, "(") - token_is_any(token, ")");
+        if (depth <= 0 || (depth == 1 && token_is_any(token, ",")))
+            return depth == 1;
+    }
+    return false;
+}
+
+static void parse_interval(SelectParser *parser, Expression *node)
+{
+    if (!parser_is_at_select(parser) && is_at_list(parser)) {
+        parser_next(parser);
+        parse_bracketed(parser, node);
+        return;
+    }
+    add(node, parse_expression(parser));
+    if (!parser_accept(parser, UNITS))
+        parser_fail(parser, "expected a unit, such as DAY");
+}
+
 static Expression *parse_operand(SelectParser *parser)
 {
     Expression *node = begin(parser, EXPRESSION_OTHER);
@@ -292,8 +330,7 @@ static Expression *parse_operand(SelectParser *parser)
             add(node, parse_operand(parser));
         parser_leave(parser);
     } else if (parser_accept(parser, "INTERVAL")) {
-        add(node, parse_expression(parser));
-        parser_accept(parser, UNITS);
+        parse_interval(parser, node);
     } else if (parser_accept(parser, "CASE")) {
         parse_case(parser, node);
     } else if (parser_accept(parser, "*")) {
@@ -359,6 +396,7 @@ static Expression *parse_predicate(SelectParser *parser)
         }
     } else if (parser_accept(parser, "BETWEEN")) {
         node = begin_with(parser, EXPRESSION_COMPARISON, first, node);
+        node->name = "BETWEEN";
         add(node, parse_arithmetic(parser));
         parser_expect(parser, "AND");
         if (parser_enter(parser))
@@ -372,7 +410,7 @@ static Expression *parse_predicate(SelectParser *parser)
         return node;
     }
     finish(parser, node);
-    return is_negated ? finish(parser, begin_with(parser, EXPRESSION_OTHER, first, node)) : node;
+    return is_negated ? finish(parser, begin_with(parser, EXPRESSION_NOT, first, node)) : node;
 }
 
 static void parse_compared(SelectParser *parser, Expression *node)
@@ -380,6 +418,7 @@ static void parse_compared(SelectParser *parser, Expression *node)
     node->kind = parser_is(parser, "=")     ? EXPRESSION_EQUAL
                  : parser_is(parser, "<=>") ? EXPRESSION_SAME
                                             : EXPRESSION_COMPARISON;
+    node->name = parser_is(parser, "!=") ? "<>" : copy_text(parser, "");
     parser_next(parser);
     bool is_in = node->kind == EXPRESSION_EQUAL && !parser_is(parser, "ALL");
     if (!parser_accept_pair(parser, "ANY SOME ALL", "(")) {
@@ -436,8 +475,12 @@ static Expression *parse_logic(SelectParser *parser, size_t level)
     if (!parser_is(parser, levels[level].words))
         return node;
     node = begin_with(parser, levels[level].kind, first, node);
-    while (parser_accept(parser, levels[level].words))
+    while (parser_is(parser, levels[level].words)) {
+        if (parser_is(parser, "||")) /* which joins texts under PIPES_AS_CONCAT */
+            node->kind = EXPRESSION_OTHER;
+        parser_next(parser);
         add(node, parse_logic(parser, level + 1));
+    }
     return finish(parser, node);
 }
 

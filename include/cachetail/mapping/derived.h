@@ -14,12 +14,32 @@ typedef enum {
     PART_FROM_LOOKUP,
 } PartSource;
 
+/* How a value may compare with a constant, as a set. */
+typedef enum {
+    ORDER_LESS = 1,
+    ORDER_EQUAL = 2,
+    ORDER_GREATER = 4,
+    ORDER_ANY = 7,  /* IS NOT NULL */
+    ORDER_NULL = 8, /* IS NULL; it goes with no other */
+} Orders;
+
+/* "<=", "IS NULL" */
+const char *orders_text(Orders orders);
+
+/* A condition on the row that `when` cannot state, such as `stock > 0`. */
+typedef struct {
+    size_t input;
+    Orders orders;
+    char *constant; /* NULL for the two that need none */
+} RowFilter;
+
 struct Derivation {
     const Mapping *declared;
     char *database;
     char *table;
     char *alias;       /* what the SQL calls it */
     GPtrArray *result; /* of TableColumn */
+    GArray *filters;   /* of RowFilter; mapping_selects() asks for all of them */
     /* It is there for when a row leaves the path of another's lookup. So an INSERT does not count,
      * nor what an UPDATE makes of the row. */
     bool takes_old_rows_only;
@@ -37,5 +57,12 @@ static inline const Mapping *mapping_declared(const Mapping *mapping)
 {
     return mapping->derivation != NULL ? mapping->derivation->declared : mapping;
 }
+
+/* A mapping with no room for another input goes without, which is only wider. */
+void mapping_add_filter(Mapping *derived, const char *column, Orders orders, const char *constant);
+
+/* False only if the row certainly fails one. The arguments are those of mapping_selects(). */
+bool derivation_passes(const Derivation *derivation, const Value *values,
+                       const Column *const *columns);
 
 void derivation_free(Derivation *derivation);

@@ -18,6 +18,7 @@ typedef enum {
     EXPRESSION_NULL,
     EXPRESSION_AND,
     EXPRESSION_OR,
+    EXPRESSION_NOT, /* of NOT IN, NOT LIKE and the like; one in front depends on sql_mode */
     EXPRESSION_EQUAL,
     EXPRESSION_SAME,       /* <=> */
     EXPRESSION_COMPARISON, /* any other, BETWEEN too */
@@ -43,8 +44,8 @@ typedef struct {
 typedef struct {
     ExpressionKind kind;
     size_t first, end; /* its tokens, without brackets round the whole */
-    /* Of a column, placeholder or function; or a literal's value. `table` and `database` qualify
-     * it, or are NULL. */
+    /* Of a column, placeholder, function or comparison; or a literal's value. `table` and
+     * `database` qualify it, or are NULL. */
     const char *name, *table, *database;
     const char *alias; /* in a select list, or NULL */
     GPtrArray *operands;

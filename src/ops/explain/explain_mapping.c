@@ -25,6 +25,21 @@ static json_t *describe_when(const Mapping *mapping)
     return when;
 }
 
+/* `from` may be NULL. */
+static json_t *describe_filters(const Mapping *mapping, const Derivation *from)
+{
+    json_t *filters = json_array();
+    for (unsigned i = 0; from != NULL && i < from->filters->len; i++) {
+        const RowFilter *filter = &g_array_index(from->filters, RowFilter, i);
+        json_array_append_new(filters,
+                              jsonify_format("%s %s%s%s", mapping->inputs[filter->input].name,
+                                             orders_text(filter->orders),
+                                             filter->constant != NULL ? " " : "",
+                                             filter->constant != NULL ? filter->constant : ""));
+    }
+    return filters;
+}
+
 static void describe_parts(json_t *object, const Schema *schema, const Mapping *mapping)
 {
     static const char *const sources[] = {"unknown", "row", "lookup"};
@@ -57,13 +72,13 @@ static json_t *describe(const Schema *schema, const Mapping *mapping)
     const char *lookup = mapping->keys_from_pattern != NULL ? mapping->keys_from_pattern
                          : mapping->keys_from != NULL       ? mapping->keys_from->text
                                                             : NULL;
-    json_t *object =
-        json_pack("{ss so ss? so so ss? sb s{} s{} s{}}", "mapping", mapping->name, "table",
-                  from != NULL ? jsonify_format("%s.%s", from->database, from->table)
-                               : jsonify_text(mapping->table->text),
-                  "alias", from != NULL ? from->alias : NULL, "watch", watch, "when",
-                  describe_when(mapping), "keys_from", lookup, "old_rows_only",
-                  from != NULL && from->takes_old_rows_only, "parts", "columns", "why");
+    json_t *object = json_pack(
+        "{ss so ss? so so so ss? sb s{} s{} s{}}", "mapping", mapping->name, "table",
+        from != NULL ? jsonify_format("%s.%s", from->database, from->table)
+                     : jsonify_text(mapping->table->text),
+        "alias", from != NULL ? from->alias : NULL, "watch", watch, "when", describe_when(mapping),
+        "filters", describe_filters(mapping, from), "keys_from", lookup, "old_rows_only",
+        from != NULL && from->takes_old_rows_only, "parts", "columns", "why");
     describe_parts(object, schema, mapping);
     return object;
 }

@@ -156,11 +156,18 @@ static inline void add_images(ChangeSet *changes, Route *route, const Value *fir
                               const Value *second)
 {
     const Mapping *mapping = route->use->mapping;
-    if (route->takes_old_rows_only)
-        second = NULL;
-    if (mapping->when != NULL && !mapping_selects(mapping, first, route->row_columns) &&
-        !(second != NULL && mapping_selects(mapping, second, route->row_columns)))
+    if (mapping->derivation != NULL) { /* a row that fails its conditions is in no result */
+        if (second != NULL &&
+            (route->takes_old_rows_only || !mapping_selects(mapping, second, route->row_columns)))
+            second = NULL;
+        if (!mapping_selects(mapping, first, route->row_columns))
+            first = g_steal_pointer(&second);
+        if (first == NULL)
+            return;
+    } else if (mapping->when != NULL && !mapping_selects(mapping, first, route->row_columns) &&
+               !(second != NULL && mapping_selects(mapping, second, route->row_columns))) {
         return;
+    }
     if (G_UNLIKELY(changes->coarse)) {
         sweep(changes, route, NULL, UINT64_MAX);
         return;

@@ -81,6 +81,7 @@ class Author:
         self.is_free = not is_joined
         self.numbers = itertools.count()
         self.unaliased = set()
+        self.compared = {}
         self.ctes = []
         self.in_view = False
         self.budget = rng.choice([0, 1, 1, 2, 2, 3])  # of subqueries
@@ -178,7 +179,11 @@ class Author:
                 "{1} < {0}",
                 "{0} BETWEEN {1} AND {1}",
             ]
+        # MySQL 8.4 may find NULLs for `a = b AND a <=> b`, so a pair is compared in one way.
+        pair = frozenset(str(side).rpartition(".")[2] for side in (left, right))
         form = self.rng.choice(forms)
+        first = self.compared.setdefault(pair, form)
+        form = first if "<=>" in first + form else form
         if " < " in form:
             self.note("range")
         return form.format(left, right)

@@ -1,0 +1,132 @@
+/* Conditions that only leave rows out: ranges, NOT IN and tests for NULL. */
+#include "binder.h"
+
+#include "types.h"
+
+/* A condition whose operands have been bound. */
+typedef struct {
+    Binder *binder;
+    const Site *site;
+    Fact *into;
+    bool says_something;
+} Filter;
+
+static Term *find_column(const Filter *filter, const Expression *operand)
+{
+    size_t count = 0;
+    Term *term = operand->kind == EXPRESSION_COLUMN
+                     ? bind_name(filter->binder, filter->site, operand, &count)
+                     : NULL;
+    return site_restricts(filter->site, term) ? term : NULL;
+}
+
+static void add_orders(Filter *filter, Term *term, Orders orders, const Expression *constant)
+{
+    Fact *fact = fact_add(filter->binder->query, filter->into, FACT_FILTER, term, NULL);
+    fact->orders = orders;
+    fact->constant = constant;
+    filter->says_something = true;
+}
+
+/* NULL if it is no column. */
+static Term *add_present(Filter *filter, const Expression *operand)
+{
+    Term *term = find_column(filter, operand);
+    if (term != NULL) {
+        fact_imply(filter->into, term->present);
+        filter->says_something = true;
+    }
+    return term;
+}
+
+/* Whether the column can be compared with each operand from `first` up to `end`. */
+static bool orders_all(const Filter *filter, const Term *term, const Expression *condition,
+                       unsigned first, unsigned end)
+{
+    for (unsigned i = first; term != NULL && i < end; i++) {
+        const Expression *operand = expression_at(condition->operands, i);
+        if (!binder_is_constant(filter->binder, filter->site, operand) ||
+            !type_orders_constant(term->type, operand))
+            return false;
+    }
+    return term != NULL;
+}
+
+static Orders mirror(Orders orders)
+{
+    return (orders & ORDER_EQUAL) | (orders & ORDER_LESS ? ORDER_GREATER : 0) |
+           (orders & ORDER_GREATER ? ORDER_LESS : 0);
+}
+
+static void add_comparison(Filter *filter, const Expression *condition)
+{
+    const GPtrArray *operands = condition->operands;
+    Term *left = add_present(filter, expression_at(operands, 0));
+    Term *right = add_present(filter, expression_at(operands, 1));
+    if (operands->len == 3) {
+        add_present(filter, expression_at(operands, 2));
+        if (orders_all(filter, left, condition, 1, 3)) {
+            add_orders(filter, left, ORDER_EQUAL | ORDER_GREATER, expression_at(operands, 1));
+            add_orders(filter, left, ORDER_LESS | ORDER_EQUAL, expression_at(operands, 2));
+        }
+        return;
+    }
+    Orders orders = ORDER_LESS;
+    while (!g_str_equal(orders_text(orders), condition->name))
+        orders++;
+    if (orders_all(filter, left, condition, 1, 2))
+        add_orders(filter, left, orders, expression_at(operands, 1));
+    if (orders_all(filter, right, condition, 0, 1))
+        add_orders(filter, right, mirror(orders), expression_at(operands, 0));
+}
+
+/* Only of no rows at all is a NULL not one. */
+static void add_negation(Filter *filter, const Expression *negated)
+{
+    if (negated->select != NULL || negated->kind == EXPRESSION_OTHER)
+        return;
+    Term *term = add_present(filter, expression_at(negated->operands, 0));
+    unsigned count = negated->operands->len;
+    if (negated->kind != EXPRESSION_IN || !orders_all(filter, term, negated, 1, count))
+        return;
+    for (unsigned i = 1; i < count; i++)
+        add_orders(filter, term, ORDER_LESS | ORDER_GREATER, expression_at(negated->operands, i));
+}
+
+/* In a column that is NOT NULL, IS NULL finds the zero date or the last id. */
+static void add_null(Filter *filter, Term *term)
+{
+    if (site_has_solid(filter->site, term) && !term->is_never_null)
+        add_orders(filter, term, ORDER_NULL, NULL);
+}
+
+bool bind_filter(Binder *binder, const Site *site, const Expression *condition, Fact *into)
+{
+    static const Expression zero = {EXPRESSION_INTEGER, .name = "0"};
+    Filter filter = {binder, site, into, false};
+    Term *term = NULL;
+    switch (condition->kind) {
+    case EXPRESSION_COLUMN:
+        term = add_present(&filter, condition);
+        if (term != NULL && type_orders_constant(term->type, &zero))
+            add_orders(&filter, term, ORDER_LESS | ORDER_GREATER, &zero);
+        break;
+    case EXPRESSION_COMPARISON:
+        add_comparison(&filter, condition);
+        break;
+    case EXPRESSION_NOT:
+        add_negation(&filter, expression_at(condition->operands, 0));
+        break;
+    case EXPRESSION_IS_NULL:
+        add_null(&filter, find_column(&filter, expression_at(condition->operands, 0)));
+        break;
+    case EXPRESSION_NOT_NULL:
+    case EXPRESSION_PATTERN:
+        for (unsigned i = 0; i < condition->operands->len; i++)
+            add_present(&filter, expression_at(condition->operands, i));
+        break;
+    default:
+        break;
+    }
+    return filter.says_something;
+}
