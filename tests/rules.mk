@@ -17,7 +17,7 @@ DRIVERS := $(patsubst tests/drivers/%.c,$(BUILD)/tests/%,$(wildcard tests/driver
 FILES ?= $(SOURCES) $(COMMANDS) $(wildcard tests/*/*.c)
 HEADERS := $(wildcard include/cachetail/*/*.h src/*/*.h src/*/*/*.h cmd/*.h tests/*/*.h)
 
-.PHONY: test test-dependencies test-build test-programs test-unit test-scenarios test-matrix \
+.PHONY: test test-dependencies test-build test-programs test-unit test-scenarios test-matrix test-queries \
 	test-oracle-client lint lint-format lint-warnings lint-structure lint-python tidy demo
 
 # Goes on after a step fails, so that one run shows every failure. The linters use the time
@@ -57,6 +57,11 @@ test-scenarios:
 test-matrix: test-build
 	@$(INSTALL_DEPENDENCIES) matrix
 	$(PYTEST_PARALLEL) -m matrix tests/scenarios
+
+QUERY_SEEDS ?= 30
+test-queries: test-build
+	QUERY_SEEDS=$(QUERY_SEEDS) $(PYTEST_PARALLEL) -rP --show-capture=stdout \
+	    tests/scenarios/query/test_random_queries.py -k few_others
 
 # With no prefix to be had, stack.prepare has said so.
 test-oracle-client:

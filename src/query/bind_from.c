@@ -181,7 +181,8 @@ static Scope *bind_table(const FromPlace *at, const Site *site, const From *from
                       name_of(from),
                       query_new_array(query),
                       site->rows,
-                      .real = fact_new(query, site->context)};
+                      .real = fact_new(query, site->context),
+                      .outputs = query_new_array(query)};
     g_ptr_array_add(query->uses, use);
     if (query->uses->len > MAX_QUERY_TABLES)
         binder_fail(at->binder, site, from->first,

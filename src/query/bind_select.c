@@ -84,7 +84,11 @@ static void bind_item(Binder *binder, const Site *site, const Expression *item, 
     Site inner = *site;
     inner.is_item = true;
     inner.reads = output->reads;
+    const GPtrArray *uses = binder->query->uses;
+    unsigned known = uses->len;
     output->source = bind_value(binder, &inner, item);
+    for (unsigned i = known; i < uses->len; i++)
+        g_ptr_array_add(((TableUse *)uses->pdata[i])->outputs, output);
     output->is_always_null = item->kind == EXPRESSION_NULL;
     if (item->kind == EXPRESSION_INTEGER && strlen(item->name) < 19)
         output->type = binder->query->integer;
@@ -93,6 +97,7 @@ static void bind_item(Binder *binder, const Site *site, const Expression *item, 
         expression_at(item->operands, 0)->kind == EXPRESSION_COLUMN)
         *extreme = (Extreme){output, bind_value(binder, &inner, expression_at(item->operands, 0))};
     g_ptr_array_add(site->rows->outputs, output);
+    g_ptr_array_add(binder->items, output);
 }
 
 static Extreme bind_items(Binder *binder, const Site *site, const Select *select)
@@ -341,7 +346,7 @@ static void add_labels(BoundQuery *query, const Rows *root)
 bool query_bind(BoundQuery *query, const QueryCatalog *catalog, GError **error)
 {
     const QuerySource *source = query->source;
-    Binder binder = {query, catalog, .reads = query_new_array(query)};
+    Binder binder = {query, catalog, .reads = query_new_array(query), query_new_array(query)};
     Site site = {source->select->tree, source->database, .context = fact_new(query, NULL)};
     Rows *root = rows_new(&binder, &site);
     bind_select(&binder, &site, site.tree->root, root);
@@ -352,6 +357,8 @@ bool query_bind(BoundQuery *query, const QueryCatalog *catalog, GError **error)
     if (source->gives_parts)
         add_labels(query, root);
     g_ptr_array_extend(binder.reads, root->outputs, NULL, NULL);
+    if (query->has_state) /* a variable may carry any of them out */
+        g_ptr_array_extend(binder.reads, binder.items, NULL, NULL);
     for (unsigned i = 0; i < binder.reads->len; i++) {
         Term *term = binder.reads->pdata[i];
         if (!term->is_read && term->reads != NULL)

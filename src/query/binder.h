@@ -48,6 +48,7 @@ typedef struct {
     BoundQuery *query;
     const QueryCatalog *catalog;
     GPtrArray *reads; /* the Terms that the result depends on directly */
+    GPtrArray *items; /* the outputs of every select list, but for its stars */
     unsigned depth;
     GError *error;
 } Binder;

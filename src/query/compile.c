@@ -85,6 +85,15 @@ static void take_world(const World *world, void *kept)
         keep_branch(world->query, kept, found->pdata[i]);
 }
 
+/* Not if it only feeds a column of a view or a subquery that nothing reads. */
+static bool can_matter(const TableUse *use)
+{
+    for (unsigned i = 0; i < use->outputs->len; i++)
+        if (!((const Term *)use->outputs->pdata[i])->is_read)
+            return false;
+    return true;
+}
+
 /* ---- Mappings ---- */
 
 static const char *explain_unknown(const BoundQuery *query, const Branch *branch,
@@ -218,7 +227,8 @@ CompiledQuery *query_compile(const QuerySource *source, const QueryCatalog *cata
 
     g_autoptr(GPtrArray) branches = g_ptr_array_new();
     for (unsigned i = 0; i < query->uses->len && query_spend(query, 1); i++)
-        worlds_visit(query, types, query->uses->pdata[i], take_world, branches);
+        if (can_matter(query->uses->pdata[i]))
+            worlds_visit(query, types, query->uses->pdata[i], take_world, branches);
     if (!query_spend(query, 1)) {
         error_config(error, "it has too many joins and branches to follow; split it");
         return NULL;

@@ -28,8 +28,9 @@ typedef struct {
     const char *database, *name, *alias;
     GPtrArray *terms; /* one for each column */
     Rows *rows;
-    Fact *real;       /* holds where a row of it takes part */
-    bool is_searched; /* by MATCH, which weighs each row against all others */
+    Fact *real;         /* holds where a row of it takes part */
+    bool is_searched;   /* by MATCH, which weighs each row against all others */
+    GPtrArray *outputs; /* of Term: each whose subquery it is in */
 } TableUse;
 
 /* A column of a table or of a Rows. */

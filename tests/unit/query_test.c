@@ -380,6 +380,11 @@ static void test_derived(void)
          " 3) r WHERE p.category_id = {a}",
          "products(category_id)\n"
          "reviews(lookup) from products t1 WHERE t1.id = {product_id}"},
+        {"SELECT x FROM (SELECT odd.*, (SELECT 1 FROM tags) AS n FROM odd) d WHERE id = {a}",
+         "odd(id)"},
+        {"SELECT n FROM (SELECT *, (SELECT 1 FROM tags) AS n FROM odd) d WHERE id = {a}",
+         "odd(id)\n"
+         "tags(?)"},
         {"SELECT id FROM stocked WHERE category = {a}", "products(category_id) if stock > 0"},
     };
     EXPECT_EACH(examples, describe_query);
@@ -407,6 +412,7 @@ static void test_watch(void)
         {"SELECT x FROM (SELECT * FROM odd) d", "x"},
         {"SELECT x FROM (SELECT DISTINCT x, at FROM odd) d", "at x"},
         {"SELECT x FROM (SELECT x, at FROM odd ORDER BY 2 LIMIT 1) d", "at x"},
+        {"SELECT @n FROM (SELECT @n := x FROM odd) d", "x"},
         {"SELECT EXISTS (SELECT * FROM odd WHERE x)", "x"},
         {"SELECT RANK() OVER w FROM odd WINDOW w AS (PARTITION BY x ORDER BY id)", "id x"},
         {"SELECT 1 FROM odd PARTITION (p0)", "*"},

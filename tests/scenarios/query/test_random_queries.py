@@ -8,7 +8,6 @@ from drawn_queries import FORMS
 from query_trial import Trial
 
 from stack import mapping
-from stack.mysql import USER
 from support import on_servers
 
 FIRST_SEED = int(os.environ.get("QUERY_SEED", "1"))
@@ -17,16 +16,10 @@ ROUNDS = int(os.environ.get("QUERY_ROUNDS", "16"))
 QUERIES = 100
 
 
-@pytest.fixture
-def show_view(mysql):
-    mysql.sql(f"GRANT SHOW VIEW ON *.* TO {USER}")
-    yield
-    mysql.sql(f"REVOKE SHOW VIEW ON *.* FROM {USER}")
-
-
 @on_servers("mysql-8.4", "mariadb")
 @pytest.mark.timeout(300 * SEEDS)
-def test_a_changed_result_loses_its_key_and_few_others_do(mysql, redis, new_cachetail, show_view):
+def test_a_changed_result_loses_its_key_and_few_others_do(mysql, redis, new_cachetail, grant_views):
+    grant_views()
     tally, forms, stale = Counter(), set(), []
     for seed in range(FIRST_SEED, FIRST_SEED + SEEDS):
         mysql.reset()
