@@ -254,11 +254,11 @@ static char *write_conditions(const Plan *plan, const Mapping *mapping)
     if (plan->mapping->content->where != NULL)
         g_string_append_printf(out, " AND (%s)", plan->mapping->content->where);
     for (size_t i = 0; i < mapping->input_count; i++) {
-        if (!mapping->inputs[i].in_when)
+        bool is_number = false;
+        if (mapping_when_value(mapping, i, 0, &is_number) == NULL)
             continue;
         const Column *column = find_input(plan, mapping, i)->type;
         sql_append_name(g_string_append(out, " AND "), column->name);
-        bool is_number = false;
         const char *text = NULL;
         for (size_t n = 0; (text = mapping_when_value(mapping, i, n, &is_number)) != NULL; n++) {
             g_string_append(out, n == 0 ? " IN (" : ", ");
