@@ -52,51 +52,60 @@ static void append_value(GString *out, const UserStatement *lookup, const Lookup
     sql_append_value(out, &rows->values[row * rows->width + input], rows->columns[input]);
 }
 
-/* "(a, b)" */
-static char *write_operands(const UserStatement *lookup, const GArray *equalities)
+static void append_operand(GString *out, const UserStatement *lookup, const GArray *equalities,
+                           size_t number)
 {
-    GString *out = g_string_new(NULL);
-    for (unsigned i = 0; i < equalities->len; i++) {
-        const Expression *operand = g_array_index(equalities, SqlEquality, i).operand;
-        user_statement_append(lookup, operand->first, operand->end,
-                              g_string_append(out, i == 0 ? "(" : ","));
-    }
-    return g_string_free(g_string_append_c(out, ')'), FALSE);
+    const Expression *operand = g_array_index(equalities, SqlEquality, number).operand;
+    user_statement_append(lookup, operand->first, operand->end, out);
 }
 
-/* Each row as "(1, 2)", with `before` it, and commas between. */
-static void append_rows(GString *out, const UserStatement *lookup, const LookupInputs *rows,
-                        const char *before)
+/* Each row as "(a = 1 AND b = 2)", with `between` them. */
+static void append_matches(GString *out, const UserStatement *lookup, const GArray *equalities,
+                           const LookupInputs *rows, const char *between)
 {
     for (size_t row = 0; row < rows->count; row++) {
-        g_string_append(g_string_append(out, row > 0 ? "," : ""), before);
-        for (size_t i = 0; i < lookup->count; i++)
-            append_value(g_string_append_c(out, i == 0 ? '(' : ','), lookup, rows, row, i);
+        g_string_append(out, row > 0 ? between : "");
+        for (size_t i = 0; i < lookup->count; i++) {
+            append_operand(g_string_append(out, i == 0 ? "(" : " AND "), lookup, equalities, i);
+            append_value(g_string_append(out, " ="), lookup, rows, row, i);
+        }
         g_string_append_c(out, ')');
     }
+}
+
+/* In "(a, b) IN (…)", MariaDB and MySQL 5.7 do not convert a text to its column's character set,
+ * and so miss rows. */
+static void append_any(GString *out, const UserStatement *lookup, const GArray *equalities,
+                       const LookupInputs *rows)
+{
+    if (lookup->count > 1) {
+        append_matches(g_string_append(out, " ("), lookup, equalities, rows, " OR ");
+    } else {
+        append_operand(g_string_append_c(out, ' '), lookup, equalities, 0);
+        for (size_t row = 0; row < rows->count; row++)
+            append_value(g_string_append(out, row == 0 ? " IN (" : ","), lookup, rows, row, 0);
+    }
+    g_string_append(out, ") ");
 }
 
 static void append_batch(GString *out, const UserStatement *lookup, const LookupInputs *rows,
                          bool tells_rows)
 {
     g_autoptr(GArray) equalities = find_equalities(lookup);
-    g_autofree char *operands = write_operands(lookup, equalities);
     size_t written = lookup->tree->root->items_end;
     user_statement_append(lookup, 0, written, out);
     if (tells_rows) {
-        g_autofree char *equals = g_strconcat(operands, "=", NULL);
-        append_rows(g_string_append(out, ", CONCAT("), lookup, rows, equals);
+        append_matches(g_string_append(out, ", CONCAT("), lookup, equalities, rows, ",");
         g_string_append(out, ") AS `cachetail.rows` ");
     }
     for (unsigned i = 0; i < equalities->len; i++) {
         const Expression *whole = g_array_index(equalities, SqlEquality, i).whole;
         user_statement_append(lookup, written, whole->first, out);
         written = whole->end;
-        g_string_append(g_string_append_c(out, ' '), i > 0 ? "TRUE " : operands);
-        if (i > 0)
-            continue;
-        append_rows(g_string_append(out, " IN ("), lookup, rows, "");
-        g_string_append(out, ") ");
+        if (i == 0)
+            append_any(out, lookup, equalities, rows);
+        else
+            g_string_append(out, " TRUE ");
     }
     user_statement_append(lookup, written, lookup->token_count, out);
 }

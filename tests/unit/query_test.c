@@ -606,10 +606,10 @@ static void test_batchable(void)
     EXPECT_EACH(examples, tell_batchable);
 }
 
-static void expect_statement(size_t count, bool tells_rows, const char *expected)
+static void expect_statement(const char *select, size_t count, bool tells_rows,
+                             const char *expected)
 {
-    g_autoptr(Mapping) mapping =
-        declare_keys_from("SELECT a FROM t WHERE n = {n} AND b AND {w} = t.w");
+    g_autoptr(Mapping) mapping = declare_keys_from(select);
     g_autoptr(Column) integer = column_new("", "int", NULL, NULL, false);
     g_autoptr(Column) text = column_new("", "varchar(9)", "utf8mb4", "utf8mb4_bin", false);
     const Column *columns[] = {integer, integer, text};
@@ -627,16 +627,16 @@ static void expect_statement(size_t count, bool tells_rows, const char *expected
 
 static void test_batches(void)
 {
-    expect_statement(1, true, "SELECT a FROM t WHERE n = 1 AND b AND _utf8mb4 X'78' = t.w");
-    expect_statement(2, false,
-                     "SELECT a "
-                     "FROM t WHERE (n, t.w) IN ((1, _utf8mb4 X'78'), (-2, _utf8mb4 X'2729')) "
-                     "AND b AND TRUE");
-    expect_statement(2, true,
-                     "SELECT a, CONCAT((n, t.w) = (1, _utf8mb4 X'78'), "
-                     "(n, t.w) = (-2, _utf8mb4 X'2729')) AS `cachetail.rows` "
-                     "FROM t WHERE (n, t.w) IN ((1, _utf8mb4 X'78'), (-2, _utf8mb4 X'2729')) "
-                     "AND b AND TRUE");
+    const char *one = "SELECT a FROM t WHERE n = {n}",
+               *two = "SELECT a FROM t WHERE n = {n} AND b AND {w} = t.w";
+    expect_statement(one, 2, false, "SELECT a FROM t WHERE n IN (1, -2)");
+    expect_statement(one, 2, true,
+                     "SELECT a, CONCAT((n = 1), (n = -2)) AS `cachetail.rows` "
+                     "FROM t WHERE n IN (1, -2)");
+    expect_statement(two, 1, true, "SELECT a FROM t WHERE n = 1 AND b AND _utf8mb4 X'78' = t.w");
+    expect_statement(two, 2, false,
+                     "SELECT a FROM t WHERE ((n = 1 AND t.w = _utf8mb4 X'78') OR "
+                     "(n = -2 AND t.w = _utf8mb4 X'2729')) AND b AND TRUE");
 }
 
 int main(int argc, char **argv)

@@ -1,4 +1,4 @@
-"""A bulk change of a table that reaches its keys only through a join."""
+"""Changes to many rows of a table that reaches its keys only through a join."""
 
 from support import on_servers
 from support.monitoring import Metrics
@@ -42,3 +42,22 @@ def test_a_bulk_update_is_neither_a_query_for_each_row_nor_a_sweep(mysql, redis,
     assert redis.keys() == set(keys[ROWS // 2 :])
     assert not any(n for name, n in metrics.samples().items() if name.startswith("sweeps_total"))
     assert asked < ROWS // 20
+
+
+@on_servers("mysql-5.7", "mysql-8.4", "mariadb")
+def test_a_batch_finds_rows_by_several_columns_in_another_character_set(mysql, redis, cachetail):
+    place = "city VARCHAR(9) CHARACTER SET latin1, street INT"
+    mysql.sql(
+        f"CREATE TABLE shops (id INT PRIMARY KEY, {place})",
+        f"CREATE TABLE works ({place}, days INT)",
+        "INSERT INTO shops VALUES (1, 'Orléans', 1), (2, 'Köln', 2), (3, 'Köln', 1)",
+        "INSERT INTO works VALUES ('Orléans', 1, 0), ('Köln', 2, 0)",
+    )
+    query = "SELECT days FROM app.shops JOIN app.works USING (city, street) WHERE id = {shop}"
+    cachetail.start({"name": "works", "key": "shop:{shop}", "query": query})
+    redis.plant("shop:1", "shop:2", "shop:3")
+
+    mysql.sql("UPDATE works SET days = 1")
+    cachetail.wait()
+
+    assert redis.keys() == {"shop:3"}
