@@ -9,9 +9,9 @@ typedef struct {
     const Site *site;
     Fact *into;
     bool says_something;
-} Filter;
+} FilterSite;
 
-static Term *find_column(const Filter *filter, const Expression *operand)
+static Term *find_column(const FilterSite *filter, const Expression *operand)
 {
     size_t count = 0;
     Term *term = operand->kind == EXPRESSION_COLUMN
@@ -20,7 +20,7 @@ static Term *find_column(const Filter *filter, const Expression *operand)
     return site_restricts(filter->site, term) ? term : NULL;
 }
 
-static void add_orders(Filter *filter, Term *term, Orders orders, const Expression *constant)
+static void add_orders(FilterSite *filter, Term *term, Orders orders, const Expression *constant)
 {
     Fact *fact = fact_add(filter->binder->query, filter->into, FACT_FILTER, term, NULL);
     fact->orders = orders;
@@ -29,7 +29,7 @@ static void add_orders(Filter *filter, Term *term, Orders orders, const Expressi
 }
 
 /* NULL if it is no column. */
-static Term *add_present(Filter *filter, const Expression *operand)
+static Term *add_present(FilterSite *filter, const Expression *operand)
 {
     Term *term = find_column(filter, operand);
     if (term != NULL) {
@@ -40,7 +40,7 @@ static Term *add_present(Filter *filter, const Expression *operand)
 }
 
 /* Whether the column can be compared with each operand from `first` up to `end`. */
-static bool orders_all(const Filter *filter, const Term *term, const Expression *condition,
+static bool orders_all(const FilterSite *filter, const Term *term, const Expression *condition,
                        unsigned first, unsigned end)
 {
     for (unsigned i = first; term != NULL && i < end; i++) {
@@ -58,7 +58,7 @@ static Orders mirror(Orders orders)
            (orders & ORDER_GREATER ? ORDER_LESS : 0);
 }
 
-static void add_comparison(Filter *filter, const Expression *condition)
+static void add_comparison(FilterSite *filter, const Expression *condition)
 {
     const GPtrArray *operands = condition->operands;
     Term *left = add_present(filter, expression_at(operands, 0));
@@ -81,7 +81,7 @@ static void add_comparison(Filter *filter, const Expression *condition)
 }
 
 /* Only of no rows at all is a NULL not one. */
-static void add_negation(Filter *filter, const Expression *negated)
+static void add_negation(FilterSite *filter, const Expression *negated)
 {
     if (negated->select != NULL || negated->kind == EXPRESSION_OTHER)
         return;
@@ -94,7 +94,7 @@ static void add_negation(Filter *filter, const Expression *negated)
 }
 
 /* In a column that is NOT NULL, IS NULL finds the zero date or the last id. */
-static void add_null(Filter *filter, Term *term)
+static void add_null(FilterSite *filter, Term *term)
 {
     if (site_has_solid(filter->site, term) && !term->is_never_null)
         add_orders(filter, term, ORDER_NULL, NULL);
@@ -103,7 +103,7 @@ static void add_null(Filter *filter, Term *term)
 bool bind_filter(Binder *binder, const Site *site, const Expression *condition, Fact *into)
 {
     static const Expression zero = {EXPRESSION_INTEGER, .name = "0"};
-    Filter filter = {binder, site, into, false};
+    FilterSite filter = {binder, site, into, false};
     Term *term = NULL;
     switch (condition->kind) {
     case EXPRESSION_COLUMN:

@@ -233,7 +233,8 @@ GPtrArray *paths_find(const World *world)
 {
     unsigned count = world->query->uses->len;
     g_autofree uint8_t *costs = g_new0(uint8_t, (size_t)count * count);
-    g_autofree unsigned *distances = g_new0(unsigned, count * world->query->source->mapping->input_count);
+    g_autofree unsigned *distances =
+        g_new0(unsigned, count * world->query->source->mapping->input_count);
     JoinGraph graph = {world, count, costs, .distances = distances, .takes_required = true};
     find_joins(&graph);
     measure(&graph);

@@ -14,7 +14,7 @@ EXACT = {("app.products", "row"), ("app.reviews", "lookup")}
 # What follows `SELECT p.category` in each view.
 VIEWS = {
     ", r.stars FROM reviews r RIGHT JOIN products p ON r.product = p.id WHERE p.stock": EXACT,
-    ", r.stars FROM products p STRAIGHT_JOIN reviews r USE INDEX (product) ON product = p.id": EXACT,
+    ", r.stars FROM products p STRAIGHT_JOIN reviews r USE KEY (product) ON product = p.id": EXACT,
     f" FROM products p WHERE NOT EXISTS (SELECT * {OF_PRODUCT} AND stars < 3)": EXACT,
     " FROM products p WHERE p.id NOT IN (SELECT product FROM reviews)": EXACT,
     " FROM products p WHERE p.id = ANY (SELECT product FROM reviews)": EXACT,
@@ -22,7 +22,7 @@ VIEWS = {
         ("app.products", "row"),
         ("app.reviews", "unknown"),
     },
-    f", (SELECT GROUP_CONCAT(DISTINCT stars ORDER BY stars DESC) {OF_PRODUCT}) FROM products p": EXACT,
+    f", (SELECT GROUP_CONCAT(DISTINCT stars ORDER BY stars) {OF_PRODUCT}) FROM products p": EXACT,
     ", COUNT(*) FROM products p, reviews r WHERE product = p.id GROUP BY 1 HAVING COUNT(*)": EXACT,
     ", TRIM(LEADING 'a' FROM name) a, CAST(stock AS CHAR) b, CONVERT(name USING latin1) c,"
     " added + INTERVAL 1 WEEK d, TIMESTAMPDIFF(DAY, added, NOW()) e, EXTRACT(YEAR FROM added) f,"
@@ -30,8 +30,8 @@ VIEWS = {
     " name COLLATE utf8mb4_bin NOT LIKE 'é%' ESCAPE '!' j, name REGEXP 'a{2}' k, BINARY name l,"
     " CASE stock WHEN 1 THEN x'61' END m, DATE(added) > DATE '2020-01-01' n, NOT stock o,"
     " WEEK(added) p, LOWER(name) q, stock MOD 2 r, ISNULL(name) s, CURRENT_DATE t, -1e3 u,"
-    " name SOUNDS LIKE 'a' v, stock NOT BETWEEN 1 AND 2 w, stock IS NOT TRUE x, INTERVAL(stock, 1) y"
-    " FROM products p": {("app.products", "row")},
+    " name SOUNDS LIKE 'a' v, stock NOT BETWEEN 1 AND 2 w, stock IS NOT TRUE x,"
+    " INTERVAL(stock, 1) y FROM products p": {("app.products", "row")},
 }
 
 
