@@ -108,7 +108,7 @@ class Trial:
         return ["BEGIN", *statements, "COMMIT"]
 
     def round(self, state="running"):
-        """One transaction while the service is running, or several while it is paused or stopped."""
+        """One transaction while the service runs, or several while it is paused or stopped."""
         rows, statements, tables = dict(self.writer.rows), [], set()
         if state != "running":
             (self.service.pause if state == "paused" else self.service.stop)()
