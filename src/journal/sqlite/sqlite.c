@@ -25,6 +25,7 @@ typedef struct {
     struct stat database_file; /* as they were when opened */
     struct stat wal_file;
     Db writer; /* not open under JOURNAL_READ */
+    int turn;  /* the folder, which is locked while `writer` is used */
     Db reader;
     Db cursor_reader; /* apart, so that no cursor waits while a table is read */
 
@@ -350,15 +351,22 @@ static bool give_up_history(SqliteJournal *sqlite)
     return false;
 }
 
+/* Through 3.51.2, SQLite can lose commits if one connection starts the write-ahead log over while
+ * another checkpoints it (sqlite.org/wal.html#walresetbug). A commit checkpoints after it has let
+ * go of SQLite's write lock, so writers take turns by a lock of ours. Readers never checkpoint, and
+ * a writer that closes does so only if it is the last connection. */
 static bool commit(SqliteJournal *sqlite, DbChange change, void *data, int64_t headroom,
                    GError **error)
 {
     Db *db = &sqlite->writer;
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&db->lock);
+    if (!db_await_flock(db, sqlite->turn, error))
+        return false;
     g_autoptr(GError) failure = NULL;
     bool committed = transact(db, change, data, headroom, &failure);
     if (!committed && db->out_of_room && give_up_history(sqlite))
         committed = transact(db, change, data, headroom, NULL);
+    flock(sqlite->turn, LOCK_UN);
     if (!committed) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return false;
@@ -470,22 +478,27 @@ static bool read_identity(SqliteJournal *sqlite, GError **error)
     return true;
 }
 
+static bool open_writer(SqliteJournal *sqlite, const char *path, GError **error)
+{
+    sqlite->turn = open(sqlite->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (sqlite->turn < 0)
+        return folder_fail(error, "open", sqlite->folder);
+    return db_open(&sqlite->writer, &sqlite->base, path, true, error);
+}
+
 static bool create(SqliteJournal *sqlite, const char *path, GError **error)
 {
-    if (!folder_make(sqlite->folder, error))
+    Db *db = &sqlite->writer;
+    if (!folder_make(sqlite->folder, error) || !folder_make_file(sqlite->folder, path, error) ||
+        !folder_make_file(sqlite->folder, sqlite->bell, error) ||
+        !open_writer(sqlite, path, error) ||
+        !db_await_flock(db, sqlite->turn, error)) /* both roles may start at once */
         return false;
-    int folder = open(sqlite->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0)
-        return folder_fail(error, "open", sqlite->folder);
-    flock(folder, LOCK_EX); /* both roles may start at once */
     g_autofree char *script = g_strdup_printf(schema, SQLITE_PAGE, FORMAT);
     int64_t format = 0;
-    bool done = folder_make_file(sqlite->folder, path, error) &&
-                folder_make_file(sqlite->folder, sqlite->bell, error) &&
-                db_open(&sqlite->writer, &sqlite->base, path, true, error) &&
-                db_number(&sqlite->writer, "PRAGMA user_version", &format, error) &&
-                (format != 0 || db_script(&sqlite->writer, script, error));
-    close(folder);
+    bool done = db_number(db, "PRAGMA user_version", &format, error) &&
+                (format != 0 || db_script(db, script, error));
+    flock(sqlite->turn, LOCK_UN);
     return done;
 }
 
@@ -498,7 +511,7 @@ static bool open_database(SqliteJournal *sqlite, GError **error)
     if (stat(path, &sqlite->database_file) != 0)
         return errno == ENOENT ? store_fail_absent(error, sqlite->folder)
                                : folder_fail(error, "open", path);
-    if (journal->access == JOURNAL_WRITE && !db_open(&sqlite->writer, journal, path, true, error))
+    if (journal->access == JOURNAL_WRITE && !open_writer(sqlite, path, error))
         return false;
     if (!db_open(&sqlite->reader, journal, path, false, error) || !read_identity(sqlite, error) ||
         !db_open(&sqlite->cursor_reader, journal, path, false, error))
@@ -579,6 +592,7 @@ static Journal *sqlite_open(const Config *config, JournalAccess access, GError *
     *sqlite = (SqliteJournal){.base = {.store = &sqlite_store, .access = access, .partitions = 1},
                               .folder = g_strdup(config->state_dir),
                               .bell = g_build_filename(config->state_dir, SQLITE_BELL, NULL),
+                              .turn = -1,
                               .inotify = -1};
     if (open_database(sqlite, error) && start_watcher(sqlite, error))
         return &sqlite->base;
@@ -595,6 +609,8 @@ static void sqlite_close(Journal *journal)
     db_close(&sqlite->cursor_reader);
     db_close(&sqlite->reader);
     db_close(&sqlite->writer);
+    if (sqlite->turn >= 0)
+        close(sqlite->turn);
     g_mutex_clear(&sqlite->lock);
     g_free(sqlite->folder);
     g_free(sqlite->bell);

@@ -1,5 +1,8 @@
 #include "sqlite_db.h"
 
+#include <errno.h>
+#include <sys/file.h>
+
 #define GROWTH_STEP (512 << 10)
 
 /* SQLite's own handler sleeps for up to 100 ms at a time, and cannot be interrupted. */
@@ -10,6 +13,17 @@ static int wait_for_lock(void *data, int attempts)
         db->busy_since = clock_now();
     g_usleep(attempts < 100 ? 200 : 2 * MILLISECOND);
     return store_is_usable(db->journal, NULL) && clock_now() - db->busy_since < STORE_PATIENCE;
+}
+
+bool db_await_flock(Db *db, int file, GError **error)
+{
+    for (int attempts = 0; flock(file, LOCK_EX | LOCK_NB) != 0; attempts++) {
+        if (errno != EWOULDBLOCK)
+            return error_fail(error, "%s: cannot lock: %s", db->path, g_strerror(errno));
+        if (!wait_for_lock(db, attempts))
+            return error_fail(error, "%s: %s", db->path, sqlite3_errstr(SQLITE_BUSY));
+    }
+    return true;
 }
 
 static void finalize(void *statement)

@@ -19,6 +19,9 @@ typedef struct {
 bool db_open(Db *db, Journal *journal, const char *path, bool writable, GError **error);
 void db_close(Db *db);
 
+/* Takes an exclusive flock(), with the patience that the connection has for SQLite's own locks. */
+bool db_await_flock(Db *db, int file, GError **error);
+
 bool db_script(Db *db, const char *sql, GError **error);
 
 /* What takes the place of a `?`: the blob, or if that is NULL, the number. */

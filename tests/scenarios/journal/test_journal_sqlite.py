@@ -1,10 +1,13 @@
 """The SQLite journal: its limits, and what becomes of its folder."""
 
 import contextlib
+import fcntl
 import os
 import resource
 import shutil
 import sqlite3
+import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -120,3 +123,34 @@ def test_every_file_belongs_to_the_owner_of_the_folder(instance, open_journal):
         (instance.state_dir / "journal.db-shm").unlink()
         process.open(access)
         assert {file.stat().st_uid for file in instance.state_dir.iterdir()} == {owner}
+
+
+def test_nothing_commits_or_checkpoints_out_of_its_turn(instance, open_journal):
+    """SQLite's WAL-reset bug needs a checkpoint in one connection beside a commit in another."""
+    writers = [open_journal(instance), open_journal(instance, WRITE)]
+    # In the shared memory, byte 120 is locked for a write and byte 121 for a checkpoint.
+    query = struct.pack("hhqqi", fcntl.F_WRLCK, os.SEEK_SET, 120, 2, 0)
+    folder = os.open(instance.state_dir, os.O_RDONLY)
+
+    def write(writer):
+        for _ in range(12):
+            writer.append(0, "x" * 50_000, 10)  # 12 MB in all, and a checkpoint for each 4
+
+    with ThreadPoolExecutor() as pool, open(instance.state_dir / "journal.db-shm") as shared:
+
+        def is_writing():
+            return (
+                struct.unpack_from("h", fcntl.fcntl(shared, fcntl.F_GETLK, query))[0]
+                != fcntl.F_UNLCK
+            )
+
+        jobs = [pool.submit(write, writer) for writer in writers]
+        try:
+            while not all(job.done() for job in jobs):
+                if is_writing():
+                    fcntl.flock(folder, fcntl.LOCK_EX)
+                    assert not is_writing()
+                    fcntl.flock(folder, fcntl.LOCK_UN)
+        finally:
+            os.close(folder)
+        assert [job.result() for job in jobs] == [None, None]
