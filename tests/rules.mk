@@ -17,8 +17,10 @@ DRIVERS := $(patsubst tests/drivers/%.c,$(BUILD)/tests/%,$(wildcard tests/driver
 FILES ?= $(SOURCES) $(COMMANDS) $(wildcard tests/*/*.c)
 HEADERS := $(wildcard include/cachetail/*/*.h src/*/*.h src/*/*/*.h cmd/*.h tests/*/*.h)
 
-.PHONY: test test-dependencies test-build test-programs test-unit test-scenarios test-matrix test-queries \
-	test-oracle-client lint lint-format lint-warnings lint-structure lint-python tidy demo
+.PHONY: test test-dependencies test-build test-programs test-unit test-scenarios test-matrix \
+	test-newest test-newest-build test-newest-mariadb test-newest-redis-8 test-newest-valkey \
+	test-newest-kafka test-queries test-oracle-client \
+	lint lint-format lint-warnings lint-structure lint-python tidy demo
 
 # Goes on after a step fails, so that one run shows every failure. The linters use the time
 # that scenarios spend waiting.
@@ -56,7 +58,25 @@ test-scenarios:
 
 test-matrix: test-build
 	@$(INSTALL_DEPENDENCIES) matrix
-	$(PYTEST_PARALLEL) -m matrix tests/scenarios
+	$(PYTEST_PARALLEL) -m matrix tests/scenarios; status=$$?; $(SUBMAKE) -k test-newest && exit $$status
+
+# The scenarios that bear on each server, on its newest release, with the newest librdkafka and hiredis.
+NEWEST = CACHETAIL_BIN=build/newest/cachetail $(PYTEST_PARALLEL) -m 'not matrix'
+
+test-newest: test-newest-mariadb test-newest-redis-8 test-newest-valkey test-newest-kafka
+
+test-newest-build:
+	@path=$$($(PYTHON) -m stack.newest) && PKG_CONFIG_PATH=$$path $(SUBMAKE) -j$(JOBS) SANITIZE=1 \
+	    BUILD=build/newest CFLAGS=-O0 build/newest/cachetail $(DRIVERS:$(BUILD)/%=build/newest/%)
+
+test-newest-mariadb: test-newest-build
+	NEWEST_MARIADB=1 $(NEWEST) -k mariadb tests/scenarios
+
+test-newest-redis-8 test-newest-valkey: test-newest-%: test-newest-build
+	REDIS=$* $(NEWEST) -k 'not kafka' $(addprefix tests/scenarios/,target value serve)
+
+test-newest-kafka: test-newest-build
+	$(NEWEST) -k kafka tests/scenarios
 
 QUERY_SEEDS ?= 30
 test-queries: test-build

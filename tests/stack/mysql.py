@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pymysql
 
-from . import downloads
+from . import downloads, newest
 from .process import Server, until
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ STORAGE_FLAGS = (
 @functools.cache
 def find_server(version: str) -> Path:
     """The installed server if it is that version, else conda-forge's."""
+    if version == "mariadb" and newest.is_wanted():
+        return newest.mariadb_prefix() / "sbin/mariadbd"
     if version == "mariadb":
         return downloads.program("mariadbd")
     installed = downloads.find_program("mysqld")
@@ -69,7 +71,9 @@ def data_template(version: str, init_flags: Sequence[str] = ()) -> Path:
         common = ("--no-defaults", f"--datadir={data}", f"--user={getpass.getuser()}", *flags)
         if version == "mariadb":
             accounts = ("--auth-root-authentication-method=normal", "--skip-test-db")
-            downloads.run(downloads.program("mariadb-install-db"), *common, *accounts)
+            prefix = server.parents[1]
+            installer = prefix / "bin/mariadb-install-db"
+            downloads.run(installer, *common, f"--basedir={prefix}", "--force", *accounts)
         else:
             downloads.run(server, *common, "--initialize-insecure")
             (data / "auto.cnf").unlink()  # so that each copy gets its own server_uuid
@@ -125,6 +129,8 @@ class MySQL(Server):
         ]
         if version == "mysql-5.7":  # conda-forge's build looks for its error messages elsewhere
             self.command.append(f"--lc-messages-dir={find_server(version).parents[1]}/share/mysql")
+        if self.is_mariadb:
+            self.command.append(f"--basedir={find_server(version).parents[1]}")
         if gtids and not self.is_mariadb:
             self.command += ["--gtid-mode=ON", "--enforce-gtid-consistency=ON"]
         self.command += flags

@@ -1,5 +1,6 @@
 """Redis and Valkey: one server, a replica, a Cluster, and Sentinels."""
 
+import os
 import socket
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,13 +24,15 @@ SLOTS = 16384
 
 def find_server(version: str) -> Path:
     if version == "redis":
+        version = os.environ.get("REDIS") or version
+    if version == "redis":
         return downloads.program("redis-server")
     package = CONDA_PACKAGES[version]
     return downloads.conda(version, package) / "bin" / package.partition("=")[0]
 
 
 class Redis(Server):
-    """`version` is "redis" (the installed one), "redis-6.2", "redis-8" or "valkey".
+    """`version` is "redis" (the installed one, or $REDIS), "redis-6.2", "redis-8" or "valkey".
 
     `options` are lines of redis.conf. Nothing is saved unless they, or SAVE, ask for it.
     """
