@@ -53,6 +53,12 @@ char *journal_probe(const Config *config, GError **error)
     return store_for(config)->probe(config, error);
 }
 
+bool journal_check_copies(const Config *config, GError **error)
+{
+    const Store *store = store_for(config);
+    return store->check_copies == NULL || store->check_copies(config, error);
+}
+
 void journal_close(Journal *journal)
 {
     if (journal == NULL)

@@ -14,6 +14,7 @@
 typedef struct {
     Journal *(*open)(const Config *config, JournalAccess access, GError **error);
     char *(*probe)(const Config *config, GError **error);
+    bool (*check_copies)(const Config *config, GError **error); /* NULL if there is just one */
     void (*close)(Journal *journal);
     void (*look_for_loss)(Journal *journal); /* NULL if it looks by itself */
     bool (*append)(Journal *journal, JournalEntry *entries, size_t count, GError **error);

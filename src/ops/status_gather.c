@@ -321,7 +321,8 @@ static void look_at_journal(StatusProbe *probe, const Config *config, void *subj
     g_autofree char *detail = NULL;
     if (journal != NULL && post_tail(probe, config, journal, &error) &&
         post_sweeps(probe, journal, &error) && post_apply(probe, journal, &error) &&
-        post_staleness(probe, config, journal, &error) && post_roles(probe, journal, &error))
+        post_staleness(probe, config, journal, &error) && post_roles(probe, journal, &error) &&
+        journal_check_copies(config, &error))
         detail = config->kafka.brokers == NULL
                      ? g_strdup("SQLite")
                      : g_strdup_printf("Kafka, %u partitions", journal_partitions(journal));

@@ -28,6 +28,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Journal, journal_close)
  * Returns a line for people about what it found, which the caller frees, or NULL. */
 char *journal_probe(const Config *config, GError **error);
 
+/* Fails if the store keeps fewer copies than it could and should. The journal still works. */
+bool journal_check_copies(const Config *config, GError **error);
+
 /* Makes the calls in progress, and all later ones, fail soon. For a prompt stop. */
 void journal_interrupt(Journal *journal);
 bool journal_is_interrupted(const Journal *journal);

@@ -4,6 +4,7 @@
 #include "cachetail/base/hash.h"
 #include "cachetail/base/log.h"
 #include "cachetail/journal/publish.h"
+#include "topic_design.h"
 
 #define MESSAGE_LIMIT 1000000
 
@@ -11,7 +12,17 @@ typedef struct {
     unsigned brokers;
     unsigned missing;                 /* topics */
     unsigned partitions[TOPIC_COUNT]; /* 0 for one that is missing */
+    unsigned copies[TOPIC_COUNT];     /* of the partition that has fewest; 0 if it is not known */
 } KafkaMetadata;
+
+static unsigned fewest_copies(const rd_kafka_metadata_topic_t *topic)
+{
+    int fewest = 0;
+    for (int i = 0; i < topic->partition_cnt; i++)
+        if (i == 0 || topic->partitions[i].replica_cnt < fewest)
+            fewest = topic->partitions[i].replica_cnt;
+    return (unsigned)fewest;
+}
 
 static bool take_metadata(KafkaJournal *kafka, const rd_kafka_metadata_t *metadata,
                           KafkaMetadata *known, GError **error)
@@ -24,6 +35,7 @@ static bool take_metadata(KafkaJournal *kafka, const rd_kafka_metadata_t *metada
             if (g_str_equal(metadata->topics[i].topic, name)) {
                 cause = metadata->topics[i].err;
                 known->partitions[kind] = metadata->topics[i].partition_cnt;
+                known->copies[kind] = fewest_copies(&metadata->topics[i]);
             }
         if (cause != 0 && cause != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
             return kafka_fail(kafka, error, "describe", name, cause);
@@ -83,79 +95,64 @@ static rd_kafka_resp_err_t request_await(KafkaJournal *kafka, AdminRequest *requ
     return rd_kafka_event_error(request->answer);
 }
 
-static const char *cleanup_policy(TopicKind kind)
+/* A CreateTopics request. `detail` gets the broker's words, if it has any; the caller frees it. */
+static rd_kafka_resp_err_t request_topic(KafkaJournal *kafka, rd_kafka_NewTopic_t *topic,
+                                         bool dry_run, char **detail)
 {
-    return kind == TOPIC_RECORDS ? "delete" : "compact";
-}
-
-static rd_kafka_NewTopic_t *design_topic(const KafkaJournal *kafka, TopicKind kind,
-                                         unsigned partitions, unsigned brokers)
-{
-    int replicas = (int)CLAMP(brokers, 1, 3);
-    rd_kafka_NewTopic_t *topic = rd_kafka_NewTopic_new(
-        kafka->topics[kind].name, kind == TOPIC_RECORDS ? (int)partitions : 1, replicas, NULL, 0);
-    g_assert(topic != NULL);
-    /* With two brokers, asking for both would stop the journal whenever one restarts. */
-    rd_kafka_NewTopic_set_config(topic, "min.insync.replicas", replicas == 3 ? "2" : "1");
-    rd_kafka_NewTopic_set_config(topic, "max.message.bytes", "1048588");
-    /* Otherwise a clock that is wrong gets messages refused, or expired early. */
-    rd_kafka_NewTopic_set_config(topic, "message.timestamp.type", "LogAppendTime");
-    rd_kafka_NewTopic_set_config(topic, "cleanup.policy", cleanup_policy(kind));
-    if (kind != TOPIC_RECORDS) {
-        /* Only closed segments are compacted, and a table is read from its start: so they close
-         * early. */
-        rd_kafka_NewTopic_set_config(topic, "segment.bytes",
-                                     !topic_has_letters(kind) ? "4194304" : "16777216");
-        rd_kafka_NewTopic_set_config(topic, "segment.ms", "600000");
-        rd_kafka_NewTopic_set_config(topic, "min.cleanable.dirty.ratio", "0.1");
-        rd_kafka_NewTopic_set_config(topic, "delete.retention.ms", "3600000");
-    }
-    return topic;
-}
-
-static bool read_creations(const rd_kafka_event_t *answer, bool dry_run, GError **error)
-{
+    g_auto(AdminRequest) request = request_start(kafka, RD_KAFKA_ADMIN_OP_CREATETOPICS);
+    rd_kafka_AdminOptions_set_validate_only(request.options, dry_run, NULL, 0);
+    rd_kafka_CreateTopics(kafka->producer, &topic, 1, request.options, request.queue);
+    rd_kafka_NewTopic_destroy(topic);
+    rd_kafka_resp_err_t cause = request_await(kafka, &request);
+    if (cause != 0)
+        return cause;
     size_t count = 0;
-    const rd_kafka_topic_result_t **results = rd_kafka_CreateTopics_result_topics(answer, &count);
-    for (size_t i = 0; i < count; i++) {
-        const char *name = rd_kafka_topic_result_name(results[i]);
-        const char *detail = rd_kafka_topic_result_error_string(results[i]);
-        rd_kafka_resp_err_t cause = rd_kafka_topic_result_error(results[i]);
-        if (cause == 0 && !dry_run)
-            log_info("created the Kafka topic %s", name);
-        if (cause != 0 && cause != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
-            return error_fail(error,
-                              "Kafka: cannot create %s: %s; allow that, or create the topic as "
-                              "docs/journal.md says",
-                              name, detail != NULL ? detail : rd_kafka_err2str(cause));
-    }
-    return true;
+    const rd_kafka_topic_result_t **results =
+        rd_kafka_CreateTopics_result_topics(request.answer, &count);
+    if (count != 1)
+        return RD_KAFKA_RESP_ERR__PARTIAL;
+    if (detail != NULL)
+        *detail = g_strdup(rd_kafka_topic_result_error_string(results[0]));
+    return rd_kafka_topic_result_error(results[0]);
+}
+
+static rd_kafka_resp_err_t try_design(const TopicDesign *design, void *kafka)
+{
+    return request_topic(kafka, topic_design_build(design), true, NULL);
+}
+
+static bool create_topic(KafkaJournal *kafka, TopicDesign design, bool dry_run, GError **error)
+{
+    g_autofree char *detail = NULL;
+    g_autofree char *changes = topic_design_fit(&design, try_design, kafka);
+    rd_kafka_resp_err_t cause = request_topic(kafka, topic_design_build(&design), dry_run, &detail);
+    if (cause == 0 && !dry_run)
+        log_info("created the Kafka topic %s%s%s", design.name,
+                 changes != NULL ? ", as the cluster allows: " : "",
+                 changes != NULL ? changes : "");
+    if (cause == 0 || cause == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
+        return true;
+    if (cause < 0)
+        return kafka_fail(kafka, error, "create", design.name, cause);
+    return error_fail(error,
+                      "Kafka: cannot create %s: %s; allow that, or create the topic as "
+                      "docs/journal.md says",
+                      design.name, detail != NULL ? detail : rd_kafka_err2str(cause));
 }
 
 /* Creates the topics that are missing, and updates `known`; or only asks whether it could. */
 static bool create_topics(KafkaJournal *kafka, KafkaMetadata *known, unsigned partitions,
                           bool dry_run, GError **error)
 {
-    if (known->missing == 0)
-        return true;
-    rd_kafka_NewTopic_t *topics[TOPIC_COUNT];
-    size_t count = 0;
-    for (TopicKind kind = 0; kind < kafka->topic_count; kind++)
-        if (known->partitions[kind] == 0)
-            topics[count++] = design_topic(kafka, kind, partitions, known->brokers);
-    g_auto(AdminRequest) request = request_start(kafka, RD_KAFKA_ADMIN_OP_CREATETOPICS);
-    rd_kafka_AdminOptions_set_validate_only(request.options, dry_run, NULL, 0);
-    rd_kafka_CreateTopics(kafka->producer, topics, count, request.options, request.queue);
-    rd_kafka_NewTopic_destroy_array(topics, count);
-    rd_kafka_resp_err_t cause = request_await(kafka, &request);
-    if (cause != 0)
-        return kafka_fail(kafka, error, "create", "the topics", cause);
-    if (!read_creations(request.answer, dry_run, error))
-        return false;
-
+    for (TopicKind kind = 0; kind < kafka->topic_count; kind++) {
+        TopicDesign design =
+            topic_design(kafka->topics[kind].name, kind, partitions, known->brokers);
+        if (known->partitions[kind] == 0 && !create_topic(kafka, design, dry_run, error))
+            return false;
+    }
     int64_t deadline = clock_now() + STORE_PATIENCE;
     while (!dry_run && known->missing > 0) { /* until the brokers have heard of them */
-        cause = RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+        rd_kafka_resp_err_t cause = RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
         if (!kafka_try_again(kafka, cause, deadline))
             return kafka_fail(kafka, error, "find", "the topics that it created", cause);
         if (!read_metadata(kafka, known, error))
@@ -167,7 +164,7 @@ static bool create_topics(KafkaJournal *kafka, KafkaMetadata *known, unsigned pa
 static bool check_settings(const rd_kafka_ConfigResource_t *topic, TopicKind kind, GError **error)
 {
     const char *topic_name = rd_kafka_ConfigResource_name(topic);
-    const char *policy = cleanup_policy(kind);
+    const char *policy = topic_cleanup_policy(kind);
     size_t count = 0;
     const rd_kafka_ConfigEntry_t **entries = rd_kafka_ConfigResource_configs(topic, &count);
     for (size_t i = 0; i < count; i++) {
@@ -218,6 +215,22 @@ static bool check_topics(KafkaJournal *kafka, const KafkaMetadata *known, GError
         if (known->partitions[kind] > 0 && !check_topic(kafka, kind, error))
             return false;
     return true;
+}
+
+static bool check_copies(const KafkaJournal *kafka, const KafkaMetadata *known, GError **error)
+{
+    unsigned wanted = topic_wanted_copies(known->brokers);
+    g_autoptr(GString) topics = g_string_new(NULL);
+    for (TopicKind kind = 0; kind < kafka->topic_count; kind++)
+        if (known->copies[kind] > 0 && known->copies[kind] < wanted)
+            g_string_append_printf(topics, "%s%s has %u", topics->len > 0 ? ", " : "",
+                                   kafka->topics[kind].name, known->copies[kind]);
+    return topics->len == 0 ||
+           error_fail(error,
+                      "Kafka at %s could hold %u copies of each topic, and %s; a broker that fails "
+                      "can then stop the journal or cost a sweep, so add replicas with "
+                      "kafka-reassign-partitions.sh",
+                      kafka->brokers, wanted, topics->str);
 }
 
 /* `which` is RD_KAFKA_OFFSET_BEGINNING or RD_KAFKA_OFFSET_END. Not
@@ -471,6 +484,9 @@ static Journal *kafka_open(const Config *config, JournalAccess access, GError **
     }
     if (!identify(kafka, error))
         return NULL;
+    g_autoptr(GError) shortage = NULL;
+    if (access == JOURNAL_CREATE && !check_copies(kafka, &known, &shortage))
+        log_warning("%s", shortage->message);
     kafka->is_open = true;
     kafka->watcher = worker_start("journal", watch_for_loss, kafka);
     return g_steal_pointer(&journal);
@@ -534,9 +550,18 @@ static char *kafka_probe(const Config *config, GError **error)
                                              : "the topics are there");
 }
 
+static bool kafka_check_copies(const Config *config, GError **error)
+{
+    KafkaMetadata known = {0};
+    KafkaJournal *kafka = kafka_connect(config, JOURNAL_READ, &known, error);
+    g_autoptr(Journal) journal = (Journal *)kafka;
+    return kafka != NULL && check_copies(kafka, &known, error);
+}
+
 const Store kafka_store = {
     .open = kafka_open,
     .probe = kafka_probe,
+    .check_copies = kafka_check_copies,
     .close = kafka_close,
     .append = kafka_append,
     .bounds = kafka_bounds,

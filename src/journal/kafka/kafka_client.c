@@ -110,6 +110,13 @@ static void keep_secret(KafkaJournal *kafka, const char *secret)
         g_ptr_array_add(kafka->secrets, g_strdup(secret));
 }
 
+static bool setting_contains(const KafkaJournal *kafka, const char *name, const char *text)
+{
+    char value[256] = "";
+    rd_kafka_conf_get(kafka->settings, name, value, &(size_t){sizeof value});
+    return strstr(value, text) != NULL;
+}
+
 /* Neither the value nor librdkafka's complaint, which quotes it, is ever printed. */
 static bool set_property(KafkaJournal *kafka, const char *property, size_t number, GError **error)
 {
@@ -130,17 +137,17 @@ static bool set_property(KafkaJournal *kafka, const char *property, size_t numbe
         rd_kafka_conf_set(kafka->settings, name, value, unsafe, sizeof unsafe);
     if (result == RD_KAFKA_CONF_OK)
         return true;
+    if (g_str_has_prefix(name, "sasl.oauthbearer.") &&
+        !setting_contains(kafka, "builtin.features", "oidc"))
+        return error_config(
+            error,
+            "kafka.properties: this librdkafka %s was built without OIDC, so it "
+            "cannot fetch a token for OAUTHBEARER; use one that was built with curl",
+            rd_kafka_version_str());
     return error_config(
         error, "kafka.properties: librdkafka %s %s \"%s\"; see its CONFIGURATION.md",
         rd_kafka_version_str(),
         result == RD_KAFKA_CONF_UNKNOWN ? "has no property" : "does not accept the value of", name);
-}
-
-static bool setting_contains(const KafkaJournal *kafka, const char *name, const char *text)
-{
-    char value[64] = "";
-    rd_kafka_conf_get(kafka->settings, name, value, &(size_t){sizeof value});
-    return strstr(value, text) != NULL;
 }
 
 static void set_security(KafkaJournal *kafka, const KafkaConfig *config)
@@ -183,7 +190,7 @@ static void take_log(const rd_kafka_t *client, int level, const char *facility, 
     char *timings = strstr(text, " (after ");
     if (timings != NULL)
         *timings = '\0';
-    bool is_failure = g_str_equal(facility, "FAIL");
+    bool is_failure = g_str_equal(facility, "FAIL") || g_str_equal(facility, "OIDC");
     if (kafka->is_open && kafka->base.access == JOURNAL_CREATE && !kafka->base.interrupted &&
         !g_str_has_prefix(facility, "REQTMOUT")) /* a FAIL follows, with no figures in it */
         log_warning("Kafka: %s", text);
@@ -259,9 +266,14 @@ bool kafka_fail(KafkaJournal *kafka, GError **error, const char *verb, const cha
         g_string_append_printf(text, " (%s)", kafka->problem);
     if (is_denial(cause))
         g_string_append(text, "; grant the ACLs that docs/journal.md lists");
-    if (strstr(text->str, "SCRAM") != NULL && rd_kafka_version() < 0x02060100)
-        g_string_append_printf(text, "; SCRAM with Kafka 4 needs librdkafka 2.6.1, and this is %s",
-                               rd_kafka_version_str());
+    if (strstr(text->str, "SASL") != NULL && rd_kafka_version() < 0x02060100 &&
+        setting_contains(kafka, "sasl.mechanisms", "SCRAM"))
+        return error_fail(
+            error,
+            "Kafka: cannot %s %s: SCRAM with Kafka 4 needs librdkafka 2.6.1, and this "
+            "is %s, which is refused whatever the password; upgrade it, or use PLAIN "
+            "over TLS. An older broker means what it says: %s",
+            verb, object, rd_kafka_version_str(), text->str);
     return error_fail(error, "Kafka: cannot %s %s: %s", verb, object, text->str);
 }
 

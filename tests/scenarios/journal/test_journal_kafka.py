@@ -189,6 +189,14 @@ def test_three_brokers_hold_three_copies_and_may_lose_one(own, new_cachetail, op
     assert settings["min.insync.replicas"].value == "2"
     partition = admin.topics()[topic].partitions[0]
     assert len(partition.replicas) == 3
+    assert "copies" not in instance.run("status", status=1).stdout
+
+    early = new_cachetail(kafka=kafka, **UNUSED_SERVERS)
+    admin.create(f"{early.name}.checkpoint", cleanup_policy="compact")
+    shortage = f"could hold 3 copies of each topic, and {early.name}.checkpoint has 1;"
+    assert shortage in early.run("check", status=1).stdout
+    assert shortage in open_journal(early).log
+    assert any(shortage in problem for problem in early.json("status", status=1)["problems"])
 
     service.seek(0, service.append(0, "before"))
     assert service.next()[2] == "before"
