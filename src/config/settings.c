@@ -3,6 +3,7 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/suggest.h"
+#include "environment.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -99,7 +100,7 @@ static bool parse_endpoint(ConfigReader *reader, const char *written, const Sett
     return true;
 }
 
-static void read_endpoints(SettingValue value, void *target)
+void read_endpoints(SettingValue value, void *target)
 {
     Endpoints *endpoints = target;
     if (!value_check_count(value))
@@ -129,7 +130,7 @@ static void read_endpoints(SettingValue value, void *target)
     }
 }
 
-static void read_replicas(SettingValue value, void *target)
+void read_replicas(SettingValue value, void *target)
 {
     MysqlConfig *mysql = target;
     read_endpoints(value, &mysql->replicas);
@@ -365,6 +366,16 @@ static void read_tls(SettingValue value, void *target)
         value_refuse(value, "\"cert_file\" and \"key_file\" go together; add the other");
 }
 
+static void read_verify_name(SettingValue value, void *target)
+{
+    TlsConfig *tls = target;
+    bool verifies = true;
+    read_bool(value, &verifies);
+    tls->takes_any_name = !verifies;
+    if (!verifies && !node_member(config_setting_parent(value.node), "ca_file"))
+        value_refuse(value, "without \"ca_file\" any public certificate would do; add that");
+}
+
 static void read_table_patterns(SettingValue value, void *target)
 {
     GPtrArray *patterns = g_ptr_array_new_with_free_func((GDestroyNotify)table_pattern_free);
@@ -395,13 +406,19 @@ static void read_unmapped(SettingValue value, void *target)
 
 /* clang-format off */
 
-static const Setting tls_settings[] = {
-    {"ca_file", read_readable_path, offsetof(TlsConfig, ca_file),
-     .description = "the certificates to trust, in PEM"},
-    {"cert_file", read_readable_path, offsetof(TlsConfig, cert_file),
-     .description = "the client's certificate, in PEM"},
-    {"key_file", read_readable_path, offsetof(TlsConfig, key_file),
-     .description = "the key of the client's certificate, in PEM"},
+#define CERTIFICATE_SETTINGS                                                                       \
+    {"ca_file", read_readable_path, offsetof(TlsConfig, ca_file),                                  \
+     .description = "the certificates to trust, in PEM"},                                          \
+    {"cert_file", read_readable_path, offsetof(TlsConfig, cert_file),                              \
+     .description = "the client's certificate, in PEM"},                                           \
+    {"key_file", read_readable_path, offsetof(TlsConfig, key_file),                                \
+     .description = "the key of the client's certificate, in PEM"}
+
+static const Setting tls_settings[] = {CERTIFICATE_SETTINGS, {0}};
+
+static const Setting mysql_tls_settings[] = {
+    CERTIFICATE_SETTINGS,
+    {"verify_name", read_verify_name, 0, .description = "whether the certificate must name the host"},
     {0},
 };
 
@@ -423,7 +440,7 @@ static const Setting mysql_settings[] = {
     {"port", read_port, 0, "the port of hosts that name none", .least = 1, .most = 65535},
     {"user", read_text, offsetof(MysqlConfig, user), "the account", .fallback = "\"cachetail\""},
     PASSWORD_SETTINGS(MysqlConfig, password),
-    TLS_SETTING(MysqlConfig),
+    {"tls", read_tls, offsetof(MysqlConfig, tls), "whether to use TLS", .members = mysql_tls_settings},
     {"replicas", read_replicas, 0,
      "the replicas that applications read, or their networks", .secret = true, .most = 3306},
     {"replica_timeout", read_duration, offsetof(MysqlConfig, replica_timeout),
@@ -673,6 +690,9 @@ static void apply_rules(ConfigReader *reader, const SettingNode *root, Config *c
 bool settings_read(Config *config, const Setting *settings, const SettingNode *root, GError **error)
 {
     ConfigReader reader = {config, file_settings, .context = ""};
+    environment_expand(&reader, settings, (SettingNode *)root);
+    if (reader.problem_count > 0)
+        return reader_finish(&reader, error);
     reader_read_group(&reader, settings, root, config);
     apply_rules(&reader, root, config);
     return reader_finish(&reader, error);

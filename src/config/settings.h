@@ -19,3 +19,7 @@ bool settings_read(Config *config, const Setting *settings, const SettingNode *r
 
 /* The whole of a file or pipe, up to `limit` bytes. The error names the cause, and not the file. */
 GString *file_read(const char *path, size_t limit, GError **error);
+
+/* The types that are lists of addresses. */
+ReadValue read_endpoints;
+ReadValue read_replicas;

@@ -16,3 +16,8 @@ struct Sql {
 
 /* Sets *error from the library's last error, and returns false. */
 bool sql_fail(Sql *sql, GError **error);
+
+void sql_set_tls(MYSQL *handle, const TlsConfig *tls);
+
+/* For a connection that could not be made: what to change, if TLS was the cause. Otherwise NULL. */
+const char *sql_tls_remedy(MYSQL *handle, const TlsConfig *tls);

@@ -182,8 +182,30 @@ bool server_takes_writes(Server *server, GError **error)
            server_check_role(server, error);
 }
 
+static bool check_kind_of_binlog(const Server *server, GError **error)
+{
+    static const char *const others[] = {"TiDB", "Vitess"};
+    const char *label = sql_label(server->sql);
+    for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
+        if (strstr(server_variable(server, "version"), others[i]) != NULL)
+            return error_config(error,
+                                "MySQL %s is %s, whose changes cachetail cannot follow; mysql.host "
+                                "must be a MySQL or MariaDB server that writes its own binlog",
+                                label, others[i]);
+    /* From MariaDB 12.3. That log has neither file offsets nor rotate events. */
+    const char *engine = server_variable(server, "binlog_storage_engine");
+    return *engine == '\0' ||
+           error_config(error,
+                        "MySQL %s has binlog_storage_engine = %s, and cachetail cannot follow a "
+                        "binlog that an engine keeps; remove that from its option file and restart "
+                        "it, or follow a replica that writes binlog files",
+                        label, engine);
+}
+
 bool server_check_binlog(Server *server, GError **error)
 {
+    if (!check_kind_of_binlog(server, error))
+        return false;
     const char *label = sql_label(server->sql), *format = server_variable(server, "binlog_format");
     if (!g_str_equal(server_variable(server, "log_bin"), "ON"))
         return error_config(error,

@@ -8,7 +8,8 @@ static const char variable_names[] =
     "'binlog_format', 'binlog_row_image', 'binlog_row_metadata', 'binlog_expire_logs_seconds', "
     "'expire_logs_days', 'innodb_native_foreign_keys', 'hostname', 'port', 'wsrep_on', "
     "'wsrep_provider', 'wsrep_gtid_mode', 'wsrep_gtid_domain_id', 'gtid_domain_id', "
-    "'group_replication_group_name', 'group_replication_single_primary_mode'";
+    "'group_replication_group_name', 'group_replication_single_primary_mode', "
+    "'binlog_storage_engine'";
 
 static unsigned parse_version(const char *text)
 {

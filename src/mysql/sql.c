@@ -5,7 +5,6 @@
 
 #include <errmsg.h>
 #include <mysqld_error.h>
-#include <openssl/x509.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -28,30 +27,6 @@ static void prepare_library(void)
         g_once_init_leave(&once, 1);
     }
     g_private_set(&thread, &once);
-}
-
-static void set_tls(MYSQL *handle, const TlsConfig *tls)
-{
-#ifdef MARIADB_BASE_VERSION
-    my_bool on = tls->enabled;
-    mysql_options(handle, MYSQL_OPT_SSL_ENFORCE, &on);
-    mysql_options(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &on);
-#else
-    unsigned mode = tls->enabled ? SSL_MODE_VERIFY_IDENTITY : SSL_MODE_DISABLED;
-    bool yes = true; /* for the first login with caching_sha2_password */
-    mysql_options(handle, MYSQL_OPT_SSL_MODE, &mode);
-    mysql_options(handle, MYSQL_OPT_GET_SERVER_PUBLIC_KEY, &yes);
-#endif
-    if (!tls->enabled)
-        return;
-    if (tls->ca_file != NULL)
-        mysql_options(handle, MYSQL_OPT_SSL_CA, tls->ca_file);
-    else
-        mysql_options(handle, MYSQL_OPT_SSL_CAPATH, X509_get_default_cert_dir());
-    if (tls->cert_file != NULL) {
-        mysql_options(handle, MYSQL_OPT_SSL_CERT, tls->cert_file);
-        mysql_options(handle, MYSQL_OPT_SSL_KEY, tls->key_file);
-    }
 }
 
 static void set_options(MYSQL *handle, bool local, int64_t timeout)
@@ -78,11 +53,15 @@ Sql *sql_connect(const MysqlConfig *config, const Endpoint *endpoint, int64_t ti
     *sql = (Sql){.handle = mysql_init(NULL), .label = g_strdup(endpoint->label), .socket = -1};
     bool local = endpoint->host[0] == '/';
     set_options(sql->handle, local, timeout);
-    set_tls(sql->handle, &config->tls);
+    sql_set_tls(sql->handle, &config->tls);
     if (mysql_real_connect(sql->handle, local ? NULL : endpoint->host, config->user,
                            config->password != NULL ? config->password : "", NULL, endpoint->port,
                            local ? endpoint->host : NULL, 0) == NULL) {
-        sql_fail(sql, error);
+        const char *remedy = sql_tls_remedy(sql->handle, &config->tls);
+        if (remedy != NULL)
+            error_fail(error, "MySQL %s: %s; %s", sql->label, mysql_error(sql->handle), remedy);
+        else
+            sql_fail(sql, error);
         return NULL;
     }
 #ifdef MARIADB_BASE_VERSION
@@ -185,6 +164,12 @@ bool sql_fail(Sql *sql, GError **error)
             "MySQL %s: %s; GRANT SELECT, SHOW VIEW, PROCESS, REPLICATION SLAVE, REPLICATION "
             "CLIENT ON *.* to mysql.user",
             sql->label, message);
+    case ER_USER_LIMIT_REACHED:
+    case ER_TOO_MANY_USER_CONNECTIONS:
+        return error_fail(error,
+                          "MySQL %s: %s; raise that limit: `cachetail check` says how many "
+                          "connections are needed",
+                          sql->label, message);
     case CR_CONNECTION_ERROR:
     case CR_CONN_HOST_ERROR:
         return error_set(error, ERROR_UNREACHABLE, "MySQL %s: %s", sql->label, message);

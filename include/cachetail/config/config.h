@@ -25,10 +25,11 @@ typedef struct {
     size_t count;
 } Endpoints;
 
-/* When it is on, the certificate and the host name are always verified. */
+/* When it is on, the certificate is always verified. */
 typedef struct {
     bool enabled;
-    char *ca_file; /* NULL: the system's */
+    bool takes_any_name; /* only for MySQL, and with a ca_file */
+    char *ca_file;       /* NULL: the system's */
     char *cert_file;
     char *key_file;
 } TlsConfig;

@@ -113,6 +113,6 @@ bool server_check_role(Server *server, GError **error);
  * is a read-only replica. */
 bool server_measure_lag(Server *server, int64_t *lag, GError **error);
 
-/* An ERROR_CONFIG that names the fix, unless the binlog is on, in row format, and has the changes
- * that the server replicates from elsewhere. */
+/* An ERROR_CONFIG that names the fix, unless the binlog is on, in files, in row format, and has the
+ * changes that the server replicates from elsewhere. */
 bool server_check_binlog(Server *server, GError **error);

@@ -54,6 +54,8 @@ static void check_journal(Checker *checker)
         return;
     }
     report_add(checker->report, FINDING(LEVEL_OK, "Journal", "journal"), "%s", found);
+    if (!journal_check_copies(checker->config, &error))
+        report_error(checker->report, "Journal", "copies", error);
     if (checker->config->kafka.brokers != NULL)
         check_deployment(checker);
 }
@@ -76,6 +78,7 @@ static void check_servers(Checker *checker)
         check_values(checker);
         check_queries(checker);
         check_costs(checker);
+        check_connections(checker);
         check_shapes(checker);
         check_strays(checker);
         check_sets(checker);

@@ -74,6 +74,7 @@ void check_redis(Checker *checker);
 void check_tables(Checker *checker);
 void check_queries(Checker *checker);
 void check_costs(Checker *checker);
+void check_connections(Checker *checker);
 void check_shapes(Checker *checker);
 void check_values(Checker *checker);
 

@@ -1,5 +1,6 @@
 """The README and docs/: their configuration examples load, and their links lead somewhere."""
 
+import os
 import re
 import subprocess
 
@@ -27,7 +28,8 @@ def test_an_example_loads(example, tmp_path):
     text += "\n".join(line for name, line in REQUIRED.items() if f"{name} =" not in text)
     (tmp_path / "example.conf").write_text(text)
     command = [BINARY, "check", "--offline", "-c", tmp_path / "example.conf"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    variables = dict.fromkeys(re.findall(r'env = "(\w+)"', text), "value")
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
