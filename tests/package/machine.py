@@ -50,6 +50,11 @@ def bootstrap(folder: Path) -> None:
     """)
 
 
+def bootstrap_bare(release: str, folder: Path) -> None:
+    print(f"Downloading Debian {release} into {folder}", file=sys.stderr)
+    run(program("debootstrap"), "--variant=minbase", release, folder / "root")
+
+
 def check(script: str, status: int | None, found: int, output: str) -> str:
     assert status in (None, found), f"exited with {found}, not {status}:\n{script}\n{output}"
     return output.strip()
@@ -62,9 +67,14 @@ class Root:
         self.path = path
 
     @classmethod
-    def fresh(cls, path: Path) -> "Root":
+    def fresh(cls, path: Path, bare: str | None = None) -> "Root":
+        """This machine's release with systemd and a kernel, or just the base of release `bare`."""
         assert os.geteuid() == 0, "debootstrap needs root: run `sudo make test-package`"
-        run("cp", "-a", cached(f"debian-{suite()}", bootstrap) / "root", path)
+        if bare:
+            folder = cached(f"debian-{bare}-bare", lambda folder: bootstrap_bare(bare, folder))
+        else:
+            folder = cached(f"debian-{suite()}", bootstrap)
+        run("cp", "-a", folder / "root", path)
         return cls(path)
 
     def command(self, *words: str) -> list[str | Path]:
