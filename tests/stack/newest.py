@@ -34,7 +34,7 @@ def _unpack_mariadb(folder: Path) -> None:
         "Cache": apt,
     }
     options = [f"-oDir::{name}={path}" for name, path in places.items()]
-    apt_get = [program("apt-get"), "-qq", "-oDebug::NoLocking=1", *options]
+    apt_get: list[str | Path] = [program("apt-get"), "-qq", "-oDebug::NoLocking=1", *options]
     run(*apt_get, "update")
     packages = ("mariadb-server-core", "mariadb-client-core")
     run(*apt_get, "install", "--download-only", "--no-install-recommends", *packages)
