@@ -12,7 +12,7 @@
 struct Dump {
     Sql *sql;
     EventDecoder *decoder;
-    Bytes raw; /* what that was last fed */
+    Bytes raw;    /* what that was last fed */
     Bytes packet; /* the last, in the library's buffer */
     bool refused;
 #ifndef MARIADB_BASE_VERSION
