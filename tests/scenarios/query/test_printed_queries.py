@@ -55,7 +55,7 @@ def test_each_compiles_and_most_are_exact(mysql, cachetail, framework, with_a_pa
     findings = cachetail.json("check")["findings"]
 
     def having(code):
-        return {re.search(r"q\d+", f["subject"])[0] for f in findings if f["code"] == code}
+        return {f["subject"].split('"')[-2] for f in findings if f["code"] == code}
 
     assert having("followed") == queries.keys()
     keyed = {name for name, sql in queries.items() if find_parts(sql)}
