@@ -47,12 +47,16 @@ static bool has_watermark(const Config *config)
     return reply != NULL && reply->str != NULL;
 }
 
-/* Does what the service's first start would: stores the present position, and no more. */
-static bool begin(const Config *config, GError **error)
+/* Does what the service's first start would: stores the present position, and no more. For a new
+ * target, only its own part of the journal was missing. */
+static bool begin(const Config *config, const Mapping *mapping, GError **error)
 {
     g_autoptr(Journal) journal = journal_open(config, JOURNAL_CREATE, error);
-    if (journal == NULL)
+    bool has_begun = false;
+    if (journal == NULL || !inspect(journal, mapping, &has_begun, error))
         return false;
+    if (has_begun)
+        return true;
     g_autoptr(Waker) waker = waker_new();
     g_autoptr(Tail) tail = tail_start(config, journal, NULL, NULL, waker);
     int64_t deadline = clock_now() + BEGIN_PATIENCE;
@@ -74,7 +78,7 @@ bool ensure_mapping_followed(const Config *config, const Mapping *mapping, GErro
     /* An SQLite journal may be on another machine. Then only Redis can tell of the service. */
     bool has_begun = journal == NULL && has_watermark(config);
     if ((journal == NULL || inspect(journal, mapping, &has_begun, error)) &&
-        (has_begun || begin(config, error)))
+        (has_begun || begin(config, mapping, error)))
         return true;
     g_prefix_error(
         error, "nothing follows the changes to mapping \"%s\" yet, so its keys could stay stale: ",

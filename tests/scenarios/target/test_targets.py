@@ -124,6 +124,15 @@ def test_a_target_waits_for_its_own_replicas_alone(mysql, own, cachetail, eu, ab
 
 
 @on_kafka
+def test_a_new_target_is_warmed_only_with_what_the_tail_follows(cachetail, eu, abroad, journal):
+    until(lambda: cachetail.json("status", status=None)["processes"]["tail"], what="its claim")
+    eu.configure(USER, mapping("users", "card:{id}", "card", fields=["id"]))
+
+    assert "has not loaded it" in eu.run("warm", "card", status=1).stderr
+    assert abroad.keys("card:*") == set()
+
+
+@on_kafka
 def test_a_named_target_may_run_the_tail(mysql, redis, cachetail, journal):
     mysql.sql(*USERS)
     redis.plant(*KEYS)
