@@ -28,6 +28,8 @@ static Term *bind_column(Binder *binder, const Site *site, const Expression *nam
 {
     size_t count = 0;
     Term *term = bind_name(binder, site, name, &count);
+    if (count == 0 && binder->error == NULL && binder->catalog->lacks_column != NULL)
+        *binder->catalog->lacks_column = true;
     if (count == 0 && name->table != NULL)
         binder_fail(binder, site, name->first, "no table that is called %s here has a column %s",
                     name->table, name->name);

@@ -33,8 +33,8 @@ CompiledQuery *query_compile_at(Server *server, const QuerySource *source, GErro
     g_autoptr(GHashTable) tables =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)catalog_table_free);
     LiveCatalog catalog = {server, .tables = tables};
-    CompiledQuery *compiled =
-        query_compile(source, &(QueryCatalog){server->folds_names, read_table, &catalog}, error);
+    CompiledQuery *compiled = query_compile(
+        source, &(QueryCatalog){server->folds_names, read_table, &catalog, NULL}, error);
     if (catalog.failure != NULL) {
         g_clear_error(error);
         g_propagate_error(error, catalog.failure);

@@ -154,12 +154,20 @@ void compilations_note_mapping(Schema *schema, const MappingSchema *known)
         mark_stale(schema, known->compilations->pdata[i]);
 }
 
+void compilations_sweep_later(Schema *schema, const Mapping *mapping, SweepReason reason)
+{
+    const MappingSchema *known = schema_of_mapping(schema, mapping);
+    for (unsigned i = 0; i < known->compilations->len; i++)
+        ((Compilation *)known->compilations->pdata[i])->sweep_reason = reason;
+    compilations_note_mapping(schema, known);
+}
+
 /* The catalog may show a later definition, or the old one again, so the texts do not decide. */
 void compilations_note_view(Schema *schema, Table *view)
 {
     for (unsigned i = 0; i < view->readers->len; i++)
         ((Compilation *)view->readers->pdata[i])->sweep_reason =
-            "a view that it reads was redefined";
+            SCHEMA_CHANGE("a view that it reads was redefined");
     schema_mark_due(schema, view, DUE_ALL);
 }
 
@@ -197,6 +205,7 @@ typedef struct {
     Schema *schema;
     GPtrArray *reads;
     const Table *obstacle; /* that is due, or cannot be followed; or NULL */
+    bool lacks_column;
 } Attempt;
 
 static bool find_table(void *data, const char *database, const char *name, QueryTable *found,
@@ -251,25 +260,40 @@ static bool repeats_declared(const Compilation *compilation, const Mapping *deri
                    g_ptr_array_find(table->compilations, compilation, NULL);
     for (size_t i = 0; repeats && i < declared->input_count; i++)
         repeats = name_equal(declared->inputs[i].name, derived->inputs[i].name);
+    /* Through a view, the SQL reads columns that it does not name. */
+    for (unsigned i = 0; repeats && i < table->columns->len; i++) {
+        const char *column = ((const TableColumn *)table->columns->pdata[i])->name;
+        repeats = table_column_matters(table, declared, column) ||
+                  !table_column_matters(table, derived, column);
+    }
     return repeats;
 }
 
-/* Beside a `table`, a mapping that was written for the same key counts in place of a sweep. */
+static bool has_other_mapping(const Table *table, const Mapping *declared, size_t key)
+{
+    for (unsigned i = 0; i < table->uses->len; i++) {
+        const Mapping *other = g_array_index(table->uses, Use, i).mapping;
+        if (other->derivation != NULL || other == declared ||
+            (other->field != NULL && declared->field == NULL))
+            continue;
+        for (size_t own = 0; own < other->key_count; own++)
+            if (content_same_key(other->keys[own], declared->keys[key]))
+                return true;
+    }
+    return false;
+}
+
+/* Beside a `table`, mappings that were written for the same keys count in place of a sweep. */
 static bool is_written_by_hand(const Mapping *derived, const Table *table)
 {
     const Mapping *declared = mapping_declared(derived);
     bool is_exact = true;
     for (size_t i = 0; i < declared->input_count; i++)
         is_exact &= !declared->inputs[i].in_key || derived->derivation->sources[i] != PART_UNKNOWN;
-    for (unsigned i = 0; !is_exact && mapping_query(declared) == NULL && i < table->uses->len;
-         i++) {
-        const Mapping *other = g_array_index(table->uses, Use, i).mapping;
-        if (other->derivation == NULL && other != declared &&
-            mappings_share_a_key(other, declared) &&
-            (other->field == NULL || declared->field != NULL))
-            return true;
-    }
-    return false;
+    bool is_written = !is_exact && mapping_query(declared) == NULL;
+    for (size_t key = 0; is_written && key < declared->key_count; key++)
+        is_written = has_other_mapping(table, declared, key);
+    return is_written;
 }
 
 static void add_uses(Schema *schema, Compilation *compilation)
@@ -304,14 +328,15 @@ static void take_compiled(Schema *schema, Compilation *compilation, CompiledQuer
 {
     const Mapping *mapping = compilation->mapping;
     MappingSchema *known = schema_of_mapping(schema, mapping);
-    const char *reason = g_steal_pointer(&compilation->sweep_reason);
+    SweepReason reason = compilation->sweep_reason;
+    compilation->sweep_reason.text = NULL;
     if (compilation->compiled != NULL &&
         !g_str_equal(compilation->compiled->reads, compiled->reads))
-        reason = "DDL has changed what its SQL reads";
+        reason = SCHEMA_CHANGE("DDL has changed what its SQL reads");
     if (mapping_query(mapping) != NULL) {
         if (known->result != NULL && !result_keeps_keys(mapping, known->result, compiled->types)) {
-            reason = "a part of its key has changed its type";
-            schema_sweep_query(schema, mapping, SCHEMA_CHANGE(reason), sweeps);
+            reason = SCHEMA_CHANGE("a part of its key has changed its type");
+            schema_sweep_query(schema, mapping, reason, sweeps);
         }
         g_clear_pointer(&known->result, g_ptr_array_unref);
         known->result = g_ptr_array_ref(compiled->types);
@@ -320,27 +345,28 @@ static void take_compiled(Schema *schema, Compilation *compilation, CompiledQuer
     compilation->compiled = compiled;
     add_reads(compilation, reads);
     add_uses(schema, compilation);
-    if (reason == NULL)
+    if (reason.text == NULL)
         return;
-    schema_sweep_query(schema, mapping, SCHEMA_CHANGE(reason), sweeps);
+    schema_sweep_query(schema, mapping, reason, sweeps);
     for (unsigned i = 0; i < compilation->tables->len; i++) {
         Table *table = compilation->tables->pdata[i];
-        schema_sweep_use(schema, table, table_find_use(table, mapping), SCHEMA_CHANGE(reason),
-                         sweeps);
+        schema_sweep_use(schema, table, table_find_use(table, mapping), reason, sweeps);
     }
 }
 
-const char NOT_FOLLOWED[] = "its SQL could not be followed for a while";
-
 /* What was compiled before stays, for the shapes of its keys. If a table is gone, nobody can run
  * the SQL. Nor can cachetail run SQL of its own with a column that is gone. */
-static void take_failure(Compilation *compilation, const Table *obstacle, const GError *error)
+static void take_failure(Compilation *compilation, const Attempt *attempt, const GError *error)
 {
+    const Mapping *mapping = compilation->mapping;
     bool is_ours = compilation->setting != SQL_QUERY;
     compilation->fault =
         g_strdup_printf("%s: %s", sql_setting_name(compilation->setting), error->message);
-    compilation->has_backlog = obstacle != NULL ? table_is_hidden(obstacle) : !is_ours;
-    if (compilation->compiled != NULL || compilation->has_backlog)
+    compilation->has_backlog = attempt->obstacle != NULL ? table_is_hidden(attempt->obstacle)
+                                                         : !(is_ours && attempt->lacks_column);
+    bool worked_in_earlier_run =
+        mapping_query(mapping) != NULL && schema_result(attempt->schema, mapping) != NULL;
+    if (compilation->compiled != NULL || worked_in_earlier_run || compilation->has_backlog)
         compilation->sweep_reason = NOT_FOLLOWED;
 }
 
@@ -374,7 +400,7 @@ static void compile(Schema *schema, Compilation *compilation, Batch *sweeps)
     QuerySource source = {compilation->mapping, select, compilation->database,
                           compilation->table != NULL ? types : NULL,
                           compilation->setting == SQL_KEYS_FROM};
-    QueryCatalog catalog = {schema->folds_names, find_table, &attempt};
+    QueryCatalog catalog = {schema->folds_names, find_table, &attempt, &attempt.lacks_column};
     CompiledQuery *compiled = select != NULL ? query_compile(&source, &catalog, &error) : NULL;
     if (compiled != NULL) {
         take_compiled(schema, compilation, compiled, reads, sweeps);
@@ -383,7 +409,7 @@ static void compile(Schema *schema, Compilation *compilation, Batch *sweeps)
     add_reads(compilation, reads); /* so it is stale again once the table is read */
     g_assert(error != NULL);
     if (attempt.obstacle == NULL || attempt.obstacle->due == 0)
-        take_failure(compilation, attempt.obstacle, error);
+        take_failure(compilation, &attempt, error);
 }
 
 void compilations_run(Schema *schema, Batch *sweeps)

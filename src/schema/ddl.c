@@ -313,6 +313,12 @@ void schema_distrust(Schema *schema, SweepReason reason, Batch *sweeps)
         sweep_both_shapes(schema, table, reason, sweeps);
         schema_mark_due(schema, table, DUE_ALL);
     }
-    for (unsigned i = 0; i < schema->config->mappings->len; i++)
-        schema_sweep_query(schema, schema->config->mappings->pdata[i], reason, sweeps);
+    /* A query's keys have both shapes too, and the old one may not be known. */
+    SweepReason later = {reason.cause, "changes to the tables of its SQL may have been missed"};
+    for (unsigned i = 0; i < schema->config->mappings->len; i++) {
+        const Mapping *mapping = schema->config->mappings->pdata[i];
+        schema_sweep_query(schema, mapping, reason, sweeps);
+        if (mapping_query(mapping) != NULL)
+            compilations_sweep_later(schema, mapping, later);
+    }
 }

@@ -86,7 +86,7 @@ bool result_keeps_keys(const Mapping *mapping, const GPtrArray *before, const GP
 
 /* ---- compilations.c ---- */
 
-extern const char NOT_FOLLOWED[];
+#define NOT_FOLLOWED SCHEMA_CHANGE("its SQL could not be followed for a while")
 
 /* For a table that the mapping names, or with NULL for a mapping that has none. */
 void compilations_add(Schema *schema, const Mapping *mapping, Table *table);
@@ -97,6 +97,9 @@ void compilation_free(void *data);
 void compilations_note_table(Schema *schema, const Table *table);
 void compilations_note_mapping(Schema *schema, const MappingSchema *known);
 void compilations_note_view(Schema *schema, Table *view);
+
+/* Has the mapping swept when its SQL is next compiled. The reason's text must last until then. */
+void compilations_sweep_later(Schema *schema, const Mapping *mapping, SweepReason reason);
 
 /* Makes due the tables that a GRANT may have made readable. */
 void compilations_retry(Schema *schema, const MappingSchema *known);

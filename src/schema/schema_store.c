@@ -300,10 +300,8 @@ static void unpack_result(Schema *schema, const Pb__Table *packed, bool mariadb)
 static void unpack_backlog(Schema *schema, const Pb__MappingState *state)
 {
     const Mapping *mapping = config_find_mapping(schema->config, state->name, NULL);
-    const GPtrArray *compilations = mapping != NULL ? schema_compilations(schema, mapping) : NULL;
-    for (unsigned i = 0; *state->backlog != '\0' && compilations != NULL && i < compilations->len;
-         i++)
-        ((Compilation *)compilations->pdata[i])->sweep_reason = NOT_FOLLOWED;
+    if (mapping != NULL && *state->backlog != '\0')
+        compilations_sweep_later(schema, mapping, NOT_FOLLOWED);
 }
 
 /* A part that has either flag sets it. */
@@ -334,7 +332,7 @@ static bool unpack_part(Schema *schema, Bytes part, bool *mariadb, bool *has_pri
     return true;
 }
 
-bool schema_unpack(Schema *schema, GBytes *packed)
+bool schema_unpack(Schema *schema, GBytes *packed, Batch *sweeps)
 {
     bool mariadb = false, has_keys = false;
     bool intact = unpack_part(schema, schema_skip_tables(packed), &mariadb, &has_keys);
@@ -345,6 +343,7 @@ bool schema_unpack(Schema *schema, GBytes *packed)
     for (size_t i = 0; catalog != NULL && i < catalog->n_mappings; i++)
         unpack_backlog(schema, catalog->mappings[i]);
     pb__catalog__free_unpacked(catalog, NULL);
+    compilations_run(schema, sweeps);
     if (!has_keys)
         schema_mark_all_due(schema, DUE_KEYS);
     return intact;

@@ -8,6 +8,9 @@
 #define MEMBERS                                                               \
     "{ name = \"member\"; table = \"shop.users\"; key = \"member:{member}\";" \
     "  keys_from = \"SELECT member FROM members WHERE team = {id}\"; }"
+#define LIST                                   \
+    "{ name = \"list\"; key = \"list:{tag}\";" \
+    "  query = \"SELECT * FROM shop.users WHERE tag = {tag}\"; }"
 
 typedef struct {
     Config *config;
@@ -212,20 +215,70 @@ static void test_a_new_type_in_keys_from_is_a_schema_change(void)
     assert_sweeps(&fixture, "SCHEMA_CHANGE member:<integer>; SCHEMA_CHANGE member:<text>");
 }
 
+/* Returns how many mappings were stored as broken. */
+static unsigned restart(DdlFixture *fixture)
+{
+    g_autoptr(GHashTable) broken = g_hash_table_new(NULL, NULL);
+    g_autoptr(GBytes) packed = schema_pack(fixture->schema, false, broken);
+    schema_free(fixture->schema);
+    fixture->schema = schema_new(fixture->config, false);
+    g_assert_true(schema_unpack(fixture->schema, packed, fixture->sweeps));
+    return g_hash_table_size(broken);
+}
+
 static void test_a_dropped_table_is_stored_with_its_last_columns(void)
 {
     g_auto(DdlFixture) fixture = start(USERS, "id int,tag int");
     follow(&fixture, "DROP TABLE users", NULL);
     assert_sweeps(&fixture, "SCHEMA_CHANGE user:<integer>");
 
-    g_autoptr(GHashTable) broken = g_hash_table_new(NULL, NULL);
-    g_autoptr(GBytes) packed = schema_pack(fixture.schema, false, broken);
-    g_assert_cmpuint(g_hash_table_size(broken), ==, 1);
-    schema_free(fixture.schema);
-    fixture.schema = schema_new(fixture.config, false);
-    g_assert_true(schema_unpack(fixture.schema, packed));
+    g_assert_cmpuint(restart(&fixture), ==, 1);
     g_assert_cmpint(users_of(&fixture)->access, ==, TABLE_ABSENT);
     assert_columns(&fixture, "id tag");
+}
+
+static void test_lost_history_sweeps_a_query_whose_types_were_not_stored(void)
+{
+    g_auto(DdlFixture) fixture = start(LIST, "id int,tag int");
+    schema_free(fixture.schema);
+    fixture.schema = schema_new(fixture.config, false);
+
+    schema_distrust(fixture.schema, (SweepReason){PB__SWEEP__CAUSE__HISTORY_LOST, "lost"},
+                    fixture.sweeps);
+    schema_discover(fixture.schema);
+    answer_queries(&fixture);
+
+    assert_sweeps(&fixture, "HISTORY_LOST list:<integer>");
+}
+
+/* As when the catalog is not the checkpoint's. */
+static void test_a_query_is_compared_with_the_stored_tables(void)
+{
+    g_auto(DdlFixture) fixture = start(LIST, "id int,tag int");
+    restart(&fixture);
+    schema_mark_all_due(fixture.schema, DUE_ALL);
+    answer_queries(&fixture);
+    assert_sweeps(&fixture, "");
+
+    restart(&fixture);
+    fixture.users = "id int,tag int,added int";
+    schema_mark_all_due(fixture.schema, DUE_ALL);
+    answer_queries(&fixture);
+    assert_sweeps(&fixture, "SCHEMA_CHANGE list:<integer>");
+}
+
+static void test_a_query_whose_table_was_missing_at_a_restart_is_swept(void)
+{
+    g_auto(DdlFixture) fixture = start(LIST, "id int,tag int");
+    follow(&fixture, "DROP TABLE users", NULL);
+    assert_sweeps(&fixture, "SCHEMA_CHANGE list:<integer>");
+    restart(&fixture);
+
+    /* The tail is behind, and never sees the first of these tables. */
+    follow(&fixture, "CREATE TABLE users (id int, tag int)", NULL);
+    follow(&fixture, "DROP TABLE users", NULL);
+    follow(&fixture, "CREATE TABLE users (id int, tag int)", "id int,tag int");
+    assert_sweeps(&fixture, "SCHEMA_CHANGE list:<integer>");
 }
 
 int main(int argc, char **argv)
@@ -247,5 +300,11 @@ int main(int argc, char **argv)
                     test_a_new_type_in_keys_from_is_a_schema_change);
     g_test_add_func("/ddl/a-dropped-table-is-stored-with-its-last-columns",
                     test_a_dropped_table_is_stored_with_its_last_columns);
+    g_test_add_func("/ddl/lost-history-sweeps-a-query-whose-types-were-not-stored",
+                    test_lost_history_sweeps_a_query_whose_types_were_not_stored);
+    g_test_add_func("/ddl/a-query-is-compared-with-the-stored-tables",
+                    test_a_query_is_compared_with_the_stored_tables);
+    g_test_add_func("/ddl/a-query-whose-table-was-missing-at-a-restart-is-swept",
+                    test_a_query_whose_table_was_missing_at_a_restart_is_swept);
     return g_test_run();
 }

@@ -20,6 +20,7 @@ typedef struct {
     bool (*find)(void *data, const char *database, const char *name, QueryTable *table,
                  GError **error);
     void *data;
+    bool *lacks_column; /* unless NULL, is set if a name in the SQL stands for no column */
 } QueryCatalog;
 
 /* For `find`: says why a table cannot be followed, and is false. */

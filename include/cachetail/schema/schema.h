@@ -83,6 +83,11 @@ typedef enum {
 
 const char *sql_setting_name(SqlSetting setting);
 
+typedef struct {
+    Pb__Sweep__Cause cause;
+    const char *text;
+} SweepReason;
+
 /* One statement of a mapping, for those of its tables to which it means the same. */
 typedef struct {
     const Mapping *mapping;
@@ -97,18 +102,13 @@ typedef struct {
     char *fault;             /* why it cannot be compiled now, or NULL */
     bool has_backlog;        /* keys may be going stale meanwhile */
     bool is_stale;
-    const char *sweep_reason; /* NULL, or why it sweeps when it is next compiled */
+    SweepReason sweep_reason; /* if it has a text, it sweeps when it is next compiled */
 } Compilation;
 
 /* The mapping's Compilations. They are up to date while nothing is due. */
 const GPtrArray *schema_compilations(const Schema *schema, const Mapping *mapping);
 
 /* ---- Sweeps ---- */
-
-typedef struct {
-    Pb__Sweep__Cause cause;
-    const char *text;
-} SweepReason;
 
 /* Adds the sweep that mapping_sweep() gives for one key template, or that of all the template's
  * keys if the values are too long for a record. */
@@ -208,8 +208,9 @@ void schema_each_fault(const Schema *schema, FaultVisitor visit, void *data);
 /* Nothing may be due. Adds to the set `broken` each Mapping that is stored with a fault. */
 GBytes *schema_pack(const Schema *schema, bool mariadb, GHashTable *broken);
 
-/* Into an empty schema. False if the bytes are malformed; it then has some of the tables. */
-bool schema_unpack(Schema *schema, GBytes *packed);
+/* Into an empty schema. False if the bytes are malformed; it then has some of the tables. The SQL
+ * is compiled against the stored tables, so that what differs in any that is read later is seen. */
+bool schema_unpack(Schema *schema, GBytes *packed, Batch *sweeps);
 
 /* The part of a packed schema that follows its tables: a pb.Catalog too. */
 Bytes schema_skip_tables(GBytes *packed);

@@ -70,7 +70,7 @@ void follower_restore(Follower *follower, const Checkpoint *checkpoint, GBytes *
         follower->cursor.anchor.file = g_strdup(checkpoint->anchor.file);
         g_hash_table_foreach(checkpoint->prepared, keep_prepared, &follower->xa);
     }
-    if (catalog == NULL || !schema_unpack(follower->schema, catalog))
+    if (catalog == NULL || !schema_unpack(follower->schema, catalog, follower->staged))
         return;
     g_autofree char *digest = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, catalog);
     if (checkpoint == NULL || !g_str_equal(digest, checkpoint->catalog_digest))

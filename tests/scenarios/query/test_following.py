@@ -286,6 +286,35 @@ def test_a_mapping_by_hand_takes_the_place_of_a_sweep(mysql, cachetail, evicted)
     assert evicted("DELETE FROM brands WHERE id = 2") == {"top:2"}
 
 
+def test_a_mapping_by_hand_stands_only_for_the_keys_that_it_has(mysql, cachetail, evicted):
+    mysql.sql(*SHOP)
+    load = "SELECT COUNT(*) n FROM brands WHERE id + 0 = {id}"
+    both = mapping("products", ["top:{id}", "count:{id}"], load=load)
+    cachetail.start(both, mapping("brands", "top:{id}"))
+
+    assert evicted("DELETE FROM brands WHERE id = 2", keys={"count:2"}) == {"count:2"}
+
+
+def test_watch_hides_no_column_that_a_load_reads_through_a_view(
+    mysql, cachetail, evicted, grant_views
+):
+    grant_views()
+    mysql.sql(*SHOP, "CREATE VIEW shown AS SELECT id, name AS label FROM products")
+    load = "SELECT label FROM shown WHERE id = {id}"
+    cachetail.start(mapping("products", "top:{id}", load=load, watch=["active"]))
+
+    assert evicted("UPDATE products SET name = 'x' WHERE id = 1") == {"top:1"}
+    assert evicted("UPDATE products SET note = 'x'") == set()
+
+
+def test_a_load_that_runs_and_cannot_be_followed_fails_wait(mysql, cachetail):
+    mysql.sql(*SHOP)
+    load = "SELECT name FROM brands WHERE id = {id} AND EXISTS (SELECT 1 FROM sys.version)"
+    cachetail.start(mapping("products", "top:{id}", load=load))
+
+    assert "not in the binlog" in cachetail.wait(timeout=1, status=1).stderr
+
+
 # ---- Commands ----
 
 
