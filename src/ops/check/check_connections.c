@@ -14,9 +14,9 @@
 typedef struct {
     unsigned total;
     GString *text;
-} Tally;
+} ConnectionNeeds;
 
-static void count(Tally *tally, unsigned connections, const char *purpose)
+static void count(ConnectionNeeds *tally, unsigned connections, const char *purpose)
 {
     if (connections > 0)
         g_string_append_printf(tally->text, "%s%u for %s", tally->total > 0 ? ", " : "",
@@ -24,7 +24,7 @@ static void count(Tally *tally, unsigned connections, const char *purpose)
     tally->total += connections;
 }
 
-static void count_needs(Checker *checker, Tally *tally)
+static void count_needs(Checker *checker, ConnectionNeeds *tally)
 {
     const Config *config = checker->config;
     bool looks_up = false, refreshes = false, has_values = false, audits = false;
@@ -65,7 +65,7 @@ void check_connections(Checker *checker)
     }
     unsigned limit = (unsigned)sql_number(row, 0, 0);
     g_autoptr(GString) text = g_string_new(NULL);
-    Tally needs = {.text = text};
+    ConnectionNeeds needs = {.text = text};
     count_needs(checker, &needs);
     if (limit == 0)
         return;
