@@ -65,15 +65,15 @@ NEWEST = CACHETAIL_BIN=build/newest/cachetail $(PYTEST_PARALLEL) -m 'not matrix'
 
 test-newest: test-newest-mariadb test-newest-redis-8 test-newest-valkey test-newest-kafka
 
-test-newest-build:
-	@path=$$($(PYTHON) -m stack.newest) && PKG_CONFIG_PATH=$$path $(SUBMAKE) -j$(JOBS) SANITIZE=1 \
+test-newest-build: test-build
+	@path=$$($(PYTHON) -m stack.prepare --newest-libraries) && PKG_CONFIG_PATH=$$path $(SUBMAKE) -j$(JOBS) SANITIZE=1 \
 	    BUILD=build/newest CFLAGS=-O0 build/newest/cachetail $(DRIVERS:$(BUILD)/%=build/newest/%)
 
 test-newest-mariadb: test-newest-build
 	NEWEST_MARIADB=1 $(NEWEST) -k mariadb tests/scenarios
 
 test-newest-redis-8 test-newest-valkey: test-newest-%: test-newest-build
-	REDIS=$* $(NEWEST) -k 'not kafka' $(addprefix tests/scenarios/,target value serve)
+	REDIS=$* $(NEWEST) -k 'not kafka and not mariadb' $(addprefix tests/scenarios/,target value serve)
 
 test-newest-kafka: test-newest-build
 	$(NEWEST) -k kafka tests/scenarios

@@ -1,7 +1,4 @@
-"""The newest MariaDB and libraries that can be had, for `make test-newest`.
-
-Run as a program, it prints a PKG_CONFIG_PATH that leads to the libraries.
-"""
+"""The newest MariaDB and libraries that can be had, for `make test-newest`."""
 
 import os
 import sys
@@ -75,5 +72,5 @@ def _describe_libraries(folder: Path) -> None:
         )
 
 
-if __name__ == "__main__":
-    print(cached("newest-libraries", _describe_libraries))
+def pkg_config_path() -> Path:
+    return cached("newest-libraries", _describe_libraries)

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from . import clients, downloads, history, kafka, mysql
+from . import clients, downloads, history, kafka, mysql, newest
 
 
 def leave_out(what: str, reason: downloads.UnavailableError) -> None:
@@ -18,7 +18,14 @@ def main() -> None:
     parser.add_argument(
         "--oracle-client", action="store_true", help="only print the prefix of Oracle's library"
     )
-    if parser.parse_args().oracle_client:
+    parser.add_argument(
+        "--newest-libraries", action="store_true", help="only print their PKG_CONFIG_PATH"
+    )
+    options = parser.parse_args()
+    if options.newest_libraries:
+        print(newest.pkg_config_path())
+        return
+    if options.oracle_client:
         try:
             print(downloads.conda("mysql-devel", "mysql-devel=8.4"))
         except downloads.UnavailableError as reason:
