@@ -235,7 +235,7 @@ static json_t *put_letters(void)
                            .field = bytes_in(row, 6),
                            .attempts = 1,
                            .first_failed = DAY,
-                           .last_failed = DAY};
+                           .last_failed = DAY + number_in(row, 2)}; /* later records fail later */
         *(letter->kind == LETTER_KEY ? &letter->mapping : &letter->node) =
             (const char *)bytes_in(row, 4).data;
     }
