@@ -50,7 +50,8 @@ def play(version, case, shared_mysql, own, redis, new_cachetail):
             mysql.sql(*case["change"])
         cachetail.wait()
 
-        assert redis.keys() == set(case["fresh"]), case["why"]
+        swept = "swept_on" in case and mysql.value("SELECT VERSION()").startswith(case["swept_on"])
+        assert redis.keys() == (set() if swept else set(case["fresh"])), case["why"]
 
     return run
 
