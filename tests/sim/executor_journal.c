@@ -46,6 +46,9 @@ static void look_at_progress(const SimExecutor *executor, const SaveJob *job, GB
          executor->owner.name, job->partition, progress->applied, progress->settled,
          progress->verified, progress->sweeps != NULL ? progress->sweeps->n_pending : 0,
          progress->n_owed, progress->n_letters);
+    /* A sight may throw the dice, so a story that is told must count no more than a silent one. */
+    if (setup.replicas == 0)
+        return;
     if (progress->n_owed > 0)
         census_count(SAW_REPLICA_LEFT_OUT);
     g_autoptr(Pb__Progress) before =
