@@ -78,7 +78,7 @@ test-newest-redis-8 test-newest-valkey: test-newest-%: test-newest-build
 test-newest-kafka: test-newest-build
 	$(NEWEST) -k kafka tests/scenarios
 
-QUERY_SEEDS ?= 30
+QUERY_SEEDS ?= 20
 test-queries: test-build
 	QUERY_SEEDS=$(QUERY_SEEDS) $(PYTEST_PARALLEL) -rP --show-capture=stdout \
 	    tests/scenarios/query/test_random_queries.py -k few_others

@@ -38,6 +38,9 @@ static const char OTHERS[] =
     "VEC_DISTANCE_COSINE VEC_DISTANCE_EUCLIDEAN VEC_FROMTEXT VEC_TOTEXT VERSION WEEK WEEKDAY "
     "WEEKOFYEAR WEIGHT_STRING YEAR YEARWEEK";
 
+/* MySQL 8 prints these in a view that has a ROLLUP. */
+static const char INTERNAL[] = "ROLLUP_GROUP_ITEM ROLLUP_SUM_SWITCHER";
+
 /* Each has ST_ in front. */
 static const char SPATIAL[] =
     "AREA ASBINARY ASGEOJSON ASTEXT ASWKB ASWKT BOUNDARY BUFFER BUFFER_STRATEGY CENTROID CONTAINS "
@@ -76,5 +79,6 @@ bool expression_is_built_in(const Expression *call)
 {
     bool is_spatial = call->database == NULL && g_ascii_strncasecmp(call->name, "ST_", 3) == 0 &&
                       is_among(call->name + 3, SPATIAL);
-    return is_spatial || expression_calls(call, AGGREGATES) || expression_calls(call, OTHERS);
+    return is_spatial || expression_calls(call, AGGREGATES) || expression_calls(call, OTHERS) ||
+           expression_calls(call, INTERNAL);
 }

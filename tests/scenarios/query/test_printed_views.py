@@ -24,6 +24,7 @@ VIEWS = {
     },
     f", (SELECT GROUP_CONCAT(DISTINCT stars ORDER BY stars) {OF_PRODUCT}) FROM products p": EXACT,
     ", COUNT(*) FROM products p, reviews r WHERE product = p.id GROUP BY 1 HAVING COUNT(*)": EXACT,
+    ", SUM(stock) FROM products p GROUP BY 1 WITH ROLLUP": {("app.products", "unknown")},
     ", TRIM(LEADING 'a' FROM name) a, CAST(stock AS CHAR) b, CONVERT(name USING latin1) c,"
     " added + INTERVAL 1 WEEK d, TIMESTAMPDIFF(DAY, added, NOW()) e, EXTRACT(YEAR FROM added) f,"
     " JSON_UNQUOTE(JSON_EXTRACT(details, '$.a')) g, POSITION('it''s' IN name) h, stock DIV 2 i,"
