@@ -40,6 +40,8 @@ class Trial:
         self.schema = Schema(self.rng, KEYS_PER_TABLE)
         self.writer = Writer(self.rng, self.schema)
         self.stale, self.tally = {}, Counter()
+        if mysql.version != "mariadb":  # 8.4 gets some EXISTS in an outer join wrong
+            mysql.sql("SET optimizer_switch = 'semijoin=off'")
         self.fill()
         self.queries, self.results = [], {}
         for number in range(count):
