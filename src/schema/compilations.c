@@ -382,15 +382,30 @@ static bool find_types(const Schema *schema, const Compilation *compilation, con
     return compilation->table == NULL;
 }
 
+/* The SQL's other tables are not followed either, so one that may not be read is an obstacle. */
+static void take_unknown_types(Schema *schema, Compilation *compilation)
+{
+    if (compilation->compiled != NULL)
+        compilation->sweep_reason = NOT_FOLLOWED;
+    release(schema, compilation);
+    for (unsigned i = 0; i < compilation->tables->len && compilation->fault == NULL; i++) {
+        const Table *table = compilation->tables->pdata[i];
+        if (table->access != TABLE_DENIED)
+            continue;
+        g_autoptr(GError) error = NULL;
+        query_fail_access(table->database, table->name, table->access, &error);
+        add_reads(compilation, compilation->tables);
+        take_failure(compilation, &(Attempt){schema, .obstacle = table}, error);
+    }
+}
+
 static void compile(Schema *schema, Compilation *compilation, Batch *sweeps)
 {
     g_clear_pointer(&compilation->fault, g_free);
     compilation->has_backlog = false;
     const Column *types[MAX_INPUTS];
     if (!find_types(schema, compilation, types)) {
-        if (compilation->compiled != NULL)
-            compilation->sweep_reason = NOT_FOLLOWED;
-        release(schema, compilation);
+        take_unknown_types(schema, compilation);
         return;
     }
     g_autoptr(GError) error = NULL;

@@ -407,23 +407,32 @@ bool follower_take_event(Follower *follower, const Event *event, Bytes raw)
 
 /* ---- Between events ---- */
 
-/* A transaction that was prepared in the last run holds the keys of that run's mappings only. */
-static void review_mappings(Follower *follower)
+/* A prepared transaction holds the keys of what was followed when its rows were logged. One that
+ * outgrows the checkpoint is forgotten, so its commit sweeps every mapping. */
+static void sweep_again_at_commit(XaBuffer *xa, GBytes *sweeps)
 {
-    XaBuffer *xa = &follower->xa;
-    g_autoptr(Batch) unfollowed = batch_new();
     g_autoptr(GList) xids = g_hash_table_get_keys(xa->prepared);
-    schema_review_mappings(follower->schema, follower->staged, xids != NULL ? unfollowed : NULL);
-    follower->needs_review = false;
-    g_autoptr(GBytes) sweeps = batch_pack(unfollowed);
-    for (const GList *link = xids; link != NULL && !batch_is_empty(unfollowed); link = link->next) {
+    for (const GList *link = xids; link != NULL; link = link->next) {
         g_autofree char *xid = g_strdup(link->data);
         g_autoptr(Batch) both = batch_new();
         batch_add_packed(both, g_hash_table_lookup(xa->prepared, xid));
         batch_add_packed(both, sweeps);
         g_autoptr(GBytes) keys = batch_pack(both);
         keep_prepared(xid, keys, xa);
+        if (xa->prepared_size > MOST_PREPARED_BYTES)
+            forget_prepared(xa, xid);
     }
+}
+
+static void review_mappings(Follower *follower)
+{
+    bool has_prepared = g_hash_table_size(follower->xa.prepared) > 0;
+    g_autoptr(Batch) unfollowed = batch_new();
+    schema_review_mappings(follower->schema, follower->staged, has_prepared ? unfollowed : NULL);
+    follower->needs_review = false;
+    g_autoptr(GBytes) sweeps = batch_pack(unfollowed);
+    if (!batch_is_empty(unfollowed))
+        sweep_again_at_commit(&follower->xa, sweeps);
 }
 
 static void hand_over_staged(Follower *follower)
@@ -433,6 +442,7 @@ static void hand_over_staged(Follower *follower)
                          follower->staged);
     g_autoptr(GBytes) sweeps = batch_pack(follower->staged);
     batch_reset(follower->staged);
+    sweep_again_at_commit(&follower->xa, sweeps);
     if (follower->announcement != PB__RECORD__KIND__CHANGES) {
         outbox_announce(follower->outbox, follower->announcement, follower->cursor.at, sweeps);
         follower->announcement = PB__RECORD__KIND__CHANGES;

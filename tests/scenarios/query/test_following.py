@@ -126,6 +126,24 @@ def test_a_view_is_followed_as_it_is_redefined(mysql, cachetail, evicted, grant_
     assert evicted("UPDATE brands SET name = 'y' WHERE id = 2") == {"top:3"}
 
 
+def test_a_prepared_transaction_reaches_a_view_that_was_redefined(
+    mysql, redis, cachetail, grant_views
+):
+    grant_views()
+    mysql.sql(*SHOP, "CREATE VIEW shown AS SELECT category_id AS shelf, name FROM products")
+    cachetail.start(query("SELECT name FROM shown WHERE shelf = {category}"))
+    with mysql.connect() as session:
+        for text in ("XA START 'x'", "DELETE FROM brands", "XA END 'x'", "XA PREPARE 'x'"):
+            session.query(text)
+        mysql.sql("ALTER VIEW shown AS SELECT id AS shelf, name FROM brands")
+        cachetail.wait()
+        redis.plant(BYSTANDER, "top:1")
+        session.query("XA COMMIT 'x'")
+    cachetail.wait()
+
+    assert redis.keys() == {BYSTANDER}
+
+
 def test_a_view_that_came_and_went_while_the_tail_was_away(mysql, redis, cachetail, grant_views):
     grant_views()
     view = "CREATE OR REPLACE VIEW shown AS SELECT category_id FROM products WHERE active = {}"

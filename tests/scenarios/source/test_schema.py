@@ -223,6 +223,36 @@ def create_blind(mysql, *tables):
     return {"user": "blind", "password": "pw"}
 
 
+def test_wait_fails_for_a_load_whose_table_may_not_be_read(mysql, redis, cachetail):
+    mysql.sql("CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE u (id INT PRIMARY KEY)")
+    joined = mapping("t", "k:{id}", load="SELECT id FROM t JOIN u USING (id) WHERE id = {id}")
+    cachetail.start(joined, mysql=create_blind(mysql, "u"))
+    redis.plant("k:1", "k:1:session")
+
+    mysql.sql("INSERT INTO u VALUES (1)")
+    assert "`app`.`t`" in cachetail.wait(timeout=1, status=1).stderr
+
+    mysql.sql("GRANT SELECT ON app.t TO blind")
+    until(lambda: redis.keys() == {"k:1:session"}, 30, "a sweep")
+    cachetail.wait()
+
+
+def test_a_prepared_transaction_reaches_a_table_that_was_granted_since(mysql, redis, cachetail):
+    mysql.sql("CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE u (id INT PRIMARY KEY)")
+    cachetail.start(mapping("t", "k:{id}"), mysql=create_blind(mysql, "u"))
+    with mysql.connect() as session:
+        for text in ("XA START 'x'", "INSERT INTO t VALUES (1)", "XA END 'x'", "XA PREPARE 'x'"):
+            session.query(text)
+        until(lambda: "may not SELECT" in cachetail.wait(timeout=1, status=1).stderr)
+        mysql.sql("GRANT SELECT ON app.t TO blind")
+        until(lambda: cachetail.wait(timeout=1, status=None).returncode == 0, 30, "the grant")
+        redis.plant("k:1", "k:1:session")
+        session.query("XA COMMIT 'x'")
+    cachetail.wait()
+
+    assert redis.keys() == {"k:1:session"}
+
+
 @pytest.mark.parametrize("statement", ["DELETE FROM t", "TRUNCATE t"])
 def test_wait_fails_for_changes_to_a_table_that_may_not_be_read(mysql, redis, cachetail, statement):
     mysql.sql(
