@@ -59,6 +59,10 @@ static const Case cases[] = {
     {"earlier-term", "A", "", "B", "j 500 500 500 0 0 8", REWIND(60, 60), false, 0},
     {"earlier-term-on-the-same-server", "A", "j 60 60 60 0 0 8", "A", "j 500 500 500 0 0 8", SOUND,
      false, 0},
+    {"written-before-the-term-was-stored", "A", "j 90 90 90 0 0 8", "A", "j 90 90 90 0 0 8", SOUND,
+     false, 0},
+    {"old-data-loaded-before-the-term-was-stored", "A", "j 90 90 90 0 0 8", "A", "j 60 60 60 0 0 8",
+     REWIND(60, 60), false, 0},
     {"term-that-a-restore-forgot", "A", "", "B", "j 500 500 500 0 0 7", FOREIGN, false, 0},
     {"term-of-the-other-owner", "A", "", "A", "j 100 100 100 0 0 7", SOUND, false, 0},
 };

@@ -48,7 +48,7 @@ static bool absence_is_innocent(const WatermarkEvidence *evidence)
 
 /* A server that is still the same has kept what it acknowledged, unless someone has loaded older
  * data into it. Its watermark may lag for as long as it cannot be written. */
-static bool has_kept_everything(const WatermarkEvidence *evidence, const Watermark *found)
+static bool has_kept_everything(const WatermarkEvidence *evidence, Watermark found)
 {
     if (evidence->old_identity[0] == '\0')
         return evidence->is_new;
@@ -57,9 +57,11 @@ static bool has_kept_everything(const WatermarkEvidence *evidence, const Waterma
     Watermark old;
     if (!watermark_parse(evidence->old_watermark, evidence->journal, &old))
         return true;
-    terms_limit(evidence->terms, &old);
-    return found->settled >= old.settled && found->sweeps_from >= old.sweeps_from &&
-           found->repayments >= old.repayments;
+    /* Until a term is stored, the one before it is written, with numbers past its limit. */
+    if (found.term != old.term)
+        terms_limit(evidence->terms, &found);
+    return found.settled >= old.settled && found.sweeps_from >= old.sweeps_from &&
+           found.repayments >= old.repayments;
 }
 
 /* A second instance with our name would otherwise have both sweep the node for ever. */
@@ -100,9 +102,9 @@ WatermarkVerdict watermark_judge(const WatermarkEvidence *evidence)
         found.recovery_end >
             terms_recovery_end(evidence->terms, found.term, evidence->recovery_end))
         return (WatermarkVerdict){.kind = WATERMARK_UNSWEPT};
-    bool is_of_our_history = terms_limit(evidence->terms, &found);
-    if (has_kept_everything(evidence, &found))
+    if (has_kept_everything(evidence, found))
         return (WatermarkVerdict){.kind = WATERMARK_HEALTHY};
+    bool is_of_our_history = terms_limit(evidence->terms, &found);
     /* On the same server, an unknown term is that of the partition's other owner in a rebalance. */
     if (!is_of_our_history && !g_str_equal(evidence->identity, evidence->old_identity) &&
         !g_str_has_prefix(evidence->identity, HIDDEN_IDENTITY))
