@@ -24,15 +24,15 @@ SLOTS = 16384
 
 def find_server(version: str) -> Path:
     if version == "redis":
-        version = os.environ.get("REDIS") or version
-    if version == "redis":
+        version = os.environ.get("REDIS") or "installed"
+    if version == "installed":
         return downloads.program("redis-server")
     package = CONDA_PACKAGES[version]
     return downloads.conda(version, package) / "bin" / package.partition("=")[0]
 
 
 class Redis(Server):
-    """`version` is "redis" (the installed one, or $REDIS), "redis-6.2", "redis-8" or "valkey".
+    """`version` is "installed", "redis-6.2", "redis-8", "valkey", or "redis": $REDIS or the first.
 
     `options` are lines of redis.conf. Nothing is saved unless they, or SAVE, ask for it.
     """

@@ -296,7 +296,7 @@ def test_a_sweep_says_that_it_waits_for_an_unserved_slot(mysql, own, new_cacheta
     cachetail.start(USERS)
 
     mysql.sql("TRUNCATE users")
-    until(lambda: node.keys() == {"user:2"})
+    until(lambda: node.keys() <= {"user:2"})  # Redis 8 lists no key of a slot that it lacks
     until(lambda: any("no node serves" in (s["error"] or "") for s in pending(cachetail)))
 
     node.client.execute_command("CLUSTER", "ADDSLOTS", slot)

@@ -213,7 +213,9 @@ def test_the_target_of_an_open_migration_goes_back_in_time(mysql, own, new_cache
 
 
 def test_the_target_of_an_open_migration_fails_over(mysql, own, new_cachetail):
-    cluster = own(Cluster(3, 1))
+    # Redis 8.8's replica keeps no key of a slot that is being imported, and Valkey's knows of the
+    # import, so that its stale key goes at once.
+    cluster = own(Cluster(3, 1, version="installed"))
     cachetail = new_cachetail(mysql=mysql, redis=cluster)
     migration = start_and_half_migrate(cachetail, cluster)
     heir = cluster.nodes[cluster.nodes.index(migration.target) + 3]
