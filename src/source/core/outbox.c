@@ -387,8 +387,9 @@ static void keep_positions_rising(Outbox *outbox, PendingBatch *pending)
     }
     for (unsigned i = 0; i < outbox->ahead->len; i++)
         position_merge(pending->position, outbox->ahead->pdata[i]);
-    /* A dump by GTID starts its file again, so the cursor can be behind what it has read. */
-    if (pending->kind == PB__RECORD__KIND__CHANGES && newest != NULL &&
+    /* A dump by GTID starts its file again, so the cursor can be behind what it has read. A
+     * position with no file would take the batch's own away. */
+    if (pending->kind == PB__RECORD__KIND__CHANGES && newest != NULL && *newest->file != '\0' &&
         g_str_equal(newest->server, pending->position->server) &&
         !position_reached(pending->position, newest))
         position_merge(pending->position, newest);
