@@ -9,6 +9,8 @@ from . import (
     coverage,
     drains,
     fills,
+    kind_backlogs,
+    kind_latency,
     latency,
     letters,
     reads,
@@ -16,7 +18,6 @@ from . import (
     stalls,
     sweeps,
     topologies,
-    wildcards,
 )
 from .contestants import OnSqlite, on_other_build
 from .drains import CONTESTANTS
@@ -30,7 +31,8 @@ SUITES = {
     **reads.SUITES,
     **topologies.SUITES,
     **sweeps.SUITES,
-    **wildcards.SUITES,
+    **kind_latency.SUITES,
+    **kind_backlogs.SUITES,
     **letters.SUITES,
     **shapes.SUITES,
     **coverage.SUITES,

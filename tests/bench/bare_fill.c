@@ -126,10 +126,10 @@ static bool warm(Client *client, GError **error)
     }
 }
 
-static bool refresh(Client *client, long rows, GError **error)
+static bool refresh(Client *client, long first, long rows, GError **error)
 {
-    for (long id = 1; id <= rows;) {
-        for (client->count = 0; client->count < BATCH && id <= rows;)
+    for (long id = first; id < first + rows;) {
+        for (client->count = 0; client->count < BATCH && id < first + rows;)
             client->ids[client->count++] = id++;
         if (!call(client, lease_script, "cached", error) || !load(client, error) ||
             !call(client, fill_script, "cached", error))
@@ -182,10 +182,10 @@ static bool run(const Config *config, char **words, GError **error)
     for (size_t i = 0; i < BATCH; i++)
         client.values[i] = g_string_new(NULL);
     int64_t start = clock_now();
-    bool done = g_str_equal(words[0], "warm") ? warm(&client, error)
-                : g_str_equal(words[0], "audit")
-                    ? audit(&client, error)
-                    : refresh(&client, strtol(words[2], NULL, 10), error);
+    bool done = g_str_equal(words[0], "warm")    ? warm(&client, error)
+                : g_str_equal(words[0], "audit") ? audit(&client, error)
+                                                 : refresh(&client, strtol(words[2], NULL, 10),
+                                                           strtol(words[3], NULL, 10), error);
     printf("%f\n", (double)(clock_now() - start) / SECOND);
     for (size_t i = 0; i < BATCH; i++)
         g_string_free(client.values[i], TRUE);
@@ -194,8 +194,8 @@ static bool run(const Config *config, char **words, GError **error)
 
 int main(int argc, char **argv)
 {
-    if (argc != 5) {
-        fputs("usage: bare_fill CONFIG warm|audit|refresh TABLE ROWS\n", stderr);
+    if (argc != 6) {
+        fputs("usage: bare_fill CONFIG warm|audit|refresh TABLE FIRST ROWS\n", stderr);
         return 2;
     }
     g_autoptr(GError) error = NULL;

@@ -14,11 +14,11 @@ from stack import Cachetail, Serve, mapping
 from stack.downloads import run
 
 from .contestants import POLL, PROGRAMS, TIMEOUT, Sample, Stage, cpu_seconds
+from .kinds import FIELDS
 from .report import spread, table
 from .setting import Setting, Suite, progress
 from .workloads import SPARE_ROWS, BulkUpdate
 
-FIELDS = ["id", "visits", "email", "name", "about", "seen"]
 JOBS = {
     "warm": "Warming an empty cache",
     "audit": "Auditing a warm cache",
@@ -143,7 +143,7 @@ def run_round(stage: Stage, instance: Cachetail, case: Case) -> Iterator[tuple[s
 
     stage.redis.client.flushall()
     for job in dict.fromkeys(BARE_JOBS.values()) if case.has_bare else ():
-        seconds = run(PROGRAMS / "bare_fill", instance.config_file, job, "fills", str(rows))
+        seconds = run(PROGRAMS / "bare_fill", instance.config_file, job, "fills", "1", str(rows))
         yield job, True, Sample(float(seconds))
     if case.has_bare and len(stage.redis.keys()) != rows:
         raise RuntimeError("the bare client left keys out")

@@ -2,13 +2,15 @@
 // and the 99th percentile of the seconds from when each was due to when Redis reports its key gone.
 // A writer that falls behind does not shift the schedule, so stalls count in full.
 //
-// Usage: latency MYSQL_SOCKET REDIS_ADDRESS TABLE PREFIX FIRST COUNT PER_SECOND
+// Usage: latency [OPTIONS] MYSQL_SOCKET REDIS_ADDRESS TABLE PREFIX FIRST COUNT PER_SECOND
 package main
 
 import (
+	"cmp"
+	"flag"
 	"fmt"
 	"log"
-	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,13 +30,40 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func main() {
-	socket, address, table, prefix := os.Args[1], os.Args[2], os.Args[3], os.Args[4]
-	first, count := must(strconv.Atoi(os.Args[5])), must(strconv.Atoi(os.Args[6]))
-	interval := time.Second / time.Duration(must(strconv.Atoi(os.Args[7])))
+type report struct {
+	key string
+	at  time.Time
+}
 
+func listen(events redis.PubSubConn, reports chan<- report) {
+	for {
+		switch message := events.ReceiveWithTimeout(time.Minute).(type) {
+		case error:
+			log.Fatalf("some keys did not go: %v", message)
+		case redis.Message:
+			reports <- report{string(message.Data), time.Now()}
+		}
+	}
+}
+
+func main() {
+	change := flag.String("change", "", "another statement, without its WHERE")
+	pattern := flag.String("key", "", "a regular expression for the keys, whose group is the row")
+	keys := flag.Int("keys", 1, "of each row; the last one counts")
+	value := flag.String("value", "", "wait until a key is set to a value that has this text")
+	flag.Parse()
+	socket, address, table, prefix := flag.Arg(0), flag.Arg(1), flag.Arg(2), flag.Arg(3)
+	first, count := must(strconv.Atoi(flag.Arg(4))), must(strconv.Atoi(flag.Arg(5)))
+	interval := time.Second / time.Duration(must(strconv.Atoi(flag.Arg(6))))
+	statement := cmp.Or(*change, "UPDATE "+table+" SET visits = visits + 1")
+	key := regexp.MustCompile(cmp.Or(*pattern, "^"+prefix+"([0-9]+)$"))
+
+	channel := "__keyevent@0__:del"
+	if *value != "" {
+		channel = "__keyevent@0__:set"
+	}
 	deletes := redis.PubSubConn{Conn: must(redis.Dial("tcp", address))}
-	must(0, deletes.Subscribe("__keyevent@0__:del"))
+	must(0, deletes.Subscribe(channel))
 	deletes.Receive()
 
 	ids := make(chan int, count)
@@ -42,8 +71,7 @@ func main() {
 		connection := must(client.Connect(socket, "root", "", "app"))
 		go func() {
 			for id := range ids {
-				update := fmt.Sprintf("UPDATE %s SET visits = visits + 1 WHERE id = %d", table, id)
-				must(connection.Execute(update)).Close()
+				must(connection.Execute(fmt.Sprintf("%s WHERE id = %d", statement, id))).Close()
 			}
 		}()
 	}
@@ -59,15 +87,24 @@ func main() {
 		}
 	}()
 
+	reports := make(chan report, count**keys)
+	go listen(deletes, reports)
+	values := must(redis.Dial("tcp", address))
+	heard := map[int]int{}
 	var seconds []float64
 	for len(seconds) < count {
-		switch message := deletes.ReceiveWithTimeout(time.Minute).(type) {
-		case error:
-			log.Fatalf("%d of %d keys went: %v", len(seconds), count, message)
-		case redis.Message:
-			if id, ok := strings.CutPrefix(string(message.Data), prefix); ok {
-				seconds = append(seconds, time.Since(due(must(strconv.Atoi(id)))).Seconds())
-			}
+		report := <-reports
+		found := key.FindStringSubmatch(report.key)
+		if found == nil {
+			continue
+		}
+		id := must(strconv.Atoi(found[1]))
+		if id < first || id >= first+count ||
+			*value != "" && !strings.Contains(must(redis.String(values.Do("GET", report.key))), *value) {
+			continue
+		}
+		if heard[id]++; heard[id] == *keys {
+			seconds = append(seconds, report.at.Sub(due(id)).Seconds())
 		}
 	}
 	slices.Sort(seconds)
