@@ -483,6 +483,12 @@ const RedisIdentity *redis_identity(const RedisConnection *connection)
     return &connection->identity;
 }
 
+bool redis_may_hide_shards(const RedisConnection *connection, size_t nodes)
+{
+    return connection->identity.is_sharded ||
+           (redis_is_cluster(connection) && nodes == 1 && connection->identity.run_id[0] == '\0');
+}
+
 bool redis_connect(RedisConnection *connection, const Endpoint *endpoint, GError **error)
 {
     const RedisConfig *config = connection->config;

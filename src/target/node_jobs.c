@@ -4,6 +4,7 @@
 #include "cachetail/base/log.h"
 #include "cachetail/redis/cluster.h"
 #include "cachetail/redis/scan.h"
+#include "cachetail/target/stored.h"
 #include "cachetail/value/bloom.h"
 
 #define LONGEST_WATERMARK 256
@@ -44,45 +45,92 @@ static char *describe_identity(const NodeLink *link)
 
 /* ---- Probes ---- */
 
-static bool read_watermark(NodeLink *link, ProbeJob *probe, GError **error)
+static void note_denial(ProbeJob *probe, const redisReply *reply)
 {
-    redis_queue(link->connection, "GET %s", probe->key);
+    if (probe->denial == NULL)
+        probe->denial = g_strdup(reply->str);
+}
+
+/* A reply that stays unread would be taken for another command's. So after a failure the rest of a
+ * pipeline is still read, and this takes the place of `error`. */
+static GError **unless_set(GError **error)
+{
+    return *error == NULL ? error : NULL;
+}
+
+/* NULL if it may not be read, is migrating away, or after an error. */
+static char *take_watermark(NodeLink *link, ProbeJob *probe, GError **error)
+{
     g_autoptr(redisReply) reply = redis_read(link->connection, error);
     if (reply == NULL)
-        return false;
+        return NULL;
     if (reply->type != REDIS_REPLY_ERROR) {
         const char *text = reply->str != NULL ? reply->str : "";
         /* Someone else's value is not worth keeping: the script takes "*" to match it. */
         bool is_text =
             reply->len <= LONGEST_WATERMARK && g_utf8_validate(text, (gssize)reply->len, NULL);
-        probe->found = g_strdup(is_text ? text : "*");
-        return true;
+        return g_strdup(is_text ? text : "*");
     }
     /* After an ASK it is on its way to another node, for however long the migration takes. */
     RedisFault fault = redis_classify(reply->str);
     if (fault == REDIS_FAULT_REFUSED)
-        probe->denial = g_strdup(reply->str);
+        note_denial(probe, reply);
     else if (fault != REDIS_FAULT_ASK)
-        return error_fail(error, "Redis %s: %s", link->address, reply->str);
-    return true;
+        error_fail(error, "Redis %s: %s", link->address, reply->str);
+    return NULL;
+}
+
+static bool read_watermark(NodeLink *link, ProbeJob *probe, GError **error)
+{
+    redis_queue(link->connection, "GET %s", probe->key);
+    probe->found = take_watermark(link, probe, error);
+    if (probe->found == NULL || !redis_may_hide_shards(link->connection, probe->node_count))
+        return *error == NULL;
+    for (unsigned i = 0; i < WATERMARK_COPIES; i++) {
+        g_autofree char *key = progress_watermark_copy_key(probe->key, i);
+        redis_queue(link->connection, "GET %s", key);
+    }
+    probe->copies = g_new0(char *, WATERMARK_COPIES + 1);
+    for (unsigned i = 0; i < WATERMARK_COPIES; i++) {
+        char *text = take_watermark(link, probe, unless_set(error));
+        probe->copies[i] = text != NULL ? text : g_strdup("");
+    }
+    return *error == NULL;
+}
+
+static void queue_write(NodeLink *link, const ProbeJob *probe, const char *key, const char *old)
+{
+    redis_queue(link->connection, "EVAL %s 1 %s %s %s", watermark_script, key, old,
+                probe->replacement);
+}
+
+/* Whether it was replaced. */
+static bool take_write(NodeLink *link, ProbeJob *probe, GError **error)
+{
+    g_autoptr(redisReply) reply = redis_read(link->connection, error);
+    if (reply == NULL)
+        return false;
+    if (reply->type != REDIS_REPLY_ERROR)
+        return reply->integer == 1 || error_fail(error, "Redis %s: something else is writing %s",
+                                                 link->address, probe->key);
+    RedisFault fault = redis_classify(reply->str);
+    if (fault == REDIS_FAULT_REFUSED || fault == REDIS_FAULT_RETRY)
+        note_denial(probe, reply);
+    return false;
 }
 
 static bool write_watermark(NodeLink *link, ProbeJob *probe, GError **error)
 {
-    redis_queue(link->connection, "EVAL %s 1 %s %s %s", watermark_script, probe->key,
-                probe->expected, probe->replacement);
-    g_autoptr(redisReply) reply = redis_read(link->connection, error);
-    if (reply == NULL)
-        return false;
-    if (reply->type != REDIS_REPLY_ERROR) {
-        probe->replaced = reply->integer == 1;
-        return probe->replaced || error_fail(error, "Redis %s: something else is writing %s",
-                                             link->address, probe->key);
+    unsigned copies = probe->copies != NULL ? WATERMARK_COPIES : 0;
+    queue_write(link, probe, probe->key, probe->expected);
+    for (unsigned i = 0; i < copies; i++) {
+        g_autofree char *key = progress_watermark_copy_key(probe->key, i);
+        queue_write(link, probe, key, probe->copies[i]);
     }
-    RedisFault fault = redis_classify(reply->str);
-    if (fault == REDIS_FAULT_REFUSED || fault == REDIS_FAULT_RETRY)
-        probe->denial = g_strdup(reply->str);
-    return true;
+    probe->replaced = true;
+    for (unsigned i = 0; i <= copies; i++)
+        probe->replaced &= take_write(link, probe, unless_set(error));
+    return *error == NULL;
 }
 
 /* A key outlasts a restart, and a script outlasts eviction. What the ACL denies is done without. */

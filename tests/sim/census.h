@@ -63,6 +63,7 @@
     X(STOP, "orderly stops")                                                  \
     X(DOUBLE_OWNER, "partitions with two owners")                             \
     X(ROLLBACK, "rollbacks of Redis")                                         \
+    X(SHARD_ROLLBACK, "rollbacks of a hidden shard")                          \
     X(NAME_MOVED, "names of Redis that moved")                                \
     X(CACHE_REPLICA_LAG, "replicas of Redis that lagged")                     \
     X(RESTORE, "journals restored from a backup")                             \

@@ -3,6 +3,7 @@
 
 #include "agenda.h"
 #include "cachetail/mapping/mapping.h"
+#include "cachetail/target/stored.h"
 #include "census.h"
 #include "promise.h"
 #include "story.h"
@@ -123,6 +124,26 @@ static void confirm_watermark(SimExecutor *executor)
     end_probe(executor);
 }
 
+/* Each copy has a compare-and-set of its own. Returns whether all were replaced. */
+static bool replace_watermarks(CacheServer *server, const CacheName *name, const ProbeJob *probe)
+{
+    bool has_all = g_str_equal(probe->expected, "*") ||
+                   g_str_equal(probe->expected, cache_watermark(server, name));
+    /* A restart does that, and so do sweeps that are merged or repeated. If the process then
+     * crashes before it has saved, it takes its own watermark for old data. */
+    if (has_all && takes_watermark_back(probe))
+        promise_allow_rewinds();
+    if (has_all)
+        cache_set_watermark(server, name, probe->replacement);
+    for (unsigned i = 0; probe->copies != NULL && i < WATERMARK_COPIES; i++) {
+        if (g_str_equal(probe->copies[i], cache_watermark(server, name->copies + i)))
+            cache_set_watermark_copy(server, name->copies + i, probe->replacement);
+        else
+            has_all = false;
+    }
+    return has_all;
+}
+
 static void write_watermark(SimExecutor *executor)
 {
     NodeExecutor *node = (NodeExecutor *)executor;
@@ -139,13 +160,7 @@ static void write_watermark(SimExecutor *executor)
         RedisFault fault = redis_classify(objection);
         if (fault == REDIS_FAULT_REFUSED || fault == REDIS_FAULT_RETRY)
             probe->denial = g_strdup(objection);
-    } else if (g_str_equal(probe->expected, "*") ||
-               g_str_equal(probe->expected, cache_watermark(node->server, name))) {
-        /* A restart does that, and so do sweeps that are merged or repeated. If the process then
-         * crashes before it has saved, it takes its own watermark for old data. */
-        if (takes_watermark_back(probe))
-            promise_allow_rewinds();
-        cache_set_watermark(node->server, name, probe->replacement);
+    } else if (replace_watermarks(node->server, name, probe)) {
         executor_then(executor, latency(node), confirm_watermark);
         return;
     } else {
@@ -164,14 +179,18 @@ static void run_probe(NodeExecutor *node, ProbeJob *probe)
         probe->denial = g_strdup(objection);
     else if (redis_classify(objection) != REDIS_FAULT_ASK)
         job_set_error(&probe->job, objection);
+    if (probe->found != NULL && name->copies != NULL) {
+        probe->copies = g_new0(char *, WATERMARK_COPIES + 1);
+        for (unsigned i = 0; i < WATERMARK_COPIES; i++)
+            probe->copies[i] = g_strdup(cache_watermark(node->server, name->copies + i));
+    }
     const CacheServer *replica =
         node->server->lagging_replica != NULL ? node->server->lagging_replica : node->server;
     if (setup.has_cache_replicas)
         probe->replication = (RedisReplication){node->server->offset, replica->offset, "replica:1"};
     probe->was_promoted = node->server->was_promoted;
     probe->may_be_resharding = probe->cluster != NULL && !cache_is_at_rest(probe->cluster);
-    if (g_strcmp0(probe->found, probe->expected) != 0 ||
-        !g_str_equal(probe->job.identity, probe->expected_identity))
+    if (!probe_is_as_expected(probe))
         tell("%s expects %s \"%s\" in %s, and finds %s \"%s\"", node->executor.owner.name,
              probe->expected_identity, probe->expected, probe->key, probe->job.identity,
              objection != NULL ? objection : probe->found);

@@ -172,7 +172,7 @@ static void evict_watermarks(void)
     CacheServer *server = draw_server();
     cache_evict(server, dice_percent(20));
     incidents.has_evicted = true;
-    if (!has_stored_its_nodes())
+    if (!has_stored_its_nodes() || setup.hidden_shards > 0)
         allow_recovery();
     weigh_rollbacks();
 }
@@ -234,7 +234,11 @@ static bool is_older_watermark(unsigned partition, const char *loaded, const cha
 {
     g_autofree char *name = progress_name(partition);
     g_autoptr(Pb__Progress) progress = progress_unpack(broker_get(name), broker_id());
-    if (progress == NULL || progress->n_nodes == 0 || settled_of(loaded) < 0)
+    if (progress == NULL || progress->n_nodes == 0)
+        return false;
+    if (loaded == NULL)
+        return progress->nodes[0]->copy[0] != '\0';
+    if (settled_of(loaded) < 0)
         return false;
     int64_t known = settled_of(present);
     for (size_t i = 0; i < progress->n_nodes; i++)
@@ -245,6 +249,16 @@ static bool is_older_watermark(unsigned partition, const char *loaded, const cha
 static void load_old_data(void)
 {
     if (cache_load_old_data(draw_server(), is_older_watermark))
+        note_rollback();
+}
+
+static void disturb_shard(void)
+{
+    if (setup.hidden_shards == 0 || incidents.needs_watermarks)
+        return;
+    if (dice_percent(20))
+        cache_evict_one(cache_server(0));
+    else if (cache_roll_back_shard(cache_server(0), dice_percent(70), is_older_watermark))
         note_rollback();
 }
 
@@ -701,6 +715,8 @@ static const IncidentKind fault_kinds[] = {
     {disturb_sets, 60},
 };
 
+static const IncidentKind shard_kind = {disturb_shard, 80};
+
 static void draw_kinds(const IncidentKind *kinds, size_t count)
 {
     for (const IncidentKind *kind = kinds; kind < kinds + count; kind++)
@@ -791,6 +807,8 @@ void incidents_begin(void)
         draw_kinds(harmless_kinds, G_N_ELEMENTS(harmless_kinds));
     if (dice_percent(95))
         draw_kinds(fault_kinds, G_N_ELEMENTS(fault_kinds));
+    for (int i = 0; setup.hidden_shards > 0 && i < 5; i++)
+        draw_kinds(&shard_kind, 1);
     draw_ambushes();
     incidents.pause = dice_span(400 * MILLISECOND, 4 * SECOND);
     agenda_after(dice_between(0, incidents.pause), happen_by_chance, NULL);

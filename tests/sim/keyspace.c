@@ -4,6 +4,7 @@
 #include "cachetail/base/hash.h"
 #include "cachetail/redis/guard.h"
 #include "cachetail/redis/slot.h"
+#include "cachetail/target/stored.h"
 
 #define PAGES_OF_CATEGORY 2
 
@@ -176,7 +177,15 @@ const CacheName *keyspace_find(Bytes key)
 const CacheName *keyspace_watermark(const char *key)
 {
     const CacheName *name = keyspace_find(bytes_of_text(key));
-    return name != NULL ? name : add_name(NAME_WATERMARK, key, NULL);
+    if (name != NULL)
+        return name;
+    CacheName *added = add_name(NAME_WATERMARK, key, NULL);
+    for (unsigned i = 0; setup.hidden_shards > 0 && i < WATERMARK_COPIES; i++) {
+        g_autofree char *copy = progress_watermark_copy_key(key, i);
+        add_name(NAME_WATERMARK, copy, NULL);
+        added->copies = added + 1;
+    }
+    return added;
 }
 
 const CacheName *keyspace_bloom(void)

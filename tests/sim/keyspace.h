@@ -34,6 +34,7 @@ typedef struct CacheName {
     const struct CacheName *next_field;
     const struct CacheName *guard;  /* or NULL */
     const struct CacheName *member; /* that names it, or NULL */
+    const struct CacheName *copies; /* of a watermark, where shards are hidden: they are in a row */
     /* Of a mapped name: the table that it is made from, and the values in its key and field. */
     ShopTable table;
     int parts[2];
@@ -51,7 +52,7 @@ const CacheName *keyspace_at(unsigned index);
 /* The key's first name, or NULL. */
 const CacheName *keyspace_find(Bytes key);
 
-/* Adds it if it is new. */
+/* Adds it if it is new, with its copies. */
 const CacheName *keyspace_watermark(const char *key);
 const CacheName *keyspace_bloom(void);
 

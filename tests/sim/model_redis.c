@@ -353,11 +353,18 @@ const char *cache_watermark(const CacheServer *server, const CacheName *name)
     return text_of_watermark(server->values[name->index]);
 }
 
+void cache_set_watermark_copy(CacheServer *server, const CacheName *copy, const char *text)
+{
+    GPtrArray *texts = cache.watermarks;
+    if (texts->len == 0 || !g_str_equal(texts->pdata[texts->len - 1], text))
+        g_ptr_array_add(texts, g_strdup(text));
+    cache_set(server, copy, (CacheValue){.version = texts->len - 1});
+}
+
 void cache_set_watermark(CacheServer *server, const CacheName *name, const char *text)
 {
     tell("Redis %u sets %s to \"%s\"", server->number, name->key, text);
-    cache_set(server, name, (CacheValue){.version = cache.watermarks->len});
-    g_ptr_array_add(cache.watermarks, g_strdup(text));
+    cache_set_watermark_copy(server, name, text);
     perhaps_take_snapshot(server);
     census_count(SAW_WATERMARK);
 }
@@ -545,7 +552,8 @@ static bool has_watermarks(const CacheServer *server)
     const CacheName *names[MOST_PARTITIONS];
     bool has_all = find_watermarks(server, names);
     for (unsigned i = 0; has_all && i < setup.partitions; i++)
-        has_all = server->values[names[i]->index].exists;
+        for (unsigned copy = 0; copy <= (names[i]->copies != NULL ? WATERMARK_COPIES : 0); copy++)
+            has_all &= server->values[names[i]->index + copy].exists;
     return has_all;
 }
 
@@ -728,6 +736,64 @@ bool cache_load_old_data(CacheServer *server, WatermarkTest is_older)
         }
     }
     return false;
+}
+
+static unsigned shard_of(const CacheName *name)
+{
+    return name->slot * setup.hidden_shards / SLOT_COUNT;
+}
+
+/* Whether some copy of each watermark will show that the shard has gone back. */
+static bool shows_on_shard(const CacheServer *server, const CacheSnapshot *loaded, unsigned shard,
+                           WatermarkTest is_older)
+{
+    const CacheName *names[MOST_PARTITIONS];
+    bool shows = has_watermarks(server) && find_watermarks(server, names);
+    for (unsigned i = 0; shows && i < setup.partitions; i++) {
+        const CacheName *copy = names[i]->copies;
+        while (shard_of(copy) != shard)
+            copy++;
+        const CacheValue *values = &loaded->values[copy->index];
+        shows = values[0].exists || values[1].exists
+                    ? is_older(i, text_of_watermark(values[0]), cache_watermark(server, copy))
+                    : is_older(i, NULL, cache_watermark(server, copy));
+    }
+    return shows;
+}
+
+bool cache_roll_back_shard(CacheServer *server, bool keeps_connections, WatermarkTest is_older)
+{
+    unsigned shard = dice_below(setup.hidden_shards);
+    const CacheSnapshot *snapshot = choose_snapshot(server);
+    CacheSnapshot mixed = {0};
+    const CacheName *names[MOST_PARTITIONS];
+    find_watermarks(server, names);
+    for (; mixed.count < keyspace_count(); mixed.count++) {
+        if (shard_of(keyspace_at(mixed.count)) != shard)
+            mixed.values[mixed.count] = server->values[mixed.count];
+        else if (mixed.count < snapshot->count)
+            mixed.values[mixed.count] = snapshot->values[mixed.count];
+    }
+    if (keeps_connections && !shows_on_shard(server, &mixed, shard, is_older))
+        return false;
+    tell("FAULT: shard %u of %u behind Redis %u goes back in time%s", shard, setup.hidden_shards,
+         server->number, keeps_connections ? ", and no connection breaks" : "");
+    server->connections += !keeps_connections;
+    server->lagging_replica = NULL;
+    restore(server, &mixed);
+    census_count(SAW_SHARD_ROLLBACK);
+    return true;
+}
+
+void cache_evict_one(CacheServer *server)
+{
+    const CacheName *names[MOST_PARTITIONS];
+    if (!has_watermarks(server) || !find_watermarks(server, names))
+        return;
+    const CacheName *name = names[dice_below(setup.partitions)];
+    name += dice_percent(30) ? 0 : dice_between(1, WATERMARK_COPIES);
+    tell("FAULT: Redis %u evicts %s", server->number, name->key);
+    server->values[name->index] = (CacheValue){0};
 }
 
 void cache_load_silently(CacheServer *server)

@@ -92,6 +92,7 @@ unsigned cache_invalidate(CacheServer *server, Invalidation *item);
 /* "" if there is none. */
 const char *cache_watermark(const CacheServer *server, const CacheName *name);
 void cache_set_watermark(CacheServer *server, const CacheName *name, const char *text);
+void cache_set_watermark_copy(CacheServer *server, const CacheName *copy, const char *text);
 
 /* A page of SCAN, HSCAN or SSCAN. NULL, with the error reply in *refusal, if there is none. */
 ScanPage *cache_scan(const CacheServer *server, RedisScan *scan, bool is_asking,
@@ -115,10 +116,18 @@ void cache_change_ring(void);
 /* Its replica gets nothing for a while, and stays connected. */
 void cache_hold_replica(CacheServer *server, int64_t duration);
 
+/* `loaded` is NULL if copies that lie side by side are missing. */
 typedef bool (*WatermarkTest)(unsigned partition, const char *loaded, const char *present);
 
 /* Loads a snapshot into the running server, if `is_older` holds for each of its watermarks. */
 bool cache_load_old_data(CacheServer *server, WatermarkTest is_older);
+
+/* Loads a snapshot into one hidden shard. If the endpoint keeps its connections, `is_older` must
+ * hold for that shard's copies, or it must lose them all. */
+bool cache_roll_back_shard(CacheServer *server, bool keeps_connections, WatermarkTest is_older);
+
+/* Evicts a watermark, or a copy, where no copy is missing. */
+void cache_evict_one(CacheServer *server);
 
 /* Its keys come back from a snapshot, with no report: by a SWAPDB, or else after a flush. Only keys
  * that are not stale do. */

@@ -66,7 +66,9 @@ static RedisMode draw_redis(GString *text)
     }
     append_duration(text, "timeout", 200 * MILLISECOND, 5 * SECOND);
     g_string_append(text, "};\n");
-    setup.hides_identity = dice_percent(4);
+    if (mode == REDIS_SINGLE && dice_percent(20))
+        setup.hidden_shards = dice_between(2, 4);
+    setup.hides_identity = setup.hidden_shards > 0 || dice_percent(4);
     setup.denies_own_keys = !setup.hides_identity && dice_percent(4);
     setup.has_cache_replicas = dice_percent(20);
     setup.scan_pages = dice_percent(20) ? 40 : 3;
@@ -214,7 +216,9 @@ void setup_draw(void)
     draw_mappings(text, mode);
     tell("partitions: %u; apply processes: %u, %s%s%s%s; the configuration:\n%s", setup.partitions,
          setup.appliers, setup.is_one_process ? "with the tail" : "and a tail apart",
-         setup.hides_identity ? "; Redis denies INFO" : "",
+         setup.hidden_shards > 0 ? "; Redis hides its shards"
+         : setup.hides_identity  ? "; Redis denies INFO"
+                                 : "",
          setup.denies_own_keys ? "; Redis denies cachetail*" : "",
          setup.drops_released ? "; the journal drops what is released" : "", text->str);
     setup.config = load_config(text);

@@ -50,6 +50,7 @@ typedef struct {
     int64_t set_latency; /* the most that a page of them takes, until the faults stop */
     bool refuses_tracking;
     bool hides_identity;     /* Redis's ACL denies INFO */
+    unsigned hidden_shards;  /* behind the one endpoint, which then hides its identity too; or 0 */
     bool denies_own_keys;    /* or it denies cachetail* */
     bool has_cache_replicas; /* one for each Redis master */
     bool drops_released;     /* the journal keeps no record that is released */

@@ -1,4 +1,5 @@
 #include "../../src/target/core/terms.h"
+#include "cachetail/target/stored.h"
 
 typedef struct {
     const char *name;
@@ -120,6 +121,43 @@ static void mark_without_a_watermark_is_inherited(void)
     g_assert_cmpint(watermark_judge(&evidence).kind, ==, WATERMARK_HEALTHY);
 }
 
+static void copies_are_judged_by_the_furthest_behind(void)
+{
+    char *now = "j 100 100 100 0 0 9";
+    WatermarkEvidence evidence = {.journal = "j",
+                                  .terms = &terms,
+                                  .resumed_end = NEVER,
+                                  .old_identity = "?1",
+                                  .old_watermark = now,
+                                  .acknowledged = 100,
+                                  .identity = "?2",
+                                  .watermark = now,
+                                  .copies = (char *[]){"", "", "", NULL}};
+    /* An earlier release has left none. */
+    g_assert_cmpint(watermark_judge(&evidence).kind, ==, WATERMARK_HEALTHY);
+    evidence.old_copies = (char *[]){now, now, now, NULL};
+    evidence.copies = (char *[]){"j 70 30 70 0 0 9", now, "j 50 50 50 0 0 9", NULL};
+    WatermarkVerdict verdict = watermark_judge(&evidence);
+    g_assert_cmpint(verdict.kind, ==, WATERMARK_REWIND);
+    g_assert_cmpint(verdict.keys_from, ==, 50);
+    g_assert_cmpint(verdict.sweeps_from, ==, 30);
+    evidence.copies = (char *[]){"j 70 30 70 0 0 9", "", "", NULL};
+    g_assert_cmpint(watermark_judge(&evidence).kind, ==, WATERMARK_SHARD_LOST);
+    evidence.copies = (char *[]){"", now, "", NULL};
+    evidence.watermark = "";
+    g_assert_cmpint(watermark_judge(&evidence).kind, ==, WATERMARK_HEALTHY);
+}
+
+static void each_of_32_shards_has_a_copy(void)
+{
+    for (unsigned i = 0; i < WATERMARK_COPIES; i++) {
+        g_autofree char *key = progress_watermark_copy_key("cachetail/{7}/watermark/shop/eu/3", i);
+        g_assert_true(g_pattern_match_simple("cachetail/{*}/copy/watermark/shop/eu/3", key));
+        g_assert_cmpuint(slot_of(bytes_of_text(key)), ==, 240 + 513 * i);
+        g_assert_cmpuint(slot_of(bytes_of_text(key)) / (SLOT_COUNT / 32), ==, i);
+    }
+}
+
 /* It outlives the release that wrote it. */
 static void format_is_fixed(void)
 {
@@ -138,6 +176,8 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/watermark/format", format_is_fixed);
+    g_test_add_func("/watermark/copies", copies_are_judged_by_the_furthest_behind);
+    g_test_add_func("/watermark/copy-keys", each_of_32_shards_has_a_copy);
     g_test_add_func("/watermark/migrated", migrated_watermark_vouches_only_for_a_known_server);
     g_test_add_func("/watermark/inherited", mark_without_a_watermark_is_inherited);
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

@@ -72,6 +72,10 @@ typedef struct {
 /* As of the last redis_connect() that connected, or redis_identify(). */
 const RedisIdentity *redis_identity(const RedisConnection *connection);
 
+/* Whether some of its keys may go back in time while others do not. A service may also show its
+ * shards as a cluster's only node, which then has no run_id. `nodes` is the topology's count. */
+bool redis_may_hide_shards(const RedisConnection *connection, size_t nodes);
+
 /* "RUN_ID/REPLID", and then "/DB" unless the database is 0. The caller frees it. */
 char *redis_describe_identity(const RedisConnection *connection);
 

@@ -70,12 +70,15 @@ typedef enum {
 
 /* Makes sure that the server is a master, reads its identity and its watermark, and then replaces
  * the watermark if probe_may_write() says so. It fails, disconnected, if it finds that the node's
- * name leads to another server. */
+ * name leads to another server. Where redis_may_hide_shards(), it treats the watermark's copies as
+ * it does the watermark. */
 typedef struct {
     Job job;
     char *key;
     char *expected_identity;
     char *expected;
+    char **expected_copies; /* or NULL */
+    size_t node_count;
     char *replacement; /* written by a compare-and-set against `expected`; a miss is an error */
     Topology *cluster; /* or NULL; every master is asked whether slots are moving */
     /* Unless it is NEVER, a new connection that began later must show where the name leads. */
@@ -88,13 +91,15 @@ typedef struct {
     bool has_mark;     /* some of them was there */
     bool was_promoted; /* as in RedisIdentity */
     RedisReplication replication;
-    char *found;  /* "" for none; NULL if it may not be read, or its slot is migrating away */
-    char *denial; /* why it could not be read, or replaced */
-    bool replaced;
+    char *found;   /* "" for none; NULL if it may not be read, or its slot is migrating away */
+    char *denial;  /* why it could not be read, or replaced */
+    char **copies; /* NULL, or WATERMARK_COPIES texts, with "" for none; never without `found` */
+    bool replaced; /* with all its copies */
     bool may_be_resharding; /* some master could not be asked, or holds other slots than `cluster`
                                says, or one that is leaving */
 } ProbeJob;
 
+bool probe_is_as_expected(const ProbeJob *probe);
 bool probe_may_write(const ProbeJob *probe);
 bool probe_may_mark(const ProbeJob *probe);
 

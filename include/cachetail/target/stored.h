@@ -35,6 +35,11 @@ static inline int64_t progress_late(const Pb__Progress *progress)
 char *progress_watermark_key(const Config *config, unsigned partition, const Topology *topology,
                              size_t node);
 
+/* A node that may hide shards also has copies of that key, in slots that are evenly spread and rise
+ * with their numbers. The caller frees it. */
+#define WATERMARK_COPIES 32
+char *progress_watermark_copy_key(const char *key, unsigned copy);
+
 /* ---- The proof of freshness ---- */
 
 #define FRESHNESS_NAME "freshness"

@@ -2,18 +2,29 @@
 #include "cachetail/mapping/content.h"
 #include "cachetail/redis/guard.h"
 #include "cachetail/redis/tracker.h"
+#include "cachetail/target/stored.h"
 #include "checker.h"
+
+static void check_shards(Checker *checker, const char *subject, const RedisConnection *connection)
+{
+    if (!redis_may_hide_shards(connection, topology_count(checker->topology)))
+        return;
+    bool has_late_pass = checker->config->delays.count > 1;
+    report_add(
+        checker->report,
+        FINDING(LEVEL_WARNING, subject, "hidden-shards",
+                .fix = has_late_pass ? "nothing, unless it has more shards than copies; then sweep "
+                                       "after a shard is restored"
+                                     : "add a second delay to `settle`"),
+        "it %s one endpoint over several shards, so each probe reads %d copies of the "
+        "watermark; if a shard loses only its last second of deletes, that may go unseen, and "
+        "their keys %s",
+        redis_identity(connection)->is_sharded ? "is" : "may be", WATERMARK_COPIES,
+        has_late_pass ? "wait for the late pass" : "stay stale");
+}
 
 static void check_identity(Checker *checker, const char *subject, const RedisIdentity *identity)
 {
-    if (identity->is_sharded)
-        report_add(checker->report,
-                   FINDING(LEVEL_WARNING, subject, "hidden-shards",
-                           .fix = "if the service offers the cluster API, use that with "
-                                  "redis.cluster; otherwise sweep after a shard is restored"),
-                   "it is one endpoint over several shards, and only one of them holds the "
-                   "watermark: if another loses deletes that are older than the last delay of "
-                   "`settle`, their keys stay stale");
     if (identity->why_hidden != NULL)
         report_add(checker->report, FINDING(LEVEL_WARNING, subject, "no-identity"),
                    "%s, so each new connection is taken for a failover: the latest deletes are "
@@ -116,6 +127,7 @@ void check_service(Checker *checker)
         if (connection == NULL)
             continue;
         const char *subject = node_subject(checker, node);
+        check_shards(checker, subject, connection);
         check_identity(checker, subject, redis_identity(connection));
         check_role(checker, subject, redis_identity(connection));
         check_local_cache(checker, subject, connection);

@@ -19,6 +19,13 @@
 /* Far less than the hour for which a promoted server keeps its master_replid2 by default. */
 #define SIGHTING_LIFE MINUTE
 
+/* A probe of a node with copies takes dozens of commands, which a service may bill. When idle, that
+ * node is left to the probes that the proof of freshness calls for. */
+#define COPIES_BUSY_INTERVAL SECOND
+#define COPIES_IDLE_INTERVAL (2 * IDLE_INTERVAL)
+/* Copies that are current are still written this often, so that the journal has their offsets. */
+#define COPIES_LIFE MINUTE
+
 #define UNVERIFIED (-1)
 /* In place of a routing: since then, some label of the cluster has begun or ended. */
 #define LABELS_CHANGED 0
@@ -37,6 +44,7 @@ typedef enum {
 typedef struct {
     char *identity;
     char *watermark;
+    char **copies;    /* as in ProbeJob */
     uint64_t routing; /* when it was found, or LABELS_CHANGED */
 } ServerMark;
 
@@ -52,6 +60,7 @@ typedef struct {
 
     ServerMark found; /* while it is being repaired */
     char *swept_for;  /* as in WatermarkEvidence */
+    int64_t written_at;
     int64_t verified;
     int64_t late_verified;
     char *error; /* why the last probe failed, on a server that answers */
@@ -81,17 +90,29 @@ typedef struct NodeWatermarks {
     int64_t late_verified;
 } NodeWatermarks;
 
-static void server_mark_set(ServerMark *mark, const char *identity, const char *watermark)
+static void server_mark_set(ServerMark *mark, ServerMark value)
 {
-    replace_text(&mark->identity, identity);
-    replace_text(&mark->watermark, watermark);
+    replace_text(&mark->identity, value.identity);
+    replace_text(&mark->watermark, value.watermark);
+    g_strfreev(mark->copies);
+    mark->copies = g_strdupv(value.copies);
+    mark->routing = value.routing;
+}
+
+/* Fills `room` with that text, and returns it. */
+static char **repeat_copy(char *room[static WATERMARK_COPIES + 1], char *text)
+{
+    for (size_t i = 0; i < WATERMARK_COPIES; i++)
+        room[i] = text;
+    room[WATERMARK_COPIES] = NULL;
+    return room;
 }
 
 static NodeWatermark *add_node(NodeWatermarks *marks, const char *label)
 {
     NodeWatermark *mark = g_new(NodeWatermark, 1);
     *mark = (NodeWatermark){.label = g_strdup(label), .resumed_end = NEVER, .verified = UNVERIFIED};
-    server_mark_set(&mark->believed, "", "");
+    server_mark_set(&mark->believed, (ServerMark){.identity = "", .watermark = ""});
     g_ptr_array_add(marks->list, mark);
     return mark;
 }
@@ -99,8 +120,8 @@ static NodeWatermark *add_node(NodeWatermarks *marks, const char *label)
 static void node_watermark_free(void *data)
 {
     NodeWatermark *mark = data;
-    server_mark_set(&mark->believed, NULL, NULL);
-    server_mark_set(&mark->found, NULL, NULL);
+    server_mark_set(&mark->believed, (ServerMark){0});
+    server_mark_set(&mark->found, (ServerMark){0});
     g_free(mark->label);
     g_free(mark->swept_for);
     g_free(mark->error);
@@ -175,8 +196,11 @@ void probes_take_up(Target *target, Partition *partition, const Pb__Progress *st
     for (size_t i = 0; i < stored->n_nodes; i++) {
         const Pb__NodeProgress *node = stored->nodes[i];
         NodeWatermark *mark = add_node(marks, node->label);
-        server_mark_set(&mark->believed, node->identity, node->watermark);
-        mark->believed.routing = node->routing;
+        /* They are met on a new connection, and so each will be judged by its own words. */
+        char *room[WATERMARK_COPIES + 1];
+        char **copies = node->copy[0] != '\0' ? repeat_copy(room, node->copy) : NULL;
+        server_mark_set(&mark->believed,
+                        (ServerMark){node->identity, node->watermark, copies, node->routing});
         mark->acknowledged = node->acknowledged;
         mark->is_new = node->is_new;
         mark->resumed_end = partition->known_end;
@@ -243,6 +267,9 @@ void probes_save(const Target *target, const Partition *partition, GString *prog
         stored.label = mark->label;
         stored.identity = mark->believed.identity;
         stored.watermark = mark->believed.watermark;
+        for (char **copy = mark->believed.copies; copy != NULL && *copy != NULL; copy++)
+            if (**copy != '\0')
+                stored.copy = *copy;
         stored.routing = mark->believed.routing;
         stored.acknowledged = mark->acknowledged;
         stored.is_new = mark->is_new;
@@ -266,8 +293,9 @@ static void believe(Partition *partition, NodeWatermark *mark, ServerMark server
         !g_str_has_prefix(identity, HIDDEN_IDENTITY))
         g_hash_table_insert(partition->watermarks->healthy_identities, g_strdup(identity),
                             g_strdup(mark->label));
-    server_mark_set(&mark->believed, identity, server.watermark != NULL ? server.watermark : "");
-    mark->believed.routing = server.routing;
+    if (server.watermark == NULL)
+        server.watermark = "";
+    server_mark_set(&mark->believed, server);
     mark->is_new = false;
     mark->resumed_end = NEVER;
     partition->has_changed = true;
@@ -294,25 +322,29 @@ static void rewind_node(Target *target, Partition *partition, NodeWatermark *mar
 }
 
 static void sweep_node(Target *target, Partition *partition, NodeWatermark *mark, const Node *node,
-                       WatermarkVerdictKind verdict, NodeScope scope)
+                       const WatermarkVerdict *judged, NodeScope scope)
 {
+    WatermarkVerdictKind verdict = judged->kind;
     const char *finding = "is another server now, and has no watermark";
     if (verdict == WATERMARK_FOREIGN) {
         finding = "has the watermark of another journal";
-        replace_text(&mark->swept_for, mark->found.watermark);
+        replace_text(&mark->swept_for, judged->watermark);
         /* This is no first start, then, though another node may have nothing to show for it. */
         if (mark->is_new)
             scope = (NodeScope){0};
     } else if (verdict == WATERMARK_RESTORED) {
         finding = "is ahead of the journal, which must have been restored from a backup";
         scope = (NodeScope){0};
+    } else if (verdict == WATERMARK_SHARD_LOST) {
+        finding =
+            "has lost neighbouring copies of the watermark, so a shard may have been restored";
     } else if (verdict == WATERMARK_UNSWEPT) {
         finding = "awaits a sweep that was called for elsewhere, or before a restore";
     } else if (verdict == WATERMARK_INHERITED) {
         finding = "shows that this source was followed before, with other state or another name";
         scope = (NodeScope){0};
     }
-    if (verdict != WATERMARK_VANISHED)
+    if (verdict != WATERMARK_VANISHED && verdict != WATERMARK_SHARD_LOST)
         partition_rule_out_first_start(partition);
     g_autofree char *reason = g_strdup_printf("Redis %s %s", node->address, finding);
     mark->state = PROBE_REPAIRED;
@@ -356,13 +388,17 @@ static void follow_replid(const Target *target, Partition *partition, NodeWaterm
 static void take_healthy(Target *target, Partition *partition, NodeWatermark *mark,
                          const ProbeJob *probe)
 {
-    bool is_as_expected = g_str_equal(probe->job.identity, probe->expected_identity) &&
-                          g_str_equal(probe->found != NULL ? probe->found : "", probe->expected);
-    char *watermark = probe->replaced ? probe->replacement : probe->found;
-    believe(partition, mark, (ServerMark){probe->job.identity, watermark, nodes_routing(target)});
+    ServerMark server = {probe->job.identity, probe->found, probe->copies, nodes_routing(target)};
+    char *room[WATERMARK_COPIES + 1];
+    if (probe->replaced) {
+        server.watermark = probe->replacement;
+        server.copies = probe->copies != NULL ? repeat_copy(room, probe->replacement) : NULL;
+        mark->written_at = target->time.now;
+    }
+    believe(partition, mark, server);
     note_sighting(target, partition, probe->job.identity);
     /* After a surprise nothing was written, so that is still to do. */
-    if (!is_as_expected) {
+    if (!probe_is_as_expected(probe)) {
         mark->probed_arrival = 0;
     } else if (probe->doubt == NULL) {
         mark->verified = mark->probed_settled;
@@ -389,6 +425,7 @@ static void judge(Target *target, Partition *partition, NodeWatermark *mark, con
         .resumed_end = mark->resumed_end,
         .old_identity = mark->believed.identity,
         .old_watermark = mark->believed.watermark,
+        .old_copies = mark->believed.copies,
         .acknowledged = MIN(mark->acknowledged, partition->next[PASS_SETTLE]),
         .is_new = mark->is_new || (is_relabelled && !is_borrowed),
         .swept_for = mark->swept_for,
@@ -396,6 +433,7 @@ static void judge(Target *target, Partition *partition, NodeWatermark *mark, con
             is_borrowed || (nodes_keys_move(target) && mark->believed.routing == LABELS_CHANGED),
         .identity = probe->job.identity,
         .watermark = probe->found,
+        .copies = probe->copies,
         .has_inherited_mark = probe->has_mark && mark->is_new && !node->joined_empty};
     WatermarkVerdict verdict = watermark_judge(&evidence);
     if (verdict.kind != WATERMARK_RESTORED)
@@ -418,8 +456,8 @@ static void judge(Target *target, Partition *partition, NodeWatermark *mark, con
     }
     /* The damage is on this node alone only if no key has moved since it was last healthy. */
     NodeScope scope = {probe->may_be_resharding ? NULL : mark->label, mark->believed.routing};
-    server_mark_set(&mark->found, probe->job.identity, probe->found);
-    mark->found.routing = nodes_routing(target);
+    server_mark_set(&mark->found, (ServerMark){probe->job.identity, probe->found, probe->copies,
+                                               nodes_routing(target)});
     if (verdict.kind == WATERMARK_REWIND)
         rewind_node(target, partition, mark, node,
                     (RereadPlan){.kind = REREAD_REWIND,
@@ -429,7 +467,7 @@ static void judge(Target *target, Partition *partition, NodeWatermark *mark, con
                                  .scope = scope,
                                  .on_end = end_rewind});
     else
-        sweep_node(target, partition, mark, node, verdict.kind, scope);
+        sweep_node(target, partition, mark, node, &verdict, scope);
 }
 
 static void finish_probe(Target *target, Job *job)
@@ -464,12 +502,15 @@ static void finish_probe(Target *target, Job *job)
     g_free(probe->found);
     g_free(probe->denial);
     g_free(probe->doubt);
+    g_strfreev(probe->expected_copies);
+    g_strfreev(probe->copies);
     g_strfreev(probe->marks);
 }
 
 /* ---- Sending probes ---- */
 
-static char *next_watermark(const Target *target, const Partition *partition, const Node *node)
+static char *next_watermark(const Target *target, const Partition *partition,
+                            const NodeWatermark *mark, const Node *node)
 {
     int64_t settled = partition_settled(partition);
     int64_t sweeps_from = partition->number == 0 ? sweeps_lowest_offset(target, node) : NEVER;
@@ -483,6 +524,11 @@ static char *next_watermark(const Target *target, const Partition *partition, co
                            .owed_from = MIN(late_passes_done(partition), owed_from),
                            .repayments = partition->repayments_ended,
                            .recovery_end = partition->recovery_end};
+    Watermark old;
+    if (mark->believed.copies != NULL && target->time.now < mark->written_at + COPIES_LIFE &&
+        watermark_parse(mark->believed.watermark, target->journal_id, &old) &&
+        watermark_is_current(&old, &watermark, mark->acknowledged))
+        watermark = old;
     return watermark_format(target->journal_id, &watermark);
 }
 
@@ -501,7 +547,9 @@ static void send_probe(Target *target, Partition *partition, NodeWatermark *mark
         progress_watermark_key(target->config, partition->number, nodes_topology(target), index);
     probe->expected_identity = g_strdup(mark->believed.identity);
     probe->expected = g_strdup(mark->believed.watermark);
-    probe->replacement = next_watermark(target, partition, node);
+    probe->expected_copies = g_strdupv(mark->believed.copies);
+    probe->node_count = nodes_count(target);
+    probe->replacement = next_watermark(target, partition, mark, node);
     if (mark->state == PROBE_SUSPECTS)
         probe->cluster = topology_ref(nodes_topology(target));
     probe->name_after =
@@ -535,7 +583,10 @@ static bool wants_probe(Target *target, const Partition *partition, const NodeWa
         return true;
     bool is_behind =
         mark->verified < settled || mark->probed_version != other_words_version(target, partition);
-    return is_due(target, mark->probed_at + (is_behind ? BUSY_INTERVAL : IDLE_INTERVAL));
+    int64_t interval = is_behind ? BUSY_INTERVAL : IDLE_INTERVAL;
+    if (mark->believed.copies != NULL)
+        interval = is_behind ? COPIES_BUSY_INTERVAL : COPIES_IDLE_INTERVAL;
+    return is_due(target, mark->probed_at + interval);
 }
 
 void probes_tend(Target *target, Partition *partition)
@@ -555,7 +606,7 @@ void probes_tend(Target *target, Partition *partition)
         NodeWatermark *mark = find(partition, node->label);
         if (mark->state == PROBE_REPAIRED) {
             believe(partition, mark, mark->found);
-            server_mark_set(&mark->found, NULL, NULL);
+            server_mark_set(&mark->found, (ServerMark){0});
             mark->state = PROBE_IDLE;
             mark->probed_arrival = 0;
         }

@@ -17,6 +17,14 @@ char *progress_watermark_key(const Config *config, unsigned partition, const Top
     return topology_own_key(topology, node, name);
 }
 
+/* The stride is odd, so that the copies also spread where shards take slots in turn. */
+char *progress_watermark_copy_key(const char *key, unsigned copy)
+{
+    unsigned slot = 240 + copy * (SLOT_COUNT / WATERMARK_COPIES + 1);
+    return g_strdup_printf(OWN_KEY_PREFIX "/{%u}/copy%s", slot_tag(slot),
+                           strstr(key, "/watermark/"));
+}
+
 void progress_free(Pb__Progress *progress)
 {
     if (progress != NULL)

@@ -35,6 +35,13 @@ bool watermark_parse(const char *text, const char *journal, Watermark *watermark
     return true;
 }
 
+bool watermark_is_current(const Watermark *old, const Watermark *next, int64_t acknowledged)
+{
+    return old->term == next->term && old->recovery_end == next->recovery_end &&
+           MIN(old->sweeps_from, old->owed_from) >= acknowledged &&
+           MIN(next->sweeps_from, next->owed_from) >= acknowledged;
+}
+
 static bool absence_is_innocent(const WatermarkEvidence *evidence)
 {
     /* Evicted or flushed. */
@@ -79,7 +86,7 @@ static WatermarkVerdict judge_foreign(const WatermarkEvidence *evidence)
                               .has_rival = is_back};
 }
 
-WatermarkVerdict watermark_judge(const WatermarkEvidence *evidence)
+static WatermarkVerdict judge_one(const WatermarkEvidence *evidence)
 {
     bool is_absent = evidence->watermark == NULL || evidence->watermark[0] == '\0';
     if (is_absent && evidence->has_inherited_mark)
@@ -123,16 +130,68 @@ WatermarkVerdict watermark_judge(const WatermarkEvidence *evidence)
                               .sweeps_from = sweeps_from};
 }
 
-static bool is_as_expected(const ProbeJob *probe)
+static void take_worse(WatermarkVerdict *worst, const WatermarkEvidence *evidence)
+{
+    WatermarkVerdict verdict = judge_one(evidence);
+    verdict.watermark = evidence->watermark;
+    verdict.has_rival = worst->has_rival |= verdict.has_rival;
+    if (verdict.kind > worst->kind) {
+        *worst = verdict;
+    } else if (verdict.kind == WATERMARK_REWIND) {
+        worst->keys_from = MIN(worst->keys_from, verdict.keys_from);
+        worst->sweeps_from = MIN(worst->sweeps_from, verdict.sweeps_from);
+    }
+}
+
+/* Eviction takes a copy here and there. A shard has a range of slots, and so loses neighbours. */
+static bool is_in_gap(char *const *copies, size_t i)
+{
+    return copies[i][0] == '\0' &&
+           ((i > 0 && copies[i - 1][0] == '\0') || g_strcmp0(copies[i + 1], "") == 0);
+}
+
+WatermarkVerdict watermark_judge(const WatermarkEvidence *evidence)
+{
+    WatermarkVerdict worst = {.kind = WATERMARK_HEALTHY};
+    bool is_every_shard_seen = evidence->copies != NULL;
+    for (size_t i = 0; evidence->copies != NULL && evidence->copies[i] != NULL; i++) {
+        WatermarkEvidence copy = *evidence;
+        copy.old_watermark = evidence->old_copies != NULL ? evidence->old_copies[i] : "";
+        copy.watermark = evidence->copies[i];
+        if (copy.watermark[0] != '\0') {
+            take_worse(&worst, &copy);
+        } else if (is_in_gap(evidence->copies, i)) {
+            is_every_shard_seen = false;
+            if (copy.old_watermark[0] != '\0')
+                worst.kind = MAX(worst.kind, WATERMARK_SHARD_LOST);
+        }
+    }
+    if (!is_every_shard_seen || evidence->watermark[0] != '\0')
+        take_worse(&worst, evidence);
+    return worst;
+}
+
+static bool are_same_copies(char **a, char **b)
+{
+    return a == NULL || b == NULL ? a == b : g_strv_equal((const char **)a, (const char **)b);
+}
+
+bool probe_is_as_expected(const ProbeJob *probe)
 {
     return g_str_equal(probe->job.identity, probe->expected_identity) &&
-           g_strcmp0(probe->found, probe->expected) == 0;
+           g_str_equal(probe->found != NULL ? probe->found : "", probe->expected) &&
+           are_same_copies(probe->copies, probe->expected_copies);
 }
 
 /* After a surprise the watermark is the only evidence of what is lost, so it must stay. */
 bool probe_may_write(const ProbeJob *probe)
 {
-    return is_as_expected(probe) && !g_str_equal(probe->found, probe->replacement);
+    if (probe->found == NULL || !probe_is_as_expected(probe))
+        return false;
+    for (char **copy = probe->copies; copy != NULL && *copy != NULL; copy++)
+        if (!g_str_equal(*copy, probe->replacement))
+            return true;
+    return !g_str_equal(probe->found, probe->replacement);
 }
 
 /* A mark beside our own watermark is never taken for an earlier journal's. */

@@ -21,6 +21,9 @@ char *watermark_format(const char *journal, const Watermark *watermark);
 /* False if it is not a watermark of this journal. */
 bool watermark_parse(const char *text, const char *journal, Watermark *watermark);
 
+/* Whether `old` still says all that `next` does of the records before `acknowledged`. */
+bool watermark_is_current(const Watermark *old, const Watermark *next, int64_t acknowledged);
+
 /* What we last knew of a node, and what it says now. */
 typedef struct {
     const char *journal;
@@ -33,6 +36,7 @@ typedef struct {
 
     const char *old_identity;  /* "" if it has never been seen */
     const char *old_watermark; /* "" if it had none */
+    char *const *old_copies;   /* as in ProbeJob */
     int64_t acknowledged;      /* it has done work for records before this offset */
     bool is_new; /* it cannot have lost anything: new to us, or healthy under another label */
     const char *swept_for;  /* the last foreign watermark that it was swept for, or NULL */
@@ -40,18 +44,21 @@ typedef struct {
                                name */
 
     const char *identity;
-    const char *watermark;   /* "" if it has none, and NULL if we may not read it */
+    const char *watermark; /* "" if it has none, and NULL if we may not read it */
+    char *const *copies;
     bool has_inherited_mark; /* it has a mark of our source, though we have never written to it */
 } WatermarkEvidence;
 
+/* Each calls for no less than the one before. */
 typedef enum {
     WATERMARK_HEALTHY,
     WATERMARK_REWIND,
-    WATERMARK_FOREIGN,   /* sweep: the watermark is another journal's */
-    WATERMARK_INHERITED, /* sweep all nodes: another journal has followed our source before */
-    WATERMARK_RESTORED,  /* sweep all nodes: the journal has gone back in time */
-    WATERMARK_UNSWEPT,   /* sweep: the watermark relies on a sweep that we know nothing of */
-    WATERMARK_VANISHED,  /* sweep: another server, and nothing says how far back it is */
+    WATERMARK_VANISHED,   /* sweep: another server, and nothing says how far back it is */
+    WATERMARK_SHARD_LOST, /* sweep: the same, of a hidden shard */
+    WATERMARK_UNSWEPT,    /* sweep: the watermark relies on a sweep that we know nothing of */
+    WATERMARK_FOREIGN,    /* sweep: the watermark is another journal's */
+    WATERMARK_INHERITED,  /* sweep all nodes: another journal has followed our source before */
+    WATERMARK_RESTORED,   /* sweep all nodes: the journal has gone back in time */
 } WatermarkVerdictKind;
 
 typedef struct {
@@ -59,7 +66,9 @@ typedef struct {
     /* To rewind, apply the keys and the sweeps from these offsets up to `acknowledged`. */
     int64_t keys_from;
     int64_t sweeps_from;
-    bool has_rival; /* another journal's worker keeps writing the same key */
+    const char *watermark; /* that it rests on: the evidence's own, or one of its copies */
+    bool has_rival;        /* another journal's worker keeps writing the same key */
 } WatermarkVerdict;
 
+/* Where there are copies, it goes by the one that is furthest behind. */
 WatermarkVerdict watermark_judge(const WatermarkEvidence *evidence);

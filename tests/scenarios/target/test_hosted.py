@@ -7,7 +7,7 @@ import pytest
 
 from stack import Authority, Cluster, HostedRedis, Redis, Serve, mapping, until
 from stack.hosted import MULTI_KEY, SCRIPTS
-from support.target import USERS, await_index, change, keys_of, users_table  # noqa: F401
+from support.target import USERS, await_index, calls, change, keys_of, users_table  # noqa: F401
 
 VALUES = USERS | {"fields": ["id", "version"]}
 PAGES = mapping("users", "u:{id}:page:{*}", "pages")
@@ -91,9 +91,9 @@ def test_values_behind_one_endpoint(mysql, own, sharded, new_cachetail, limits):
     cachetail.configure(VALUES | {"action": "refresh", "bloom": True})
     serve = own(Serve(cachetail, local_megabytes=0))
 
+    said = findings(cachetail, "one-slot", "hidden-shards")
+    assert said.pop(0)[0] == "hidden-shards"
     if not endpoint.as_cluster:
-        said = findings(cachetail, "one-slot", "hidden-shards")
-        assert said.pop(0)[0] == "hidden-shards"
         assert {text.split()[0] for _, text in said} == endpoint.one_slot - {"EVALSHA", "EXISTS"}
 
     cachetail.run("warm", "users")
@@ -138,6 +138,74 @@ def test_a_shard_that_fails_over_gets_the_latest_deletes_again(mysql, sharded, n
     cachetail.wait()
 
     assert endpoint.keys() == {"user:99"}
+
+
+def take_snapshot(shard):
+    """Returns a function that loads it, behind the back of the endpoint's connections."""
+    names = shard.client.keys()
+    values = dict(zip(names, shard.client.mget(names), strict=True))
+    return lambda: shard.client.pipeline().flushall().mset(values).execute()
+
+
+COPIES = "cachetail/{*}/copy/watermark/*"
+
+
+@pytest.mark.parametrize(
+    "limits", [pytest.param({}, id="host"), pytest.param(SERVERLESS, id="as-cluster")]
+)
+def test_any_shard_that_goes_back_in_time_is_repaired(mysql, sharded, new_cachetail, limits):
+    endpoint = sharded(**limits)
+    untouched = keys_of(range(100, 120))
+    endpoint.plant(*keys_of(IDS), *untouched)
+    before_the_start = {shard: take_snapshot(shard) for shard in endpoint.shards}
+    cachetail = new_cachetail(mysql=mysql, redis=endpoint.settings())
+    cachetail.start(USERS)
+    cachetail.wait()
+
+    for shard in endpoint.shards:
+        endpoint.plant(*keys_of(IDS))
+        load = take_snapshot(shard)
+        change(mysql, IDS)
+        cachetail.wait()
+        load()
+        cachetail.wait()
+        assert endpoint.keys() == untouched
+
+    holder, other = sorted(
+        endpoint.shards, key=lambda shard: -len(shard.client.keys("*watermark*"))
+    )
+    cachetail.stop()
+    holder.client.unlink(*set(holder.client.keys("*watermark*")) - set(holder.client.keys(COPIES)))
+    other.client.unlink(min(other.client.keys(COPIES)))
+    cachetail.start()
+    cachetail.wait()
+    assert endpoint.keys() == untouched, "an eviction is no loss"
+    assert [len(shard.client.keys("*watermark*")) for shard in (holder, other)] == [17, 16]
+
+    cachetail.stop()
+    before_the_start[other]()
+    cachetail.start()
+    cachetail.wait()
+    assert endpoint.keys() == set(), "nothing says how far back that shard is"
+
+
+def test_copies_are_kept_only_behind_an_endpoint_and_rest_while_nothing_changes(
+    mysql, redis, sharded, new_cachetail
+):
+    endpoint = sharded()
+    instances = [new_cachetail(mysql=mysql, redis=each.settings()) for each in (redis, endpoint)]
+    for cachetail in instances:
+        cachetail.start(USERS)
+    change(mysql, IDS)
+    for cachetail in instances * 2:
+        cachetail.wait()
+    writes = [calls(shard, "persist") for shard in endpoint.shards]
+
+    instances[1].wait()
+
+    assert [calls(shard, "persist") for shard in endpoint.shards] == writes
+    assert [len(shard.client.keys(COPIES)) for shard in endpoint.shards] == [16, 16]
+    assert len(redis.client.keys("*watermark*")) == 1
 
 
 def test_a_hash_that_parts_keys_from_their_guards(mysql, sharded, new_cachetail):
