@@ -12,6 +12,7 @@ class Application(Server):
 
     pages = ()
     redis_db = 0
+    timeout = 120
 
     def ready(self):
         with socket.socket() as probe:
@@ -19,7 +20,7 @@ class Application(Server):
 
     def get(self, path, headers=None):
         """The status, and the body after any address that it redirects to."""
-        connection = http.client.HTTPConnection(self.host, self.port, timeout=120)
+        connection = http.client.HTTPConnection(self.host, self.port, timeout=self.timeout)
         connection.request("GET", path, headers=headers or {})
         with connection.getresponse() as response:
             return response.status, response.getheader("Location", "") + response.read().decode()

@@ -22,6 +22,7 @@ from . import (
 from .contestants import OnSqlite, on_other_build
 from .drains import CONTESTANTS
 from .setting import Setting
+from .storefront import suite as storefront
 
 SUITES = {
     **drains.SUITES,
@@ -36,6 +37,7 @@ SUITES = {
     **letters.SUITES,
     **shapes.SUITES,
     **coverage.SUITES,
+    **storefront.SUITES,
 }
 
 # Room to write the backlogs quickly; neither bears on reading the binlog.
