@@ -13,9 +13,13 @@ Mapping *mapping_derive(const Mapping *declared, const char *database, const cha
     mapping->content = NULL;
     mapping->feeds = g_ptr_array_new();
     mapping->derivation = g_new(Derivation, 1);
-    *mapping->derivation = (Derivation){
-        declared,        g_strdup(database),      g_strdup(table),
-        g_strdup(alias), .result = columns_new(), g_array_new(FALSE, FALSE, sizeof(RowFilter))};
+    *mapping->derivation = (Derivation){declared,
+                                        g_strdup(database),
+                                        g_strdup(table),
+                                        g_strdup(alias),
+                                        .result = columns_new(),
+                                        g_array_new(FALSE, FALSE, sizeof(RowFilter)),
+                                        g_array_new(FALSE, FALSE, sizeof(ColumnTest))};
     return mapping;
 }
 
@@ -34,6 +38,12 @@ void mapping_add_filter(Mapping *derived, const char *column, Orders orders, con
     derived->inputs[filter.input].in_when = true;
     filter.constant = g_strdup(constant);
     g_array_append_val(derived->derivation->filters, filter);
+}
+
+void mapping_add_test(Mapping *derived, const char *column, Orders orders, const char *constant)
+{
+    ColumnTest test = {g_strdup(column), orders, g_strdup(constant)};
+    g_array_append_val(derived->derivation->tests, test);
 }
 
 static bool read_integer(Bytes text, gint64 *number)
@@ -56,6 +66,18 @@ static Orders compare(Bytes value, const char *constant, const Column *column)
         return a < b ? ORDER_LESS : a > b ? ORDER_GREATER : ORDER_EQUAL;
     bool is_text = column_is_text(column) || column->type == COLUMN_ENUM;
     return is_text && bytes_equal(value, bytes_of_text(constant)) ? ORDER_EQUAL : ORDER_ANY;
+}
+
+TestAnswer column_test_answer(const ColumnTest *test, Value value, const Column *column)
+{
+    if (value.state == VALUE_UNKNOWN)
+        return ANSWER_UNKNOWN;
+    if (value.state == VALUE_NULL)
+        return ANSWER_NULL;
+    Orders orders = compare(value.text, test->constant, column);
+    if ((orders & test->orders) == 0)
+        return ANSWER_FALSE;
+    return (orders & test->orders) == orders ? ANSWER_TRUE : ANSWER_UNKNOWN;
 }
 
 bool derivation_passes(const Derivation *derivation, const Value *values,
@@ -81,6 +103,11 @@ void derivation_free(Derivation *derivation)
     for (unsigned i = 0; i < derivation->filters->len; i++)
         g_free(g_array_index(derivation->filters, RowFilter, i).constant);
     g_array_unref(derivation->filters);
+    for (unsigned i = 0; i < derivation->tests->len; i++) {
+        g_free(g_array_index(derivation->tests, ColumnTest, i).column);
+        g_free(g_array_index(derivation->tests, ColumnTest, i).constant);
+    }
+    g_array_unref(derivation->tests);
     g_free(derivation->database);
     g_free(derivation->table);
     g_free(derivation->alias);

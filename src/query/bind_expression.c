@@ -405,7 +405,6 @@ static Weight bind_truth(Binder *binder, const Site *site, const Expression *con
         most = bind_exists(binder, site, condition, from_subquery);
         break;
     default:
-        bind_value(binder, site, condition);
         most = bind_filter(binder, site, condition, into) ? WEIGHT_FILTER : WEIGHT_NONE;
     }
     binder_leave(binder);

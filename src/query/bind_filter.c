@@ -9,6 +9,7 @@ typedef struct {
     const Site *site;
     Fact *into;
     bool says_something;
+    GPtrArray *tests; /* of Fact. If there are any, their answers decide the condition. */
 } FilterSite;
 
 static Term *find_column(const FilterSite *filter, const Expression *operand)
@@ -25,6 +26,7 @@ static void add_orders(FilterSite *filter, Term *term, Orders orders, const Expr
     Fact *fact = fact_add(filter->binder->query, filter->into, FACT_FILTER, term, NULL);
     fact->orders = orders;
     fact->constant = constant;
+    g_ptr_array_add(filter->tests, fact);
     filter->says_something = true;
 }
 
@@ -100,10 +102,29 @@ static void add_null(FilterSite *filter, Term *term)
         add_orders(filter, term, ORDER_NULL, NULL);
 }
 
+/* Such a condition does not count as reading its column's value. Only for integers can the tail
+ * work out the answers. */
+static void keep_tests(const FilterSite *filter, unsigned first_read)
+{
+    GPtrArray *reads = filter->site->reads;
+    const Term *term = filter->tests->len > 0 ? ((Fact *)filter->tests->pdata[0])->left : NULL;
+    if (term == NULL || term->use == NULL || term->type == NULL ||
+        term->type->type != COLUMN_INTEGER)
+        return;
+    for (unsigned i = first_read; i < reads->len; i++)
+        if (reads->pdata[i] != term)
+            return;
+    g_ptr_array_set_size(reads, (int)first_read);
+    g_ptr_array_extend(filter->binder->query->tests, filter->tests, NULL, NULL);
+}
+
 bool bind_filter(Binder *binder, const Site *site, const Expression *condition, Fact *into)
 {
     static const Expression zero = {EXPRESSION_INTEGER, .name = "0"};
-    FilterSite filter = {binder, site, into, false};
+    unsigned first_read = site->reads->len;
+    bind_value(binder, site, condition);
+    g_autoptr(GPtrArray) tests = g_ptr_array_new();
+    FilterSite filter = {binder, site, into, false, tests};
     Term *term = NULL;
     switch (condition->kind) {
     case EXPRESSION_COLUMN:
@@ -128,5 +149,6 @@ bool bind_filter(Binder *binder, const Site *site, const Expression *condition, 
     default:
         break;
     }
+    keep_tests(&filter, first_read);
     return filter.says_something;
 }

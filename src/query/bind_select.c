@@ -365,5 +365,10 @@ bool query_bind(BoundQuery *query, const QueryCatalog *catalog, GError **error)
             g_ptr_array_extend(binder.reads, term->reads, NULL, NULL);
         term->is_read = true;
     }
+    for (unsigned i = 0; i < query->tests->len; i++) {
+        Term *term = ((const Fact *)query->tests->pdata[i])->left;
+        term->is_only_tested |= !term->is_read;
+        term->is_read = true;
+    }
     return true;
 }

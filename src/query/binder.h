@@ -82,8 +82,8 @@ bool site_has_never_null(const Site *site, const Term *term);
 
 /* ---- bind_filter.c ---- */
 
-/* Has `into` imply what a condition that is no equality says of single columns. False if nothing.
- */
+/* Binds a condition that is no equality, and has `into` imply what it says of single columns. False
+ * if that is nothing. */
 bool bind_filter(Binder *binder, const Site *site, const Expression *condition, Fact *into);
 
 /* ---- bind_expression.c ---- */

@@ -5,6 +5,9 @@
 #include "cachetail/mapping/keys_from.h"
 #include "cachetail/sql/quote.h"
 
+/* With more, as a long NOT IN has, any change to their columns counts. */
+#define MOST_TESTS 32
+
 /* ---- Branches that others make needless ---- */
 
 static bool is_within(const GPtrArray *some, const GPtrArray *all, GEqualFunc equal)
@@ -33,11 +36,15 @@ static gboolean filter_implies(const void *narrow, const void *wide)
            (b->constant == NULL || g_strcmp0(a->constant, b->constant) == 0);
 }
 
+static bool is_same_table(const TableUse *a, const TableUse *b)
+{
+    return g_str_equal(a->name, b->name) && g_str_equal(a->database, b->database);
+}
+
 /* Whether `wide` finds, for a row that changes, every key that `narrow` does. */
 static bool finds_all(BoundQuery *query, const Branch *wide, const Branch *narrow)
 {
-    if (!g_str_equal(wide->use->name, narrow->use->name) ||
-        !g_str_equal(wide->use->database, narrow->use->database) ||
+    if (!is_same_table(wide->use, narrow->use) ||
         (wide->takes_old_rows_only && !narrow->takes_old_rows_only))
         return false;
     for (size_t part = 0; part < query->source->mapping->input_count; part++) {
@@ -171,6 +178,33 @@ static bool add_when(const Branch *branch, Mapping *mapping, GError **error)
     return true;
 }
 
+/* A branch may stand for several uses of its table, so all of them count. */
+static bool is_only_tested(const BoundQuery *query, const Term *tested)
+{
+    unsigned column = 0;
+    g_ptr_array_find(tested->use->terms, tested, &column);
+    for (unsigned i = 0; i < query->uses->len; i++) {
+        const TableUse *use = query->uses->pdata[i];
+        const Term *term = column < use->terms->len ? use->terms->pdata[column] : NULL;
+        if (is_same_table(use, tested->use) &&
+            (term == NULL || (term->is_read && !term->is_only_tested)))
+            return false;
+    }
+    return true;
+}
+
+static void add_tests(const BoundQuery *query, const Branch *branch, Mapping *mapping)
+{
+    for (unsigned i = 0; query->tests->len <= MOST_TESTS && i < query->tests->len; i++) {
+        const Fact *test = query->tests->pdata[i];
+        const char *column = test->left->column->name;
+        if (is_same_table(test->left->use, branch->use) &&
+            g_ptr_array_find(branch->watch, column, NULL) && is_only_tested(query, test->left))
+            mapping_add_test(mapping, column, test->orders,
+                             test->constant != NULL ? test->constant->name : NULL);
+    }
+}
+
 static Mapping *derive(const BoundQuery *query, const PartType *types, const Branch *branch,
                        GError **error)
 {
@@ -179,7 +213,8 @@ static Mapping *derive(const BoundQuery *query, const PartType *types, const Bra
         mapping_derive(query->source->mapping, use->database, use->name, use->alias);
     mapping->derivation->takes_old_rows_only = branch->takes_old_rows_only;
     add_parts(query, types, branch, mapping);
-    if (branch->watch->len < use->terms->len) {
+    add_tests(query, branch, mapping);
+    if (branch->watch->len < use->terms->len || mapping->derivation->tests->len > 0) {
         mapping->watch = g_new0(char *, branch->watch->len + 1);
         for (unsigned i = 0; i < branch->watch->len; i++)
             mapping->watch[i] = g_strdup(branch->watch->pdata[i]);

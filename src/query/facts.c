@@ -16,6 +16,7 @@ BoundQuery *bound_query_new(const QuerySource *source)
         .trees = g_ptr_array_new_with_free_func((GDestroyNotify)select_tree_free),
     };
     query->uses = query_new_array(query);
+    query->tests = query_new_array(query);
     for (size_t i = 0; i < source->mapping->input_count; i++)
         query->parts[i].types = query_new_array(query);
     return query;

@@ -43,7 +43,8 @@ struct Term {
     Term *source;     /* for an output: the column that it merely repeats, or NULL */
     GPtrArray *reads; /* for an output: the Terms that it is computed from */
     bool is_read;
-    bool is_solid; /* no outer join or ROLLUP makes it NULL */
+    bool is_only_tested; /* nothing reads it but some of the query's `tests` */
+    bool is_solid;       /* no outer join or ROLLUP makes it NULL */
     bool is_never_null;
     bool is_always_null;
 
@@ -92,7 +93,8 @@ typedef struct {
 
 typedef struct {
     const QuerySource *source;
-    GPtrArray *uses; /* of TableUse */
+    GPtrArray *uses;  /* of TableUse */
+    GPtrArray *tests; /* the FACT_FILTERs whose answers are all that their condition reads */
     PartUse parts[MAX_INPUTS];
     GString *views; /* their definitions */
     const char *function;

@@ -33,6 +33,24 @@ typedef struct {
     char *constant; /* NULL for the two that need none */
 } RowFilter;
 
+/* A comparison, such as `stock > 0`, of a column that the SQL reads in no other way. An UPDATE of
+ * that column counts only if it may change the answer of one of its tests. */
+typedef struct {
+    char *column;
+    Orders orders; /* these two are as in a RowFilter */
+    char *constant;
+} ColumnTest;
+
+typedef enum {
+    ANSWER_UNKNOWN,
+    ANSWER_NULL,
+    ANSWER_FALSE,
+    ANSWER_TRUE,
+} TestAnswer;
+
+/* `column` may be NULL. */
+TestAnswer column_test_answer(const ColumnTest *test, Value value, const Column *column);
+
 struct Derivation {
     const Mapping *declared;
     char *database;
@@ -40,6 +58,7 @@ struct Derivation {
     char *alias;       /* what the SQL calls it */
     GPtrArray *result; /* of TableColumn */
     GArray *filters;   /* of RowFilter; mapping_selects() asks for all of them */
+    GArray *tests;     /* of ColumnTest */
     /* It is there for when a row leaves the path of another's lookup. So an INSERT does not count,
      * nor what an UPDATE makes of the row. */
     bool takes_old_rows_only;
@@ -60,6 +79,8 @@ static inline const Mapping *mapping_declared(const Mapping *mapping)
 
 /* A mapping with no room for another input goes without, which is only wider. */
 void mapping_add_filter(Mapping *derived, const char *column, Orders orders, const char *constant);
+
+void mapping_add_test(Mapping *derived, const char *column, Orders orders, const char *constant);
 
 /* False only if the row certainly fails one. The arguments are those of mapping_selects(). */
 bool derivation_passes(const Derivation *derivation, const Value *values,

@@ -59,6 +59,52 @@ static void add_trigger(Route *route, const LoggedTable *root, const char *name)
         g_array_append_val(route->triggers, wire);
 }
 
+/* The column's tests, if it has any, take the place of its trigger. */
+static void watch_column(Route *route, const LoggedTable *root, const char *name)
+{
+    for (unsigned i = 0; route->tests != NULL && i < route->tests->len; i++)
+        if (name_equal(g_array_index(route->tests, RouteTest, i).test->column, name))
+            return;
+    add_trigger(route, root, name);
+}
+
+static void set_tests(Route *route, const LoggedTable *root)
+{
+    const Derivation *derivation = route->use->mapping->derivation;
+    if (derivation == NULL || derivation->tests->len == 0 || route->cascade != NULL)
+        return;
+    route->tests = g_array_new(FALSE, FALSE, sizeof(RouteTest));
+    route->scratch = g_string_new(NULL);
+    for (unsigned i = 0; i < derivation->tests->len; i++) {
+        const ColumnTest *test = &g_array_index(derivation->tests, ColumnTest, i);
+        int wire = find_wire(root, test->column);
+        if (wire >= 0 && root->columns[wire] != NULL)
+            g_array_append_val(route->tests,
+                               ((RouteTest){test, {wire, .column = root->columns[wire]}}));
+    }
+}
+
+static TestAnswer answer_test(const Binding *binding, const Route *route, const RouteTest *test,
+                              const Cell *cells)
+{
+    return column_test_answer(test->test,
+                              binding_spell(binding, &test->input, cells, route->scratch),
+                              test->input.column);
+}
+
+bool route_tests_may_change(const Binding *binding, const Route *route)
+{
+    for (unsigned i = 0; i < route->tests->len; i++) {
+        const RouteTest *test = &g_array_index(route->tests, RouteTest, i);
+        if (!cell_changed(&binding->before[test->input.wire], &binding->after[test->input.wire]))
+            continue;
+        TestAnswer before = answer_test(binding, route, test, binding->before);
+        if (before == ANSWER_UNKNOWN || before != answer_test(binding, route, test, binding->after))
+            return true;
+    }
+    return false;
+}
+
 static void set_triggers(Route *route, const LoggedTable *root)
 {
     const Mapping *mapping = route->use->mapping;
@@ -66,8 +112,9 @@ static void set_triggers(Route *route, const LoggedTable *root)
     if (names == NULL || (root->table->versioned && route->cascade == NULL))
         return;
     route->triggers = g_array_new(FALSE, FALSE, sizeof(int));
+    set_tests(route, root);
     for (; *names != NULL; names++)
-        add_trigger(route, root, *names);
+        watch_column(route, root, *names);
     /* A column that the definition lacks may be one that a value reads. */
     if (mapping->feeds->len > 0 && root->fit != FIT_EXACT)
         g_clear_pointer(&route->triggers, g_array_unref);
@@ -79,7 +126,7 @@ static void set_triggers(Route *route, const LoggedTable *root)
     for (size_t i = 0; route->cascade == NULL && i < mapping->input_count; i++) {
         const MappingInput *input = &mapping->inputs[i];
         if (!route->inputs[i].from_result || input->in_when || input->in_lookup)
-            add_trigger(route, root, input->name);
+            watch_column(route, root, input->name);
     }
 }
 
@@ -151,6 +198,10 @@ void route_free(void *data)
 {
     Route *route = data;
     g_clear_pointer(&route->triggers, g_array_unref);
+    if (route->tests != NULL) {
+        g_array_unref(route->tests);
+        g_string_free(route->scratch, TRUE);
+    }
     g_free(route->reason);
     g_string_free(route->last_swept, TRUE);
     g_free(route);

@@ -11,6 +11,11 @@ typedef struct {
     bool from_result; /* in a key, `keys_from` gives the value */
 } RouteInput;
 
+typedef struct {
+    const ColumnTest *test;
+    RouteInput input;
+} RouteTest;
+
 /* One way in which a row makes keys of one mapping stale. */
 typedef struct {
     Schema *schema;
@@ -21,7 +26,9 @@ typedef struct {
     bool typed;               /* see schema_key_columns() */
     bool takes_old_rows_only; /* see derived.h */
     GArray *triggers;         /* of int; an UPDATE counts if it changes one of them, or if NULL */
-    char *reason;             /* for a sweep */
+    GArray *tests;    /* of RouteTest, or NULL; it also counts if it may change one's answer */
+    GString *scratch; /* for those */
+    char *reason;     /* for a sweep */
     Pb__Sweep__Cause cause;
     bool is_skipped;     /* for the event in hand, whose keys a look back gives */
     GString *last_swept; /* spares rows that are alike from building the same sweep */
@@ -74,6 +81,8 @@ static inline Value binding_spell(const Binding *binding, const RouteInput *inpu
                        scratch);
 }
 
+bool route_tests_may_change(const Binding *binding, const Route *route);
+
 /* Whether the UPDATE of the row that was read last counts for the route. */
 static inline bool route_is_triggered(const Binding *binding, const Route *route)
 {
@@ -82,7 +91,8 @@ static inline bool route_is_triggered(const Binding *binding, const Route *route
         if (cell_changed(&binding->before[wire], &binding->after[wire]))
             return true;
     }
-    return route->triggers == NULL;
+    return route->triggers == NULL ||
+           (route->tests != NULL && route_tests_may_change(binding, route));
 }
 
 /* What each table id of the stream stands for. Servers reuse ids, so every table map is compared

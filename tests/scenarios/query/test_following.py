@@ -56,6 +56,51 @@ def test_a_change_to_any_table_of_a_join_evicts_just_its_keys(mysql, cachetail, 
     assert evicted("TRUNCATE brands") == KEYS
 
 
+STOCK = [
+    *SHOP,
+    "ALTER TABLE products ADD stock INT DEFAULT 5",
+    "ALTER TABLE brands ADD stars INT DEFAULT 3",
+]
+
+
+def test_a_column_that_is_only_compared_counts_when_an_answer_changes(mysql, cachetail, evicted):
+    mysql.sql(*STOCK)
+    cachetail.start(query(JOIN + " AND p.stock > 0 AND (b.stars BETWEEN 2 AND 4 OR b.name < 'a')"))
+
+    def restock(*amounts):
+        return evicted(*(f"UPDATE products SET stock = {n} WHERE id = 1" for n in amounts))
+
+    assert restock(4, 1, 9) == set()
+    assert restock(0) == {"top:1"}
+    assert restock(-1, "NULL") == set()
+    assert restock(2) == {"top:1"}
+    assert evicted("UPDATE products SET stock = 7, name = 'x' WHERE id = 2") == {"top:2"}
+    assert evicted("UPDATE brands SET stars = 4", "UPDATE brands SET stars = 2") == set()
+    assert evicted("UPDATE brands SET stars = 5 WHERE id = 2") == {"top:3"}
+    mysql.sql("SET binlog_row_image = MINIMAL")
+    assert "top:1" in restock(0), "the old value is not logged"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT stock FROM products WHERE category_id = {category} AND stock > 0",
+        JOIN + " AND p.stock > 0 ORDER BY p.stock",
+        JOIN + " AND p.stock > 0 AND p.stock > b.stars",
+        JOIN + " AND p.stock > 0 AND p.stock % 2",
+        JOIN + " AND p.stock > 0 AND (p.stock > 4 OR p.name = 'x')",
+        "SELECT id FROM products WHERE category_id = {category} AND stock > 0 UNION"
+        " SELECT stock FROM products WHERE category_id = {category} AND stock > 0",
+    ],
+    ids=["shown", "sorted", "joined", "computed", "second test", "second use"],
+)
+def test_a_compared_column_still_counts_for_its_other_uses(mysql, cachetail, evicted, sql):
+    mysql.sql(*STOCK)
+    cachetail.start(query(sql))
+
+    assert evicted("UPDATE products SET stock = 2 WHERE id = 1") == {"top:1"}
+
+
 def test_rows_that_each_give_a_part_may_be_deleted_together(mysql, cachetail, evicted):
     mysql.sql(*SHOP)
     sql = JOIN + " AND b.name = {brand}"
