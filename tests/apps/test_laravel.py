@@ -11,21 +11,22 @@ class LaravelShop(Application):
 
     def __init__(self, mysql, redis):
         super().__init__("laravel")
+        mysql.sql(
+            "CREATE DATABASE shop",
+            "USE shop",
+            "CREATE TABLE users (id BIGINT UNSIGNED PRIMARY KEY, name VARCHAR(255))",
+            "CREATE TABLE settings (name VARCHAR(255) PRIMARY KEY, value TEXT)",
+            "INSERT INTO users VALUES (1, 'Ada'), (2, 'Bob')",
+        )
         self.environment |= {"MYSQL_SOCKET": str(mysql.socket), "REDIS_PORT": str(redis.port)}
         script = Path(__file__).with_name("laravel") / "index.php"
         self.command = [program("php"), "-S", self.address, script]
 
 
 def test_laravel(mysql, redis, cachetail, own, trial):
-    mysql.sql(
-        "CREATE DATABASE shop",
-        "USE shop",
-        "CREATE TABLE users (id BIGINT UNSIGNED PRIMARY KEY, name VARCHAR(255))",
-        "CREATE TABLE settings (name VARCHAR(255) PRIMARY KEY, value TEXT)",
-        "INSERT INTO users VALUES (1, 'Ada'), (2, 'Bob')",
-    )
+    site = own(LaravelShop(mysql, redis))
     add_recipe(cachetail.configure(redis={"db": 1}), "Laravel").start()
-    shop = trial(own(LaravelShop(mysql, redis)))
+    shop = trial(site)
 
     assert len(shop.change("UPDATE users SET name = 'Ida' WHERE id = 1")) == 1
     shop.change("INSERT INTO users VALUES (3, 'Eve')")

@@ -79,17 +79,11 @@ def test_cacheops(mysql, redis, cachetail, own, learnt, mode):
 
 
 def test_laravel(mysql, redis, cachetail, own, learnt):
-    mysql.sql(
-        "CREATE DATABASE shop",
-        "USE shop",
-        "CREATE TABLE users (id BIGINT UNSIGNED PRIMARY KEY, name VARCHAR(255))",
-        "CREATE TABLE settings (name VARCHAR(255) PRIMARY KEY, value TEXT)",
-        "INSERT INTO users VALUES (1, 'Ada'), (2, 'Bob')",
-        "INSERT INTO settings VALUES ('theme', 'dark')",
-    )
+    site = own(LaravelShop(mysql, redis))
+    mysql.sql("INSERT INTO settings VALUES ('theme', 'dark')")
     cachetail.configure(redis={"db": 1})
 
-    shop, _ = learnt(own(LaravelShop(mysql, redis)))
+    shop, _ = learnt(site)
 
     assert len(shop.change("UPDATE users SET name = 'Ida' WHERE id = 1")) == 1
     shop.change("INSERT INTO users VALUES (3, 'Eve')")
@@ -127,17 +121,6 @@ def test_go_zero(mysql, redis, own, learnt):
 
 @pytest.mark.slow_app
 def test_spring_cache(mysql, redis, own, learnt):
-    mysql.sql(
-        "CREATE DATABASE shop",
-        "USE shop",
-        "CREATE TABLE users (id BIGINT PRIMARY KEY, name VARCHAR(50), country CHAR(2))",
-        "CREATE TABLE countries (code CHAR(2) PRIMARY KEY, title VARCHAR(50))",
-        "CREATE TABLE prices (product_id BIGINT, currency CHAR(3), amount DECIMAL(9, 2))",
-        "INSERT INTO users VALUES (1, 'ada', 'PT'), (2, 'bob', 'PT')",
-        "INSERT INTO countries VALUES ('PT', 'Portugal')",
-        "INSERT INTO prices VALUES (7, 'EUR', 1), (7, 'USD', 2)",
-    )
-
     shop, text = learnt(own(SpringShop(mysql, redis)), apart="/directory")
 
     shop.change("INSERT INTO countries VALUES ('ES', 'Spain')")

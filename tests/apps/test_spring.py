@@ -21,6 +21,16 @@ class SpringShop(Application):
     def __init__(self, mysql, redis):
         jars = maven("spring", SOURCES / "pom.xml") / "*"
         super().__init__("spring")
+        mysql.sql(
+            "CREATE DATABASE shop",
+            "USE shop",
+            "CREATE TABLE users (id BIGINT PRIMARY KEY, name VARCHAR(50), country CHAR(2))",
+            "CREATE TABLE countries (code CHAR(2) PRIMARY KEY, title VARCHAR(50))",
+            "CREATE TABLE prices (product_id BIGINT, currency CHAR(3), amount DECIMAL(9, 2))",
+            "INSERT INTO users VALUES (1, 'ada', 'PT'), (2, 'bob', 'PT')",
+            "INSERT INTO countries VALUES ('PT', 'Portugal')",
+            "INSERT INTO prices VALUES (7, 'EUR', 1), (7, 'USD', 2)",
+        )
         run(
             program("javac"),
             "-parameters",
@@ -42,18 +52,9 @@ class SpringShop(Application):
 
 @pytest.mark.slow_app
 def test_spring_cache(mysql, redis, cachetail, own, trial):
-    mysql.sql(
-        "CREATE DATABASE shop",
-        "USE shop",
-        "CREATE TABLE users (id BIGINT PRIMARY KEY, name VARCHAR(50), country CHAR(2))",
-        "CREATE TABLE countries (code CHAR(2) PRIMARY KEY, title VARCHAR(50))",
-        "CREATE TABLE prices (product_id BIGINT, currency CHAR(3), amount DECIMAL(9, 2))",
-        "INSERT INTO users VALUES (1, 'ada', 'PT'), (2, 'bob', 'PT')",
-        "INSERT INTO countries VALUES ('PT', 'Portugal')",
-        "INSERT INTO prices VALUES (7, 'EUR', 1), (7, 'USD', 2)",
-    )
+    site = own(SpringShop(mysql, redis))
     add_recipe(cachetail, "Spring Cache").start()
-    shop = trial(own(SpringShop(mysql, redis)))
+    shop = trial(site)
 
     shop.change("INSERT INTO countries VALUES ('ES', 'Spain')")
     shop.change("UPDATE users SET country = 'ES' WHERE id = 1")
