@@ -134,7 +134,7 @@ void read_replicas(SettingValue value, void *target)
 {
     MysqlConfig *mysql = target;
     read_endpoints(value, &mysql->replicas);
-    mysql->reads_no_replica = mysql->replicas.count == 0;
+    mysql->lists_all_replicas = mysql->replicas.count == 0;
 }
 
 static void read_host(SettingValue value, void *target)
@@ -680,8 +680,7 @@ static void apply_rules(ConfigReader *reader, const SettingNode *root, Config *c
         reader_problem(
             reader, node_member(root, "target"),
             "\"target\" needs a journal that several caches can read; add the kafka group");
-    config->mysql.lists_all_replicas =
-        config->mysql.reads_no_replica || (config->target && config->mysql.replicas.count > 0);
+    config->mysql.lists_all_replicas |= config->target && config->mysql.replicas.count > 0;
     if (!config->state_dir && config->name)
         config->state_dir =
             reader_keep(reader, g_build_filename("/var/lib/cachetail", config->name, NULL));

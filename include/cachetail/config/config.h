@@ -40,8 +40,8 @@ typedef struct {
     char *password; /* or NULL */
     TlsConfig tls;
     Endpoints replicas;
-    bool reads_no_replica;       /* the file says so, with an empty list */
-    bool lists_all_replicas;     /* that this cache is filled from; others are no concern */
+    /* Others are no concern of this cache: the list is empty, or is a named target's. */
+    bool lists_all_replicas;
     int64_t replica_timeout;     /* how long a replica that is behind may hold back the rest */
     int64_t blind_replica_delay; /* the lag assumed of a replica that gives no sign of it */
 } MysqlConfig;

@@ -11,7 +11,7 @@
 /* The lines for the `mysql` group, or "". */
 static char *describe_replicas(const MysqlConfig *config, Server *source)
 {
-    bool is_stated = config->replicas.count > 0 || config->reads_no_replica;
+    bool is_stated = config->replicas.count > 0 || config->lists_all_replicas;
     g_autoptr(GPtrArray) attached = is_stated ? NULL : attached_list(source, NULL);
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GString) list = g_string_new(NULL);
