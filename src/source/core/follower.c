@@ -3,19 +3,12 @@
 #define UNREADABLE(text) ((SweepReason){PB__SWEEP__CAUSE__UNREADABLE, text})
 #define HISTORY_LOST(text) ((SweepReason){PB__SWEEP__CAUSE__HISTORY_LOST, text})
 
-/* A checkpoint must fit the journal. Past this, transactions sweep their mappings. */
-#define MOST_PREPARED_BYTES (768 << 10)
-
 void follower_init(Follower *follower, const Config *config, Outbox *outbox, GRand *random)
 {
-    *follower = (Follower){.config = config,
-                           .outbox = outbox,
-                           .xa.prepared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-                                                                (GDestroyNotify)g_bytes_unref),
-                           .staged = batch_new()};
+    *follower = (Follower){.config = config, .outbox = outbox, .staged = batch_new()};
     follower->lookback = lookback_new(&follower->cursor, &follower->notices, random);
     table_ids_init(&follower->ids);
-    change_set_init(&follower->xa.held, false);
+    xa_buffer_init(&follower->xa);
 }
 
 void follower_clear(Follower *follower)
@@ -25,35 +18,10 @@ void follower_clear(Follower *follower)
     binlog_cursor_clear(&follower->cursor);
     table_ids_clear(&follower->ids);
     schema_free(follower->schema);
-    change_set_clear(&follower->xa.held);
-    g_hash_table_unref(follower->xa.prepared);
+    xa_buffer_clear(&follower->xa);
     batch_free(follower->staged);
     g_bytes_unref(follower->shapes);
     g_free(follower->catalog_digest);
-}
-
-/* ---- XA ---- */
-
-static void open_xa(Follower *follower)
-{
-    follower->xa.is_open = follower->cursor.needs_commit = true;
-    change_set_reset(&follower->xa.held);
-}
-
-static void forget_prepared(XaBuffer *xa, const char *xid)
-{
-    GBytes *keys = g_hash_table_lookup(xa->prepared, xid);
-    xa->prepared_size -= keys != NULL ? g_bytes_get_size(keys) : 0;
-    g_hash_table_remove(xa->prepared, xid);
-}
-
-/* Also for g_hash_table_foreach(). */
-static void keep_prepared(void *xid, void *keys, void *data)
-{
-    XaBuffer *xa = data;
-    forget_prepared(xa, xid);
-    xa->prepared_size += g_bytes_get_size(keys);
-    g_hash_table_insert(xa->prepared, g_strdup(xid), g_bytes_ref(keys));
 }
 
 /* ---- Checkpoints ---- */
@@ -68,7 +36,7 @@ void follower_restore(Follower *follower, const Checkpoint *checkpoint, GBytes *
         binlog_cursor_jump(&follower->cursor, position_copy(checkpoint->position));
         follower->cursor.anchor = checkpoint->anchor;
         follower->cursor.anchor.file = g_strdup(checkpoint->anchor.file);
-        g_hash_table_foreach(checkpoint->prepared, keep_prepared, &follower->xa);
+        xa_buffer_restore(&follower->xa, checkpoint->prepared);
     }
     if (catalog == NULL || !schema_unpack(follower->schema, catalog, follower->staged))
         return;
@@ -136,8 +104,7 @@ void follower_checkpoint(Follower *follower)
 void follower_start_over(Follower *follower, const Position *end, const char *lost)
 {
     binlog_cursor_jump(&follower->cursor, position_copy(end));
-    g_hash_table_remove_all(follower->xa.prepared);
-    follower->xa.prepared_size = 0;
+    xa_buffer_forget_all(&follower->xa);
     follower->announcement =
         lost != NULL ? PB__RECORD__KIND__HISTORY_LOST : PB__RECORD__KIND__START;
     if (lost == NULL)
@@ -175,12 +142,9 @@ void follower_log_faults(Follower *follower)
 /* Where the current transaction's keys go. */
 static ChangeSet *changes_of(Follower *follower)
 {
-    XaBuffer *xa = &follower->xa;
-    ChangeSet *changes = &xa->held;
-    if (G_LIKELY(!xa->is_open))
-        changes = outbox_changes(follower->outbox, &follower->cursor);
-    else
-        changes->coarse = xa->prepared_size + batch_size(changes->batch) > MOST_PREPARED_BYTES;
+    ChangeSet *changes = G_LIKELY(!follower->xa.is_open)
+                             ? outbox_changes(follower->outbox, &follower->cursor)
+                             : xa_buffer_changes(&follower->xa);
     changes->server = follower->cursor.at->server;
     return changes;
 }
@@ -238,12 +202,17 @@ static void commit(Follower *follower, Bytes raw)
 {
     /* XA COMMIT ... ONE PHASE, which has no PREPARE. */
     if (G_UNLIKELY(follower->xa.is_open)) {
-        follower->xa.is_open = false;
-        g_autoptr(GBytes) keys = batch_pack(follower->xa.held.batch);
+        g_autoptr(GBytes) keys = xa_buffer_close(&follower->xa);
         batch_add_packed(changes_of(follower)->batch, keys);
     }
     binlog_cursor_commit(&follower->cursor, raw);
     table_ids_trim(&follower->ids);
+}
+
+static void open_xa(Follower *follower)
+{
+    follower->cursor.needs_commit = true;
+    xa_buffer_open(&follower->xa);
 }
 
 static void commit_xa(Follower *follower, const char *xid)
@@ -253,7 +222,7 @@ static void commit_xa(Follower *follower, const char *xid)
         batch_add_packed(changes_of(follower)->batch, keys);
     else
         sweep_all(follower, UNREADABLE("XA COMMIT of a transaction whose PREPARE was not seen"));
-    forget_prepared(&follower->xa, xid);
+    xa_buffer_forget(&follower->xa, xid);
 }
 
 static bool is_ignored(Follower *follower, const TableChange *change)
@@ -301,7 +270,7 @@ static void take_query(Follower *follower, const QueryEvent *query, Bytes raw)
         break;
     case STATEMENT_XA_ROLLBACK:
         lookback_take_xa(follower->lookback, statement.xid, XA_ROLLED_BACK);
-        forget_prepared(&follower->xa, statement.xid);
+        xa_buffer_forget(&follower->xa, statement.xid);
         cursor->needs_commit = false;
         break;
     case STATEMENT_COMMIT:
@@ -378,9 +347,7 @@ bool follower_take_event(Follower *follower, const Event *event, Bytes raw)
     case EVENT_XA_PREPARE:
         /* If it is not open, its start was unreadable, and its commit will sweep. */
         if (follower->xa.is_open && !event->xa_prepare.one_phase) {
-            follower->xa.is_open = false;
-            g_autoptr(GBytes) keys = batch_pack(follower->xa.held.batch);
-            keep_prepared((char *)event->xa_prepare.xid, keys, &follower->xa);
+            xa_buffer_prepare(&follower->xa, event->xa_prepare.xid);
             lookback_take_xa(follower->lookback, event->xa_prepare.xid, XA_PREPARED);
         }
         commit(follower, raw);
@@ -407,23 +374,6 @@ bool follower_take_event(Follower *follower, const Event *event, Bytes raw)
 
 /* ---- Between events ---- */
 
-/* A prepared transaction holds the keys of what was followed when its rows were logged. One that
- * outgrows the checkpoint is forgotten, so its commit sweeps every mapping. */
-static void sweep_again_at_commit(XaBuffer *xa, GBytes *sweeps)
-{
-    g_autoptr(GList) xids = g_hash_table_get_keys(xa->prepared);
-    for (const GList *link = xids; link != NULL; link = link->next) {
-        g_autofree char *xid = g_strdup(link->data);
-        g_autoptr(Batch) both = batch_new();
-        batch_add_packed(both, g_hash_table_lookup(xa->prepared, xid));
-        batch_add_packed(both, sweeps);
-        g_autoptr(GBytes) keys = batch_pack(both);
-        keep_prepared(xid, keys, xa);
-        if (xa->prepared_size > MOST_PREPARED_BYTES)
-            forget_prepared(xa, xid);
-    }
-}
-
 static void review_mappings(Follower *follower)
 {
     bool has_prepared = g_hash_table_size(follower->xa.prepared) > 0;
@@ -432,7 +382,7 @@ static void review_mappings(Follower *follower)
     follower->needs_review = false;
     g_autoptr(GBytes) sweeps = batch_pack(unfollowed);
     if (!batch_is_empty(unfollowed))
-        sweep_again_at_commit(&follower->xa, sweeps);
+        xa_buffer_sweep_at_commit(&follower->xa, sweeps);
 }
 
 static void hand_over_staged(Follower *follower)
@@ -442,7 +392,7 @@ static void hand_over_staged(Follower *follower)
                          follower->staged);
     g_autoptr(GBytes) sweeps = batch_pack(follower->staged);
     batch_reset(follower->staged);
-    sweep_again_at_commit(&follower->xa, sweeps);
+    xa_buffer_sweep_at_commit(&follower->xa, sweeps);
     if (follower->announcement != PB__RECORD__KIND__CHANGES) {
         outbox_announce(follower->outbox, follower->announcement, follower->cursor.at, sweeps);
         follower->announcement = PB__RECORD__KIND__CHANGES;

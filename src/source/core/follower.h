@@ -6,15 +6,7 @@
 #include "lookback.h"
 #include "notices.h"
 #include "outbox.h"
-
-/* An XA transaction's rows are logged at its PREPARE, and are visible only after its COMMIT, which
- * may come after a restart. So their keys are held back, and stored with every checkpoint. */
-typedef struct {
-    bool is_open; /* the transaction that is being read is one */
-    ChangeSet held;
-    GHashTable *prepared; /* an xid to the GBytes of its keys, as batch_pack() makes them */
-    size_t prepared_size;
-} XaBuffer;
+#include "xa_buffer.h"
 
 typedef struct {
     const Config *config;
