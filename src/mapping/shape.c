@@ -309,3 +309,15 @@ char *sweep_text(const Pb__Sweep *sweep)
         describe_shape(g_string_append(out, " field "), sweep->field);
     return g_string_free(out, FALSE);
 }
+
+GString *shape_fill_in(const Pb__Shape *shape, Bytes filler)
+{
+    GString *text = g_string_new(NULL);
+    for (size_t i = 0; i < shape->n_parts; i++) {
+        const Pb__Part *part = shape->parts[i];
+        bytes_append(text, part->kind == PB__PART__KIND__LITERAL
+                               ? bytes_of(part->literal.data, part->literal.len)
+                               : filler);
+    }
+    return text;
+}

@@ -14,3 +14,6 @@ guint sweep_hash(gconstpointer sweep);
 
 /* For people, and safe to print: the key's shape, and the field's. The caller frees it. */
 char *sweep_text(const Pb__Sweep *sweep);
+
+/* The shape's literals, with `filler` for each unknown part. */
+GString *shape_fill_in(const Pb__Shape *shape, Bytes filler);

@@ -289,18 +289,6 @@ static void report_trial(Checker *checker, const CheckedMapping *checked, const 
     }
 }
 
-static GBytes *make_up_key(const Pb__Shape *shape)
-{
-    GString *key = g_string_new(NULL);
-    for (size_t i = 0; i < shape->n_parts; i++) {
-        const Pb__Part *part = shape->parts[i];
-        bytes_append(key, part->kind == PB__PART__KIND__LITERAL
-                              ? bytes_of(part->literal.data, part->literal.len)
-                              : bytes_of_text("1"));
-    }
-    return g_string_free_to_bytes(key);
-}
-
 void check_allowed(Checker *checker, const CheckedMapping *checked, const char *command,
                    const Pb__Shape *keys, Bytes example)
 {
@@ -330,7 +318,9 @@ static void check_access(Checker *checker, const CheckedMapping *checked, size_t
 {
     const Mapping *mapping = checked->mapping;
     g_autoptr(Pb__Sweep) all = mapping_sweep(mapping, key, NULL, NULL, NULL, "");
-    GBytes *example = real != NULL ? g_bytes_ref(real) : make_up_key(all->key);
+    GBytes *example = real != NULL
+                          ? g_bytes_ref(real)
+                          : g_string_free_to_bytes(shape_fill_in(all->key, bytes_of_text("1")));
     g_ptr_array_add(checked->examples, example);
     const char *command = mapping->members != NULL ? "SSCAN"
                           : mapping->field != NULL ? "HDEL"
