@@ -47,6 +47,9 @@ $(BUILD)/%.o: %.c | $(GENERATED)
 	@echo CC $<
 	@$(CC) $(COMPILE) $(CFLAGS) $(SANITIZERS) -MD -MP -c -o $@ $<
 
+# These hold VERSION.
+$(patsubst %.c,$(BUILD)/%.o,$(shell grep -l CACHETAIL_VERSION $(SOURCES) $(COMMANDS))): Makefile
+
 $(BUILD)/gen/%.o: $(BUILD)/gen/%.c | $(GENERATED)
 	@$(CC) $(COMPILE) $(CFLAGS) $(SANITIZERS) -MD -MP -c -o $@ $<
 

@@ -28,8 +28,8 @@ $(BUILD)/man/cachetail.conf.5.scd: docs/man/settings.awk docs/configuration.md
 	@mkdir -p $(@D)
 	@awk -f $^ >$@
 
-$(MAN_PAGES): %: %.scd
-	@scdoc <$< >$@
+$(MAN_PAGES): %: %.scd Makefile
+	@sed '1s/$$/ "cachetail $(VERSION)"/' $< | scdoc >$@
 
 ROOT = "$(DESTDIR)$(PREFIX)"
 relocate = sed 's|/usr/local/|$(PREFIX)/|' $(1) | install -D -m 644 /dev/stdin $(ROOT)/$(2)
