@@ -174,7 +174,11 @@ def play(mysql, redis, cachetail, seed, rounds):
         assert not {key for key in before if differs(before[key], states[-1].get(key, []))} & left
         assert strangers - {"id:9999"} <= left
         if plain:
-            untouched = {key for key in before if all(s.get(key) == before[key] for s in states)}
+            # A row's key goes in each spelling that its collation allows.
+            changed = {
+                k.lower() for s in states for k in {*s, *before} if s.get(k) != before.get(k)
+            }
+            untouched = {key for key in before if key.lower() not in changed}
             assert untouched | {"id:9999"} <= left
         redis.connect().delete(*left)
 
