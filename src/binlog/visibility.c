@@ -7,9 +7,14 @@
 #define SHORTEST_PAUSE (20 * MILLISECOND)
 #define LONGEST_PAUSE (200 * MILLISECOND)
 #define WATCH_PAUSE (2 * SECOND)
+/* A server may have been rebuilt since a view that is older. */
+#define VIEW_LIFE (500 * MILLISECOND)
 
 typedef struct {
-    ServerView *latest; /* or NULL */
+    ServerView *latest;   /* or NULL */
+    ServerView *earliest; /* that has shown all that was asked since; NULL, or perhaps `latest` */
+    int64_t latest_at;    /* when they came */
+    int64_t earliest_at;
     bool is_wanted;
     bool is_watched;
     bool by_file;
@@ -85,10 +90,19 @@ Visibility *visibility_new(size_t servers, GRand *random)
     return visibility;
 }
 
+static void forget_earliest(PolledServer *polled)
+{
+    if (polled->earliest != polled->latest)
+        server_view_free(polled->earliest);
+    polled->earliest = NULL;
+}
+
 void visibility_free(Visibility *visibility)
 {
-    for (size_t i = 0; visibility != NULL && i < visibility->count; i++)
+    for (size_t i = 0; visibility != NULL && i < visibility->count; i++) {
+        forget_earliest(&visibility->servers[i]);
         server_view_free(visibility->servers[i].latest);
+    }
     g_free(visibility);
 }
 
@@ -97,17 +111,27 @@ void visibility_watch(Visibility *visibility, size_t server)
     visibility->servers[server].is_watched = true;
 }
 
-bool visibility_shows(Visibility *visibility, size_t server, const Position *position,
-                      int64_t known_at)
+int64_t visibility_shown_since(Visibility *visibility, size_t server, const Position *position,
+                               int64_t logged_at, int64_t read_at)
 {
     PolledServer *polled = &visibility->servers[server];
-    if (server_view_shows(polled->latest, position, known_at)) {
-        polled->was_useful = true;
-        return true;
+    int64_t taken_at = polled->latest != NULL ? polled->latest->taken_at : INT64_MIN;
+    bool counts = taken_at >= MAX(logged_at, read_at - VIEW_LIFE);
+    bool shows = counts && server_view_shows(polled->latest, position, logged_at);
+    if (!shows || taken_at < read_at) {
+        polled->by_file |= !position->has_gtids;
+        polled->is_wanted = true;
     }
-    polled->by_file |= !position->has_gtids;
-    polled->is_wanted = true;
-    return false;
+    if (counts && !(shows && server_view_shows(polled->earliest, position, logged_at)))
+        forget_earliest(polled);
+    if (!shows)
+        return NEVER;
+    polled->was_useful = true;
+    if (polled->earliest == NULL) {
+        polled->earliest = polled->latest;
+        polled->earliest_at = polled->latest_at;
+    }
+    return polled->earliest_at;
 }
 
 bool visibility_next_poll(Visibility *visibility, int64_t now, Poll *poll, int64_t *wake_at)
@@ -138,11 +162,14 @@ void visibility_take(Visibility *visibility, int64_t now, size_t server, ServerV
     g_assert(polled->due_at == NEVER);
     polled->is_wanted = polled->by_file = polled->was_useful = false;
     if (view == NULL) {
+        forget_earliest(polled);
         polled->due_at = now + backoff_draw(&polled->backoff, visibility->random);
         return;
     }
-    server_view_free(polled->latest);
+    if (polled->latest != polled->earliest)
+        server_view_free(polled->latest);
     polled->latest = view;
+    polled->latest_at = now;
     polled->backoff = (Backoff){0};
     polled->due_at = now + polled->pause;
 }

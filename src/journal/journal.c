@@ -136,13 +136,8 @@ bool journal_append(Journal *journal, JournalEntry *entries, size_t count, GErro
            (count == 0 || journal->store->append(journal, entries, count, error));
 }
 
-bool batch_publish(const Batch *batch, Journal *journal, Pb__Record__Kind kind,
-                   const Pb__Position *position, int64_t time, GError **error)
+bool batch_publish(const Batch *batch, Journal *journal, Pb__Record header, GError **error)
 {
-    Pb__Record header = PB__RECORD__INIT;
-    header.kind = kind;
-    header.position = (Pb__Position *)position;
-    header.time = time;
     header.deleted_in = journal->target;
     g_autoptr(PackedRecords) records = batch_cut(batch, &header, journal_partitions(journal));
     return journal_append(journal, records->entries, records->count, error);

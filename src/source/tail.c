@@ -381,12 +381,11 @@ static bool append(Tail *tail, Worker *worker, const SourceAppend *records)
             tally_add(tail->tally, records->batch);
         return true;
     }
-    Pb__Position *position = records->position != NULL ? position_to_pb(records->position) : NULL;
+    Pb__Record header = source_append_header(records);
     metric_set(METRIC_LAG, "publish", NULL, records->time);
     g_autoptr(GError) error = NULL;
-    bool durable = batch_publish(records->batch, tail->journal, records->kind, position,
-                                 records->time, &error);
-    g_clear_pointer(&position, position_pb_free);
+    bool durable = batch_publish(records->batch, tail->journal, header, &error);
+    g_clear_pointer(&header.position, position_pb_free);
     metric_add(METRIC_RETRIES, "journal", NULL, durable ? 0 : 1);
     if (durable)
         metric_set(METRIC_LAG, "publish", NULL, 0);

@@ -214,7 +214,10 @@ static json_t *publish(void)
         json_array_append_new(partitions,
                               json_integer(record_partition_of(key, journal_partitions(journal))));
     }
-    batch_publish(batch, journal, (Pb__Record__Kind)number_in(request, 1), NULL, 1, &error);
+    Pb__Record header = PB__RECORD__INIT;
+    header.kind = (Pb__Record__Kind)number_in(request, 1);
+    header.time = 1;
+    batch_publish(batch, journal, header, &error);
     return partitions;
 }
 

@@ -417,12 +417,8 @@ static bool write_to_journal(const PublishAction *action)
         tell("the tail stores \"%s\"", action->put.name);
         return broker_put(action->put.name, action->put.value);
     }
-    Pb__Record header = PB__RECORD__INIT;
-    header.kind = action->append.kind;
-    header.time = action->append.time;
+    Pb__Record header = source_append_header(&action->append);
     header.deleted_in = setup.has_foreign_tail ? NEIGHBOUR : setup.config->target;
-    if (action->append.position != NULL)
-        header.position = position_to_pb(action->append.position);
     g_autoptr(PackedRecords) records = batch_cut(action->append.batch, &header, setup.partitions);
     g_clear_pointer(&header.position, position_pb_free);
     return broker_append(records);

@@ -10,18 +10,20 @@ typedef struct {
     SettleGate *gate;
     bool left_out;
     uint64_t shown[2]; /* by the source and the replica */
+    int64_t now;
 } World;
 
-static bool shows(void *data, size_t server, const Position *position,
-                  G_GNUC_UNUSED int64_t known_at)
+static int64_t shown_since(void *data, size_t server, const Position *position,
+                           G_GNUC_UNUSED int64_t logged_at, G_GNUC_UNUSED int64_t read_at)
 {
-    return position->offset <= ((World *)data)->shown[server];
+    const World *world = data;
+    return position->offset <= world->shown[server] ? world->now : NEVER;
 }
 
 static void set_up(World *world, const void *replicas)
 {
     world->gate = settle_gate_new(&(SettleGateSetup){SETTLE, TIMEOUT, GPOINTER_TO_SIZE(replicas),
-                                                     &world->left_out, shows, world},
+                                                     &world->left_out, shown_since, world},
                                   0);
 }
 
@@ -35,9 +37,19 @@ static Position *at(int64_t end)
     return position_new(FLAVOR_MYSQL, "source", "binlog.000001", end);
 }
 
+static void add(World *world, int64_t end, Position *position, int64_t now)
+{
+    settle_gate_add(world->gate, end, position, now, now);
+}
+
+static int64_t advance(World *world, int64_t now)
+{
+    return settle_gate_advance(world->gate, world->now = now);
+}
+
 static int64_t open_at(World *world, int64_t now)
 {
-    settle_gate_advance(world->gate, now);
+    advance(world, now);
     return settle_gate_open(world->gate);
 }
 
@@ -50,10 +62,10 @@ static void survey(World *world, int64_t most)
 
 static void delay_starts_when_visible(World *world, G_GNUC_UNUSED const void *data)
 {
-    settle_gate_add(world->gate, 1, at(1), 0);
-    g_assert_cmpint(settle_gate_advance(world->gate, DAY), ==, NEVER);
+    add(world, 1, at(1), 0);
+    g_assert_cmpint(advance(world, DAY), ==, NEVER);
     world->shown[0] = 1;
-    g_assert_cmpint(settle_gate_advance(world->gate, 2 * DAY), ==, 2 * DAY + SETTLE);
+    g_assert_cmpint(advance(world, 2 * DAY), ==, 2 * DAY + SETTLE);
     g_assert_cmpint(open_at(world, 2 * DAY + SETTLE - 1), ==, 0);
     g_assert_cmpint(open_at(world, 2 * DAY + SETTLE), ==, 1);
 }
@@ -62,7 +74,7 @@ static void barrier_has_no_delay_of_its_own(World *world, G_GNUC_UNUSED const vo
 {
     settle_gate_add_barrier(world->gate, 1, 0);
     g_assert_cmpint(open_at(world, 0), ==, 1);
-    settle_gate_add(world->gate, 2, NULL, 0);
+    add(world, 2, NULL, 0);
     g_assert_cmpint(open_at(world, 0), ==, 1);
     settle_gate_add_barrier(world->gate, 3, SETTLE - 1);
     g_assert_cmpint(open_at(world, SETTLE - 1), ==, 1);
@@ -71,8 +83,8 @@ static void barrier_has_no_delay_of_its_own(World *world, G_GNUC_UNUSED const vo
 
 static void record_without_position_keeps_its_place(World *world, G_GNUC_UNUSED const void *data)
 {
-    settle_gate_add(world->gate, 1, at(1), 0);
-    settle_gate_add(world->gate, 2, NULL, SECOND);
+    add(world, 1, at(1), 0);
+    add(world, 2, NULL, SECOND);
     g_assert_cmpint(open_at(world, SECOND), ==, 0);
     g_assert_cmpint(open_at(world, HOUR), ==, 0);
     world->shown[0] = 1;
@@ -82,39 +94,39 @@ static void record_without_position_keeps_its_place(World *world, G_GNUC_UNUSED 
 
 static void replica_is_not_blamed_for_the_source(World *world, G_GNUC_UNUSED const void *data)
 {
-    settle_gate_add(world->gate, 1, at(1), 0);
+    add(world, 1, at(1), 0);
     g_assert_cmpint(open_at(world, 0), ==, 0);
     world->shown[0] = 1;
-    g_assert_cmpint(settle_gate_advance(world->gate, HOUR), ==, HOUR + TIMEOUT);
+    g_assert_cmpint(advance(world, HOUR), ==, HOUR + TIMEOUT);
     g_assert_false(world->left_out);
 }
 
 static void stopped_replica_is_left_out_and_repaid(World *world, G_GNUC_UNUSED const void *data)
 {
     world->shown[0] = 3;
-    settle_gate_add(world->gate, 1, at(1), 0);
-    g_assert_cmpint(settle_gate_advance(world->gate, 0), ==, TIMEOUT);
+    add(world, 1, at(1), 0);
+    g_assert_cmpint(advance(world, 0), ==, TIMEOUT);
     g_assert_cmpint(open_at(world, TIMEOUT), ==, 0);
     g_assert_cmpint(open_at(world, TIMEOUT + SETTLE), ==, 1);
 
-    settle_gate_add(world->gate, 2, at(2), HOUR);
+    add(world, 2, at(2), HOUR);
     g_assert_cmpint(open_at(world, HOUR), ==, 1);
     g_assert_cmpint(open_at(world, HOUR + SETTLE), ==, 2);
     survey(world, 10);
-    settle_gate_advance(world->gate, DAY);
+    advance(world, DAY);
     ReplicaLag lag = settle_gate_lag(world->gate, REPLICA);
     g_assert_true(world->left_out && lag.from == 0 && lag.to == 2 && lag.ripe == 0);
 
     world->shown[1] = 2;
-    g_assert_cmpint(settle_gate_advance(world->gate, DAY), ==, DAY + SETTLE);
-    settle_gate_advance(world->gate, DAY + SETTLE);
+    g_assert_cmpint(advance(world, DAY), ==, DAY + SETTLE);
+    advance(world, DAY + SETTLE);
     g_assert_cmpint(settle_gate_lag(world->gate, REPLICA).ripe, ==, 2);
     settle_gate_caught_up(world->gate, REPLICA, 2);
 
     /* It counts again once it has shown something promptly. */
     world->shown[1] = 3;
-    settle_gate_add(world->gate, 3, at(3), 2 * DAY);
-    settle_gate_advance(world->gate, 2 * DAY);
+    add(world, 3, at(3), 2 * DAY);
+    advance(world, 2 * DAY);
     lag = settle_gate_lag(world->gate, REPLICA);
     g_assert_true(!world->left_out && lag.from == lag.to);
 }
@@ -122,24 +134,24 @@ static void stopped_replica_is_left_out_and_repaid(World *world, G_GNUC_UNUSED c
 static void lost_history_releases_gates_and_debts(World *world, G_GNUC_UNUSED const void *data)
 {
     world->shown[0] = 2;
-    settle_gate_add(world->gate, 2, at(2), 0);
-    settle_gate_add(world->gate, 3, at(3), SECOND);
-    settle_gate_advance(world->gate, TIMEOUT);
+    add(world, 2, at(2), 0);
+    add(world, 3, at(3), SECOND);
+    advance(world, TIMEOUT);
     survey(world, 1);
     g_assert_cmpint(open_at(world, HOUR), ==, 2);
 
     /* Record 3 says that history was lost. The source has its position, and the replica not yet. */
     settle_gate_forget_history(world->gate, 3, HOUR);
-    settle_gate_add(world->gate, 4, at(2), HOUR);
-    settle_gate_advance(world->gate, HOUR);
+    add(world, 4, at(2), HOUR);
+    advance(world, HOUR);
     survey(world, 1);
     settle_gate_add_reread(world->gate, REPLICA, 4, at(2));
     g_assert_cmpint(open_at(world, HOUR + SETTLE), ==, 4);
     g_assert_cmpint(settle_gate_lag(world->gate, REPLICA).ripe, ==, 0);
 
     world->shown[1] = 2;
-    settle_gate_advance(world->gate, DAY);
-    settle_gate_advance(world->gate, DAY + SETTLE);
+    advance(world, DAY);
+    advance(world, DAY + SETTLE);
     g_assert_cmpint(settle_gate_lag(world->gate, REPLICA).ripe, ==, 4);
 }
 
@@ -158,7 +170,7 @@ static void every_record_is_settled_late_enough(World *world, const void *seed)
     for (int64_t now = 0;; now += STEP) {
         for (int i = g_rand_int_range(random, 0, 3); i > 0 && read < RECORDS; i--, read++) {
             read_at[read] = now;
-            settle_gate_add(world->gate, read + 1, at(read + 1), now);
+            add(world, read + 1, at(read + 1), now);
         }
         world->shown[0] = g_rand_boolean(random) ? (uint64_t)read : world->shown[0];
         while (world->shown[1] < world->shown[0] && now >= read_at[world->shown[1]] + lag &&

@@ -50,10 +50,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Visibility, visibility_free)
 /* From now on the server is polled every few seconds even if no answer is wanted. */
 void visibility_watch(Visibility *visibility, size_t server);
 
-/* `known_at` is a time at which `position` was already in the binlog. False means "not yet, or
- * cannot tell now", and calls for another poll of that server. */
-bool visibility_shows(Visibility *visibility, size_t server, const Position *position,
-                      int64_t known_at);
+/* A time since which the server has shown `position`, which was in the binlog by `logged_at` and
+ * came to the caller at `read_at`. NEVER means "not yet, or cannot tell now", and calls for another
+ * poll of that server. */
+int64_t visibility_shown_since(Visibility *visibility, size_t server, const Position *position,
+                               int64_t logged_at, int64_t read_at);
 
 /* Gives a poll that is due, if any. A server has one at a time, and only while an answer is wanted.
  * Lowers *wake_at to when the next is due. */

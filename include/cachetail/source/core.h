@@ -204,7 +204,11 @@ typedef struct {
     Pb__Record__Kind kind;
     const Position *position; /* or NULL */
     int64_t time;
+    uint64_t backlog; /* as in pb.Record */
 } SourceAppend;
+
+/* What each of its records begins with. Free its position with position_pb_free(). */
+Pb__Record source_append_header(const SourceAppend *append);
 
 typedef struct {
     const char *name;

@@ -362,9 +362,11 @@ static char *take_fingerprint(KafkaJournal *kafka, const char *stored_id, GError
         return g_strdup(stored_id);
     if (kept.from == kept.to) {
         g_autoptr(Batch) nothing = batch_new();
+        Pb__Record barrier = PB__RECORD__INIT;
+        barrier.kind = PB__RECORD__KIND__BARRIER;
+        barrier.time = clock_wall();
         if (!kafka_may_create(kafka, error) ||
-            !batch_publish(nothing, &kafka->base, PB__RECORD__KIND__BARRIER, NULL, clock_wall(),
-                           error))
+            !batch_publish(nothing, &kafka->base, barrier, error))
             return NULL;
     }
     return kafka_digest_record(kafka, kept.from, error);

@@ -92,6 +92,7 @@ static void begin_transaction(BinlogCursor *cursor, const Event *event)
     if (G_UNLIKELY(cursor->seeking))
         take_file(cursor);
     cursor->in_transaction = true;
+    cursor->number++;
     cursor->needs_commit = gtid->kind == GTID_EVENT_MARIADB && !gtid->standalone;
     cursor->time = gtid->commit_time != 0 ? gtid->commit_time : event->timestamp;
     /* A MariaDB position without GTIDs is on a Galera node, whose numbers are its own. */

@@ -23,6 +23,7 @@ typedef struct {
     bool needs_commit; /* otherwise it ends with its first statement */
     bool damaged;      /* one of its events could not be read, perhaps its last */
     /* These describe the last transaction, also once it has ended. */
+    uint64_t number; /* how many have begun */
     TransactionId id;
     Gtid gtid;
     int64_t time;

@@ -163,7 +163,8 @@ void lookup_queue_release(LookupQueue *queue)
 static bool is_visible(LookupQueue *queue, const LookupRun *run)
 {
     return run->position == NULL ||
-           visibility_shows(queue->visibility, VISIBILITY_SOURCE, run->position, run->known_at);
+           visibility_shown_since(queue->visibility, VISIBILITY_SOURCE, run->position,
+                                  run->known_at, run->known_at) != NEVER;
 }
 
 bool lookup_queue_next(LookupQueue *queue, int64_t now, PublishAction *action, int64_t *wake_at)

@@ -17,9 +17,8 @@
  * backlog, a journal that is quick to answer would get thousands of small batches a second, and
  * spend on them the processor that the drain needs. */
 #define GATHER_TIME (25 * MILLISECOND)
-/* A batch of so many keys, that is so late, shows a backlog. */
+/* A late batch of so many keys shows a backlog. */
 #define BACKLOG_KEYS 16
-#define BACKLOG_LAG (2 * SECOND)
 
 typedef enum {
     BATCH_FILLING, /* it has no whole transaction yet */
@@ -42,6 +41,8 @@ typedef struct {
     Position *position;   /* or NULL */
     int64_t first_commit; /* 0 if the server did not say */
     int64_t last_commit;
+    uint64_t last_transaction; /* as the cursor numbers them; or 0 */
+    uint64_t backlog;          /* once it is closed */
     ShortcutProgress early;
     BatchUrgency urgency;
     bool follows_backlog;
@@ -66,6 +67,13 @@ typedef struct {
     Backoff backoff;
 } CheckpointWriter;
 
+/* Batches whose transactions were all in the binlog before the first of them was closed. */
+typedef struct {
+    uint64_t number;      /* as in pb.Record */
+    uint64_t transaction; /* the first one's last, which is logged whole; or 0 */
+    Position *end;        /* of the binlog, as it was known by then; or NULL */
+} Backlog;
+
 struct Outbox {
     PendingBatch batches[2];
     PendingBatch *open;
@@ -73,6 +81,8 @@ struct Outbox {
     uint64_t appended;    /* batches so far; they are numbered from 1 */
     Position *newest;     /* of the last batch that had one from the reader, or NULL */
     const GPtrArray *ahead;
+    Backlog backlog;
+    Position *binlog_end; /* the latest, until a backlog takes it; or NULL */
 
     LookupQueue *lookups;
     CheckpointWriter writer;
@@ -129,6 +139,8 @@ void outbox_free(Outbox *outbox)
         position_free(outbox->batches[i].position);
     }
     position_free(outbox->newest);
+    position_free(outbox->backlog.end);
+    position_free(outbox->binlog_end);
     g_clear_pointer(&outbox->early_mappings, g_hash_table_unref);
     lookup_queue_free(outbox->lookups);
     g_queue_clear_full(&outbox->writer.puts, put_free);
@@ -308,6 +320,7 @@ ChangeSet *outbox_changes(Outbox *outbox, const BinlogCursor *cursor)
     if (is_new)
         open->first_commit = cursor->time;
     open->last_commit = cursor->time;
+    open->last_transaction = cursor->number;
     if (G_UNLIKELY(cursor->id == TRANSACTION_NONE)) {
         /* A sweep before the first transaction is for what an earlier run has passed over. */
         position_free(open->position);
@@ -331,6 +344,16 @@ void outbox_announce(Outbox *outbox, Pb__Record__Kind kind, const Position *posi
     position_free(open->position);
     open->position = position_copy(position);
     batch_add_packed(open->changes.batch, sweeps);
+}
+
+void outbox_note_end(Outbox *outbox, const Position *end, bool is_new_connection)
+{
+    position_free(outbox->binlog_end);
+    outbox->binlog_end = position_copy(end);
+    if (is_new_connection) {
+        position_free(outbox->backlog.end);
+        outbox->backlog = (Backlog){0};
+    }
 }
 
 void outbox_flush(Outbox *outbox)
@@ -397,6 +420,20 @@ static void keep_positions_rising(Outbox *outbox, PendingBatch *pending)
     outbox->newest = position_copy(pending->position);
 }
 
+static uint64_t find_backlog(Outbox *outbox, const PendingBatch *closed)
+{
+    Backlog *backlog = &outbox->backlog;
+    if (closed->kind != PB__RECORD__KIND__CHANGES || closed->position == NULL)
+        return 0;
+    if ((backlog->transaction != 0 && closed->last_transaction == backlog->transaction) ||
+        (backlog->end != NULL && position_reached(backlog->end, closed->position)))
+        return backlog->number;
+    position_free(backlog->end);
+    *backlog = (Backlog){(uint64_t)g_rand_int(outbox->random) << 32 | g_rand_int(outbox->random),
+                         closed->last_transaction, g_steal_pointer(&outbox->binlog_end)};
+    return backlog->number;
+}
+
 static void close_batch(Outbox *outbox, Instant at)
 {
     PendingBatch *closed = outbox->closed = outbox->open;
@@ -416,6 +453,7 @@ static void close_batch(Outbox *outbox, Instant at)
     if (closed->kind == PB__RECORD__KIND__CHANGES)
         lookup_queue_collect(outbox->lookups, closed->changes.batch, closed->position,
                              &closed->first_commit);
+    closed->backlog = find_backlog(outbox, closed);
 }
 
 static void finish_append(Outbox *outbox)
@@ -452,9 +490,9 @@ static bool try_next(Outbox *outbox, Instant at, PublishAction *action)
         *action = (PublishAction){PUBLISH_AWAIT_EARLY,
                                   .early = {closed->early.first, closed->early.taken}};
     } else {
-        *action =
-            (PublishAction){PUBLISH_APPEND, .append = {closed->changes.batch, closed->kind,
-                                                       closed->position, closed->first_commit}};
+        *action = (PublishAction){PUBLISH_APPEND,
+                                  .append = {closed->changes.batch, closed->kind, closed->position,
+                                             closed->first_commit, closed->backlog}};
     }
     return true;
 }

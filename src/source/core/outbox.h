@@ -5,6 +5,9 @@
 #include "binlog_cursor.h"
 #include "lookup_queue.h"
 
+/* A commit is late if it is read this long after it was made. */
+#define BACKLOG_LAG (2 * SECOND)
+
 typedef struct Outbox Outbox;
 
 /* `ahead` has the Positions that were appended before and that the reader has not come to yet.
@@ -25,6 +28,9 @@ ChangeSet *outbox_changes(Outbox *outbox, const BinlogCursor *cursor);
 /* Makes the open batch, which must be empty, a START or a HISTORY_LOST. It takes nothing more. */
 void outbox_announce(Outbox *outbox, Pb__Record__Kind kind, const Position *position,
                      GBytes *sweeps);
+
+/* The binlog has been seen to end there. What an earlier connection saw may be another history. */
+void outbox_note_end(Outbox *outbox, const Position *end, bool is_new_connection);
 
 /* What is in the open batch should go, as at the end of a transaction. Call outbox_offer() next. */
 void outbox_flush(Outbox *outbox);

@@ -32,7 +32,8 @@ typedef enum {
 typedef struct {
     ServerFacts server;
     bool made_progress;
-    bool is_idle; /* the last event was a heartbeat */
+    bool is_idle;   /* the last event was a heartbeat */
+    bool is_behind; /* at the last inspection */
     int64_t inspect_at;
     int64_t review_at;
     bool is_reviewing;    /* every few inspections, for what costs more or changes seldom */
@@ -203,6 +204,7 @@ static void resume(Source *source, const char *lost)
 static void take_server(Source *source, const ServerFacts *server)
 {
     source->connection.server = *server;
+    outbox_note_end(source->outbox, server->end, true);
     bool is_first = source->follower.schema == NULL; /* of those whose binlog is set up rightly */
     if (server->binlog_fault != NULL && is_first) {
         fail(source, server->binlog_fault, false);
@@ -244,8 +246,9 @@ static void begin_dump(Source *source, int64_t now)
     source->state = SESSION_FOLLOWING;
 }
 
-static void consider_inspection(Source *source, int64_t now)
+static void consider_inspection(Source *source, Instant at)
 {
+    int64_t now = at.now;
     SourceConnection *connection = &source->connection;
     source->state = SESSION_FOLLOWING;
     source->follower.may_have_work = true;
@@ -253,6 +256,7 @@ static void consider_inspection(Source *source, int64_t now)
         return;
     source->state = SESSION_INSPECTING;
     connection->inspect_at = now + INSPECTION_INTERVAL;
+    connection->is_behind = at.wall - source->cursor->time > BACKLOG_LAG;
     connection->is_reviewing = now >= connection->review_at;
     if (connection->is_reviewing) {
         connection->review_at = now + REVIEW_INTERVAL;
@@ -298,8 +302,10 @@ static void take_inspection(Source *source, const Inspection *inspection)
         g_autoptr(GError) error = NULL;
         error_fail(&error, "MySQL %s: %s", source->connection.server.label, lost);
         fail(source, error, false);
-    } else if (end != NULL) {
+    } else if (source->connection.is_idle) {
         inspect_idle_dump(source, end);
+    } else if (end != NULL) {
+        outbox_note_end(source->outbox, end, false);
     }
 }
 
@@ -380,7 +386,8 @@ static void choose_action(Source *source, ReadAction *action)
         break;
     case SESSION_INSPECTING:
         *action = (ReadAction){
-            READ_INSPECT, .inspect = {source->connection.is_idle, source->connection.is_reviewing}};
+            READ_INSPECT, .inspect = {source->connection.is_idle || source->connection.is_behind,
+                                      source->connection.is_reviewing}};
         break;
     case SESSION_DISCONNECTING:
         outbox_drain(source->outbox);
@@ -487,7 +494,7 @@ void source_read_done(Source *source, Instant at, ReadResult *result)
         begin_dump(source, at.now);
         break;
     case READ_SHOW_PROGRESS:
-        consider_inspection(source, at.now);
+        consider_inspection(source, at);
         break;
     case READ_INSPECT:
         take_inspection(source, &result->inspected);
@@ -531,6 +538,16 @@ bool source_is_stored(Source *source)
 void source_next_publish(Source *source, Instant at, PublishAction *action)
 {
     outbox_next(source->outbox, at, action);
+}
+
+Pb__Record source_append_header(const SourceAppend *append)
+{
+    Pb__Record header = PB__RECORD__INIT;
+    header.kind = append->kind;
+    header.position = append->position != NULL ? position_to_pb(append->position) : NULL;
+    header.time = append->time;
+    header.backlog = append->backlog;
+    return header;
 }
 
 void source_publish_done(Source *source, Instant at, const PublishAction *action)

@@ -88,7 +88,7 @@ void late_passes_follow_gate(Target *target, Partition *partition)
     int64_t open = settle_gate_open(partition->gate);
     if (delays(target)->count == 1 || open <= late->open)
         return;
-    int64_t visible_at = target->time.now - target->config->settle;
+    int64_t visible_at = settle_gate_visible_at(partition->gate);
     LateStretch stretch = {.to = late->open = open, visible_at, visible_at};
     LateStretch *last = g_queue_peek_tail(&late->opened);
     if (last != NULL &&

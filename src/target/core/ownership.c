@@ -95,7 +95,8 @@ static void take_up(Target *target, Partition *partition, const LoadJob *job)
 
     partition->state = PARTITION_RUNNING;
     partition->next[PASS_FIRST] = partition->next[PASS_SETTLE] = stored->settled;
-    partition->known_end = job->end;
+    partition->known_end = partition->end_then = job->end;
+    partition->taken_up_at = target->time.now;
     partition->origin = find_origin(target, job);
     partition->first_start = stored->first_start;
     partition->source = stored->source[0] != '\0' ? g_strdup(stored->source) : NULL;
@@ -201,7 +202,8 @@ static GBytes *pack_progress(Target *target, Partition *partition)
     Pb__Progress progress = PB__PROGRESS__INIT;
     progress.journal = target->journal_id;
     progress.applied = partition->next[PASS_FIRST];
-    progress.delivered = partition_done(partition, PASS_FIRST);
+    progress.delivered = MIN(partition_done(partition, PASS_FIRST),
+                             partition_done(partition, partition_earliest_pass(partition)));
     progress.settled = partition_settled(partition);
     progress.verified = probes_verified(partition);
     progress.late_behind = progress.settled - late_passes_done(partition);

@@ -35,6 +35,12 @@ struct Partition {
     int64_t first_start;            /* as in pb.Progress */
     bool has_changed;               /* since its progress was last saved */
 
+    int64_t taken_up_at;
+    int64_t end_then;        /* of the journal */
+    uint64_t backlog;        /* as in the last record that had one */
+    int64_t backlog_read_at; /* its first record */
+    int64_t merged_end;      /* after the last record whose settle pass is its first pass too */
+
     bool has_saved; /* since it was taken up */
     char *source;   /* as in pb.Progress; NULL until it is known */
 
@@ -87,6 +93,12 @@ int64_t partition_done(const Partition *partition, Pass pass);
 static inline int64_t partition_settled(const Partition *partition)
 {
     return partition_done(partition, PASS_SETTLE);
+}
+
+/* The pass that the oldest key waits for which has had none. */
+static inline Pass partition_earliest_pass(const Partition *partition)
+{
+    return partition_settled(partition) < partition->merged_end ? PASS_SETTLE : PASS_FIRST;
 }
 
 /* A tail that starts from now on has lost its checkpoint: it is not the first. */

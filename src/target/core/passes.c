@@ -188,25 +188,56 @@ static void follow_redo(Target *target, RecordPass *pass, const NodeScope *scope
 
 /* ---- The first pass ---- */
 
-static void take_first(Target *target, Partition *partition, int64_t offset, Bytes bytes)
+static void advance_gate(Target *target, Partition *partition)
 {
-    Pb__Record *record = record_unpack_for(target->config->target, bytes, NULL);
-    for (size_t i = 0; record != NULL && i < record->n_keys; i++)
-        actions_count(target, METRIC_KEYS, record->keys[i]->mapping,
-                      record->keys[i]->n_key_lengths);
-    for (size_t i = 0; record != NULL && i < record->n_sweeps; i++)
-        if (!searches_take(record, record->sweeps[i]))
-            indexes_learn_from(target, record->sweeps[i]);
-    bool has_spellings = record != NULL && record_has_spellings(record);
-    if (record != NULL)
-        record_drop_deleted(record);
-    partition->next[PASS_FIRST] = offset + 1;
+    wake_at(target, settle_gate_advance(partition->gate, target->time.now));
+    late_passes_follow_gate(target, partition);
+}
+
+/* The earliest time by which the record's position is known to have been in the binlog. */
+static int64_t find_logged_at(const Target *target, Partition *partition, int64_t offset,
+                              const Pb__Record *record)
+{
+    int64_t known_at = offset < partition->end_then ? partition->taken_up_at : target->time.now;
+    if (record == NULL || record->backlog == 0)
+        return known_at;
+    if (record->backlog != partition->backlog) {
+        partition->backlog = record->backlog;
+        partition->backlog_read_at = known_at;
+    }
+    return partition->backlog_read_at;
+}
+
+static void show_to_gate(Target *target, Partition *partition, int64_t offset,
+                         const Pb__Record *record)
+{
+    int64_t now = target->time.now;
+    Pb__Record__Kind kind = record != NULL ? record->kind : PB__RECORD__KIND__CHANGES;
+    /* A tail without a checkpoint cannot know whether history was lost, and sweeps in any case. */
+    if (kind == PB__RECORD__KIND__HISTORY_LOST || kind == PB__RECORD__KIND__START)
+        settle_gate_forget_history(partition->gate, offset, now);
+    if (kind == PB__RECORD__KIND__BARRIER)
+        partition->barrier_read_at = now;
+    Position *position = position_to_await(target, partition, offset, record);
+    int64_t logged_at = find_logged_at(target, partition, offset, record);
+    if (kind == PB__RECORD__KIND__BARRIER && position == NULL)
+        settle_gate_add_barrier(partition->gate, offset + 1, now);
+    else
+        settle_gate_add(partition->gate, offset + 1, position, logged_at, now);
+    if (logged_at + target->config->settle <= now)
+        advance_gate(target, partition);
+}
+
+/* Takes the record, of which `bytes` is the packed form. */
+static void send_first(Target *target, Partition *partition, int64_t offset, Pb__Record *record,
+                       Bytes bytes)
+{
+    bool has_spellings = record_has_spellings(record);
+    record_drop_deleted(record);
     RecordPass *pass = record_pass_new(partition, NULL, PASS_FIRST, offset, record, bytes.len);
     record_pass_hold(pass);
-    if (record != NULL) {
-        send_keys(target, pass);
-        send_sweeps(target, pass, NULL);
-    }
+    send_keys(target, pass);
+    send_sweeps(target, pass, NULL);
     /* The shortcut has deleted only the row's own spelling. */
     if (has_spellings) {
         RecordPass *whole =
@@ -214,23 +245,33 @@ static void take_first(Target *target, Partition *partition, int64_t offset, Byt
                             record_unpack_for(target->config->target, bytes, NULL), bytes.len);
         search(target, whole, NULL);
         work_end_part(target, &whole->work);
-    } else if (record != NULL) {
+    } else {
         search(target, pass, NULL);
     }
-    Pb__Record__Kind kind = record != NULL ? record->kind : PB__RECORD__KIND__CHANGES;
-    /* A tail without a checkpoint cannot know whether history was lost, and sweeps in any case. */
-    if (kind == PB__RECORD__KIND__HISTORY_LOST || kind == PB__RECORD__KIND__START)
-        settle_gate_forget_history(partition->gate, offset, target->time.now);
-    if (record != NULL && partition->number == 0)
-        source_marks_learn(target->config, record->position, &partition->source);
-    if (kind == PB__RECORD__KIND__BARRIER)
-        partition->barrier_read_at = target->time.now;
-    Position *position = position_to_await(target, partition, offset, record);
-    if (kind == PB__RECORD__KIND__BARRIER && position == NULL)
-        settle_gate_add_barrier(partition->gate, offset + 1, target->time.now);
-    else
-        settle_gate_add(partition->gate, offset + 1, position, target->time.now);
     work_end_part(target, &pass->work);
+}
+
+static void take_first(Target *target, Partition *partition, int64_t offset, Bytes bytes)
+{
+    g_autoptr(Pb__Record) record = record_unpack_for(target->config->target, bytes, NULL);
+    partition->next[PASS_FIRST] = offset + 1;
+    partition->has_changed = true;
+    show_to_gate(target, partition, offset, record);
+    if (record == NULL)
+        return;
+    for (size_t i = 0; i < record->n_keys; i++)
+        actions_count(target, METRIC_KEYS, record->keys[i]->mapping,
+                      record->keys[i]->n_key_lengths);
+    for (size_t i = 0; i < record->n_sweeps; i++)
+        if (!searches_take(record, record->sweeps[i]))
+            indexes_learn_from(target, record->sweeps[i]);
+    if (partition->number == 0)
+        source_marks_learn(target->config, record->position, &partition->source);
+    /* In a backlog the settle pass may be due already, and then counts as both. */
+    if (record->position != NULL && offset < settle_gate_open(partition->gate))
+        partition->merged_end = offset + 1;
+    else
+        send_first(target, partition, offset, g_steal_pointer(&record), bytes);
 }
 
 /* ---- The settle pass ---- */
@@ -434,7 +475,7 @@ static void skip_first_gap(Target *target, Partition *partition, int64_t offset)
 {
     /* One of the lost records may have said that the earlier ones will never be visible. */
     settle_gate_forget_history(partition->gate, offset - 1, target->time.now);
-    settle_gate_add(partition->gate, offset, NULL, target->time.now);
+    settle_gate_add(partition->gate, offset, NULL, target->time.now, target->time.now);
     partition->next[PASS_FIRST] = offset;
 }
 
@@ -462,10 +503,8 @@ bool passes_take_gap(Target *target, Pass cursor, Partition *partition, int64_t 
 
 void passes_tend(Target *target)
 {
-    for (Partition *each = NULL; partition_next(target, &each);) {
-        wake_at(target, settle_gate_advance(each->gate, target->time.now));
-        late_passes_follow_gate(target, each);
-    }
+    for (Partition *each = NULL; partition_next(target, &each);)
+        advance_gate(target, each);
     settle_if_ripe(target);
 }
 
@@ -482,13 +521,22 @@ static void take_older(int64_t *oldest, int64_t time)
         *oldest = time;
 }
 
+static int64_t oldest_commit(const Target *target, const Partition *partition, Pass pass)
+{
+    const UnfinishedRecord *oldest = g_queue_peek_head((GQueue *)&partition->unfinished[pass]);
+    int64_t time = oldest != NULL ? oldest->time : 0;
+    const RecordPass *unripe = target->unripe;
+    if (pass == PASS_SETTLE && unripe != NULL && unripe->record != NULL)
+        take_older(&time, unripe->record->time);
+    return time;
+}
+
 int64_t passes_oldest_commit(const Target *target, Pass pass)
 {
     int64_t oldest = 0;
-    if (pass == PASS_SETTLE && target->unripe != NULL && target->unripe->record != NULL)
-        oldest = target->unripe->record->time;
-    for (Partition *each = NULL; partition_next(target, &each);)
-        if (each->unfinished[pass].head != NULL)
-            take_older(&oldest, ((UnfinishedRecord *)each->unfinished[pass].head->data)->time);
+    for (Partition *each = NULL; partition_next(target, &each);) {
+        take_older(&oldest, oldest_commit(target, each, pass));
+        take_older(&oldest, oldest_commit(target, each, partition_earliest_pass(each)));
+    }
     return oldest;
 }

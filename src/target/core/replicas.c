@@ -18,10 +18,10 @@ static const Endpoints *endpoints(const Target *target)
     return &target->config->mysql.replicas;
 }
 
-static bool server_shows(void *visibility, size_t server, const Position *position,
-                         int64_t known_at)
+static int64_t shown_since(void *visibility, size_t server, const Position *position,
+                           int64_t logged_at, int64_t read_at)
 {
-    return visibility_shows(visibility, server, position, known_at);
+    return visibility_shown_since(visibility, server, position, logged_at, read_at);
 }
 
 static void restore(Target *target, Partition *partition, const Pb__OwedReplica *stored,
@@ -51,7 +51,7 @@ void replicas_take_up(Target *target, Partition *partition, const Pb__Progress *
                              .replica_timeout = config->mysql.replica_timeout,
                              .replicas = endpoints(target)->count,
                              .left_out = target->left_out,
-                             .shows = server_shows,
+                             .shown_since = shown_since,
                              .data = target->visibility};
     partition->gate = settle_gate_new(&setup, stored->settled);
     partition->catch_ups = g_new0(CatchUp, setup.replicas);

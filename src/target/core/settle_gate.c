@@ -7,6 +7,7 @@ typedef struct {
     int64_t end;
     Position *position; /* or NULL */
     bool barrier;
+    int64_t logged_at;
     int64_t first_at;
     int64_t last_at; /* while it waits, when it was read; afterwards, when it was seen */
 } RecordGroup;
@@ -16,6 +17,7 @@ typedef struct {
     GQueue waiting;
     GQueue seen;
     int64_t open;
+    int64_t visible_at; /* of all that is open */
 } GroupLine;
 
 typedef struct {
@@ -63,14 +65,16 @@ static bool join(RecordGroup *last, size_t queued, Position **position, int64_t 
 static RecordGroup *push(GQueue *queue, int64_t end, Position *position, int64_t at)
 {
     RecordGroup *group = g_new(RecordGroup, 1);
-    *group = (RecordGroup){.end = end, .position = position, .first_at = at, .last_at = at};
+    *group = (RecordGroup){
+        .end = end, .position = position, .logged_at = at, .first_at = at, .last_at = at};
     g_queue_push_tail(queue, group);
     return group;
 }
 
 /* A group stands for all the records since the group before it. So those of a lost history need
  * none: they wait with the record that follows them. */
-static void enqueue(SettleGate *gate, GQueue *queue, int64_t end, Position *position, int64_t at)
+static void enqueue(SettleGate *gate, GQueue *queue, int64_t end, Position *position,
+                    int64_t logged_at, int64_t at)
 {
     if (end <= gate->history_start) {
         position_free(position);
@@ -78,27 +82,28 @@ static void enqueue(SettleGate *gate, GQueue *queue, int64_t end, Position *posi
     }
     RecordGroup *last = g_queue_peek_tail(queue);
     if (!join(last, queue->length, &position, at)) {
-        push(queue, end, position, at);
+        push(queue, end, position, at)->logged_at = logged_at;
         return;
     }
     position_free(position);
     last->end = end;
+    last->logged_at = MAX(last->logged_at, logged_at);
     last->last_at = at;
 }
 
 /* Starts the delay of the first group that waits. Groups share one if that adds under 3% to it. */
-static void start_delay(const SettleGate *gate, GroupLine *line, int64_t now)
+static void start_delay(const SettleGate *gate, GroupLine *line, int64_t since)
 {
     RecordGroup *group = g_queue_pop_head(&line->waiting);
     RecordGroup *last = g_queue_peek_tail(&line->seen);
     if (group->barrier) {
         int64_t *end = last != NULL ? &last->end : &line->open;
         *end = group->end;
-    } else if (last != NULL && now - last->first_at <= gate->setup.settle / 32) {
+    } else if (last != NULL && since - last->first_at <= gate->setup.settle / 32) {
         last->end = group->end;
-        last->last_at = now;
+        last->last_at = MAX(last->last_at, since);
     } else {
-        push(&line->seen, group->end, NULL, now);
+        push(&line->seen, group->end, NULL, since);
     }
     group_free(group);
 }
@@ -109,6 +114,7 @@ static int64_t open_ripe(const SettleGate *gate, GroupLine *line, int64_t now)
         if (now < group->last_at + gate->setup.settle)
             return group->last_at + gate->setup.settle;
         line->open = group->end;
+        line->visible_at = MAX(line->visible_at, group->last_at);
         group_free(g_queue_pop_head(&line->seen));
     }
     return NEVER;
@@ -140,9 +146,10 @@ void settle_gate_free(SettleGate *gate)
     g_free(gate);
 }
 
-void settle_gate_add(SettleGate *gate, int64_t end, Position *position, int64_t now)
+void settle_gate_add(SettleGate *gate, int64_t end, Position *position, int64_t logged_at,
+                     int64_t now)
 {
-    enqueue(gate, &gate->line.waiting, end, position, now);
+    enqueue(gate, &gate->line.waiting, end, position, logged_at, now);
 }
 
 void settle_gate_add_barrier(SettleGate *gate, int64_t end, int64_t now)
@@ -167,7 +174,7 @@ void settle_gate_forget_history(SettleGate *gate, int64_t offset, int64_t now)
         forget_groups(&behind->line, offset);
         if (behind->from < behind->to && behind->to <= offset) {
             behind->to = offset + 1;
-            enqueue(gate, &behind->read_times, behind->to, NULL, now);
+            enqueue(gate, &behind->read_times, behind->to, NULL, now, now);
         }
     }
 }
@@ -184,29 +191,32 @@ void settle_gate_leave_out(SettleGate *gate, size_t replica, int64_t from, int64
         behind->from = behind->unread = behind->line.open = from;
     gate->setup.left_out[replica] = true;
     behind->to = MAX(behind->to, to);
-    enqueue(gate, &behind->read_times, behind->to, NULL, now);
+    enqueue(gate, &behind->read_times, behind->to, NULL, now, now);
 }
 
-static bool shows(const SettleGate *gate, size_t server, const RecordGroup *group)
+static int64_t shown_since(const SettleGate *gate, size_t server, const RecordGroup *group)
 {
-    return gate->setup.shows(gate->setup.data, server, group->position, group->last_at);
+    return gate->setup.shown_since(gate->setup.data, server, group->position, group->logged_at,
+                                   group->last_at);
 }
 
 /* Showing old records proves nothing, since a delayed replica does that all the time. */
 static bool replica_shows(SettleGate *gate, size_t replica, const RecordGroup *group, int64_t now)
 {
-    if (!shows(gate, replica + 1, group))
+    if (shown_since(gate, replica + 1, group) == NEVER)
         return false;
     if (now - group->last_at <= gate->setup.replica_timeout / 2)
         gate->setup.left_out[replica] = false;
     return true;
 }
 
-/* If not, *deadline is when to stop waiting for the replicas. Every server is asked each time, so
+/* If NEVER, *deadline is when to stop waiting for the replicas. Every server is asked each time, so
  * that they all look at once. */
-static bool is_visible(SettleGate *gate, const RecordGroup *group, int64_t now, int64_t *deadline)
+static int64_t visible_since(SettleGate *gate, const RecordGroup *group, int64_t now,
+                             int64_t *deadline)
 {
-    bool on_source = shows(gate, 0, group);
+    int64_t since = shown_since(gate, 0, group);
+    bool on_source = since != NEVER;
     if (on_source && gate->source_behind)
         gate->source_caught_up_at = now;
     gate->source_behind = !on_source;
@@ -217,15 +227,18 @@ static bool is_visible(SettleGate *gate, const RecordGroup *group, int64_t now, 
     for (size_t i = 0; i < gate->setup.replicas; i++)
         awaited |= !replica_shows(gate, i, group, now) && !gate->setup.left_out[i];
     if (!on_source)
-        return false;
+        return NEVER;
     if (awaited && now < limit) {
         *deadline = limit;
-        return false;
+        return NEVER;
     }
-    for (size_t i = 0; i < gate->setup.replicas; i++)
-        if (!shows(gate, i + 1, group))
+    for (size_t i = 0; i < gate->setup.replicas; i++) {
+        int64_t on_replica = shown_since(gate, i + 1, group);
+        if (on_replica == NEVER)
             settle_gate_leave_out(gate, i, gate->seen_end, group->end, group->last_at);
-    return true;
+        since = MAX(since, MIN(on_replica, now));
+    }
+    return since;
 }
 
 static int64_t advance_left_out(SettleGate *gate, size_t replica, int64_t now)
@@ -243,10 +256,11 @@ int64_t settle_gate_advance(SettleGate *gate, int64_t now)
 {
     int64_t deadline = NEVER;
     for (RecordGroup *group; (group = g_queue_peek_head(&gate->line.waiting)) != NULL;) {
-        if (group->position != NULL && !is_visible(gate, group, now, &deadline))
+        int64_t since = group->position != NULL ? visible_since(gate, group, now, &deadline) : now;
+        if (since == NEVER)
             break;
         gate->seen_end = group->end;
-        start_delay(gate, &gate->line, now);
+        start_delay(gate, &gate->line, since);
     }
     int64_t ripe = open_ripe(gate, &gate->line, now);
     deadline = MIN(deadline, ripe);
@@ -260,6 +274,11 @@ int64_t settle_gate_advance(SettleGate *gate, int64_t now)
 int64_t settle_gate_open(const SettleGate *gate)
 {
     return gate->line.open;
+}
+
+int64_t settle_gate_visible_at(const SettleGate *gate)
+{
+    return gate->line.visible_at;
 }
 
 ReplicaLag settle_gate_lag(const SettleGate *gate, size_t replica)
@@ -280,7 +299,7 @@ void settle_gate_add_reread(SettleGate *gate, size_t replica, int64_t end, Posit
     RecordGroup *read = NULL;
     while ((read = g_queue_peek_head(&behind->read_times))->end < end)
         group_free(g_queue_pop_head(&behind->read_times));
-    enqueue(gate, &behind->line.waiting, end, position, read->last_at);
+    enqueue(gate, &behind->line.waiting, end, position, read->last_at, read->last_at);
     behind->unread = end;
 }
 

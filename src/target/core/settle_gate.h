@@ -14,8 +14,9 @@ typedef struct {
     int64_t replica_timeout;
     size_t replicas;
     bool *left_out; /* of each replica; partitions share it, so that only one of them waits */
-    /* As visibility_shows(): the source is server 0. */
-    bool (*shows)(void *data, size_t server, const Position *position, int64_t known_at);
+    /* As visibility_shown_since(): the source is server 0. */
+    int64_t (*shown_since)(void *data, size_t server, const Position *position, int64_t logged_at,
+                           int64_t read_at);
     void *data;
 } SettleGateSetup;
 
@@ -23,8 +24,10 @@ SettleGate *settle_gate_new(const SettleGateSetup *setup, int64_t start);
 void settle_gate_free(SettleGate *gate);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SettleGate, settle_gate_free)
 
-/* The first pass has read a record. Takes `position`, which may be NULL. */
-void settle_gate_add(SettleGate *gate, int64_t end, Position *position, int64_t now);
+/* The first pass has read a record. Takes `position`, which may be NULL, and which was in the
+ * binlog by `logged_at`. */
+void settle_gate_add(SettleGate *gate, int64_t end, Position *position, int64_t logged_at,
+                     int64_t now);
 
 /* The same for a record that waits for those before it, with no delay of its own. */
 void settle_gate_add_barrier(SettleGate *gate, int64_t end, int64_t now);
@@ -39,6 +42,9 @@ int64_t settle_gate_advance(SettleGate *gate, int64_t now);
 
 /* The records before this offset may be settled. */
 int64_t settle_gate_open(const SettleGate *gate);
+
+/* A time since which they have all been visible. */
+int64_t settle_gate_visible_at(const SettleGate *gate);
 
 /* The records that were settled without a replica. It may stay behind for weeks, so their positions
  * are not kept. They are read from the journal again, some at a time, as it catches up. */
