@@ -8,6 +8,7 @@
 #include "early_nodes.h"
 #include "journal_io.h"
 #include "meter.h"
+#include "pass_cursors.h"
 #include "refresh_io.h"
 
 #define STOP_PATIENCE (2 * SECOND)
@@ -25,7 +26,7 @@ struct Apply {
     /* The thread's own. */
     Target *target;
     Meter meter;
-    JournalCursor *cursors[PASS_COUNT];
+    PassCursors *cursors;
     Router *router;
     Topology *topology; /* as the core has it */
     Poller *poller;
@@ -99,10 +100,10 @@ static void carry_out(Apply *apply, const TargetAction *action)
         poller_start(apply->poller, action->poll);
         break;
     case TARGET_SEEK:
-        journal_cursor_seek(apply->cursors[action->cursor], action->partition, action->offset);
+        pass_cursors_seek(apply->cursors, action->cursor, action->partition, action->offset);
         break;
     case TARGET_UNSEEK:
-        journal_cursor_drop(apply->cursors[action->cursor], action->partition);
+        pass_cursors_drop(apply->cursors, action->cursor, action->partition);
         break;
     case TARGET_LOG:
         if (action->topic != NULL)
@@ -184,7 +185,7 @@ static bool read_records(Apply *apply, Pass pass)
     size_t count = 0;
     for (; count < STRIDE && target_wants_record(apply->target, pass); count++) {
         JournalEntry entry = {0};
-        CursorResult result = journal_cursor_next(apply->cursors[pass], &entry);
+        CursorResult result = pass_cursors_next(apply->cursors, pass, &entry);
         if (result == CURSOR_IDLE)
             break;
         handle(apply, (TargetEvent){result == CURSOR_GAP ? TARGET_GAP : TARGET_RECORD,
@@ -261,12 +262,9 @@ static void run(Worker *worker, void *data)
 static bool open_journal_parts(Apply *apply, GError **error)
 {
     apply->claim = journal_claim(apply->journal, ROLE_APPLY, apply->waker, error);
-    bool is_open = apply->claim != NULL;
-    for (Pass pass = PASS_FIRST; is_open && pass < PASS_COUNT; pass++) {
-        apply->cursors[pass] = journal_cursor_new(apply->journal, apply->waker, error);
-        is_open = apply->cursors[pass] != NULL;
-    }
-    return is_open;
+    if (apply->claim != NULL)
+        apply->cursors = pass_cursors_new(apply->journal, apply->waker, error);
+    return apply->cursors != NULL;
 }
 
 Apply *apply_start(const Config *config, Journal *journal, GError **error)
@@ -298,8 +296,7 @@ void apply_stop(Apply *apply)
     if (apply == NULL)
         return;
     worker_join(apply->worker);
-    for (Pass pass = PASS_FIRST; pass < PASS_COUNT; pass++)
-        g_clear_pointer(&apply->cursors[pass], journal_cursor_free);
+    pass_cursors_free(apply->cursors);
     g_clear_pointer(&apply->claim, journal_claim_free);
     early_deletes_free(apply->early);
     waker_free(apply->waker);
