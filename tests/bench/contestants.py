@@ -6,6 +6,7 @@ place in the binlog, and `drain` is called once the backlog is there and the key
 
 import contextlib
 import os
+import secrets
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from stack import Cachetail, Kafka, MySQL, Process, Redis, mapping
+from stack import Cachetail, Kafka, MySQL, Process, Redis, mapping, until
 from stack.cachetail import PLAIN_BINARY
 from stack.downloads import run
 
@@ -96,13 +97,20 @@ class Discard(Contestant):
 
 class Unlink(Contestant):
     name = "unlink"
-    title = "Bare UNLINKs, both passes"
-    is_limit = True
+    title = "Bare UNLINKs, two passes"
+    options: ClassVar[tuple[str, ...]] = ()
 
     def drain(self) -> Sample:
         workload = self.stage.workload
         arguments = (self.stage.instance().config_file, workload.prefix, str(workload.rows))
-        return Sample(float(run(PROGRAMS / "unlink", *arguments)))
+        return Sample(float(run(PROGRAMS / "unlink", *arguments, *self.options)))
+
+
+class UnlinkOnce(Unlink):
+    name = "unlink-once"
+    title = "Bare UNLINKs, one pass"
+    is_limit = True
+    options = ("once",)
 
 
 class Together(Contestant):
@@ -113,11 +121,28 @@ class Together(Contestant):
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)
-        self.parts = [Discard(stage), Unlink(stage)]
+        self.parts = [Discard(stage), UnlinkOnce(stage)]
 
     def drain(self) -> Sample:
         with ThreadPoolExecutor() as pool:
             return Sample(max(pool.map(lambda part: part.drain().drain, self.parts)))
+
+
+class Relay(Contestant):
+    name = "relay"
+    title = "A bare relay through the broker"
+    drains = False
+    follows = True
+    warms_itself = True  # and the broker, for those that come after it
+
+    def follow(self) -> list[Process]:
+        stage = self.stage
+        config = stage.instance(kafka=stage.kafka).config_file
+        topic = f"relay-{secrets.token_hex(4)}"
+        process = Process(self.name, [PROGRAMS / "relay", config, topic, stage.workload.prefix])
+        stage.cleanup.enter_context(process)
+        until(lambda: "following" in process.latest_log, what="the relay")
+        return [process]
 
 
 def cpu_seconds(process: Process) -> float:
@@ -238,6 +263,6 @@ def on_other_build(kind: type[OnSqlite], binary: Path) -> type[Contestant]:
     return type(kind.__name__, (kind,), names | {"binary": binary})
 
 
-LIMITS = (Discard, Unlink, Together)
+LIMITS = (Discard, UnlinkOnce, Together, Relay)
 OURS = (OnKafka, SustainedOnKafka, Apart, OnSqlite, SustainedOnSqlite)
 CONTESTANTS = {kind.name: kind for kind in (*LIMITS, *OURS)}

@@ -1,6 +1,7 @@
 /* The limit that Redis sets: unlinks PREFIX1 to PREFIXcount and their guards twice, as the two
  * passes do, and prints the seconds that took. The commands are spelled before the clock starts,
- * and on a cluster all the keys of a slot go together. With `plant` it sets the keys instead. */
+ * and on a cluster all the keys of a slot go together. With `once` it makes one pass, as in a
+ * backlog. With `plant` it sets the keys instead. */
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/net/resp.h"
@@ -12,7 +13,6 @@
 #include <stdio.h>
 
 #define KEYS_PER_COMMAND 250
-#define PASSES 2
 
 typedef struct {
     Socket *socket;
@@ -107,7 +107,7 @@ static bool send_all(Target *targets, size_t count, GError **error)
     }
 }
 
-static bool measure(const Config *config, const char *prefix, size_t keys, bool plants,
+static bool measure(const Config *config, const char *prefix, size_t keys, int passes, bool plants,
                     GError **error)
 {
     g_autoptr(Router) router = router_new(&config->redis, NULL);
@@ -122,7 +122,7 @@ static bool measure(const Config *config, const char *prefix, size_t keys, bool 
             return false;
         targets[i] = (Target){redis_take_socket(connection), g_string_new(NULL), 0, 0};
     }
-    for (int pass = 0; pass < (plants ? 1 : PASSES); pass++)
+    for (int pass = 0; pass < passes; pass++)
         spell_pass(config, topology, targets, prefix, keys, plants);
     int64_t start = clock_now();
     if (!send_all(targets, count, error))
@@ -134,14 +134,15 @@ static bool measure(const Config *config, const char *prefix, size_t keys, bool 
 int main(int argc, char **argv)
 {
     bool plants = argc == 5 && g_str_equal(argv[4], "plant");
-    if (argc != 4 && !plants) {
-        fputs("usage: unlink CONFIG PREFIX COUNT [plant]\n", stderr);
+    bool once = plants || (argc == 5 && g_str_equal(argv[4], "once"));
+    if (argc != 4 && !once) {
+        fputs("usage: unlink CONFIG PREFIX COUNT [once | plant]\n", stderr);
         return 2;
     }
     g_autoptr(GError) error = NULL;
     g_autoptr(Config) config = config_load(argv[1], &error);
     if (config != NULL &&
-        measure(config, argv[2], g_ascii_strtoull(argv[3], NULL, 10), plants, &error))
+        measure(config, argv[2], g_ascii_strtoull(argv[3], NULL, 10), once ? 1 : 2, plants, &error))
         return 0;
     fprintf(stderr, "%s\n", error->message);
     return 1;
