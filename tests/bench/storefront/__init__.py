@@ -12,7 +12,8 @@ delay before anything counts. There is one round, since the figures are counts.
   several cached queries can also be *mixed*: as a whole it was never true.
 - The run fails if the oracle finds fault with the shop that has no cache, or none with TTLs alone,
   or if a key is stale after `cachetail wait`.
-- Statements are counted by MySQL. Those of the writes, the same for all, are included.
+- Statements are counted by MySQL. Those of the writes, which differ little, are included. So are
+  cachetail's own, which are mostly polls of what is visible, and read no table.
 
 The peers have their defaults, with every query cached for an hour. cacheops runs twice: with the
 joins, and with `prefetch_related` in their place, as its manual advises. Under cachetail the shop
