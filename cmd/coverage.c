@@ -138,7 +138,7 @@ int command_coverage(int argc, char **argv)
         return command_fail(error);
     g_autoptr(CacheReader) cache = cache_reader_new(&config->redis);
     g_autoptr(Coverage) coverage =
-        coverage_survey(config, source, cache, all ? EVERY_KEY : USUAL_SAMPLE, &error);
+        coverage_survey(config, source, NULL, cache, all ? EVERY_KEY : USUAL_SAMPLE, &error);
     if (coverage == NULL || !coverage_describe(coverage, cache, &error))
         return command_fail(error);
     g_autoptr(GPtrArray) tables =

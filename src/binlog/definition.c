@@ -110,3 +110,8 @@ void catalog_table_free(CatalogTable *table)
     g_clear_pointer(&table->foreign_keys, g_ptr_array_unref);
     g_free(table);
 }
+
+GPtrArray *catalog_tables_new(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)catalog_table_free);
+}

@@ -74,11 +74,13 @@ Sql *sql_connect(const MysqlConfig *config, const Endpoint *endpoint, int64_t ti
     g_mutex_unlock(&lock);
 
     /* A reader that its journal holds up must not be dropped for it, hence the long time-outs.
-     * MySQL can be told to hide the primary key that it generates, which is in the rows. */
+     * MySQL can be told to hide the primary key that it generates, which is in the rows.
+     * dictionary.c relies on statistics not being cached. */
     if (!sql_execute(sql, error,
                      "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', autocommit = 1, "
                      "sql_select_limit = 18446744073709551615, sql_quote_show_create = 1, "
                      "lock_wait_timeout = 5, net_write_timeout = 86400, wait_timeout = 86400 "
+                     "/*!80011 , information_schema_stats_expiry = 0 */ "
                      "/*!80030 , show_gipk_in_create_table_and_information_schema = ON */"))
         return NULL;
     /* A SELECT of the user's may call a function that writes, which runs even under LIMIT 0. */
@@ -252,6 +254,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(MYSQL_RES, mysql_free_result)
 bool sql_allow_pipelines(Sql *sql, GError **error)
 {
     return mysql_set_server_option(sql->handle, MYSQL_OPTION_MULTI_STATEMENTS_ON) == 0 ||
+           sql_fail(sql, error);
+}
+
+bool sql_forbid_pipelines(Sql *sql, GError **error)
+{
+    return mysql_set_server_option(sql->handle, MYSQL_OPTION_MULTI_STATEMENTS_OFF) == 0 ||
            sql_fail(sql, error);
 }
 

@@ -3,6 +3,7 @@
 #include "cachetail/base/clock.h"
 #include "cachetail/base/error.h"
 #include "cachetail/base/log.h"
+#include "cachetail/mysql/catalog.h"
 #include "cachetail/redis/node_connections.h"
 #include "cachetail/redis/router.h"
 #include "cachetail/source/tail.h"
@@ -11,6 +12,7 @@
 
 /* For a start or a reload that is under way. */
 #define PATIENCE (2 * SECOND)
+/* For a first start that gets no further with the catalog. */
 #define BEGIN_PATIENCE (30 * SECOND)
 #define POLL_INTERVAL (50 * MILLISECOND)
 
@@ -60,13 +62,18 @@ static bool begin(const Config *config, const Mapping *mapping, GError **error)
     g_autoptr(Waker) waker = waker_new();
     g_autoptr(Tail) tail = tail_start(config, journal, NULL, NULL, waker);
     int64_t deadline = clock_now() + BEGIN_PATIENCE;
+    uint64_t tables_read = catalog_count_reads();
     for (GError *failure = NULL; !tail_is_ready(tail, &failure);) {
         if (failure != NULL) {
             g_propagate_error(error, failure);
             return false;
         }
-        if (!waker_wait(waker, deadline) && clock_now() >= deadline)
+        if (waker_wait(waker, deadline) || clock_now() < deadline)
+            continue;
+        if (catalog_count_reads() == tables_read)
             return error_fail(error, "the binlog's position could not be stored");
+        tables_read = catalog_count_reads();
+        deadline = clock_now() + BEGIN_PATIENCE;
     }
     log_info("began the journal; `cachetail run` will take up every change from here on");
     return true;

@@ -11,52 +11,6 @@ bool sample_includes(size_t index, size_t count, size_t most)
     return band != previous_band;
 }
 
-static void index_free(void *data)
-{
-    TableIndex *index = data;
-    g_ptr_array_unref(index->columns);
-    g_free(index);
-}
-
-static const char *cell(const SqlResult *rows, size_t row, const char *field)
-{
-    return sql_text(rows, row, sql_field_index(rows, field));
-}
-
-GPtrArray *read_table_indexes(Server *server, const char *database, const char *table,
-                              GError **error)
-{
-    g_autofree char *name = sql_table_name(database, table);
-    g_autoptr(SqlResult) rows = sql_query(server->sql, error, "SHOW INDEX FROM %s", name);
-    if (rows == NULL)
-        return NULL;
-    GPtrArray *indexes = g_ptr_array_new_with_free_func(index_free);
-    TableIndex *index = NULL;
-    for (size_t i = 0; i < rows->row_count; i++) {
-        if (index == NULL || g_str_equal(cell(rows, i, "Seq_in_index"), "1")) {
-            index = g_new(TableIndex, 1);
-            *index = (TableIndex){g_str_equal(cell(rows, i, "Key_name"), "PRIMARY"),
-                                  g_str_equal(cell(rows, i, "Non_unique"), "0"), true,
-                                  g_ptr_array_new_with_free_func(g_free)};
-            g_ptr_array_add(indexes, index);
-        }
-        const char *column = cell(rows, i, "Column_name");
-        index->is_ordered &= *column != '\0' && *cell(rows, i, "Sub_part") == '\0' &&
-                             g_str_equal(cell(rows, i, "Collation"), "A") &&
-                             g_str_equal(cell(rows, i, "Index_type"), "BTREE");
-        g_ptr_array_add(index->columns, g_strdup(column));
-    }
-    return indexes;
-}
-
-bool index_has_column(const TableIndex *index, const char *column)
-{
-    for (unsigned i = 0; i < index->columns->len; i++)
-        if (name_equal(index->columns->pdata[i], column))
-            return true;
-    return false;
-}
-
 char *read_current_account(Server *server)
 {
     g_autoptr(SqlResult) row =

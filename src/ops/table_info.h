@@ -1,26 +1,13 @@
 /* Looks at tables, for both `check` and `init`. */
 #pragma once
 
-#include "cachetail/mysql/catalog.h"
+#include "cachetail/mysql/indexes.h"
 
 /* Of a pattern's tables, only so many have their definitions read. */
 #define SHARDS_READ 32
 
 /* Whether item `index` of `count` is among `most` that are evenly spread, both ends included. */
 bool sample_includes(size_t index, size_t count, size_t most);
-
-typedef struct {
-    bool is_primary;
-    bool is_unique;
-    bool is_ordered;    /* reading it from either end is cheap */
-    GPtrArray *columns; /* of names; "" for an expression */
-} TableIndex;
-
-/* The primary key, or what InnoDB uses as one, comes first. The array owns them. */
-GPtrArray *read_table_indexes(Server *server, const char *database, const char *table,
-                              GError **error);
-
-bool index_has_column(const TableIndex *index, const char *column);
 
 /* "'user'@'host'", as GRANT wants it. The caller frees it. */
 char *read_current_account(Server *server);

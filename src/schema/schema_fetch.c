@@ -13,10 +13,9 @@ static SqlResult *try_select(Sql *sql, const SchemaQuery *query, bool *locked, G
     const Mapping *mapping = query->mapping;
     g_autoptr(GError) failure = NULL;
     error_fail(&failure, "no table matches %s", mapping->table->text);
-    const GPtrArray *tables = query->tables;
-    for (unsigned i = 0; i < tables->len && !*locked; i++) {
+    for (size_t i = 0; i < query->table_count && !*locked; i++) {
         g_clear_error(&failure);
-        const Table *table = tables->pdata[i];
+        const Table *table = query->tables[i];
         g_autoptr(UserStatement) lookup =
             mapping_keys_from(mapping, &table_find_use(table, mapping)->match, &failure);
         g_autofree char *select = lookup != NULL ? g_strjoinv("NULL", lookup->sql) : NULL;
@@ -65,6 +64,15 @@ static bool fetch_result(Server *server, const SchemaQuery *query, SchemaAnswer 
     return true;
 }
 
+static GPtrArray *fetch_tables(Server *server, const SchemaQuery *query, GError **error)
+{
+    const char *names[MOST_GROUPED_TABLES];
+    for (size_t i = 0; i < query->table_count; i++)
+        names[i] = query->tables[i]->name;
+    return catalog_read_group(
+        server, (CatalogGroup){query->tables[0]->database, names, query->table_count}, error);
+}
+
 bool schema_fetch(Server *server, const SchemaQuery *query, SchemaAnswer *answer, GError **error)
 {
     *answer = (SchemaAnswer){0};
@@ -74,9 +82,9 @@ bool schema_fetch(Server *server, const SchemaQuery *query, SchemaAnswer *answer
         return answer->names != NULL;
     case SCHEMA_READ_RESULT:
         return fetch_result(server, query, answer, error);
-    case SCHEMA_READ_TABLE:
-        answer->table = catalog_read(server, query->table->database, query->table->name, error);
-        return answer->table != NULL;
+    case SCHEMA_READ_TABLES:
+        answer->tables = fetch_tables(server, query, error);
+        return answer->tables != NULL;
     case SCHEMA_READ_END:
         answer->end = server_end(server, error);
         return answer->end != NULL;
@@ -84,11 +92,20 @@ bool schema_fetch(Server *server, const SchemaQuery *query, SchemaAnswer *answer
     g_assert_not_reached();
 }
 
+bool schema_answer_is_denied(const SchemaAnswer *answer)
+{
+    for (unsigned i = 0; answer->tables != NULL && i < answer->tables->len; i++)
+        if (((const CatalogTable *)answer->tables->pdata[i])->access == TABLE_DENIED)
+            return true;
+    return false;
+}
+
 bool schema_fetch_all(Schema *schema, Server *server, GError **error)
 {
     g_autoptr(Batch) unused = batch_new();
     schema_mark_results_due(schema);
     compilations_run(schema, unused);
+    g_ptr_array_sort(schema->due_tables, table_compare_indirectly); /* for large groups */
     for (SchemaQuery query; schema_next_query(schema, &query) && query.kind != SCHEMA_READ_END;) {
         SchemaAnswer answer;
         if (!schema_fetch(server, &query, &answer, error))

@@ -151,9 +151,7 @@ static void take_keys(Schema *schema, Table *table, CatalogTable *read)
     schema_set_foreign_keys(schema, table, g_steal_pointer(&read->foreign_keys));
     for (unsigned i = table->foreign_keys->len; i-- > 0;) {
         const ForeignKey *key = table->foreign_keys->pdata[i];
-        if (key->on_delete == FOREIGN_KEY_NONE && key->on_update == FOREIGN_KEY_NONE)
-            g_ptr_array_remove_index(table->foreign_keys, i);
-        else if (schema_find(schema, key->parent_database, key->parent_table) == NULL)
+        if (schema_find(schema, key->parent_database, key->parent_table) == NULL)
             schema_mark_due(schema, schema_add(schema, key->parent_database, key->parent_table),
                             DUE_ALL);
     }
@@ -213,16 +211,36 @@ static void catch_up(Schema *schema, Table *table, bool was_unreadable, Batch *s
     g_clear_pointer(&table->sweep_reason, g_free);
 }
 
-static void take_table(Schema *schema, CatalogTable *read, Batch *sweeps)
+static void take_table(Schema *schema, Table *table, CatalogTable *read, Batch *sweeps)
 {
-    Table *table = g_ptr_array_steal_index(schema->due_tables, schema->due_tables->len - 1);
     bool was_unreadable = table->access != TABLE_READABLE;
     take_definition(schema, table, read, sweeps);
     catch_up(schema, table, was_unreadable, sweeps);
     compilations_note_table(schema, table);
 }
 
+/* The last `reads->len` of those that are due. Taking one may make others due. */
+static void take_tables(Schema *schema, GPtrArray *reads, Batch *sweeps)
+{
+    GPtrArray *due = schema->due_tables;
+    unsigned first = due->len - reads->len;
+    g_autofree Table **tables = g_memdup2(due->pdata + first, reads->len * sizeof(Table *));
+    g_ptr_array_set_size(due, (int)first);
+    for (unsigned i = reads->len; i-- > 0;)
+        take_table(schema, tables[i], g_ptr_array_steal_index(reads, i), sweeps);
+}
+
 /* ---- Queries ---- */
+
+static SchemaQuery ask_for_tables(const GPtrArray *due)
+{
+    const Table *const *last = (const Table *const *)due->pdata + due->len - 1;
+    size_t count = 1;
+    while (count < MIN(due->len, MOST_GROUPED_TABLES) &&
+           g_str_equal((*(last - count))->database, (*last)->database))
+        count++;
+    return (SchemaQuery){SCHEMA_READ_TABLES, .tables = last + 1 - count, count};
+}
 
 bool schema_next_query(const Schema *schema, SchemaQuery *query)
 {
@@ -231,10 +249,10 @@ bool schema_next_query(const Schema *schema, SchemaQuery *query)
         *query = (SchemaQuery){.kind = SCHEMA_LIST_TABLES};
     } else if (schema->due_results.head != NULL) {
         const MappingSchema *known = schema->due_results.head->data;
-        *query = (SchemaQuery){
-            .kind = SCHEMA_READ_RESULT, .mapping = known->mapping, .tables = known->tables};
+        *query = (SchemaQuery){SCHEMA_READ_RESULT, known->mapping,
+                               (const Table *const *)known->tables->pdata, known->tables->len};
     } else if (tables->len > 0) {
-        *query = (SchemaQuery){.kind = SCHEMA_READ_TABLE, .table = tables->pdata[tables->len - 1]};
+        *query = ask_for_tables(tables);
     } else if (schema->horizon_is_due) {
         *query = (SchemaQuery){.kind = SCHEMA_READ_END};
     } else {
@@ -257,8 +275,9 @@ void schema_answer(Schema *schema, SchemaAnswer *answer, Batch *sweeps)
     case SCHEMA_READ_RESULT:
         take_result(schema, g_queue_pop_head(&schema->due_results), answer, sweeps);
         break;
-    case SCHEMA_READ_TABLE:
-        take_table(schema, answer->table, sweeps);
+    case SCHEMA_READ_TABLES:
+        take_tables(schema, answer->tables, sweeps);
+        g_ptr_array_unref(answer->tables);
         break;
     case SCHEMA_READ_END:
         position_free(schema->horizon);

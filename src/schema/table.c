@@ -7,6 +7,13 @@ bool table_is_hidden(const Table *table)
     return table->access != TABLE_READABLE && table->access != TABLE_ABSENT;
 }
 
+int table_compare_indirectly(const void *a, const void *b)
+{
+    const Table *first = *(const Table *const *)a, *second = *(const Table *const *)b;
+    int order = strcmp(first->database, second->database);
+    return order != 0 ? order : strcmp(first->name, second->name);
+}
+
 const Use *table_find_use(const Table *table, const Mapping *mapping)
 {
     const Use *use = &g_array_index(table->uses, Use, 0);
@@ -31,6 +38,8 @@ void table_adopt(Table *table, const CatalogTable *read)
     g_ptr_array_unref(table->columns);
     table->columns = g_ptr_array_ref(read->columns);
     table->versioned = read->versioned;
+    table->is_innodb = read->is_innodb;
+    table->is_memory = read->is_memory;
 }
 
 /* A generated column may follow from any other. */

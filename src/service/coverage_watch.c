@@ -46,7 +46,7 @@ static void sample(CoverageWatch *watch, Worker *worker)
     g_autoptr(GError) error = NULL;
     g_autoptr(Server) source = server_connect_source(&watch->config->mysql, &error);
     g_autoptr(Coverage) coverage =
-        source != NULL ? coverage_survey(watch->config, source, watch->cache, SAMPLE, &error)
+        source != NULL ? coverage_survey(watch->config, source, NULL, watch->cache, SAMPLE, &error)
                        : NULL;
     if (coverage != NULL)
         show(watch, coverage);

@@ -167,13 +167,13 @@ static bool query_schema(Tail *tail, const SchemaQuery *query, SchemaAnswer *ans
 {
     if (!schema_fetch(tail->server, query, answer, error))
         return false;
-    if (query->kind != SCHEMA_READ_TABLE || answer->table->access != TABLE_DENIED)
+    if (!schema_answer_is_denied(answer))
         return true;
     g_autoptr(Server) fresh = server_connect_source(&tail->config->mysql, NULL);
     SchemaAnswer again;
     if (fresh != NULL && g_str_equal(fresh->identity, tail->server->identity) &&
         schema_fetch(fresh, query, &again, NULL)) {
-        catalog_table_free(answer->table);
+        g_ptr_array_unref(answer->tables);
         *answer = again;
     }
     return true;

@@ -1,19 +1,28 @@
-"""The binlog's side, on inputs of unusual shape and size, and the time that commands take."""
+"""The binlog's side, on inputs of unusual shape and size, and the time that commands take.
+
+A backlog is compared with a reader that discards the binlog. That reader also unpacks compressed
+transactions, each in one call, with one zstd context and one buffer for all of them.
+
+A first start and `check` are compared with a bare client that asks information_schema once each for
+the database's tables, columns, indexes and foreign keys. `check` also reads rows from both ends of
+one table for each mapping, so its second baseline sends those SELECTs as well.
+"""
 
 import contextlib
 import sqlite3
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 from stack import Authority, Cachetail, MySQL, Service
+from stack.downloads import run
 
 from . import backlogs
 from .backlogs import Backlog, Crowd
-from .contestants import POLL, TIMEOUT, Discard, Sample, Stage, cpu_seconds
+from .contestants import POLL, PROGRAMS, TIMEOUT, Discard, Sample, Stage, cpu_seconds
 from .report import spread, table
 from .setting import Setting, Suite, progress
 
@@ -31,8 +40,17 @@ KINDS = (
 )
 MAPPINGS = 1000
 ALTERS = 8
-# `check` runs no more rounds once they have taken this many seconds.
-LONGEST_CHECKS = 3
+CATALOG_QUERIES = (
+    "SELECT TABLE_NAME, ENGINE FROM information_schema.TABLES WHERE TABLE_SCHEMA = 'app'",
+    "SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, CHARACTER_SET_NAME, COLLATION_NAME, IS_NULLABLE,"
+    " EXTRA, COLUMN_KEY, ORDINAL_POSITION FROM information_schema.COLUMNS"
+    " WHERE TABLE_SCHEMA = 'app'",
+    "SELECT TABLE_NAME, INDEX_NAME, SEQ_IN_INDEX, NON_UNIQUE, COLUMN_NAME, SUB_PART, COLLATION,"
+    " INDEX_TYPE FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = 'app'",
+    "SELECT * FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA = 'app'",
+    "SELECT * FROM information_schema.KEY_COLUMN_USAGE"
+    " WHERE TABLE_SCHEMA = 'app' AND REFERENCED_TABLE_NAME IS NOT NULL",
+)
 # These only make the tables and the backlogs quicker to write.
 MYSQL_FLAGS = (
     "--innodb-buffer-pool-size=1G",
@@ -179,16 +197,41 @@ def measure_drain(followers: list[Follower], setting: Setting) -> list[str]:
     ]
 
 
+def time_bare(instance: Cachetail, queries: list[str]) -> float:
+    script = instance.config_file.with_name("queries.sql")
+    script.write_text("\n".join(queries))
+    return seconds(lambda: run(PROGRAMS / "bare_queries", instance.config_file, script))
+
+
+def time_check(follower: Follower, sampled: list[str]) -> dict[str, float]:
+    instance = follower.instance
+    selects = [
+        f"SELECT id FROM app.{name} ORDER BY id {end} LIMIT 50"
+        for name in sampled
+        for end in ("ASC", "DESC")
+    ]
+    catalog = time_bare(instance, [*CATALOG_QUERIES])
+    with_rows = time_bare(instance, [*CATALOG_QUERIES, *selects])
+    check = seconds(lambda: instance.run("check", timeout=TIMEOUT))
+    return {
+        "Bare queries for the catalog, s": catalog,
+        "The same, and for the rows that `check` samples, s": with_rows,
+        "`check`, s": check,
+        "`check`, times the catalog": check / catalog,
+        "`check`, times the catalog and rows": check / with_rows,
+        "First start, times the catalog": follower.first_start / catalog,
+    }
+
+
 def measure_commands(
-    followers: list[Follower], setting: Setting, table_name: str
+    followers: list[Follower], setting: Setting, sampled: list[str]
 ) -> dict[str, str]:
-    rounds = [follower.time_commands(table_name) for follower in followers][setting.warm_ups :]
-    figures = {name: spread([taken[name] for taken in rounds], 1, ".2f") for name in rounds[0]}
+    """`sampled` has a table of each mapping."""
+    commands = [follower.time_commands(sampled[0]) for follower in followers]
     followers[0].stage.redis.client.flushall()  # or `check` would look for the row of each key
-    checks: list[float] = []
-    while len(checks) < setting.rounds and sum(checks) < LONGEST_CHECKS:
-        checks.append(seconds(lambda: followers[0].instance.run("check", timeout=TIMEOUT)))
-    return {"`check`, s": spread(checks, 1, ".2f")} | figures
+    checks = [time_check(follower, sampled) for follower in followers]
+    rounds = [a | b for a, b in zip(checks, commands, strict=True)][setting.warm_ups :]
+    return {name: spread([taken[name] for taken in rounds], 1, ".2f") for name in rounds[0]}
 
 
 def drain_table(rows: list[list[str]]) -> str:
@@ -204,20 +247,19 @@ def measure_shapes(setting: Setting) -> str:
 
 
 def measure_crowds(setting: Setting) -> str:
-    # The first starts warm the server, and a round more would take half a minute.
-    setting = replace(setting, warm_ups=0)
     most, drains, commands = setting.size(MAPPINGS, 10), [], {}
     with stages(setting) as stage_for:
         for journal, settings in ("SQLite", {}), ("Kafka", {"kafka": setting.kafka}):
             stage = stage_for(Backlog(1))
             followers = prepare(stage, setting, **settings)
-            commands[f"1 table, {journal}"] = measure_commands(followers, setting, Backlog.name)
+            commands[f"1 table, {journal}"] = measure_commands(followers, setting, [Backlog.name])
             stage.mysql.sql(f"DROP TABLE {Backlog.name}")
         for count in most // 10, most:
             crowd = Crowd(setting.size(Crowd.full_size), count)
             followers = prepare(stage_for(crowd), setting)
             drains.append(measure_drain(followers, setting))
-            commands[crowd.title] = measure_commands(followers, setting, crowd.table(0))
+            sampled = [crowd.table(number * crowd.shards) for number in range(count)]
+            commands[crowd.title] = measure_commands(followers, setting, sampled)
     figures = next(iter(commands.values()))
     rows = [[name, *(column.get(name, "") for column in commands.values())] for name in figures]
     return drain_table(drains) + table("Start-up and commands", [["", *commands], *rows])

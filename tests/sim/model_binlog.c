@@ -349,8 +349,10 @@ SchemaAnswer shop_answer_schema(const SchemaQuery *query)
         columns_put(answer.result, column->name, column);
         break;
     }
-    case SCHEMA_READ_TABLE:
-        answer.table = read_table(query->table->name);
+    case SCHEMA_READ_TABLES:
+        answer.tables = catalog_tables_new();
+        for (size_t i = 0; i < query->table_count; i++)
+            g_ptr_array_add(answer.tables, read_table(query->tables[i]->name));
         break;
     case SCHEMA_READ_END:
         answer.end = shop_end();

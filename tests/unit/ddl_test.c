@@ -33,6 +33,14 @@ static CatalogTable *describe(const char *columns)
     return table;
 }
 
+static GPtrArray *describe_all(const char *columns, size_t count)
+{
+    GPtrArray *tables = catalog_tables_new();
+    while (tables->len < count)
+        g_ptr_array_add(tables, describe(columns));
+    return tables;
+}
+
 static GPtrArray *describe_result(const char *columns)
 {
     g_autoptr(CatalogTable) table = describe(columns);
@@ -47,8 +55,8 @@ static void answer_queries(DdlFixture *fixture)
             answer.names = table_names_new();
         else if (query.kind == SCHEMA_READ_RESULT)
             answer.result = describe_result(fixture->result);
-        else if (query.kind == SCHEMA_READ_TABLE)
-            answer.table = describe(fixture->users);
+        else if (query.kind == SCHEMA_READ_TABLES)
+            answer.tables = describe_all(fixture->users, query.table_count);
         else
             answer.end = position_new(FLAVOR_MYSQL, "source", "binlog.000001", 4);
         schema_answer(fixture->schema, &answer, fixture->sweeps);

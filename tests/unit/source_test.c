@@ -58,9 +58,13 @@ static SchemaAnswer answer_schema(const SourceFixture *fixture, const SchemaQuer
         return (SchemaAnswer){.names = table_names_new()};
     if (query->kind == SCHEMA_READ_END)
         return (SchemaAnswer){.end = position_at(fixture->server, END, 1, fixture->shown_later)};
-    CatalogTable *table = catalog_table_new();
-    table->access = TABLE_ABSENT;
-    return (SchemaAnswer){.table = table};
+    GPtrArray *tables = catalog_tables_new();
+    while (tables->len < query->table_count) {
+        CatalogTable *table = catalog_table_new();
+        table->access = TABLE_ABSENT;
+        g_ptr_array_add(tables, table);
+    }
+    return (SchemaAnswer){.tables = tables};
 }
 
 /* Until the core asks for an event, with all that it had to publish in the journal. */

@@ -63,12 +63,19 @@ typedef struct {
     char *view; /* for TABLE_IS_VIEW: a SELECT that gives the same, if that can be read */
     /* The rest means something only for TABLE_READABLE. */
     GPtrArray *columns;      /* of TableColumn, in the order of a row image */
-    GPtrArray *foreign_keys; /* of ForeignKey */
+    GPtrArray *foreign_keys; /* of ForeignKey: those that change its rows */
     bool versioned;          /* MariaDB's system versioning, which logs a DELETE as an UPDATE */
     bool is_innodb;
+    bool is_memory;
 } CatalogTable;
 
 /* Readable, with no columns and no foreign keys. It owns those that are added. */
 CatalogTable *catalog_table_new(void);
 void catalog_table_free(CatalogTable *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CatalogTable, catalog_table_free)
+
+/* How many are read together. */
+#define MOST_GROUPED_TABLES 500
+
+/* An array that owns its CatalogTables. */
+GPtrArray *catalog_tables_new(void);

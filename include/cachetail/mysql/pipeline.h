@@ -21,13 +21,14 @@ typedef struct {
     size_t statement; /* from 0 */
     size_t count;
     const SqlColumn *columns;
-    const Bytes *cells; /* .data is NULL for NULL */
+    const Bytes *cells; /* .data is NULL for NULL, and otherwise followed by a NUL */
 } SqlRow;
 
 typedef void SqlVisit(const SqlRow *row, void *data);
 
-/* Once for each connection, before sql_pipeline(). */
+/* Until it is allowed, sql_pipeline() takes only one statement. */
 bool sql_allow_pipelines(Sql *sql, GError **error);
+bool sql_forbid_pipelines(Sql *sql, GError **error);
 
 /* The statements are divided by semicolons. It stops at the first that fails. If it is still
  * reading at `deadline`, it fails and leaves the connection unusable. */

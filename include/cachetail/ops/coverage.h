@@ -4,6 +4,7 @@
 #include "cachetail/mysql/server.h"
 #include "cachetail/ops/cache_reader.h"
 #include "cachetail/ops/family.h"
+#include "cachetail/schema/schema.h"
 
 #define USUAL_SAMPLE 500000
 #define EVERY_KEY UINT64_MAX
@@ -37,10 +38,11 @@ typedef struct {
     GStringChunk *texts;
 } Coverage;
 
-/* Scans about `sample` keys. `source` gives the types of the mappings' columns. The configuration
- * need have no mappings, and must outlive the result. */
-Coverage *coverage_survey(const Config *config, Server *source, CacheReader *cache, uint64_t sample,
-                          GError **error);
+/* Scans about `sample` keys. `source` gives the types of the mappings' columns, except those that
+ * `known`, unless NULL, has just read. The configuration need have no mappings, and must outlive
+ * the result. */
+Coverage *coverage_survey(const Config *config, Server *source, Schema *known, CacheReader *cache,
+                          uint64_t sample, GError **error);
 void coverage_free(Coverage *coverage);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Coverage, coverage_free)
 

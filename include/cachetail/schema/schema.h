@@ -152,24 +152,26 @@ void schema_retry(Schema *schema);
 typedef enum {
     SCHEMA_LIST_TABLES,
     SCHEMA_READ_RESULT, /* the columns that a `keys_from` returns */
-    SCHEMA_READ_TABLE,
-    SCHEMA_READ_END, /* of the binlog */
+    SCHEMA_READ_TABLES, /* of one database */
+    SCHEMA_READ_END,    /* of the binlog */
 } SchemaQueryKind;
 
 typedef struct {
     SchemaQueryKind kind;
-    const Table *table;      /* READ_TABLE */
-    const Mapping *mapping;  /* READ_RESULT */
-    const GPtrArray *tables; /* READ_RESULT: the Tables in whose databases to try it */
+    const Mapping *mapping; /* READ_RESULT */
+    /* READ_TABLES; and for READ_RESULT, those in whose databases to try it. The list lasts until
+     * the answer. */
+    const Table *const *tables;
+    size_t table_count;
 } SchemaQuery;
 
 /* Only the query's own members are set. */
 typedef struct {
-    GPtrArray *names;    /* LIST_TABLES: from table_names_new() */
-    CatalogTable *table; /* READ_TABLE */
-    Position *end;       /* READ_END */
-    GPtrArray *result;   /* READ_RESULT: from columns_new(); or NULL, and then: */
-    char *refusal;       /* what the server said */
+    GPtrArray *names;  /* LIST_TABLES: from table_names_new() */
+    GPtrArray *tables; /* READ_TABLES: from catalog_tables_new(), in the same order */
+    Position *end;     /* READ_END */
+    GPtrArray *result; /* READ_RESULT: from columns_new(); or NULL, and then: */
+    char *refusal;     /* what the server said */
     bool met_lock;
 } SchemaAnswer;
 

@@ -27,7 +27,8 @@ typedef struct {
     GPtrArray *former;  /* those that were dropped or renamed: keys may still have their shape */
     GPtrArray *foreign_keys;
     bool versioned;
-    char *view; /* as in a CatalogTable */
+    bool is_innodb, is_memory; /* as this process last read it; neither if it has not */
+    char *view;                /* as in a CatalogTable */
 
     /* Private to the schema: the Compilations of its mappings' SQL, and those that read it. */
     GPtrArray *compilations;
@@ -52,6 +53,9 @@ typedef struct {
 
 /* Whether it may exist, with a definition that could not be read. */
 bool table_is_hidden(const Table *table);
+
+/* By database and then by name, for g_ptr_array_sort(). */
+int table_compare_indirectly(const void *a, const void *b);
 
 /* The mapping must match the table. */
 const Use *table_find_use(const Table *table, const Mapping *mapping);

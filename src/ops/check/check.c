@@ -90,7 +90,14 @@ void check_config(const Config *config, bool offline, Report *report)
 {
     g_autoptr(GPtrArray) connections =
         g_ptr_array_new_with_free_func((GDestroyNotify)redis_connection_free);
-    Checker checker = {.config = config, .report = report, .connections = connections};
+    g_autoptr(GPtrArray) tables = g_ptr_array_new();
+    g_autoptr(GHashTable) indexes =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    Checker checker = {.config = config,
+                       .report = report,
+                       .tables = tables,
+                       .indexes = indexes,
+                       .connections = connections};
     add_mappings(&checker);
     report_add(report, FINDING(LEVEL_OK, config->path, "file"), "valid, with %zu mapping%s",
                checker.mapping_count, checker.mapping_count == 1 ? "" : "s");

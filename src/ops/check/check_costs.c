@@ -3,15 +3,12 @@
 #include "checker.h"
 
 /* Whether the server finds rows by this column, and so always logs it. */
-static bool identifies_rows(const MappedTable *shard, const char *column)
+static bool identifies_rows(const Table *table, const char *column)
 {
-    const TableIndex *first = shard->indexes->len > 0 ? shard->indexes->pdata[0] : NULL;
-    bool has_key = first != NULL && first->is_unique;
-    for (unsigned i = 0; has_key && i < first->columns->len; i++) {
-        const TableColumn *part = columns_find(shard->table->columns, first->columns->pdata[i]);
-        has_key = part != NULL && !part->nullable;
-    }
-    return !has_key || index_has_column(first, column);
+    bool has_key = false;
+    for (unsigned i = 0; i < table->columns->len; i++)
+        has_key |= ((const TableColumn *)table->columns->pdata[i])->primary;
+    return !has_key || columns_find(table->columns, column)->primary;
 }
 
 static void check_input(Checker *checker, GHashTable *plan, const CheckedMapping *checked,
@@ -28,8 +25,8 @@ static void check_input(Checker *checker, GHashTable *plan, const CheckedMapping
     const char *image = server_variable(checker->source, "binlog_row_image");
     bool is_blob = column->type == COLUMN_TEXT || column->type == COLUMN_BLOB;
     if ((g_str_equal(image, "MINIMAL") || (g_str_equal(image, "NOBLOB") && is_blob)) &&
-        !identifies_rows(shard, column->name) &&
-        !(g_hash_table_contains(plan, table) && shard->is_innodb))
+        !identifies_rows(table, column->name) &&
+        !(g_hash_table_contains(plan, table) && table->is_innodb))
         report_add(checker->report,
                    FINDING(LEVEL_WARNING, checked->subject, "row-image",
                            .fix = "SET GLOBAL binlog_row_image = 'FULL'; and the same in the "
@@ -102,13 +99,6 @@ static void check_cascades_from(Checker *checker, GHashTable *plan, const Table 
     }
 }
 
-static int compare_tables(const void *a, const void *b)
-{
-    const Table *first = a, *second = b;
-    int order = strcmp(first->database, second->database);
-    return order != 0 ? order : strcmp(first->name, second->name);
-}
-
 void check_costs(Checker *checker)
 {
     g_autoptr(GHashTable) plan =
@@ -117,7 +107,6 @@ void check_costs(Checker *checker)
         for (unsigned j = 0; j < checker->mappings[i].shards->len; j++)
             check_inputs(checker, plan, &checker->mappings[i],
                          checker->mappings[i].shards->pdata[j]);
-    g_autoptr(GList) roots = g_list_sort(schema_tables(checker->schema), compare_tables);
-    for (const GList *root = roots; root != NULL; root = root->next)
-        check_cascades_from(checker, plan, root->data);
+    for (unsigned i = 0; i < checker->tables->len; i++)
+        check_cascades_from(checker, plan, checker->tables->pdata[i]);
 }

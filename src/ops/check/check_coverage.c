@@ -34,7 +34,7 @@ void check_coverage(Checker *checker)
     g_autoptr(GError) error = NULL;
     g_autoptr(CacheReader) cache = cache_reader_new(&checker->config->redis);
     g_autoptr(Coverage) coverage =
-        coverage_survey(checker->config, checker->source, cache, SAMPLE, &error);
+        coverage_survey(checker->config, checker->source, checker->schema, cache, SAMPLE, &error);
     if (coverage == NULL) {
         report_add(report, FINDING(LEVEL_WARNING, "Coverage", "coverage"), "%s", error->message);
         return;

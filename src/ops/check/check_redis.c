@@ -159,6 +159,7 @@ bool cache_find(Checker *checker, Bytes key, Bytes field, bool *found)
 /* ---- Making the keys of real rows, and looking for them in Redis ---- */
 
 #define SHARDS_SAMPLED 4
+#define TABLES_SAMPLED 1000 /* in all, since each takes a place in the server's table cache */
 #define ROWS_PER_END 50
 #define ROWS_PER_END_WITH_WHEN 1000
 #define LOOKUPS_PER_END 10
@@ -337,8 +338,9 @@ void check_rows(Checker *checker, const CheckedMapping *checked)
             .trial = {.mapping = mapping->name, .template = template_text(mapping->keys[key])},
             .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     g_autoptr(GError) error = NULL;
+    size_t most = CLAMP(TABLES_SAMPLED / checker->mapping_count, 1, SHARDS_SAMPLED);
     for (unsigned i = 0; i < checked->shards->len && error == NULL; i++)
-        if (sample_includes(i, checked->shards->len, SHARDS_SAMPLED))
+        if (sample_includes(i, checked->shards->len, most))
             sample_shard(&(Sampler){checker, checked, checked->shards->pdata[i], samples}, &error);
     if (error != NULL)
         report_error(checker->report, checked->subject, "query", error);

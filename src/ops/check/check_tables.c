@@ -45,9 +45,8 @@ static void check_filters(Checker *checker)
                    "the binlog is filtered by database: a TRUNCATE or ALTER is left out if the "
                    "session's default database is, whichever table it names");
     /* A table that SQL reads, or that cascades into a mapped one, matters as much. */
-    g_autoptr(GList) tables = schema_tables(checker->schema);
-    for (const GList *link = tables; link != NULL; link = link->next) {
-        const Table *table = link->data;
+    for (unsigned i = 0; i < checker->tables->len; i++) {
+        const Table *table = checker->tables->pdata[i];
         if (table->uses->len == 0 || g_array_index(table->uses, Use, 0).mapping->derivation != NULL)
             check_logged(checker, subject, table->database);
     }
@@ -71,16 +70,29 @@ static void report_missing(Checker *checker, const CheckedMapping *checked, cons
                fault);
 }
 
-static void track_tables(Checker *checker, CheckedMapping *checked, const GPtrArray *names)
+/* For each mapping, an array of the TableNames that it matches. */
+static GHashTable *match_tables(const Checker *checker, const GPtrArray *names)
 {
-    const TablePattern *pattern = checked->mapping->table;
-    g_autoptr(GPtrArray) matching = g_ptr_array_new();
+    GHashTable *matches =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    for (size_t i = 0; i < checker->mapping_count; i++)
+        g_hash_table_insert(matches, (void *)checker->mappings[i].mapping, g_ptr_array_new());
+    g_autoptr(MappingIndex) index =
+        mapping_index_new(checker->config->mappings, checker->source->folds_names);
+    g_autoptr(GArray) uses = g_array_new(FALSE, FALSE, sizeof(Use));
     for (unsigned i = 0; i < names->len; i++) {
         TableName *name = names->pdata[i];
-        if (table_pattern_match(pattern, name->database, name->name, checker->source->folds_names,
-                                NULL))
-            g_ptr_array_add(matching, name);
+        mapping_index_find(index, name->database, name->name, g_array_set_size(uses, 0));
+        for (unsigned j = 0; j < uses->len; j++)
+            g_ptr_array_add(g_hash_table_lookup(matches, g_array_index(uses, Use, j).mapping),
+                            name);
     }
+    return matches;
+}
+
+static void track_tables(Checker *checker, CheckedMapping *checked, const GPtrArray *matching)
+{
+    const TablePattern *pattern = checked->mapping->table;
     checked->table_count = matching->len;
     for (unsigned i = 0; i < matching->len; i++) {
         const TableName *name = matching->pdata[i];
@@ -102,36 +114,23 @@ static void track_tables(Checker *checker, CheckedMapping *checked, const GPtrAr
     }
 }
 
-/* Returns whether it is InnoDB. */
-static bool check_engine(Checker *checker, const CheckedMapping *checked, const Table *table)
+static void check_engine(Checker *checker, const CheckedMapping *checked, const Table *table)
 {
-    g_autofree char *database = sql_literal(table->database), *name = sql_literal(table->name);
-    g_autoptr(SqlResult) row = sql_query(checker->source->sql, NULL,
-                                         "SELECT ENGINE FROM information_schema.TABLES WHERE "
-                                         "TABLE_SCHEMA = %s AND TABLE_NAME = %s",
-                                         database, name);
-    if (row == NULL || !g_str_equal(sql_text(row, 0, 0), "MEMORY"))
-        return row != NULL && g_str_equal(sql_text(row, 0, 0), "InnoDB");
+    if (!table->is_memory)
+        return;
     g_autofree char *quoted = sql_table_name(table->database, table->name);
     const char *fix = report_text("ALTER TABLE %s ENGINE = InnoDB;", quoted);
     report_add(checker->report, FINDING(LEVEL_WARNING, checked->subject, "memory", fix, ""),
                "%s.%s is a MEMORY table: a restart empties it, and its keys can outlive that",
                table->database, table->name);
-    return false;
 }
 
 static void add_shard(Checker *checker, CheckedMapping *checked, const Table *table,
                       const Mapping *of_rows)
 {
     const Mapping *mapping = checked->mapping;
-    g_autoptr(GError) error = NULL;
-    MappedTable shard = {
-        table, of_rows,
-        .indexes = read_table_indexes(checker->source, table->database, table->name, &error)};
-    if (shard.indexes == NULL) {
-        report_error(checker->report, checked->subject, "query", error);
-        return;
-    }
+    MappedTable shard = {table, of_rows,
+                         .indexes = g_ptr_array_ref(g_hash_table_lookup(checker->indexes, table))};
     table_pattern_match(mapping->table, table->database, table->name, checker->source->folds_names,
                         &shard.match);
     schema_key_columns(checker->schema, table, mapping, shard.columns);
@@ -141,7 +140,7 @@ static void add_shard(Checker *checker, CheckedMapping *checked, const Table *ta
             mapping_sweep(mapping, key, &shard.match, NULL, shard.columns, "");
         g_ptr_array_add(shard.shapes, shape_compile(all->key, NULL));
     }
-    shard.is_innodb = check_engine(checker, checked, table);
+    check_engine(checker, checked, table);
     g_ptr_array_add(checked->shards, g_memdup2(&shard, sizeof shard));
 }
 
@@ -200,14 +199,52 @@ static void check_mapping(Checker *checker, CheckedMapping *checked, const GPtrA
                    checked->table_count, checked->tables->len);
 }
 
+/* Of as many tables from `first` on as can be read together. Returns how many, or 0. */
+static size_t read_indexes(Checker *checker, unsigned first, GError **error)
+{
+    Table **tables = (Table **)checker->tables->pdata + first;
+    const char *names[MOST_GROUPED_TABLES];
+    const Table *readable[MOST_GROUPED_TABLES];
+    CatalogGroup group = {tables[0]->database, names, 0};
+    size_t count = 0;
+    for (; count < MIN(checker->tables->len - first, MOST_GROUPED_TABLES) &&
+           g_str_equal(tables[count]->database, group.database);
+         count++) {
+        if (tables[count]->access != TABLE_READABLE)
+            continue;
+        readable[group.count] = tables[count];
+        names[group.count++] = tables[count]->name;
+    }
+    g_autoptr(GPtrArray) read = indexes_read(checker->source, group, error);
+    for (size_t i = 0; read != NULL && i < group.count; i++)
+        g_hash_table_insert(checker->indexes, (void *)readable[i], g_ptr_array_ref(read->pdata[i]));
+    return read != NULL ? count : 0;
+}
+
+static bool read_tables(Checker *checker, const GPtrArray *names, GError **error)
+{
+    g_autoptr(GHashTable) matches = match_tables(checker, names);
+    for (size_t i = 0; i < checker->mapping_count; i++)
+        track_tables(checker, &checker->mappings[i],
+                     g_hash_table_lookup(matches, checker->mappings[i].mapping));
+    if (!schema_fetch_all(checker->schema, checker->source, error))
+        return false;
+    g_autoptr(GList) tables = schema_tables(checker->schema);
+    for (const GList *link = tables; link != NULL; link = link->next)
+        g_ptr_array_add(checker->tables, link->data);
+    g_ptr_array_sort(checker->tables, table_compare_indirectly);
+    for (size_t done = 0, count = 0; done < checker->tables->len; done += count)
+        if ((count = read_indexes(checker, done, error)) == 0)
+            return false;
+    return true;
+}
+
 void check_tables(Checker *checker)
 {
     checker->schema = schema_new(checker->config, checker->source->folds_names);
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) names = catalog_list(checker->source, &error);
-    for (size_t i = 0; names != NULL && i < checker->mapping_count; i++)
-        track_tables(checker, &checker->mappings[i], names);
-    if (names == NULL || !schema_fetch_all(checker->schema, checker->source, &error)) {
+    if (names == NULL || !read_tables(checker, names, &error)) {
         report_error(checker->report, "MySQL", "query", error);
         return;
     }

@@ -18,7 +18,6 @@ typedef struct {
     const Column *columns[MAX_INPUTS]; /* the types that shape its keys */
     GPtrArray *indexes;                /* of TableIndex */
     GPtrArray *shapes;                 /* of Shape: one for each key */
-    bool is_innodb;
 } MappedTable;
 
 /* A mapping, and what has been learnt about it. */
@@ -41,6 +40,8 @@ typedef struct {
     Server *source;         /* or NULL */
     SqlResult *binlog;      /* its server_binlog_status(), or NULL */
     Schema *schema;         /* or NULL */
+    GPtrArray *tables;      /* all of its Tables, in order */
+    GHashTable *indexes;    /* a readable Table to its array of TableIndex */
     Topology *topology;     /* or NULL */
     GPtrArray *connections; /* for each node, closed if it is out of reach */
 } Checker;

@@ -102,10 +102,11 @@ static Table *track(Schema *schema, const TableMatch *match)
                         (const char *)match->table.data);
 }
 
-static bool add_tables(KeyClaims *claims, const Config *config, Server *source,
+static bool add_tables(KeyClaims *claims, const Config *config, Server *source, Schema *known,
                        const GPtrArray *tables, GError **error)
 {
-    g_autoptr(Schema) schema = schema_new(config, source->folds_names);
+    g_autoptr(Schema) own = known == NULL ? schema_new(config, source->folds_names) : NULL;
+    Schema *schema = known != NULL ? known : own;
     g_autoptr(GArray) uses = list_uses(config, tables, source->folds_names);
     g_autofree Table **read = g_new0(Table *, uses->len);
     g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
@@ -140,15 +141,15 @@ static bool add_tables(KeyClaims *claims, const Config *config, Server *source,
     return true;
 }
 
-KeyClaims *key_claims_read(const Config *config, Server *source, const GPtrArray *tables,
-                           GError **error)
+KeyClaims *key_claims_read(const Config *config, Server *source, Schema *known,
+                           const GPtrArray *tables, GError **error)
 {
     g_autoptr(KeyClaims) claims = g_new(KeyClaims, 1);
     *claims = (KeyClaims){config->mappings,
                           g_hash_table_new_full(g_str_hash, g_str_equal, g_free, claim_free),
                           g_hash_table_new_full(g_str_hash, g_str_equal, g_free, claim_owner_free),
                           prefix_index_new()};
-    if (config->mappings != NULL && !add_tables(claims, config, source, tables, error))
+    if (config->mappings != NULL && !add_tables(claims, config, source, known, tables, error))
         return NULL;
     return g_steal_pointer(&claims);
 }

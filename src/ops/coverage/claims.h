@@ -3,6 +3,7 @@
 
 #include "cachetail/mapping/owner.h"
 #include "cachetail/mysql/server.h"
+#include "cachetail/schema/schema.h"
 
 /* One template of a mapping, in one shape. */
 typedef struct {
@@ -13,9 +14,10 @@ typedef struct {
 
 typedef struct KeyClaims KeyClaims;
 
-/* `tables` are all the TableNames. A mapping that has no table to work on claims nothing. */
-KeyClaims *key_claims_read(const Config *config, Server *source, const GPtrArray *tables,
-                           GError **error);
+/* `tables` are all the TableNames. A mapping that has no table to work on claims nothing.
+ * `known` is as for coverage_survey(). */
+KeyClaims *key_claims_read(const Config *config, Server *source, Schema *known,
+                           const GPtrArray *tables, GError **error);
 void key_claims_free(KeyClaims *claims);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(KeyClaims, key_claims_free)
 

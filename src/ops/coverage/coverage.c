@@ -205,15 +205,16 @@ static int compare_lines(const void *a, const void *b)
     return strcmp(first->shape, second->shape);
 }
 
-Coverage *coverage_survey(const Config *config, Server *source, CacheReader *cache, uint64_t sample,
-                          GError **error)
+Coverage *coverage_survey(const Config *config, Server *source, Schema *known, CacheReader *cache,
+                          uint64_t sample, GError **error)
 {
     g_autoptr(Coverage) coverage = g_new(Coverage, 1);
     *coverage =
         (Coverage){g_ptr_array_new_with_free_func(line_free), .tables = catalog_list(source, error),
                    .texts = g_string_chunk_new(4096)};
     g_autoptr(KeyClaims) claims =
-        coverage->tables != NULL ? key_claims_read(config, source, coverage->tables, error) : NULL;
+        coverage->tables != NULL ? key_claims_read(config, source, known, coverage->tables, error)
+                                 : NULL;
     if (claims == NULL)
         return NULL;
     g_autofree CoverageLine **lines =

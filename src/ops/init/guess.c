@@ -62,10 +62,11 @@ static GArray *find_keys(Guesser *guesser, const TableName *name)
         return keys;
     g_autoptr(CatalogTable) table =
         catalog_read(guesser->source, name->database, name->name, &guesser->error);
-    g_autoptr(GPtrArray) indexes =
-        table != NULL && table->access == TABLE_READABLE
-            ? read_table_indexes(guesser->source, name->database, name->name, &guesser->error)
-            : NULL;
+    CatalogGroup alone = {name->database, (const char *const *)&name->name, 1};
+    g_autoptr(GPtrArray) read = table != NULL && table->access == TABLE_READABLE
+                                    ? indexes_read(guesser->source, alone, &guesser->error)
+                                    : NULL;
+    const GPtrArray *indexes = read != NULL ? read->pdata[0] : NULL;
     for (unsigned i = 0; indexes != NULL && i < indexes->len; i++) {
         const TableIndex *index = indexes->pdata[i];
         ProposedKey proposed = {g_string_new(NULL), g_string_new(NULL), g_string_new(NULL)};

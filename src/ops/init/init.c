@@ -129,7 +129,8 @@ bool init_write(GString *out, const Config *config, const char *servers, Server 
                 const char *const *wanted, GError **error)
 {
     g_autoptr(CacheReader) cache = cache_reader_new(&config->redis);
-    g_autoptr(Coverage) coverage = coverage_survey(config, source, cache, USUAL_SAMPLE, error);
+    g_autoptr(Coverage) coverage =
+        coverage_survey(config, source, NULL, cache, USUAL_SAMPLE, error);
     g_autoptr(GPtrArray) tables =
         coverage != NULL ? tables_select(coverage->tables, wanted, source->folds_names, error)
                          : NULL;

@@ -76,7 +76,7 @@ bool learn_frameworks(Learner *learner, GError **error)
     if (known == NULL)
         return true;
     g_autoptr(KeyClaims) claims =
-        key_claims_read(known, learner->setup->source, learner->setup->tables, error);
+        key_claims_read(known, learner->setup->source, NULL, learner->setup->tables, error);
     for (size_t i = 0; claims != NULL && i < learner->coverage->uncovered; i++)
         account_for(learner, i, known, claims);
     return claims != NULL;

@@ -468,11 +468,14 @@ void follower_take_answer(Follower *follower, SchemaAnswer *answer)
         lookback_take_schema(follower->lookback, answer);
         return;
     }
+    size_t count =
+        query.kind == SCHEMA_READ_TABLES && follower->logs_faults ? query.table_count : 0;
+    g_autofree const Table **read = g_memdup2(query.tables, count * sizeof(Table *));
     schema_answer(follower->schema, answer, follower->staged);
     /* Tables that were made during the lost history are swept too. */
     if (query.kind == SCHEMA_LIST_TABLES &&
         follower->announcement == PB__RECORD__KIND__HISTORY_LOST)
         schema_distrust(follower->schema, HISTORY_LOST("history was lost"), follower->staged);
-    if (query.kind == SCHEMA_READ_TABLE && follower->logs_faults)
-        schema_each_table_fault(follower->schema, query.table, log_fault, &follower->notices);
+    for (size_t i = 0; i < count; i++)
+        schema_each_table_fault(follower->schema, read[i], log_fault, &follower->notices);
 }

@@ -294,7 +294,9 @@ static LookbackNeed ask(Lookback *lookback, ReadAction *action, SnapshotJob job)
 static LookbackNeed ask_for_table(Lookback *lookback, ReadAction *action, PastTable *table)
 {
     lookback->describing = table;
-    *action = (ReadAction){READ_QUERY_SCHEMA, .query = {SCHEMA_READ_TABLE, .table = table->table}};
+    *action = (ReadAction){
+        READ_QUERY_SCHEMA,
+        .query = {SCHEMA_READ_TABLES, .tables = (const Table *const *)&table->table, 1}};
     return LOOKBACK_ASKS;
 }
 
@@ -430,8 +432,8 @@ void lookback_take_schema(Lookback *lookback, SchemaAnswer *answer)
         lookback->round++;
         return;
     }
-    past_describe(lookback->past, g_steal_pointer(&lookback->describing), answer->table);
-    catalog_table_free(answer->table);
+    past_describe(lookback->past, g_steal_pointer(&lookback->describing), answer->tables->pdata[0]);
+    g_ptr_array_unref(answer->tables);
 }
 
 static void take_new_snapshot(Lookback *lookback, const SnapshotResult *result)
