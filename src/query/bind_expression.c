@@ -179,6 +179,8 @@ static void note_comparison(const Operand *value, const Operand *other)
         return;
     if (other->term != NULL && other->term->type != NULL)
         g_ptr_array_add(value->part->types, (Column *)other->term->type);
+    if (other->term != NULL)
+        g_ptr_array_add(value->part->terms, other->term);
     value->part->is_text |=
         value->is_folded || (other->is_constant && other->expression->kind == EXPRESSION_STRING);
 }

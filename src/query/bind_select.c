@@ -332,6 +332,8 @@ static void add_labels(BoundQuery *query, const Rows *root)
         if (input < 0 || !mapping->inputs[input].in_key || query->parts[input].is_label)
             continue;
         query->parts[input].is_label = true;
+        g_ptr_array_set_size(query->parts[input].terms, 0);
+        g_ptr_array_add(query->parts[input].terms, output);
         /* A NULL from an outer join gives no key, unless that has a default. */
         if (!output->is_solid && has_filter)
             continue;

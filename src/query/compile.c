@@ -254,11 +254,14 @@ CompiledQuery *query_compile(const QuerySource *source, const QueryCatalog *cata
         return NULL;
     g_autoptr(CompiledQuery) compiled = g_new(CompiledQuery, 1);
     *compiled = (CompiledQuery){g_ptr_array_new_with_free_func((GDestroyNotify)mapping_free),
-                                columns_new(), describe_reads(query), g_strdup(query->function)};
+                                columns_new(), parts_find_origins(query), describe_reads(query),
+                                g_strdup(query->function)};
     PartType types[MAX_INPUTS];
     part_types_find(query, types);
     for (size_t i = 0; i < source->mapping->input_count; i++)
         columns_add(compiled->types, source->mapping->inputs[i].name, types[i].type);
+    if (!part_types_check(query, types, error))
+        return NULL;
 
     g_autoptr(GPtrArray) branches = g_ptr_array_new();
     for (unsigned i = 0; i < query->uses->len && query_spend(query, 1); i++)
@@ -283,6 +286,7 @@ void compiled_query_free(CompiledQuery *compiled)
         return;
     g_ptr_array_unref(compiled->mappings);
     g_ptr_array_unref(compiled->types);
+    g_array_unref(compiled->origins);
     g_free(compiled->reads);
     g_free(compiled->function);
     g_free(compiled);

@@ -18,7 +18,8 @@ BoundQuery *bound_query_new(const QuerySource *source)
     query->uses = query_new_array(query);
     query->tests = query_new_array(query);
     for (size_t i = 0; i < source->mapping->input_count; i++)
-        query->parts[i].types = query_new_array(query);
+        query->parts[i] =
+            (PartUse){.types = query_new_array(query), .terms = query_new_array(query)};
     return query;
 }
 

@@ -86,6 +86,7 @@ struct Fact {
 /* How the SELECT uses a placeholder. */
 typedef struct {
     GPtrArray *types; /* of the columns that it is compared with by = */
+    GPtrArray *terms; /* those columns; or, if it `is_label`, that output */
     bool is_count;    /* in a LIMIT */
     bool is_text;
     bool is_label; /* an output has its name */

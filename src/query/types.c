@@ -1,5 +1,7 @@
 #include "types.h"
 
+#include "cachetail/base/error.h"
+
 static bool is_integer(const Column *type)
 {
     return type->type == COLUMN_INTEGER && type->zerofill == 0;
@@ -163,6 +165,52 @@ void part_types_find(const BoundQuery *query, PartType *types)
         else
             part->type = column_new("", "longtext", "utf8mb4", "utf8mb4_bin", false);
     }
+}
+
+bool part_types_check(const BoundQuery *query, const PartType *types, GError **error)
+{
+    bool is_vague = false;
+    for (size_t i = 0; i < query->source->mapping->input_count; i++)
+        is_vague |= types[i].why_vague != NULL;
+    for (unsigned u = 0; is_vague && query->source->types == NULL && u < query->uses->len; u++) {
+        const TableUse *use = query->uses->pdata[u];
+        for (unsigned i = 0; i < use->terms->len; i++) {
+            const Term *term = use->terms->pdata[i];
+            if (term->is_read && term->column->type == NULL)
+                return error_config(error, "%s.%s lost its column %s before its type could be read",
+                                    use->database, use->name, term->column->name);
+        }
+    }
+    return true;
+}
+
+/* An output with a type has it from all that it reads: a column, an extreme, a UNION's branches. */
+static void add_origins(const PartUse *use, size_t input, GArray *origins)
+{
+    g_autoptr(GPtrArray) terms = g_ptr_array_copy(use->terms, NULL, NULL);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < terms->len; i++) {
+        Term *term = terms->pdata[i];
+        if (!g_hash_table_add(seen, term))
+            continue;
+        if (term->use != NULL)
+            g_array_append_val(
+                origins, ((PartOrigin){input, g_intern_string(term->use->database),
+                                       g_intern_string(term->use->name), term->column->name}));
+        else if (term->source != NULL)
+            g_ptr_array_add(terms, term->source);
+        else if (term->type != NULL && term->reads != NULL)
+            g_ptr_array_extend(terms, term->reads, NULL, NULL);
+    }
+}
+
+GArray *parts_find_origins(const BoundQuery *query)
+{
+    GArray *origins = g_array_new(FALSE, FALSE, sizeof(PartOrigin));
+    for (size_t i = 0; i < query->source->mapping->input_count; i++)
+        if (query->source->types == NULL || query->parts[i].is_label)
+            add_origins(&query->parts[i], i, origins);
+    return origins;
 }
 
 bool part_is_given(const BoundQuery *query, const PartType *types, const Fact *fact)

@@ -34,5 +34,12 @@ typedef struct {
 /* For each input of the mapping. Free each type. */
 void part_types_find(const BoundQuery *query, PartType *types);
 
+/* Fails if a part may be vague only since a column's type is not known. Its shape would then take
+ * in keys that are not the mapping's. */
+bool part_types_check(const BoundQuery *query, const PartType *types, GError **error);
+
+/* See CompiledQuery.origins. */
+GArray *parts_find_origins(const BoundQuery *query);
+
 /* Whether the column of a FACT_PART spells the part as its keys do. */
 bool part_is_given(const BoundQuery *query, const PartType *types, const Fact *fact);

@@ -345,6 +345,8 @@ static void take_compiled(Schema *schema, Compilation *compilation, CompiledQuer
     compilation->compiled = compiled;
     add_reads(compilation, reads);
     add_uses(schema, compilation);
+    for (unsigned i = 0; i < compiled->origins->len; i++)
+        declared_add_key_column(schema, g_array_index(compiled->origins, PartOrigin, i).column);
     if (reason.text == NULL)
         return;
     schema_sweep_query(schema, mapping, reason, sweeps);

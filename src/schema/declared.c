@@ -3,10 +3,77 @@
  * before then sweeps in that shape too.
  *
  * A table can also bring a type with it, by a rename. So what DDL wrote is kept for tables that no
- * mapping names as well; and where it wrote nothing, the table is read under its next name. */
+ * mapping names as well; and where it wrote nothing, the table is read under its next name.
+ *
+ * A part of a key that comes from SQL has its shape from its origins, in the tables that this
+ * reads. */
 #include "schema_private.h"
 
 #define MOST_UNMAPPED 1000
+
+void declared_add_key_column(Schema *schema, const char *name)
+{
+    if (columns_find(schema->key_columns, name) == NULL)
+        columns_add(schema->key_columns, name, NULL);
+}
+
+/* Whether the catalog has shown that this declared type is gone again. */
+static bool is_passing(const Table *table, const char *name, const Column *declared)
+{
+    const TableColumn *now = columns_find(table->columns, name);
+    return now == NULL || now->type == NULL || !column_keeps_values(declared, now->type);
+}
+
+/* Its type in `types` if it is a column of `table`, and otherwise as DDL declared it; or NULL. */
+static const Column *find_origin_type(const Schema *schema, const PartOrigin *origin,
+                                      const Table *table, const GPtrArray *types)
+{
+    const Table *own = schema_find(schema, origin->database, origin->table);
+    const TableColumn *column =
+        own != NULL ? columns_find(own == table ? types : own->declared, origin->column) : NULL;
+    return column != NULL ? column->type : NULL;
+}
+
+/* `parts` has NULL for those that keep their known types. `table` is NULL if the mapping has none.
+ */
+static void sweep_parts(const Schema *schema, const Table *table, const Mapping *mapping,
+                        const Column *const *parts, SweepReason reason, Batch *sweeps)
+{
+    const Column *columns[MAX_INPUTS];
+    if (!schema_key_columns(schema, table, mapping, columns))
+        return;
+    for (size_t i = 0; i < mapping->input_count; i++)
+        columns[i] = parts[i] != NULL ? parts[i] : columns[i];
+    for (size_t key = 0; key < mapping->key_count; key++)
+        sweep_template(sweeps, mapping, key,
+                       table != NULL ? &table_find_use(table, mapping)->match : NULL, NULL, columns,
+                       reason);
+}
+
+/* Once for each origin in `table` that `types` has, and for each other whose type is passing. */
+static void sweep_reader_as(const Schema *schema, const Compilation *reader, const Table *table,
+                            const GPtrArray *types, SweepReason reason, Batch *sweeps)
+{
+    const GArray *origins = reader->compiled->origins;
+    const Column *parts[MAX_INPUTS] = {0};
+    for (unsigned i = 0; i < origins->len; i++) {
+        const PartOrigin *origin = &g_array_index(origins, PartOrigin, i);
+        if (parts[origin->input] == NULL)
+            parts[origin->input] = find_origin_type(schema, origin, table, types);
+    }
+    for (unsigned i = 0; i < origins->len; i++) {
+        const PartOrigin *origin = &g_array_index(origins, PartOrigin, i);
+        const Column *type = find_origin_type(schema, origin, table, types);
+        const Table *own = schema_find(schema, origin->database, origin->table);
+        if (type == NULL || (own != table && !is_passing(own, origin->column, type)))
+            continue;
+        parts[origin->input] = type;
+        if (reader->table == NULL)
+            sweep_parts(schema, NULL, reader->mapping, parts, reason, sweeps);
+        for (unsigned t = 0; t < reader->tables->len; t++)
+            sweep_parts(schema, reader->tables->pdata[t], reader->mapping, parts, reason, sweeps);
+    }
+}
 
 static void sweep_as(const Schema *schema, const Table *table, const GPtrArray *types,
                      Batch *sweeps)
@@ -15,8 +82,13 @@ static void sweep_as(const Schema *schema, const Table *table, const GPtrArray *
         g_strdup_printf("%s.%s had a column's type only for a while", table->database, table->name);
     for (unsigned i = 0; i < table->uses->len; i++) {
         const Mapping *mapping = g_array_index(table->uses, Use, i).mapping;
-        for (size_t key = 0; key < mapping->key_count; key++)
+        for (size_t key = 0; mapping->derivation == NULL && key < mapping->key_count; key++)
             schema_sweep_as(schema, table, mapping, key, types, SCHEMA_CHANGE(reason), sweeps);
+    }
+    for (unsigned i = 0; i < table->readers->len; i++) {
+        const Compilation *reader = table->readers->pdata[i];
+        if (reader->compiled != NULL)
+            sweep_reader_as(schema, reader, table, types, SCHEMA_CHANGE(reason), sweeps);
     }
 }
 
@@ -49,11 +121,17 @@ void declared_confirm(Schema *schema, Table *table, Batch *sweeps)
 
 /* ---- Where the types are kept ---- */
 
-/* The tracked table if a mapping names it. Otherwise one of `unmapped`, which may be a new one. */
+/* Whether a mapping, or its SQL, names it. */
+static bool is_mapped(const Table *table)
+{
+    return table->uses->len > 0 || table->readers->len > 0;
+}
+
+/* The tracked table if it is mapped. Otherwise one of `unmapped`, which may be a new one. */
 static Table *find_keeper(Schema *schema, const char *database, const char *name)
 {
     Table *table = schema_track(schema, database, name);
-    if (table != NULL && table->uses->len > 0)
+    if (table != NULL && is_mapped(table))
         return table;
     table = schema_build_table(schema, database, name);
     for (unsigned i = 0; i < schema->unmapped->len; i++) {
@@ -116,7 +194,7 @@ static Table *depart(Schema *schema, const Table *table)
     if (tracked != NULL && tracked->was_name != NULL) {
         departed->was_database = g_steal_pointer(&tracked->was_database);
         departed->was_name = g_steal_pointer(&tracked->was_name);
-    } else if (table->uses->len > 0 && !has_known_columns(table)) {
+    } else if (is_mapped(table) && !has_known_columns(table)) {
         departed->was_database = g_strdup(table->database);
         departed->was_name = g_strdup(table->name);
     }
@@ -146,13 +224,22 @@ static void replace(Schema *schema, Table *table, const TableChange *change, Bat
 
 static void end_types(Schema *schema, Table *table, const TableChange *change, Batch *sweeps)
 {
-    bool ends_any = false;
-    for (size_t i = 0; i < change->column_count; i++)
-        ends_any |= change->columns[i].kind != COLUMN_OP_ADD &&
-                    columns_find(schema->key_columns, change->columns[i].name) != NULL &&
-                    columns_find(table->declared, change->columns[i].name) != NULL;
-    if (ends_any)
-        sweep_as(schema, table, table->declared, sweeps);
+    bool changes_any = false, ends_any = false;
+    for (const ColumnOp *op = change->columns; op < change->columns + change->column_count; op++) {
+        bool changes =
+            op->kind != COLUMN_OP_ADD && columns_find(schema->key_columns, op->name) != NULL;
+        changes_any |= changes;
+        ends_any |= changes && columns_find(table->declared, op->name) != NULL;
+    }
+    /* A new type for one part of a key also ends the shape that it made with the others. */
+    g_autoptr(GPtrArray) ending = g_ptr_array_new();
+    for (unsigned i = 0; changes_any && i < table->declared->len; i++) {
+        TableColumn *column = table->declared->pdata[i];
+        if (ends_any || is_passing(table, column->name, column->type))
+            g_ptr_array_add(ending, column);
+    }
+    if (changes_any)
+        sweep_as(schema, table, ending, sweeps);
     for (size_t i = 0; i < change->column_count; i++)
         if (change->columns[i].kind != COLUMN_OP_ADD)
             g_ptr_array_remove(table->declared,
@@ -171,7 +258,7 @@ static GPtrArray *read_types(const Schema *schema, const Table *table, const Tab
             columns_put(types, name, renamed->type);
         /* Any column of a mapped table may yet be renamed to a key's. */
         if (op->type == NULL ||
-            (table->uses->len == 0 && columns_find(schema->key_columns, name) == NULL))
+            (!is_mapped(table) && columns_find(schema->key_columns, name) == NULL))
             continue;
         bool exists = columns_find(table->columns, op->name) != NULL ||
                       columns_find(table->declared, op->name) != NULL;

@@ -59,8 +59,8 @@ Schema *schema_new(const Config *config, bool folds_names)
             compilations_add(schema, mapping, NULL);
         for (const MappingInput *input = mapping->inputs;
              input < mapping->inputs + mapping->input_count; input++)
-            if (input->in_key && columns_find(schema->key_columns, input->name) == NULL)
-                columns_add(schema->key_columns, input->name, NULL);
+            if (input->in_key)
+                declared_add_key_column(schema, input->name);
     }
     return schema;
 }

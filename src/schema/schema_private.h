@@ -40,7 +40,7 @@ struct Schema {
 
     /* See declared.c. */
     unsigned declarations;  /* how many statements it has followed */
-    GPtrArray *key_columns; /* a TableColumn, with no type, for each name that a key uses */
+    GPtrArray *key_columns; /* a TableColumn, with no type, for each name that shapes a key */
     GPtrArray *unmapped;    /* Tables that are not in `tables`, the oldest first */
     Table *departed;        /* NULL, or the last that was dropped or renamed */
 
@@ -108,6 +108,8 @@ void compilations_retry(Schema *schema, const MappingSchema *known);
 void compilations_run(Schema *schema, Batch *sweeps);
 
 /* ---- declared.c ---- */
+
+void declared_add_key_column(Schema *schema, const char *name);
 
 /* For each change that DDL makes, before it is applied. */
 void declared_follow(Schema *schema, const TableChange *change, Batch *sweeps);

@@ -5,6 +5,7 @@
 #include <glib/gstdio.h>
 
 #define USERS "{ name = \"user\"; table = \"shop.users\"; key = \"user:{id}\"; watch = [\"tag\"]; }"
+#define PAIRS "{ name = \"user\"; table = \"shop.users\"; key = \"user:{id}:{tag}\"; }"
 #define MEMBERS                                                               \
     "{ name = \"member\"; table = \"shop.users\"; key = \"member:{member}\";" \
     "  keys_from = \"SELECT member FROM members WHERE team = {id}\"; }"
@@ -187,6 +188,15 @@ static void test_a_type_that_came_and_went_is_swept(void)
     assert_sweeps(&fixture, "SCHEMA_CHANGE user:<text>; SCHEMA_CHANGE user:<integer>");
 }
 
+static void test_each_shape_that_two_types_made_is_swept(void)
+{
+    const char *now = "id int,tag int";
+    g_auto(DdlFixture) fixture = start(PAIRS, now);
+    follow(&fixture, "ALTER TABLE users MODIFY id CHAR(9)", now);
+    follow(&fixture, "ALTER TABLE users MODIFY tag CHAR(9)", now);
+    assert_sweeps(&fixture, "SCHEMA_CHANGE user:<text>:<integer>");
+}
+
 static void test_a_doubted_order_is_not_followed(void)
 {
     const char *ahead = "a int,id int,tag int,z int";
@@ -300,6 +310,8 @@ int main(int argc, char **argv)
     g_test_add_func("/ddl/a-wider-key-type-sweeps-nothing", test_a_wider_key_type_sweeps_nothing);
     g_test_add_func("/ddl/a-type-that-came-and-went-is-swept",
                     test_a_type_that_came_and_went_is_swept);
+    g_test_add_func("/ddl/each-shape-that-two-types-made-is-swept",
+                    test_each_shape_that_two_types_made_is_swept);
     g_test_add_func("/ddl/a-doubted-order-is-not-followed", test_a_doubted_order_is_not_followed);
     g_test_add_func("/ddl/the-horizon-shows-ddl-that-was-not-logged",
                     test_the_horizon_shows_ddl_that_was_not_logged);

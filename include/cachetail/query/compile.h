@@ -35,9 +35,16 @@ typedef struct {
     bool gives_parts; /* it is a `keys_from`, whose columns are parts of the key */
 } QuerySource;
 
+/* A column whose type gives a part of the key its shape. The names are interned. */
+typedef struct {
+    size_t input;
+    const char *database, *table, *column;
+} PartOrigin;
+
 typedef struct {
     GPtrArray *mappings; /* derived ones */
     GPtrArray *types;    /* a TableColumn for each part of the key */
+    GArray *origins; /* of PartOrigin, but not for the parts that the mapping's own table shapes */
     /* The views, columns and collations that it reads. With another text, the same rows may give
      * another result. */
     char *reads;

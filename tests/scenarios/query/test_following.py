@@ -189,6 +189,61 @@ def test_a_prepared_transaction_reaches_a_view_that_was_redefined(
     assert redis.keys() == {BYSTANDER}
 
 
+TO_TEXT = "ALTER TABLE a MODIFY owner_id VARCHAR(3)"
+TO_NUMBER = "ALTER TABLE a MODIFY owner_id INT"
+GHOST = [
+    "CREATE TABLE ghost (owner_id VARCHAR(3), n INT)",
+    "RENAME TABLE a TO kept, ghost TO a",
+    "DROP TABLE a",
+    "RENAME TABLE kept TO a",
+]
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [[TO_TEXT, TO_NUMBER], [TO_TEXT, "DROP TABLE a"], GHOST],
+    ids=["altered", "dropped", "swapped"],
+)
+def test_a_type_of_a_part_that_came_and_went_is_swept(mysql, redis, cachetail, statements):
+    mysql.sql(*(f"CREATE TABLE {name} (owner_id INT, n INT)" for name in "ab"))
+    both = "(SELECT owner_id AS o, n FROM a UNION ALL SELECT owner_id, n FROM b) AS u"
+    shaped = {
+        "plain": "SELECT n FROM a WHERE owner_id = {who}",
+        "negated": "SELECT n FROM a WHERE NOT owner_id = {who}",
+        "united": f"SELECT n FROM {both} WHERE o = {{who}}",
+    }
+    service = cachetail.start(
+        *(query(sql, name + ":{who}", name) for name, sql in shaped.items()),
+        query("SELECT owner_id FROM a WHERE n = {who}", "other:{who}", "other"),
+        mapping("b", "found:{who}", keys_from="SELECT owner_id AS who FROM a WHERE n = {n}"),
+    )
+    cachetail.wait()
+    service.stop()
+    mysql.sql(*statements)
+    redis.plant("other:ash", *(f"{name}:ash" for name in [*shaped, "found"]), "plain:1:session")
+
+    service.start()
+    cachetail.wait()
+
+    assert redis.keys() == {"other:ash", "plain:1:session"}
+
+
+def test_the_types_of_two_parts_that_came_and_went_together(mysql, redis, cachetail):
+    mysql.sql(*(f"CREATE TABLE {name} (owner_id INT, n INT)" for name in "ab"))
+    sql = "SELECT 1 FROM a JOIN b USING (n) WHERE a.owner_id = {x} AND b.owner_id = {y}"
+    service = cachetail.start(query(sql, "k:{x}:{y}"))
+    cachetail.wait()
+    service.stop()
+    for ddl in TO_TEXT, TO_NUMBER:
+        mysql.sql(ddl, ddl.replace(" a ", " b "))
+    redis.plant("k:ash:fir", "k:ash:12345", "k:12345:fir", "k:birch:1")
+
+    service.start()
+    cachetail.wait()
+
+    assert redis.keys() == {"k:birch:1"}
+
+
 def test_a_view_that_came_and_went_while_the_tail_was_away(mysql, redis, cachetail, grant_views):
     grant_views()
     view = "CREATE OR REPLACE VIEW shown AS SELECT category_id FROM products WHERE active = {}"
