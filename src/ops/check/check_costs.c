@@ -2,6 +2,8 @@
 #include "cachetail/schema/schema_fetch.h"
 #include "checker.h"
 
+#define MARIADB_OMITS_GENERATED 110800 /* 10.11 logs them; the versions between were not tried */
+
 /* Whether the server finds rows by this column, and so always logs it. */
 static bool identifies_rows(const Table *table, const char *column)
 {
@@ -15,13 +17,25 @@ static void check_input(Checker *checker, GHashTable *plan, const CheckedMapping
                         const MappedTable *shard, const Column *column)
 {
     const Table *table = shard->table;
-    if (!column_is_spellable(column))
+    bool is_mariadb = checker->source->flavor == FLAVOR_MARIADB;
+    const char *ordinary = "have a trigger keep the text in an ordinary column, and use that";
+    if (is_mariadb && checker->source->version >= MARIADB_OMITS_GENERATED &&
+        columns_find(table->columns, column->name)->generated)
         report_add(checker->report,
-                   FINDING(LEVEL_WARNING, checked->subject, "unspellable",
-                           .fix = "add a stored generated column that holds the text, and use that",
-                           .topic = column->name),
-                   "%s.%s.%s (%s) has no exact text in the binlog, so every change is a sweep",
-                   table->database, table->name, column->name, column->column_type);
+                   FINDING(LEVEL_WARNING, checked->subject, "row-image", ordinary, column->name),
+                   "this MariaDB does not log the old value of the generated column %s.%s.%s, so "
+                   "every UPDATE and DELETE is a sweep",
+                   table->database, table->name, column->name);
+    if (!column_is_spellable(column))
+        report_add(
+            checker->report,
+            FINDING(LEVEL_WARNING, checked->subject, "unspellable",
+                    .fix = is_mariadb
+                               ? ordinary
+                               : "add a stored generated column that holds the text, and use that",
+                    .topic = column->name),
+            "%s.%s.%s (%s) has no exact text in the binlog, so every change is a sweep",
+            table->database, table->name, column->name, column->column_type);
     const char *image = server_variable(checker->source, "binlog_row_image");
     bool is_blob = column->type == COLUMN_TEXT || column->type == COLUMN_BLOB;
     if ((g_str_equal(image, "MINIMAL") || (g_str_equal(image, "NOBLOB") && is_blob)) &&

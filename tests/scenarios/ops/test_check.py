@@ -119,6 +119,17 @@ def test_what_costs_a_sweep_is_named(mysql, cachetail):
     assert says(report, "retention", "only 1h")
 
 
+@on_servers("mysql-8.4", "mariadb")
+def test_a_generated_column_is_advised_only_where_it_is_logged(mysql, cachetail):
+    mysql.sql("CREATE TABLE t (id INT PRIMARY KEY, spot POINT, twice INT AS (id * 2) STORED)")
+    omits = mysql.is_mariadb and not mysql.value("SELECT VERSION()").startswith("10.")
+
+    report = cachetail.configure(mapping("t", "k:{spot}:{twice}")).json("check")
+
+    assert says(report, "unspellable", "a trigger" if mysql.is_mariadb else "stored generated")
+    assert says(report, "row-image", "generated column app.t.twice") == omits
+
+
 def test_keys_that_could_be_missed_or_taken(mysql, redis, cachetail):
     mysql.sql(*USERS)
     redis.plant("user:ann@x", "user:bob@x", "user:\x1b[2J", "user:kept")
