@@ -97,6 +97,15 @@ SocketStatus socket_send(Socket *stream, Bytes bytes, size_t *moved)
     return status_of(stream, sent, SOCKET_WANTS_WRITE, moved);
 }
 
+size_t socket_offer(Socket *stream, Bytes head, Bytes body, Bytes end)
+{
+    struct iovec parts[] = {
+        {(void *)head.data, head.len}, {(void *)body.data, body.len}, {(void *)end.data, end.len}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = G_N_ELEMENTS(parts)};
+    ssize_t sent = stream->ssl == NULL ? sendmsg(stream->fd, &message, MSG_NOSIGNAL) : 0;
+    return sent > 0 ? (size_t)sent : 0;
+}
+
 /* ---- Names ---- */
 
 /* getaddrinfo() has no time-out and cannot be interrupted. So it runs on a pool that is never

@@ -45,12 +45,19 @@ static void compact(GString **buffer, size_t *done)
 
 SocketStatus channel_receive(Channel *channel)
 {
-    char buffer[4 * SOCKET_ROOM];
-    size_t got = 0;
-    SocketStatus status = socket_receive(channel->socket, buffer, sizeof buffer, &got);
     compact(&channel->input, &channel->taken);
-    if (status == SOCKET_MOVED)
-        memcpy(bytes_extend(channel->input, got), buffer, got);
+    /* Once long replies have made the buffer large, they are read straight into it. */
+    GString *input = channel->input;
+    char buffer[4 * SOCKET_ROOM];
+    size_t room = MIN(input->allocated_len - input->len - 1, MOST_IDLE_BYTES), got = 0;
+    bool is_direct = room >= sizeof buffer;
+    SocketStatus status =
+        socket_receive(channel->socket, is_direct ? input->str + input->len : buffer,
+                       is_direct ? room : sizeof buffer, &got);
+    if (status == SOCKET_MOVED && is_direct)
+        input->len += got;
+    else if (status == SOCKET_MOVED)
+        memcpy(bytes_extend(input, got), buffer, got);
     else if (status == SOCKET_WANTS_WRITE)
         event_add(channel->writable, NULL);
     return status;
@@ -63,6 +70,29 @@ void channel_pause(Channel *channel, bool paused)
     else if (!paused && channel->paused)
         event_add(channel->readable, NULL);
     channel->paused = paused;
+}
+
+/* Appends what follows the first *sent bytes, and takes its own length off those. */
+static void append_unsent(GString *output, Bytes bytes, size_t *sent)
+{
+    size_t skipped = MIN(*sent, bytes.len);
+    *sent -= skipped;
+    if (skipped < bytes.len)
+        bytes_append(output, bytes_of(bytes.data + skipped, bytes.len - skipped));
+}
+
+void channel_write(Channel *channel, Bytes body, Bytes end)
+{
+    Bytes head = bytes_of(channel->output->str + channel->sent, channel_unsent(channel));
+    /* Behind a long head, the socket is probably full. */
+    size_t sent = body.len >= LARGE_WRITE && head.len < LARGE_WRITE
+                      ? socket_offer(channel->socket, head, body, end)
+                      : 0;
+    size_t of_head = MIN(sent, head.len);
+    channel->sent += of_head;
+    sent -= of_head;
+    append_unsent(channel->output, body, &sent);
+    append_unsent(channel->output, end, &sent);
 }
 
 bool channel_flush(Channel *channel)

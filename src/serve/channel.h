@@ -30,6 +30,13 @@ SocketStatus channel_receive(Channel *channel);
 /* Stops or resumes watching for input. */
 void channel_pause(Channel *channel, bool paused);
 
+/* From this size on, a copy costs more than a call to the system. */
+#define LARGE_WRITE ((size_t)32 * 1024)
+
+/* Adds both to the output. Of a large body, only what the socket does not take at once is copied.
+ */
+void channel_write(Channel *channel, Bytes body, Bytes end);
+
 /* Writes what the socket takes, and watches it for the rest. False if it has ended. */
 bool channel_flush(Channel *channel);
 

@@ -194,6 +194,16 @@ static void reply_map(Client *client, size_t pairs)
                        client->resp3 ? pairs : 2 * pairs);
 }
 
+static void reply_string(Client *client, Bytes text)
+{
+    if (text.len < LARGE_WRITE) {
+        resp_append_string(client->channel.output, text);
+        return;
+    }
+    resp_append_number(client->channel.output, '$', text.len);
+    channel_write(&client->channel, text, bytes_of_text("\r\n"));
+}
+
 static void reply_answer(Client *client, KeyVerb verb, Answer answer)
 {
     GString *out = client->channel.output;
@@ -202,10 +212,10 @@ static void reply_answer(Client *client, KeyVerb verb, Answer answer)
     } else if (verb == VERB_EXISTS) {
         resp_append_number(out, ':', answer.kind != ANSWER_ABSENT);
     } else if (verb != VERB_HGETALL && answer.kind == ANSWER_STRING) {
-        resp_append_string(out, answer.bytes);
+        reply_string(client, answer.bytes);
     } else if (verb == VERB_HGETALL && answer.kind != ANSWER_STRING) {
         reply_map(client, answer.fields);
-        bytes_append(out, answer.bytes);
+        channel_write(&client->channel, answer.bytes, bytes_of_text(""));
     } else if (verb == VERB_MGET || answer.kind == ANSWER_ABSENT) {
         g_string_append(out, client->resp3 ? "_\r\n" : "$-1\r\n");
     } else {
@@ -256,6 +266,22 @@ static bool make_room(Client *client, KeyRequest *request)
     return true;
 }
 
+static void write_finished(Client *client)
+{
+    while (client->first != NULL && client->finished >= client->first->command_size &&
+           channel_unsent(&client->channel) < MOST_UNSENT) {
+        size_t count = client->first->command_size;
+        reply_requests(client, client->first, count);
+        client->finished -= count;
+        client->requests -= count;
+        for (KeyRequest *request = NULL; count > 0 && (request = client->first) != NULL; count--) {
+            client->first = request->later;
+            client->held -= request->text->len;
+            request_recycle(&client->serve->spare, request);
+        }
+    }
+}
+
 void client_finish(Serve *serve, KeyRequest *request)
 {
     Client *client = request->client;
@@ -277,8 +303,12 @@ void client_finish(Serve *serve, KeyRequest *request)
         client->first_unfinished = client->first_unfinished->later;
         client->finished++;
     }
-    if (client->finished >= client->first->command_size)
-        activate(client);
+    if (client->finished < client->first->command_size)
+        return;
+    activate(client);
+    /* While it is in the processor's cache, and so that the next one can have its memory. */
+    if (size >= LARGE_WRITE)
+        write_finished(client);
 }
 
 static KeyRequest *add_request(Client *client, KeyVerb verb, Bytes key, size_t command_size)
@@ -297,22 +327,6 @@ static KeyRequest *add_request(Client *client, KeyVerb verb, Bytes key, size_t c
     if (client->first_unfinished == NULL)
         client->first_unfinished = request;
     return request;
-}
-
-static void write_finished(Client *client)
-{
-    while (client->first != NULL && client->finished >= client->first->command_size &&
-           channel_unsent(&client->channel) < MOST_UNSENT) {
-        size_t count = client->first->command_size;
-        reply_requests(client, client->first, count);
-        client->finished -= count;
-        client->requests -= count;
-        for (KeyRequest *request = NULL; count > 0 && (request = client->first) != NULL; count--) {
-            client->first = request->later;
-            client->held -= request->text->len;
-            request_recycle(&client->serve->spare, request);
-        }
-    }
 }
 
 /* Fetches again the answers of the first command that were dropped while it waited its turn. */

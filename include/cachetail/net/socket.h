@@ -49,3 +49,7 @@ int socket_fd(const Socket *stream);
 /* On SOCKET_MOVED, both set *moved to more than 0. */
 SocketStatus socket_receive(Socket *stream, void *buffer, size_t size, size_t *moved);
 SocketStatus socket_send(Socket *stream, Bytes bytes, size_t *moved);
+
+/* Sends what it can of the three in one call, and returns how many bytes. That is none with TLS,
+ * and after a failure, which socket_send() then meets too. */
+size_t socket_offer(Socket *stream, Bytes head, Bytes body, Bytes end);

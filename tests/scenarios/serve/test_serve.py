@@ -113,11 +113,14 @@ def test_a_pipeline_is_answered_in_order_wherever_it_is_cut(redis, serve):
 
 
 def test_large_replies_wait_for_a_slow_reader(redis, serve):
-    redis.client.set("name:1", "x" * 300_000)
+    text = random.Random(1).randbytes(150_000).hex()
+    card = {"id": "1", "name": text[:40_000]}
+    redis.client.set("name:1", text)
+    redis.client.hset("card:1", mapping=card)
     pipeline = serve.client.pipeline(transaction=False)
-    for _ in range(100):
-        pipeline.get("name:1").get("name:2")
-    assert pipeline.execute() == ["x" * 300_000, "name2"] * 100
+    for _ in range(50):
+        pipeline.get("name:1").get("name:2").hgetall("card:1").mget("name:1", "name:2", "name:1")
+    assert pipeline.execute() == [text, "name2", card, [text, "name2", text]] * 50
 
 
 def test_a_client_may_leave_while_its_key_loads(mysql, serve):
