@@ -1,6 +1,7 @@
 #include "cachetail/mysql/snapshot.h"
 
 #include "cachetail/base/error.h"
+#include "cachetail/mysql/pipeline.h"
 
 #define LONGEST_STATEMENT (2 * SECOND)
 #define AWAIT_INTERVAL (5 * MILLISECOND)
@@ -29,6 +30,8 @@ Snapshot *snapshot_connect(const MysqlConfig *config, const Server *source, GErr
     /* A foreign key's index may have been made invisible. */
     if (server->flavor == FLAVOR_MYSQL && server->version >= 80000 &&
         !sql_execute(server->sql, error, "SET optimizer_switch = 'use_invisible_indexes=on'"))
+        return NULL;
+    if (server->flavor == FLAVOR_MYSQL && !sql_allow_pipelines(server->sql, error))
         return NULL;
     Snapshot *snapshot = g_new(Snapshot, 1);
     *snapshot = (Snapshot){.server = g_steal_pointer(&server)};
@@ -157,12 +160,11 @@ const SqlResult *snapshot_read(Snapshot *snapshot, const SnapshotRead *read, GEr
         return NULL;
     snapshot->has_read = true;
     g_autoptr(GString) statement = spell_read(read);
+    /* This gives up the table's metadata lock, and keeps the snapshot. */
+    if (!is_mariadb(snapshot))
+        g_string_append(statement, "; ROLLBACK TO SAVEPOINT unlocked");
     sql_result_free(snapshot->result);
     snapshot->result = sql_query_bounded(sql, bytes_of_string(statement), read->most_rows, error);
-    /* This gives up the table's metadata lock, and keeps the snapshot. */
-    if (snapshot->result != NULL && !is_mariadb(snapshot) &&
-        !sql_execute(sql, error, "ROLLBACK TO SAVEPOINT unlocked"))
-        return NULL;
     return snapshot->result;
 }
 

@@ -355,7 +355,14 @@ SqlResult *sql_query_bounded(Sql *sql, Bytes statement, size_t most_rows, GError
         result->fields[i] = (SqlField){g_string_chunk_insert(result->storage, field->name),
                                        g_string_chunk_insert(result->storage, type)};
     }
-    return read_rows(sql, stream, most_rows, result, error) ? g_steal_pointer(&result) : NULL;
+    if (!read_rows(sql, stream, most_rows, result, error))
+        return NULL;
+    g_clear_pointer(&stream, mysql_free_result);
+    if (mysql_more_results(sql->handle) && mysql_next_result(sql->handle) != 0) {
+        sql_fail(sql, error);
+        return NULL;
+    }
+    return g_steal_pointer(&result);
 }
 
 SqlResult *sql_query(Sql *sql, GError **error, const char *format, ...)

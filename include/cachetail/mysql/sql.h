@@ -56,7 +56,8 @@ typedef struct {
 SqlResult *sql_query(Sql *sql, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
 /* A result of more than `most_rows` rows, or 64 MB, is an ERROR_TOO_LARGE. The connection is then
- * unusable. */
+ * unusable. After sql_allow_pipelines(), a SELECT may be followed by one statement with no result.
+ */
 SqlResult *sql_query_bounded(Sql *sql, Bytes statement, size_t most_rows, GError **error);
 
 /* For a statement whose result does not matter. */

@@ -261,6 +261,12 @@ void row_memory_match(RowMemory *memory, const ColumnSet *columns, const Value *
     append_remembered(index->unsure, found);
 }
 
+bool row_memory_can_tell(RowMemory *memory, const ColumnSet *columns, const Value *tuple)
+{
+    return fold_values(memory, columns, tuple, false, &(void *){NULL}) == FOLD_MADE &&
+           find_index(memory, columns)->unsure->len == 0;
+}
+
 /* ---- By the row's own key ---- */
 
 /* Leaves its id in the scratch. */

@@ -47,5 +47,8 @@ void row_memory_find(RowMemory *memory, const Value *row, GPtrArray *found);
 void row_memory_match(RowMemory *memory, const ColumnSet *columns, const Value *tuples,
                       size_t tuple_count, GPtrArray *found);
 
+/* False if that would append versions only because their collation is not understood. */
+bool row_memory_can_tell(RowMemory *memory, const ColumnSet *columns, const Value *tuple);
+
 /* Forgets the versions that were last put in an earlier generation. */
 void row_memory_trim(RowMemory *memory, unsigned generation);

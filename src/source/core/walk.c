@@ -31,6 +31,9 @@ typedef struct {
     size_t tuples_at_once;
     bool is_paging;    /* through one tuple's rows */
     RowVersion *after; /* the last row of the last page */
+
+    /* A step that reads ahead only keeps the children here, for the steps of single parents. */
+    RowMemory *kept;
 } WalkStep;
 
 struct Walk {
@@ -45,7 +48,10 @@ struct Walk {
 
     GArray *rows; /* of LoggedRow */
     size_t next_row;
-    GPtrArray *steps;    /* a stack */
+    GPtrArray *steps; /* a stack */
+    GPtrArray *ahead; /* steps that have read ahead, for the rows before `ahead_end` */
+    size_t ahead_end;
+    size_t ahead_bytes;
     GHashTable *visited; /* a set of GBytes */
     GString *scratch[MOST_PAST_COLUMNS];
     const RouteInput *inputs[MOST_PAST_COLUMNS]; /* where the event has each column */
@@ -74,6 +80,7 @@ static void step_free(void *data)
     g_array_unref(step->tuples);
     row_version_unref(step->becomes);
     row_version_unref(step->after);
+    g_clear_pointer(&step->kept, row_memory_free);
     g_free(step);
 }
 
@@ -82,6 +89,7 @@ Walk *walk_new(void)
     Walk *walk = g_new(Walk, 1);
     *walk = (Walk){.rows = g_array_new(false, false, sizeof(LoggedRow)),
                    .steps = g_ptr_array_new_with_free_func(step_free),
+                   .ahead = g_ptr_array_new_with_free_func(step_free),
                    .visited = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
                                                     (GDestroyNotify)g_bytes_unref, NULL)};
     g_array_set_clear_func(walk->rows, logged_row_clear);
@@ -94,6 +102,7 @@ void walk_free(Walk *walk)
 {
     g_array_unref(walk->rows);
     g_ptr_array_unref(walk->steps);
+    g_ptr_array_unref(walk->ahead);
     g_hash_table_unref(walk->visited);
     for (size_t i = 0; i < G_N_ELEMENTS(walk->scratch); i++)
         g_string_free(walk->scratch[i], true);
@@ -104,6 +113,7 @@ void walk_end(Walk *walk)
 {
     g_array_set_size(walk->rows, 0);
     g_ptr_array_set_size(walk->steps, 0);
+    g_ptr_array_set_size(walk->ahead, 0);
     g_hash_table_remove_all(walk->visited);
 }
 
@@ -188,7 +198,7 @@ static void add_parent(Walk *walk, WalkStep *step, RowVersion *parent, const Col
     for (size_t i = 0; i < columns->count; i++)
         if (tuple[i].state == VALUE_UNKNOWN)
             walk->failure = "a row does not give a column that others refer to";
-    if (step->link != NULL && step->link->is_cyclic &&
+    if (step->link != NULL && step->link->is_cyclic && step->kept == NULL &&
         !visit(walk, step->link, parent, step->becomes))
         return;
     g_ptr_array_add(step->parents, row_version_ref(parent));
@@ -228,16 +238,21 @@ static void cascade_deletes(Walk *walk, PastTable *table, const GPtrArray *delet
     }
 }
 
+static bool cascades_update(const PastLink *link, ColumnMask changed)
+{
+    bool is_triggered = false;
+    for (size_t part = 0; part < link->parent_columns.count; part++)
+        is_triggered |= (changed & bit(link->parent_columns.places[part])) != 0;
+    return is_triggered && link->key->on_update != FOREIGN_KEY_NONE;
+}
+
 static void cascade_update(Walk *walk, PastTable *table, RowVersion *before, RowVersion *after,
                            ColumnMask changed)
 {
     const GPtrArray *links = past_links(walk->past, table);
     for (size_t i = 0; i < links->len; i++) {
         const PastLink *link = links->pdata[i];
-        bool is_triggered = false;
-        for (size_t part = 0; part < link->parent_columns.count; part++)
-            is_triggered |= (changed & bit(link->parent_columns.places[part])) != 0;
-        if (!is_triggered || link->key->on_update == FOREIGN_KEY_NONE)
+        if (!cascades_update(link, changed))
             continue;
         WalkStep *step = step_new(link->child, link);
         step->becomes = row_version_ref(after);
@@ -348,6 +363,78 @@ static RowVersion *version_of_cells(const PastTable *table, const Bytes *cells)
     return row_version_new(values, table->columns->len);
 }
 
+/* ---- Reading ahead ----
+ *
+ * Updates cascade one row at a time, since each may move the children of the next. But the snapshot
+ * does not change, so one read can serve them all. */
+
+static void read_ahead(Walk *walk)
+{
+    static const ColumnSet no_key = {0};
+    g_ptr_array_set_size(walk->ahead, 0);
+    walk->ahead_end = MIN(walk->next_row + MOST_TUPLES, walk->rows->len);
+    const GPtrArray *links = past_links(walk->past, walk->table);
+    for (size_t i = 0; walk->cascades && i < links->len; i++) {
+        const PastLink *link = links->pdata[i];
+        WalkStep *step = step_new(link->child, link);
+        step->kept = row_memory_new(link->child->columns, &no_key, &walk->ahead_bytes);
+        step->has_matched_memory = true;
+        for (size_t place = walk->next_row; place < walk->ahead_end; place++) {
+            const LoggedRow *row = &g_array_index(walk->rows, LoggedRow, place);
+            if (row->absent == 0 && cascades_update(link, row->set))
+                add_parent(walk, step, row->before, &link->parent_columns);
+        }
+        if (step->parents->len == 1)
+            g_ptr_array_set_size(step->parents, 0);
+        push(walk, step);
+    }
+}
+
+/* They are of use only if they are all there, and each can be traced to its parent. */
+static void keep_ahead(Walk *walk, const Bytes *cells, size_t row_count)
+{
+    WalkStep *step = g_ptr_array_steal_index(walk->steps, walk->steps->len - 1);
+    for (size_t i = 0; row_count < PAGE_ROWS && i < row_count; i++) {
+        g_autoptr(RowVersion) version =
+            version_of_cells(step->table, cells + i * step->table->columns->len);
+        row_memory_put(step->kept, version, false, 0);
+    }
+    g_autoptr(GPtrArray) traced = row_versions_new();
+    row_memory_match(step->kept, columns_of(step), (const Value *)step->tuples->data,
+                     count_tuples(step), traced);
+    if (traced->len == row_count)
+        g_ptr_array_add(walk->ahead, step);
+    else
+        step_free(step);
+}
+
+/* The step's children in the snapshot, or NULL if they are yet to be read. */
+static GPtrArray *find_ahead(const Walk *walk, const WalkStep *step)
+{
+    for (size_t i = 0; step->becomes != NULL && i < walk->ahead->len; i++) {
+        const WalkStep *ahead = walk->ahead->pdata[i];
+        const Value *tuple = (const Value *)step->tuples->data;
+        if (ahead->link != step->link ||
+            !g_ptr_array_find(ahead->parents, step->parents->pdata[0], NULL) ||
+            !row_memory_can_tell(ahead->kept, columns_of(step), tuple))
+            continue;
+        GPtrArray *children = row_versions_new();
+        row_memory_match(ahead->kept, columns_of(step), tuple, 1, children);
+        return children;
+    }
+    return NULL;
+}
+
+/* ---- Pages ---- */
+
+/* The memory knows better of some. */
+static void drop_whole(const PastTable *table, GPtrArray *versions)
+{
+    for (size_t i = versions->len; i-- > 0;)
+        if (row_memory_is_whole(table->memory, ((RowVersion *)versions->pdata[i])->values))
+            g_ptr_array_remove_index_fast(versions, i);
+}
+
 /* A full page in no order is asked for again: for fewer parents, or for one in the key's order. */
 static void narrow(Walk *walk, WalkStep *step)
 {
@@ -361,20 +448,22 @@ void walk_take_rows(Walk *walk, ChangeSet *changes, const Bytes *cells, size_t r
 {
     WalkStep *step = top_step(walk);
     PastTable *table = step->table;
+    if (step->kept != NULL) {
+        keep_ahead(walk, cells, row_count);
+        return;
+    }
     if (row_count == PAGE_ROWS && !step->is_paging) {
         narrow(walk, step);
         return;
     }
     g_autoptr(GPtrArray) found = row_versions_new();
-    for (size_t i = 0; i < row_count; i++) {
-        g_autoptr(RowVersion) version = version_of_cells(table, cells + i * table->columns->len);
-        if (!row_memory_is_whole(table->memory, version->values))
-            g_ptr_array_add(found, row_version_ref(version));
-        if (i + 1 == PAGE_ROWS) {
-            row_version_unref(step->after);
-            step->after = row_version_ref(version);
-        }
+    for (size_t i = 0; i < row_count; i++)
+        g_ptr_array_add(found, version_of_cells(table, cells + i * table->columns->len));
+    if (row_count == PAGE_ROWS) {
+        row_version_unref(step->after);
+        step->after = row_version_ref(found->pdata[PAGE_ROWS - 1]);
     }
+    drop_whole(table, found);
     size_t first = step->next_tuple;
     if (row_count < PAGE_ROWS) {
         step->next_tuple += count_asked(step);
@@ -524,7 +613,7 @@ void walk_begin(Walk *walk, Past *past, PastTable *table, Binding *binding, cons
     walk->has_partial_rows = walk->has_overflowed = false;
     walk->failure = NULL;
     walk->overflowed_at = NULL;
-    walk->next_row = 0;
+    walk->next_row = walk->ahead_end = 0;
     for (size_t i = 0; i < table->columns->len; i++) {
         walk->inputs[i] = binding_find_column(binding, column_at(table, i));
         if (walk->inputs[i]->wire < 0) {
@@ -562,6 +651,8 @@ WalkNeed walk_advance(Walk *walk, ChangeSet *changes, SnapshotRead *read)
         const LoggedRow *row = &g_array_index(walk->rows, LoggedRow, walk->next_row);
         if (row->after == NULL) {
             take_deletes(walk, changes);
+        } else if (walk->next_row == walk->ahead_end) {
+            read_ahead(walk);
         } else {
             walk->next_row++;
             take_update(walk, changes, row);
@@ -582,8 +673,14 @@ WalkNeed walk_advance(Walk *walk, ChangeSet *changes, SnapshotRead *read)
     } else if (step->next_tuple == count_tuples(step)) {
         g_ptr_array_set_size(walk->steps, (int)walk->steps->len - 1);
     } else {
-        *read = describe_read(step);
-        return WALK_NEEDS_ROWS;
+        g_autoptr(GPtrArray) children = step->link != NULL ? find_ahead(walk, step) : NULL;
+        if (children == NULL) {
+            *read = describe_read(step);
+            return WALK_NEEDS_ROWS;
+        }
+        step->next_tuple++;
+        drop_whole(step->table, children);
+        reach(walk, changes, step, children);
     }
     return WALK_GOES_ON;
 }

@@ -171,6 +171,26 @@ def test_a_cascade_of_many_pages(mysql, redis, cachetail):
 
 
 @SERVERS
+def test_one_read_serves_many_updated_parents(mysql, redis, cachetail):
+    def selects():
+        return int(mysql.sql("SHOW GLOBAL STATUS LIKE 'Com_select'")[0][1])
+
+    users = range(100, 1100)
+    mysql.sql(*TABLES, f"INSERT INTO users VALUES {', '.join(f'({n})' for n in users)}")
+    mysql.sql("INSERT INTO orders SELECT id, id FROM users WHERE id >= 100")
+    cachetail.start(mapping("orders", "order:{id}:{user}"))
+    # Each user takes the id that the one before has just left.
+    redis.plant(*(f"order:{n}:{n - step}" for n in users for step in (0, 1)), "order:10:1")
+    before = selects()
+
+    mysql.sql("UPDATE users SET id = id - 1 WHERE id >= 100 ORDER BY id")
+    cachetail.wait()
+
+    assert redis.keys() == {"order:10:1"}
+    assert selects() - before < len(users) / 2
+
+
+@SERVERS
 @pytest.mark.parametrize("is_stalled", [False, True])
 def test_ddl_is_not_held_up(mysql, redis, cachetail, shop, is_stalled):
     mysql.sql("DELETE FROM users WHERE id = 1")

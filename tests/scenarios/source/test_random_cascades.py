@@ -62,6 +62,9 @@ class Family:
         number = self.rng.randrange(ROWS + 4) if number is None else number
         return f"'{self.rng.choice('kK')}{number}'" if self.is_text[table] else str(number)
 
+    def next_id(self, table):
+        return "CONCAT('k', SUBSTR(id, 2) + 4)" if self.is_text[table] else "id + 4"
+
     def draw_link(self, table, name):
         to = self.parents[table][name]
         is_null = self.rng.random() < (0.1 if name == "a" and table > 0 else 0.7)
@@ -82,6 +85,7 @@ class Family:
                 *[self.insert(table)] * 4,
                 f"DELETE FROM t{table} WHERE {one}",
                 f"UPDATE t{table} SET id = {self.draw_id(table)} WHERE {one}",
+                f"UPDATE t{table} SET id = {self.next_id(table)} WHERE {some} ORDER BY id DESC",
                 f"UPDATE t{table} SET {name} = {self.draw_link(table, name)} WHERE {some}",
                 f"UPDATE t{table} SET tag = {next(self.serials)} WHERE {one}",
                 f"UPDATE t{table} SET n = n + 1 WHERE {some}",
