@@ -50,6 +50,7 @@ void batch_free(Batch *batch)
 void batch_seal(Batch *batch)
 {
     key_set_seal(&batch->keys);
+    key_set_seal(&batch->sweep_texts);
 }
 
 void batch_reset(Batch *batch)
@@ -94,6 +95,19 @@ BatchEntry batch_key(const Batch *batch, size_t index)
     KeyMember member = key_set_member(&batch->keys, index);
     return (BatchEntry){member.tag / TAGS_PER_MAPPING, member.key,
                         member.tag & TAG_HAS_FIELD ? member.field : NO_FIELD};
+}
+
+void batch_copy_key(Batch *batch, const Batch *from, size_t index)
+{
+    KeyMember member = key_set_member(&from->keys, index);
+    GQuark mapping = member.tag / TAGS_PER_MAPPING;
+    key_set_add_member(&batch->keys, &member);
+    batch_mark_sets(batch, mapping, members_of(from, mapping));
+}
+
+const Pb__Sweep *batch_sweep(const Batch *batch, size_t index)
+{
+    return batch->sweeps->pdata[index];
 }
 
 void batch_mark_deleted(Batch *batch, size_t index)

@@ -404,7 +404,8 @@ static void next_publish(Tail *tail, Mailbox *finished, Poller *poller, PublishA
 {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&tail->lock);
     Instant at = clock_instant();
-    if (action->kind == PUBLISH_AWAIT_EARLY || action->kind == PUBLISH_APPEND)
+    if (action->kind == PUBLISH_AWAIT_EARLY || action->kind == PUBLISH_PASS_EARLY ||
+        action->kind == PUBLISH_APPEND)
         source_publish_done(tail->source, at, action);
     for (PublishTask *task; (task = mailbox_take(finished)) != NULL; g_free(task))
         source_publish_done(tail->source, at, &task->action);
@@ -435,6 +436,9 @@ static void run_publisher(Worker *worker, void *data)
             action.early.count =
                 early_deletes_await(tail->early, action.early.first, action.early.count,
                                     clock_now() + EARLY_DELETE_WAIT);
+            break;
+        case PUBLISH_PASS_EARLY:
+            action.pass.is_taken = early_deletes_pass(tail->early, action.pass.batch);
             break;
         case PUBLISH_APPEND:
             action.is_durable = append(tail, worker, &action.append);

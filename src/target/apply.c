@@ -177,6 +177,11 @@ static void take_news(Apply *apply)
     size_t server = 0;
     for (ServerView *view; poller_take(apply->poller, &server, &view);)
         handle(apply, (TargetEvent){TARGET_VIEW, .poll = {server, view}});
+    for (GBytes *record;
+         (record = early_deletes_next_pass(apply->early, target_wants_early(apply->target))) !=
+         NULL;
+         g_bytes_unref(record))
+        handle(apply, (TargetEvent){TARGET_EARLY, .read.record = bytes_of_block(record)});
 }
 
 /* Returns whether it read anything. */
@@ -270,8 +275,8 @@ static bool open_journal_parts(Apply *apply, GError **error)
 Apply *apply_start(const Config *config, Journal *journal, GError **error)
 {
     Apply *apply = g_new(Apply, 1);
-    *apply = (Apply){
-        .config = config, .journal = journal, .early = early_deletes_new(), .waker = waker_new()};
+    *apply = (Apply){.config = config, .journal = journal, .waker = waker_new()};
+    apply->early = early_deletes_new(apply->waker);
     if (!open_journal_parts(apply, error)) {
         apply_stop(apply);
         return NULL;

@@ -1,10 +1,14 @@
 #include "cachetail/base/backoff.h"
 #include "cachetail/base/clock.h"
+#include "cachetail/base/mailbox.h"
 #include "cachetail/base/metrics.h"
 #include "early_nodes.h"
 
+#include <stdatomic.h>
+
 /* While keys have been on their way for longer, the journal is as quick, and has room for more. */
 #define SLOW (20 * MILLISECOND)
+#define MOST_WAITING_PASSES 16
 
 /* The keys of one call. Their text follows the items. */
 typedef struct {
@@ -25,6 +29,9 @@ typedef struct {
 } EarlyShare;
 
 struct EarlyDeletes {
+    Mailbox *passes;      /* of GBytes */
+    atomic_int pass_room; /* how many more may be posted before the core looks again */
+
     Series *latency;
     GMutex lock;
     GCond progressed;
@@ -38,9 +45,10 @@ struct EarlyDeletes {
     uint64_t doubted; /* keys below this number may not be gone */
 };
 
-EarlyDeletes *early_deletes_new(void)
+EarlyDeletes *early_deletes_new(Waker *core)
 {
     EarlyDeletes *early = g_new0(EarlyDeletes, 1);
+    early->passes = mailbox_new(core);
     early->latency = metric_series(METRIC_LATENCY, "first", NULL);
     g_mutex_init(&early->lock);
     g_cond_init(&early->progressed);
@@ -50,6 +58,9 @@ EarlyDeletes *early_deletes_new(void)
 void early_deletes_free(EarlyDeletes *early)
 {
     g_assert(early->batches.length == 0 && early->topology == NULL);
+    for (GBytes *record; (record = mailbox_take(early->passes)) != NULL;)
+        g_bytes_unref(record);
+    mailbox_free(early->passes);
     g_cond_clear(&early->progressed);
     g_mutex_clear(&early->lock);
     g_free(early);
@@ -168,4 +179,21 @@ size_t early_deletes_await(EarlyDeletes *early, uint64_t first, size_t count, in
     if (first < early->doubted || early->ended < first)
         return 0;
     return MIN(early->ended - first, count);
+}
+
+bool early_deletes_pass(EarlyDeletes *early, const Batch *batch)
+{
+    if (early->pass_room <= 0)
+        return false;
+    early->pass_room--;
+    mailbox_post(early->passes, batch_pack(batch));
+    return true;
+}
+
+GBytes *early_deletes_next_pass(EarlyDeletes *early, bool wants_more)
+{
+    GBytes *record = mailbox_take(early->passes);
+    if (record == NULL || !wants_more)
+        early->pass_room = wants_more ? MOST_WAITING_PASSES : 0;
+    return record;
 }

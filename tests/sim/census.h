@@ -19,6 +19,7 @@
     X(STALE_WRITE, "old values that readers cached")                          \
     X(SLOW_WRITE, "old values from readers that only a late pass covers")     \
     X(LEASE_LOST, "leases that were ended")                                   \
+    X(EARLY_PASS, "early passes")                                             \
     X(EARLY_DELETE, "deletes by the shortcut")                                \
     X(SETTLE_DELETE, "deletes by the settle pass")                            \
     X(REREAD_DELETE, "deletes of records that were read again")               \

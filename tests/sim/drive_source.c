@@ -5,6 +5,7 @@
 #include "cachetail/source/checkpoint.h"
 #include "cachetail/source/core.h"
 #include "census.h"
+#include "drive_target.h"
 #include "model_binlog.h"
 #include "model_journal.h"
 #include "model_mysql.h"
@@ -443,8 +444,15 @@ static void run_put(void *data)
 }
 
 /* False if the action is one that the publisher carries out itself. */
-static bool hand_over(Tailer *tailer, const PublishAction *action)
+static bool hand_over(Tailer *tailer, PublishAction *action)
 {
+    if (action->kind == PUBLISH_PASS_EARLY) {
+        action->pass.is_taken = dice_percent(90);
+        if (action->pass.is_taken && setup.is_one_process)
+            applier_pass_early(action->pass.batch);
+        source_publish_done(tailer->source, agenda_instant(), action);
+        return true;
+    }
     if (action->kind == PUBLISH_RUN_LOOKUPS || action->kind == PUBLISH_POLL) {
         start_errand(tailer, action->kind == PUBLISH_POLL ? NULL : action->run);
         return true;

@@ -297,6 +297,18 @@ void appliers_wake(void)
             alarm_set(&appliers.lives[i]->turn, agenda_now() + broker_latency());
 }
 
+void applier_pass_early(const Batch *batch)
+{
+    Applier *applier = appliers.lives[0];
+    if (applier == NULL || applier->state != APPLIER_RUNNING)
+        return;
+    if (target_wants_early(applier->target))
+        census_count(SAW_EARLY_PASS);
+    g_autoptr(GBytes) record = batch_pack(batch);
+    handle(applier, (TargetEvent){.kind = TARGET_EARLY, .read.record = bytes_of_block(record)});
+    wake(applier);
+}
+
 /* ---- The topology, and claims ---- */
 
 static void discover(void *data)

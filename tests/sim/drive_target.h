@@ -1,8 +1,7 @@
 /* The apply processes: each runs the real target core, by the loop that target/core.h describes. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "cachetail/journal/batch.h"
 
 /* Starts them all, and shares out the partitions. */
 void appliers_begin(void);
@@ -12,6 +11,9 @@ void appliers_end(void);
 
 /* The journal has news for their cursors. */
 void appliers_wake(void);
+
+/* The tail, in the process of the only one, has something for an early pass. */
+void applier_pass_early(const Batch *batch);
 
 /* The process ends, by a crash or in order, and is started again after `downtime`. */
 void applier_restart(unsigned number, bool is_orderly, int64_t downtime);

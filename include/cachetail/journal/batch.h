@@ -34,7 +34,13 @@ typedef struct {
 /* Keys are numbered from 0, in the order in which they were added. */
 BatchEntry batch_key(const Batch *batch, size_t index);
 
-/* From now on, the keys that it has are not taken for duplicates of new ones. */
+/* Adds that key of another batch, with all that is said of it. */
+void batch_copy_key(Batch *batch, const Batch *from, size_t index);
+
+/* Sweeps are numbered as keys are. */
+const Pb__Sweep *batch_sweep(const Batch *batch, size_t index);
+
+/* From now on, the keys and sweeps that it has are not taken for duplicates of new ones. */
 void batch_seal(Batch *batch);
 
 /* A sealed key has had its first pass, and its record will say so. */

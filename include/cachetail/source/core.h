@@ -11,9 +11,10 @@
  * valid, and unchanged, until the action is answered.
  *
  * The life of a row: the reader feeds its event, and its keys go into the open batch. The commit
- * flushes that batch, which offers the keys for an early delete. When the publisher is free and the
- * batch is due, the batch is closed and appended, and a new one fills meanwhile. A checkpoint is
- * stored once all that came before it is appended, the keys that lookups find included.
+ * flushes that batch, which offers the keys for an early delete, or for an early pass. When the
+ * publisher is free and the batch is due, the batch is closed and appended, and a new one fills
+ * meanwhile. A checkpoint is stored once all that came before it is appended, the keys that lookups
+ * find included.
  *
  * Three rules keep the settle pass from waiting for a transaction that was lost:
  * - On connecting, the server must have all that was ever appended, or history is lost.
@@ -186,6 +187,8 @@ typedef enum {
     PUBLISH_WAIT,
     /* Wait a moment for .early, and lower its count to what early_deletes_await() returns. */
     PUBLISH_AWAIT_EARLY,
+    /* Offer .pass.batch to early_deletes_pass(), which never waits, and set .pass.is_taken. */
+    PUBLISH_PASS_EARLY,
     /* Try once to append .append, and set .is_durable. */
     PUBLISH_APPEND,
 
@@ -226,6 +229,10 @@ typedef struct {
             uint64_t first;
             size_t count;
         } early;
+        struct {
+            const Batch *batch;
+            bool is_taken;
+        } pass;
         SourceAppend append;
         SourcePut put;
         LookupRun *run;

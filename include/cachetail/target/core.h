@@ -32,6 +32,7 @@ typedef enum {
     TARGET_RECORD,   /* a cursor has read one; the time must be from after that */
     TARGET_GAP,      /* a cursor found records lost, and goes on at `offset`, which may be lower */
     TARGET_JOB,      /* is handed back */
+    TARGET_EARLY,    /* .read.record is yet to be appended, and may have an early pass */
     /* Saves the progress, gives up every partition, and closes every node. From then on it only
      * takes back its jobs, until target_has_stopped(). */
     TARGET_STOP,
@@ -69,6 +70,9 @@ int64_t target_advance(Target *target, Instant time);
 
 bool target_holds(const Target *target, unsigned partition);
 bool target_wants_record(const Target *target, Pass cursor);
+
+/* Whether a TARGET_EARLY would be taken now. Otherwise it is ignored. */
+bool target_wants_early(const Target *target);
 
 /* After TARGET_STOP: whether every job has come back. */
 bool target_has_stopped(const Target *target);

@@ -16,3 +16,7 @@ bool early_deletes_take(EarlyDeletes *early, const BatchEntry *keys, size_t coun
 /* How many of the `count` keys from number `first` on are known to be gone, without a gap. Waits
  * until `deadline` for those that are on their way. */
 size_t early_deletes_await(EarlyDeletes *early, uint64_t first, size_t count, int64_t deadline);
+
+/* For what needs more than a delete: gives the core a copy, for an early pass of which nobody
+ * hears. Never waits. False if the core would not take it. */
+bool early_deletes_pass(EarlyDeletes *early, const Batch *batch);

@@ -7,6 +7,8 @@
 /* These two bound the memory of keys that are found and not yet appended. */
 #define MOST_FOUND_BYTES (1 << 20)
 #define MOST_RUNS_OUT 4
+/* Small runs make their second stage together, up to this size. */
+#define MOST_JOINED_STATEMENTS 256
 
 typedef enum {
     LOOKUPS_FIRST_RUN,
@@ -24,6 +26,7 @@ struct LookupRun {
     Batch *found;
 
     LookupStage stage;
+    bool is_repeat; /* its statements have all been run before */
     LookupLoad load;
     uint64_t batch_number;
     Position *position; /* or NULL */
@@ -40,7 +43,9 @@ struct LookupQueue {
     GQueue returned;
     GQueue collected;
     GQueue invisible;
-    unsigned out;       /* runs that are with a thread, returned or collected */
+    GQueue news;        /* those of `returned` that are no repeats, until they are asked for */
+    unsigned out;       /* runs that are with a thread */
+    size_t found_bytes; /* of those that are returned */
     LookupLoad waiting; /* of all runs */
 };
 
@@ -117,6 +122,7 @@ void lookup_queue_free(LookupQueue *queue)
 {
     g_queue_clear(&queue->runnable);
     g_queue_clear(&queue->returned);
+    g_queue_clear(&queue->news);
     g_queue_clear(&queue->collected);
     g_queue_clear(&queue->invisible);
     g_queue_clear_full(&queue->all, run_free);
@@ -171,10 +177,15 @@ bool lookup_queue_next(LookupQueue *queue, int64_t now, PublishAction *action, i
 {
     while (queue->invisible.head != NULL && is_visible(queue, queue->invisible.head->data))
         g_queue_push_tail(&queue->runnable, g_queue_pop_head(&queue->invisible));
-    if (queue->runnable.head != NULL && queue->out < MOST_RUNS_OUT) {
+    if (queue->runnable.head != NULL && queue->out < MOST_RUNS_OUT &&
+        !lookup_queue_is_full(queue)) {
+        LookupRun *run = g_queue_pop_head(&queue->runnable);
+        /* In a backlog the source shows it before its turn comes, and then once is enough. */
+        if (run->stage == LOOKUPS_FIRST_RUN && run->deadline == 0 && is_visible(queue, run))
+            run->stage = LOOKUPS_SECOND_RUN;
         queue->out++;
-        *action = (PublishAction){PUBLISH_RUN_LOOKUPS, .run = g_queue_pop_head(&queue->runnable)};
-        action->run->found = batch_new();
+        run->found = batch_new();
+        *action = (PublishAction){PUBLISH_RUN_LOOKUPS, .run = run};
         return true;
     }
     action->kind = PUBLISH_POLL;
@@ -183,10 +194,31 @@ bool lookup_queue_next(LookupQueue *queue, int64_t now, PublishAction *action, i
 
 void lookup_queue_done(LookupQueue *queue, int64_t now, const PublishAction *action)
 {
-    if (action->kind == PUBLISH_POLL)
+    if (action->kind == PUBLISH_POLL) {
         visibility_take(queue->visibility, now, VISIBILITY_SOURCE, action->view);
-    else
-        g_queue_push_tail(&queue->returned, action->run);
+        return;
+    }
+    queue->out--;
+    queue->found_bytes += batch_size(action->run->found);
+    g_queue_push_tail(&queue->returned, action->run);
+    if (!action->run->is_repeat)
+        g_queue_push_tail(&queue->news, action->run);
+}
+
+bool lookup_queue_is_idle(const LookupQueue *queue)
+{
+    return queue->out == 0 && queue->runnable.length == 0;
+}
+
+bool lookup_queue_is_full(const LookupQueue *queue)
+{
+    return queue->found_bytes > MOST_FOUND_BYTES;
+}
+
+const Batch *lookup_queue_take_news(LookupQueue *queue)
+{
+    const LookupRun *run = g_queue_pop_head(&queue->news);
+    return run != NULL ? run->found : NULL;
 }
 
 bool lookup_queue_has_found(const LookupQueue *queue)
@@ -207,6 +239,8 @@ static void cover_run(Position *position, const Position *run)
 
 void lookup_queue_collect(LookupQueue *queue, Batch *batch, Position *position, int64_t *time)
 {
+    g_queue_clear(&queue->news);
+    queue->found_bytes = 0;
     for (LookupRun *run; (run = g_queue_pop_head(&queue->returned)) != NULL;) {
         g_queue_push_tail(&queue->collected, run);
         g_autoptr(Batch) found = g_steal_pointer(&run->found);
@@ -220,12 +254,30 @@ void lookup_queue_collect(LookupQueue *queue, Batch *batch, Position *position, 
     }
 }
 
+/* Has `earlier`, which may be NULL, make the run's second stage with its own. */
+static bool join(LookupRun *earlier, LookupRun *run)
+{
+    if (earlier == NULL || earlier->batch_number != run->batch_number ||
+        earlier->load.statements + run->load.statements > MOST_JOINED_STATEMENTS ||
+        earlier->position == NULL || run->position == NULL)
+        return false;
+    position_merge(earlier->position, run->position);
+    earlier->known_at = MAX(earlier->known_at, run->known_at);
+    earlier->load.statements += run->load.statements;
+    earlier->load.bytes += run->load.bytes;
+    run->load = (LookupLoad){0};
+    row_lookups_absorb(earlier->lookups, run->lookups);
+    return true;
+}
+
 static void advance(LookupQueue *queue, LookupRun *run)
 {
     if (run->next < run->lookups->len) {
         g_queue_push_head(&queue->runnable, run);
-    } else if (run->stage == LOOKUPS_FIRST_RUN) {
+    } else if (run->stage == LOOKUPS_FIRST_RUN &&
+               !join(g_queue_peek_tail(&queue->invisible), run)) {
         run->stage = LOOKUPS_SECOND_RUN;
+        run->is_repeat = true;
         run->next = 0;
         run->deadline = 0;
         g_queue_push_tail(&queue->invisible, run);
@@ -236,7 +288,7 @@ static void advance(LookupQueue *queue, LookupRun *run)
 
 void lookup_queue_appended(LookupQueue *queue)
 {
-    for (LookupRun *run; (run = g_queue_pop_head(&queue->collected)) != NULL; queue->out--)
+    for (LookupRun *run; (run = g_queue_pop_head(&queue->collected)) != NULL;)
         advance(queue, run);
     for (LookupRun *run;
          (run = g_queue_peek_head(&queue->all)) != NULL && run->stage == LOOKUPS_FINISHED;) {

@@ -1,6 +1,6 @@
-/* The `keys_from` lookups of closed batches. Those of one batch run twice: at once, and again when
- * the source shows the batch's transactions. They hold up no other key: what they find joins a
- * later batch. The checkpoint waits for them. */
+/* The `keys_from` lookups of batches. They run twice: at once, and again when the source shows the
+ * batch's transactions. They hold up no other key: what they find joins a later batch. The
+ * checkpoint waits for them. */
 #pragma once
 
 #include "cachetail/source/core.h"
@@ -24,8 +24,17 @@ void lookup_queue_release(LookupQueue *queue);
 bool lookup_queue_next(LookupQueue *queue, int64_t now, PublishAction *action, int64_t *wake_at);
 void lookup_queue_done(LookupQueue *queue, int64_t now, const PublishAction *action);
 
+/* Whether a new run would begin at once. */
+bool lookup_queue_is_idle(const LookupQueue *queue);
+
 /* Whether runs have come back since the last lookup_queue_collect(). */
 bool lookup_queue_has_found(const LookupQueue *queue);
+
+/* Whether those have found so much that no other begins until it is collected. */
+bool lookup_queue_is_full(const LookupQueue *queue);
+
+/* What one of them has found at its first try, once for each; or NULL. */
+const Batch *lookup_queue_take_news(LookupQueue *queue);
 
 /* Moves what those found into `batch`. Extends `position`, unless it is NULL, to their
  * transactions, and lowers *time to their commits. */

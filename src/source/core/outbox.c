@@ -2,6 +2,7 @@
 
 #include "cachetail/base/backoff.h"
 #include "cachetail/mapping/content.h"
+#include "cachetail/mapping/filing.h"
 #include "cachetail/source/checkpoint.h"
 
 #define FULL_BYTES (1 << 20)
@@ -10,6 +11,8 @@
 /* A batch that grows past this is a bulk change or a backlog, for which the apply role's queues
  * are the faster way. */
 #define MOST_EARLY_KEYS 1024
+#define MOST_EARLY_SWEEPS 256
+#define MOST_EARLY_RUNS 256
 #define CHECKPOINT_INTERVAL (100 * MILLISECOND)
 
 /* Two kinds of batch gather keys for this long before they go. Keys that took the shortcut need the
@@ -28,11 +31,15 @@ typedef enum {
 
 /* How far one batch has taken the shortcut. It starts zeroed. */
 typedef struct {
-    size_t seen;    /* keys of the batch */
-    size_t offered; /* of those, in the last offer */
-    size_t taken;   /* in all */
-    uint64_t first; /* the number that the first one was given */
-    bool closed;    /* no more will be offered */
+    size_t seen;        /* keys of the batch */
+    size_t offered;     /* of those, in the last offer */
+    size_t taken;       /* in all */
+    uint64_t first;     /* the number that the first one was given */
+    bool closed;        /* no more will be offered */
+    size_t passed_keys; /* these two have been looked at for an early pass */
+    size_t passed_sweeps;
+    size_t lookup_runs; /* that have begun before it was closed */
+    bool has_left_some; /* which wait for the journal */
 } ShortcutProgress;
 
 typedef struct {
@@ -89,6 +96,7 @@ struct Outbox {
     /* The quarks of those whose first pass is only a delete; NULL if there is no shortcut. */
     GHashTable *early_mappings;
     BatchEntry offered[MOST_EARLY_KEYS];
+    Batch *passed; /* in the last early pass */
 
     PublisherState publisher;
     bool offer_is_due;
@@ -124,6 +132,7 @@ Outbox *outbox_new(const SourceSetup *setup, const GPtrArray *ahead)
     *outbox = (Outbox){.open = &outbox->batches[0],
                        .ahead = ahead,
                        .lookups = lookup_queue_new(setup->random),
+                       .passed = batch_new(),
                        .random = setup->random};
     for (size_t i = 0; i < G_N_ELEMENTS(outbox->batches); i++)
         change_set_init(&outbox->batches[i].changes, true);
@@ -142,6 +151,7 @@ void outbox_free(Outbox *outbox)
     position_free(outbox->backlog.end);
     position_free(outbox->binlog_end);
     g_clear_pointer(&outbox->early_mappings, g_hash_table_unref);
+    batch_free(outbox->passed);
     lookup_queue_free(outbox->lookups);
     g_queue_clear_full(&outbox->writer.puts, put_free);
     g_free(outbox);
@@ -149,18 +159,22 @@ void outbox_free(Outbox *outbox)
 
 static bool is_empty(const PendingBatch *pending)
 {
-    return pending->kind == PB__RECORD__KIND__CHANGES && change_set_is_empty(&pending->changes);
+    return pending->kind == PB__RECORD__KIND__CHANGES && change_set_is_empty(&pending->changes) &&
+           pending->early.lookup_runs == 0;
 }
 
-static bool may_gather(const PendingBatch *pending)
+/* Whether all of the open batch has taken the shortcut, or is about to. */
+static bool goes_early(const Outbox *outbox)
 {
-    if (pending->urgency == BATCH_URGENT)
-        return false;
-    const ShortcutProgress *early = &pending->early;
-    bool all_went_early = !early->closed && early->taken > 0 && early->taken == early->seen;
-    return pending->follows_backlog ||
-           (all_went_early && batch_count_sweeps(pending->changes.batch) == 0 &&
-            pending->changes.lookups->load.statements == 0);
+    const PendingBatch *open = outbox->open;
+    return outbox->early_mappings != NULL && open->urgency != BATCH_URGENT && !open->early.closed &&
+           !open->early.has_left_some;
+}
+
+static bool may_gather(const Outbox *outbox)
+{
+    return goes_early(outbox) ||
+           (outbox->open->follows_backlog && outbox->open->urgency != BATCH_URGENT);
 }
 
 /* ---- The shortcut ----
@@ -210,8 +224,7 @@ void outbox_offer_answered(Outbox *outbox, bool taken, uint64_t first)
     if (early->taken == 0)
         early->first = first;
     early->taken += early->offered;
-    /* A later change to the same key needs a first pass of its own. */
-    batch_seal(outbox->open->changes.batch);
+    change_set_seal(&outbox->open->changes);
 }
 
 static void mark_gone(Outbox *outbox, size_t count)
@@ -224,6 +237,82 @@ static void mark_gone(Outbox *outbox, size_t count)
             batch_mark_deleted(closed->changes.batch, i);
             count--;
         }
+}
+
+/* What needs more than a delete, or had to be looked up, gets an early pass from the apply role's
+ * core instead. Nobody hears how that went, so the journal's first pass follows all the same. */
+
+static bool has_more_to_pass(const PendingBatch *open)
+{
+    return open->urgency == BATCH_FLUSHED &&
+           (open->early.passed_keys < open->early.seen - open->early.taken ||
+            open->early.passed_sweeps < batch_count_sweeps(open->changes.batch));
+}
+
+/* While others are running, they gather. */
+static bool may_begin_lookups(const Outbox *outbox)
+{
+    return outbox->open->urgency == BATCH_FLUSHED &&
+           outbox->open->changes.lookups->load.statements > 0 &&
+           outbox->open->early.lookup_runs < MOST_EARLY_RUNS &&
+           lookup_queue_is_idle(outbox->lookups);
+}
+
+/* False if one of them would have to scan. */
+static bool pass_sweeps(Outbox *outbox, const Batch *batch, size_t first)
+{
+    for (size_t i = first; i < batch_count_sweeps(batch); i++) {
+        if (i == MOST_EARLY_SWEEPS || !sweep_lacks_only_wildcards(batch_sweep(batch, i)))
+            return false;
+        batch_add_sweep(outbox->passed, batch_sweep(batch, i));
+    }
+    return true;
+}
+
+static bool pass_open(Outbox *outbox)
+{
+    ChangeSet *changes = &outbox->open->changes;
+    ShortcutProgress *early = &outbox->open->early;
+    for (size_t i = early->seen; early->passed_keys < early->seen - early->taken;) {
+        if (!may_go_early(outbox, batch_key(changes->batch, --i))) {
+            batch_copy_key(outbox->passed, changes->batch, i);
+            early->passed_keys++;
+        }
+    }
+    size_t first = early->passed_sweeps;
+    early->passed_sweeps = batch_count_sweeps(changes->batch);
+    change_set_seal(changes);
+    return pass_sweeps(outbox, changes->batch, first);
+}
+
+static bool pass_found(Outbox *outbox, const Batch *found)
+{
+    if (batch_count_keys(found) > MOST_EARLY_KEYS)
+        return false;
+    for (size_t i = 0; i < batch_count_keys(found); i++)
+        batch_copy_key(outbox->passed, found, i);
+    return pass_sweeps(outbox, found, 0);
+}
+
+/* Gives a PUBLISH_PASS_EARLY, if one is called for. */
+static bool next_early_pass(Outbox *outbox, PublishAction *action)
+{
+    batch_reset(outbox->passed);
+    bool has_all = !has_more_to_pass(outbox->open) || pass_open(outbox);
+    for (const Batch *found; has_all && (found = lookup_queue_take_news(outbox->lookups)) != NULL;)
+        has_all = pass_found(outbox, found);
+    outbox->open->early.has_left_some = !has_all;
+    *action = (PublishAction){PUBLISH_PASS_EARLY, .pass.batch = outbox->passed};
+    return has_all && !batch_is_empty(outbox->passed);
+}
+
+static void begin_lookups(Outbox *outbox, Instant at)
+{
+    PendingBatch *open = outbox->open;
+    open->early.lookup_runs++;
+    lookup_queue_add(outbox->lookups, &open->changes,
+                     outbox->appended + (outbox->closed != NULL ? 2 : 1), open->position,
+                     open->first_commit != 0 ? open->first_commit : at.wall, at.now);
 }
 
 /* ---- Checkpoints ---- */
@@ -316,7 +405,7 @@ ChangeSet *outbox_changes(Outbox *outbox, const BinlogCursor *cursor)
     PendingBatch *open = outbox->open;
     g_assert(open->kind == PB__RECORD__KIND__CHANGES);
     /* A batch that nothing went into starts again, so that it covers no more than it must. */
-    bool is_new = open->position == NULL || change_set_is_empty(&open->changes);
+    bool is_new = open->position == NULL || is_empty(open);
     if (is_new)
         open->first_commit = cursor->time;
     open->last_commit = cursor->time;
@@ -378,7 +467,9 @@ bool outbox_wakes_publisher(Outbox *outbox)
     if (outbox->publisher == PUBLISHER_IDLE)
         wakes = outbox->has_new_checkpoint || outbox->open->urgency != BATCH_FILLING;
     else if (outbox->publisher == PUBLISHER_GATHERING)
-        wakes = !may_gather(outbox->open);
+        wakes =
+            !may_gather(outbox) ||
+            (goes_early(outbox) && (has_more_to_pass(outbox->open) || may_begin_lookups(outbox)));
     if (wakes)
         outbox->publisher = PUBLISHER_BUSY;
     return wakes;
@@ -390,13 +481,14 @@ bool outbox_wakes_publisher(Outbox *outbox)
 static int64_t find_due_time(Outbox *outbox, int64_t now)
 {
     PendingBatch *open = outbox->open;
-    if (lookup_queue_has_found(outbox->lookups))
+    bool has_found = lookup_queue_has_found(outbox->lookups);
+    if (has_found && (!goes_early(outbox) || lookup_queue_is_full(outbox->lookups)))
         return now;
-    if (open->urgency == BATCH_FILLING)
+    if (open->urgency == BATCH_FILLING && !has_found)
         return NEVER;
     if (open->gathers_until == 0)
         open->gathers_until = now + GATHER_TIME;
-    return may_gather(open) ? open->gathers_until : now;
+    return may_gather(outbox) ? open->gathers_until : now;
 }
 
 /* Gives the batch a position that no earlier record's is ahead of. */
@@ -446,6 +538,7 @@ static void close_batch(Outbox *outbox, Instant at)
         open->gathers_until = at.now + GATHER_TIME;
 
     keep_positions_rising(outbox, closed);
+    closed->early.lookup_runs = 0;
     lookup_queue_add(outbox->lookups, &closed->changes, outbox->appended + 1, closed->position,
                      closed->first_commit, at.now);
     if (closed->kind == PB__RECORD__KIND__HISTORY_LOST)
@@ -471,7 +564,10 @@ static void finish_append(Outbox *outbox)
 static bool try_next(Outbox *outbox, Instant at, PublishAction *action)
 {
     int64_t wake_at = NEVER;
-    if (lookup_queue_next(outbox->lookups, at.now, action, &wake_at) ||
+    if (goes_early(outbox) && may_begin_lookups(outbox))
+        begin_lookups(outbox, at);
+    if ((goes_early(outbox) && next_early_pass(outbox, action)) ||
+        lookup_queue_next(outbox->lookups, at.now, action, &wake_at) ||
         next_put(outbox, at.now, action, &wake_at))
         return true;
     const PendingBatch *closed = outbox->closed;
@@ -513,6 +609,8 @@ void outbox_done(Outbox *outbox, int64_t now, const PublishAction *action)
 {
     if (action->kind == PUBLISH_AWAIT_EARLY)
         mark_gone(outbox, action->early.count);
+    else if (action->kind == PUBLISH_PASS_EARLY)
+        outbox->open->early.has_left_some |= !action->pass.is_taken;
     else if (action->kind == PUBLISH_PUT)
         finish_put(outbox, now, action->is_durable);
     else if (action->kind != PUBLISH_APPEND)

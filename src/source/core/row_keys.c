@@ -32,6 +32,12 @@ void change_set_reset(ChangeSet *changes)
     changes->coarse = false;
 }
 
+void change_set_seal(ChangeSet *changes)
+{
+    batch_seal(changes->batch);
+    changes->resets++;
+}
+
 void change_set_clear(ChangeSet *changes)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(changes->buffers->scratch); i++)

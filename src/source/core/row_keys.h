@@ -12,7 +12,7 @@ typedef struct {
     const char *server; /* whose binlog is being read */
     RowBuffers *buffers;
     LookupSet *lookups;    /* NULL where they must become sweeps */
-    uint64_t resets;       /* how often it has been emptied */
+    uint64_t resets;       /* how often it has been emptied or sealed */
     unsigned swept_all_at; /* the generation of the schema in which it swept every mapping, or 0 */
     bool coarse;           /* it may not grow by the row: sweep whole mappings */
 } ChangeSet;
@@ -21,6 +21,9 @@ void change_set_init(ChangeSet *changes, bool with_lookups);
 void change_set_reset(ChangeSet *changes);
 void change_set_clear(ChangeSet *changes);
 bool change_set_is_empty(const ChangeSet *changes);
+
+/* What it has has gone early, so a later change to the same keys is added again. */
+void change_set_seal(ChangeSet *changes);
 
 /* Adds a record that batch_pack() made. */
 void batch_add_packed(Batch *batch, GBytes *packed);

@@ -19,6 +19,7 @@ struct RowLookup {
     Mapping *mapping;
     UserStatement *statement; /* NULL if the table's names make none */
     char *database;
+    GBytes *identity; /* which those that could share a statement have in common */
     TableMatch match;
     GStringChunk *storage;
     Column *row_columns[MAX_INPUTS], *key_columns[MAX_INPUTS];
@@ -50,9 +51,10 @@ static RowLookup *row_lookup_new(const Route *route)
 {
     const Mapping *mapping = route->use->mapping;
     RowLookup *lookup = g_new(RowLookup, 1);
-    *lookup = (RowLookup){
-        mapping_share(mapping), mapping_keys_from(mapping, &route->use->match, NULL),
-        g_strdup(route->table->database), route->use->match, .storage = g_string_chunk_new(64)};
+    *lookup =
+        (RowLookup){mapping_share(mapping), mapping_keys_from(mapping, &route->use->match, NULL),
+                    g_strdup(route->table->database), .match = route->use->match,
+                    .storage = g_string_chunk_new(64)};
     keep_name(lookup, &lookup->match.database);
     keep_name(lookup, &lookup->match.table);
     for (size_t i = 0; i < mapping->table->stars; i++)
@@ -82,6 +84,7 @@ void row_lookup_free(void *data)
     key_set_clear(&lookup->rows);
     g_string_chunk_free(lookup->storage);
     g_free(lookup->database);
+    g_bytes_unref(lookup->identity);
     user_statement_free(lookup->statement);
     mapping_free(lookup->mapping);
     g_free(lookup);
@@ -231,6 +234,26 @@ GPtrArray *lookup_set_take(LookupSet *set)
     return all;
 }
 
+static gboolean are_alike(const void *a, const void *b)
+{
+    return g_bytes_equal(((const RowLookup *)a)->identity, ((const RowLookup *)b)->identity);
+}
+
+void row_lookups_absorb(GPtrArray *lookups, GPtrArray *others)
+{
+    while (others->len > 0) {
+        RowLookup *other = g_ptr_array_steal_index(others, others->len - 1);
+        unsigned place = 0;
+        if (!g_ptr_array_find_with_equal_func(lookups, other, are_alike, &place)) {
+            g_ptr_array_add(lookups, other);
+            continue;
+        }
+        for (size_t i = 0; i < other->rows.count; i++)
+            key_set_add(&((RowLookup *)lookups->pdata[place])->rows, key_set_at(&other->rows, i));
+        row_lookup_free(other);
+    }
+}
+
 /* A RowLookup keeps its mapping, so no other can have that address meanwhile. */
 static RowLookup *find_lookup(LookupSet *set, const Route *route)
 {
@@ -241,7 +264,9 @@ static RowLookup *find_lookup(LookupSet *set, const Route *route)
                     route->table->name);
     size_t number = key_set_add(&set->identities, bytes_of_string(identity));
     if (number == set->all->len) {
-        g_ptr_array_add(set->all, row_lookup_new(route));
+        RowLookup *lookup = row_lookup_new(route);
+        lookup->identity = g_bytes_new(identity->str, identity->len);
+        g_ptr_array_add(set->all, lookup);
         set->load.bytes += LOOKUP_BYTES;
     }
     return set->all->pdata[number];

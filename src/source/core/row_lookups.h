@@ -49,5 +49,8 @@ void lookup_set_free(LookupSet *set);
 /* Empties it, and gives what `all` was. */
 GPtrArray *lookup_set_take(LookupSet *set);
 
+/* Moves the rows of one such array into another. */
+void row_lookups_absorb(GPtrArray *lookups, GPtrArray *others);
+
 /* False if the row lacks a value that the statement needs. */
 bool lookup_set_add(LookupSet *set, const Route *route, const Value *values);

@@ -124,7 +124,8 @@ static SweepOrigin origin_of(const RecordPass *pass, const Reread *reread)
 
 static void search(Target *target, RecordPass *pass, const Reread *reread)
 {
-    SearchPlan plan = {origin_of(pass, reread), TOPOLOGY_NO_NODE, NULL, true, true};
+    SearchPlan plan = {origin_of(pass, reread), TOPOLOGY_NO_NODE, .of_wildcards = true,
+                       .of_spellings = true};
     if (reread != NULL) {
         plan.node = nodes_find_scope(target, reread->plan.scope);
         plan.mapping = reread->plan.mapping;
@@ -272,6 +273,20 @@ static void take_first(Target *target, Partition *partition, int64_t offset, Byt
         partition->merged_end = offset + 1;
     else
         send_first(target, partition, offset, g_steal_pointer(&record), bytes);
+}
+
+void passes_take_early(Target *target, Bytes bytes)
+{
+    Pb__Record *record = record_unpack(bytes, NULL);
+    if (record == NULL)
+        return;
+    RecordPass *pass =
+        record_pass_new(partition_find(target, 0), NULL, PASS_FIRST, 0, record, bytes.len);
+    send_keys(target, pass);
+    searches_begin(target, pass,
+                   (SearchPlan){.node = TOPOLOGY_NO_NODE, .of_wildcards = true, .is_early = true},
+                   NULL);
+    work_end_part(target, &pass->work);
 }
 
 /* ---- The settle pass ---- */

@@ -10,6 +10,9 @@ bool passes_want_record(const Target *target, Pass cursor);
 void passes_take_record(Target *target, Pass cursor, Partition *partition, int64_t offset,
                         Bytes record);
 
+/* One more first pass, for a record that has no offset yet. Partition 0 is running. */
+void passes_take_early(Target *target, Bytes bytes);
+
 /* False if the journal has fewer records than it had, so that offsets will be used again. */
 bool passes_take_gap(Target *target, Pass cursor, Partition *partition, int64_t offset);
 

@@ -103,12 +103,16 @@ static const char *label_for_later(const Target *target, const Node *node)
 static void defer(Target *target, const RecordSearch *search, const Node *node,
                   Pb__Deferral__Kind kind, size_t template)
 {
-    deferrals_add(target, search->work.partition, kind, filing_at(target, template)->mapping->name,
-                  label_for_later(target, node), search->pass->offset);
+    if (!search->plan.is_early)
+        deferrals_add(target, search->work.partition, kind,
+                      filing_at(target, template)->mapping->name, label_for_later(target, node),
+                      search->pass->offset);
 }
 
 static void sweep(Target *target, RecordSearch *search, WildcardChange *change, const char *label)
 {
+    if (search->plan.is_early)
+        return;
     if (!change->is_swept && search->pass->pass == PASS_SETTLE)
         sweeps_count(target, change->keys->sweep, change->keys->sweep->cause);
     if (!change->is_swept || label[0] != '\0')

@@ -15,6 +15,7 @@ typedef struct {
     const char *mapping; /* or NULL for all */
     bool of_wildcards;
     bool of_spellings;
+    bool is_early; /* what no index can answer is left to the journal's first pass */
 } SearchPlan;
 
 bool record_has_spellings(const Pb__Record *record);

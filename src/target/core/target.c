@@ -130,6 +130,10 @@ void target_handle(Target *target, Instant time, const TargetEvent *event)
     case TARGET_GAP:
         take_reading(target, event);
         break;
+    case TARGET_EARLY:
+        if (target_wants_early(target))
+            passes_take_early(target, event->read.record);
+        break;
     case TARGET_JOB:
         (event->job->node != NULL ? nodes_finish_job : actions_finish_job)(target, event->job);
         break;
@@ -188,6 +192,15 @@ bool target_holds(const Target *target, unsigned partition)
 bool target_wants_record(const Target *target, Pass cursor)
 {
     return !target->is_stopping && passes_want_record(target, cursor);
+}
+
+/* Another process might have the index, or refresh the same key meanwhile. */
+bool target_wants_early(const Target *target)
+{
+    for (unsigned i = 0; i < target->partition_count; i++)
+        if (partition_find(target, i) == NULL)
+            return false;
+    return target_wants_record(target, PASS_FIRST);
 }
 
 bool target_has_stopped(const Target *target)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from stack import Cluster, Proxy, Redis, until
-from support.target import USERS, calls, change, keys_of, users_table  # noqa: F401
+from stack import Cluster, Proxy, Redis, mapping, until
+from support.target import USERS, await_index, calls, change, keys_of, users_table  # noqa: F401
 
 # With this, only a first pass can have deleted a key.
 NEVER_SETTLED = "1h"
@@ -80,3 +80,39 @@ def test_the_shortcut_reaches_every_node(mysql, own, new_cachetail, kind):
         change(mysql, range(first, first + 20))
 
     until(lambda: all(cache.keys() == {"user:100"} for cache in caches))
+
+
+# Each reaches `page:1:a` from the row 1, and leaves it with that value.
+OTHER_KINDS = {
+    "wildcard": (mapping("users", "page:{id}:{*}"), None),
+    "set": (mapping("users", "tag:{id}", members="page:{*}"), None),
+    "lookup": (
+        mapping("users", "page:{own}:a", keys_from="SELECT id AS own FROM users WHERE id = {id}"),
+        None,
+    ),
+    "refresh": (mapping("users", "page:{id}:a", fields=["id"], action="refresh"), '{"id":1}'),
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_KINDS)
+def test_other_kinds_of_key_go_while_the_journal_hangs(mysql, redis, kafka, cachetail, kind):
+    settings, outcome = OTHER_KINDS[kind]
+    change(mysql, [1, 2])
+    redis.plant("page:1:a", "page:2:a")
+    redis.client.sadd("tag:1", "page:1:a")
+    cachetail.start(settings, kafka=kafka)
+    if kind == "wildcard":
+        await_index(cachetail)
+    cachetail.wait()
+
+    kafka.brokers[0].pause()
+    try:
+        change(mysql, [1])
+        until(lambda: redis.client.get("page:1:a") == outcome)
+        redis.plant("page:1:a")
+    finally:
+        kafka.brokers[0].resume()
+
+    cachetail.wait(60)
+    assert redis.client.mget("page:1:a", "page:2:a") == [outcome, "cached"]
+    assert redis.client.exists("tag:1")

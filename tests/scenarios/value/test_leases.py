@@ -78,7 +78,8 @@ def test_the_example(mysql, redis, cachetail, own, monkeypatch, read):
     finish(begin("user:4"), None)
     assert read(redis, "user:4") is None
     cachetail.stop()
-    cachetail.start(settle="1h")
+    for role in "apply", "tail":  # apart, so that there is just one pass
+        cachetail.start(role=role, settle="1h")
     add_users(mysql, [4])
     until(lambda: redis.client.get("cachetail:{user:4}") == "written")
     finish(begin("user:4", from_primary=True), "name4")
