@@ -9,14 +9,18 @@ static void queue_scan(RedisConnection *connection, const RedisScan *scan)
 {
     static const char *const commands[] = {
         [SCAN_OF_HASH] = "HSCAN", [SCAN_OF_SET] = "SSCAN", [SCAN_OF_SORTED_SET] = "ZSCAN"};
-    Bytes glob = scan->pattern.data != NULL ? scan->pattern : bytes_of_text("*");
-    unsigned long long cursor = scan->cursor;
-    unsigned size = scan->page_size != 0 ? scan->page_size : PAGE_SIZE;
-    if (scan->of.data != NULL)
-        redis_queue(connection, "%s %b %llu MATCH %b COUNT %u", commands[scan->kind], scan->of.data,
-                    scan->of.len, cursor, glob.data, glob.len, size);
-    else
-        redis_queue(connection, "SCAN %llu MATCH %b COUNT %u", cursor, glob.data, glob.len, size);
+    bool has_key = scan->of.data != NULL, has_pattern = scan->pattern.data != NULL;
+    redis_queue_command(connection, 4 + (has_key ? 1 : 0) + (has_pattern ? 2 : 0));
+    redis_queue_word(connection, bytes_of_text(has_key ? commands[scan->kind] : "SCAN"));
+    if (has_key)
+        redis_queue_word(connection, scan->of);
+    redis_queue_number(connection, scan->cursor);
+    if (has_pattern) {
+        redis_queue_word(connection, bytes_of_text("MATCH"));
+        redis_queue_word(connection, scan->pattern);
+    }
+    redis_queue_word(connection, bytes_of_text("COUNT"));
+    redis_queue_number(connection, scan->page_size != 0 ? scan->page_size : PAGE_SIZE);
 }
 
 static ScanPage *read_page(RedisConnection *connection, RedisScan *scan, char **refusal,

@@ -91,6 +91,7 @@ static bool read_sets(Client *client, const char *prefix, long first, long end, 
     return true;
 }
 
+/* An index asks once more about each key that it hears of. */
 static void spell_pages(Client *client, long first, long end)
 {
     for (long id = first; id < end; id++) {
@@ -98,6 +99,10 @@ static void spell_pages(Client *client, long first, long end)
             char key[128];
             g_snprintf(key, sizeof key, "%s:%ld:%d", client->name, id, page);
             g_string_append(next_key(client), key);
+            redis_queue_command(client->deleter, 2);
+            redis_queue_word(client->deleter, bytes_of_text("EXISTS"));
+            redis_queue_word(client->deleter, bytes_of_text(key));
+            client->unanswered++;
         }
     }
 }

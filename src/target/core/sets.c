@@ -11,7 +11,9 @@
 
 /* A job asks for about this many members, of up to this many sets. */
 #define MEMBERS_PER_JOB 1000
-#define SETS_PER_JOB 64
+#define SETS_PER_JOB 128
+/* So that Redis has the next while the pages of one are looked at. */
+#define MOST_JOBS 2
 /* The bytes that may wait for the sets of one node, for each of `most_members`: 4 MB in all. */
 #define ROOM_PER_MEMBER 400
 #define EXPANSION_OVERHEAD 256
@@ -63,7 +65,7 @@ typedef struct NodeSets {
     GQueue ready; /* these three are of Expansion */
     GQueue paced; /* those that were deferred */
     GQueue held;  /* to be tried again */
-    bool has_job;
+    unsigned jobs;
     size_t weight;
     size_t deferred_weight; /* is apart, so that those hold up no others */
     int64_t moved_at; /* when a reading that was not deferred last ended, or the first began */
@@ -76,6 +78,8 @@ typedef struct Sets {
     GHashTable *rules;      /* from a name and its packed Members to a SetRule */
     GHashTable *latest;     /* from a SetName to its last Expansion, until that has been read */
     int64_t pace;
+    Batch *members;    /* of some pages of the job in hand */
+    Expansion *holder; /* that lasts until those are deleted; or NULL */
     GString *scratch;
 } Sets;
 
@@ -106,6 +110,7 @@ void sets_start(Target *target)
                    .rules = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
                                                   (GDestroyNotify)g_bytes_unref, set_rule_free),
                    .latest = g_hash_table_new(hash_name, are_same_name),
+                   .members = batch_new(),
                    .scratch = g_string_new(NULL)};
     for (size_t i = 0; i < target->config->mappings->len; i++) {
         Mapping *mapping = target->config->mappings->pdata[i];
@@ -121,6 +126,7 @@ void sets_free(Target *target)
     g_hash_table_unref(sets->configured);
     g_hash_table_unref(sets->rules);
     g_hash_table_unref(sets->latest);
+    batch_free(sets->members);
     g_string_free(sets->scratch, true);
     g_free(sets);
 }
@@ -474,44 +480,73 @@ void sets_take(Target *target, RecordPass *pass, KeyMask *keys)
 
 /* ---- Pages ---- */
 
-/* The keys become a record of their own. Any one of the passes can stand for it, since each would
- * read the whole set again. Returns how many they are. */
-static size_t delete_members(Target *target, Expansion *expansion, const ScanPage *page)
+/* Any one of the passes can stand for the keys, since each would read the whole set again. */
+static RecordPass *last_pass(const Expansion *expansion)
 {
-    g_autoptr(Batch) batch = batch_new();
+    return pass_at(expansion, expansion->passes->len - 1);
+}
+
+/* The keys become a record of their own. */
+static void delete_members(Target *target)
+{
+    Batch *members = target->sets->members;
+    Expansion *holder = g_steal_pointer(&target->sets->holder);
+    if (holder == NULL)
+        return;
+    if (!batch_is_empty(members)) {
+        RecordPass *pass = record_pass_of_batch(&holder->work, last_pass(holder), members);
+        pass->is_of_members = true;
+        g_autofree KeyMask *all = key_mask_new_full(pass->key_count);
+        deletes_send(target, pass, all, TOPOLOGY_NO_NODE, !pass->has_deferred_sets);
+        work_end_part(target, &pass->work);
+    }
+    batch_reset(members);
+    work_end_part(target, &holder->work);
+}
+
+/* Pages share that record if one expansion keeps the passes of all from ending. */
+static bool holds_passes_of(const Expansion *holder, const Expansion *other)
+{
+    return holder != NULL && holder->name.rule == other->name.rule && other->passes->len == 1 &&
+           last_pass(holder) == last_pass(other);
+}
+
+/* Returns how many keys it has added. */
+static size_t gather_members(Target *target, Expansion *expansion, const ScanPage *page)
+{
+    Sets *sets = target->sets;
+    if (!holds_passes_of(sets->holder, expansion)) {
+        delete_members(target);
+        sets->holder = expansion;
+        work_add_part(&expansion->work);
+    }
     const SetRule *rule = expansion->name.rule;
-    GString *key = target->sets->scratch;
+    size_t before = batch_count_keys(sets->members);
     for (size_t i = 0; i < page->count; i++) {
-        if (!member_owner_spell(rule->owner, expansion->name.key, page->names[i], key))
+        if (!member_owner_spell(rule->owner, expansion->name.key, page->names[i], sets->scratch))
             continue;
-        if (key->len <= RECORD_KEY_LIMIT)
-            batch_add_key(batch, rule->mapping, bytes_of_string(key), NO_FIELD);
+        if (sets->scratch->len <= RECORD_KEY_LIMIT)
+            batch_add_key(sets->members, rule->mapping, bytes_of_string(sets->scratch), NO_FIELD);
         else
             fail_sets(target, expansion,
                       "a member is over 64 kB long; only a sweep deletes such a key");
     }
-    if (batch_is_empty(batch))
-        return 0;
-    RecordPass *pass = record_pass_of_batch(&expansion->work,
-                                            pass_at(expansion, expansion->passes->len - 1), batch);
-    pass->is_of_members = true;
-    g_autofree KeyMask *all = key_mask_new_full(pass->key_count);
-    deletes_send(target, pass, all, TOPOLOGY_NO_NODE, !pass->has_deferred_sets);
-    work_end_part(target, &pass->work);
-    return batch_count_keys(batch);
+    return batch_count_keys(sets->members) - before;
 }
 
 /* A cursor means something only on the server that gave it. */
 static void take_page(Target *target, Expansion *expansion, const SetPage *set,
                       const char *identity)
 {
-    g_autofree char *server = g_strdup_printf("%s %" PRIu64, identity, set->importer_session);
+    bool is_whole = expansion->cursor == 0 && set->scan.cursor == 0;
+    g_autofree char *server =
+        is_whole ? NULL : g_strdup_printf("%s %" PRIu64, identity, set->importer_session);
     bool starts_over = expansion->cursor != 0 && !g_str_equal(server, expansion->server);
     replace_text(&expansion->server, server);
     expansion->cursor = starts_over ? 0 : set->scan.cursor;
     expansion->members += set->page->count;
     expansion->failing_since = NEVER;
-    size_t deleted = delete_members(target, expansion, set->page);
+    size_t deleted = gather_members(target, expansion, set->page);
     bool is_large = expansion->members > target->config->most_members;
     if (expansion->cursor == 0 && !starts_over) {
         end_reading(target, expansion);
@@ -552,7 +587,7 @@ static void finish_reading(Target *target, Job *base)
     MembersJob *job = (MembersJob *)base;
     g_autofree Expansion **expansions = base->owner;
     NodeSets *queues = base->node->sets;
-    queues->has_job = false;
+    queues->jobs--;
     if (base->error != NULL)
         queues->retry_at = target->time.now + backoff_draw(&queues->backoff, target->random);
     else if (queues->held.length == 0)
@@ -562,6 +597,7 @@ static void finish_reading(Target *target, Job *base)
         g_free(job->sets[i].page);
         g_free(job->sets[i].refusal);
     }
+    delete_members(target);
     g_free(job->sets);
     if (base->node->state == NODE_RETIRED)
         sets_move_on(target, base->node);
@@ -604,7 +640,7 @@ static void read_pages(Target *target, Node *node)
                                         .kind = SCAN_OF_SET,
                                         .page_size = MEMBERS_PER_JOB / count};
     }
-    node->sets->has_job = true;
+    node->sets->jobs++;
     nodes_run(target, node, &job->job);
 }
 
@@ -623,7 +659,8 @@ static void tend_node(Target *target, Node *node)
                            is_due(target, MIN(first->failing_since, node->failing_since) +
                                               target->config->give_up_after);)
         give_up(target, g_queue_pop_head(&queues->held));
-    if (node_is_up(node) && !queues->has_job && queues->weight + queues->deferred_weight > 0)
+    if (node_is_up(node) && queues->jobs < MOST_JOBS &&
+        queues->weight + queues->deferred_weight > 0)
         read_pages(target, node);
     if (is_full(target, node)) /* the passes that wait for it go on then */
         is_due(target, queues->moved_at + STALL);
