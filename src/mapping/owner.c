@@ -44,20 +44,28 @@ static bool predates_members(const KeyOwner *owner)
     return false;
 }
 
-KeyOwner *key_owner_new(const Pb__Sweep *sweep, const GPtrArray *mappings, GError **error)
+static Shape *compile(const KeyOwner *owner, Pb__Shape *message, GError **error)
+{
+    return owner->is_borrowed ? shape_borrow(message, error) : shape_compile(message, error);
+}
+
+static KeyOwner *make_owner(Pb__Sweep *sweep, bool borrows, const GPtrArray *mappings,
+                            GError **error)
 {
     g_autoptr(KeyOwner) owner = g_new0(KeyOwner, 1);
-    owner->key = shape_compile(sweep->key, error);
+    owner->is_borrowed = borrows;
+    owner->key = compile(owner, sweep->key, error);
     if (owner->key == NULL)
         return NULL;
     if (fits_any_text(sweep->key)) {
-        error_fail(error, "a sweep of \"%s\" would match every key", shape_text(owner->key));
+        g_autoptr(Shape) shown = shape_compile(sweep->key, NULL);
+        error_fail(error, "a sweep of \"%s\" would match every key", shape_text(shown));
         return NULL;
     }
-    owner->field = sweep->field != NULL ? shape_compile(sweep->field, error) : NULL;
+    owner->field = sweep->field != NULL ? compile(owner, sweep->field, error) : NULL;
     if (sweep->field != NULL && owner->field == NULL)
         return NULL;
-    owner->sweep = sweep_copy(sweep);
+    owner->sweep = borrows ? sweep : sweep_copy(sweep);
     owner->mapping = find_mapping(mappings, sweep->mapping);
     owner->spares = spares_gather(sweep->key, sweep->mapping, mappings);
     if (predates_members(owner))
@@ -73,6 +81,16 @@ KeyOwner *key_owner_new(const Pb__Sweep *sweep, const GPtrArray *mappings, GErro
     return g_steal_pointer(&owner);
 }
 
+KeyOwner *key_owner_new(const Pb__Sweep *sweep, const GPtrArray *mappings, GError **error)
+{
+    return make_owner((Pb__Sweep *)sweep, false, mappings, error);
+}
+
+KeyOwner *key_owner_borrow(Pb__Sweep *sweep, const GPtrArray *mappings, GError **error)
+{
+    return make_owner(sweep, true, mappings, error);
+}
+
 KeyOwner *key_owner_of_template(const Mapping *mapping, size_t key, const TableMatch *table,
                                 const Column *const *columns, const GPtrArray *mappings)
 {
@@ -84,7 +102,8 @@ void key_owner_free(KeyOwner *owner)
 {
     if (owner == NULL)
         return;
-    sweep_free(owner->sweep);
+    if (!owner->is_borrowed)
+        sweep_free(owner->sweep);
     shape_free(owner->key);
     shape_free(owner->field);
     member_owner_free(owner->members);

@@ -20,7 +20,7 @@ struct Shape {
     size_t count;
     size_t first_unknown; /* `count` if there is none */
     GString *prefix;
-    GString *glob;
+    GString *glob; /* these two are NULL if the message is borrowed */
     GString *text;
 };
 
@@ -96,7 +96,7 @@ static void build_glob(Shape *shape)
     }
 }
 
-Shape *shape_compile(const Pb__Shape *message, GError **error)
+static Shape *compile(Pb__Shape *message, bool borrows, GError **error)
 {
     if (!message || message->n_parts > MAX_PARTS || message->base.n_unknown_fields > 0) {
         error_fail(error, "the shape is missing, has over %d parts, or is from a later release",
@@ -104,12 +104,12 @@ Shape *shape_compile(const Pb__Shape *message, GError **error)
         return NULL;
     }
     g_autoptr(Shape) shape = g_new(Shape, 1);
-    *shape = (Shape){.message = message_copy(&message->base),
+    *shape = (Shape){.message = borrows ? message : message_copy(&message->base),
                      .matchers = g_new(Matcher, message->n_parts),
                      .count = message->n_parts,
                      .prefix = g_string_new(NULL),
-                     .glob = g_string_new(NULL),
-                     .text = g_string_new(NULL)};
+                     .glob = borrows ? NULL : g_string_new(NULL),
+                     .text = borrows ? NULL : g_string_new(NULL)};
     for (size_t i = 0; i < shape->count; i++) {
         Pb__Part *part = shape->message->parts[i];
         if (!matcher_init(&shape->matchers[i], part, error))
@@ -119,19 +119,33 @@ Shape *shape_compile(const Pb__Shape *message, GError **error)
             shape->first_unknown++;
         }
     }
-    build_glob(shape);
-    describe_shape(shape->text, message);
+    if (!borrows) {
+        build_glob(shape);
+        describe_shape(shape->text, message);
+    }
     return g_steal_pointer(&shape);
+}
+
+Shape *shape_compile(const Pb__Shape *message, GError **error)
+{
+    return compile((Pb__Shape *)message, false, error);
+}
+
+Shape *shape_borrow(Pb__Shape *message, GError **error)
+{
+    return compile(message, true, error);
 }
 
 void shape_free(Shape *shape)
 {
     if (!shape)
         return;
-    pb__shape__free_unpacked(shape->message, NULL);
+    if (shape->glob) {
+        pb__shape__free_unpacked(shape->message, NULL);
+        g_string_free(shape->glob, TRUE);
+        g_string_free(shape->text, TRUE);
+    }
     g_string_free(shape->prefix, TRUE);
-    g_string_free(shape->glob, TRUE);
-    g_string_free(shape->text, TRUE);
     g_free(shape->matchers);
     g_free(shape);
 }

@@ -11,14 +11,18 @@ typedef struct {
     MemberOwner *members;   /* or NULL. With it, the keys are sets, and stay. */
     const Mapping *mapping; /* NULL if it is no longer configured */
     GPtrArray *spares;      /* globs that lie in the mappings */
+    bool is_borrowed;
 } KeyOwner;
 
 /* Copies the sweep. `mappings` are all that are configured, and must outlive it. Fails if the sweep
  * is malformed, or would match every key. */
 KeyOwner *key_owner_new(const Pb__Sweep *sweep, const GPtrArray *mappings, GError **error);
 
-/* The same for all keys of template number `key`. `table` and `columns` are as for mapping_sweep().
- * NULL if, with no more known than that, it would match every key. */
+/* The same, with shapes from shape_borrow(). The sweep must outlive it, and may gain `members`. */
+KeyOwner *key_owner_borrow(Pb__Sweep *sweep, const GPtrArray *mappings, GError **error);
+
+/* As key_owner_new(), for all keys of template number `key`. `table` and `columns` are as for
+ * mapping_sweep(). NULL if, with no more known than that, it would match every key. */
 KeyOwner *key_owner_of_template(const Mapping *mapping, size_t key, const TableMatch *table,
                                 const Column *const *columns, const GPtrArray *mappings);
 

@@ -9,6 +9,9 @@ typedef struct Shape Shape;
 /* `message` may come from anywhere, and is copied. Fails if it is NULL, malformed, past the limits
  * or from a later release. */
 Shape *shape_compile(const Pb__Shape *message, GError **error);
+
+/* Quicker, for a shape that is used once. It has no glob or text, and `message` must outlive it. */
+Shape *shape_borrow(Pb__Shape *message, GError **error);
 void shape_free(Shape *shape);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Shape, shape_free)
 

@@ -342,10 +342,9 @@ static bool has_index_somewhere(const Target *target, const RecordSearch *search
 }
 
 /* False if it is malformed. */
-static bool add_wildcard(Target *target, RecordSearch *search, const Pb__Sweep *message,
-                         GError **error)
+static bool add_wildcard(Target *target, RecordSearch *search, Pb__Sweep *message, GError **error)
 {
-    g_autoptr(KeyOwner) keys = key_owner_new(message, target->config->mappings, error);
+    g_autoptr(KeyOwner) keys = key_owner_borrow(message, target->config->mappings, error);
     if (keys == NULL)
         return false;
     int template = filings_find(target->filings, keys);
