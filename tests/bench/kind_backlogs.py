@@ -4,8 +4,8 @@ The service, on default settings, is stopped by SIGSTOP while the backlog is wri
 index and its snapshot, as a service that has fallen behind does. The time runs from SIGCONT until
 the last key is gone, or has its new value. The bare client makes one pass, reads no binlog, and is
 told the keys under `{*}`, for which it also sends the EXISTS that keeps an index. It asks about 500
-rows at a time, but for a cascade about those of one transaction at most, as cachetail does. Each
-round fails unless just the right keys went, without a sweep.
+rows at a time, but for a cascade about those of one transaction at most; cachetail asks about those
+of one binlog event. Each round fails unless just the right keys went, without a sweep.
 """
 
 import contextlib
