@@ -27,7 +27,8 @@ enum {
     KEPT_BUFFER_LIMIT = 1 << 20,
 };
 
-/* MySQL's compressed transaction, unpacked one event at a time so that its size does not matter. */
+/* MySQL's compressed transaction, unpacked one event at a time so that its size does not matter; or
+ * at once, which is quicker, if it is small. */
 typedef struct {
     ZSTD_DCtx *zstd; /* made when first needed */
     bool compressed;
@@ -384,10 +385,23 @@ enum {
     COMPRESSION_ZSTD = 0,
     COMPRESSION_NONE = 255,
     GROWTH_STEP = 1 << 20,
+    SMALL_PAYLOAD = 1 << 17,
 };
 
-/* False if the body, which must stay, is corrupt or empty. */
-static bool payload_start(Payload *payload, Bytes body)
+/* Makes it an uncompressed one, in `buffer`. What does not unpack like that, such as a frame with
+ * no end, is left as it was. */
+static void payload_unpack_whole(Payload *payload, GString *buffer)
+{
+    g_string_set_size(buffer, payload->left);
+    if (ZSTD_decompressDCtx(payload->zstd, buffer->str, buffer->len, payload->input.src,
+                            payload->input.size) != buffer->len)
+        return;
+    payload->compressed = false;
+    payload->input = (ZSTD_inBuffer){.src = buffer->str, .size = buffer->len};
+}
+
+/* False if the body is corrupt or empty. It must stay, and so must `buffer`. */
+static bool payload_start(Payload *payload, Bytes body, GString *buffer)
 {
     ByteCursor in = cursor_of(body);
     uint64_t compression = COMPRESSION_NONE;
@@ -408,6 +422,8 @@ static bool payload_start(Payload *payload, Bytes body)
     if (!payload->zstd)
         payload->zstd = ZSTD_createDCtx();
     g_assert(payload->zstd != NULL); /* only a lack of memory makes it fail */
+    if (payload->compressed && size <= SMALL_PAYLOAD)
+        payload_unpack_whole(payload, buffer);
     ZSTD_DCtx_reset(payload->zstd, ZSTD_reset_session_only);
     return payload->left > 0;
 }
@@ -415,11 +431,6 @@ static bool payload_start(Payload *payload, Bytes body)
 static bool payload_fill(Payload *payload, ZSTD_outBuffer *out)
 {
     ZSTD_inBuffer *in = &payload->input;
-    if (!payload->compressed) {
-        memcpy(out->dst, (const char *)in->src + in->pos, out->size);
-        in->pos += out->size;
-        return true;
-    }
     while (out->pos < out->size) {
         size_t progress = in->pos + out->pos;
         if (ZSTD_isError(ZSTD_decompressStream(payload->zstd, out, in)) ||
@@ -445,18 +456,46 @@ static bool payload_append(Payload *payload, GString *buffer, size_t len)
     return true;
 }
 
-/* While `left` is not 0: puts the next event in `buffer`, or fails and gives up the rest. */
-static bool payload_next(Payload *payload, GString *buffer)
+/* 0 if the header is cut short, or gives a size that no event has. */
+static size_t size_in_header(Bytes event)
+{
+    ByteCursor header = cursor_of(event);
+    cursor_take(&header, EVENT_SIZE_OFFSET);
+    size_t size = cursor_le(&header, 4);
+    return !header.failed && size >= EVENT_HEADER_SIZE && size <= INFLATED_LIMIT ? size : 0;
+}
+
+static bool payload_take(Payload *payload, Bytes *event)
+{
+    ZSTD_inBuffer *in = &payload->input;
+    const uint8_t *start = (const uint8_t *)in->src + in->pos;
+    size_t size = size_in_header(bytes_of(start, payload->left));
+    if (size == 0 || size > payload->left)
+        return false;
+    *event = bytes_of(start, size);
+    in->pos += size;
+    payload->left -= size;
+    return true;
+}
+
+static bool payload_unpack(Payload *payload, GString *buffer, Bytes *event)
 {
     g_string_truncate(buffer, 0);
-    if (payload_append(payload, buffer, EVENT_HEADER_SIZE)) {
-        ByteCursor header = cursor_of(bytes_of_string(buffer));
-        cursor_take(&header, EVENT_SIZE_OFFSET);
-        size_t size = cursor_le(&header, 4);
-        if (size >= EVENT_HEADER_SIZE && size <= INFLATED_LIMIT &&
-            payload_append(payload, buffer, size - EVENT_HEADER_SIZE))
-            return true;
-    }
+    if (!payload_append(payload, buffer, EVENT_HEADER_SIZE))
+        return false;
+    size_t size = size_in_header(bytes_of_string(buffer));
+    if (size == 0 || !payload_append(payload, buffer, size - EVENT_HEADER_SIZE))
+        return false;
+    *event = bytes_of_string(buffer);
+    return true;
+}
+
+/* While `left` is not 0: gives the next event, which may lie in `buffer`; or fails and gives up the
+ * rest. */
+static bool payload_next(Payload *payload, GString *buffer, Bytes *event)
+{
+    if (payload->compressed ? payload_unpack(payload, buffer, event) : payload_take(payload, event))
+        return true;
     payload->left = 0;
     return false;
 }
@@ -576,11 +615,11 @@ static const char *read_body(EventDecoder *decoder, Bytes bytes, Event *event)
 /* `size` becomes the event's: the whole payload's for its first event, and 0 for the others. */
 static const char *read_from_payload(EventDecoder *decoder, uint32_t size, Event *event)
 {
-    Bytes body;
+    Bytes raw, body;
     const char *problem = "its compressed transaction cannot be unpacked";
     *event = (Event){.type = TYPE_PAYLOAD};
-    if (payload_next(&decoder->payload, decoder->unpacked))
-        problem = read_header(bytes_of_string(decoder->unpacked), event, &body);
+    if (payload_next(&decoder->payload, decoder->unpacked, &raw))
+        problem = read_header(raw, event, &body);
     event->in_payload = true;
     event->end_position = decoder->payload_end;
     event->size = size;
@@ -604,7 +643,7 @@ static const char *read_fed(EventDecoder *decoder, Event *event)
     }
     if (event->type != TYPE_PAYLOAD)
         return read_body(decoder, body, event);
-    if (!payload_start(&decoder->payload, body))
+    if (!payload_start(&decoder->payload, body, decoder->unpacked))
         return "its compressed transaction has a header that is not understood";
     decoder->payload_end = event->end_position;
     return read_from_payload(decoder, event->size, event);

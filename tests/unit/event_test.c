@@ -155,6 +155,10 @@ static void test_payload_is_streamed_up_to_its_damage(void)
     int before_damage = unpack(20000, 1, &last);
     g_assert_true(before_damage > 0 && before_damage < 20000);
     g_assert_cmpint(last, ==, EVENT_CORRUPT);
+    g_assert_cmpint(unpack(3, 0, &last), ==, 3); /* so few are unpacked at once */
+    g_assert_cmpint(last, ==, EVENT_XID);
+    g_assert_cmpint(unpack(3, 1, &last), <, 3);
+    g_assert_cmpint(last, ==, EVENT_CORRUPT);
 }
 
 static void test_bad_table_maps(void)
