@@ -84,7 +84,7 @@ class Tls(Backlog):
 class Compressed(Backlog):
     name = "compressed"
     title = "The same, compressed"
-    full_size = 40_000
+    full_size = 150_000
 
     def write(self, mysql: MySQL) -> None:
         mysql.sql("SET binlog_transaction_compression = ON")
