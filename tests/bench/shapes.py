@@ -5,7 +5,8 @@ transactions, each in one call, with one zstd context and one buffer for all of 
 
 A first start and `check` are compared with a bare client that asks information_schema once each for
 the database's tables, columns, indexes and foreign keys. `check` also reads rows from both ends of
-one table for each mapping, so its second baseline sends those SELECTs as well.
+one to four tables for each mapping, and looks for their keys in Redis. So its second baseline also
+sends the SELECTs for one table of each.
 """
 
 import contextlib
