@@ -378,5 +378,5 @@ def test_a_scan_goes_on_after_its_connection_breaks(mysql, redis, cachetail):
 
     redis.client.execute_command("CLIENT KILL", "TYPE", "normal")
 
-    cachetail.await_log("3000 deleted")
+    cachetail.await_log("has ended, with 3000 scanned")
     assert redis.keys() == set()
