@@ -12,26 +12,44 @@
 
 /* For a start or a reload that is under way. */
 #define PATIENCE (2 * SECOND)
+/* On Kafka a tail begins its work before its group lists it. */
+#define JOIN_PATIENCE (10 * SECOND)
 /* For a first start that gets no further with the catalog. */
 #define BEGIN_PATIENCE (30 * SECOND)
 #define POLL_INTERVAL (50 * MILLISECOND)
 
-/* A tail that is stopped will resume from before now, with whatever mappings it then has. */
-static bool inspect(Journal *journal, const Mapping *mapping, bool *has_begun, GError **error)
+static bool count_tails(Journal *journal, int64_t patience, unsigned *tails, GError **error)
 {
-    for (int64_t deadline = clock_now() + PATIENCE; clock_now() < deadline;
-         g_usleep(POLL_INTERVAL)) {
+    int64_t deadline = clock_now() + patience;
+    if (!journal_count_claims(journal, ROLE_TAIL, tails, error))
+        return false;
+    if (*tails == 0 && patience > 0)
+        log_info(
+            "the service has not loaded the mapping; waiting to see whether a tail is starting");
+    for (; *tails == 0 && clock_now() < deadline; g_usleep(5 * POLL_INTERVAL))
+        if (!journal_count_claims(journal, ROLE_TAIL, tails, error))
+            return false;
+    return true;
+}
+
+/* A tail that is stopped will resume from before now, with whatever mappings it then has. */
+static bool inspect(const Config *config, Journal *journal, const Mapping *mapping, bool *has_begun,
+                    GError **error)
+{
+    for (int64_t deadline = NEVER; clock_now() < deadline; g_usleep(POLL_INTERVAL)) {
         g_autoptr(TailStatus) status = tail_status_read(journal, error);
         if (status == NULL)
             return false;
         *has_begun = status->checkpoint != NULL;
         if (*has_begun && catalog_follows(status->catalog, mapping, NULL))
             return true;
+        bool may_be_unlisted = *has_begun && config->kafka.brokers != NULL;
         unsigned tails = 0;
-        if (!journal_count_claims(journal, ROLE_TAIL, &tails, error))
+        if (!count_tails(journal, may_be_unlisted ? JOIN_PATIENCE : 0, &tails, error))
             return false;
         if (tails == 0)
             return true;
+        deadline = MIN(deadline, clock_now() + PATIENCE);
     }
     return error_fail(error, "the service has not loaded it as it is now; reload that first");
 }
@@ -55,7 +73,7 @@ static bool begin(const Config *config, const Mapping *mapping, GError **error)
 {
     g_autoptr(Journal) journal = journal_open(config, JOURNAL_CREATE, error);
     bool has_begun = false;
-    if (journal == NULL || !inspect(journal, mapping, &has_begun, error))
+    if (journal == NULL || !inspect(config, journal, mapping, &has_begun, error))
         return false;
     if (has_begun)
         return true;
@@ -84,7 +102,7 @@ bool ensure_mapping_followed(const Config *config, const Mapping *mapping, GErro
     g_autoptr(Journal) journal = journal_open(config, JOURNAL_READ, NULL);
     /* An SQLite journal may be on another machine. Then only Redis can tell of the service. */
     bool has_begun = journal == NULL && has_watermark(config);
-    if ((journal == NULL || inspect(journal, mapping, &has_begun, error)) &&
+    if ((journal == NULL || inspect(config, journal, mapping, &has_begun, error)) &&
         (has_begun || begin(config, mapping, error)))
         return true;
     g_prefix_error(
