@@ -72,15 +72,10 @@ void record_free(Pb__Record *record)
     pb__record__free_unpacked(record, NULL);
 }
 
-/* The server that a history was lost on may have had all that its successor has. */
-bool record_precedes(const Pb__Record *record, const Pb__Position *checkpoint)
+bool record_is_empty(const Pb__Record *record)
 {
-    if (record->kind == PB__RECORD__KIND__HISTORY_LOST &&
-        !g_str_equal(record->position->server, checkpoint->server))
-        return false;
-    g_autoptr(Position) own = position_from_pb(record->position, NULL);
-    g_autoptr(Position) reached = position_from_pb(checkpoint, NULL);
-    return own != NULL && reached != NULL && position_reached(reached, own);
+    return record->position == NULL && record->n_keys == 0 && record->n_sweeps == 0 &&
+           record->redo == NULL;
 }
 
 size_t record_count_keys(const Pb__Record *record)

@@ -13,6 +13,7 @@ typedef struct {
     uint64_t order;
     AgendaCall call;
     void *data;
+    unsigned target;
 } Appointment;
 
 typedef struct {
@@ -28,10 +29,12 @@ static struct {
     GArray *kept; /* of Keepsake */
 } agenda;
 
+unsigned agenda_target;
+
 void agenda_begin(uint64_t seed)
 {
     agenda.now = NOW_AT_START;
-    agenda.asked = 0;
+    agenda.asked = agenda_target = 0;
     agenda.dice = seed * UINT64_C(0xd1342543de82ef95);
     agenda.heap = g_array_new(false, false, sizeof(Appointment));
     agenda.kept = g_array_new(false, false, sizeof(Keepsake));
@@ -66,7 +69,7 @@ void agenda_after(int64_t delay, AgendaCall call, void *data)
 {
     if (agenda.asked == MOST_CALLS)
         story_fail("something goes round without end");
-    Appointment added = {agenda.now + MAX(delay, 0), agenda.asked++, call, data};
+    Appointment added = {agenda.now + MAX(delay, 0), agenda.asked++, call, data, agenda_target};
     size_t place = agenda.heap->len;
     g_array_append_val(agenda.heap, added);
     Appointment *heap = (Appointment *)agenda.heap->data;
@@ -95,11 +98,14 @@ static Appointment take_earliest(void)
 
 void agenda_run_until(int64_t time)
 {
+    unsigned caller = agenda_target;
     while (agenda.heap->len > 0 && g_array_index(agenda.heap, Appointment, 0).time <= time) {
         Appointment next = take_earliest();
         agenda.now = next.time;
+        agenda_target = next.target;
         next.call(next.data);
     }
+    agenda_target = caller;
     agenda.now = time;
 }
 
@@ -109,6 +115,7 @@ static void ring(void *data)
     if (alarm->time > agenda.now)
         return;
     alarm->time = NEVER;
+    agenda_target = alarm->target;
     alarm->call(alarm->data);
 }
 

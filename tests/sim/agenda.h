@@ -11,6 +11,12 @@ void agenda_end(void);
 int64_t agenda_now(void);
 Instant agenda_instant(void);
 
+/* The target that is being run. The models and drivers that each target has to itself, and `setup`,
+ * are that one's. A call is made for the target that asked for it. The tail, and the faults of
+ * MySQL and the journal, are run for the first. */
+#define MOST_TARGETS 2
+extern unsigned agenda_target;
+
 typedef void (*AgendaCall)(void *data);
 
 /* Calls for the same time are made in the order in which they were asked for. */
@@ -23,7 +29,8 @@ void agenda_run_until(int64_t time);
 typedef struct {
     AgendaCall call;
     void *data;
-    int64_t time; /* NEVER unless it is set */
+    int64_t time;    /* NEVER unless it is set */
+    unsigned target; /* for which it rings, whoever sets it */
 } Alarm;
 
 /* Has it ring once, at this time unless it is set for an earlier one. */

@@ -69,7 +69,10 @@
     X(CACHE_REPLICA_LAG, "replicas of Redis that lagged")                     \
     X(RESTORE, "journals restored from a backup")                             \
     X(NEW_TARGET, "targets that were added again")                            \
-    X(NEIGHBOUR_RECORD, "records for another target")                         \
+    X(LATE_TARGET, "targets that were added late")                            \
+    X(DOWN_TARGET, "targets that stayed down to the end")                     \
+    X(REMOVED_TARGET, "targets that were removed")                            \
+    X(FOREIGN_MARK, "keys that another target's shortcut had marked")         \
     X(SLOT_MOVED, "slots moved")                                              \
     X(FRESH, "proofs of freshness")                                           \
     X(PARTLY_FRESH, "proofs of one mapping ahead of another")                 \

@@ -21,7 +21,8 @@ static struct {
     Checkpoint *checkpoint;
     unsigned unread; /* partitions */
     Pb__Progress *progress[MOST_PARTITIONS];
-} prover;
+} provers[MOST_TARGETS];
+#define prover (provers[agenda_target])
 
 static void begin_step(void *data);
 

@@ -94,7 +94,7 @@ static void delete_early(void *data)
     bool are_gone = early->end > tailer->early_doubted;
     for (unsigned i = 0; tailer->state != TAILER_ENDED && i < keyspace_count_mapped(); i++) {
         const CacheName *name = keyspace_at(i);
-        if (!name_set_has(early->names, name) || setup.has_foreign_tail)
+        if (!name_set_has(early->names, name))
             continue;
         Invalidation item = {.key = bytes_of_text(name->key), .outcome = OUTCOME_RETRY};
         item.field = name->field != NULL ? bytes_of_text(name->field) : NO_FIELD;
@@ -419,7 +419,7 @@ static bool write_to_journal(const PublishAction *action)
         return broker_put(action->put.name, action->put.value);
     }
     Pb__Record header = source_append_header(&action->append);
-    header.deleted_in = setup.has_foreign_tail ? NEIGHBOUR : setup.config->target;
+    header.deleted_in = setup.config->target;
     g_autoptr(PackedRecords) records = batch_cut(action->append.batch, &header, setup.partitions);
     g_clear_pointer(&header.position, position_pb_free);
     return broker_append(records);
@@ -514,9 +514,9 @@ static void start_tailer(G_GNUC_UNUSED void *data)
     tailer->source =
         source_new(&(SourceSetup){.config = tailers.lacks_cart ? setup.without_cart : setup.config,
                                   .random = tailer->random,
-                                  .deletes_early = setup.is_one_process || setup.has_foreign_tail});
-    tailer->reader = (Alarm){run_reader, tailer, NEVER};
-    tailer->publisher = (Alarm){run_publisher, tailer, NEVER};
+                                  .deletes_early = setup.is_one_process});
+    tailer->reader = (Alarm){run_reader, tailer, NEVER, agenda_target};
+    tailer->publisher = (Alarm){run_publisher, tailer, NEVER, agenda_target};
     wake_publisher(tailer);
     if (fetch_read(tailer))
         alarm_set(&tailer->reader, agenda_now());

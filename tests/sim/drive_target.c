@@ -37,6 +37,7 @@ typedef struct {
     GQueue events; /* of TargetEvent */
     bool holds[MOST_PARTITIONS];
     int64_t cursors[PASS_COUNT][MOST_PARTITIONS];
+    int64_t delivered[MOST_PARTITIONS]; /* the first pass has been checked up to here */
     Alarm discovery;
     unsigned topology_version; /* one more than that of the last which it was given */
     SimExecutor *journal;
@@ -54,7 +55,9 @@ static struct {
     Applier *lives[MOST_APPLIERS]; /* the latest of each process */
     unsigned owners[MOST_PARTITIONS];
     int64_t blind_until;
-} appliers;
+    bool is_kept_down;
+} fleets[MOST_TARGETS];
+#define fleet (fleets[agenda_target])
 
 static Instant time_of(const Applier *applier)
 {
@@ -123,6 +126,20 @@ static void count_deferrals(const SaveJob *job)
                                                                               : SAW_DEFERRAL);
 }
 
+/* Only where the tail's shortcut serves another target, which has marked the keys as deleted. */
+static void check_first_pass(Applier *applier, const SaveJob *job)
+{
+    if (agenda_target == 0 || !setups[0].is_one_process)
+        return;
+    g_autoptr(Pb__Progress) progress = progress_unpack(job->progress, broker_id());
+    int64_t *offset = &applier->delivered[job->partition];
+    for (*offset = MAX(*offset, broker_first(job->partition)); *offset < progress->delivered;
+         ++*offset) {
+        g_autoptr(Pb__Record) record = record_unpack(broker_record(job->partition, *offset), NULL);
+        promise_check_first_pass(record);
+    }
+}
+
 static void run_target_job(Applier *applier, Job *job, unsigned node_id)
 {
     if (applier->state == APPLIER_CRASHING) {
@@ -133,8 +150,10 @@ static void run_target_job(Applier *applier, Job *job, unsigned node_id)
     /* A build's pattern starts with a list of characters. */
     bool is_sweeping = job->kind == JOB_LIST &&
                        !bytes_start_with(((ListJob *)job)->scan.pattern, bytes_of_text("["));
-    if (job->kind == JOB_SAVE)
+    if (job->kind == JOB_SAVE) {
         count_deferrals((SaveJob *)job);
+        check_first_pass(applier, (SaveJob *)job);
+    }
     if (job->kind == JOB_DELETE || job->kind == JOB_BLOOM || is_sweeping ||
         job->kind == JOB_REMOVE || job->kind == JOB_MEMBERS || job->kind == JOB_REFRESH)
         promise_note_work();
@@ -163,6 +182,8 @@ static void move_cursor(Applier *applier, const TargetAction *action)
 {
     bool seeks = action->kind == TARGET_SEEK;
     applier->cursors[action->cursor][action->partition] = seeks ? action->offset : NOT_READING;
+    if (seeks && action->cursor == PASS_FIRST)
+        applier->delivered[action->partition] = action->offset;
     wake(applier);
     bool has_other_reason =
         setup.replicas > 0 || census_has_seen(SAW_REWIND) || census_has_seen(SAW_RANGE_LETTER);
@@ -292,14 +313,15 @@ static void take_turn(void *data)
 
 void appliers_wake(void)
 {
-    for (unsigned i = 0; i < setup.appliers; i++)
-        if (appliers.lives[i] != NULL)
-            alarm_set(&appliers.lives[i]->turn, agenda_now() + broker_latency());
+    FOR_EACH_TARGET
+        for (unsigned i = 0; i < setup.appliers; i++)
+            if (fleet.lives[i] != NULL)
+                alarm_set(&fleet.lives[i]->turn, agenda_now() + broker_latency());
 }
 
 void applier_pass_early(const Batch *batch)
 {
-    Applier *applier = appliers.lives[0];
+    Applier *applier = fleet.lives[0];
     if (applier == NULL || applier->state != APPLIER_RUNNING)
         return;
     if (target_wants_early(applier->target))
@@ -317,7 +339,7 @@ static void discover(void *data)
     if (applier->state != APPLIER_RUNNING)
         return;
     alarm_set(&applier->discovery, agenda_now() + DISCOVERY_INTERVAL);
-    if (agenda_now() < appliers.blind_until ||
+    if (agenda_now() < fleet.blind_until ||
         applier->topology_version == cache_topology_version() + 1)
         return;
     applier->topology_version = cache_topology_version() + 1;
@@ -334,18 +356,18 @@ void appliers_blind(int64_t duration)
 {
     if (duration > 0)
         tell("FAULT: no change of topology is learnt for %.3f", (double)duration / SECOND);
-    appliers.blind_until = agenda_now() + duration;
+    fleet.blind_until = agenda_now() + duration;
 }
 
 static void learn_claims(void *data)
 {
     Applier *applier = data;
     for (unsigned i = 0; applier->state == APPLIER_RUNNING && i < setup.partitions; i++) {
-        bool holds = appliers.owners[i] == applier->number;
+        bool holds = fleet.owners[i] == applier->number;
         if (holds == applier->holds[i])
             continue;
         tell("%s %s partition %u", applier->name, holds ? "takes" : "gives up", i);
-        const Applier *other = setup.appliers > 1 ? appliers.lives[1 - applier->number] : NULL;
+        const Applier *other = setup.appliers > 1 ? fleet.lives[1 - applier->number] : NULL;
         if (holds && other != NULL && other->state == APPLIER_RUNNING && other->holds[i])
             census_count(SAW_DOUBLE_OWNER);
         applier->holds[i] = holds;
@@ -355,9 +377,9 @@ static void learn_claims(void *data)
 
 static void hand_over(unsigned partition)
 {
-    Applier *loser = appliers.lives[appliers.owners[partition]];
-    appliers.owners[partition] = 1 - appliers.owners[partition];
-    Applier *winner = appliers.lives[appliers.owners[partition]];
+    Applier *loser = fleet.lives[fleet.owners[partition]];
+    fleet.owners[partition] = 1 - fleet.owners[partition];
+    Applier *winner = fleet.lives[fleet.owners[partition]];
     agenda_after(dice_span(MILLISECOND, 2 * SECOND), learn_claims, loser);
     agenda_after(dice_span(MILLISECOND, SECOND), learn_claims, winner);
 }
@@ -373,6 +395,10 @@ void appliers_rebalance(void)
 
 static void start_applier(void *data)
 {
+    if (fleet.is_kept_down) {
+        agenda_after(SECOND, start_applier, data);
+        return;
+    }
     Applier *applier = agenda_new(Applier);
     applier->number = GPOINTER_TO_UINT(data);
     g_snprintf(applier->name, sizeof applier->name, "apply %c", 'A' + applier->number);
@@ -380,15 +406,15 @@ static void start_applier(void *data)
     applier->wall_skew = dice_percent(10) ? dice_between(-MINUTE, MINUTE) : 0;
     applier->target =
         target_new(setup.config, broker_id(), setup.partitions, dice_below(UINT32_MAX));
-    applier->turn = (Alarm){take_turn, applier, NEVER};
-    applier->discovery = (Alarm){discover, applier, NEVER};
+    applier->turn = (Alarm){take_turn, applier, NEVER, agenda_target};
+    applier->discovery = (Alarm){discover, applier, NEVER, agenda_target};
     for (Pass cursor = 0; cursor < PASS_COUNT; cursor++)
         for (unsigned i = 0; i < MOST_PARTITIONS; i++)
             applier->cursors[cursor][i] = NOT_READING;
     applier->journal = journal_executor_new(as_owner(applier));
     applier->nodes = agenda_adopt(g_ptr_array_new(), (GDestroyNotify)g_ptr_array_unref);
     applier->refreshes = agenda_adopt(g_ptr_array_new(), (GDestroyNotify)g_ptr_array_unref);
-    appliers.lives[applier->number] = applier;
+    fleet.lives[applier->number] = applier;
     alarm_set(&applier->discovery, agenda_now() + dice_span(100, 100 * MILLISECOND));
     agenda_after(dice_span(100, 100 * MILLISECOND), learn_claims, applier);
 }
@@ -427,7 +453,7 @@ void applier_restart(unsigned number, bool is_orderly, int64_t downtime)
     if ((setup.config->delays.count > 1 || setup.replicas > 0) &&
         (census_has_seen(SAW_SWEEP) || setup.has_table[SHOP_PRODUCTS]))
         promise_allow_rewinds();
-    Applier *applier = appliers.lives[number];
+    Applier *applier = fleet.lives[number];
     if (applier->state == APPLIER_ENDED)
         return;
     tell("FAULT: %s %s", applier->name, is_orderly ? "is told to stop" : "crashes");
@@ -442,17 +468,24 @@ void applier_restart(unsigned number, bool is_orderly, int64_t downtime)
     }
 }
 
+void appliers_keep_down(bool keeps)
+{
+    fleet.is_kept_down = keeps;
+    for (unsigned i = 0; keeps && i < setup.appliers; i++)
+        applier_restart(i, dice_percent(50), 0);
+}
+
 void appliers_begin(void)
 {
-    memset(&appliers, 0, sizeof appliers);
     for (unsigned i = 0; i < setup.partitions; i++)
-        appliers.owners[i] = dice_below(setup.appliers);
+        fleet.owners[i] = dice_below(setup.appliers);
     for (unsigned i = 0; i < setup.appliers; i++)
         start_applier(GUINT_TO_POINTER(i));
 }
 
 void appliers_end(void)
 {
-    for (unsigned i = 0; i < setup.appliers; i++)
-        crash(appliers.lives[i]);
+    for (unsigned i = 0; i < setup.appliers && fleet.lives[i] != NULL; i++)
+        crash(fleet.lives[i]);
+    memset(&fleet, 0, sizeof fleet);
 }

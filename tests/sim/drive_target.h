@@ -9,7 +9,7 @@ void appliers_begin(void);
 /* Frees every core. */
 void appliers_end(void);
 
-/* The journal has news for their cursors. */
+/* The journal has news for the cursors of every target. */
 void appliers_wake(void);
 
 /* The tail, in the process of the only one, has something for an early pass. */
@@ -17,6 +17,9 @@ void applier_pass_early(const Batch *batch);
 
 /* The process ends, by a crash or in order, and is started again after `downtime`. */
 void applier_restart(unsigned number, bool is_orderly, int64_t downtime);
+
+/* They all end, and none starts until this is called with false. */
+void appliers_keep_down(bool keeps);
 
 /* A partition goes to the other process. Its last owner may learn of that late. */
 void appliers_rebalance(void);

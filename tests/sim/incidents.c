@@ -30,11 +30,15 @@ typedef struct {
 } Ambush;
 
 static struct {
-    bool is_running;
+    int64_t lull_until; /* no rows change */
+    bool has_backup;    /* that may be restored */
+} common;
+
+static struct {
+    bool is_running;               /* not before the target is added, nor after it is removed */
     const IncidentKind *kinds[64]; /* of this history */
     unsigned kind_count;
     int64_t pause;
-    int64_t lull_until; /* no rows change */
     Ambush ambushes[MOST_AMBUSHES];
     const WaitReport *waits[MOST_WAITS];
     bool has_evicted;
@@ -42,11 +46,11 @@ static struct {
     bool has_rebalanced;
     bool has_restarted;
     bool has_edited; /* the file, which only the journal remembers */
-    bool has_backup; /* that may be restored */
     /* After the journal is lost, only the old watermarks, or the source's mark, show that this is
      * not the first start. */
     bool needs_watermarks;
-} incidents;
+} incidents_of[MOST_TARGETS];
+#define incidents (incidents_of[agenda_target])
 
 static void happen(void *kind)
 {
@@ -63,6 +67,7 @@ static int64_t draw_outage(void)
 
 static CacheServer *draw_server(void)
 {
+    promise_note_redis_fault();
     return cache_server(dice_below(setup.cache_servers));
 }
 
@@ -265,16 +270,25 @@ static void disturb_shard(void)
 /* A label that begins has no history, so a slot that moves may cost a rewind or a sweep. */
 static void migrate_slot(void)
 {
-    if (!incidents.needs_watermarks && cache_migrate_slot())
-        allow_recovery();
+    if (incidents.needs_watermarks || !cache_migrate_slot())
+        return;
+    promise_note_redis_fault();
+    allow_recovery();
 }
 
 static void blind_appliers(void)
 {
+    promise_note_redis_fault();
     appliers_blind(dice_span(SECOND, 6 * SECOND));
 }
 
 /* ---- MySQL ---- */
+
+static void allow_all_sweeps_everywhere(void)
+{
+    FOR_EACH_TARGET
+        promise_allow_all_sweeps();
+}
 
 static void take_down_database(void)
 {
@@ -301,7 +315,7 @@ static void delay_replica(void)
 static void let_replicas_catch_up(void)
 {
     tell("the writes stop for a while, and the replicas catch up");
-    incidents.lull_until = agenda_now() + 5 * SECOND;
+    common.lull_until = agenda_now() + 5 * SECOND;
     shop_heal();
 }
 
@@ -314,8 +328,8 @@ static void fail_over_database(void)
 {
     if (!shop_fail_over())
         return;
-    promise_allow_all_sweeps();
-    incidents.has_backup = false; /* it would not know that lost commits had ever been read */
+    allow_all_sweeps_everywhere();
+    common.has_backup = false; /* it would not know that lost commits had ever been read */
     g_autoptr(Checkpoint) checkpoint = checkpoint_unpack(broker_get(CHECKPOINT_NAME));
     if (checkpoint != NULL && !source_has(checkpoint->position))
         promise_expect_undoing();
@@ -330,7 +344,7 @@ static void switch_over_database(void)
 static void apply_unlogged(void)
 {
     if (shop_apply_unlogged())
-        promise_allow_all_sweeps();
+        allow_all_sweeps_everywhere();
 }
 
 static void slow_dump(void)
@@ -367,7 +381,8 @@ static void slow_journal(void)
 
 static void drop_records(void)
 {
-    allow_recovery();
+    FOR_EACH_TARGET
+        allow_recovery();
     broker_drop_records(dice_below(setup.partitions));
 }
 
@@ -380,60 +395,68 @@ static void lose_checkpoint(void)
 {
     tailer_restart(false, draw_downtime());
     tell("FAULT: the checkpoint is lost");
-    promise_allow_all_sweeps();
+    allow_all_sweeps_everywhere();
     broker_put(CHECKPOINT_NAME, NULL);
 }
 
-static void crash_all(void)
+/* The tail has the first target's file. */
+static void crash_target(void)
 {
-    tailer_restart(false, draw_downtime());
-    for (unsigned i = 0; i < setup.appliers; i++)
+    if (agenda_target == 0)
+        tailer_restart(false, draw_downtime());
+    for (unsigned i = 0; incidents.is_running && i < setup.appliers; i++)
         applier_restart(i, false, draw_downtime());
     promise_allow_all_sweeps();
     promise_allow_rewinds();
 }
 
-/* `lose` leaves the target with none of its progress. */
-static void lose_state(void (*lose)(void))
+static bool can_lose_progress(void)
 {
-    if ((!cache_has_all_watermarks() && !cache_has_source_mark()) || incidents.needs_watermarks ||
-        incidents.has_edited)
-        return;
-    crash_all();
-    lose();
-    incidents.needs_watermarks = true;
-    incidents.has_backup = false;
-    if (dice_percent(50))
+    return !incidents.is_running || ((cache_has_all_watermarks() || cache_has_source_mark()) &&
+                                     !incidents.needs_watermarks && !incidents.has_edited);
+}
+
+static void lose_progress(void)
+{
+    crash_target();
+    incidents.needs_watermarks = incidents.is_running;
+    common.has_backup = false;
+}
+
+static void perhaps_evict_watermarks(void)
+{
+    if (incidents.is_running && dice_percent(50))
         evict_watermarks();
 }
 
 static void lose_journal(void)
 {
-    lose_state(broker_lose_all);
+    bool can = true;
+    FOR_EACH_TARGET
+        can &= can_lose_progress();
+    if (!can)
+        return;
+    FOR_EACH_TARGET
+        lose_progress();
+    broker_lose_all();
+    FOR_EACH_TARGET
+        perhaps_evict_watermarks();
 }
 
 static void renew_target(void)
 {
-    if (setup.config->target != NULL && broker_get(CHECKPOINT_NAME) != NULL)
-        lose_state(broker_renew_target);
+    if (setup.config->target == NULL || broker_get(CHECKPOINT_NAME) == NULL || !can_lose_progress())
+        return;
+    lose_progress();
+    tell("FAULT: the target is removed, and added again");
+    broker_add_target();
+    census_count(SAW_NEW_TARGET);
+    perhaps_evict_watermarks();
 }
 
-/* Its Redis is in trouble, which is no reason to touch ours. */
-static void trouble_neighbour(void)
+static bool any_needs_watermarks(void)
 {
-    GBytes *stored = setup.has_neighbour ? broker_get(SHAPES_NAME) : NULL;
-    g_autoptr(Pb__Record) shapes =
-        stored != NULL ? record_unpack(bytes_of_block(stored), NULL) : NULL;
-    if (shapes == NULL)
-        return;
-    tell("another target calls for a sweep");
-    Pb__Recovery recovery = PB__RECOVERY__INIT;
-    SweepOrder order = {PB__SWEEP__CAUSE__RECOVERY, "its Redis has failed over", &recovery,
-                        .wall = agenda_instant().wall};
-    g_autoptr(PackedRecords) records = sweeps_pack(shapes->sweeps, shapes->n_sweeps, &order);
-    packed_records_address(records, NEIGHBOUR);
-    broker_append(records);
-    census_count(SAW_NEIGHBOUR_RECORD);
+    return incidents_of[0].needs_watermarks || incidents_of[1].needs_watermarks;
 }
 
 /* A node may go back to a watermark that is ahead of the restored journal. */
@@ -447,32 +470,44 @@ static void roll_back_later(G_GNUC_UNUSED void *data)
  */
 static void use_backup(void)
 {
-    if (incidents.has_backup) {
-        crash_all();
+    if (common.has_backup) {
+        FOR_EACH_TARGET {
+            crash_target();
+            agenda_after(dice_between(2 * SECOND, 8 * SECOND), roll_back_later, NULL);
+        }
         broker_restore();
-        agenda_after(dice_between(2 * SECOND, 8 * SECOND), roll_back_later, NULL);
-        incidents.has_backup = false;
-    } else if (broker_get(CHECKPOINT_NAME) != NULL && !incidents.needs_watermarks) {
+        common.has_backup = false;
+    } else if (broker_get(CHECKPOINT_NAME) != NULL && !any_needs_watermarks()) {
         broker_back_up();
-        incidents.has_backup = true;
+        common.has_backup = true;
     }
 }
 
 /* ---- Processes ---- */
 
-static void restart_applier(void)
+/* A run begins its pending sweeps again, and its watermarks say so before its progress does. */
+static void note_restart(bool is_orderly)
 {
-    bool is_orderly = dice_percent(20);
-    int64_t downtime = draw_downtime();
-    /* A run begins its pending sweeps again, and its watermarks say so before its progress does. */
     if (incidents.has_restarted && !is_orderly &&
         (census_has_seen(SAW_SWEEP) || setup.has_table[SHOP_PRODUCTS]))
         promise_allow_rewinds();
     incidents.has_restarted = true;
+    note_reconnection();
+}
+
+void incidents_note_restart(void)
+{
+    note_restart(false);
+}
+
+static void restart_applier(void)
+{
+    bool is_orderly = dice_percent(20);
+    int64_t downtime = draw_downtime();
+    note_restart(is_orderly);
     applier_restart(dice_below(setup.appliers), is_orderly, downtime);
     if (setup.is_one_process)
         tailer_restart(is_orderly, downtime);
-    note_reconnection();
 }
 
 static void restart_tail(void)
@@ -533,9 +568,10 @@ static void restore_mapping(G_GNUC_UNUSED void *data)
 
 static void drop_mapping(void)
 {
-    if (setup.without_cart == NULL || incidents.needs_watermarks)
+    if (setup.without_cart == NULL || any_needs_watermarks())
         return;
-    incidents.has_edited = true;
+    FOR_EACH_TARGET
+        incidents.has_edited = true;
     promise_allow_sweeps(PB__SWEEP__CAUSE__MAPPING_CHANGE);
     tailer_drop_cart(true);
     agenda_after(draw_outage(), restore_mapping, NULL);
@@ -546,7 +582,8 @@ static void change_ring(void)
     if (setup.other_ring == NULL || incidents.needs_watermarks)
         return;
     incidents.has_edited = true;
-    crash_all();
+    crash_target();
+    promise_note_redis_fault();
     cache_change_ring();
 }
 
@@ -583,7 +620,7 @@ static void delete_products(G_GNUC_UNUSED void *data)
     if (!incidents.is_running)
         return;
     shop_set_rows(SHOP_PRODUCTS, false);
-    incidents.lull_until = MAX(incidents.lull_until, agenda_now() + 3 * SECOND);
+    common.lull_until = MAX(common.lull_until, agenda_now() + 3 * SECOND);
     agenda_after(50 * MILLISECOND, wait_later, NULL);
 }
 
@@ -593,7 +630,7 @@ static void end_long_xa(G_GNUC_UNUSED void *data)
         return;
     if (shop_last_logged()->state.xid != 0)
         run_xa();
-    incidents.lull_until = MAX(incidents.lull_until, agenda_now() + SECOND);
+    common.lull_until = MAX(common.lull_until, agenda_now() + SECOND);
     agenda_after(dice_between(100 * MILLISECOND, SECOND), delete_products, NULL);
 }
 
@@ -645,14 +682,14 @@ static void disturb_sets(void)
 {
     static void (*const faults[])(void) = {roll_back_node, roll_back_node, move_name,
                                            migrate_slot,   cut_off_node,   hang_node};
-    if (!setup.has_sets || agenda_now() < incidents.lull_until)
+    if (!setup.has_sets || agenda_now() < common.lull_until)
         return;
     shop_set_rows(SHOP_PRODUCTS, false);
     shop_set_rows(SHOP_PRODUCTS, true);
     int64_t start = dice_span(10 * MILLISECOND, 2 * SECOND);
     int64_t length = setup.config->last_delay + 2 * SECOND;
     agenda_after(start, empty_products, NULL);
-    incidents.lull_until = agenda_now() + start + length + 2 * SECOND;
+    common.lull_until = agenda_now() + start + length + 2 * SECOND;
     for (int i = 0; i < 3; i++) {
         IncidentKind *fault = agenda_new(IncidentKind);
         fault->happen = faults[dice_below(G_N_ELEMENTS(faults))];
@@ -666,53 +703,36 @@ static void disturb_sets(void)
 /* ---- When they happen ---- */
 
 static const IncidentKind harmless_kinds[] = {
-    {start_wait, 85},         {run_xa, 25},
-    {truncate_table, 25},     {add_column, 10},
-    {write_by_statement, 5},  {pause_sweeps, 15},
-    {command_start_sweep, 5}, {command_replay_letters, 25},
-    {begin_long_xa, 30},      {trouble_neighbour, 70},
+    {start_wait, 85},
+    {pause_sweeps, 15},
+    {command_start_sweep, 5},
+    {command_replay_letters, 25},
 };
 
 static const IncidentKind fault_kinds[] = {
-    {cut_off_node, 25},
-    {hang_node, 15},
-    {slow_node, 10},
-    {occupy_node, 8},
-    {drop_connections, 10},
-    {deny_keys, 25},
-    {evict_watermarks, 15},
-    {roll_back_node, 60},
-    {load_old_data, 25},
-    {migrate_slot, 60},
-    {blind_appliers, 10},
-    {take_down_database, 12},
-    {delay_source, 25},
-    {delay_replica, 50},
-    {fail_over_database, 20},
-    {slow_dump, 8},
-    {spoil_lookups, 10},
-    {take_down_journal, 15},
-    {spoil_journal, 20},
-    {slow_journal, 12},
-    {drop_records, 8},
-    {lose_checkpoint, 2},
-    {lose_journal, 6},
-    {renew_target, 25},
-    {restart_applier, 40},
-    {restart_tail, 15},
-    {rebalance, 50},
-    {move_name, 25},
-    {hold_cache_replica, 60},
-    {use_backup, 15},
-    {switch_over_database, 20},
-    {apply_unlogged, 6},
-    {drop_mapping, 30},
-    {change_ring, 30},
-    {load_silently, 30},
-    {change_replid, 15},
-    {drop_trackers, 50},
+    {cut_off_node, 25},     {hang_node, 15},        {slow_node, 10},
+    {occupy_node, 8},       {drop_connections, 10}, {deny_keys, 25},
+    {evict_watermarks, 15}, {roll_back_node, 60},   {load_old_data, 25},
+    {migrate_slot, 60},     {blind_appliers, 10},   {take_down_database, 12},
+    {delay_replica, 50},    {renew_target, 25},     {restart_applier, 40},
+    {rebalance, 50},        {move_name, 25},        {hold_cache_replica, 60},
+    {change_ring, 30},      {load_silently, 30},    {change_replid, 15},
+    {drop_trackers, 50},    {disturb_sets, 60},
+};
+
+/* These two befall MySQL, the tail or the journal, and are drawn only for the first target. */
+static const IncidentKind common_harmless_kinds[] = {
+    {run_xa, 25},        {truncate_table, 25}, {add_column, 10}, {write_by_statement, 5},
+    {begin_long_xa, 30},
+};
+
+static const IncidentKind common_fault_kinds[] = {
+    {delay_source, 25},         {fail_over_database, 20}, {slow_dump, 8},
+    {spoil_lookups, 10},        {take_down_journal, 15},  {spoil_journal, 20},
+    {slow_journal, 12},         {drop_records, 8},        {lose_checkpoint, 2},
+    {lose_journal, 6},          {restart_tail, 15},       {use_backup, 15},
+    {switch_over_database, 20}, {apply_unlogged, 6},      {drop_mapping, 30},
     {outrun_row_check, 20},
-    {disturb_sets, 60},
 };
 
 static const IncidentKind shard_kind = {disturb_shard, 80};
@@ -741,7 +761,7 @@ static void commit_by_chance(G_GNUC_UNUSED void *data)
 {
     if (!incidents.is_running)
         return;
-    if (agenda_now() >= incidents.lull_until)
+    if (agenda_now() >= common.lull_until)
         shop_change_rows();
     int64_t gap = dice_percent(30) ? 20 * MILLISECOND : setup.commit_gap;
     agenda_after(dice_between(0, gap), commit_by_chance, NULL);
@@ -805,29 +825,39 @@ void incidents_begin(void)
     incidents.is_running = true;
     while (incidents.kind_count == 0)
         draw_kinds(harmless_kinds, G_N_ELEMENTS(harmless_kinds));
-    if (dice_percent(95))
+    /* A second target that has no faults of its own shows what the first one's do to it. */
+    bool has_faults = dice_percent(agenda_target == 0 ? 95 : 60);
+    if (has_faults)
         draw_kinds(fault_kinds, G_N_ELEMENTS(fault_kinds));
     for (int i = 0; setup.hidden_shards > 0 && i < 5; i++)
         draw_kinds(&shard_kind, 1);
+    if (agenda_target == 0) {
+        common.lull_until = 0;
+        draw_kinds(common_harmless_kinds, G_N_ELEMENTS(common_harmless_kinds));
+        draw_kinds(common_fault_kinds, has_faults ? G_N_ELEMENTS(common_fault_kinds) : 0);
+        agenda_after(dice_between(0, setup.commit_gap), commit_by_chance, NULL);
+        if (setup.bulk != BULK_NONE)
+            agenda_after(dice_between(0, setup.length / 4), change_in_bulk, NULL);
+    }
+    common.has_backup = false; /* it would not know of this target */
     draw_ambushes();
     incidents.pause = dice_span(400 * MILLISECOND, 4 * SECOND);
     agenda_after(dice_between(0, incidents.pause), happen_by_chance, NULL);
-    agenda_after(dice_between(0, setup.commit_gap), commit_by_chance, NULL);
-    if (setup.bulk != BULK_NONE)
-        agenda_after(dice_between(0, setup.length / 4), change_in_bulk, NULL);
 }
 
 void incidents_end(void)
 {
     tell("THE FAULTS STOP");
-    incidents.is_running = false;
+    memset(&incidents, 0, sizeof incidents);
     setup.set_latency = MIN(setup.set_latency, 30 * MILLISECOND);
     cache_heal();
+    appliers_blind(0);
+    resume_sweeps(NULL);
+    if (agenda_target > 0)
+        return;
     shop_heal();
     broker_heal();
-    appliers_blind(0);
     tailer_drop_cart(false);
     tailer_slow_dump(0);
     tailer_spoil_lookups(0);
-    resume_sweeps(NULL);
 }

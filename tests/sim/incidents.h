@@ -14,3 +14,6 @@ void incidents_observe(Sight sight);
 
 /* There are no more, and what is broken is put right. Processes may take a while to start. */
 void incidents_end(void);
+
+/* The target's processes may have crashed for some other reason. */
+void incidents_note_restart(void);

@@ -2,6 +2,7 @@
 
 #include "agenda.h"
 #include "cachetail/binlog/position.h"
+#include "cachetail/journal/origin.h"
 #include "census.h"
 #include "checkpoint.pb-c.h"
 #include "promise.h"
@@ -17,26 +18,34 @@ typedef struct {
 } BrokerPartition;
 
 typedef struct {
-    int64_t firsts[MOST_PARTITIONS];
-    int64_t ends[MOST_PARTITIONS];
     GTree *state;
     GTree *letters;
+} BrokerTables;
+
+typedef struct {
+    int64_t firsts[MOST_PARTITIONS];
+    int64_t ends[MOST_PARTITIONS];
+    GTree *tail_state;
+    BrokerTables tables[MOST_TARGETS];
 } BrokerBackup;
 
 static struct {
     BrokerBackup backup;
-    char id[16];
-    unsigned generation;
-    Pb__Origin origin;
-    int64_t origin_offsets[MOST_PARTITIONS];
     BrokerPartition partitions[MOST_PARTITIONS];
-    GTree *state;
-    GTree *letters;
+    GTree *tail_state;
+    struct {
+        char id[16];
+        unsigned generation;
+        Pb__Origin origin;
+        int64_t origin_offsets[MOST_PARTITIONS];
+        BrokerTables tables;
+    } targets[MOST_TARGETS];
     int64_t down_until[MOST_PARTITIONS + 1];
     int64_t flaky_until;
     int64_t slow_until;
     void (*on_news)(void);
 } broker;
+#define ours (broker.targets[agenda_target])
 
 static int compare_names(const void *a, const void *b, G_GNUC_UNUSED void *data)
 {
@@ -49,16 +58,28 @@ static GTree *new_state(void)
     return agenda_adopt(state, (GDestroyNotify)g_tree_unref);
 }
 
+static GTree *new_letters(void)
+{
+    return agenda_adopt(letter_set_new(), (GDestroyNotify)g_tree_unref);
+}
+
+static void start_tables(void)
+{
+    g_snprintf(ours.id, sizeof ours.id, "journal%u", ++ours.generation);
+    ours.tables = (BrokerTables){.state = new_state()};
+    ours.tables.letters = new_letters();
+}
+
 static void start_empty(void)
 {
-    g_snprintf(broker.id, sizeof broker.id, "journal%u", ++broker.generation);
     for (unsigned i = 0; i < setup.partitions; i++) {
         GPtrArray *records = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
         broker.partitions[i] =
             (BrokerPartition){.records = agenda_adopt(records, (GDestroyNotify)g_ptr_array_unref)};
     }
-    broker.state = new_state();
-    broker.letters = agenda_adopt(letter_set_new(), (GDestroyNotify)g_tree_unref);
+    broker.tail_state = new_state();
+    FOR_EACH_TARGET
+        start_tables();
 }
 
 void broker_begin(void (*on_news)(void))
@@ -70,12 +91,12 @@ void broker_begin(void (*on_news)(void))
 
 const char *broker_id(void)
 {
-    return broker.id;
+    return ours.id;
 }
 
 unsigned broker_generation(void)
 {
-    return broker.generation;
+    return ours.generation;
 }
 
 int64_t broker_latency(void)
@@ -135,8 +156,6 @@ static void look_at_record(const JournalEntry *entry)
         story_fail("a malformed record is appended: %s", error->message);
     if (story_mode != STORY_SILENT)
         tell_record(entry, record);
-    if (record->only_for != NULL && g_str_equal(record->only_for->target, NEIGHBOUR))
-        return;
     /* The sweeps of a start are only offered. */
     for (size_t i = 0; record->kind != PB__RECORD__KIND__START && i < record->n_sweeps; i++)
         promise_check_sweep(record->sweeps[i]->cause, record->sweeps[i]->reason);
@@ -175,7 +194,7 @@ bool broker_append_own(PackedRecords *records)
 
 const Pb__Origin *broker_origin(void)
 {
-    return broker.origin.journal != NULL ? &broker.origin : NULL;
+    return ours.origin.journal != NULL ? &ours.origin : NULL;
 }
 
 int64_t broker_first(unsigned partition)
@@ -216,25 +235,33 @@ GPtrArray *broker_last_positions(void)
 
 /* ---- Tables ---- */
 
+static GTree *state_for(const char *name)
+{
+    bool is_shared = g_str_equal(name, CHECKPOINT_NAME) || g_str_equal(name, CATALOG_NAME) ||
+                     g_str_equal(name, SHAPES_NAME);
+    return is_shared ? broker.tail_state : ours.tables.state;
+}
+
 bool broker_put(const char *name, GBytes *value)
 {
     if (!broker_answers(BROKER_TABLES))
         return false;
     if (value != NULL)
-        g_tree_replace(broker.state, g_strdup(name), g_bytes_ref(value));
+        g_tree_replace(state_for(name), g_strdup(name), g_bytes_ref(value));
     else
-        g_tree_remove(broker.state, name);
+        g_tree_remove(state_for(name), name);
     return is_acknowledged();
 }
 
 GBytes *broker_get(const char *name)
 {
-    return g_tree_lookup(broker.state, name);
+    return g_tree_lookup(state_for(name), name);
 }
 
 void broker_get_all(const char *prefix, GHashTable *values)
 {
-    for (GTreeNode *at = g_tree_node_first(broker.state); at != NULL; at = g_tree_node_next(at))
+    for (GTreeNode *at = g_tree_node_first(state_for(prefix)); at != NULL;
+         at = g_tree_node_next(at))
         if (g_str_has_prefix(g_tree_node_key(at), prefix))
             g_hash_table_insert(values, g_strdup(g_tree_node_key(at)),
                                 g_bytes_ref(g_tree_node_value(at)));
@@ -242,7 +269,7 @@ void broker_get_all(const char *prefix, GHashTable *values)
 
 GTree *broker_letters(void)
 {
-    return broker.letters;
+    return ours.tables.letters;
 }
 
 static void tell_letter(const char *verb, const Letter *letter)
@@ -250,7 +277,7 @@ static void tell_letter(const char *verb, const Letter *letter)
     if (letter->kind != LETTER_KEY)
         tell("%s the dead letter of partition %u for %" PRId64 " to %" PRId64 " on \"%s\"", verb,
              letter->partition, letter->from, letter->to, letter->node);
-    else if (g_tree_nnodes(broker.letters) < 50)
+    else if (g_tree_nnodes(ours.tables.letters) < 50)
         tell("%s the dead letter of %.*s", verb, (int)letter->key.len, letter->key.data);
 }
 
@@ -259,7 +286,7 @@ bool broker_change_letters(GTree *removals, GTree *puts)
     for (GTreeNode *at = g_tree_node_first(removals); at != NULL; at = g_tree_node_next(at)) {
         if (!broker_answers(BROKER_TABLES))
             return false;
-        if (g_tree_remove(broker.letters, g_tree_node_value(at))) {
+        if (g_tree_remove(ours.tables.letters, g_tree_node_value(at))) {
             tell_letter("the journal removes", g_tree_node_value(at));
             census_count(SAW_LETTER_CLEARED);
         }
@@ -268,14 +295,14 @@ bool broker_change_letters(GTree *removals, GTree *puts)
         const Letter *letter = g_tree_node_value(at);
         if (!broker_answers(BROKER_TABLES))
             return false;
-        int before = g_tree_nnodes(broker.letters);
-        letter_set_put(broker.letters, letter);
+        int before = g_tree_nnodes(ours.tables.letters);
+        letter_set_put(ours.tables.letters, letter);
         tell_letter("the journal stores", letter);
         /* A dead letter does not keep its range in the journal. */
         if (letter->kind == LETTER_RANGE && setup.drops_released)
             promise_allow_sweeps(PB__SWEEP__CAUSE__RECOVERY);
         census_count(letter->kind == LETTER_KEY ? SAW_KEY_LETTER : SAW_RANGE_LETTER);
-        if (before < LETTER_CAP && g_tree_nnodes(broker.letters) == LETTER_CAP)
+        if (before < LETTER_CAP && g_tree_nnodes(ours.tables.letters) == LETTER_CAP)
             census_count(SAW_LETTER_CAP);
     }
     return is_acknowledged();
@@ -335,37 +362,42 @@ static void free_checkpoint(void *checkpoint)
     pb__checkpoint__free_unpacked(checkpoint, NULL);
 }
 
-void broker_renew_target(void)
+void broker_add_target(void)
 {
-    tell("FAULT: the target is removed, and added again");
-    g_snprintf(broker.id, sizeof broker.id, "journal%u", ++broker.generation);
-    GTree *former = broker.state;
-    broker.state = new_state();
-    const char *const shared[] = {CHECKPOINT_NAME, CATALOG_NAME, SHAPES_NAME};
-    for (size_t i = 0; i < G_N_ELEMENTS(shared); i++)
-        if (g_tree_lookup(former, shared[i]) != NULL)
-            g_tree_insert(broker.state, g_strdup(shared[i]),
-                          g_bytes_ref(g_tree_lookup(former, shared[i])));
-    broker.letters = agenda_adopt(letter_set_new(), (GDestroyNotify)g_tree_unref);
-
+    start_tables();
     Bytes stored = bytes_of_block(broker_get(CHECKPOINT_NAME));
     Pb__Checkpoint *checkpoint =
         agenda_adopt(pb__checkpoint__unpack(NULL, stored.len, stored.data), free_checkpoint);
+    g_autoptr(OriginSearch) search =
+        origin_search_new(checkpoint->position, agenda_instant().wall, setup.partitions);
     for (unsigned i = 0; i < setup.partitions; i++) {
-        broker.origin_offsets[i] = broker_end(i);
-        for (int64_t offset = broker_end(i); offset-- > broker_first(i);) {
+        for (int64_t offset = broker_end(i); !search->is_done[i] && offset-- > broker_first(i);) {
             g_autoptr(Pb__Record) record = record_unpack(broker_record(i, offset), NULL);
-            if (record->position != NULL && record_precedes(record, checkpoint->position))
-                break;
-            if (record->position != NULL)
-                broker.origin_offsets[i] = offset;
+            origin_search_take(search, i, offset, record);
         }
+        ours.origin_offsets[i] = origin_search_offset(search, i, broker_end(i));
     }
-    broker.origin = (Pb__Origin){.journal = agenda_adopt(g_strdup(broker.id), g_free),
-                                 .n_offsets = setup.partitions,
-                                 .offsets = broker.origin_offsets,
-                                 .position = checkpoint->position};
-    census_count(SAW_NEW_TARGET);
+    ours.origin = (Pb__Origin){.journal = agenda_adopt(g_strdup(ours.id), g_free),
+                               .n_offsets = setup.partitions,
+                               .offsets = ours.origin_offsets,
+                               .position = checkpoint->position};
+}
+
+static GTree *copy_state(GTree *state)
+{
+    GTree *copy = new_state();
+    for (GTreeNode *at = g_tree_node_first(state); at != NULL; at = g_tree_node_next(at))
+        g_tree_insert(copy, g_strdup(g_tree_node_key(at)), g_bytes_ref(g_tree_node_value(at)));
+    return copy;
+}
+
+static BrokerTables copy_tables(void)
+{
+    BrokerTables copy = {.state = copy_state(ours.tables.state)};
+    copy.letters = new_letters();
+    for (GTreeNode *at = g_tree_node_first(broker_letters()); at != NULL; at = g_tree_node_next(at))
+        letter_set_put(copy.letters, g_tree_node_value(at));
+    return copy;
 }
 
 void broker_back_up(void)
@@ -376,13 +408,9 @@ void broker_back_up(void)
         backup->firsts[i] = broker_first(i);
         backup->ends[i] = broker_end(i);
     }
-    backup->state = new_state();
-    for (GTreeNode *at = g_tree_node_first(broker.state); at != NULL; at = g_tree_node_next(at))
-        g_tree_insert(backup->state, g_strdup(g_tree_node_key(at)),
-                      g_bytes_ref(g_tree_node_value(at)));
-    backup->letters = agenda_adopt(letter_set_new(), (GDestroyNotify)g_tree_unref);
-    for (GTreeNode *at = g_tree_node_first(broker.letters); at != NULL; at = g_tree_node_next(at))
-        letter_set_put(backup->letters, g_tree_node_value(at));
+    backup->tail_state = copy_state(broker.tail_state);
+    FOR_EACH_TARGET
+        backup->tables[agenda_target] = copy_tables();
 }
 
 void broker_restore(void)
@@ -392,9 +420,11 @@ void broker_restore(void)
         broker.partitions[i].first = broker.backup.firsts[i];
         g_ptr_array_set_size(broker.partitions[i].records, (int)broker.backup.ends[i]);
     }
-    broker.generation++;
-    broker.state = broker.backup.state;
-    broker.letters = broker.backup.letters;
+    broker.tail_state = broker.backup.tail_state;
+    FOR_EACH_TARGET {
+        ours.generation++;
+        ours.tables = broker.backup.tables[agenda_target];
+    }
     census_count(SAW_RESTORE);
 }
 

@@ -1,5 +1,6 @@
-/* The journal's store, called the broker here: partitions, the state table and the dead letters. A
- * call that returns false has failed, and if it was a write it may have taken effect, in part. */
+/* The journal's store, called the broker here: partitions, the tail's state, and each target's
+ * tables. A call that returns false has failed, and if it was a write it may have taken effect, in
+ * part. */
 #pragma once
 
 #include "cachetail/journal/letter.h"
@@ -14,7 +15,7 @@ void broker_begin(void (*on_news)(void));
 
 const char *broker_id(void);
 
-/* Rises when it is lost or restored, which ends what any process has open. */
+/* Rises when it is lost or restored, which ends what any process of the target has open. */
 unsigned broker_generation(void);
 
 /* How long a request takes to arrive, or its answer. */
@@ -25,7 +26,7 @@ bool broker_answers(unsigned partition);
 
 bool broker_append(PackedRecords *records);
 
-/* For our target alone. */
+/* For this target alone. */
 bool broker_append_own(PackedRecords *records);
 const Pb__Origin *broker_origin(void);
 
@@ -63,8 +64,8 @@ void broker_drop_records(unsigned partition);
 /* Everything is gone, and the journal has another id. */
 void broker_lose_all(void);
 
-/* Our target's own tables are gone, and it begins again at the end. The tail must have begun. */
-void broker_renew_target(void);
+/* The named target begins at the end, with empty tables. The tail must have begun. */
+void broker_add_target(void);
 
 /* The second puts back all that the first has found, under the same id. */
 void broker_back_up(void);

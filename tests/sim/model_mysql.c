@@ -84,17 +84,28 @@ void shop_watch_log(void (*call)(void))
     shop.watcher = call;
 }
 
+/* Its index among the servers of all targets. */
+static size_t place_of(size_t server)
+{
+    return server == VISIBILITY_SOURCE ? server : setup.earlier_replicas + server;
+}
+
 bool shop_answers(size_t server)
 {
-    return agenda_now() >= shop.servers[server].down_until;
+    return agenda_now() >= shop.servers[place_of(server)].down_until;
+}
+
+static unsigned find_shown(size_t place)
+{
+    unsigned *shown = &shop.servers[place].shown;
+    while (*shown + 1 < shop.log->len && shop_log_at(*shown + 1)->shows_at[place] <= agenda_now())
+        ++*shown;
+    return *shown;
 }
 
 const ShopCommit *shop_last_shown(size_t server)
 {
-    unsigned *shown = &shop.servers[server].shown;
-    while (*shown + 1 < shop.log->len && shop_log_at(*shown + 1)->shows_at[server] <= agenda_now())
-        ++*shown;
-    return shop_log_at(*shown);
+    return shop_log_at(find_shown(place_of(server)));
 }
 
 int64_t shop_stale_for(const CacheName *name, unsigned version)
@@ -231,7 +242,7 @@ static void tell_commit(const ShopCommit *commit)
         if (name_set_has(commit->touched, keyspace_at(i)))
             g_string_append_printf(text, " %s,", keyspace_at(i)->text);
     g_string_append(text, " and shows after");
-    for (size_t server = 0; server <= setup.replicas; server++)
+    for (size_t server = 0; server <= setup.all_replicas; server++)
         g_string_append_printf(text, " %.3f",
                                (double)(commit->shows_at[server] - agenda_now()) / SECOND);
     tell("COMMIT %u (%s, GTID %u:%u) changes%s", commit->serial, kinds[commit->kind],
@@ -241,7 +252,7 @@ static void tell_commit(const ShopCommit *commit)
 static void log_commit(ShopCommit *commit)
 {
     give_gtid(commit);
-    for (size_t server = 0; server <= setup.replicas; server++) {
+    for (size_t server = 0; server <= setup.all_replicas; server++) {
         int64_t start = MAX(agenda_now(), shop.servers[server].down_until);
         int64_t lag = commit->is_unlogged && server == VISIBILITY_SOURCE ? 0 : draw_lag(server);
         commit->shows_at[server] = MAX(start + lag, commit->parent->shows_at[server]);
@@ -393,7 +404,7 @@ void shop_run_statement(CommitKind kind)
 void shop_take_down(size_t server, int64_t duration)
 {
     tell("FAULT: MySQL %zu is down for %.3f", server, (double)duration / SECOND);
-    shop.servers[server].down_until = agenda_now() + duration;
+    shop.servers[place_of(server)].down_until = agenda_now() + duration;
     if (server == VISIBILITY_SOURCE) {
         shop.source_connections++;
         shop.watcher();
@@ -404,8 +415,8 @@ void shop_delay(size_t server, int64_t lag, int64_t duration)
 {
     tell("FAULT: MySQL %zu lags by %.3f for %.3f", server, (double)lag / SECOND,
          (double)duration / SECOND);
-    shop.servers[server].lag = lag;
-    shop.servers[server].lags_until = agenda_now() + duration;
+    shop.servers[place_of(server)].lag = lag;
+    shop.servers[place_of(server)].lags_until = agenda_now() + duration;
 }
 
 static void show_all_by(size_t server, int64_t time)
@@ -428,10 +439,8 @@ bool shop_fail_over(void)
 {
     /* With semi-sync, the successor also has all that the source has shown. */
     unsigned last_kept = shop.log->len - MIN(shop.log->len, 4);
-    for (size_t server = dice_percent(60) ? 0 : 1; server <= setup.replicas; server++) {
-        shop_last_shown(server);
-        last_kept = MAX(last_kept, shop.servers[server].shown);
-    }
+    for (size_t server = dice_percent(60) ? 0 : 1; server <= setup.all_replicas; server++)
+        last_kept = MAX(last_kept, find_shown(server));
     if (dice_percent(30))
         last_kept = dice_between(last_kept, shop.log->len - 1);
     unsigned lost = shop.log->len - 1 - last_kept;
@@ -470,7 +479,7 @@ bool shop_apply_unlogged(void)
 
 void shop_heal(void)
 {
-    for (size_t server = 0; server <= setup.replicas; server++) {
+    for (size_t server = 0; server <= setup.all_replicas; server++) {
         shop.servers[server].down_until = shop.servers[server].lags_until = 0;
         show_all_by(server, agenda_now() + dice_between(0, SECOND));
     }

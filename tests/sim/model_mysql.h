@@ -1,12 +1,12 @@
 /* MySQL: a source with GTIDs, its binlog, its replicas, and the transactions of a small shop. A
  * commit is logged at once, and each server shows it some time later, in the order of the log.
- * Servers are numbered as for a Visibility. */
+ * Servers are numbered as for a Visibility, so each target sees the source and its own replicas. */
 #pragma once
 
 #include "cachetail/binlog/position.h"
 #include "keyspace.h"
 
-#define MOST_MYSQL_SERVERS (1 + MOST_REPLICAS)
+#define MOST_MYSQL_SERVERS (1 + MOST_TARGETS * MOST_REPLICAS)
 #define ROWS_OF_TABLE USER_COUNT
 #define SHOP_COLUMNS 4
 #define ROLE_COUNT 2
@@ -50,10 +50,10 @@ typedef struct ShopCommit {
     int64_t wall;
     ShopTable table; /* of a statement */
     unsigned xid;
-    GArray *changes;   /* of RowChange */
-    ShopState state;   /* after it */
-    GtidSet *executed; /* after it */
-    int64_t shows_at[MOST_MYSQL_SERVERS];
+    GArray *changes;                      /* of RowChange */
+    ShopState state;                      /* after it */
+    GtidSet *executed;                    /* after it */
+    int64_t shows_at[MOST_MYSQL_SERVERS]; /* the source, and then every target's replicas */
 
     NameSet touched;   /* whose values it changes */
     NameSet looked_up; /* those of them that only a lookup can find */

@@ -20,7 +20,8 @@ static struct {
     bool has_ended;
     unsigned tokens;
     int64_t pause;
-} readers;
+} readers_of[MOST_TARGETS];
+#define readers (readers_of[agenda_target])
 
 unsigned lease_take(CacheServer *server, const CacheName *name)
 {

@@ -43,13 +43,10 @@ typedef struct {
 static struct {
     CacheServer servers[MOST_CACHE_SERVERS];
     CacheSnapshot snapshots[MOST_CACHE_SERVERS][SNAPSHOTS];
-    unsigned snapshot_chance;
     int64_t loaded_at[MOST_CACHE_SERVERS]; /* when old data was last loaded into it, or 0 */
-    bool is_newcomer[MOST_CACHE_SERVERS];  /* to a cluster, and not yet seen with its watermarks */
     int16_t owners[SLOT_COUNT];
     unsigned slot_counts[MOST_CACHE_SERVERS];
     Migration *migrations[MOST_MIGRATIONS];
-    unsigned migrations_opened;
     Topology *topology; /* NULL after a change */
     unsigned topology_version;
     unsigned next_port;
@@ -57,8 +54,12 @@ static struct {
     unsigned births;
     uint64_t epoch;
     GPtrArray *watermarks; /* every text that was written */
+    unsigned migrations_opened;
+    unsigned snapshot_chance;
+    bool is_newcomer[MOST_CACHE_SERVERS]; /* to a cluster, and not yet seen with its watermarks */
     bool is_healed;
-} cache;
+} caches[MOST_TARGETS];
+#define cache (caches[agenda_target])
 
 static bool is_cluster(void)
 {
@@ -241,6 +242,7 @@ void cache_set(CacheServer *server, const CacheName *name, CacheValue value)
 {
     CacheValue *old = &server->values[name->index];
     value.exists = true;
+    value.written_at = agenda_instant().wall;
     value.birth = old->exists ? old->birth : ++cache.births;
     if (name->kind == NAME_BLOOM)
         perhaps_take_snapshot(server);

@@ -13,6 +13,7 @@ typedef struct {
     unsigned version;
     NameSet added;       /* to a Bloom filter, since it was built */
     unsigned birth;      /* rises with each key that is created */
+    int64_t written_at;  /* by the wall clock */
     bool is_slow;        /* its reader took longer than the first delay */
     int64_t restored_at; /* when a rollback brought it back, or 0 */
 } CacheValue;

@@ -8,17 +8,24 @@
 #include "story.h"
 
 static struct {
-    uint32_t allowed_causes;
-    bool allows_rewinds;
-    int64_t last_work;
     int64_t cart_left_at;
     GHashTable *to_undo; /* a set of ShopCommits */
     GHashTable *excused; /* from a ShopCommit to a NameSet */
 } promise;
 
+static struct {
+    uint32_t allowed_causes;
+    bool allows_rewinds;
+    bool had_redis_fault;
+    unsigned passed_over; /* the serial of the last commit that does not count */
+    int64_t last_work;
+} targets[MOST_TARGETS];
+#define ours (targets[agenda_target])
+
 void promise_begin(void)
 {
     memset(&promise, 0, sizeof promise);
+    memset(targets, 0, sizeof targets);
     promise.to_undo =
         agenda_adopt(g_hash_table_new(NULL, NULL), (GDestroyNotify)g_hash_table_unref);
     promise.excused =
@@ -29,6 +36,11 @@ void promise_begin(void)
         promise_allow_sweeps(PB__SWEEP__CAUSE__CASCADE);
         promise_allow_sweeps(PB__SWEEP__CAUSE__SCHEMA_CHANGE); /* a TRUNCATE under a snapshot */
     }
+}
+
+void promise_pass_over_commits(void)
+{
+    ours.passed_over = shop_count_commits() - 1;
 }
 
 WaitScope promise_scope_now(void)
@@ -57,8 +69,9 @@ void promise_note_dropped(const Pb__Record *record)
         return;
     g_autoptr(Position) position = position_from_pb(record->position, NULL);
     unsigned shown_by_all = UINT_MAX;
-    for (size_t server = 0; server <= setup.replicas; server++)
-        shown_by_all = MIN(shown_by_all, shop_last_shown(server)->serial);
+    FOR_EACH_TARGET
+        for (size_t server = 0; server <= setup.replicas; server++)
+            shown_by_all = MIN(shown_by_all, shop_last_shown(server)->serial);
     for (const ShopCommit *commit = shop_last_logged(); commit->serial > shown_by_all;
          commit = commit->parent) {
         g_autoptr(GtidSet) own = gtid_set_new(FLAVOR_MYSQL);
@@ -102,7 +115,7 @@ static const ShopCommit *find_missed_commit(WaitScope scope, const CacheName *na
     NameSet users = shop_users_of(&shop_last_logged()->state);
     for (const ShopCommit *commit = shop_last_logged(); commit->serial > value->version;
          commit = commit->parent) {
-        if (commit->serial > scope.last_commit)
+        if (commit->serial > scope.last_commit || commit->serial <= ours.passed_over)
             continue;
         NameSet promised = commit->touched & ~excused_names(commit);
         if (name->kind == NAME_BLOOM
@@ -178,47 +191,70 @@ char *promise_find_lost_value(void)
     return NULL;
 }
 
+void promise_note_redis_fault(void)
+{
+    ours.had_redis_fault = true;
+}
+
+void promise_check_first_pass(const Pb__Record *record)
+{
+    for (RecordKeys keys = {.record = record}; !ours.had_redis_fault && record_next_key(&keys);) {
+        const CacheName *name = keyspace_find(keys.key);
+        if (name == NULL || name->kind != NAME_MAPPED || name->field != NULL ||
+            !record->keys[keys.group]->deleted)
+            continue;
+        const CacheValue *value = &cache_locate(name)->values[name->index];
+        if (value->exists && value->written_at < record->time)
+            story_fail("the first pass has left %s, which only another target has deleted",
+                       name->text);
+        census_count(SAW_FOREIGN_MARK);
+    }
+}
+
 void promise_allow_sweeps(Pb__Sweep__Cause cause)
 {
-    promise.allowed_causes |= 1U << cause;
+    bool is_own = cause == PB__SWEEP__CAUSE__RECOVERY || cause == PB__SWEEP__CAUSE__REQUESTED;
+    for (unsigned i = 0; i < MOST_TARGETS; i++)
+        if (!is_own || i == agenda_target)
+            targets[i].allowed_causes |= 1U << cause;
 }
 
 void promise_allow_all_sweeps(void)
 {
-    promise.allowed_causes = UINT32_MAX;
+    ours.allowed_causes = UINT32_MAX;
 }
 
 void promise_allow_rewinds(void)
 {
-    promise.allows_rewinds = true;
+    ours.allows_rewinds = true;
     if (setup.drops_released) /* a sweep takes the place of records that are gone */
         promise_allow_sweeps(PB__SWEEP__CAUSE__RECOVERY);
 }
 
 void promise_check_sweep(Pb__Sweep__Cause cause, const char *reason)
 {
-    if ((promise.allowed_causes >> cause & 1) == 0)
+    if ((ours.allowed_causes >> cause & 1) == 0)
         story_fail("a needless sweep, of cause %d: %s", (int)cause, reason);
 }
 
 void promise_check_scan(void)
 {
-    if (promise.allowed_causes == 0)
+    if (ours.allowed_causes == 0)
         story_fail("a needless sweep: nothing has happened that calls for one");
 }
 
 void promise_check_rewind(const char *message)
 {
-    if (!promise.allows_rewinds)
+    if (!ours.allows_rewinds)
         story_fail("a needless rewind: %s", message);
 }
 
 void promise_note_work(void)
 {
-    promise.last_work = agenda_now();
+    ours.last_work = agenda_now();
 }
 
 int64_t promise_last_work(void)
 {
-    return promise.last_work;
+    return ours.last_work;
 }

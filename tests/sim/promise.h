@@ -5,7 +5,12 @@
 #include "cachetail/journal/record.h"
 #include "keyspace.h"
 
+/* For all targets. */
 void promise_begin(void);
+
+/* The target has just been added. Its first start evicts nothing, so earlier commits do not count.
+ */
+void promise_pass_over_commits(void);
 
 /* ---- No key is stale ---- */
 
@@ -36,9 +41,15 @@ void promise_expect_undoing(void);
 /* NULL, or which key holds what only such a commit wrote. The caller frees it. */
 char *promise_find_lost_value(void);
 
+/* The record has had its first pass. Unless the target's Redis has had a fault, none of its keys is
+ * left from before its commits. */
+void promise_check_first_pass(const Pb__Record *record);
+void promise_note_redis_fault(void);
+
 /* ---- Nothing is evicted without a cause ---- */
 
-/* Something has happened after which cachetail may sweep for this cause, or for any. */
+/* Something has happened after which cachetail may sweep for this cause, or for any. The
+ * tail's causes count for every target, and the rest for this one. */
 void promise_allow_sweeps(Pb__Sweep__Cause cause);
 void promise_allow_all_sweeps(void);
 void promise_allow_rewinds(void);

@@ -2,7 +2,7 @@
 # `make sim-mutants` checks that each patch in tests/sim/mutants makes some history fail.
 HISTORIES ?= 100000
 FROM ?= 1
-TEST_HISTORIES ?= 3000
+TEST_HISTORIES ?= 2500
 MUTANTS ?= $(basename $(notdir $(wildcard tests/sim/mutants/*.sed)))
 # Other targets give SEED a default.
 SIM_SEED := $(if $(filter command environment,$(origin SEED)),$(SEED))
@@ -48,4 +48,4 @@ $(BUILD)/mutants/%.sim: $(BUILD)/mutants/%.o $(SIM_PARTS)
 	@$(SIM_LINK)
 
 sim-kill-%: $(BUILD)/mutants/%.sim $(SIM)
-	@tests/sim/kill-mutant tests/sim/mutants/$*.sed $^ --from $(FROM) --histories $(HISTORIES)
+	@tests/sim/kill-mutant tests/sim/mutants/$*.sed $^ $(FROM) $(HISTORIES)

@@ -15,7 +15,7 @@
     ",\n  { name = \"cart\"; table = \"shop.cart\"; key = \"cart:{user_id}\"; " \
     "field = \"{product_id}\"; }"
 
-HistorySetup setup;
+HistorySetup setups[MOST_TARGETS];
 
 /* Both read every column of the members, and name that table only in their SQL. */
 #define RIGHTS_BY_LOOKUP                                                                          \
@@ -40,7 +40,7 @@ static void append_servers(GString *text, const char *name, unsigned count)
     g_string_append(text, "]; ");
 }
 
-static RedisMode draw_redis(GString *text)
+static void draw_redis(GString *text)
 {
     static const RedisMode modes[] = {REDIS_SINGLE, REDIS_SINGLE,  REDIS_SENTINEL, REDIS_RING,
                                       REDIS_ALL,    REDIS_CLUSTER, REDIS_CLUSTER};
@@ -66,13 +66,15 @@ static RedisMode draw_redis(GString *text)
     }
     append_duration(text, "timeout", 200 * MILLISECOND, 5 * SECOND);
     g_string_append(text, "};\n");
-    if (mode == REDIS_SINGLE && dice_percent(20))
+    /* The keyspace has room for the copies of only one target's watermarks. */
+    if (mode == REDIS_SINGLE && setup.targets == 1 && dice_percent(25))
         setup.hidden_shards = dice_between(2, 4);
     setup.hides_identity = setup.hidden_shards > 0 || dice_percent(4);
     setup.denies_own_keys = !setup.hides_identity && dice_percent(4);
     setup.has_cache_replicas = dice_percent(20);
     setup.scan_pages = dice_percent(20) ? 40 : 3;
-    return mode;
+    setup.refuses_tracking = setup.hides_identity || setup.bulk == BULK_SWEEPS || dice_percent(15);
+    setup.takes_values = mode != REDIS_ALL && !setup.denies_own_keys;
 }
 
 static void draw_mysql(GString *text)
@@ -83,13 +85,10 @@ static void draw_mysql(GString *text)
     g_string_append_printf(text, "mysql = { host = \"db\"; %s", lists[setup.replicas]);
     append_duration(text, "replica_timeout", SECOND, 8 * SECOND);
     g_string_append(text, "};\n");
-    setup.late_commits = dice_between(0, 50);
-    setup.commit_gap = dice_span(200 * MILLISECOND, 4 * SECOND);
 }
 
-static void draw_user_mapping(GString *text, RedisMode mode)
+static void draw_user_mapping(GString *text, bool may_write)
 {
-    bool may_write = mode != REDIS_ALL && !setup.denies_own_keys;
     bool refreshes = may_write && dice_percent(25);
     setup.has_bloom = may_write && dice_percent(20);
     g_string_append_printf(
@@ -114,21 +113,19 @@ static void draw_set_mapping(GString *text)
                                               : "{category}:all");
 }
 
-static void draw_mappings(GString *text, RedisMode mode)
+static void draw_mappings(GString *text, bool may_write, bool may_track)
 {
     setup.has_table[SHOP_USERS] = true;
     setup.has_table[SHOP_PRODUCTS] = dice_percent(45) || setup.bulk == BULK_SWEEPS;
     setup.has_cascades = setup.has_table[SHOP_PRODUCTS] && dice_percent(70);
     setup.has_table[SHOP_CART] = dice_percent(40);
     setup.has_table[SHOP_RIGHTS] = setup.has_table[SHOP_MEMBERS] = dice_percent(40);
-    setup.refuses_tracking = setup.hides_identity || setup.bulk == BULK_SWEEPS || dice_percent(15);
-    setup.has_spellings =
-        setup.has_table[SHOP_PRODUCTS] && !setup.refuses_tracking && dice_percent(60);
+    setup.has_spellings = setup.has_table[SHOP_PRODUCTS] && may_track && dice_percent(60);
     setup.has_sets = setup.has_table[SHOP_PRODUCTS] && dice_percent(50);
     setup.has_pages = setup.has_table[SHOP_PRODUCTS] &&
                       (!setup.has_sets || setup.bulk == BULK_SWEEPS || dice_percent(40));
     g_string_append(text, "mappings = (\n");
-    draw_user_mapping(text, mode);
+    draw_user_mapping(text, may_write);
     if (setup.bulk == BULK_KEYS)
         g_string_append_printf(
             text, ",\n  { name = \"ballast\"; table = \"shop.users\"; key = \"b%0*d:{id}\"; }",
@@ -194,34 +191,82 @@ static Config *load_edited(const GString *text, const char *from, const char *to
     return g_string_replace(edited, from, to, 1) > 0 ? load_config(edited) : NULL;
 }
 
-void setup_draw(void)
+static void draw_target(GString *text, const char *name)
 {
-    setup = (HistorySetup){0};
+    setup.is_one_process = agenda_target == 0 && dice_percent(setup.targets > 1 ? 70 : 45);
+    setup.appliers = setup.is_one_process ? 1 : dice_between(1, MOST_APPLIERS);
+    setup.drops_released = setup.is_one_process && setup.targets == 1 && !name && dice_percent(15);
+    if (name != NULL)
+        g_string_append_printf(text, "target = \"%s\"; kafka = { brokers = \"broker:9092\"; };\n",
+                               name);
+    draw_settings(text);
+    draw_mysql(text);
+    draw_redis(text);
+}
+
+/* Takes over what draw_mappings() has drawn for the first target. */
+static void share_mappings(void)
+{
+    const HistorySetup *first = &setups[0];
+    memmove(setup.has_table, first->has_table, sizeof setup.has_table);
+    setup.has_cascades = first->has_cascades;
+    setup.has_bloom = first->has_bloom;
+    setup.has_spellings = first->has_spellings;
+    setup.has_pages = first->has_pages;
+    setup.has_sets = first->has_sets;
+    setup.spells_sets = first->spells_sets;
+    setup.most_members = first->most_members;
+    setup.set_latency = first->set_latency;
+}
+
+static void load_target(const GString *text)
+{
+    const char *limit = setup.hidden_shards > 0 ? "; Redis hides its shards"
+                        : setup.hides_identity  ? "; Redis denies INFO"
+                        : setup.denies_own_keys ? "; Redis denies cachetail*"
+                                                : "";
+    tell("partitions: %u; apply processes: %u, %s%s%s; the configuration:\n%s", setup.partitions,
+         setup.appliers, setup.is_one_process ? "with the tail" : "and a tail apart", limit,
+         setup.drops_released ? "; the journal drops what is released" : "", text->str);
+    setup.config = load_config(text);
+    setup.without_cart = agenda_target == 0 ? load_edited(text, CART_MAPPING, "") : NULL;
+    setup.other_ring = load_edited(text, "ring = ", "hash = \"md5\"; ring = ");
+}
+
+static void draw_common(void)
+{
+    setup = (HistorySetup){.targets = dice_percent(20) ? 2 : 1};
     unsigned rarity = dice_below(600);
     setup.bulk = rarity < 2 ? BULK_KEYS : rarity < 3 ? BULK_SWEEPS : BULK_NONE;
     setup.length = dice_span(3 * SECOND, 24 * SECOND);
     setup.partitions = dice_percent(40) ? 1 : dice_between(2, MOST_PARTITIONS);
-    setup.is_one_process = dice_percent(50);
-    setup.appliers = setup.is_one_process ? 1 : dice_between(1, MOST_APPLIERS);
-    setup.drops_released = setup.is_one_process && dice_percent(15);
+    setup.late_commits = dice_between(0, 50);
+    setup.commit_gap = dice_span(200 * MILLISECOND, 4 * SECOND);
+    setups[1] = setup;
+    setups[1].fate = dice_below(FATE_COUNT);
+}
 
-    g_autoptr(GString) text = g_string_new(NULL);
-    setup.has_neighbour = !setup.drops_released && dice_percent(40);
-    setup.has_foreign_tail = setup.has_neighbour && !setup.is_one_process && dice_percent(60);
-    if (setup.has_neighbour && dice_percent(70))
-        g_string_append(text, "target = \"eu\"; kafka = { brokers = \"broker:9092\"; };\n");
-    draw_settings(text);
-    draw_mysql(text);
-    RedisMode mode = draw_redis(text);
-    draw_mappings(text, mode);
-    tell("partitions: %u; apply processes: %u, %s%s%s%s; the configuration:\n%s", setup.partitions,
-         setup.appliers, setup.is_one_process ? "with the tail" : "and a tail apart",
-         setup.hidden_shards > 0 ? "; Redis hides its shards"
-         : setup.hides_identity  ? "; Redis denies INFO"
-                                 : "",
-         setup.denies_own_keys ? "; Redis denies cachetail*" : "",
-         setup.drops_released ? "; the journal drops what is released" : "", text->str);
-    setup.config = load_config(text);
-    setup.without_cart = load_edited(text, CART_MAPPING, "");
-    setup.other_ring = load_edited(text, "ring = ", "hash = \"md5\"; ring = ");
+void setup_draw(void)
+{
+    draw_common();
+    const char *names[MOST_TARGETS] = {dice_percent(setup.targets > 1 ? 50 : 20) ? "eu" : NULL};
+    names[1] = names[0] == NULL || dice_percent(60) ? "us" : NULL;
+    GString *texts[MOST_TARGETS] = {0};
+    bool may_write = true, may_track = true;
+    unsigned replicas = 0;
+    FOR_EACH_TARGET {
+        draw_target(texts[agenda_target] = g_string_new(NULL), names[agenda_target]);
+        may_write &= setup.takes_values;
+        may_track &= !setup.refuses_tracking;
+        setup.earlier_replicas = replicas;
+        replicas += setup.replicas;
+    }
+    g_autoptr(GString) mappings = g_string_new(NULL);
+    draw_mappings(mappings, may_write, may_track);
+    FOR_EACH_TARGET {
+        g_autoptr(GString) text = g_string_append(texts[agenda_target], mappings->str);
+        setup.all_replicas = replicas;
+        share_mappings();
+        load_target(text);
+    }
 }

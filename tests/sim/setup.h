@@ -1,6 +1,8 @@
-/* What a seed draws before its history begins: the configuration, and the servers' habits. */
+/* What a seed draws before its history begins: the configuration, and the servers' habits. Each
+ * target has its own Redis, replicas, delays and processes. The rest is the same for all. */
 #pragma once
 
+#include "agenda.h"
 #include "cachetail/config/config.h"
 
 #define MOST_PARTITIONS 4
@@ -8,7 +10,6 @@
 #define MOST_APPLIERS 2
 #define MOST_CACHE_SERVERS 4
 #define FIRST_CACHE_PORT 7000
-#define NEIGHBOUR "us"
 #define MEMBER_PREFIX "app:"
 
 typedef enum {
@@ -27,18 +28,29 @@ typedef enum {
     BULK_SWEEPS,
 } Bulk;
 
+/* What becomes of the second target, beside its faults. */
+typedef enum {
+    FATE_STAYS,
+    FATE_ADDED_LATE,
+    FATE_DOWN, /* from some time on, until the first has finished its work */
+    FATE_REMOVED,
+    FATE_COUNT,
+} Fate;
+
 typedef struct {
+    unsigned targets;
+    Fate fate;
     Config *config;
     /* Edited files, or NULL. */
     Config *without_cart;
     Config *other_ring;
     unsigned partitions;
     unsigned replicas;
+    unsigned earlier_replicas; /* those of the targets before this one */
+    unsigned all_replicas;
     unsigned cache_servers; /* on a cluster, the last starts with no slot */
     unsigned appliers;
-    bool is_one_process;   /* with both roles, and so with the shortcut */
-    bool has_neighbour;    /* another target, of which only its records and its shortcut are seen */
-    bool has_foreign_tail; /* in the neighbour's process */
+    bool is_one_process; /* with both roles, and so with the shortcut; only for the first */
     bool has_table[SHOP_TABLE_COUNT];
     bool has_cascades; /* a product's users are deleted with it */
     bool has_bloom;
@@ -49,6 +61,7 @@ typedef struct {
     size_t most_members;
     int64_t set_latency; /* the most that a page of them takes, until the faults stop */
     bool refuses_tracking;
+    bool takes_values;       /* cachetail may write to its Redis */
     bool hides_identity;     /* Redis's ACL denies INFO */
     unsigned hidden_shards;  /* behind the one endpoint, which then hides its identity too; or 0 */
     bool denies_own_keys;    /* or it denies cachetail* */
@@ -61,6 +74,13 @@ typedef struct {
     Bulk bulk;
 } HistorySetup;
 
-extern HistorySetup setup;
+extern HistorySetup setups[MOST_TARGETS];
+#define setup (setups[agenda_target])
+
+/* Runs the statement that follows for each target. It must not be left by a jump. */
+#define FOR_EACH_TARGET                                                                        \
+    for (unsigned caller = agenda_target, turn = 0;                                            \
+         (agenda_target = turn < setups[0].targets ? turn : caller, turn < setups[0].targets); \
+         turn++)
 
 void setup_draw(void);

@@ -97,6 +97,92 @@ static void await_quiet(void)
         story_fail("all is quiet, and %s", wrong);
 }
 
+/* ---- The targets' lives ---- */
+
+static bool is_there[MOST_TARGETS];
+
+static void open_target(void)
+{
+    is_there[agenda_target] = true;
+    readers_begin();
+    prover_begin();
+    incidents_begin();
+}
+
+/* One that has no name has no origin either, and reads the journal from its start. */
+static void add_target(G_GNUC_UNUSED void *data)
+{
+    if (broker_get(CHECKPOINT_NAME) == NULL)
+        return;
+    tell("the target is added");
+    if (setup.config->target != NULL)
+        broker_add_target();
+    promise_pass_over_commits();
+    appliers_begin();
+    open_target();
+    census_count(SAW_LATE_TARGET);
+}
+
+static void take_target_down(G_GNUC_UNUSED void *data)
+{
+    tell("FAULT: the target is down until the other has finished");
+    incidents_note_restart();
+    appliers_keep_down(true);
+    census_count(SAW_DOWN_TARGET);
+}
+
+static void remove_target(G_GNUC_UNUSED void *data)
+{
+    tell("the target is removed");
+    is_there[agenda_target] = false;
+    incidents_end();
+    readers_end();
+    prover_end();
+    appliers_keep_down(true);
+    census_count(SAW_REMOVED_TARGET);
+}
+
+static void begin_target(void)
+{
+    static const AgendaCall fates[FATE_COUNT] = {[FATE_ADDED_LATE] = add_target,
+                                                 [FATE_DOWN] = take_target_down,
+                                                 [FATE_REMOVED] = remove_target};
+    is_there[agenda_target] = false;
+    if (setup.fate != FATE_ADDED_LATE)
+        open_target();
+    if (setup.fate != FATE_STAYS)
+        agenda_after(dice_between(0, setup.length * 3 / 4), fates[setup.fate], NULL);
+}
+
+static void await_target(bool has_waited)
+{
+    appliers_keep_down(false);
+    if (!has_waited)
+        await_fresh_cache();
+    await_proof();
+    await_freshness(agenda_now());
+}
+
+static void await_targets(void)
+{
+    bool waits_at_once = dice_percent(50);
+    FOR_EACH_TARGET
+        if (is_there[agenda_target]) {
+            incidents_end();
+            if (waits_at_once)
+                command_wait(10 * SECOND, false);
+        }
+    pass_time(READERS_LINGER);
+    FOR_EACH_TARGET
+        readers_end();
+    FOR_EACH_TARGET
+        if (is_there[agenda_target])
+            await_target(waits_at_once);
+    FOR_EACH_TARGET
+        if (is_there[agenda_target])
+            await_quiet();
+}
+
 void sim_history_run(uint64_t seed, Census *census)
 {
     bytes_hash_seed(seed);
@@ -106,34 +192,26 @@ void sim_history_run(uint64_t seed, Census *census)
     setup_draw();
     keyspace_begin();
     promise_begin();
-    cache_begin();
     shop_begin();
     broker_begin(appliers_wake);
-    appliers_begin();
+    FOR_EACH_TARGET {
+        cache_begin();
+        if (setup.fate != FATE_ADDED_LATE)
+            appliers_begin();
+    }
     tailer_begin();
 
     /* The first start evicts nothing, so nothing may change before it. */
     await_tail();
-    readers_begin();
-    prover_begin();
-    incidents_begin();
+    FOR_EACH_TARGET
+        begin_target();
     pass_time(setup.length);
-    incidents_end();
-
-    bool waits_at_once = dice_percent(50);
-    if (waits_at_once)
-        command_wait(10 * SECOND, false);
-    pass_time(READERS_LINGER);
-    readers_end();
-    if (!waits_at_once)
-        await_fresh_cache();
-    await_proof();
-    await_freshness(agenda_now());
-    await_quiet();
+    await_targets();
 
     tell("THE END");
     tailer_end();
-    appliers_end();
+    FOR_EACH_TARGET
+        appliers_end();
     agenda_end();
     census->histories++;
 }

@@ -41,8 +41,8 @@ Pb__Record *record_unpack_for(const char *target, Bytes bytes, GError **error);
 void record_free(Pb__Record *record);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pb__Record, record_free)
 
-/* Whether a checkpoint at that position has it behind it. It must have a position. */
-bool record_precedes(const Pb__Record *record, const Pb__Position *checkpoint);
+/* As a barrier is, and a record for another target. */
+bool record_is_empty(const Pb__Record *record);
 
 size_t record_count_keys(const Pb__Record *record);
 

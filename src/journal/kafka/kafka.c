@@ -393,7 +393,7 @@ static bool identify_shared(KafkaJournal *kafka, GError **error)
      * first start stores it last, or a second one would take the empty topic for a loss. */
     if (stored != NULL && !put_id(kafka, id, error))
         return false;
-    if (letters_end == 0 && !kafka_mark_created(kafka, TOPIC_LETTERS, error))
+    if (letters_end == 0 && !kafka_mark_created(kafka, TOPIC_LETTERS, NULL, error))
         return false;
     return stored != NULL || put_id(kafka, id, error);
 }

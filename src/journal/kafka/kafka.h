@@ -129,8 +129,9 @@ bool kafka_note_end(KafkaJournal *kafka, TopicKind topic, unsigned partition, in
 
 bool kafka_start_producer(KafkaJournal *kafka, GError **error);
 bool kafka_append(Journal *journal, JournalEntry *entries, size_t count, GError **error);
-/* Gives a table of letters a message, so that one with none is known to be new. */
-bool kafka_mark_created(KafkaJournal *kafka, TopicKind topic, GError **error);
+/* Gives a table of letters a message, so that one with none is known to be new. Unless it is NULL,
+ * *is_first says whether that is the topic's very first. */
+bool kafka_mark_created(KafkaJournal *kafka, TopicKind topic, bool *is_first, GError **error);
 bool kafka_put(Journal *journal, KvTable table, const KvItem *items, size_t count, GError **error);
 
 /* ---- kafka_reader.c ---- */

@@ -5,6 +5,7 @@
 #include "kafka.h"
 
 #include "cachetail/base/message.h"
+#include "cachetail/journal/origin.h"
 #include "cachetail/journal/scan.h"
 #include "checkpoint.pb-c.h"
 
@@ -25,35 +26,23 @@ static char *spell_id(const char *shared_id, const char *nonce)
     return g_strconcat(shared_id, ".", nonce, NULL);
 }
 
-typedef struct {
-    const Pb__Position *checkpoint;
-    int64_t *offsets; /* these two are by partition */
-    bool *is_found;
-} OriginSearch;
-
-static void note_record(const JournalEntry *entry, const Pb__Record *record, void *data)
+static void note_record(const JournalEntry *entry, const Pb__Record *record, void *search)
 {
-    OriginSearch *search = data;
-    if (record->position == NULL)
-        return;
-    if (record_precedes(record, search->checkpoint))
-        search->is_found[entry->partition] = true;
-    else
-        search->offsets[entry->partition] = MIN(search->offsets[entry->partition], entry->offset);
+    origin_search_take(search, entry->partition, entry->offset, record);
 }
 
-/* The end of each partition, but for the few records that the checkpoint does not cover yet. */
 static bool find_offsets_after(Journal *journal, const Pb__Position *checkpoint, int64_t *offsets,
                                GError **error)
 {
     g_autofree Stretch *kept = g_new(Stretch, journal->partitions);
-    g_autofree bool *is_found = g_new0(bool, journal->partitions);
-    if (!journal_bounds(journal, 0, journal->partitions, kept, error))
+    g_autoptr(OriginSearch) search =
+        origin_search_new(checkpoint, clock_wall(), journal->partitions);
+    if (!journal_bounds(journal, 0, journal->partitions, kept, error) ||
+        !journal_scan_back(journal, kept, search->is_done, note_record, search, error))
         return false;
     for (unsigned i = 0; i < journal->partitions; i++)
-        offsets[i] = kept[i].to;
-    return journal_scan_back(journal, kept, is_found, note_record,
-                             &(OriginSearch){checkpoint, offsets, is_found}, error);
+        offsets[i] = origin_search_offset(search, i, kept[i].to);
+    return true;
 }
 
 bool kafka_renew_target(KafkaJournal *kafka, bool is_new, GError **error)
@@ -85,8 +74,33 @@ bool kafka_renew_target(KafkaJournal *kafka, bool is_new, GError **error)
                        &(KvItem){bytes_of_text(ORIGIN_NAME), bytes_of_block(packed)}, 1, error);
 }
 
-/* The table of letters gets its mark first, so an origin beside an empty one shows a loss. Of
- * processes that begin together, the last to write decides, and any other starts again. */
+/* Of processes that begin together, the one whose mark comes first stores the origin. A second
+ * origin would make another journal of it, and cost a sweep. So the others wait, though not for
+ * ever: that process may have died, or only the table of state have been lost. */
+static bool begin_target(KafkaJournal *kafka, GError **error)
+{
+    Pb__Origin **origin = &kafka->base.origin;
+    bool is_first = false;
+    if (!kafka_mark_created(kafka, TOPIC_TARGET_LETTERS, &is_first, error))
+        return false;
+    int64_t deadline = clock_now() + STORE_PATIENCE;
+    while (!is_first && *origin == NULL &&
+           kafka_try_again(kafka, RD_KAFKA_RESP_ERR__NOENT, deadline))
+        if (!read_origin(kafka, origin, error))
+            return false;
+    return *origin != NULL ||
+           (kafka_renew_target(kafka, true, error) && read_origin(kafka, origin, error));
+}
+
+static bool recover_letters(KafkaJournal *kafka, GError **error)
+{
+    pb__origin__free_unpacked(g_steal_pointer(&kafka->base.origin), NULL);
+    return kafka_renew_target(kafka, false, error) &&
+           kafka_mark_created(kafka, TOPIC_TARGET_LETTERS, NULL, error) &&
+           read_origin(kafka, &kafka->base.origin, error);
+}
+
+/* The table of letters gets its mark first, so an origin beside an empty one shows a loss. */
 bool kafka_identify_target(KafkaJournal *kafka, GError **error)
 {
     Journal *journal = &kafka->base;
@@ -95,13 +109,8 @@ bool kafka_identify_target(KafkaJournal *kafka, GError **error)
         !kafka_find_end(kafka, TOPIC_TARGET_LETTERS, &letters_end, error))
         return false;
     if (journal->origin == NULL || letters_end == 0) {
-        bool is_new = journal->origin == NULL;
-        pb__origin__free_unpacked(g_steal_pointer(&journal->origin), NULL);
         if (!kafka_may_create(kafka, error) ||
-            (!is_new && !kafka_renew_target(kafka, false, error)) ||
-            !kafka_mark_created(kafka, TOPIC_TARGET_LETTERS, error) ||
-            (is_new && !kafka_renew_target(kafka, true, error)) ||
-            !read_origin(kafka, &journal->origin, error))
+            !(journal->origin == NULL ? begin_target : recover_letters)(kafka, error))
             return false;
     }
     if (journal->origin == NULL)

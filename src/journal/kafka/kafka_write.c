@@ -181,7 +181,12 @@ bool kafka_put(Journal *journal, KvTable table, const KvItem *items, size_t coun
     return send_all(kafka, kafka_find_table(kafka, table, items[0].name), messages, count, error);
 }
 
-bool kafka_mark_created(KafkaJournal *kafka, TopicKind topic, GError **error)
+bool kafka_mark_created(KafkaJournal *kafka, TopicKind topic, bool *is_first, GError **error)
 {
-    return send_all(kafka, topic, &(OutgoingMessage){.key = bytes_of_text("created")}, 1, error);
+    OutgoingMessage mark = {.key = bytes_of_text("created")};
+    if (!send_all(kafka, topic, &mark, 1, error))
+        return false;
+    if (is_first != NULL)
+        *is_first = mark.offset == 0;
+    return true;
 }

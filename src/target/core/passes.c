@@ -221,7 +221,7 @@ static void show_to_gate(Target *target, Partition *partition, int64_t offset,
         partition->barrier_read_at = now;
     Position *position = position_to_await(target, partition, offset, record);
     int64_t logged_at = find_logged_at(target, partition, offset, record);
-    if (kind == PB__RECORD__KIND__BARRIER && position == NULL)
+    if (record != NULL && record_is_empty(record) && position == NULL)
         settle_gate_add_barrier(partition->gate, offset + 1, now);
     else
         settle_gate_add(partition->gate, offset + 1, position, logged_at, now);

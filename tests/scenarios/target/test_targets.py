@@ -1,6 +1,7 @@
 """Several caches on one Kafka journal."""
 
 import pytest
+from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from stack import Redis, mapping, until
@@ -53,6 +54,67 @@ def test_a_new_target_starts_at_the_end_and_then_keeps_its_own_cursors(
     service.start()
     eu.wait()
     assert abroad.keys("user:*") == {"user:3"}
+
+
+def read_checkpoint(kafka, name):
+    consumer = Consumer({"bootstrap.servers": kafka.bootstrap(), "group.id": f"{name}.test"})
+    place = TopicPartition(f"{name}.checkpoint", 0, 0)
+    first, end = consumer.get_watermark_offsets(place, timeout=30)
+    consumer.assign([place])
+    values = {message.key(): message.value() for message in consumer.consume(end - first, 30)}
+    consumer.close()
+    return values[b"checkpoint"]
+
+
+def write_checkpoint(kafka, name, value):
+    producer = Producer({"bootstrap.servers": kafka.bootstrap()})
+    producer.produce(f"{name}.checkpoint", value, b"checkpoint", partition=0)
+    assert producer.flush(30) == 0
+
+
+@on_kafka
+@on_servers("mysql-8.4+gtids")
+def test_a_target_may_be_added_just_as_history_is_lost(mysql, cachetail, kafka, eu, journal):
+    """The tail has said so in the journal, and its checkpoint is still the old one."""
+    cachetail.wait()
+    cachetail.stop()
+    lost = read_checkpoint(kafka, cachetail.name)
+    mysql.sql("RESET BINARY LOGS AND GTIDS")
+    cachetail.start()
+    cachetail.wait()
+    cachetail.stop()
+    present = read_checkpoint(kafka, cachetail.name)
+
+    write_checkpoint(kafka, cachetail.name, lost)
+    eu.start(role="apply")
+    write_checkpoint(kafka, cachetail.name, present)
+    cachetail.start()
+
+    eu.wait()
+
+
+@on_kafka
+def test_processes_that_begin_a_target_together_evict_nothing(eu, abroad, journal):
+    abroad.plant(*KEYS)
+
+    for service in [eu.spawn("run", "--role", "apply") for _ in range(3)]:
+        service.await_ready()
+    eu.wait()
+
+    assert abroad.keys("user:*") == KEYS
+    assert "begun anew" not in eu.log
+
+
+@on_kafka
+def test_what_is_for_another_target_has_no_settle_delay(cachetail, eu, journal):
+    eu.start(role="apply")
+    eu.wait()
+    eu.stop()
+    eu.start(role="apply", settle="1h")
+
+    cachetail.wait()
+
+    eu.wait()
 
 
 @on_kafka
@@ -125,11 +187,29 @@ def test_a_target_waits_for_its_own_replicas_alone(mysql, own, cachetail, eu, ab
 
 @on_kafka
 def test_a_new_target_is_warmed_only_with_what_the_tail_follows(cachetail, eu, abroad, journal):
-    until(lambda: cachetail.json("status", status=None)["processes"]["tail"], what="its claim")
     eu.configure(USER, mapping("users", "card:{id}", "card", fields=["id"]))
 
     assert "has not loaded it" in eu.run("warm", "card", status=1).stderr
     assert abroad.keys("card:*") == set()
+
+
+@on_kafka
+def test_warm_waits_for_a_tail_that_has_not_joined_its_group_yet(mysql, redis, cachetail, journal):
+    """Such a tail runs, but looks like none. Here one that starts late stands in for it."""
+    mysql.sql(*USERS)
+    cachetail.start(USER).stop()
+    without = cachetail.config_file.read_text()
+    warm = cachetail.configure(USER, mapping("users", "card:{id}", "card", fields=["id"])).spawn(
+        "warm", "card"
+    )
+    cachetail.await_log("whether a tail is starting")
+
+    cachetail.config_file.write_text(without)
+    cachetail.start()
+
+    cachetail.await_log("has not loaded it")
+    assert warm.await_exit() == 1
+    assert redis.keys("card:*") == set()
 
 
 @on_kafka
