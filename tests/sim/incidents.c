@@ -268,12 +268,22 @@ static void disturb_shard(void)
 }
 
 /* A label that begins has no history, so a slot that moves may cost a rewind or a sweep. */
-static void migrate_slot(void)
+static void migrate(bool (*open_migration)(void))
 {
-    if (incidents.needs_watermarks || !cache_migrate_slot())
+    if (incidents.needs_watermarks || !open_migration())
         return;
     promise_note_redis_fault();
     allow_recovery();
+}
+
+static void migrate_slot(void)
+{
+    migrate(cache_migrate_slot);
+}
+
+static void migrate_set(void)
+{
+    migrate(cache_migrate_set);
 }
 
 static void blind_appliers(void)
@@ -665,15 +675,54 @@ static void outrun_row_check(void)
     agenda_after(SECOND, put_users_back, NULL);
 }
 
-static void empty_products(G_GNUC_UNUSED void *data)
+static void happen_after(int64_t delay, void (*incident)(void))
 {
-    if (!incidents.is_running)
-        return;
+    IncidentKind *kind = agenda_new(IncidentKind);
+    kind->happen = incident;
+    agenda_after(delay, happen, kind);
+}
+
+static void truncate_products(void)
+{
     readers_load_views();
-    if (dice_percent(50))
-        truncate_table();
-    else
-        shop_set_rows(SHOP_PRODUCTS, false);
+    promise_allow_sweeps(PB__SWEEP__CAUSE__TRUNCATE);
+    shop_run_statement_on(COMMIT_TRUNCATE, SHOP_PRODUCTS);
+}
+
+static void empty_products(void)
+{
+    if (dice_percent(30)) {
+        truncate_products();
+        return;
+    }
+    readers_load_views();
+    shop_set_rows(SHOP_PRODUCTS, false);
+}
+
+/* The sets are read on a server that their name has left, where they name nothing. */
+static void leave_sets_behind(void)
+{
+    if (incidents.needs_watermarks)
+        return;
+    cache_expire_views();
+    cache_hand_name_over(draw_server());
+    note_rollback();
+    readers_load_views();
+    shop_set_rows(SHOP_PRODUCTS, false);
+}
+
+static void slow_node_briefly(void)
+{
+    draw_server()->slow_until = agenda_now() + 2 * SECOND;
+}
+
+/* One node's scan ends late and deletes on the others, one of which then goes back in time. */
+static void stagger_set_sweep(void)
+{
+    truncate_products();
+    happen_after(setup.config->last_delay, slow_node_briefly);
+    happen_after(setup.config->last_delay + 3 * SECOND, roll_back_node);
+    happen_after(setup.config->last_delay + 3 * SECOND, roll_back_node);
 }
 
 /* A set's members are deleted far from where it is read, so chance would seldom bring a fault to
@@ -686,18 +735,37 @@ static void disturb_sets(void)
         return;
     shop_set_rows(SHOP_PRODUCTS, false);
     shop_set_rows(SHOP_PRODUCTS, true);
-    int64_t start = dice_span(10 * MILLISECOND, 2 * SECOND);
     int64_t length = setup.config->last_delay + 2 * SECOND;
-    agenda_after(start, empty_products, NULL);
+    if (redis_goes_by_name(&setup.config->redis) && dice_percent(50)) {
+        bool staggers = setup.cache_servers > 1 && dice_percent(70);
+        int64_t start = staggers ? setup.config->settle : length - SECOND;
+        happen_after(start, staggers ? stagger_set_sweep : leave_sets_behind);
+        common.lull_until = agenda_now() + start + length + 4 * SECOND;
+        agenda_after(start + length + (staggers ? 3 : -3) * SECOND / 2, wait_later, NULL);
+        return;
+    }
+    int64_t start = dice_span(10 * MILLISECOND, 2 * SECOND);
+    happen_after(start, empty_products);
     common.lull_until = agenda_now() + start + length + 2 * SECOND;
     for (int i = 0; i < 3; i++) {
-        IncidentKind *fault = agenda_new(IncidentKind);
-        fault->happen = faults[dice_below(G_N_ELEMENTS(faults))];
         int64_t at = i == 0 ? dice_between(0, start) : start + dice_between(0, length);
-        agenda_after(at, happen, fault);
+        happen_after(at, faults[dice_below(G_N_ELEMENTS(faults))]);
     }
     agenda_after(start + MILLISECOND, wait_later, NULL);
     agenda_after(start + length, wait_later, NULL);
+}
+
+/* The target begins after a commit that a replica lacks for longer than its sweeps take. */
+static void renew_behind_replica(void)
+{
+    if (setup.config->target == NULL || setup.replicas == 0 || agenda_now() < common.lull_until)
+        return;
+    int64_t lag = setup.config->last_delay + 6 * SECOND;
+    shop_delay(1, lag, MILLISECOND);
+    shop_change_rows();
+    common.lull_until = agenda_now() + lag + 2 * SECOND;
+    happen_after(SECOND / 2, renew_target);
+    agenda_after(lag, wait_later, NULL);
 }
 
 /* ---- When they happen ---- */
@@ -717,7 +785,7 @@ static const IncidentKind fault_kinds[] = {
     {delay_replica, 50},    {renew_target, 25},     {restart_applier, 40},
     {rebalance, 50},        {move_name, 25},        {hold_cache_replica, 60},
     {change_ring, 30},      {load_silently, 30},    {change_replid, 15},
-    {drop_trackers, 50},    {disturb_sets, 60},
+    {drop_trackers, 50},    {disturb_sets, 60},     {renew_behind_replica, 25},
 };
 
 /* These two befall MySQL, the tail or the journal, and are drawn only for the first target. */
@@ -807,7 +875,7 @@ static void draw_ambushes(void)
         ambush->kind = draw_kind();
         ambush->shots = dice_between(1, 3);
     }
-    static const IncidentKind migration = {.happen = migrate_slot};
+    static const IncidentKind migration = {.happen = migrate_set};
     incidents.ambushes[DRAWN_AMBUSHES + 2] = (Ambush){SAW_SET_PAGE, &migration, dice_below(40)};
     /* A repayment that is lost shows only if no later change deletes its keys, so chance alone
      * would hardly ever come upon one. */

@@ -378,7 +378,11 @@ void shop_run_xa(void)
 
 void shop_run_statement(CommitKind kind)
 {
-    ShopTable table = draw_table();
+    shop_run_statement_on(kind, draw_table());
+}
+
+void shop_run_statement_on(CommitKind kind, ShopTable table)
+{
     const ShopState *present = &shop_last_logged()->state;
     if (!shop_answers(VISIBILITY_SOURCE) ||
         (present->xid != 0 && (present->prepared.table == table || cascades(&present->prepared))))

@@ -107,6 +107,7 @@ void shop_change_in_bulk(void);
 void shop_run_xa(void);
 void shop_set_rows(ShopTable table, bool exist); /* inserts or deletes all that it can */
 void shop_run_statement(CommitKind kind);
+void shop_run_statement_on(CommitKind kind, ShopTable table);
 
 /* ---- Faults ---- */
 

@@ -47,7 +47,8 @@ static struct {
     int16_t owners[SLOT_COUNT];
     unsigned slot_counts[MOST_CACHE_SERVERS];
     Migration *migrations[MOST_MIGRATIONS];
-    Topology *topology; /* NULL after a change */
+    const CacheName *half_read_set; /* or NULL */
+    Topology *topology;             /* NULL after a change */
     unsigned topology_version;
     unsigned next_port;
     unsigned runs;
@@ -271,6 +272,19 @@ void cache_prune(const CacheName *name)
     cache_report(server, name->member);
 }
 
+void cache_expire_views(void)
+{
+    tell("the keys that the sets name expire");
+    for (unsigned i = 0; i < keyspace_count_mapped(); i++) {
+        const CacheName *name = keyspace_at(i);
+        if (name->member == NULL)
+            continue;
+        cache_locate(name)->values[i] = (CacheValue){0};
+        cache_report(cache_locate(name), name);
+        cache_prune(name);
+    }
+}
+
 /* A key that its set has lost is out of reach, for the application too. That is among the limits in
  * docs/tags.md, so the set is taken to have had it all along. */
 static void mend_sets(void)
@@ -426,6 +440,8 @@ ScanPage *cache_scan(const CacheServer *server, RedisScan *scan, bool is_asking,
             listed[count++] = bytes_of_text(text);
     }
     scan->cursor = to >= MOST_NAMES ? 0 : (uint64_t)births << CURSOR_PLACE_BITS | to;
+    if (hash != NULL && hash->kind == NAME_MEMBER && scan->cursor != 0)
+        cache.half_read_set = hash;
     return scan_page_new(listed, count);
 }
 
@@ -512,23 +528,31 @@ static unsigned choose_slot(void)
     return slot_of(bytes_of_text(key));
 }
 
-bool cache_migrate_slot(void)
+static bool open_migration(unsigned slot, int64_t slowest_pace)
 {
-    if (!is_cluster())
-        return false;
     Migration **place = &cache.migrations[dice_below(MOST_MIGRATIONS)];
-    unsigned slot = choose_slot();
     CacheServer *from = &cache.servers[cache.owners[slot]];
     CacheServer *to = &cache.servers[dice_below(setup.cache_servers)];
     if (*place != NULL || find_migration(slot) != NULL || from == to)
         return false;
     tell("slot %u begins to migrate from Redis %u to Redis %u", slot, from->number, to->number);
     *place = agenda_new(Migration);
-    **place = (Migration){true, ++cache.migrations_opened,         slot, from,
-                          to,   dice_span(MILLISECOND, 8 * SECOND)};
+    **place = (Migration){true, ++cache.migrations_opened,           slot, from,
+                          to,   dice_span(MILLISECOND, slowest_pace)};
     slot_set_put(&from->holding.leaving, slot, true);
     agenda_after(dice_between(0, (*place)->pace), go_on_migrating, *place);
     return true;
+}
+
+bool cache_migrate_slot(void)
+{
+    return is_cluster() && open_migration(choose_slot(), 8 * SECOND);
+}
+
+bool cache_migrate_set(void)
+{
+    const CacheName *set = g_steal_pointer(&cache.half_read_set);
+    return is_cluster() && set != NULL && open_migration(set->slot, MILLISECOND);
 }
 
 /* ---- Going back in time ---- */
@@ -675,14 +699,22 @@ void cache_change_ring(void)
     census_count(SAW_RING_CHANGE);
 }
 
+void cache_hand_name_over(CacheServer *server)
+{
+    tell("FAULT: the name of Redis %u moves, and the old server stays up", server->number);
+    server->left = copy_server(server);
+    server->moved_at = agenda_now();
+    server->run = ++cache.runs;
+    server->connections++;
+    server->lagging_replica = NULL;
+    census_count(SAW_NAME_MOVED);
+}
+
 bool cache_move_name(CacheServer *server)
 {
     if (!redis_goes_by_name(&setup.config->redis))
         return false;
-    tell("FAULT: the name of Redis %u moves, and the old server stays up", server->number);
-    server->left = copy_server(server);
-    server->moved_at = agenda_now();
-    census_count(SAW_NAME_MOVED);
+    cache_hand_name_over(server);
     return cache_roll_back(server, true);
 }
 

@@ -86,6 +86,9 @@ void cache_set(CacheServer *server, const CacheName *name, CacheValue value);
 /* The application takes the name out of its set, if no server has it. */
 void cache_prune(const CacheName *name);
 
+/* Every key that a set names expires, and is taken out of its set. */
+void cache_expire_views(void);
+
 /* Does what invalidate() does with one item: the guard and then the key, following ASK. Returns how
  * many of the two existed. */
 unsigned cache_invalidate(CacheServer *server, Invalidation *item);
@@ -110,6 +113,9 @@ bool cache_roll_back(CacheServer *server, bool is_failover);
 
 /* The same, but the old server stays up for the connections that it has. */
 bool cache_move_name(CacheServer *server);
+
+/* The name moves to a server that lacks nothing. Redis must go by name. */
+void cache_hand_name_over(CacheServer *server);
 
 /* Swaps setup.config and setup.other_ring. */
 void cache_change_ring(void);
@@ -141,6 +147,9 @@ void cache_evict(CacheServer *server, bool everything);
 
 /* Opens a migration, which then goes on by itself. */
 bool cache_migrate_slot(void);
+
+/* The same, quickly, for the set that was last left half read. */
+bool cache_migrate_set(void);
 
 /* Whether every server that is in use holds a watermark for each partition. */
 bool cache_has_all_watermarks(void);
