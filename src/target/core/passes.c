@@ -7,6 +7,7 @@
 #include "probes.h"
 #include "recoveries.h"
 #include "refreshes.h"
+#include "replicas.h"
 #include "rereads.h"
 #include "searches.h"
 #include "sets.h"
@@ -31,15 +32,27 @@ static Position *position_of(Target *target, const Pb__Record *record)
     return position;
 }
 
+/* Whether some server may still lack what a new target has passed over. */
+static bool is_origin_pending(const Target *target, const Partition *partition)
+{
+    int64_t start = partition->origin->offsets[partition->number];
+    return settle_gate_history_start(partition->gate) < start &&
+           MIN(partition_settled(partition), replicas_lowest(target, partition, NEVER)) <= start;
+}
+
 /* What a record waits for. A new target's first one stands for all that it has passed over too,
- * since a sweep for those must not run while a replica lacks them. */
+ * since a sweep for those must not run while a replica lacks them. So does that sweep, which is
+ * then repeated for a replica that is left out. */
 static Position *position_to_await(Target *target, const Partition *partition, int64_t offset,
                                    const Pb__Record *record)
 {
     Position *own = position_of(target, record);
     const Pb__Origin *origin = partition->origin;
-    if (origin == NULL || offset != origin->offsets[partition->number] ||
-        (own != NULL && record->kind != PB__RECORD__KIND__CHANGES))
+    if (origin == NULL || (own != NULL && record->kind != PB__RECORD__KIND__CHANGES))
+        return own;
+    bool is_recovery = record != NULL && record->recovery != NULL;
+    if (offset != origin->offsets[partition->number] &&
+        !(is_recovery && is_origin_pending(target, partition)))
         return own;
     g_autoptr(Position) earlier = position_from_pb(origin->position, NULL);
     if (own != NULL && earlier != NULL)

@@ -1,4 +1,4 @@
 # A target that is added again sweeps while a replica lacks what came before its origin.
 # File: src/target/core/passes.c
 # Fails with: lacks commit
-s/if (origin == NULL || offset != origin/if (true || offset != origin/
+s/if (origin == NULL || (own != NULL/if (true || (own != NULL/
