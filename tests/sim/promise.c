@@ -127,14 +127,21 @@ static const ShopCommit *find_missed_commit(WaitScope scope, const CacheName *na
     return NULL;
 }
 
+static bool has_moved_since(const CacheServer *server, int64_t time)
+{
+    return server->left != NULL && server->moved_at >= time;
+}
+
 static char *find_stale_copy(WaitScope scope, const CacheName *name)
 {
+    if (name->member != NULL && has_moved_since(cache_locate(name->member), scope.began))
+        return NULL;
     for (unsigned copy = 0; copy < 2 * setup.cache_servers; copy++) {
         unsigned i = copy / 2;
         const CacheServer *server =
             copy % 2 == 0 ? cache_server(i) : cache_server(i)->lagging_replica;
         if (server == NULL || (copy % 2 == 1 && scope.only_masters) ||
-            (server->left != NULL && server->moved_at >= scope.began))
+            has_moved_since(server, scope.began))
             continue;
         /* A cluster's replica redirects for a slot that its master has given away. */
         bool is_routed = setup.config->redis.mode == REDIS_RING ||

@@ -552,10 +552,11 @@ static void send_probe(Target *target, Partition *partition, NodeWatermark *mark
     probe->replacement = next_watermark(target, partition, mark, node);
     if (mark->state == PROBE_SUSPECTS)
         probe->cluster = topology_ref(nodes_topology(target));
-    probe->name_after =
-        redis_goes_by_name(&target->config->redis)
-            ? MAX(partition->barrier_read_at, target->time.now - REDIS_NAME_INTERVAL)
-            : NEVER;
+    /* The partition's last owner may have read a barrier that a `wait` still waits for. */
+    int64_t asked_at = MAX(partition->barrier_read_at, partition->taken_up_at);
+    probe->name_after = redis_goes_by_name(&target->config->redis)
+                            ? MAX(asked_at, target->time.now - REDIS_NAME_INTERVAL)
+                            : NEVER;
     if (partition->source != NULL)
         probe->marks = source_marks_list(target, partition->source, index);
     node->replicas.asked_at = target->time.now;
