@@ -804,6 +804,7 @@ static const IncidentKind common_fault_kinds[] = {
 };
 
 static const IncidentKind shard_kind = {disturb_shard, 80};
+static const IncidentKind set_kind = {disturb_sets, 100};
 
 static void draw_kinds(const IncidentKind *kinds, size_t count)
 {
@@ -906,6 +907,11 @@ void incidents_begin(void)
         agenda_after(dice_between(0, setup.commit_gap), commit_by_chance, NULL);
         if (setup.bulk != BULK_NONE)
             agenda_after(dice_between(0, setup.length / 4), change_in_bulk, NULL);
+    }
+    /* Other faults have sets read again, which hides what these leave stale. */
+    if (setup.has_sets && redis_goes_by_name(&setup.config->redis) && dice_percent(30)) {
+        incidents.kind_count = 0;
+        draw_kinds(&set_kind, 1);
     }
     common.has_backup = false; /* it would not know of this target */
     draw_ambushes();
