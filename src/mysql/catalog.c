@@ -1,5 +1,6 @@
 #include "cachetail/mysql/catalog.h"
 
+#include "cachetail/base/error.h"
 #include "cachetail/mysql/pipeline.h"
 #include "dictionary.h"
 #include "table_rows.h"
@@ -219,6 +220,23 @@ static bool read_group(CatalogReading *reading, GError **error)
     return is_shown && read_columns(reading, TABLE_IS_VIEW, error);
 }
 
+/* For a table that was shown and gave no columns. Where information_schema only warns, as of a lock
+ * timeout, SHOW COLUMNS fails. If that has columns now, the whole reading must be done again. */
+static bool judge_columnless(Sql *sql, const char *database, const char *name, CatalogTable *table,
+                             GError **error)
+{
+    g_autofree char *quoted = sql_table_name(database, name);
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(SqlResult) columns = sql_query(sql, &failure, "SHOW COLUMNS FROM %s", quoted);
+    if (columns != NULL && columns->row_count > 0)
+        return error_fail(error, "MySQL %s: %s was locked or changed while its columns were read",
+                          sql_label(sql), quoted);
+    table->access = columns != NULL ? TABLE_DENIED : judge_failure(sql);
+    if (table->access == TABLE_READABLE)
+        g_propagate_error(error, g_steal_pointer(&failure));
+    return table->access != TABLE_READABLE;
+}
+
 GPtrArray *catalog_read_group(Server *server, CatalogGroup group, GError **error)
 {
     g_assert(group.count <= MOST_GROUPED_TABLES);
@@ -233,8 +251,9 @@ GPtrArray *catalog_read_group(Server *server, CatalogGroup group, GError **error
         if (table->access == TABLE_IS_VIEW &&
             !read_view(server, group.database, group.names[i], table, error))
             return NULL;
-        if (table->access == TABLE_READABLE && table->columns->len == 0)
-            table->access = TABLE_ABSENT;
+        if (table->access == TABLE_READABLE && table->columns->len == 0 &&
+            !judge_columnless(server->sql, group.database, group.names[i], table, error))
+            return NULL;
         tables_read += table->access == TABLE_READABLE;
     }
     return g_steal_pointer(&tables);

@@ -84,11 +84,15 @@ class Proxy:
             with self._lock:
                 self._links -= {client, server}
 
+    def before_passing(self, data: bytes) -> None:
+        """For a subclass to act at a certain point of the traffic."""
+
     def _pump(self, source: socket.socket, sink: socket.socket) -> None:
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 16):
                 self._flowing.wait()
+                self.before_passing(data)
                 sink.sendall(data)
         self._flowing.wait()
         _hang_up(sink)

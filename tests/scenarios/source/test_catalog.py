@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from stack import MySQL, mapping, until
+from stack.proxy import Proxy
 from support import on_every_server, on_servers
 
 SHARDS = [f"t{number}" for number in range(9)]
@@ -116,3 +117,65 @@ def test_a_first_start_waits_for_ddl_that_is_logged_and_not_visible(
     cachetail.wait()
 
     assert redis.keys() == {"k:note"}
+
+
+class Hider(Proxy):
+    """Once armed, has the table `children` out of sight for one read of its columns."""
+
+    def __init__(self, mysql):
+        super().__init__(mysql.port)
+        self.mysql = mysql
+        self.is_armed = self.is_hidden = False
+
+    def before_passing(self, data):
+        is_named = b"children" in data or b"children".hex().encode() in data.lower()
+        if self.is_armed and is_named and b"information_schema.COLUMNS" in data:
+            self.is_armed, self.is_hidden = False, True
+            self.rename("app.children TO app.away")
+        elif self.is_hidden and b"SHOW CREATE TABLE" in data:
+            self.is_hidden = False
+            self.rename("app.away TO app.children")
+
+    def rename(self, how):
+        with self.mysql.connect() as session:
+            session.query("SET sql_log_bin = 0")
+            session.query("RENAME TABLE " + how)
+
+
+@on_servers("mysql-8.4", "mariadb")
+def test_a_table_that_is_shown_without_columns_is_read_again(mysql, redis, cachetail):
+    mysql.sql(
+        "CREATE TABLE parents (id INT PRIMARY KEY)",
+        "CREATE TABLE children (id INT PRIMARY KEY, parent INT,"
+        " FOREIGN KEY (parent) REFERENCES parents (id) ON DELETE CASCADE)",
+        "INSERT INTO parents VALUES (1)",
+        "INSERT INTO children VALUES (7, 1)",
+    )
+    with Hider(mysql) as proxy:
+        cachetail.start(mapping("children", "k:{id}"), mysql={"port": proxy.port})
+        proxy.is_armed = True
+        mysql.sql("ALTER TABLE children ADD note INT")
+        until(lambda: not proxy.is_armed and not proxy.is_hidden)
+        cachetail.wait()
+        redis.plant("k:7")
+        mysql.sql("DELETE FROM parents")
+        cachetail.wait()
+
+    assert redis.keys() == set()
+
+
+@on_every_server
+def test_a_table_whose_columns_the_account_may_not_see_is_denied(mysql, cachetail):
+    mysql.sql(
+        "CREATE TABLE t (id INT PRIMARY KEY, tag VARCHAR(9))",
+        "DROP USER IF EXISTS blind",
+        "CREATE USER blind IDENTIFIED BY 'secret'",
+        "GRANT PROCESS, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO blind",
+        "GRANT DELETE ON t TO blind",
+    )
+    cachetail.configure(mapping("t", "k:{tag}"), mysql={"user": "blind", "password": "secret"})
+
+    report = cachetail.run("check", status=2).stdout
+    mysql.sql("DROP USER blind")
+
+    assert "app.t is a view, or mysql.user may not SELECT from it" in report
