@@ -79,6 +79,9 @@ static void bind_operands(Binder *binder, const Site *site, const Expression *ex
     Site inner = *site;
     if (expression_is_aggregate(expression))
         site->scope->block->has_aggregate = inner.in_aggregate = true;
+    if (expression->window != NULL ||
+        expression_calls(expression, "GROUP_CONCAT JSON_ARRAYAGG JSON_OBJECTAGG ST_COLLECT"))
+        g_ptr_array_add(binder->orders, query_new_array(binder->query));
     if (expression->kind == EXPRESSION_CALL && !expression_is_built_in(expression))
         note_function(binder, site, expression);
     bool is_search = expression_calls(expression, "MATCH");

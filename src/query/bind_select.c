@@ -50,8 +50,14 @@ static Term *bind_sort_key(Binder *binder, const Site *site, const Expression *k
 
 static void bind_ending(Binder *binder, const Site *site, const Select *select)
 {
-    for (unsigned i = 0; i < select->order->len; i++)
-        bind_sort_key(binder, site, expression_at(select->order, i));
+    GPtrArray *settled = query_new_array(binder->query);
+    for (unsigned i = 0; i < select->order->len; i++) {
+        const Term *key = bind_sort_key(binder, site, expression_at(select->order, i));
+        if (key != NULL && key->column != NULL && key->column->is_sole_key)
+            g_ptr_array_add(settled, key->use);
+    }
+    if (has_limit(binder, select, site->rows))
+        g_ptr_array_add(binder->orders, settled);
     for (unsigned i = 0; i < select->limit->len; i++) {
         PartUse *part = binder_find_part(binder, expression_at(select->limit, i));
         if (part != NULL)
@@ -345,10 +351,21 @@ static void add_labels(BoundQuery *query, const Rows *root)
     }
 }
 
+/* Whether the column's value may decide, through an index, which rows come first. */
+static bool may_order_rows(const Binder *binder, const Term *term)
+{
+    query_spend(binder->query, binder->orders->len);
+    for (unsigned i = 0; i < binder->orders->len; i++)
+        if (!g_ptr_array_find(binder->orders->pdata[i], term->use, NULL))
+            return true;
+    return false;
+}
+
 bool query_bind(BoundQuery *query, const QueryCatalog *catalog, GError **error)
 {
     const QuerySource *source = query->source;
-    Binder binder = {query, catalog, .reads = query_new_array(query), query_new_array(query)};
+    Binder binder = {query, catalog, .reads = query_new_array(query), query_new_array(query),
+                     query_new_array(query)};
     Site site = {source->select->tree, source->database, .context = fact_new(query, NULL)};
     Rows *root = rows_new(&binder, &site);
     bind_select(&binder, &site, site.tree->root, root);
@@ -369,7 +386,7 @@ bool query_bind(BoundQuery *query, const QueryCatalog *catalog, GError **error)
     }
     for (unsigned i = 0; i < query->tests->len; i++) {
         Term *term = ((const Fact *)query->tests->pdata[i])->left;
-        term->is_only_tested |= !term->is_read;
+        term->is_only_tested |= !term->is_read && !may_order_rows(&binder, term);
         term->is_read = true;
     }
     return true;

@@ -49,6 +49,9 @@ typedef struct {
     const QueryCatalog *catalog;
     GPtrArray *reads; /* the Terms that the result depends on directly */
     GPtrArray *items; /* the outputs of every select list, but for its stars */
+    /* For each place where the order of reading rows may show in the result, an array of the
+     * TableUses whose order it settles. An index on a tested column gives the others theirs. */
+    GPtrArray *orders;
     unsigned depth;
     GError *error;
 } Binder;

@@ -103,7 +103,7 @@ static bool has_one_spelling(const Column *type)
            type->type == COLUMN_YEAR || type->type == COLUMN_UUID || type->type == COLUMN_INET4;
 }
 
-static const char *find_vagueness(const BoundQuery *query, const PartUse *use)
+static const char *find_vagueness(const Mapping *mapping, const PartUse *use)
 {
     if (use->types->len == 0)
         return "no column is compared with it by = or IN";
@@ -113,7 +113,7 @@ static const char *find_vagueness(const BoundQuery *query, const PartUse *use)
         is_alike &= spell_alike(first, use->types->pdata[i]);
     if (!is_alike)
         return "it is compared as values of different types, which spell it differently";
-    bool is_ours = query->source->mapping->content != NULL;
+    bool is_ours = mapping->content != NULL;
     if (is_ours ? !spell_alike(first, first) : !has_one_spelling(first))
         return "its column has a type that keys may spell in many ways";
     return NULL;
@@ -127,7 +127,7 @@ static size_t capacity(const Column *type)
 }
 
 /* A key may have a value that only one of the columns can hold. */
-static Column *find_widest(const BoundQuery *query, const PartUse *use)
+static Column *find_widest(const PartUse *use)
 {
     const Column *widest = use->types->pdata[0];
     bool passes_bigint = false, is_mixed = false;
@@ -140,31 +140,37 @@ static Column *find_widest(const BoundQuery *query, const PartUse *use)
         widest = capacity(type) > capacity(widest) ? type : widest;
     }
     if (is_integer(widest))
-        return passes_bigint ? column_new("", "decimal(20,0)", NULL, NULL, false)
-                             : column_copy(query->integer);
+        return column_new("", passes_bigint ? "decimal(20,0)" : "bigint", NULL, NULL, false);
     if (use->is_text || is_mixed)
         return column_new("", is_text(widest) ? "longtext" : "longblob", widest->charset,
                           widest->collation, widest->mariadb);
     return column_copy(widest);
 }
 
+static PartType find_part_type(const Mapping *mapping, const PartUse *use)
+{
+    const char *why_vague = find_vagueness(mapping, use);
+    if (why_vague == NULL)
+        return (PartType){find_widest(use), NULL};
+    if (use->is_count && use->types->len == 0)
+        return (PartType){column_new("", "bigint", NULL, NULL, false), why_vague};
+    return (PartType){column_new("", "longtext", "utf8mb4", "utf8mb4_bin", false), why_vague};
+}
+
 void part_types_find(const BoundQuery *query, PartType *types)
 {
     const QuerySource *source = query->source;
-    for (size_t i = 0; i < source->mapping->input_count; i++) {
-        const PartUse *use = &query->parts[i];
-        bool is_given = source->types != NULL && source->types[i] != NULL;
-        PartType *part = &types[i];
-        part->why_vague = is_given ? NULL : find_vagueness(query, use);
-        if (is_given)
-            part->type = column_copy(source->types[i]);
-        else if (part->why_vague == NULL)
-            part->type = find_widest(query, use);
-        else if (use->is_count && use->types->len == 0)
-            part->type = column_copy(query->integer);
-        else
-            part->type = column_new("", "longtext", "utf8mb4", "utf8mb4_bin", false);
-    }
+    for (size_t i = 0; i < source->mapping->input_count; i++)
+        types[i] = source->types != NULL && source->types[i] != NULL
+                       ? (PartType){column_copy(source->types[i]), NULL}
+                       : find_part_type(source->mapping, &query->parts[i]);
+}
+
+Column *query_part_type(const Mapping *mapping, const Column *compared)
+{
+    g_autoptr(GPtrArray) types = g_ptr_array_new();
+    g_ptr_array_add(types, (Column *)compared);
+    return find_part_type(mapping, &(PartUse){.types = types}).type;
 }
 
 bool part_types_check(const BoundQuery *query, const PartType *types, GError **error)

@@ -50,6 +50,22 @@ static void sweep_parts(const Schema *schema, const Table *table, const Mapping 
                        reason);
 }
 
+/* A mapping with no table owns keys in wider shapes than those of its columns. */
+static void sweep_reader_parts(const Schema *schema, const Compilation *reader,
+                               const Column *const *parts, SweepReason reason, Batch *sweeps)
+{
+    for (unsigned t = 0; t < reader->tables->len; t++)
+        sweep_parts(schema, reader->tables->pdata[t], reader->mapping, parts, reason, sweeps);
+    if (reader->table != NULL)
+        return;
+    Column *owned[MAX_INPUTS] = {0};
+    for (size_t i = 0; i < reader->mapping->input_count; i++)
+        owned[i] = parts[i] != NULL ? query_part_type(reader->mapping, parts[i]) : NULL;
+    sweep_parts(schema, NULL, reader->mapping, (const Column *const *)owned, reason, sweeps);
+    for (size_t i = 0; i < reader->mapping->input_count; i++)
+        g_clear_pointer(&owned[i], column_free);
+}
+
 /* Once for each origin in `table` that `types` has, and for each other whose type is passing. */
 static void sweep_reader_as(const Schema *schema, const Compilation *reader, const Table *table,
                             const GPtrArray *types, SweepReason reason, Batch *sweeps)
@@ -68,10 +84,7 @@ static void sweep_reader_as(const Schema *schema, const Compilation *reader, con
         if (type == NULL || (own != table && !is_passing(own, origin->column, type)))
             continue;
         parts[origin->input] = type;
-        if (reader->table == NULL)
-            sweep_parts(schema, NULL, reader->mapping, parts, reason, sweeps);
-        for (unsigned t = 0; t < reader->tables->len; t++)
-            sweep_parts(schema, reader->tables->pdata[t], reader->mapping, parts, reason, sweeps);
+        sweep_reader_parts(schema, reader, parts, reason, sweeps);
     }
 }
 

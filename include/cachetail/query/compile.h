@@ -57,3 +57,7 @@ CompiledQuery *query_compile(const QuerySource *source, const QueryCatalog *cata
                              GError **error);
 void compiled_query_free(CompiledQuery *compiled);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CompiledQuery, compiled_query_free)
+
+/* The type that a part has in a mapping with no table, if it is compared with a column of this
+ * type. It may be wider. Free it. */
+Column *query_part_type(const Mapping *mapping, const Column *compared);

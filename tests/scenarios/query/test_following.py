@@ -101,6 +101,32 @@ def test_a_compared_column_still_counts_for_its_other_uses(mysql, cachetail, evi
     assert evicted("UPDATE products SET stock = 2 WHERE id = 1") == {"top:1"}
 
 
+def test_a_compared_column_counts_where_an_index_on_it_could_pick_the_rows(
+    mysql, cachetail, evicted
+):
+    mysql.sql(*STOCK)
+    rows = " FROM products WHERE category_id = {category} AND stock > 0"
+    open_to_choice = {
+        "unsorted": f"SELECT id{rows} LIMIT 5",
+        "tied": f"SELECT id{rows} ORDER BY name LIMIT 5",
+        "joined": JOIN + " AND p.stock > 0 ORDER BY b.id LIMIT 5",
+        "outside": f"SELECT * FROM (SELECT id{rows}) AS d LIMIT 5",
+        "listed": f"SELECT GROUP_CONCAT(id){rows}",
+        "packed": f"SELECT JSON_ARRAYAGG(id){rows}",
+        "numbered": f"SELECT id, ROW_NUMBER() OVER (){rows}",
+    }
+    settled = {
+        "sorted": f"SELECT id{rows} ORDER BY name, id LIMIT 5",
+        "counted": f"SELECT COUNT(*){rows}",
+    }
+    queries = open_to_choice | settled
+    cachetail.start(*(query(sql, name + ":{category}", name) for name, sql in queries.items()))
+
+    gone = evicted("UPDATE products SET stock = 2 WHERE id = 1", keys={f"{q}:1" for q in queries})
+
+    assert gone == {f"{name}:1" for name in open_to_choice}
+
+
 def test_rows_that_each_give_a_part_may_be_deleted_together(mysql, cachetail, evicted):
     mysql.sql(*SHOP)
     sql = JOIN + " AND b.name = {brand}"
@@ -226,6 +252,20 @@ def test_a_type_of_a_part_that_came_and_went_is_swept(mysql, redis, cachetail, s
     cachetail.wait()
 
     assert redis.keys() == {"other:ash", "plain:1:session"}
+
+
+def test_a_type_that_came_and_went_is_swept_as_widely_as_it_was_owned(mysql, redis, cachetail):
+    mysql.sql("CREATE TABLE a (owner_id INT, n INT)")
+    service = cachetail.start(query("SELECT n FROM a WHERE owner_id = {who}", "p:{who}"))
+    cachetail.wait()
+    service.stop()
+    mysql.sql("ALTER TABLE a MODIFY owner_id DECIMAL(5,2)", TO_NUMBER)
+    redis.plant("p:9.5", "p:9.50", "other:1")
+
+    service.start()
+    cachetail.wait()
+
+    assert redis.keys() == {"other:1"}
 
 
 def test_the_types_of_two_parts_that_came_and_went_together(mysql, redis, cachetail):
