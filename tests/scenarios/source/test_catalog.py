@@ -120,12 +120,12 @@ def test_a_first_start_waits_for_ddl_that_is_logged_and_not_visible(
 
 
 class Hider(Proxy):
-    """Once armed, has the table `children` out of sight for one read of its columns."""
+    """Has the table `children` out of sight for the first read of its columns."""
 
     def __init__(self, mysql):
         super().__init__(mysql.port)
         self.mysql = mysql
-        self.is_armed = self.is_hidden = False
+        self.is_armed, self.is_hidden = True, False
 
     def before_passing(self, data):
         is_named = b"children" in data or b"children".hex().encode() in data.lower()
@@ -153,8 +153,6 @@ def test_a_table_that_is_shown_without_columns_is_read_again(mysql, redis, cache
     )
     with Hider(mysql) as proxy:
         cachetail.start(mapping("children", "k:{id}"), mysql={"port": proxy.port})
-        proxy.is_armed = True
-        mysql.sql("ALTER TABLE children ADD note INT")
         until(lambda: not proxy.is_armed and not proxy.is_hidden)
         cachetail.wait()
         redis.plant("k:7")
