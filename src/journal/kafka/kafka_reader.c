@@ -1,9 +1,8 @@
 /* Consuming, through librdkafka's simple consumer: it needs no group, and so no coordinator, no
  * stored offsets, and no polling to stay alive.
  *
- * Stopping a partition and seeking in it are answered by the client's own main thread, which
- * sends no request for either. So neither waits for a broker, whatever the time-out that is given,
- * and a cursor does not block. */
+ * Stopping a partition is answered by the client's own main thread, which sends no request for it.
+ * So it waits for no broker, and a cursor does not block. */
 #include "kafka.h"
 
 #include "cachetail/base/log.h"
@@ -87,20 +86,47 @@ void kafka_cursor_seek(JournalCursor *cursor, unsigned partition, int64_t offset
     rd_kafka_consume_start_queue(reader->topic, (int32_t)partition, offset, reader->queue);
 }
 
+/* By what the last fetches have said. */
+static unsigned find_furthest_behind(const TopicReader *reader)
+{
+    unsigned found = 0;
+    int64_t most = 0;
+    for (unsigned i = 0; i < reader->partitions; i++) {
+        int64_t start = 0, end = 0;
+        if (reader->next[i] < 0)
+            continue;
+        rd_kafka_get_watermark_offsets(reader->client, rd_kafka_topic_name(reader->topic),
+                                       (int32_t)i, &start, &end);
+        if (end - reader->next[i] > most) {
+            most = end - reader->next[i];
+            found = i;
+        }
+    }
+    return found;
+}
+
 /* A fetcher that found the queue full sleeps for a second, however soon it is emptied. That would
- * hold a backlog to 2 MB a second. A seek to where we are wakes it. */
+ * hold a backlog to 2 MB a second. Starting its partitions again wakes it. They all stop first, or
+ * what was fetched in between would be out of date, and could fill the queue without our count. */
 static void resume_fetching(TopicReader *reader)
 {
     bool queue_was_full = reader->bytes_taken >= KAFKA_READ_AHEAD_KB * 1000 ||
                           reader->messages_taken >= KAFKA_READ_AHEAD_RECORDS;
-    for (unsigned i = 0; queue_was_full && i < reader->partitions; i++) {
-        if (reader->next[i] < 0)
-            continue;
-        /* A partition that has stopped at a gap refuses a seek, and must be started again. */
-        if (rd_kafka_seek(reader->topic, (int32_t)i, reader->next[i], KAFKA_SLICE_MS) != 0)
-            kafka_cursor_seek(&reader->base, i, reader->next[i]);
-    }
     reader->bytes_taken = reader->messages_taken = 0;
+    if (!queue_was_full)
+        return;
+    for (unsigned i = 0; i < reader->partitions; i++)
+        if (reader->next[i] != NOT_READ)
+            rd_kafka_consume_stop(reader->topic, (int32_t)i);
+    for (rd_kafka_message_t *left; (left = rd_kafka_consume_queue(reader->queue, 0)) != NULL;)
+        rd_kafka_message_destroy(left);
+    /* The first to start is fetched alone, and if it had no more the others would wait. */
+    unsigned first = find_furthest_behind(reader);
+    for (unsigned step = 0; step < reader->partitions; step++) {
+        unsigned i = (first + step) % reader->partitions;
+        if (reader->next[i] != NOT_READ)
+            rd_kafka_consume_start_queue(reader->topic, (int32_t)i, reader->next[i], reader->queue);
+    }
 }
 
 static const rd_kafka_message_t *take(TopicReader *reader, int timeout_ms)
