@@ -126,7 +126,7 @@ static bool run_early(NodeIo *io)
 /* Whether the job has no more keys to board. */
 static bool board_job(NodeIo *io, DeleteLine *line, DeleteJob *job)
 {
-    bool may_mark = job->pass == PASS_FIRST && g_hash_table_size(io->marked) > 0;
+    bool may_mark = !job->is_ripe && g_hash_table_size(io->marked) > 0;
     RecordKeys *keys = &line->keys;
     if (keys->record == NULL) {
         *keys = (RecordKeys){.record = job->record};

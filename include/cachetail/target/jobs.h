@@ -110,6 +110,7 @@ typedef struct {
     Pass pass;
     const Pb__Record *record;
     KeyMask *keys;
+    bool is_ripe; /* its change has been visible for the settle delay */
     /* JOB_BLOOM has no keys. It adds the record's keys to this mapping's filter or, where
      * bloom_job_drops() or Redis refuses that, deletes the filter. */
     const Mapping *bloom;

@@ -150,6 +150,7 @@ Letter deletes_letter_for_outage(const Target *target, const Node *node, int64_t
 /* A first pass leaves no letters, since its settle pass is still to come. */
 static void give_up(Target *target, Node *node, NodeShare *share)
 {
+    share->pass->is_merged = false;
     if (share->pass->pass != PASS_FIRST && !record_pass_is_dropped(share->pass)) {
         Letter letter = deletes_letter_for_outage(target, node, share->failing_since);
         letter.kind = share->bloom != NULL ? LETTER_RANGE : LETTER_KEY;
@@ -192,6 +193,7 @@ static void send_share(Target *target, Node *node, NodeShare *share)
     DeleteJob *job =
         job_new(sizeof *job, share->bloom != NULL ? JOB_BLOOM : JOB_DELETE, finish_delete, share);
     job->pass = share->pass->pass;
+    job->is_ripe = share->pass->pass != PASS_FIRST || share->pass->is_merged;
     job->record = share->pass->record;
     job->keys = share->keys;
     job->bloom = share->bloom;
@@ -213,6 +215,7 @@ static bool skips(Target *target, Node *node, RecordPass *pass)
 {
     if (pass->is_of_members ? !refuses_members(target, node) : !is_full(node, pass->pass))
         return false;
+    pass->is_merged = false;
     if (pass->pass == PASS_SETTLE)
         note_missed(target, node, pass);
     else if (pass->pass == PASS_REREAD)
@@ -339,6 +342,7 @@ static void take_outcome(Target *target, Node *node, NodeShare *share, DeleteJob
     RecordPass *pass = share->pass;
     bool has_done_some = job->done->count > 0 || (share->bloom != NULL && job->job.error == NULL);
     share->attempts++;
+    pass->is_merged &= job->refused->count == 0;
     key_mask_subtract(share->keys, job->done);
     key_mask_subtract(share->keys, job->refused);
     g_assert(job->job.error != NULL || share->keys->count == 0);

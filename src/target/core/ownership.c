@@ -202,8 +202,7 @@ static GBytes *pack_progress(Target *target, Partition *partition)
     Pb__Progress progress = PB__PROGRESS__INIT;
     progress.journal = target->journal_id;
     progress.applied = partition->next[PASS_FIRST];
-    progress.delivered = MIN(partition_done(partition, PASS_FIRST),
-                             partition_done(partition, partition_earliest_pass(partition)));
+    progress.delivered = partition_done(partition, PASS_FIRST);
     progress.settled = partition_settled(partition);
     progress.verified = probes_verified(partition);
     progress.late_behind = progress.settled - late_passes_done(partition);

@@ -4,6 +4,7 @@ Partition *partition_new(unsigned number)
 {
     Partition *partition = g_rc_box_new0(Partition);
     partition->number = number;
+    partition->merged = g_hash_table_new(NULL, NULL);
     return partition;
 }
 
@@ -16,6 +17,7 @@ static void partition_clear(void *data)
 {
     Partition *partition = data;
     g_free(partition->source);
+    g_hash_table_unref(partition->merged);
     g_clear_pointer(&partition->replicated, g_bytes_unref);
     g_clear_pointer(&partition->set_aside, g_bytes_unref);
 }
@@ -59,6 +61,23 @@ int64_t partition_done(const Partition *partition, Pass pass)
     const GList *oldest = partition->unfinished[pass].head;
     return oldest != NULL ? ((const UnfinishedRecord *)oldest->data)->offset
                           : partition->next[pass];
+}
+
+void partition_add_merged(Partition *partition, int64_t offset, uint64_t doubts)
+{
+    if (doubts == partition->doubts && offset >= partition->next[PASS_SETTLE])
+        g_hash_table_add(partition->merged, GSIZE_TO_POINTER(offset));
+}
+
+bool partition_take_merged(Partition *partition, int64_t offset)
+{
+    return g_hash_table_remove(partition->merged, GSIZE_TO_POINTER(offset));
+}
+
+void partition_doubt_merged(Partition *partition)
+{
+    g_hash_table_remove_all(partition->merged);
+    partition->doubts++;
 }
 
 void partition_rule_out_first_start(Partition *partition)

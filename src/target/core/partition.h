@@ -39,7 +39,8 @@ struct Partition {
     int64_t end_then;        /* of the journal */
     uint64_t backlog;        /* as in the last record that had one */
     int64_t backlog_read_at; /* its first record */
-    int64_t merged_end;      /* after the last record whose settle pass is its first pass too */
+    GHashTable *merged; /* the offsets of records whose keys need no settle pass of their own */
+    uint64_t doubts;    /* how often those have been forgotten */
 
     bool has_saved; /* since it was taken up */
     char *source;   /* as in pb.Progress; NULL until it is known */
@@ -95,11 +96,14 @@ static inline int64_t partition_settled(const Partition *partition)
     return partition_done(partition, PASS_SETTLE);
 }
 
-/* The pass that the oldest key waits for which has had none. */
-static inline Pass partition_earliest_pass(const Partition *partition)
-{
-    return partition_settled(partition) < partition->merged_end ? PASS_SETTLE : PASS_FIRST;
-}
+/* A first pass that begins when the settle pass is due counts as both, if Redis acknowledges all of
+ * it. `doubts` is the partition's, as it was when that pass began. */
+void partition_add_merged(Partition *partition, int64_t offset, uint64_t doubts);
+bool partition_take_merged(Partition *partition, int64_t offset);
+
+/* No watermark stands for those deletes until the settle pass comes to them. So they are forgotten
+ * whenever a node may have changed or lost some, and when a key is to be deleted again. */
+void partition_doubt_merged(Partition *partition);
 
 /* A tail that starts from now on has lost its checkpoint: it is not the first. */
 void partition_rule_out_first_start(Partition *partition);

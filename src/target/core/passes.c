@@ -84,7 +84,11 @@ static void send_keys(Target *target, RecordPass *pass)
     g_autofree KeyMask *keys = key_mask_new_full(pass->key_count);
     sets_take(target, pass, keys);
     refreshes_take(target, pass, keys);
-    deletes_send(target, pass, keys, TOPOLOGY_NO_NODE, true);
+    pass->is_merged &= keys->count == pass->key_count;
+    if (pass->pass == PASS_SETTLE && partition_take_merged(pass->work.partition, pass->offset))
+        probes_acknowledge(target, pass->work.partition, NULL, pass->offset + 1);
+    else
+        deletes_send(target, pass, keys, TOPOLOGY_NO_NODE, true);
 }
 
 /* A start record's sweeps run only if it is not the first, which shows a tail that lost its place.
@@ -247,8 +251,11 @@ static void send_first(Target *target, Partition *partition, int64_t offset, Pb_
                        Bytes bytes)
 {
     bool has_spellings = record_has_spellings(record);
-    record_drop_deleted(record);
+    bool is_ripe = record->n_keys > 0 && offset < settle_gate_open(partition->gate);
+    if (!is_ripe)
+        record_drop_deleted(record);
     RecordPass *pass = record_pass_new(partition, NULL, PASS_FIRST, offset, record, bytes.len);
+    pass->is_merged = is_ripe;
     record_pass_hold(pass);
     send_keys(target, pass);
     send_sweeps(target, pass, NULL);
@@ -281,11 +288,7 @@ static void take_first(Target *target, Partition *partition, int64_t offset, Byt
             indexes_learn_from(target, record->sweeps[i]);
     if (partition->number == 0)
         source_marks_learn(target->config, record->position, &partition->source);
-    /* In a backlog the settle pass may be due already, and then counts as both. */
-    if (record->position != NULL && offset < settle_gate_open(partition->gate))
-        partition->merged_end = offset + 1;
-    else
-        send_first(target, partition, offset, g_steal_pointer(&record), bytes);
+    send_first(target, partition, offset, g_steal_pointer(&record), bytes);
 }
 
 void passes_take_early(Target *target, Bytes bytes)
@@ -511,6 +514,7 @@ static void skip_settle_gap(Target *target, Partition *partition, int64_t offset
 {
     partition->next[PASS_SETTLE] = offset;
     partition->first_start = FIRST_START_RULED_OUT;
+    partition_doubt_merged(partition);
     recoveries_add(target, partition, all_nodes,
                    "the journal dropped records before they were settled");
 }
@@ -549,22 +553,13 @@ static void take_older(int64_t *oldest, int64_t time)
         *oldest = time;
 }
 
-static int64_t oldest_commit(const Target *target, const Partition *partition, Pass pass)
-{
-    const UnfinishedRecord *oldest = g_queue_peek_head((GQueue *)&partition->unfinished[pass]);
-    int64_t time = oldest != NULL ? oldest->time : 0;
-    const RecordPass *unripe = target->unripe;
-    if (pass == PASS_SETTLE && unripe != NULL && unripe->record != NULL)
-        take_older(&time, unripe->record->time);
-    return time;
-}
-
 int64_t passes_oldest_commit(const Target *target, Pass pass)
 {
     int64_t oldest = 0;
-    for (Partition *each = NULL; partition_next(target, &each);) {
-        take_older(&oldest, oldest_commit(target, each, pass));
-        take_older(&oldest, oldest_commit(target, each, partition_earliest_pass(each)));
-    }
+    if (pass == PASS_SETTLE && target->unripe != NULL && target->unripe->record != NULL)
+        oldest = target->unripe->record->time;
+    for (Partition *each = NULL; partition_next(target, &each);)
+        if (each->unfinished[pass].head != NULL)
+            take_older(&oldest, ((UnfinishedRecord *)each->unfinished[pass].head->data)->time);
     return oldest;
 }

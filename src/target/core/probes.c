@@ -157,6 +157,7 @@ static void follow_topology(Target *target, Partition *partition, bool saw_it_ch
     NodeWatermarks *marks = partition->watermarks;
     if (nodes_topology(target) == NULL)
         return;
+    partition_doubt_merged(partition);
     size_t former_count = marks->list->len;
     for (size_t i = marks->list->len; i-- > 0;)
         if (nodes_find(target, ((NodeWatermark *)marks->list->pdata[i])->label) == TOPOLOGY_NO_NODE)
@@ -443,6 +444,8 @@ static void judge(Target *target, Partition *partition, NodeWatermark *mark, con
                     "Redis %s: another instance is also named \"%s\", so a failover or a restart "
                     "of Redis may cost a sweep; give each instance its own `name`",
                     node->address, target->config->name);
+    if (verdict.kind != WATERMARK_HEALTHY || !probe_is_as_expected(probe))
+        partition_doubt_merged(partition);
     if (verdict.kind == WATERMARK_HEALTHY) {
         take_healthy(target, partition, mark, probe);
         return;

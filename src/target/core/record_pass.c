@@ -10,6 +10,8 @@ static void end_pass(G_GNUC_UNUSED Target *target, Work *work)
     RecordPass *pass = (RecordPass *)work;
     if (pass->hold.link.data != NULL)
         partition_release(work->partition, pass->pass, &pass->hold);
+    if (pass->is_merged)
+        partition_add_merged(work->partition, pass->offset, pass->doubts);
     g_clear_pointer(&pass->record, record_free);
     g_clear_pointer(&pass->failures, g_array_unref);
 }
@@ -32,6 +34,7 @@ RecordPass *record_pass_new(Partition *partition, Work *parent, Pass pass, int64
                          .offset = offset,
                          .record = record,
                          .key_count = key_count,
+                         .doubts = partition->doubts,
                          .weight = size + key_count * sizeof(uint32_t) + RECORD_OVERHEAD};
     work_begin(&self->work, partition, parent, file_letters);
     return self;
@@ -77,7 +80,8 @@ void record_pass_fail(Target *target, RecordPass *pass, Letter letter, KeyMask *
 {
     /* The settle pass is still to come, and meets the same trouble. */
     g_assert(pass->pass != PASS_FIRST);
-    const Partition *partition = pass->work.partition;
+    Partition *partition = pass->work.partition;
+    partition_doubt_merged(partition);
     letter.partition = partition->number;
     /* Records that the settle pass has sent already cannot make up for a reread that fails. */
     letter.offset = pass->pass == PASS_REREAD ? partition->next[PASS_SETTLE] : pass->offset;

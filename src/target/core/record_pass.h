@@ -21,6 +21,8 @@ typedef struct RecordPass {
     bool has_skipped_node;  /* which will get the record from a reread */
     bool has_deferred_sets; /* it is a reread for those */
     bool is_of_members;     /* its keys are those that a set has named */
+    bool is_merged;         /* a first pass that counts as its keys' settle pass, so far */
+    uint64_t doubts;        /* the partition's, when it began */
     GArray *failures;       /* of Failure, or NULL */
     UnfinishedRecord hold;
 } RecordPass;
