@@ -79,6 +79,9 @@ class Contestant:
         """Instead of draining: starts to follow the live binlog."""
         raise NotImplementedError
 
+    def finish(self) -> None:
+        """Waits until it has nothing left to do for what it has followed."""
+
 
 class Discard(Contestant):
     name = "discard"
@@ -196,6 +199,9 @@ class OnSqlite(Contestant):
 
     def follow(self) -> list[Process]:
         return [self.service.start()]
+
+    def finish(self) -> None:
+        self.instance.run("wait", "--all", "--timeout", "60s")
 
     def time(self) -> Sample:
         return time_drain(self.stage, self.service, self.service.launch)

@@ -9,7 +9,7 @@ from statistics import median
 from stack import Authority, Cachetail, Cluster, Redis
 from stack.downloads import run
 
-from .contestants import PROGRAMS, Discard, OnSqlite, Sample, Stage, Unlink
+from .contestants import PROGRAMS, Discard, OnSqlite, Sample, Stage, Unlink, UnlinkOnce
 from .drains import write_backlog
 from .report import spread, table
 from .setting import Setting, Suite, progress
@@ -66,28 +66,18 @@ def start_farms(stage: Stage) -> list[Farm]:
     return [Farm(*shared, *kind) for kind in kinds]
 
 
-def describe(
-    rows: int, samples: dict[str, list[tuple[Sample, Sample]]], reads: list[Sample]
-) -> str:
-    head = ["1,000 rows/s", "A bare client", "Of that", "Of one node", "CPU, µs a row", "Peak MB"]
-    lines = [["", *head]]
-    plain = median(rows / ours.drain for _, ours in next(iter(samples.values())))
-    for title, pairs in samples.items():
-        limits = [rows / bare.drain for bare, _ in pairs]
-        rates = [rows / ours.drain for _, ours in pairs]
-        lines.append(
-            [
-                title,
-                spread(rates, 1000, ",.0f"),
-                spread(limits, 1000, ",.0f"),
-                f"{median(rates) / median(limits):.0%}",
-                f"{median(rates) / plain:.0%}",
-                spread([ours.cpu for _, ours in pairs], rows / 1e6, ".2f"),
-                spread([ours.memory for _, ours in pairs], 1e6, ".1f"),
-            ]
-        )
+def describe(rows: int, samples: dict[str, list[list[Sample]]], reads: list[Sample]) -> str:
+    bare = ["A bare client, two passes", "Of that", "One pass", "Of that"]
+    lines = [["", "1,000 rows/s", *bare, "CPU, µs a row", "Peak MB"]]
+    for title, rounds in samples.items():
+        *limits, rates = ([rows / s.drain for s in each] for each in zip(*rounds, strict=True))
+        line = [title, spread(rates, 1000, ",.0f")]
+        for limit in limits:
+            line += [spread(limit, 1000, ",.0f"), f"{median(rates) / median(limit):.0%}"]
+        line.append(spread([ours.cpu for *_, ours in rounds], rows / 1e6, ".2f"))
+        lines.append([*line, spread([ours.memory for *_, ours in rounds], 1e6, ".1f")])
     read = spread([rows / sample.drain for sample in reads], 1000, ",.0f")
-    lines.append([Discard.title, "", read, "", "", "", ""])
+    lines.append([Discard.title, read, *[""] * 6])
     return table(f"One bulk UPDATE of {rows:,} rows, on SQLite, by kind of Redis", lines)
 
 
@@ -99,21 +89,21 @@ def measure(setting: Setting) -> str:
         setting.mysql.sql("FLUSH BINARY LOGS")
         reader = Discard(farms[0])
         field = [
-            (counts, farm, [Unlink(farm), OnSqlite(farm)])
+            (counts, farm, [Unlink(farm), UnlinkOnce(farm), OnSqlite(farm)])
             for counts in setting.turns()
             for farm in farms
         ]
         write_backlog(setting.mysql, workload)
-        samples: dict[str, list[tuple[Sample, Sample]]] = {farm.title: [] for farm in farms}
+        samples: dict[str, list[list[Sample]]] = {farm.title: [] for farm in farms}
         for counts, farm, entrants in field:
-            pair = []
+            taken = []
             for contestant in entrants:
                 farm.plant()
-                pair.append(contestant.drain())
+                taken.append(contestant.drain())
                 farm.verify()
-                progress(f"{farm.title}: {contestant.name} {pair[-1].drain:.3f} s")
+                progress(f"{farm.title}: {contestant.name} {taken[-1].drain:.3f} s")
             if counts:
-                samples[farm.title].append((pair[0], pair[1]))
+                samples[farm.title].append(taken)
         return describe(workload.rows, samples, [reader.drain() for _ in range(setting.rounds)])
 
 
