@@ -21,6 +21,7 @@
     X(LEASE_LOST, "leases that were ended")                                   \
     X(EARLY_PASS, "early passes")                                             \
     X(EARLY_DELETE, "deletes by the shortcut")                                \
+    X(MERGED_PASS, "first passes that were ripe for the settle pass")         \
     X(SETTLE_DELETE, "deletes by the settle pass")                            \
     X(REREAD_DELETE, "deletes of records that were read again")               \
     X(LATE_DELETE, "deletes of keys that had long been stale")                \

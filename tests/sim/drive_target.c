@@ -38,6 +38,8 @@ typedef struct {
     bool holds[MOST_PARTITIONS];
     int64_t cursors[PASS_COUNT][MOST_PARTITIONS];
     int64_t delivered[MOST_PARTITIONS]; /* the first pass has been checked up to here */
+    int64_t slow_until;                 /* it takes its time over records, as in a large backlog */
+    int64_t rests_until[PASS_COUNT];
     Alarm discovery;
     unsigned topology_version; /* one more than that of the last which it was given */
     SimExecutor *journal;
@@ -150,6 +152,9 @@ static void run_target_job(Applier *applier, Job *job, unsigned node_id)
     /* A build's pattern starts with a list of characters. */
     bool is_sweeping = job->kind == JOB_LIST &&
                        !bytes_start_with(((ListJob *)job)->scan.pattern, bytes_of_text("["));
+    if (job->kind == JOB_DELETE && ((DeleteJob *)job)->pass == PASS_FIRST &&
+        ((DeleteJob *)job)->is_ripe)
+        census_count(SAW_MERGED_PASS);
     if (job->kind == JOB_SAVE) {
         count_deferrals((SaveJob *)job);
         check_first_pass(applier, (SaveJob *)job);
@@ -277,6 +282,21 @@ static bool read_cursor(Applier *applier, Pass cursor)
     return false;
 }
 
+/* Lowers *wake_at if the cursor rests. */
+static bool read_in_time(Applier *applier, Pass cursor, int64_t *wake_at)
+{
+    int64_t *rests_until = &applier->rests_until[cursor];
+    if (agenda_now() < *rests_until) {
+        *wake_at = MIN(*wake_at, *rests_until);
+        return false;
+    }
+    bool has_read = read_cursor(applier, cursor);
+    if (has_read && agenda_now() < applier->slow_until && cursor != PASS_REREAD)
+        *rests_until =
+            agenda_now() + dice_between(0, (cursor == PASS_FIRST ? 300 : 900) * MILLISECOND);
+    return has_read;
+}
+
 static void start_applier(void *data);
 
 static void end_life(Applier *applier)
@@ -302,7 +322,7 @@ static void take_turn(void *data)
     bool has_read = false;
     for (Pass cursor = 0; applier->state == APPLIER_RUNNING && cursor < PASS_COUNT; cursor++)
         for (int left = 3; left > 0 && target_wants_record(applier->target, cursor) &&
-                           read_cursor(applier, cursor);
+                           read_in_time(applier, cursor, &wake_at);
              left--)
             has_read = true;
     if (has_read)
@@ -404,6 +424,7 @@ static void start_applier(void *data)
     g_snprintf(applier->name, sizeof applier->name, "apply %c", 'A' + applier->number);
     tell("%s starts", applier->name);
     applier->wall_skew = dice_percent(10) ? dice_between(-MINUTE, MINUTE) : 0;
+    applier->slow_until = dice_percent(50) ? MIN(agenda_now() + 10 * SECOND, setup.length) : 0;
     applier->target =
         target_new(setup.config, broker_id(), setup.partitions, dice_below(UINT32_MAX));
     applier->turn = (Alarm){take_turn, applier, NEVER, agenda_target};

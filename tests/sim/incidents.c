@@ -14,7 +14,7 @@
 #include "story.h"
 
 #define DRAWN_AMBUSHES 4
-#define MOST_AMBUSHES (DRAWN_AMBUSHES + 3)
+#define MOST_AMBUSHES (DRAWN_AMBUSHES + 4)
 #define MOST_WAITS 3
 #define LONGEST_OUTAGE (16 * SECOND)
 
@@ -261,10 +261,13 @@ static void disturb_shard(void)
 {
     if (setup.hidden_shards == 0 || incidents.needs_watermarks)
         return;
-    if (dice_percent(20))
+    if (dice_percent(20)) {
         cache_evict_one(cache_server(0));
-    else if (cache_roll_back_shard(cache_server(0), dice_percent(70), is_older_watermark))
+        incidents.has_evicted = true;
+        weigh_rollbacks();
+    } else if (cache_roll_back_shard(cache_server(0), dice_percent(70), is_older_watermark)) {
         note_rollback();
+    }
 }
 
 /* A label that begins has no history, so a slot that moves may cost a rewind or a sweep. */
@@ -882,6 +885,9 @@ static void draw_ambushes(void)
      * would hardly ever come upon one. */
     static const IncidentKind catch_up = {.happen = let_replicas_catch_up};
     static const IncidentKind rollback = {.happen = roll_back_node};
+    /* So does a first pass that has counted as the settle pass. */
+    incidents.ambushes[DRAWN_AMBUSHES + 3] =
+        (Ambush){SAW_MERGED_PASS, dice_percent(50) ? &rollback : draw_kind(), 3};
     if (setup.replicas == 0 || dice_percent(70))
         return;
     incidents.ambushes[DRAWN_AMBUSHES] = (Ambush){SAW_REPLICA_LEFT_OUT, &catch_up, 1};

@@ -144,6 +144,8 @@ static void copies_are_judged_by_the_furthest_behind(void)
     evidence.copies = (char *[]){"j 70 30 70 0 0 9", "", "", NULL};
     g_assert_cmpint(watermark_judge(&evidence).kind, ==, WATERMARK_SHARD_LOST);
     evidence.copies = (char *[]){"", now, "", NULL};
+    g_assert_cmpint(watermark_judge(&evidence).kind, ==, WATERMARK_SHARD_LOST);
+    evidence.identity = evidence.old_identity;
     evidence.watermark = "";
     g_assert_cmpint(watermark_judge(&evidence).kind, ==, WATERMARK_HEALTHY);
 }

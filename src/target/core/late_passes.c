@@ -29,12 +29,12 @@ static const Delays *delays(const Target *target)
     return &target->config->delays;
 }
 
-/* The first late pass that a pass which starts now does not count as; perhaps one past the last. */
-static size_t next_pass(const Target *target, int64_t visible_at)
+/* The first late pass that a pass which starts then does not count as; perhaps one past the last.
+ */
+static size_t next_pass(const Target *target, int64_t visible_at, int64_t began_at)
 {
     size_t pass = 1;
-    while (pass < delays(target)->count &&
-           visible_at + delays(target)->items[pass] <= target->time.now)
+    while (pass < delays(target)->count && visible_at + delays(target)->items[pass] <= began_at)
         pass++;
     return pass;
 }
@@ -82,13 +82,12 @@ void late_passes_drop(Partition *partition)
 
 /* ---- What comes in ---- */
 
-void late_passes_follow_gate(Target *target, Partition *partition)
+void late_passes_follow_gate(Target *target, Partition *partition, int64_t visible_at)
 {
     LatePasses *late = partition->late;
     int64_t open = settle_gate_open(partition->gate);
     if (delays(target)->count == 1 || open <= late->open)
         return;
-    int64_t visible_at = settle_gate_visible_at(partition->gate);
     LateStretch stretch = {.to = late->open = open, visible_at, visible_at};
     LateStretch *last = g_queue_peek_tail(&late->opened);
     if (last != NULL &&
@@ -97,12 +96,13 @@ void late_passes_follow_gate(Target *target, Partition *partition)
     else
         g_queue_push_tail(&late->opened, g_memdup2(&stretch, sizeof stretch));
     /* Those that need no late pass any more are all alike, however long the backlog is. */
-    for (const LateStretch *second; (second = g_queue_peek_nth(&late->opened, 1)) != NULL &&
-                                    next_pass(target, second->visible_at) == delays(target)->count;)
+    for (const LateStretch *second;
+         (second = g_queue_peek_nth(&late->opened, 1)) != NULL &&
+         next_pass(target, second->visible_at, target->time.now) == delays(target)->count;)
         g_free(g_queue_pop_head(&late->opened));
 }
 
-void late_passes_add_record(Target *target, Partition *partition, int64_t offset)
+void late_passes_add_record(Target *target, Partition *partition, int64_t offset, int64_t began_at)
 {
     LatePasses *late = partition->late;
     if (delays(target)->count == 1)
@@ -111,7 +111,7 @@ void late_passes_add_record(Target *target, Partition *partition, int64_t offset
     while (((LateStretch *)g_queue_peek_head(&late->opened))->to <= offset)
         g_free(g_queue_pop_head(&late->opened));
     int64_t visible_at = ((LateStretch *)g_queue_peek_head(&late->opened))->visible_at;
-    enqueue(target, late, next_pass(target, visible_at),
+    enqueue(target, late, next_pass(target, visible_at, began_at),
             (LateStretch){late->deleting_end, offset, offset + 1, .visible_at = visible_at});
     late->deleting_end = offset + 1;
 }
@@ -154,7 +154,7 @@ static void begin_pass(Target *target, Partition *partition, size_t pass)
         join(stretch, next);
         g_free(g_queue_pop_head(&late->waiting[pass]));
     }
-    late->next_pass = next_pass(target, stretch->visible_at);
+    late->next_pass = next_pass(target, stretch->visible_at, target->time.now);
     partition->repayments_begun++;
     rereads_add(
         target, partition, NULL,

@@ -10,11 +10,12 @@
 void late_passes_take_up(Target *target, Partition *partition, const Pb__Progress *stored);
 void late_passes_drop(Partition *partition);
 
-/* The gate has been moved. It must be told before any record that this lets through is settled. */
-void late_passes_follow_gate(Target *target, Partition *partition);
+/* The gate has been moved, and what it has let through was visible by `visible_at`. It must be told
+ * before any of those records is settled. */
+void late_passes_follow_gate(Target *target, Partition *partition, int64_t visible_at);
 
-/* The settle pass of a record that deletes something starts now. */
-void late_passes_add_record(Target *target, Partition *partition, int64_t offset);
+/* The settle pass of a record that deletes something has begun. */
+void late_passes_add_record(Target *target, Partition *partition, int64_t offset, int64_t began_at);
 
 /* These records have just been settled again, for a replica that has now shown them. */
 void late_passes_add_range(Target *target, Partition *partition, int64_t from, int64_t to);

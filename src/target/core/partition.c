@@ -4,7 +4,7 @@ Partition *partition_new(unsigned number)
 {
     Partition *partition = g_rc_box_new0(Partition);
     partition->number = number;
-    partition->merged = g_hash_table_new(NULL, NULL);
+    partition->merged = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return partition;
 }
 
@@ -63,15 +63,18 @@ int64_t partition_done(const Partition *partition, Pass pass)
                           : partition->next[pass];
 }
 
-void partition_add_merged(Partition *partition, int64_t offset, uint64_t doubts)
+void partition_add_merged(Partition *partition, int64_t offset, int64_t began_at, uint64_t doubts)
 {
     if (doubts == partition->doubts && offset >= partition->next[PASS_SETTLE])
-        g_hash_table_add(partition->merged, GSIZE_TO_POINTER(offset));
+        g_hash_table_insert(partition->merged, GSIZE_TO_POINTER(offset),
+                            g_memdup2(&began_at, sizeof began_at));
 }
 
-bool partition_take_merged(Partition *partition, int64_t offset)
+int64_t partition_take_merged(Partition *partition, int64_t offset)
 {
-    return g_hash_table_remove(partition->merged, GSIZE_TO_POINTER(offset));
+    g_autofree void *began_at = NULL;
+    g_hash_table_steal_extended(partition->merged, GSIZE_TO_POINTER(offset), NULL, &began_at);
+    return began_at != NULL ? *(int64_t *)began_at : NEVER;
 }
 
 void partition_doubt_merged(Partition *partition)

@@ -39,8 +39,8 @@ struct Partition {
     int64_t end_then;        /* of the journal */
     uint64_t backlog;        /* as in the last record that had one */
     int64_t backlog_read_at; /* its first record */
-    GHashTable *merged; /* the offsets of records whose keys need no settle pass of their own */
-    uint64_t doubts;    /* how often those have been forgotten */
+    GHashTable *merged;      /* from a record's offset to when its first pass began */
+    uint64_t doubts;         /* how often those have been forgotten */
 
     bool has_saved; /* since it was taken up */
     char *source;   /* as in pb.Progress; NULL until it is known */
@@ -98,8 +98,10 @@ static inline int64_t partition_settled(const Partition *partition)
 
 /* A first pass that begins when the settle pass is due counts as both, if Redis acknowledges all of
  * it. `doubts` is the partition's, as it was when that pass began. */
-void partition_add_merged(Partition *partition, int64_t offset, uint64_t doubts);
-bool partition_take_merged(Partition *partition, int64_t offset);
+void partition_add_merged(Partition *partition, int64_t offset, int64_t began_at, uint64_t doubts);
+
+/* When that pass began, or NEVER if the record needs a settle pass of its own. */
+int64_t partition_take_merged(Partition *partition, int64_t offset);
 
 /* No watermark stands for those deletes until the settle pass comes to them. So they are forgotten
  * whenever a node may have changed or lost some, and when a key is to be deleted again. */

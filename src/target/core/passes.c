@@ -78,17 +78,23 @@ static bool has_room(const Target *target, Pass pass, int only)
 
 /* ---- What a record asks for ---- */
 
-static void send_keys(Target *target, RecordPass *pass)
+/* Returns when the pass that deletes them began, which for a settle pass may have been earlier. */
+static int64_t send_keys(Target *target, RecordPass *pass)
 {
     deletes_feed_blooms(target, pass);
     g_autofree KeyMask *keys = key_mask_new_full(pass->key_count);
     sets_take(target, pass, keys);
     refreshes_take(target, pass, keys);
     pass->is_merged &= keys->count == pass->key_count;
-    if (pass->pass == PASS_SETTLE && partition_take_merged(pass->work.partition, pass->offset))
-        probes_acknowledge(target, pass->work.partition, NULL, pass->offset + 1);
-    else
+    Partition *partition = pass->work.partition;
+    int64_t merged_at =
+        pass->pass == PASS_SETTLE ? partition_take_merged(partition, pass->offset) : NEVER;
+    if (merged_at == NEVER || probes_may_miss_losses(partition)) {
         deletes_send(target, pass, keys, TOPOLOGY_NO_NODE, true);
+        return target->time.now;
+    }
+    probes_acknowledge(target, partition, NULL, pass->offset + 1);
+    return merged_at;
 }
 
 /* A start record's sweeps run only if it is not the first, which shows a tail that lost its place.
@@ -209,7 +215,11 @@ static void follow_redo(Target *target, RecordPass *pass, const NodeScope *scope
 static void advance_gate(Target *target, Partition *partition)
 {
     wake_at(target, settle_gate_advance(partition->gate, target->time.now));
-    late_passes_follow_gate(target, partition);
+    /* Only a late pass makes good what a hidden shard has just lost. */
+    late_passes_follow_gate(target, partition,
+                            probes_may_miss_losses(partition)
+                                ? target->time.now - target->config->settle
+                                : settle_gate_visible_at(partition->gate));
 }
 
 /* The earliest time by which the record's position is known to have been in the binlog. */
@@ -256,6 +266,7 @@ static void send_first(Target *target, Partition *partition, int64_t offset, Pb_
         record_drop_deleted(record);
     RecordPass *pass = record_pass_new(partition, NULL, PASS_FIRST, offset, record, bytes.len);
     pass->is_merged = is_ripe;
+    pass->began_at = target->time.now;
     record_pass_hold(pass);
     send_keys(target, pass);
     send_sweeps(target, pass, NULL);
@@ -338,12 +349,12 @@ static void settle_if_ripe(Target *target)
     record_pass_hold(pass);
     if (pass->record != NULL) {
         note_kind(partition, pass->record);
-        send_keys(target, pass);
+        int64_t began_at = send_keys(target, pass);
         send_sweeps(target, pass, NULL);
         search(target, pass, NULL);
         follow_redo(target, pass, NULL);
         if (needs_late_pass(pass))
-            late_passes_add_record(target, partition, pass->offset);
+            late_passes_add_record(target, partition, pass->offset, began_at);
     }
     work_end_part(target, &pass->work);
 }

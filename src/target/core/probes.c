@@ -239,6 +239,17 @@ const char *probes_identity(const Partition *partition, const Node *node)
     return is_known ? mark->believed.identity : NULL;
 }
 
+bool probes_may_miss_losses(const Partition *partition)
+{
+    const GPtrArray *list = partition->watermarks->list;
+    for (size_t i = 0; i < list->len; i++) {
+        const NodeWatermark *mark = list->pdata[i];
+        if (mark->believed.copies != NULL || mark->believed.identity[0] == '\0')
+            return true;
+    }
+    return list->len == 0;
+}
+
 int64_t probes_verified(const Partition *partition)
 {
     return partition->watermarks->verified;
@@ -337,8 +348,7 @@ static void sweep_node(Target *target, Partition *partition, NodeWatermark *mark
         finding = "is ahead of the journal, which must have been restored from a backup";
         scope = (NodeScope){0};
     } else if (verdict == WATERMARK_SHARD_LOST) {
-        finding =
-            "has lost neighbouring copies of the watermark, so a shard may have been restored";
+        finding = "has lost copies of the watermark, so a shard may have been restored";
     } else if (verdict == WATERMARK_UNSWEPT) {
         finding = "awaits a sweep that was called for elsewhere, or before a restore";
     } else if (verdict == WATERMARK_INHERITED) {

@@ -25,3 +25,7 @@ int64_t probes_late_verified(const Partition *partition);
 
 /* Adds `nodes`, and what else the next owner's probes need, to a packed pb.Progress. */
 void probes_save(const Target *target, const Partition *partition, GString *progress);
+
+/* Whether a node may lose its latest deletes with no sign: it has hidden shards, or is not known
+ * yet to have none. */
+bool probes_may_miss_losses(const Partition *partition);

@@ -11,7 +11,7 @@ static void end_pass(G_GNUC_UNUSED Target *target, Work *work)
     if (pass->hold.link.data != NULL)
         partition_release(work->partition, pass->pass, &pass->hold);
     if (pass->is_merged)
-        partition_add_merged(work->partition, pass->offset, pass->doubts);
+        partition_add_merged(work->partition, pass->offset, pass->began_at, pass->doubts);
     g_clear_pointer(&pass->record, record_free);
     g_clear_pointer(&pass->failures, g_array_unref);
 }

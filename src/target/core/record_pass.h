@@ -22,6 +22,7 @@ typedef struct RecordPass {
     bool has_deferred_sets; /* it is a reread for those */
     bool is_of_members;     /* its keys are those that a set has named */
     bool is_merged;         /* a first pass that counts as its keys' settle pass, so far */
+    int64_t began_at;       /* of such a pass */
     uint64_t doubts;        /* the partition's, when it began */
     GArray *failures;       /* of Failure, or NULL */
     UnfinishedRecord hold;

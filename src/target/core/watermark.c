@@ -143,7 +143,8 @@ static void take_worse(WatermarkVerdict *worst, const WatermarkEvidence *evidenc
     }
 }
 
-/* Eviction takes a copy here and there. A shard has a range of slots, and so loses neighbours. */
+/* Eviction takes a copy here and there. A shard has a range of slots, and so mostly loses
+ * neighbours; but a small one has a single copy. */
 static bool is_in_gap(char *const *copies, size_t i)
 {
     return copies[i][0] == '\0' &&
@@ -153,21 +154,18 @@ static bool is_in_gap(char *const *copies, size_t i)
 WatermarkVerdict watermark_judge(const WatermarkEvidence *evidence)
 {
     WatermarkVerdict worst = {.kind = WATERMARK_HEALTHY};
-    bool is_every_shard_seen = evidence->copies != NULL;
+    bool has_reconnected = !g_str_equal(evidence->identity, evidence->old_identity);
     for (size_t i = 0; evidence->copies != NULL && evidence->copies[i] != NULL; i++) {
         WatermarkEvidence copy = *evidence;
         copy.old_watermark = evidence->old_copies != NULL ? evidence->old_copies[i] : "";
         copy.watermark = evidence->copies[i];
-        if (copy.watermark[0] != '\0') {
+        if (copy.watermark[0] != '\0')
             take_worse(&worst, &copy);
-        } else if (is_in_gap(evidence->copies, i)) {
-            is_every_shard_seen = false;
-            if (copy.old_watermark[0] != '\0')
-                worst.kind = MAX(worst.kind, WATERMARK_SHARD_LOST);
-        }
+        else if (copy.old_watermark[0] != '\0' &&
+                 (has_reconnected || is_in_gap(evidence->copies, i)))
+            worst.kind = MAX(worst.kind, WATERMARK_SHARD_LOST);
     }
-    if (!is_every_shard_seen || evidence->watermark[0] != '\0')
-        take_worse(&worst, evidence);
+    take_worse(&worst, evidence);
     return worst;
 }
 

@@ -1,4 +1,4 @@
 # One missing copy is taken for a lost shard.
 # File: src/target/core/watermark.c
 # Fails with: needless sweep
-s/else if (is_in_gap(evidence->copies, i))/else/
+s/has_reconnected || is_in_gap(evidence->copies, i)/true/
