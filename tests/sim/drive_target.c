@@ -38,7 +38,6 @@ typedef struct {
     bool holds[MOST_PARTITIONS];
     int64_t cursors[PASS_COUNT][MOST_PARTITIONS];
     int64_t delivered[MOST_PARTITIONS]; /* the first pass has been checked up to here */
-    int64_t slow_until;                 /* it takes its time over records, as in a large backlog */
     int64_t rests_until[PASS_COUNT];
     Alarm discovery;
     unsigned topology_version; /* one more than that of the last which it was given */
@@ -57,6 +56,7 @@ static struct {
     Applier *lives[MOST_APPLIERS]; /* the latest of each process */
     unsigned owners[MOST_PARTITIONS];
     int64_t blind_until;
+    int64_t slow_until;
     bool is_kept_down;
 } fleets[MOST_TARGETS];
 #define fleet (fleets[agenda_target])
@@ -291,9 +291,9 @@ static bool read_in_time(Applier *applier, Pass cursor, int64_t *wake_at)
         return false;
     }
     bool has_read = read_cursor(applier, cursor);
-    if (has_read && agenda_now() < applier->slow_until && cursor != PASS_REREAD)
+    if (has_read && agenda_now() < fleet.slow_until && cursor != PASS_REREAD)
         *rests_until =
-            agenda_now() + dice_between(0, (cursor == PASS_FIRST ? 300 : 900) * MILLISECOND);
+            agenda_now() + dice_between(0, cursor == PASS_FIRST ? 400 * MILLISECOND : 3 * SECOND);
     return has_read;
 }
 
@@ -379,6 +379,12 @@ void appliers_blind(int64_t duration)
     fleet.blind_until = agenda_now() + duration;
 }
 
+void appliers_slow_down(int64_t duration)
+{
+    tell("FAULT: records are read slowly for %.3f", (double)duration / SECOND);
+    fleet.slow_until = agenda_now() + duration;
+}
+
 static void learn_claims(void *data)
 {
     Applier *applier = data;
@@ -424,7 +430,6 @@ static void start_applier(void *data)
     g_snprintf(applier->name, sizeof applier->name, "apply %c", 'A' + applier->number);
     tell("%s starts", applier->name);
     applier->wall_skew = dice_percent(10) ? dice_between(-MINUTE, MINUTE) : 0;
-    applier->slow_until = dice_percent(50) ? MIN(agenda_now() + 10 * SECOND, setup.length) : 0;
     applier->target =
         target_new(setup.config, broker_id(), setup.partitions, dice_below(UINT32_MAX));
     applier->turn = (Alarm){take_turn, applier, NEVER, agenda_target};

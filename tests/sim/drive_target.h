@@ -26,3 +26,6 @@ void appliers_rebalance(void);
 
 /* For this long, they hear of no change to Redis's topology. */
 void appliers_blind(int64_t duration);
+
+/* They take their time over each record, as in a large backlog. */
+void appliers_slow_down(int64_t duration);

@@ -14,7 +14,7 @@
 #include "story.h"
 
 #define DRAWN_AMBUSHES 4
-#define MOST_AMBUSHES (DRAWN_AMBUSHES + 4)
+#define MOST_AMBUSHES (DRAWN_AMBUSHES + 3)
 #define MOST_WAITS 3
 #define LONGEST_OUTAGE (16 * SECOND)
 
@@ -758,6 +758,27 @@ static void disturb_sets(void)
     agenda_after(start + length, wait_later, NULL);
 }
 
+/* A backlog that is read slowly, so that its passes merge. No later change hides what a fault among
+ * them leaves stale. */
+static void make_backlog(void)
+{
+    static void (*const faults[])(void) = {roll_back_node, roll_back_node, deny_keys, cut_off_node};
+    if (agenda_now() < common.lull_until)
+        return;
+    note_restart(false);
+    for (unsigned i = 0; i < setup.appliers; i++)
+        applier_restart(i, false, SECOND);
+    if (setup.is_one_process)
+        tailer_restart(false, 0);
+    for (int64_t at = 100 * MILLISECOND; at < SECOND; at += 100 * MILLISECOND)
+        happen_after(at, shop_change_rows);
+    int64_t length = setup.config->last_delay + 3 * SECOND;
+    appliers_slow_down(length);
+    common.lull_until = agenda_now() + length + 5 * SECOND;
+    happen_after(dice_between(SECOND, length), faults[dice_below(G_N_ELEMENTS(faults))]);
+    agenda_after(length, wait_later, NULL);
+}
+
 /* The target begins after a commit that a replica lacks for longer than its sweeps take. */
 static void renew_behind_replica(void)
 {
@@ -788,7 +809,7 @@ static const IncidentKind fault_kinds[] = {
     {delay_replica, 50},    {renew_target, 25},     {restart_applier, 40},
     {rebalance, 50},        {move_name, 25},        {hold_cache_replica, 60},
     {change_ring, 30},      {load_silently, 30},    {change_replid, 15},
-    {drop_trackers, 50},    {disturb_sets, 60},     {renew_behind_replica, 25},
+    {drop_trackers, 50},    {disturb_sets, 60},     {renew_behind_replica, 25}, {make_backlog, 30},
 };
 
 /* These two befall MySQL, the tail or the journal, and are drawn only for the first target. */
@@ -885,9 +906,6 @@ static void draw_ambushes(void)
      * would hardly ever come upon one. */
     static const IncidentKind catch_up = {.happen = let_replicas_catch_up};
     static const IncidentKind rollback = {.happen = roll_back_node};
-    /* So does a first pass that has counted as the settle pass. */
-    incidents.ambushes[DRAWN_AMBUSHES + 3] =
-        (Ambush){SAW_MERGED_PASS, dice_percent(50) ? &rollback : draw_kind(), 3};
     if (setup.replicas == 0 || dice_percent(70))
         return;
     incidents.ambushes[DRAWN_AMBUSHES] = (Ambush){SAW_REPLICA_LEFT_OUT, &catch_up, 1};

@@ -174,13 +174,11 @@ def test_any_shard_that_goes_back_in_time_is_repaired(mysql, sharded, new_cachet
     holder, other = sorted(
         endpoint.shards, key=lambda shard: -len(shard.client.keys("*watermark*"))
     )
-    cachetail.stop()
     holder.client.unlink(*set(holder.client.keys("*watermark*")) - set(holder.client.keys(COPIES)))
     other.client.unlink(min(other.client.keys(COPIES)))
-    cachetail.start()
     cachetail.wait()
+    until(lambda: [len(shard.client.keys("*watermark*")) for shard in (holder, other)] == [17, 16])
     assert endpoint.keys() == untouched, "an eviction is no loss"
-    assert [len(shard.client.keys("*watermark*")) for shard in (holder, other)] == [17, 16]
 
     cachetail.stop()
     before_the_start[other]()

@@ -150,27 +150,3 @@ def test_wait_does_not_vouch_for_a_delay_that_is_not_loaded(cachetail, settle, o
     cachetail.configure(settle=settle)
 
     until(lambda: "reload" in cachetail.run("wait", *options, "--timeout", "1s", status=1).stderr)
-
-
-@pytest.mark.parametrize("behind", ["tail", "apply", "one transaction"])
-def test_most_of_a_backlog_is_applied_once(mysql, redis, cachetail, journal, behind):
-    prefix, rows, step = "u" * 500, 12_000, 12_000 if behind == "one transaction" else 100
-    cachetail.start(mapping("users", prefix + ":{id}"), settle=SOON, delete_rate=6000)
-    cachetail.wait()
-    redis.plant(f"{prefix}:0", f"{prefix}:{rows - 1}", f"{prefix}:{rows}")
-    received = redis.client.info("stats")["total_net_input_bytes"]
-
-    if behind != "one transaction":
-        cachetail.stop()
-    if behind == "apply":
-        cachetail.start(role="tail")
-    for first in range(0, rows, step):
-        change(mysql, range(first, first + step))
-    if behind != "one transaction":
-        cachetail.start(role="apply" if behind == "apply" else None)
-    wait_for_all(cachetail)
-
-    received = redis.client.info("stats")["total_net_input_bytes"] - received
-    passes = received / (rows * 2 * len(prefix))  # a key goes with its guard
-    assert 1 < passes < 2
-    assert redis.keys() == {f"{prefix}:{rows}"}
