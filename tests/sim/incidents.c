@@ -809,7 +809,8 @@ static const IncidentKind fault_kinds[] = {
     {delay_replica, 50},    {renew_target, 25},     {restart_applier, 40},
     {rebalance, 50},        {move_name, 25},        {hold_cache_replica, 60},
     {change_ring, 30},      {load_silently, 30},    {change_replid, 15},
-    {drop_trackers, 50},    {disturb_sets, 60},     {renew_behind_replica, 25}, {make_backlog, 30},
+    {drop_trackers, 50},    {disturb_sets, 60},     {renew_behind_replica, 25},
+    {make_backlog, 30},
 };
 
 /* These two befall MySQL, the tail or the journal, and are drawn only for the first target. */
