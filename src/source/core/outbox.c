@@ -1,17 +1,12 @@
 #include "outbox.h"
 
 #include "cachetail/base/backoff.h"
-#include "cachetail/mapping/content.h"
-#include "cachetail/mapping/filing.h"
 #include "cachetail/source/checkpoint.h"
+#include "shortcut.h"
 
 #define FULL_BYTES (1 << 20)
 #define FULL_LOOKUPS 2000              /* statements */
 #define WORTH_SENDING (FULL_BYTES / 8) /* even in the middle of a transaction */
-/* A batch that grows past this is a bulk change or a backlog, for which the apply role's queues
- * are the faster way. */
-#define MOST_EARLY_KEYS 1024
-#define MOST_EARLY_SWEEPS 256
 #define MOST_EARLY_RUNS 256
 #define CHECKPOINT_INTERVAL (100 * MILLISECOND)
 
@@ -28,19 +23,6 @@ typedef enum {
     BATCH_FLUSHED, /* it goes when it is due */
     BATCH_URGENT,  /* it goes as soon as the publisher is free */
 } BatchUrgency;
-
-/* How far one batch has taken the shortcut. It starts zeroed. */
-typedef struct {
-    size_t seen;        /* keys of the batch */
-    size_t offered;     /* of those, in the last offer */
-    size_t taken;       /* in all */
-    uint64_t first;     /* the number that the first one was given */
-    bool closed;        /* no more will be offered */
-    size_t passed_keys; /* these two have been looked at for an early pass */
-    size_t passed_sweeps;
-    size_t lookup_runs; /* that have begun before it was closed */
-    bool has_left_some; /* which wait for the journal */
-} ShortcutProgress;
 
 typedef struct {
     ChangeSet changes;
@@ -93,10 +75,7 @@ struct Outbox {
 
     LookupQueue *lookups;
     CheckpointWriter writer;
-    /* The quarks of those whose first pass is only a delete; NULL if there is no shortcut. */
-    GHashTable *early_mappings;
-    BatchEntry offered[MOST_EARLY_KEYS];
-    Batch *passed; /* in the last early pass */
+    Shortcut *shortcut; /* or NULL */
 
     PublisherState publisher;
     bool offer_is_due;
@@ -114,30 +93,16 @@ static void put_free(void *data)
     g_free(pending);
 }
 
-static GHashTable *find_early_mappings(const Config *config)
-{
-    GHashTable *quarks = g_hash_table_new(NULL, NULL);
-    for (size_t i = 0; i < config->mappings->len; i++) {
-        const Mapping *mapping = config->mappings->pdata[i];
-        if (!mapping->refresh && !mapping->primary_after_write && !bloom_is_on(mapping) &&
-            mapping->members == NULL)
-            g_hash_table_add(quarks, GUINT_TO_POINTER(g_quark_from_string(mapping->name)));
-    }
-    return quarks;
-}
-
 Outbox *outbox_new(const SourceSetup *setup, const GPtrArray *ahead)
 {
     Outbox *outbox = g_new(Outbox, 1);
     *outbox = (Outbox){.open = &outbox->batches[0],
                        .ahead = ahead,
                        .lookups = lookup_queue_new(setup->random),
-                       .passed = batch_new(),
+                       .shortcut = shortcut_new(setup),
                        .random = setup->random};
     for (size_t i = 0; i < G_N_ELEMENTS(outbox->batches); i++)
         change_set_init(&outbox->batches[i].changes, true);
-    if (setup->deletes_early && setup->config->delete_rate == 0)
-        outbox->early_mappings = find_early_mappings(setup->config);
     return outbox;
 }
 
@@ -150,8 +115,7 @@ void outbox_free(Outbox *outbox)
     position_free(outbox->newest);
     position_free(outbox->backlog.end);
     position_free(outbox->binlog_end);
-    g_clear_pointer(&outbox->early_mappings, g_hash_table_unref);
-    batch_free(outbox->passed);
+    shortcut_free(outbox->shortcut);
     lookup_queue_free(outbox->lookups);
     g_queue_clear_full(&outbox->writer.puts, put_free);
     g_free(outbox);
@@ -167,7 +131,7 @@ static bool is_empty(const PendingBatch *pending)
 static bool goes_early(const Outbox *outbox)
 {
     const PendingBatch *open = outbox->open;
-    return outbox->early_mappings != NULL && open->urgency != BATCH_URGENT && !open->early.closed &&
+    return outbox->shortcut != NULL && open->urgency != BATCH_URGENT && !open->early.closed &&
            !open->early.has_left_some;
 }
 
@@ -177,76 +141,35 @@ static bool may_gather(const Outbox *outbox)
            (outbox->open->follows_backlog && outbox->open->urgency != BATCH_URGENT);
 }
 
-/* ---- The shortcut ----
- *
- * The first pass, before the journal. A process with both roles deletes a commit's keys at once,
- * and their record says so, which spares them the journal's round trip and sync. Nothing rests on
- * it: a key that Redis has not acknowledged gets its first pass from the journal, and the settle
- * pass always comes from there. */
-
-static bool may_go_early(const Outbox *outbox, BatchEntry entry)
-{
-    return g_hash_table_contains(outbox->early_mappings, GUINT_TO_POINTER(entry.mapping));
-}
+/* ---- The shortcut ---- */
 
 bool outbox_offer(Outbox *outbox, ReadAction *action)
 {
+    PendingBatch *open = outbox->open;
     if (!outbox->offer_is_due)
         return false;
     outbox->offer_is_due = false;
-    const Batch *batch = outbox->open->changes.batch;
-    ShortcutProgress *early = &outbox->open->early;
-    size_t end = batch_count_keys(batch);
-    if (outbox->early_mappings == NULL || end > MOST_EARLY_KEYS) {
-        early->closed = true;
-        return false;
-    }
-    for (early->offered = 0; early->seen < end; early->seen++) {
-        BatchEntry entry = batch_key(batch, early->seen);
-        if (may_go_early(outbox, entry))
-            outbox->offered[early->offered++] = entry;
-    }
-    if (early->offered == 0)
-        return false;
-    *action = (ReadAction){.kind = READ_DELETE_EARLY,
-                           .early = {outbox->offered, early->offered, outbox->open->last_commit}};
-    return true;
+    return shortcut_offer(outbox->shortcut, &open->early, open->changes.batch, open->last_commit,
+                          action);
 }
 
 void outbox_offer_answered(Outbox *outbox, bool taken, uint64_t first)
 {
-    ShortcutProgress *early = &outbox->open->early;
-    g_assert(early->offered > 0 && !early->closed);
-    if (!taken) {
-        early->closed = true;
-        return;
-    }
-    if (early->taken == 0)
-        early->first = first;
-    early->taken += early->offered;
-    change_set_seal(&outbox->open->changes);
+    shortcut_take_answer(&outbox->open->early, &outbox->open->changes, taken, first);
 }
-
-static void mark_gone(Outbox *outbox, size_t count)
-{
-    PendingBatch *closed = outbox->closed;
-    g_assert(closed != NULL && count <= closed->early.taken);
-    closed->early.taken = 0;
-    for (size_t i = 0; count > 0; i++)
-        if (may_go_early(outbox, batch_key(closed->changes.batch, i))) {
-            batch_mark_deleted(closed->changes.batch, i);
-            count--;
-        }
-}
-
-/* What needs more than a delete, or had to be looked up, gets an early pass from the apply role's
- * core instead. Nobody hears how that went, so the journal's first pass follows all the same. */
 
 static bool has_more_to_pass(const PendingBatch *open)
 {
     return open->urgency == BATCH_FLUSHED &&
-           (open->early.passed_keys < open->early.seen - open->early.taken ||
-            open->early.passed_sweeps < batch_count_sweeps(open->changes.batch));
+           shortcut_has_more_to_pass(&open->early, open->changes.batch);
+}
+
+static bool next_early_pass(Outbox *outbox, PublishAction *action)
+{
+    PendingBatch *open = outbox->open;
+    return shortcut_next_pass(outbox->shortcut, &open->early,
+                              has_more_to_pass(open) ? &open->changes : NULL, outbox->lookups,
+                              action);
 }
 
 /* While others are running, they gather. */
@@ -256,54 +179,6 @@ static bool may_begin_lookups(const Outbox *outbox)
            outbox->open->changes.lookups->load.statements > 0 &&
            outbox->open->early.lookup_runs < MOST_EARLY_RUNS &&
            lookup_queue_is_idle(outbox->lookups);
-}
-
-/* False if one of them would have to scan. */
-static bool pass_sweeps(Outbox *outbox, const Batch *batch, size_t first)
-{
-    for (size_t i = first; i < batch_count_sweeps(batch); i++) {
-        if (i == MOST_EARLY_SWEEPS || !sweep_lacks_only_wildcards(batch_sweep(batch, i)))
-            return false;
-        batch_add_sweep(outbox->passed, batch_sweep(batch, i));
-    }
-    return true;
-}
-
-static bool pass_open(Outbox *outbox)
-{
-    ChangeSet *changes = &outbox->open->changes;
-    ShortcutProgress *early = &outbox->open->early;
-    for (size_t i = early->seen; early->passed_keys < early->seen - early->taken;) {
-        if (!may_go_early(outbox, batch_key(changes->batch, --i))) {
-            batch_copy_key(outbox->passed, changes->batch, i);
-            early->passed_keys++;
-        }
-    }
-    size_t first = early->passed_sweeps;
-    early->passed_sweeps = batch_count_sweeps(changes->batch);
-    change_set_seal(changes);
-    return pass_sweeps(outbox, changes->batch, first);
-}
-
-static bool pass_found(Outbox *outbox, const Batch *found)
-{
-    if (batch_count_keys(found) > MOST_EARLY_KEYS)
-        return false;
-    for (size_t i = 0; i < batch_count_keys(found); i++)
-        batch_copy_key(outbox->passed, found, i);
-    return pass_sweeps(outbox, found, 0);
-}
-
-/* Gives a PUBLISH_PASS_EARLY, if one is called for. */
-static bool next_early_pass(Outbox *outbox, PublishAction *action)
-{
-    batch_reset(outbox->passed);
-    bool has_all = !has_more_to_pass(outbox->open) || pass_open(outbox);
-    for (const Batch *found; has_all && (found = lookup_queue_take_news(outbox->lookups)) != NULL;)
-        has_all = pass_found(outbox, found);
-    outbox->open->early.has_left_some = !has_all;
-    *action = (PublishAction){PUBLISH_PASS_EARLY, .pass.batch = outbox->passed};
-    return has_all && !batch_is_empty(outbox->passed);
 }
 
 static void begin_lookups(Outbox *outbox, Instant at)
@@ -608,7 +483,8 @@ void outbox_next(Outbox *outbox, Instant at, PublishAction *action)
 void outbox_done(Outbox *outbox, int64_t now, const PublishAction *action)
 {
     if (action->kind == PUBLISH_AWAIT_EARLY)
-        mark_gone(outbox, action->early.count);
+        shortcut_mark_gone(outbox->shortcut, &outbox->closed->early, outbox->closed->changes.batch,
+                           action->early.count);
     else if (action->kind == PUBLISH_PASS_EARLY)
         outbox->open->early.has_left_some |= !action->pass.is_taken;
     else if (action->kind == PUBLISH_PUT)
