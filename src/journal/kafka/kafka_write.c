@@ -27,7 +27,8 @@ typedef struct {
     size_t awaited;
 } PendingWrite;
 
-static void take_report(KafkaJournal *kafka, const rd_kafka_message_t *report)
+/* Returns whether it was the last that some call awaits. */
+static bool take_report(KafkaJournal *kafka, const rd_kafka_message_t *report)
 {
     for (GSList *link = kafka->pending_writes; link != NULL; link = link->next) {
         PendingWrite *pending = link->data;
@@ -35,19 +36,23 @@ static void take_report(KafkaJournal *kafka, const rd_kafka_message_t *report)
         if (index < pending->count) {
             pending->messages[index].offset = report->offset;
             pending->messages[index].outcome = report->err;
-            if (--pending->awaited == 0)
-                g_cond_broadcast(&kafka->delivered);
+            return --pending->awaited == 0;
         }
     }
+    return false;
 }
 
 static void take_event(rd_kafka_t *client G_GNUC_UNUSED, rd_kafka_event_t *event, void *data)
 {
     KafkaJournal *kafka = data;
     if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR) {
-        g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&kafka->lock);
+        bool ends_wait = false;
+        g_mutex_lock(&kafka->lock);
         for (const rd_kafka_message_t *report; (report = rd_kafka_event_message_next(event));)
-            take_report(kafka, report);
+            ends_wait |= take_report(kafka, report);
+        g_mutex_unlock(&kafka->lock);
+        if (ends_wait) /* outside the lock, or the woken thread would sleep again on that */
+            g_cond_broadcast(&kafka->delivered);
     } else if (rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN) {
         kafka->all_brokers_down = true;
     }
