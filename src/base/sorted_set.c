@@ -31,10 +31,27 @@ static size_t width_of(Bytes text)
     return sizeof(TextLength) + text.len;
 }
 
-static int compare(Bytes a, Bytes b)
+static inline uint64_t word_at(Bytes text, size_t at)
 {
-    int order = a.len > 0 && b.len > 0 ? memcmp(a.data, b.data, MIN(a.len, b.len)) : 0;
-    return order != 0 ? order : (a.len > b.len) - (a.len < b.len);
+    uint64_t word = 0;
+    memcpy(&word, text.data + at, sizeof word);
+    return GUINT64_FROM_BE(word);
+}
+
+/* A search makes dozens of these on short texts, where calls of memcmp() would be most of its time.
+ */
+static inline bool is_before(Bytes a, Bytes b)
+{
+    size_t common = MIN(a.len, b.len), at = 0;
+    for (; common >= sizeof(uint64_t) && at < common; at += sizeof(uint64_t)) {
+        size_t start = MIN(at, common - sizeof(uint64_t)); /* the last word may overlap */
+        if (word_at(a, start) != word_at(b, start))
+            return word_at(a, start) < word_at(b, start);
+    }
+    for (; at < common; at++)
+        if (a.data[at] != b.data[at])
+            return a.data[at] < b.data[at];
+    return a.len < b.len;
 }
 
 static SortedPage *resize(SortedSet *set, size_t number, size_t size)
@@ -70,10 +87,10 @@ SortedWalk sorted_set_walk(const SortedSet *set, Bytes prefix)
         return walk;
     for (size_t end = set->pages->len; end - walk.page > 1;) {
         size_t middle = (walk.page + end) / 2;
-        *(compare(text_at(set->pages->pdata[middle], 0), prefix) <= 0 ? &walk.page : &end) = middle;
+        *(is_before(prefix, text_at(set->pages->pdata[middle], 0)) ? &end : &walk.page) = middle;
     }
     const SortedPage *page = set->pages->pdata[walk.page];
-    while (walk.offset < page->size && compare(text_at(page, walk.offset), prefix) < 0)
+    while (walk.offset < page->size && is_before(text_at(page, walk.offset), prefix))
         walk.offset += width_of(text_at(page, walk.offset));
     return walk;
 }

@@ -18,8 +18,8 @@ enum {
 
 struct Batch {
     KeySet keys;
-    GPtrArray *sweeps;  /* of Pb__Sweep */
-    KeySet sweep_texts; /* each of them packed, without its reason */
+    KeySet sweeps;      /* each packed, without its reason */
+    GPtrArray *reasons; /* a GBytes for each: a packed sweep with nothing else */
     size_t sweep_size;
     GHashTable *members; /* from a mapping's quark to its Pb__Members; or NULL */
 };
@@ -32,7 +32,7 @@ static void free_message(void *message)
 Batch *batch_new(void)
 {
     Batch *batch = g_new0(Batch, 1);
-    batch->sweeps = g_ptr_array_new_with_free_func(free_message);
+    batch->reasons = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
     return batch;
 }
 
@@ -41,8 +41,8 @@ void batch_free(Batch *batch)
     if (batch == NULL)
         return;
     key_set_clear(&batch->keys);
-    g_ptr_array_unref(batch->sweeps);
-    key_set_clear(&batch->sweep_texts);
+    g_ptr_array_unref(batch->reasons);
+    key_set_clear(&batch->sweeps);
     g_clear_pointer(&batch->members, g_hash_table_unref);
     g_free(batch);
 }
@@ -50,14 +50,14 @@ void batch_free(Batch *batch)
 void batch_seal(Batch *batch)
 {
     key_set_seal(&batch->keys);
-    key_set_seal(&batch->sweep_texts);
+    key_set_seal(&batch->sweeps);
 }
 
 void batch_reset(Batch *batch)
 {
     key_set_reset(&batch->keys);
-    g_ptr_array_set_size(batch->sweeps, 0);
-    key_set_reset(&batch->sweep_texts);
+    g_ptr_array_set_size(batch->reasons, 0);
+    key_set_reset(&batch->sweeps);
     batch->sweep_size = 0;
     g_clear_pointer(&batch->members, g_hash_table_unref);
 }
@@ -105,9 +105,18 @@ void batch_copy_key(Batch *batch, const Batch *from, size_t index)
     batch_mark_sets(batch, mapping, members_of(from, mapping));
 }
 
-const Pb__Sweep *batch_sweep(const Batch *batch, size_t index)
+static Bytes join_sweep(const Batch *batch, size_t index, GString *packed)
 {
-    return batch->sweeps->pdata[index];
+    bytes_append(g_string_truncate(packed, 0), key_set_at(&batch->sweeps, index));
+    bytes_append(packed, bytes_of_block(batch->reasons->pdata[index]));
+    return bytes_of_string(packed);
+}
+
+Pb__Sweep *batch_unpack_sweep(const Batch *batch, size_t index)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    Bytes packed = join_sweep(batch, index, text);
+    return pb__sweep__unpack(NULL, packed.len, packed.data);
 }
 
 void batch_mark_deleted(Batch *batch, size_t index)
@@ -121,14 +130,15 @@ void batch_add_sweep(Batch *batch, const Pb__Sweep *sweep)
     Pb__Sweep unexplained = *sweep;
     unexplained.reason = (char *)protobuf_c_empty_string;
     message_append(packed, &unexplained.base);
-    if (key_set_add(&batch->sweep_texts, bytes_of_string(packed)) < batch->sweeps->len)
+    if (key_set_add(&batch->sweeps, bytes_of_string(packed)) < batch->reasons->len)
         return;
 
-    message_append(g_string_truncate(packed, 0), &sweep->base);
-    Pb__Sweep *copy = pb__sweep__unpack(NULL, packed->len, (uint8_t *)packed->str);
-    g_assert(copy != NULL);
-    g_ptr_array_add(batch->sweeps, copy);
-    batch->sweep_size += 2 * packed->len + 512; /* a guess at what the unpacked parts take */
+    Pb__Sweep explanation = PB__SWEEP__INIT;
+    explanation.reason = sweep->reason;
+    GBytes *reason = message_pack(&explanation.base);
+    g_ptr_array_add(batch->reasons, reason);
+    /* A guess at what it takes once it is unpacked. */
+    batch->sweep_size += 2 * (packed->len + g_bytes_get_size(reason)) + 512;
 }
 
 void batch_add_record(Batch *batch, const Pb__Record *record)
@@ -148,7 +158,7 @@ void batch_add_record(Batch *batch, const Pb__Record *record)
 
 bool batch_is_empty(const Batch *batch)
 {
-    return batch->keys.count == 0 && batch->sweeps->len == 0;
+    return batch->keys.count == 0 && batch->sweeps.count == 0;
 }
 
 size_t batch_count_keys(const Batch *batch)
@@ -158,7 +168,7 @@ size_t batch_count_keys(const Batch *batch)
 
 size_t batch_count_sweeps(const Batch *batch)
 {
-    return batch->sweeps->len;
+    return batch->sweeps.count;
 }
 
 size_t batch_size(const Batch *batch)
@@ -197,15 +207,15 @@ static void take_record(PackedRecords *records, unsigned partition, GString *rec
         (JournalEntry){partition, .record = bytes_of(g_string_free(record, false), size)};
 }
 
-static void add_to_record(Packer *packer, unsigned partition, const Pb__Record *piece)
+static void add_to_record(Packer *packer, unsigned partition, const ProtobufCMessage *piece)
 {
     GString **open = &packer->open[partition];
-    size_t size = pb__record__get_packed_size(piece);
+    size_t size = protobuf_c_message_get_packed_size(piece);
     if (*open != NULL && (*open)->len + size > packer->limit)
         take_record(packer->records, partition, g_steal_pointer(open));
     if (*open == NULL)
         message_append(*open = g_string_new(NULL), &packer->header->base);
-    pb__record__pack(piece, (uint8_t *)bytes_extend(*open, size));
+    protobuf_c_message_pack(piece, (uint8_t *)bytes_extend(*open, size));
 }
 
 static void pack_chain(Packer *packer, const KeySet *set, const KeyChain *chain,
@@ -233,7 +243,7 @@ static void pack_chain(Packer *packer, const KeySet *set, const KeyChain *chain,
             keys.n_key_lengths = count;
             keys.n_field_lengths = tag & TAG_HAS_FIELD ? count : 0;
             keys.text = (ProtobufCBinaryData){text->len, (uint8_t *)text->str};
-            add_to_record(packer, partition, &piece);
+            add_to_record(packer, partition, &piece.base);
             g_string_truncate(text, count = 0);
         }
     }
@@ -268,6 +278,18 @@ static void pack_keys(Packer *packer, const KeySet *set, unsigned base, unsigned
     }
 }
 
+static void pack_sweeps(Packer *packer, unsigned partition)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (size_t i = 0; i < packer->batch->sweeps.count; i++) {
+        Bytes sweep = join_sweep(packer->batch, i, text);
+        Pb__PackedSweeps piece = PB__PACKED_SWEEPS__INIT;
+        piece.n_sweeps = 1;
+        piece.sweeps = &(ProtobufCBinaryData){sweep.len, (uint8_t *)sweep.data};
+        add_to_record(packer, partition, &piece.base);
+    }
+}
+
 /* The sweeps go to the first of the partitions. */
 static void cut(const Batch *batch, const Pb__Record *header, size_t limit, unsigned base,
                 unsigned partitions, PackedRecords *records)
@@ -275,12 +297,7 @@ static void cut(const Batch *batch, const Pb__Record *header, size_t limit, unsi
     g_autofree GString **open = g_new0(GString *, base + partitions);
     Packer packer = {batch, header, limit, open, records};
     pack_keys(&packer, &batch->keys, base, partitions);
-    for (guint i = 0; i < batch->sweeps->len; i++) {
-        Pb__Record piece = PB__RECORD__INIT;
-        piece.n_sweeps = 1;
-        piece.sweeps = &(Pb__Sweep *){batch->sweeps->pdata[i]};
-        add_to_record(&packer, base, &piece);
-    }
+    pack_sweeps(&packer, base);
     for (unsigned i = base; i < base + partitions; i++) {
         if (open[i] != NULL)
             take_record(records, i, open[i]);

@@ -490,11 +490,14 @@ static void mark(const Pb__Part *part, Bytes text, bool *ends)
 void matcher_step(const Matcher *matcher, Bytes text, const bool *starts, bool *ends)
 {
     Pb__Part__Kind kind = matcher->part->kind;
+    bool is_run =
+        kind == PB__PART__KIND__ANY || kind == PB__PART__KIND__BYTES || kind == PB__PART__KIND__RUN;
     if (kind == PB__PART__KIND__TEXT)
         step_text(matcher->part, text, starts, ends);
-    else if (kind == PB__PART__KIND__ANY || kind == PB__PART__KIND__BYTES ||
-             kind == PB__PART__KIND__RUN)
+    else if (is_run)
         step_run(matcher, text, starts, ends);
+    if ((is_run || kind == PB__PART__KIND__TEXT) && matcher->part->n_choices == 0)
+        return;
     for (size_t at = 0; at <= text.len; at++)
         if (starts[at])
             mark(matcher->part, bytes_of(text.data + at, text.len - at), ends + at);

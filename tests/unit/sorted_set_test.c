@@ -5,12 +5,15 @@ static int compare_texts(const void *a, const void *b, G_GNUC_UNUSED void *data)
     return strcmp(a, b);
 }
 
-/* Some are longer than a page, and one is empty. */
+/* They differ at any place in a word, and in bytes past 127. Some are longer than a page, and one
+ * is empty. */
 static char *draw_text(GRand *chance)
 {
     int number = g_rand_int_range(chance, 0, 3000);
-    return number == 0 ? g_strdup("")
-                       : g_strdup_printf("%d%*s", number, number % 97 == 0 ? 5000 : 9, "");
+    return number == 0
+               ? g_strdup("")
+               : g_strdup_printf("%.*s%d%*s", number % 19, "a\xe9:profile:\xff-page:", number,
+                                 number % 97 == 0 ? 5000 : number % 10, "");
 }
 
 static void assert_same(const SortedSet *set, GTree *model, const char *prefix)
@@ -39,7 +42,7 @@ static void test_it_agrees_with_a_tree(void)
             g_assert_true(sorted_set_remove(&set, bytes_of_text(text)) ==
                           g_tree_remove(model, text));
         }
-        text[MIN(strlen(text), 2)] = '\0';
+        text[MIN(strlen(text), strcspn(text, "123456789") + 2)] = '\0';
         assert_same(&set, model, text);
     }
     g_assert_cmpint(g_tree_nnodes(model), ==, 0);

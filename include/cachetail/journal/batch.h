@@ -37,8 +37,8 @@ BatchEntry batch_key(const Batch *batch, size_t index);
 /* Adds that key of another batch, with all that is said of it. */
 void batch_copy_key(Batch *batch, const Batch *from, size_t index);
 
-/* Sweeps are numbered as keys are. */
-const Pb__Sweep *batch_sweep(const Batch *batch, size_t index);
+/* Sweeps are numbered as keys are. The result goes to sweep_free(). */
+Pb__Sweep *batch_unpack_sweep(const Batch *batch, size_t index);
 
 /* From now on, the keys and sweeps that it has are not taken for duplicates of new ones. */
 void batch_seal(Batch *batch);

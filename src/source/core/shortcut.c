@@ -2,6 +2,7 @@
 
 #include "cachetail/mapping/content.h"
 #include "cachetail/mapping/filing.h"
+#include "cachetail/mapping/sweep.h"
 
 /* A batch that grows past this is a bulk change or a backlog, for which the apply role's queues
  * are the faster way. */
@@ -101,13 +102,16 @@ bool shortcut_has_more_to_pass(const ShortcutProgress *early, const Batch *batch
            early->passed_sweeps < batch_count_sweeps(batch);
 }
 
-/* False if one of them would have to scan. */
+/* False if they are too many, or one of them would have to scan. */
 static bool pass_sweeps(Shortcut *shortcut, const Batch *batch, size_t first)
 {
+    if (batch_count_sweeps(batch) > MOST_EARLY_SWEEPS)
+        return false;
     for (size_t i = first; i < batch_count_sweeps(batch); i++) {
-        if (i == MOST_EARLY_SWEEPS || !sweep_lacks_only_wildcards(batch_sweep(batch, i)))
+        g_autoptr(Pb__Sweep) sweep = batch_unpack_sweep(batch, i);
+        if (!sweep_lacks_only_wildcards(sweep))
             return false;
-        batch_add_sweep(shortcut->passed, batch_sweep(batch, i));
+        batch_add_sweep(shortcut->passed, sweep);
     }
     return true;
 }
