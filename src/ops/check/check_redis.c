@@ -138,22 +138,32 @@ void check_redis(Checker *checker)
     }
 }
 
-bool cache_find(Checker *checker, Bytes key, Bytes field, bool *found)
+static void ask_node(Checker *checker, size_t node, CacheQuestion *questions, size_t count)
 {
-    bool answered = false;
-    *found = false;
-    for (size_t node = 0; node < checker->connections->len && !*found; node++) {
-        RedisConnection *connection = connection_for(checker, node, key);
-        if (connection == NULL)
+    g_autoptr(GPtrArray) asked = g_ptr_array_new();
+    RedisConnection *connection = connection_at(checker, node);
+    for (CacheQuestion *each = questions; each < questions + count; each++) {
+        if (each->is_found || connection_for(checker, node, each->key) == NULL)
             continue;
-        g_autoptr(GError) error = NULL;
-        g_autoptr(redisReply) reply =
-            redis_call(connection, &error, field.data != NULL ? "HEXISTS %b %b" : "EXISTS %b",
-                       key.data, key.len, field.data, field.len);
-        answered |= reply != NULL || strstr(error->message, "WRONGTYPE") != NULL;
-        *found = reply != NULL && reply->integer > 0;
+        redis_queue(connection, each->field.data != NULL ? "HEXISTS %b %b" : "EXISTS %b",
+                    each->key.data, each->key.len, each->field.data, each->field.len);
+        g_ptr_array_add(asked, each);
     }
-    return answered;
+    for (size_t i = 0; i < asked->len; i++) {
+        CacheQuestion *question = asked->pdata[i];
+        g_autoptr(redisReply) reply = redis_read(connection, NULL);
+        if (reply == NULL)
+            return;
+        question->is_answered |=
+            reply->type != REDIS_REPLY_ERROR || g_str_has_prefix(reply->str, "WRONGTYPE ");
+        question->is_found = reply->integer > 0;
+    }
+}
+
+void cache_ask(Checker *checker, CacheQuestion *questions, size_t count)
+{
+    for (size_t node = 0; count > 0 && node < checker->connections->len; node++)
+        ask_node(checker, node, questions, count);
 }
 
 /* ---- Making the keys of real rows, and looking for them in Redis ---- */
@@ -177,8 +187,8 @@ static void keep_cached(GPtrArray *kept, Bytes key)
 /* What the sampled rows gave for one key template. */
 typedef struct {
     KeyTrial trial;
-    GHashTable *seen; /* of printable keys */
-    GBytes *key;      /* a real one, for the ACL; or NULL */
+    GHashTable *seen;  /* of printable keys */
+    GArray *questions; /* of CacheQuestion: one for each of those, in the order of the rows */
 } KeySample;
 
 typedef struct {
@@ -186,23 +196,50 @@ typedef struct {
     const CheckedMapping *checked;
     const MappedTable *shard;
     KeySample *samples;
+    GStringChunk *texts; /* of the questions */
 } Sampler;
+
+static char *describe_key(Bytes key, Bytes field)
+{
+    g_autofree char *name = bytes_printable(key), *member = bytes_printable(field);
+    return g_strconcat(name, field.data != NULL ? ", field " : "", member, NULL);
+}
+
+static Bytes keep_text(GStringChunk *texts, Bytes text)
+{
+    if (text.data != NULL)
+        text.data =
+            (uint8_t *)g_string_chunk_insert_len(texts, (const char *)text.data, (gssize)text.len);
+    return text;
+}
 
 static void try_key(Sampler *sampler, KeySample *sample, Bytes key, Bytes field)
 {
-    g_autofree char *name = bytes_printable(key), *member = bytes_printable(field);
-    char *shown = g_strconcat(name, field.data != NULL ? ", field " : "", member, NULL);
+    char *shown = describe_key(key, field);
     if (!g_hash_table_add(sample->seen, shown))
         return;
-    bool found = false;
-    sample->trial.sampled += cache_find(sampler->checker, key, field, &found);
-    sample->trial.cached += found;
-    if (found)
-        keep_cached(sampler->checked->cached[sample - sampler->samples], key);
-    if (sample->key == NULL)
-        sample->key = g_bytes_new(key.data, key.len);
-    if (sample->trial.example == NULL || (found && sample->trial.cached == 1))
+    CacheQuestion question = {.key = keep_text(sampler->texts, key),
+                              .field = keep_text(sampler->texts, field)};
+    g_array_append_val(sample->questions, question);
+    if (sample->trial.example == NULL)
         sample->trial.example = report_text("%.300s", shown);
+}
+
+/* The first key that is there becomes the example. */
+static void look_for_keys(Checker *checker, KeySample *sample, GPtrArray *cached)
+{
+    CacheQuestion *questions = (CacheQuestion *)sample->questions->data;
+    cache_ask(checker, questions, sample->questions->len);
+    for (size_t i = 0; i < sample->questions->len; i++) {
+        sample->trial.sampled += questions[i].is_answered;
+        if (!questions[i].is_found)
+            continue;
+        keep_cached(cached, questions[i].key);
+        if (sample->trial.cached++ == 0) {
+            g_autofree char *shown = describe_key(questions[i].key, questions[i].field);
+            sample->trial.example = report_text("%.300s", shown);
+        }
+    }
 }
 
 static void try_values(const Value *values, void *data)
@@ -315,12 +352,14 @@ void check_allowed(Checker *checker, const CheckedMapping *checked, const char *
 }
 
 /* Tries the ACL on a real key, or else on a made-up one. That key is kept as the example. */
-static void check_access(Checker *checker, const CheckedMapping *checked, size_t key, GBytes *real)
+static void check_access(Checker *checker, const CheckedMapping *checked, size_t key,
+                         const GArray *sampled)
 {
     const Mapping *mapping = checked->mapping;
     g_autoptr(Pb__Sweep) all = mapping_sweep(mapping, key, NULL, NULL, NULL, "");
-    GBytes *example = real != NULL
-                          ? g_bytes_ref(real)
+    const CacheQuestion *real = (const CacheQuestion *)sampled->data;
+    GBytes *example = sampled->len > 0
+                          ? g_bytes_new(real->key.data, real->key.len)
                           : g_string_free_to_bytes(shape_fill_in(all->key, bytes_of_text("1")));
     g_ptr_array_add(checked->examples, example);
     const char *command = mapping->members != NULL ? "SSCAN"
@@ -336,20 +375,24 @@ void check_rows(Checker *checker, const CheckedMapping *checked)
     for (size_t key = 0; key < mapping->key_count; key++)
         samples[key] = (KeySample){
             .trial = {.mapping = mapping->name, .template = template_text(mapping->keys[key])},
-            .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+            .seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+            .questions = g_array_new(FALSE, FALSE, sizeof(CacheQuestion))};
+    g_autoptr(GStringChunk) texts = g_string_chunk_new(4096);
     g_autoptr(GError) error = NULL;
     size_t most = CLAMP(TABLES_SAMPLED / checker->mapping_count, 1, SHARDS_SAMPLED);
     for (unsigned i = 0; i < checked->shards->len && error == NULL; i++)
         if (sample_includes(i, checked->shards->len, most))
-            sample_shard(&(Sampler){checker, checked, checked->shards->pdata[i], samples}, &error);
+            sample_shard(&(Sampler){checker, checked, checked->shards->pdata[i], samples, texts},
+                         &error);
     if (error != NULL)
         report_error(checker->report, checked->subject, "query", error);
     for (size_t key = 0; key < mapping->key_count; key++) {
+        look_for_keys(checker, &samples[key], checked->cached[key]);
         if (checked->shards->len > 0 && error == NULL)
             report_trial(checker, checked, &samples[key].trial);
-        check_access(checker, checked, key, samples[key].key);
+        check_access(checker, checked, key, samples[key].questions);
         g_hash_table_unref(samples[key].seen);
-        g_clear_pointer(&samples[key].key, g_bytes_unref);
+        g_array_unref(samples[key].questions);
     }
 }
 

@@ -37,8 +37,9 @@ static bool is_cached(Checker *checker, Bytes prefix, Bytes member)
     g_autoptr(GString) key = g_string_new(NULL);
     bytes_append(key, prefix);
     bytes_append(key, member);
-    bool found = false;
-    return cache_find(checker, bytes_of_string(key), NO_FIELD, &found) && found;
+    CacheQuestion question = {.key = bytes_of_string(key)};
+    cache_ask(checker, &question, 1);
+    return question.is_found;
 }
 
 /* A cached set of ids, such as user:1:friends, names no keys, though user:2 may well exist. So a

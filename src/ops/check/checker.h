@@ -58,9 +58,15 @@ RedisConnection *connection_for(const Checker *checker, size_t node, Bytes key);
 const char *node_subject(Checker *checker, size_t node);
 const char *acl_fix(Checker *checker, const char *rule);
 
-/* Whether the key, or its field unless that has NULL data, is on the node where it belongs. False
- * if Redis does not say. */
-bool cache_find(Checker *checker, Bytes key, Bytes field, bool *found);
+/* Whether the key, or its field unless that has NULL data, is on the node where it belongs. */
+typedef struct {
+    Bytes key;
+    Bytes field;
+    bool is_answered;
+    bool is_found;
+} CacheQuestion;
+
+void cache_ask(Checker *checker, CacheQuestion *questions, size_t count);
 
 /* Reports each node whose ACL denies the command on `example`, which is one of `keys`. */
 void check_allowed(Checker *checker, const CheckedMapping *checked, const char *command,
