@@ -9,9 +9,11 @@
 #include "deletes.h"
 #include "probes.h"
 
-/* A job asks for about this many members, of up to this many sets. */
-#define MEMBERS_PER_JOB 1000
-#define SETS_PER_JOB 128
+/* A job asks for about this many members, of up to this many sets. Redis waits between two jobs, so
+ * they are large, and serves nobody else during a page, so those are not. */
+#define MEMBERS_PER_JOB 4000
+#define MEMBERS_PER_PAGE 1000
+#define SETS_PER_JOB 512
 /* So that Redis has the next while the pages of one are looked at. */
 #define MOST_JOBS 2
 /* The bytes that may wait for the sets of one node, for each of `most_members`: 4 MB in all. */
@@ -635,10 +637,11 @@ static void read_pages(Target *target, Node *node)
     job->sets = g_new0(SetPage, count);
     for (size_t i = 0; i < count; i++) {
         expansions[i]->has_begun = true;
-        job->sets[i].scan = (RedisScan){.of = expansions[i]->name.key,
-                                        .cursor = expansions[i]->cursor,
-                                        .kind = SCAN_OF_SET,
-                                        .page_size = MEMBERS_PER_JOB / count};
+        job->sets[i].scan =
+            (RedisScan){.of = expansions[i]->name.key,
+                        .cursor = expansions[i]->cursor,
+                        .kind = SCAN_OF_SET,
+                        .page_size = MIN(MEMBERS_PER_JOB / count, MEMBERS_PER_PAGE)};
     }
     node->sets->jobs++;
     nodes_run(target, node, &job->job);
