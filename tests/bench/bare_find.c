@@ -1,6 +1,7 @@
 /* The limit for keys that must be found: one client that finds them for a range of rows, unlinks
  * them with their guards, and does nothing else. Redis works on one batch while the next is found.
- * Prints the seconds that took. */
+ * Prints the seconds that took. With `look-back` it first begins a snapshot, says so, and waits for
+ * the end of its input, so that it reads the rows as they were before a change. */
 #include "cachetail/base/error.h"
 #include "cachetail/mysql/pipeline.h"
 #include "cachetail/mysql/server.h"
@@ -13,9 +14,10 @@
 #define KEYS_PER_COMMAND 250
 #define PAGES 3
 
-static const char usage[] = "usage: bare_find CONFIG select NAME FIRST COUNT 'SELECT … IN' ROWS\n"
-                            "       bare_find CONFIG members NAME FIRST COUNT SET_PREFIX\n"
-                            "       bare_find CONFIG known NAME FIRST COUNT\n";
+static const char usage[] =
+    "usage: bare_find CONFIG select|look-back NAME FIRST COUNT 'SELECT … IN' ROWS\n"
+    "       bare_find CONFIG members NAME FIRST COUNT SET_PREFIX\n"
+    "       bare_find CONFIG known NAME FIRST COUNT\n";
 
 typedef struct {
     const char *name; /* keys start with it and a colon */
@@ -107,9 +109,25 @@ static void spell_pages(Client *client, long first, long end)
     }
 }
 
+static bool asks_mysql(const char *job)
+{
+    return g_str_equal(job, "select") || g_str_equal(job, "look-back");
+}
+
+static bool await_change(Sql *sql, GError **error)
+{
+    if (!sql_execute(sql, error, "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"))
+        return false;
+    puts("waiting");
+    fflush(stdout);
+    while (getchar() != EOF)
+        continue;
+    return true;
+}
+
 static bool drain(Client *client, char **words, GError **error)
 {
-    bool selects = g_str_equal(words[0], "select");
+    bool selects = asks_mysql(words[0]);
     long first = strtol(words[2], NULL, 10), end = first + strtol(words[3], NULL, 10);
     long batch = selects ? CLAMP(strtol(words[5], NULL, 10), 1, BATCH) : BATCH;
     for (; first < end; first += batch) {
@@ -136,7 +154,8 @@ static bool run(const Config *config, char **words, GError **error)
     g_autoptr(RedisConnection) deleter = redis_connection_new(&config->redis);
     const Endpoint *node = &config->redis.nodes.items[0];
     if (server == NULL || !redis_connect(reader, node, error) ||
-        !redis_connect(deleter, node, error))
+        !redis_connect(deleter, node, error) ||
+        (g_str_equal(words[0], "look-back") && !await_change(server->sql, error)))
         return false;
     g_autoptr(GString) text = g_string_new(NULL);
     Client client = {words[1], server->sql, reader, deleter, .text = text};
@@ -153,7 +172,8 @@ static bool run(const Config *config, char **words, GError **error)
 int main(int argc, char **argv)
 {
     const char *job = argc > 2 ? argv[2] : "";
-    if (!g_str_equal(job, argc == 8 ? "select" : argc == 7 ? "members" : "known") || argc < 6) {
+    if (argc < 6 ||
+        !(argc == 8 ? asks_mysql(job) : g_str_equal(job, argc == 7 ? "members" : "known"))) {
         fputs(usage, stderr);
         return 2;
     }

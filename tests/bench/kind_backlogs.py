@@ -5,16 +5,18 @@ index and its snapshot, as a service that has fallen behind does. The time runs 
 the last key is gone, or has its new value. The bare client makes one pass, reads no binlog, and is
 told the keys under `{*}`, for which it also sends the EXISTS that keeps an index. It asks about 500
 rows at a time, but for a cascade about those of one transaction at most; cachetail asks about those
-of one binlog event. Each round fails unless just the right keys went, without a sweep.
+of one binlog event. Both read a cascade's rows from a snapshot that is older than the change, which
+costs MySQL its undo log. Each has rows of its own. Each round fails unless just the right keys went,
+without a sweep.
 """
 
 import contextlib
+import subprocess
 import time
 from dataclasses import dataclass
 from statistics import median
 
 from stack import Cachetail, MySQL, Redis, until
-from stack.downloads import run
 
 from .contestants import POLL, PROGRAMS, TIMEOUT, Sample, Stage, cpu_seconds
 from .kinds import INDIRECT, Kind, Wildcard, refuse_sweeps
@@ -66,17 +68,21 @@ def plant(redis: Redis, kind: Kind, rows: range) -> set[str]:
     return redis.keys()
 
 
-def time_bare(redis: Redis, instance: Cachetail, kind: Kind, rows: range, is_bulk: bool) -> float:
-    before = plant(redis, kind, rows)
+def time_bare(stage: Stage, instance: Cachetail, kind: Kind, rows: range, is_bulk: bool) -> float:
+    before = plant(stage.redis, kind, rows)
     program, job, *more = kind.bare_job(len(rows) if is_bulk else 1)
     amounts = (kind.name, str(rows[0]), str(len(rows)))
-    seconds = float(run(PROGRAMS / program, instance.config_file, job, *amounts, *more))
-    # It has run before the change, so a refresh has written the old rows.
-    if not kind.new_value:
-        kind.check_change(redis, before, rows)
-    elif "cached" in redis.client.mget(kind.keys(rows)):
-        raise RuntimeError("the bare client left keys out")
-    return seconds
+    command = (PROGRAMS / program, instance.config_file, job, *amounts, *more)
+    if job != "look-back":
+        write(stage.mysql, kind, rows, is_bulk=True)
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+        if job == "look-back" and client.stdout.readline():
+            write(stage.mysql, kind, rows, is_bulk)
+        printed, _ = client.communicate()
+    if client.returncode != 0:
+        raise RuntimeError(f"{program} has failed")
+    kind.check_change(stage.redis, before, rows)
+    return float(printed)
 
 
 def time_ours(stage: Stage, instance: Cachetail, kind: Kind, rows: range, is_bulk: bool) -> Sample:
@@ -113,16 +119,17 @@ def time_ours(stage: Stage, instance: Cachetail, kind: Kind, rows: range, is_bul
 
 def measure_kind(setting: Setting, case: Case, kind_of: type[Kind]) -> list[str]:
     size, turns = setting.size(ROWS), len(list(setting.turns(long=True)))
-    kind, ours, bare = kind_of(size * turns), [], []
+    kind, ours, bare = kind_of(2 * size * turns), [], []
     with contextlib.ExitStack() as cleanup:
         kind.create(setting.mysql)
         cleanup.callback(kind.drop, setting.mysql)
         stage = Stage(setting.mysql, setting.redis, setting.kafka, kind, cleanup)
         for turn in range(turns):
-            rows = range(1 + turn * size, 1 + (turn + 1) * size)
+            first = 1 + 2 * turn * size
+            bare_rows, rows = range(first, first + size), range(first + size, first + 2 * size)
             instance = stage.instance(kafka=setting.kafka if case.on_kafka else None)
             instance.configure(kind.mapping())
-            bare.append(size / time_bare(setting.redis, instance, kind, rows, case.is_bulk))
+            bare.append(size / time_bare(stage, instance, kind, bare_rows, case.is_bulk))
             ours.append(time_ours(stage, instance, kind, rows, case.is_bulk))
             progress(f"{case.title}: {kind.name} {ours[-1].drain:.3f} s")
     rates = [size / sample.drain for sample in ours]

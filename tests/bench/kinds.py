@@ -90,7 +90,7 @@ class Cascade(WithChildren):
 
     def bare_job(self, rows_per_commit: int) -> list[str]:
         select = f"SELECT id, parent FROM app.{self.name}_children WHERE parent IN"
-        return ["bare_find", "select", select, str(rows_per_commit)]
+        return ["bare_find", "look-back", select, str(rows_per_commit)]
 
 
 class UpdateCascade(Cascade):
