@@ -136,7 +136,7 @@ class Relay(Contestant):
     title = "A bare relay through the broker"
     drains = False
     follows = True
-    warms_itself = True  # and the broker, for those that come after it
+    warms_itself = True  # the broker, that is
 
     def follow(self) -> list[Process]:
         stage = self.stage
@@ -228,6 +228,7 @@ class Apart(OnKafka):
     name = "kafka-apart"
     title = "The same, with a process for each role"
     drains = False
+    warms_itself = True  # the broker, that is
 
     def follow(self) -> list[Process]:
         return [self.instance.start(role=role) for role in ("apply", "tail")]

@@ -6,8 +6,8 @@ the last key is gone, or has its new value. The bare client makes one pass, read
 told the keys under `{*}`, for which it also sends the EXISTS that keeps an index. It asks about 500
 rows at a time, but for a cascade about those of one transaction at most; cachetail asks about those
 of one binlog event. Both read a cascade's rows from a snapshot that is older than the change, which
-costs MySQL its undo log. Each has rows of its own. Each round fails unless just the right keys went,
-without a sweep.
+costs MySQL its undo log. Each has rows of its own. Each round fails unless just the right keys
+went, without a sweep.
 """
 
 import contextlib

@@ -73,6 +73,8 @@ def measure(setting: Setting) -> str:
         stage = Stage(setting.mysql, setting.redis, setting.kafka, workload, cleanup)
         setting.redis.client.config_set("notify-keyspace-events", "Eg")
         cleanup.callback(setting.redis.client.config_set, "notify-keyspace-events", "")
+        if Relay in kinds and setting.warm_ups:
+            follow(stage, Relay, setting)  # or the first would pay for the broker's JIT compiler
         results = {kind: follow(stage, kind, setting) for kind in kinds}
     relay = median(results[Relay][0][0]) if Relay in results else None
     rows = [["", "p50, ms", "p99, ms", "p50, times the relay's", "Idle, % of a core"]]
