@@ -121,7 +121,7 @@ def main(journal):
         cachetail = start(Cachetail(name="shop", mysql=mysql, retry={"auto_replay": "never"}))
         cachetail.configure(redis=redis.settings(user="cachetail", password="demo"))
         if journal == "Kafka":
-            kafka = start(Kafka())
+            kafka = start(Kafka(partitions=None))
             show(f"Kafka    {kafka.bootstrap()}")
             cachetail.configure(kafka=kafka)
         with mysql.connect(client_flag=CLIENT.MULTI_STATEMENTS) as connection:

@@ -455,7 +455,7 @@ static const Setting kafka_settings[] = {
     {"brokers", read_brokers, offsetof(KafkaConfig, brokers),
      "brokers to start from, such as \"k1:9092,k2:9092\"", .required = true, .least = 1},
     {"partitions", read_unsigned, offsetof(KafkaConfig, partitions),
-     "the partitions of a new journal", .fallback = "4L", .least = 1, .most = 1024},
+     "the partitions of a new journal", .fallback = "1L", .least = 1, .most = 1024},
     {"user", read_text, offsetof(KafkaConfig, user), .description = "the SASL account"},
     PASSWORD_SETTINGS(KafkaConfig, password),
     TLS_SETTING(KafkaConfig),

@@ -78,7 +78,8 @@ def main() -> None:
     if options.against:
         options.contestants = pair_with(options.against, options.contestants)
     amounts = (options.contestants, options.scale, options.warm_ups, options.rounds)
-    with MySQL(flags=MYSQL_FLAGS) as mysql, Redis() as redis, Kafka(jvm=KAFKA_JVM) as kafka:
+    kafka = Kafka(jvm=KAFKA_JVM, partitions=None)
+    with MySQL(flags=MYSQL_FLAGS) as mysql, Redis() as redis, kafka:
         for name in dict.fromkeys(options.workloads):
             print(SUITES[name](Setting(mysql, redis, kafka, *amounts)), flush=True)
 

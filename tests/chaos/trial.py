@@ -114,7 +114,10 @@ def run_trial(
     with contextlib.ExitStack() as cleanup:
         world = World(cleanup, binary, rng)
         cleanup.callback(save_logs, world, LOGS / f"seed-{seed}")
-        say(f"seed {seed}: {faults} faults, limits {world.limits}, logs in {LOGS}/seed-{seed}")
+        say(
+            f"seed {seed}: {faults} faults, {world.kafka.partitions} partitions,"
+            f" limits {world.limits}, logs in {LOGS}/seed-{seed}"
+        )
         original = rows.truth(world.source)
         with Application(world, [READERS[name] for name in readers], seed) as application:
             total = compare(world, original)

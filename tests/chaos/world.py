@@ -44,7 +44,7 @@ class World:
         # Held by a restore too, and by each fault of the second target's process.
         self.region_lock = threading.Lock()
         self.demoted: MySQL | None = None  # the last source, if it is still up
-        self.kafka = Kafka(3)
+        self.kafka = Kafka(3, partitions=rng.choice([1, 4]))
         self.cluster = Cluster(SHARDS, 1, options=REDIS_OPTIONS)
         with ThreadPoolExecutor() as pool:
             steps = (self._start_kafka, self._start_mysql, self._start_redis)

@@ -79,7 +79,11 @@ class Broker(Server):
 
 
 class Kafka(Group):
-    """`listeners` adds to PLAINTEXT, by name and protocol: {"SECURE": "SASL_SSL"}."""
+    """`listeners` adds to PLAINTEXT, by name and protocol: {"SECURE": "SASL_SSL"}.
+
+    `partitions` is for the journals on it: several, since more can go wrong with those. None leaves
+    it to cachetail's default.
+    """
 
     def __init__(
         self,
@@ -88,7 +92,9 @@ class Kafka(Group):
         properties: Mapping[str, object] | None = None,
         listeners: Mapping[str, str] | None = None,
         jvm: Sequence[str] = QUICK_JVM,
+        partitions: int | None = 4,
     ) -> None:
+        self.partitions = partitions
         protocols = {"CONTROLLER": "PLAINTEXT", "INTERNAL": "PLAINTEXT", **(listeners or {})}
         cluster_id = _new_id()
         self.brokers = [Broker(n + 1, cluster_id, list(protocols)) for n in range(brokers)]
@@ -121,4 +127,4 @@ class Kafka(Group):
 
     def settings(self, listener: str = "PLAINTEXT", **more: object) -> dict[str, object]:
         """The `kafka` group of a configuration."""
-        return {"brokers": self.bootstrap(listener)} | more
+        return {"brokers": self.bootstrap(listener), "partitions": self.partitions} | more

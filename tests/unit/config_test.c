@@ -72,7 +72,7 @@ static void test_defaults(void)
     g_assert_cmpstr(config->redis.nodes.items[0].label, ==, "cache:6379");
     g_assert_null(config->kafka.brokers);
     g_assert_null(config->kafka.properties[0]);
-    g_assert_cmpuint(config->kafka.partitions, ==, 4);
+    g_assert_cmpuint(config->kafka.partitions, ==, 1);
     g_assert_true(
         table_pattern_match(config->ignore_tables->pdata[1], "percona", "t", false, NULL));
     g_assert_cmpuint(config_find_mapping(config, "user", NULL)->line, ==, 3);

@@ -5,6 +5,7 @@ import sqlite3
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import NewPartitions
 
 from stack import mapping, until
 from stack.cachetail import PLAIN_BINARY
@@ -109,6 +110,31 @@ def test_two_workers_share_the_partitions_and_survive_a_kill(mysql, redis, cache
     cachetail.wait(timeout=60)
 
     assert redis.keys() == {"user:200"}
+
+
+@on_kafka
+def test_by_default_a_second_worker_stands_by_until_it_has_a_partition(
+    mysql, redis, kafka, cachetail, journal
+):
+    cachetail.configure(USERS, kafka={"partitions": None})
+    topic, admin = f"{cachetail.name}.invalidations", Admin(kafka)
+    cachetail.start(role="tail")
+    first = cachetail.start(role="apply")
+    cachetail.wait()
+    assert len(admin.topics()[topic].partitions) == 1
+    second = cachetail.start(role="apply")
+    redis.plant(*keys_of(range(201)))
+    change(mysql, range(100))
+    cachetail.wait(timeout=60)
+    assert redis.keys() == set(keys_of(range(100, 201)))
+
+    done(admin.client.create_partitions([NewPartitions(topic, 2)]))
+    until(lambda: "applying partition 1" in first.log + second.log, 60)
+    change(mysql, range(100, 200))
+    cachetail.wait(timeout=60)
+
+    assert redis.keys() == {"user:200"}
+    assert "applying partition" in first.log and "applying partition" in second.log
 
 
 def test_a_kill_between_the_passes_loses_nothing(mysql, redis, cachetail):
