@@ -1,5 +1,5 @@
 # `make` builds build/cachetail. SANITIZE=1 builds under ASan and UBSan, in build/sanitize.
-VERSION := 0.1.0
+VERSION := 0.2.0
 
 ifdef SANITIZE
 BUILD ?= build/sanitize
