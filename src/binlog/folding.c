@@ -1,5 +1,7 @@
 #include "cachetail/binlog/folding.h"
 
+#include <stdatomic.h>
+
 #define FAMILIES (FOLD_UNICODE | FOLD_GENERAL | FOLD_GERMAN | FOLD_SWEDISH)
 #define MOST_FOLDED_BYTES (G_UNICHAR_MAX_DECOMPOSITION_LENGTH * 16)
 
@@ -84,13 +86,13 @@ static const char *find_family_rule(Folding family, gunichar c)
 }
 
 /* A union of families leaves out what they disagree on. */
-static size_t fold_ascii(Folding folding, uint8_t c, uint8_t *out)
+static inline size_t fold_ascii(Folding folding, uint8_t c, uint8_t *out)
 {
     Folding families = folding & FAMILIES;
     bool is_control = g_ascii_iscntrl(c) && (c < '\t' || c > '\r');
     if (is_control && families != 0)
         return 0;
-    *out = folding & FOLD_CASE ? g_ascii_tolower((char)c) : c;
+    *out = (folding & FOLD_CASE) != 0 && g_ascii_isupper(c) ? c - 'A' + 'a' : c;
     bool is_disputed = (families & (families - 1)) != 0 && strchr("aeosuy[\\]", *out) != NULL;
     return is_disputed ? 0 : 1;
 }
@@ -153,6 +155,35 @@ static size_t fold_wide(Folding folding, gunichar c, uint8_t *out)
     return size;
 }
 
+/* What fold_wide() has answered. It is one word, so threads share it without a lock. */
+typedef struct {
+    unsigned character : 16; /* 0 if there is none */
+    unsigned folding : 12;
+    unsigned size : 4;
+    uint8_t bytes[4];
+} KnownFold;
+
+G_STATIC_ASSERT(FOLDING_LIMIT <= 1 << 12 && sizeof(KnownFold) == sizeof(uint64_t));
+
+/* GLib's tables take several searches for each character, and a cache's keys have few. */
+static size_t recall_wide(Folding folding, gunichar c, uint8_t *out)
+{
+    static _Atomic KnownFold table[4096];
+    _Atomic KnownFold *place = &table[(c + 61 * folding) % G_N_ELEMENTS(table)];
+    KnownFold known = atomic_load_explicit(place, memory_order_relaxed);
+    if (known.character == c && known.folding == folding) {
+        memcpy(out, known.bytes, sizeof known.bytes);
+        return known.size;
+    }
+    size_t size = fold_wide(folding, c, out);
+    if (c <= UINT16_MAX && folding < FOLDING_LIMIT && size <= sizeof known.bytes) {
+        known = (KnownFold){.character = c, .folding = folding, .size = size};
+        memcpy(known.bytes, out, size);
+        atomic_store_explicit(place, known, memory_order_relaxed);
+    }
+    return size;
+}
+
 /* Takes a character off `text`, and returns its folded form, which may lie in `room`. */
 static Bytes fold_next(Folding folding, Bytes *text, uint8_t room[static MOST_FOLDED_BYTES])
 {
@@ -165,7 +196,7 @@ static Bytes fold_next(Folding folding, Bytes *text, uint8_t room[static MOST_FO
         gunichar c = g_utf8_get_char_validated(at, (gssize)text->len);
         if (g_unichar_validate(c)) {
             width = g_utf8_next_char(at) - at;
-            folded = bytes_of(room, fold_wide(folding, c, room));
+            folded = bytes_of(room, recall_wide(folding, c, room));
         }
     }
     *text = bytes_of(text->data + width, text->len - width);
@@ -187,6 +218,12 @@ size_t fold_text(Folding folding, Bytes text, GString *out)
     uint8_t room[MOST_FOLDED_BYTES];
     while (text.len > 0) {
         const uint8_t *start = text.data;
+        if (spaces == 0 && g_ascii_isgraph(*start) && fold_ascii(folding, *start, room) == 1) {
+            changes += room[0] != *start;
+            g_string_append_c(out, (char)room[0]);
+            text = bytes_of(start + 1, text.len - 1);
+            continue;
+        }
         Bytes folded = fold_next(folding, &text, room);
         changes += !bytes_equal(folded, bytes_of(start, text.data - start));
         for (size_t i = 0; i < folded.len; i++) {
