@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from stack import Cachetail, Kafka, MySQL, Process, Redis, mapping, until
+from stack import Cachetail, Kafka, MySQL, Process, Redis, Service, mapping, until
 from stack.cachetail import PLAIN_BINARY
 from stack.downloads import run
 
@@ -148,6 +148,15 @@ class Relay(Contestant):
         return [process]
 
 
+def start_once(instance: Cachetail) -> Service:
+    """A first start sweeps if Redis has another instance's marks, and writes its watermarks. Both
+    are over before any key is planted or counted."""
+    service = instance.start()
+    instance.wait()
+    service.stop()
+    return service
+
+
 def cpu_seconds(process: Process) -> float:
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -192,10 +201,7 @@ class OnSqlite(Contestant):
     def __init__(self, stage: Stage, **settings: object) -> None:
         super().__init__(stage)
         self.instance = stage.instance(binary=self.binary, **settings)
-        self.service = self.instance.start()
-        # Its watermarks are then in Redis already, and do not upset the count of keys.
-        self.instance.wait()
-        self.service.stop()
+        self.service = start_once(self.instance)
 
     def follow(self) -> list[Process]:
         return [self.service.start()]

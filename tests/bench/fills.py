@@ -13,7 +13,7 @@ from statistics import median
 from stack import Cachetail, Serve, mapping
 from stack.downloads import run
 
-from .contestants import POLL, PROGRAMS, TIMEOUT, Sample, Stage, cpu_seconds
+from .contestants import POLL, PROGRAMS, TIMEOUT, Sample, Stage, cpu_seconds, start_once
 from .kinds import FIELDS
 from .report import spread, table
 from .setting import Setting, Suite, progress
@@ -120,6 +120,8 @@ def time_misses(stage: Stage, instance: Cachetail, verb: str) -> Sample:
     head = f"*2\r\n${len(verb)}\r\n{verb}\r\n"
     requests = "".join(f"{head}${len(key)}\r\n{key}\r\n" for key in keys)
     stage.redis.client.flushall()
+    service = instance.start()  # without its proof, `serve` would cache nothing in Redis
+    instance.wait(TIMEOUT)
     with Serve(instance) as serve:
         command = ["redis-cli", "--pipe", "-p", str(serve.port), "-a", serve.password]
         began = time.monotonic()
@@ -131,6 +133,7 @@ def time_misses(stage: Stage, instance: Cachetail, verb: str) -> Sample:
             )
         sample = Sample(took, None, cpu_seconds(serve.process), serve.process.peak_memory())
     serve.process.stop()
+    service.stop()
     return sample
 
 
@@ -175,7 +178,7 @@ def measure_case(setting: Setting, case: Case) -> Samples:
         value = mapping("fills", case.key, fields=FIELDS, action="refresh") | case.settings
         # The delay would be measured too, and is no work.
         instance = stage.instance().configure(value, settle="1ms")
-        instance.start().stop()
+        start_once(instance)
         for counts in setting.turns():
             for job, is_bare, sample in run_round(stage, instance, case):
                 progress(f"{case.title}: {'bare ' if is_bare else ''}{job} {sample.drain:.3f} s")

@@ -19,12 +19,14 @@ from statistics import median
 from stack import Cachetail, MySQL, Redis, until
 
 from .contestants import POLL, PROGRAMS, TIMEOUT, Sample, Stage, cpu_seconds
-from .kinds import INDIRECT, Kind, Wildcard, refuse_sweeps
+from .kinds import INDIRECT, Cascade, Kind, Wildcard, refuse_sweeps
 from .report import spread, table
 from .setting import Setting, Suite, progress
 from .workloads import SPARE_ROWS
 
 ROWS = 15_000
+# Each takes a query, and cachetail sweeps once it has spent three seconds on those.
+SINGLE_CASCADES = 5_000
 HAVE_VALUE = (
     "for _, key in ipairs(KEYS) do"
     " if not string.find(redis.call('GET', key), ARGV[1], 1, true) then return 0 end end return 1"
@@ -118,7 +120,9 @@ def time_ours(stage: Stage, instance: Cachetail, kind: Kind, rows: range, is_bul
 
 
 def measure_kind(setting: Setting, case: Case, kind_of: type[Kind]) -> list[str]:
-    size, turns = setting.size(ROWS), len(list(setting.turns(long=True)))
+    asks_for_each = issubclass(kind_of, Cascade) and not case.is_bulk
+    size = setting.size(SINGLE_CASCADES if asks_for_each else ROWS)
+    turns = len(list(setting.turns(long=True)))
     kind, ours, bare = kind_of(2 * size * turns), [], []
     with contextlib.ExitStack() as cleanup:
         kind.create(setting.mysql)
@@ -135,6 +139,7 @@ def measure_kind(setting: Setting, case: Case, kind_of: type[Kind]) -> list[str]
     rates = [size / sample.drain for sample in ours]
     return [
         kind.title,
+        f"{size:,}",
         spread(rates, 1000, ",.1f"),
         spread(bare, 1000, ",.1f"),
         f"{median(rates) / median(bare):.0%}",
@@ -144,12 +149,9 @@ def measure_kind(setting: Setting, case: Case, kind_of: type[Kind]) -> list[str]
 
 
 def measure(setting: Setting) -> str:
-    head = ["", "1,000 rows/s", "A bare client", "Of that", "CPU, µs a row", "Peak MB"]
+    head = ["", "Rows", "1,000 rows/s", "A bare client", "Of that", "CPU, µs a row", "Peak MB"]
     return "".join(
-        table(
-            f"{case.title}, {setting.size(ROWS):,} rows",
-            [head, *(measure_kind(setting, case, kind) for kind in INDIRECT)],
-        )
+        table(case.title, [head, *(measure_kind(setting, case, kind) for kind in INDIRECT)])
         for case in CASES
     )
 

@@ -8,7 +8,7 @@ from statistics import median
 
 from stack import Cachetail, Redis
 
-from .contestants import TIMEOUT, Sample, Stage, cpu_seconds
+from .contestants import TIMEOUT, Sample, Stage, cpu_seconds, start_once
 from .fills import time_command
 from .report import spread, table
 from .setting import Setting, Suite, progress
@@ -82,7 +82,7 @@ def measure_size(setting: Setting, rows: int, long: bool) -> dict[str, list[Samp
             for journal, kafka in (("SQLite", None), ("Kafka", setting.kafka))
         ]
         for _, _, instance in field:
-            instance.start().stop()
+            start_once(instance)
         workload.write(setting.mysql)
         samples = defaultdict(list)
         for counts, journal, instance in field:

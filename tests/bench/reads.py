@@ -57,12 +57,16 @@ def measure_case(setting: Setting, instance: Cachetail, case: Case) -> list[str]
     redis = setting.redis
     keys, reads = (setting.size(full, min(full, SMALLEST)) for full in (case.keys, case.reads))
     progress(f"serve: {case.title}")
-    for first in range(0, keys, 100_000):
-        redis.client.eval(PLANT, 0, first, min(first + 100_000, keys) - 1, case.value_bytes)
+    # Each has a name of its own, and would sweep if it found another's marks.
+    redis.client.flushall()
+    redis.client.script_flush()
     names = [*(f"other-{number}" for number in range(case.other_mappings)), "read"]
-    instance.configure(
+    instance.start(
         *(mapping("reads", name + ":{id}", name, fields=["body"], format="text") for name in names)
     )
+    instance.wait()
+    for first in range(0, keys, 100_000):
+        redis.client.eval(PLANT, 0, first, min(first + 100_000, keys) - 1, case.value_bytes)
     with Serve(instance, local_megabytes=None if case.has_tier else 0) as serve:
         idle = cpu_seconds(serve.process)
         pairs = [
@@ -90,11 +94,11 @@ def measure_case(setting: Setting, instance: Cachetail, case: Case) -> list[str]
 def measure(setting: Setting) -> str:
     mysql, redis = setting.mysql, setting.redis
     mysql.sql("CREATE TABLE `reads` (id BIGINT(12) ZEROFILL PRIMARY KEY, body TEXT)")
-    redis.client.flushall()
     rows = [["", "Keys", "Clients x depth", "1,000 GETs/s", "Redis", "Of it", "CPU, µs", "Peak MB"]]
-    with Cachetail(binary=PLAIN_BINARY, mysql=mysql, redis=redis) as instance:
-        instance.environment.clear()
-        rows += [measure_case(setting, instance, case) for case in CASES]
+    for case in CASES:
+        with Cachetail(binary=PLAIN_BINARY, mysql=mysql, redis=redis) as instance:
+            instance.environment.clear()
+            rows.append(measure_case(setting, instance, case))
     mysql.sql("DROP TABLE `reads`")
     return table("Hits through serve, of 160 bytes unless it says otherwise", rows)
 
