@@ -31,6 +31,8 @@ def test_most_of_a_backlog_is_applied_once(mysql, redis, cachetail, journal, beh
             cachetail.start(role="tail")
         for first in range(0, ROWS, 100):
             change(mysql, range(first, first + 100))
+        if behind == "apply":  # or the tail might be the one that is behind
+            until(lambda: cachetail.json("explain", LAST)["history"])
         cachetail.start(role="apply" if behind == "apply" else None)
     cachetail.run("wait", "--all", "--timeout", "60s")
 
