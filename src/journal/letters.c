@@ -66,7 +66,7 @@ static bool write_all(Journal *journal, GTree *letters, bool keep, GError **erro
             size_t name_length = text->len;
             if (keep)
                 append_value(text, g_tree_node_value(at));
-            const char *copy = g_string_chunk_insert_len(texts, text->str, (gssize)text->len);
+            const uint8_t *copy = bytes_keep(texts, bytes_of_string(text)).data;
             items[count++] =
                 (KvItem){bytes_of(copy, name_length),
                          bytes_of(keep ? copy + name_length : NULL, text->len - name_length)};

@@ -315,11 +315,7 @@ static bool read_rows(Sql *sql, MYSQL_RES *stream, size_t most_rows, SqlResult *
     for (MYSQL_ROW row; (row = mysql_fetch_row(stream)) != NULL; result->row_count++) {
         const unsigned long *lengths = mysql_fetch_lengths(stream);
         for (size_t i = 0; i < result->field_count; i++) {
-            Bytes cell = {0};
-            if (row[i] != NULL)
-                cell =
-                    bytes_of(g_string_chunk_insert_len(result->storage, row[i], (gssize)lengths[i]),
-                             lengths[i]);
+            Bytes cell = bytes_keep(result->storage, bytes_of(row[i], lengths[i]));
             g_array_append_val(cells, cell);
             size += cell.len;
         }

@@ -153,8 +153,7 @@ static bool read_reports(Tracker *tracker, TrackerNews *news, GStringChunk *text
         if (tracker->names_left > 0) {
             tracker->names_left--;
             if (item.text.len > 0)
-                item.text.data = (uint8_t *)g_string_chunk_insert_len(
-                    texts, (const char *)item.text.data, (gssize)item.text.len);
+                item.text = bytes_keep(texts, item.text);
             g_array_append_val(names, item.text);
         } else if (item.type == '+') {
             tracker->pongs_left--;

@@ -62,6 +62,15 @@ static inline void bytes_append(GString *out, Bytes bytes)
     out->str[out->len] = '\0';
 }
 
+/* A copy that lasts as long as `storage`. NULL data stays NULL. */
+static inline Bytes bytes_keep(GStringChunk *storage, Bytes bytes)
+{
+    if (bytes.data == NULL)
+        return bytes;
+    return bytes_of(g_string_chunk_insert_len(storage, (const char *)bytes.data, (gssize)bytes.len),
+                    bytes.len);
+}
+
 /* Appends a byte for each pair of hex digits, and skips all else, such as a UUID's dashes. */
 void bytes_append_unhexed(GString *out, Bytes text);
 

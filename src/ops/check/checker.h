@@ -72,6 +72,9 @@ void cache_ask(Checker *checker, CacheQuestion *questions, size_t count);
 void check_allowed(Checker *checker, const CheckedMapping *checked, const char *command,
                    const Pb__Shape *keys, Bytes example);
 
+/* Adds a key to one of CheckedMapping.cached, unless that has it or has enough. */
+void keep_cached(GPtrArray *kept, Bytes key);
+
 /* ---- The steps, in order ---- */
 
 void check_mysql(Checker *checker);

@@ -151,8 +151,7 @@ static void take_key(Bytes key, void *data)
     if (line == NULL) {
         take_stray(survey, key);
     } else if (line->seen++ < MOST_EXAMPLES && key.len <= LONGEST_KEY) {
-        key.data = (uint8_t *)g_string_chunk_insert_len(survey->coverage->texts,
-                                                        (const char *)key.data, (gssize)key.len);
+        key = bytes_keep(survey->coverage->texts, key);
         g_array_append_val(line->examples, key);
     }
 }

@@ -53,8 +53,7 @@ static GArray *spell_members(const SetPages *sets, size_t set, Bytes prefix, GSt
          i += sets->stride) {
         bytes_append(g_string_truncate(key, 0), prefix);
         bytes_append(key, text_of(page->element[1]->element[i]));
-        Bytes kept =
-            bytes_of(g_string_chunk_insert_len(texts, key->str, (gssize)key->len), key->len);
+        Bytes kept = bytes_keep(texts, bytes_of_string(key));
         g_array_append_val(keys, kept);
     }
     return keys;

@@ -42,9 +42,7 @@ static bool is_needed(const RowLookup *lookup, size_t input)
 
 static void keep_name(RowLookup *lookup, Bytes *name)
 {
-    if (name->len > 0)
-        name->data = (uint8_t *)g_string_chunk_insert_len(lookup->storage, (const char *)name->data,
-                                                          (gssize)name->len);
+    *name = bytes_keep(lookup->storage, *name);
 }
 
 static RowLookup *row_lookup_new(const Route *route)

@@ -521,8 +521,7 @@ static void doom_members(const Target *target, Scan *scan, const ScanMatch *set)
     size_t count = 0;
     for (size_t i = 0; i < members->count; i++)
         if (member_owner_spell(set->sweep->keys->members, set->item.key, members->names[i], key))
-            members->names[count++] =
-                bytes_of(g_string_chunk_insert_len(texts, key->str, (gssize)key->len), key->len);
+            members->names[count++] = bytes_keep(texts, bytes_of_string(key));
     scan->field_page = scan_page_new(members->names, count);
     int copies = topology_divides_keys(nodes_topology(target)) ? 1 : (int)nodes_count(target);
     for (int copy = 0; copy < copies; copy++)

@@ -60,8 +60,7 @@ void sweep_finder_add(SweepFinder *finder, PendingSweep *sweep)
     SweepGroup *group = group_of(finder, sweep->keys);
     GString *place = finder->scratch;
     filing_place_shape(group->filing, group->folding, sweep->keys->sweep->key, place);
-    char *kept = g_string_chunk_insert_len(finder->places, place->str, (gssize)place->len);
-    prefix_index_add(group->places, bytes_of(kept, place->len), sweep);
+    prefix_index_add(group->places, bytes_keep(finder->places, bytes_of_string(place)), sweep);
 }
 
 const GPtrArray *sweep_finder_find(SweepFinder *finder, Bytes key)
