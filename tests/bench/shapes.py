@@ -10,7 +10,6 @@ sends the SELECTs for one table of each.
 """
 
 import contextlib
-import sqlite3
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -147,7 +146,7 @@ class Follower:
     def stored_sizes(self) -> dict[str, float]:
         if "kafka" in self.instance.settings:
             return {}
-        with contextlib.closing(sqlite3.connect(self.instance.state_dir / "journal.db")) as journal:
+        with self.instance.open_sqlite() as journal:
             sizes = dict(journal.execute("SELECT name, length(value) / 1000.0 FROM shelves"))
         return {
             "Stored with every checkpoint, KB": sizes[b"checkpoint"],

@@ -68,11 +68,10 @@ class Backup:
         delete_topic(self._admin, topic)
         until(lambda: succeeded(self._admin.create_topics([design]), there), PATIENCE)
 
-    def restore(self) -> None:
-        """Nothing may be using the journal."""
+    def _write(self) -> bool:
         for topic in self._topics:
             self._renew(topic)
-        producer = Producer(self._settings | {"enable.idempotence": True})
+        producer = Producer(self._settings | {"enable.idempotence": True, "max.in.flight": 1})
         failures: list[object] = []
         for topic, partitions in self._topics.items():
             for number, messages in enumerate(partitions):
@@ -84,4 +83,14 @@ class Backup:
                         number,
                         on_delivery=lambda error, _: failures.extend(filter(None, [error])),
                     )
-        assert producer.flush(PATIENCE) == 0 and not failures, failures
+        is_written = producer.flush(PATIENCE / 6) == 0 and not failures
+        producer.purge()
+        return is_written
+
+    def restore(self) -> None:
+        """Nothing may be using the journal.
+
+        Brokers hear of a new topic one by one, and a producer that starts meanwhile may never get
+        through. So each try has new topics and a new producer.
+        """
+        until(self._write, PATIENCE, "the backup to be written")

@@ -7,6 +7,7 @@ import re
 import secrets
 import shlex
 import socket
+import sqlite3
 import subprocess
 import tempfile
 import threading
@@ -139,6 +140,11 @@ class Cachetail:
     @property
     def state_dir(self) -> Path:
         return Path(self.settings["state_dir"])
+
+    def open_sqlite(self) -> contextlib.closing[sqlite3.Connection]:
+        """Its SQLite journal, behind its back."""
+        path = self.state_dir / "journal.db"
+        return contextlib.closing(sqlite3.connect(path, isolation_level=None, timeout=30))
 
     @property
     def log(self) -> str:

@@ -1,7 +1,5 @@
 """The binlog is purged, reset, damaged or taken over by another server."""
 
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -227,7 +225,7 @@ def test_a_lost_transaction_counts_as_seen_even_ahead_of_the_checkpoint(source, 
     replica, tail = pair
     replica.replication_sql("STOP REPLICA")
     tail.stop()
-    with closing(sqlite3.connect(next(tail.state_dir.glob("*.db")), isolation_level=None)) as db:
+    with tail.open_sqlite() as db:
         [older] = db.execute(f"SELECT value FROM shelves WHERE {CHECKPOINT}")
         tail.start()
         touch(source, 1)
@@ -310,7 +308,7 @@ def test_a_lookup_of_a_lost_transaction_does_not_stop_the_settle_pass(
 
 
 def in_journal(tail, statement, args=()):
-    with closing(sqlite3.connect(next(tail.state_dir.glob("*.db")), isolation_level=None)) as db:
+    with tail.open_sqlite() as db:
         return db.execute(statement, args).fetchall()
 
 

@@ -1,8 +1,5 @@
 """The apply role and what may befall its journal."""
 
-import contextlib
-import sqlite3
-
 import pytest
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
@@ -12,11 +9,6 @@ from stack.cachetail import PLAIN_BINARY
 from support import on_kafka
 from support.journal import Admin, done
 from support.target import USERS, assert_quiet, change, keys_of, users_table  # noqa: F401
-
-
-def database(cachetail):
-    [path] = (file for file in cachetail.state_dir.iterdir() if file.suffix in (".db", ".sqlite"))
-    return contextlib.closing(sqlite3.connect(path, isolation_level=None, timeout=30))
 
 
 @pytest.fixture
@@ -29,7 +21,7 @@ def append(request, cachetail, journal):
         assert producer.flush(30) == 0
 
     def to_sqlite(record):
-        with database(cachetail) as db:
+        with cachetail.open_sqlite() as db:
             insert = "INSERT INTO records SELECT max(offset) + 1, max(total), ? FROM records"
             db.execute(insert, [record])
 
@@ -83,7 +75,7 @@ def test_a_lost_place_causes_a_sweep(mysql, redis, cachetail, lost):
     cachetail.stop()
     redis.plant("user:1", "session:1")
 
-    with database(cachetail) as db:
+    with cachetail.open_sqlite() as db:
         db.execute("DELETE FROM shelves WHERE CAST(name AS TEXT) LIKE ?", [f"{lost}%"])
         db.execute("DELETE FROM records WHERE offset = 0")
     cachetail.start()
@@ -130,11 +122,11 @@ def test_by_default_a_second_worker_stands_by_until_it_has_a_partition(
 
     done(admin.client.create_partitions([NewPartitions(topic, 2)]))
     until(lambda: "applying partition 1" in first.log + second.log, 60)
+    until(lambda: "applying partition" in second.log, 60)
     change(mysql, range(100, 200))
     cachetail.wait(timeout=60)
 
     assert redis.keys() == {"user:200"}
-    assert "applying partition" in first.log and "applying partition" in second.log
 
 
 def test_a_kill_between_the_passes_loses_nothing(mysql, redis, cachetail):

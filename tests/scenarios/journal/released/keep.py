@@ -4,8 +4,6 @@ At a release, after `make test`:
 PYTHONPATH=tests ~/.cache/cachetail/venv/bin/python tests/scenarios/journal/released/keep.py VERSION
 """
 
-import contextlib
-import sqlite3
 import sys
 from pathlib import Path
 
@@ -18,10 +16,6 @@ HEAD = """\
 """
 PRAGMAS = ("page_size", "auto_vacuum", "journal_mode", "user_version")
 RECORDS = "SELECT record FROM records"
-
-
-def open_journal(cachetail):
-    return contextlib.closing(sqlite3.connect(cachetail.state_dir / "journal.db"))
 
 
 def fill(mysql, redis, cachetail):
@@ -37,7 +31,7 @@ def fill(mysql, redis, cachetail):
     cachetail.stop()
     cachetail.start(role="tail")
     mysql.sql("INSERT INTO users VALUES (3)")
-    with open_journal(cachetail) as journal:
+    with cachetail.open_sqlite() as journal:
         until(lambda: any(b"user:3" in row[0] for row in journal.execute(RECORDS).fetchall()))
     cachetail.stop()
 
@@ -45,7 +39,7 @@ def fill(mysql, redis, cachetail):
 def main(version):
     with MySQL() as mysql, Redis() as redis, Cachetail(mysql=mysql, redis=redis) as cachetail:
         fill(mysql, redis, cachetail)
-        with open_journal(cachetail) as journal:
+        with cachetail.open_sqlite() as journal:
             lines = [
                 f"PRAGMA {name} = {journal.execute(f'PRAGMA {name}').fetchone()[0]};"
                 for name in PRAGMAS
