@@ -268,6 +268,23 @@ def test_a_type_that_came_and_went_is_swept_as_widely_as_it_was_owned(mysql, red
     assert redis.keys() == {"other:1"}
 
 
+def test_a_part_that_was_compared_with_numbers_and_text_for_a_while(mysql, redis, cachetail):
+    mysql.sql(*(f"CREATE TABLE {name} (owner_id INT, n INT)" for name in "ab"))
+    sql = "SELECT n FROM a WHERE owner_id = {who} UNION SELECT n FROM b WHERE owner_id = {who}"
+    service = cachetail.start(query(sql, "p:{who}"))
+    cachetail.wait()
+    service.stop()
+    mysql.sql(
+        "ALTER TABLE a MODIFY owner_id VARCHAR(3)", "INSERT INTO b VALUES (12345, 1)", TO_NUMBER
+    )
+    redis.plant("p:ash", "p:007", "p:12345", "other:1")
+
+    service.start()
+    cachetail.wait()
+
+    assert redis.keys() == {"other:1"}
+
+
 def test_the_types_of_two_parts_that_came_and_went_together(mysql, redis, cachetail):
     mysql.sql(*(f"CREATE TABLE {name} (owner_id INT, n INT)" for name in "ab"))
     sql = "SELECT 1 FROM a JOIN b USING (n) WHERE a.owner_id = {x} AND b.owner_id = {y}"
