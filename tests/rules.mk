@@ -23,9 +23,9 @@ HEADERS := $(wildcard include/cachetail/*/*.h src/*/*.h src/*/*/*.h cmd/*.h test
 	lint lint-format lint-warnings lint-structure lint-python tidy demo
 
 # Goes on after a step fails, so that one run shows every failure. The linters use the time
-# that scenarios spend waiting.
+# that scenarios spend waiting, and clang's analyzer follows fewer paths than in `make lint`.
 test: test-build
-	@nice $(SUBMAKE) SANITIZE=1 lint >build/lint.log 2>&1 & \
+	@nice $(SUBMAKE) SANITIZE=1 ANALYZER_NODES=10000 lint >build/lint.log 2>&1 & \
 	$(SUBMAKE) -j1 -k SANITIZE=1 test-unit test-sim test-oracle-client test-scenarios; \
 	status=$$?; wait $$! || status=1; cat build/lint.log; exit $$status
 
@@ -110,10 +110,13 @@ lint-python:
 	@$(VENV)/bin/ruff format --quiet --no-cache --diff tests
 	@$(VENV)/bin/mypy --config-file tests/pyproject.toml --cache-dir build/mypy tests/stack tests/lint
 
+ANALYZER_NODES ?= 225000
+
 # Clang 14 calls a variable unused if only its clean-up uses it; lint-warnings finds the real ones.
 tidy: $(GENERATED)
 	@printf '%s\n' $(FILES) | xargs -P$(JOBS) -I{} \
-	    clang-tidy --quiet {} -- $(COMPILE) -Wno-unused-variable -fno-caret-diagnostics
+	    clang-tidy --quiet {} -- $(COMPILE) -Wno-unused-variable -fno-caret-diagnostics \
+	    -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 
 demo:
 	$(if $(filter sqlite kafka,$(JOURNAL)),,$(error JOURNAL is "$(JOURNAL)": use sqlite or kafka))
