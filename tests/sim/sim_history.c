@@ -18,18 +18,25 @@
 #define QUIET_TIME (7 * SECOND)
 /* By then every server shows every commit, so that a reader has nothing old to find. */
 #define READERS_LINGER (3 * SECOND / 2)
+#define BETWEEN_REPLAYS (15 * SECOND)
+
+static int64_t next_replay[MOST_TARGETS];
 
 static void pass_time(int64_t duration)
 {
     agenda_run_until(agenda_now() + duration);
 }
 
-/* With auto_replay = "never", an operator has to step in. */
+/* With auto_replay = "never", an operator has to step in. A letter stays until its replay has
+ * ended, and each further replay is more work, so the operator gives it time. */
 static void pass_time_attended(void)
 {
     pass_time(SECOND);
-    if (setup.config->auto_replay == NEVER && dice_percent(30))
-        command_replay_letters();
+    if (setup.config->auto_replay != NEVER || agenda_now() < next_replay[agenda_target] ||
+        g_tree_nnodes(broker_letters()) == 0 || !dice_percent(30))
+        return;
+    command_replay_letters();
+    next_replay[agenda_target] = agenda_now() + BETWEEN_REPLAYS;
 }
 
 static void await_tail(void)
@@ -148,6 +155,7 @@ static void begin_target(void)
                                                  [FATE_DOWN] = take_target_down,
                                                  [FATE_REMOVED] = remove_target};
     is_there[agenda_target] = false;
+    next_replay[agenda_target] = 0;
     if (setup.fate != FATE_ADDED_LATE)
         open_target();
     if (setup.fate != FATE_STAYS)
