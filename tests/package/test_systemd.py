@@ -96,9 +96,10 @@ def test_reload_takes_a_good_file_and_fails_on_a_bad_one(guest, configure, survi
     configure(mapping("users", "{id}"))
     guest.run("systemctl reload cachetail", status=1)
     until(lambda: "cachetail.conf:" in guest.run("journalctl -t cachetail -p err"))
-    configure(USERS, mapping("users", "card:{id}", "cards"))
+    configure(USERS)
     assert survivors("user:1", "card:1") == {"card:1"}
 
+    configure(USERS, mapping("users", "card:{id}", "cards"))
     guest.run("systemctl reload cachetail")
     until(lambda: survivors("user:1", "card:1") == set(), 120)
     assert guest.show("cachetail", "MainPID") == pid
