@@ -353,7 +353,10 @@ static bool take_definition(Parser *parser, ColumnOp *column)
             take_attribute(parser, column);
     }
     column->not_null |= implies_not_null;
-    return column->place != COLUMN_AFTER || column->after;
+    if (column->place != COLUMN_AFTER || column->after)
+        return true;
+    column->place = COLUMN_IN_PLACE; /* CREATE TABLE keeps a definition that was read in part */
+    return false;
 }
 
 static bool add_one(Parser *parser, bool conditional)

@@ -265,6 +265,7 @@ static void test_sessions(void)
     query.charset = "latin1";
     expect_in(query, FLAVOR_MYSQL, "TRUNCATE caf\xe9", "rows d.café");
     expect_in(query, FLAVOR_MYSQL, "ALTER TABLE t ADD a INT AFTER café", "altered d.t UNCLEAR");
+    expect_in(query, FLAVOR_MYSQL, "CREATE TABLE t (a INT AFTER café)", "created d.t +a");
     query.database = bytes_of_text("");
     expect_in(query, FLAVOR_MYSQL, "TRUNCATE t", "unknown");
 }
