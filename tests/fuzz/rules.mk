@@ -19,5 +19,5 @@ fuzz-run-%: $(BUILD)/tests/%_fuzz
 		-artifact_prefix=$(BUILD)/$*- $(addprefix -dict=,$(wildcard tests/fuzz/$*.dict)) \
 		$(BUILD)/corpus/$* $(wildcard tests/fuzz/$*_seeds)
 
-$(BUILD)/tests/%_fuzz: $(BUILD)/tests/fuzz/%_fuzz.o $(BUILD)/libcachetail.a
+$(BUILD)/tests/%_fuzz: $(BUILD)/tests/fuzz/%_fuzz.o $(BUILD)/tests/fuzz/interned.o $(BUILD)/libcachetail.a
 	$(CC) $(CFLAGS) $(SANITIZERS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBRARIES)
