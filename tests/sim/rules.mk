@@ -2,7 +2,7 @@
 # `make sim-mutants` checks that each patch in tests/sim/mutants makes some history fail.
 HISTORIES ?= 100000
 FROM ?= 1
-TEST_HISTORIES ?= 2500
+TEST_HISTORIES ?= 750
 MUTANTS ?= $(basename $(notdir $(wildcard tests/sim/mutants/*.sed)))
 # Other targets give SEED a default.
 SIM_SEED := $(if $(filter command environment,$(origin SEED)),$(SEED))

@@ -161,13 +161,13 @@ static void test_the_schema_is_doubted_until_the_dump_has_come_to_the_horizon(vo
 {
     g_auto(SourceFixture) quiet = {.server = "old", .shown = 3, .shown_later = 3};
     start(&quiet);
-    g_assert_false(quiet.checkpoint->tentative);
+    g_assert_true(quiet.checkpoint != NULL && !quiet.checkpoint->tentative);
 
     g_auto(SourceFixture) busy = {.server = "old", .shown = 3, .shown_later = 4};
     start(&busy);
-    g_assert_true(busy.checkpoint->tentative);
+    g_assert_true(busy.checkpoint != NULL && busy.checkpoint->tentative);
     find_nothing(&busy);
-    g_assert_false(busy.checkpoint->tentative);
+    g_assert_true(busy.checkpoint != NULL && !busy.checkpoint->tentative);
 }
 
 static void test_wait_does_not_pass_over_the_commit(void)
