@@ -127,6 +127,7 @@ def test_by_default_a_second_worker_stands_by_until_it_has_a_partition(
     cachetail.wait(timeout=60)
 
     assert redis.keys() == {"user:200"}
+    assert "applying partition" in first.log and "applying partition" in second.log
 
 
 def test_a_kill_between_the_passes_loses_nothing(mysql, redis, cachetail):
